@@ -1,0 +1,36 @@
+# uv builds the environment. Where it is absent, it is installed into .tools.
+UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: install demo test lint pins
+
+install: $(READY)
+
+demo: $(READY)
+	$(BIN)/tracer demo
+
+test: $(READY)
+	UV=$(abspath $(UV)) $(BIN)/pytest -n auto $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+pins: | $(UV)
+	$(UV) pip compile --quiet --universal --python-version 3.12 --all-extras --group dev \
+		--no-header --no-annotate pyproject.toml -o constraints.txt $(ARGS)
+
+$(READY): pyproject.toml constraints.txt | $(UV)
+	$(UV) venv --quiet --allow-existing .venv
+	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt \
+		-e . --group dev
+	touch $@
+
+# Run from / so that pyenv does not insist on the Python that .python-version names: any Python 3
+# can fetch uv. Debian's Python may lack either pip or venv, so both are tried.
+.tools/bin/uv:
+	cd / && { python3 -m pip install --quiet --target "$(CURDIR)/.tools" uv \
+		|| { python3 -m venv "$(CURDIR)/.tools" && "$(CURDIR)/.tools/bin/pip" install --quiet uv; }; }

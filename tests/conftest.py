@@ -1,0 +1,68 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.commands import Tracer
+from tests.support.provider import Provider
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("TRACER_EXAMPLES", 30)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+_OF_THE_DEVELOPER = (
+    "OPENAI_",
+    "ANTHROPIC_",
+    "AZURE_",
+    "GOOGLE_",
+    "GEMINI_",
+    "OLLAMA_",
+    "AWS_",
+    "CO_",
+)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated_environment(tmp_path_factory):
+    """No test sees the developer's keys, proxy, database or certificate authority."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(_OF_THE_DEVELOPER) or name.lower().endswith("_proxy"):
+                patch.delenv(name)
+        patch.delenv("TRACER_DB", raising=False)
+        patch.setenv("TRACER_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        yield
+
+
+@pytest.fixture
+def provider():
+    with Provider() as running:
+        yield running
+
+
+@pytest.fixture
+def tracer(tmp_path):
+    """The command line, run in an empty folder."""
+    with Tracer(tmp_path) as commands:
+        yield commands
+
+
+@pytest.fixture(scope="session")
+def tool():
+    """Finds a program on the PATH, or skips the test and says so."""
+
+    def find(*names):
+        if found := next(filter(None, map(shutil.which, names)), None):
+            return found
+        give_up = pytest.fail if os.environ.get("TRACER_REQUIRE_TOOLS") else pytest.skip
+        return give_up(f"{names[0]} is not installed")
+
+    return find

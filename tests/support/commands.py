@@ -1,0 +1,119 @@
+"""Running `tracer` as its users do."""
+
+import json
+import os
+import re
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import chdir, closing
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from tracer.cli import main
+
+ROOT = Path(__file__).parents[2]
+TRACER = str(Path(sys.executable).with_name("tracer"))
+
+
+def eventually(check, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+class Server:
+    def __init__(self, command, folder, env, ready=r"Listening on (http://\S+)"):
+        self._log = folder / f"server-{time.monotonic_ns()}.log"
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                command, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        eventually(lambda: re.search(ready, self.output) or self.process.poll() is not None, 60)
+        found = re.search(ready, self.output)
+        assert found, self.output
+        self.url = "http://" + found[1].removeprefix("http://")
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        code = self.process.wait(30)
+        assert "Traceback" not in self.output, self.output
+        return code
+
+
+class Tracer:
+    def __init__(self, folder):
+        self.folder = folder
+        self.db = folder / "recordings" / "tracer.db"
+        self.env = {}
+        self._servers = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        for server in self._servers:
+            server.process.kill()
+            server.process.wait()
+
+    def __call__(self, *args, code=0, input=None):
+        """A command that starts no server, run in this process, which is much quicker."""
+        with chdir(self.folder):
+            result = CliRunner().invoke(
+                main, list(map(str, args)), input, self.env, catch_exceptions=False
+            )
+        assert result.exit_code == code, result.output
+        return result
+
+    def _environment(self):
+        return {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1", **self.env}
+
+    def run(self, *args, code=0, program=(TRACER,), **options):
+        result = subprocess.run(
+            [*program, *map(str, args)],
+            cwd=self.folder,
+            env=self._environment(),
+            capture_output=True,
+            text=True,
+            timeout=120,
+            **options,
+        )
+        assert result.returncode == code, result.stdout + result.stderr
+        return result
+
+    def start(self, *command, **options):
+        server = Server(list(map(str, command)), self.folder, self._environment(), **options)
+        self._servers.append(server)
+        return server
+
+    def serve(self, verb, *args):
+        return self.start(TRACER, verb, "--port", "0", *args)
+
+    def exported(self, *refs):
+        lines = self("export", *refs, "--format", "jsonl").stdout.splitlines()
+        return [json.loads(line) for line in lines]
+
+    def sql(self, query, *values):
+        with closing(sqlite3.connect(self.db)) as connection:
+            return connection.execute(query, values).fetchall()
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    def load(self, *exchanges, name="traffic"):
+        """Import exchanges as one session."""
+        from tests.support.traffic import har
+
+        return self("import", self.write(f"{name}.har", har(exchanges)))

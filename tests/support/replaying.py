@@ -1,0 +1,33 @@
+"""The replay server on a socket, in this process."""
+
+from contextlib import contextmanager
+
+import httpx
+
+from tracer import decode
+from tracer.redaction.redactor import Redactor
+from tracer.replay.app import ReplayApp
+from tracer.replay.library import Source
+from tracer.replay.player import Player
+from tracer.replay.routes import Routes
+from tracer.replay.serving import in_background, serve_app
+from tracer.settings import Settings
+
+
+def player_of(exchanges, settings=None, **options):
+    settings = Settings(**settings or {})
+    steps = [Redactor(settings).redact(decode(exchange)) for exchange in exchanges]
+    return Player([Source("weather.json", steps)], settings, **options)
+
+
+@contextmanager
+def replaying(exchanges, settings=None, **options):
+    """Gives an httpx client for the server."""
+    app = ReplayApp(player_of(exchanges, settings, **options), Routes({}))
+    with (
+        in_background(lambda: serve_app(app)) as port,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", verify=False) as client,
+    ):
+        client.url = f"http://127.0.0.1:{port}"
+        client.ask = lambda body, **extra: client.post("/v1/chat/completions", json=body, **extra)
+        yield client

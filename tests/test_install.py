@@ -1,0 +1,41 @@
+"""The package as someone installs it, away from the checkout."""
+
+import os
+import subprocess
+import sys
+
+import httpx
+import pytest
+
+from tests.support.commands import ROOT
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_and_the_inspector_work_when_installed(tracer, tool, source):
+    uv, target = tool(os.environ.get("UV", "uv")), tracer.folder / "site"
+    package = f"git+{ROOT.as_uri()}"
+    if source == "wheel":
+        subprocess.run([uv, "build", "-q", "--wheel", "-o", tracer.folder, ROOT], check=True)
+        [package] = tracer.folder.glob("*.whl")
+    elif not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    install = [
+        uv,
+        "pip",
+        "install",
+        "-q",
+        "--no-deps",
+        "--python",
+        sys.executable,
+        "--target",
+        target,
+    ]
+    subprocess.run([*install, package], check=True)
+    tracer.env["PYTHONPATH"] = str(target)
+    where = tracer.run("-c", "import tracer; print(tracer.__file__)", program=[sys.executable])
+    assert where.stdout.startswith(str(target))
+
+    assert "same answers" in tracer.run("demo").stdout
+    url = tracer.serve("ui").url
+    assert "get_weather" in httpx.get(f"{url}/-/tracer/r1").text
+    assert httpx.get(f"{url}/-/tracer/assets/inspector.css").status_code == 200

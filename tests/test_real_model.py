@@ -1,0 +1,68 @@
+"""Opt-in: TRACER_MODEL_URL names a server that speaks all three protocols, such as llama.cpp's."""
+
+import os
+
+import anthropic
+import openai
+import pytest
+
+URL = os.environ.get("TRACER_MODEL_URL")
+pytestmark = pytest.mark.skipif(not URL, reason="TRACER_MODEL_URL is not set")
+
+ASKED = [{"role": "user", "content": "What is the weather in Paris?"}]
+SCHEMA = {
+    "type": "object",
+    "properties": {"location": {"type": "string"}},
+    "required": ["location"],
+}
+TOOL = {"name": "get_weather", "description": "Get the weather.", "parameters": SCHEMA}
+
+
+def call_each(url, stream):
+    gpt = openai.OpenAI(base_url=f"{url}/v1", api_key="test")
+    claude = anthropic.Anthropic(base_url=url, api_key="test")
+    usual = {"model": "local", "stream": stream, "extra_body": {"temperature": 0}}
+    replies = [
+        gpt.chat.completions.create(
+            **usual,
+            messages=ASKED,
+            tools=[{"type": "function", "function": TOOL}],
+            tool_choice="required",
+            max_tokens=60,
+        ),
+        gpt.responses.create(
+            **usual,
+            input=ASKED,
+            tools=[{"type": "function", **TOOL}],
+            tool_choice="required",
+            max_output_tokens=60,
+        ),
+        claude.messages.create(
+            **usual,
+            messages=ASKED,
+            tools=[{"name": "get_weather", "input_schema": SCHEMA}],
+            tool_choice={"type": "any"},
+            max_tokens=60,
+        ),
+    ]
+    return [
+        [e.to_dict(warnings=False) for e in (reply if stream else [reply])] for reply in replies
+    ]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_tool_call_is_recorded_and_replayed_on_all_three_protocols(tracer, stream):
+    recorder = tracer.serve("record", "--upstream", URL)
+    live = call_each(recorder.url, stream)
+    recorder.stop()
+    rows = tracer.exported()
+    assert sorted(row["protocol"] for row in rows) == [
+        "anthropic",
+        "openai-chat",
+        "openai-responses",
+    ]
+    for row in rows:
+        call = row["tool_calls"][0]
+        assert (row["status"], call["name"]) == ("complete", "get_weather")
+        assert "Paris" in call["args"]["location"]
+    assert call_each(tracer.serve("replay", "last").url, stream) == live

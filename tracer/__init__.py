@@ -1,0 +1,73 @@
+"""Tracer: record, inspect and replay LLM traffic.
+
+The names in `__all__` are the public API. Each is imported when first used, so that importing
+`tracer` costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tracer.errors import TracerError
+    from tracer.model.events import (
+        Event,
+        Failure,
+        Finish,
+        Metadata,
+        PartDelta,
+        PartEnd,
+        PartStart,
+        Unknown,
+        UsageUpdate,
+    )
+    from tracer.model.exchange import Exchange
+    from tracer.model.fold import to_events, to_response
+    from tracer.model.messages import (
+        Choice,
+        Error,
+        Media,
+        Message,
+        Opaque,
+        Part,
+        Reasoning,
+        Request,
+        Response,
+        Text,
+        Tool,
+        ToolCall,
+        ToolResult,
+        Usage,
+    )
+    from tracer.model.runs import Run, RunStep, ToolUse
+    from tracer.protocols.step import Step, decode
+    from tracer.store.store import Store, open_store
+
+_MODULES = (
+    "errors",
+    "model.messages",
+    "model.events",
+    "model.fold",
+    "model.exchange",
+    "model.runs",
+    "protocols.step",
+    "store.store",
+)
+
+__all__ = [
+    "Choice", "Error", "Event", "Exchange", "Failure", "Finish", "Media", "Message", "Metadata",
+    "Opaque", "Part", "PartDelta", "PartEnd", "PartStart", "Reasoning", "Request", "Response",
+    "Run", "RunStep", "Step", "Store", "Text", "Tool", "ToolCall", "ToolResult", "ToolUse",
+    "TracerError", "Unknown", "Usage", "UsageUpdate", "decode", "open_store", "to_events",
+    "to_response",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    for module_name in _MODULES if name in __all__ else ():
+        if hasattr(module := import_module(f"tracer.{module_name}"), name):
+            return getattr(module, name)
+    raise AttributeError(f"module 'tracer' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,1 @@
+"""What can be learnt from decoded exchanges. No I/O."""

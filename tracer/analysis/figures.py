@@ -1,0 +1,30 @@
+"""Figures as people read them, the same in the terminal and in the inspector."""
+
+from itertools import groupby
+
+UNKNOWN = "unknown"
+
+
+def duration(milliseconds: float | None) -> str:
+    if milliseconds is None:
+        return UNKNOWN
+    if milliseconds < 999.5:
+        return f"{milliseconds:.0f} ms"
+    seconds = milliseconds / 1000
+    return f"{seconds:.1f} s" if seconds < 60 else f"{seconds // 60:.0f} min {int(seconds % 60)} s"
+
+
+def number(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,.0f}"
+
+
+def tokens(sent: int | None, received: int | None) -> str:
+    return UNKNOWN if sent is None and received is None else f"{number(sent)} → {number(received)}"
+
+
+def chain(names: list[str], most: int = 5) -> str:
+    """Tools in the order of their calls, with repeats counted."""
+    groups = [(name, len(list(same))) for name, same in groupby(names)]
+    shown = [name + (f" ×{times}" if times > 1 else "") for name, times in groups[:most]]
+    rest = sum(times for _, times in groups[most:])
+    return " → ".join(shown + [f"{rest} more"] * (rest > 0))

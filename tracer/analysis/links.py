@@ -1,0 +1,173 @@
+"""Which earlier exchange a request continues. A false split is better than a false merge.
+
+Every exchange leaves keys, which are digests of its ids and histories. A later request looks up
+the keys that its parent would have left, so linking costs the same however long the session is.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from tracer.model.canonical import LOOSE, digest_of, items_of
+from tracer.model.messages import Message, Request, Response, Status, derived
+
+type Relation = Literal["retry", "regeneration", "branch"]
+
+_MODULUS = 2**61 - 1
+_BASE = 0x1F3D5B79A4C6E801
+_COUNTED_ID = re.compile(r"(?:call|tool|toolu|tool_call|id)?\W*_*\d*|\D*\d{1,3}")
+
+
+@dataclass
+class Earlier:
+    """An exchange that may be a parent."""
+
+    id: int
+    thread_id: int
+    run_id: int
+    status: Status
+    history: int
+    """The digest of its request's history and its answer."""
+    has_child: bool
+    retried: bool
+
+
+type Lookup = Callable[[int], list[Earlier]]
+"""The exchanges that left a key and had their answer before this one began, latest first."""
+
+
+@dataclass
+class Link:
+    parent: Earlier | None = None
+    reason: str | None = None
+    first_new: int = 0
+    """The position of the first message that the parent did not already hold."""
+    history: int = 0
+    """The digest of this request's whole history, with what the server holds."""
+    rewritten: bool = False
+    """The parent's request and answer are not a prefix of this request."""
+    relation: Relation | None = None
+    repeats: Earlier | None = None
+    """The attempt that a retry or a regeneration repeats."""
+    attempt: int = 0
+    """The key that the same request would look up."""
+
+
+def key(kind: str, value: object) -> int:
+    return int.from_bytes(digest_of(kind, str(value))[:8], signed=True)
+
+
+def _factors(message: Message) -> tuple[int, int]:
+    """A history's digest is a polynomial, so a message extends it by one multiply and one add."""
+    scale, offset = 1, 0
+    if message.role != "system":
+        for item in items_of(message, LOOSE):
+            scale = scale * _BASE % _MODULUS
+            offset = (offset * _BASE + int.from_bytes(item.digest[:8])) % _MODULUS
+    return scale, offset
+
+
+def extend(history: int, *messages: Message) -> int:
+    for message in messages:
+        scale, offset = derived(message, "history", _factors)
+        history = (history * scale + offset) % _MODULUS
+    return history
+
+
+def _is_unique(call_id: str | None) -> bool:
+    return call_id is not None and not _COUNTED_ID.fullmatch(call_id)
+
+
+def answer_keys(request: Request, response: Response, history: int) -> Iterator[int]:
+    """The keys that an answered exchange leaves. `history` is its link's."""
+    if response.id:
+        yield key("response", response.id)
+    if request.conversation_id:
+        yield key("conversation", request.conversation_id)
+    if history:
+        yield key("request", history)
+    for choice in response.choices:
+        if answer := extend(0, choice.message):
+            yield key("answer", answer)
+            yield key("history", extend(history, choice.message))
+        yield from (key("call", c.id) for c in choice.message.tool_calls if _is_unique(c.id))
+
+
+def _best(candidates: list[Earlier]) -> Earlier | None:
+    childless = (candidate for candidate in candidates if not candidate.has_child)
+    return next(childless, candidates[0] if candidates else None)
+
+
+def _turns(messages: list[Message]) -> Iterator[tuple[int, int]]:
+    """Where each run of assistant messages starts and ends, the last one first."""
+    end = len(messages)
+    while end:
+        start = end
+        while start and messages[start - 1].role == "assistant":
+            start -= 1
+        if start < end:
+            yield start, end
+        end = start - 1 if start else 0
+
+
+def _held_by_server(request: Request, lookup: Lookup) -> Link | None:
+    if request.previous_response_id:
+        found = lookup(key("response", request.previous_response_id))
+    elif request.conversation_id:
+        found = lookup(key("conversation", request.conversation_id))
+    else:
+        return None
+    if not found:
+        # Whatever the server holds, it is not what another request with these messages had.
+        unseen = key("unseen", request.previous_response_id or request.conversation_id)
+        return Link(history=extend(unseen % _MODULUS, *request.messages))
+    return Link(found[0], "server-held history", 0, extend(found[0].history, *request.messages))
+
+
+def _inferred(messages: list[Message], lookup: Lookup) -> Link:
+    digests = [0]
+    for message in messages:
+        digests.append(extend(digests[-1], message))
+
+    def link(parent: Earlier, reason: str, end: int) -> Link:
+        whole = reason == "history prefix" or parent.history == digests[end]
+        return Link(parent, reason, end, digests[-1], rewritten=not whole)
+
+    last = next(_turns(messages), None)
+    if last is None:
+        return Link(history=digests[-1])
+    answer = messages[last[0] : last[1]]
+    for call in (call for message in answer for call in message.tool_calls):
+        if _is_unique(call.id) and len(found := lookup(key("call", call.id))) == 1:
+            return link(found[0], "tool call id", last[1])
+    for start, end in _turns(messages):
+        for position in range(end, start, -1):
+            if parent := _best(lookup(key("history", digests[position]))):
+                return link(parent, "history prefix", position)
+        if parent := _best(lookup(key("request", digests[start]))):
+            return link(parent, "edited answer", end)
+    if len(found := lookup(key("answer", extend(0, *answer)))) == 1:
+        return link(found[0], "trimmed history", last[1])
+    return Link(history=digests[-1])
+
+
+def find_link(request: Request, lookup: Lookup) -> Link:
+    link = _held_by_server(request, lookup) or _inferred(request.messages, lookup)
+    system = [message.text for message in request.messages[:2] if message.role == "system"]
+    link.attempt = key("attempt", f"{link.history} {link.parent and link.parent.id} {system}")
+    attempts = lookup(link.attempt)
+    if failed := next((a for a in attempts if a.status != "complete" and not a.retried), None):
+        link.relation, link.repeats = "retry", failed
+    elif link.parent and attempts:
+        link.relation, link.repeats = "regeneration", attempts[0]
+    elif link.parent and link.parent.has_child:
+        link.relation = "branch"
+    return link
+
+
+def starts_run(new_messages: list[Message]) -> bool:
+    """New user input starts a run, unless it comes with results for pending calls."""
+    last = next(_turns(new_messages), (0, 0))[1]
+    roles = {message.role for message in new_messages[last:]}
+    return "user" in roles and "tool" not in roles

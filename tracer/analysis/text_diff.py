@@ -1,0 +1,96 @@
+"""Differences between two texts, short enough to read however long the texts are."""
+
+import re
+from difflib import SequenceMatcher
+from typing import Literal
+
+type Piece = tuple[Literal["same", "removed", "added"], str]
+
+_WORDS = re.compile(r"[A-Za-z0-9_]+|\s+|.", re.DOTALL)
+_MOST_WORDS = 2000
+_CONTEXT = 40
+
+
+def common_prefix(old: str, new: str) -> int:
+    low, high = 0, min(len(old), len(new))
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if old[low:middle] == new[low:middle] else (low, middle - 1)
+    return low
+
+
+def common_ends(old: str, new: str) -> tuple[int, int]:
+    """How many characters the two share at the start, and then at the end."""
+    head = common_prefix(old, new)
+    return head, common_prefix(old[head:][::-1], new[head:][::-1])
+
+
+def word_diff(old: str, new: str) -> list[Piece]:
+    head, tail = common_ends(old, new)
+    start = re.search(r"[A-Za-z0-9_]{0,40}\Z", old[max(0, head - 40) : head])
+    end = re.match(r"[A-Za-z0-9_]{0,40}", old[len(old) - tail :])
+    head, tail = head - len(start[0] if start else ""), tail - len(end[0] if end else "")
+    before, after = old[head : len(old) - tail], new[head : len(new) - tail]
+    pieces: list[Piece] = [("same", old[:head]), *_middle(before, after)]
+    pieces.append(("same", old[len(old) - tail :]))
+    return [piece for piece in pieces if piece[1]] if old != new else [("same", old)]
+
+
+def _middle(old: str, new: str) -> list[Piece]:
+    # Matching is quadratic, so long texts are matched by line, and very long ones not at all.
+    for split in (_WORDS.findall, lambda text: text.splitlines(keepends=True)):
+        before, after = split(old), split(new)
+        if max(len(before), len(after)) <= _MOST_WORDS:
+            break
+    else:
+        return [("removed", old), ("added", new)]
+    pieces: list[Piece] = []
+    for tag, i, j, k, m in SequenceMatcher(None, before, after).get_opcodes():
+        gone, come = "".join(before[i:j]), "".join(after[k:m])
+        if tag == "equal" and (gone.strip() or not pieces):
+            pieces.append(("same", gone))
+        elif pieces and pieces[-1][0] == "added":
+            added, removed = pieces.pop()[1], pieces.pop()[1]
+            pieces += [("removed", removed + gone), ("added", added + come)]
+        else:
+            pieces += [("removed", gone), ("added", come)]
+    return pieces
+
+
+def shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def changed_lines(old: str, new: str, most: int = 3, width: int = 160) -> list[str]:
+    """A `-` line and a `+` line for each of the first changes, with a few words around it."""
+    hunks: list[tuple[str, str]] = []
+    before = after = ""
+    changed = False
+    pieces = word_diff(old, new)
+    for position, (kind, text) in enumerate(pieces):
+        if kind != "same":
+            before, after = before + text * (kind == "removed"), after + text * (kind == "added")
+            changed = True
+        elif changed and position < len(pieces) - 1 and len(text) < _CONTEXT and "\n" not in text:
+            before, after = before + text, after + text
+        else:
+            if changed:
+                trailing = shorten(text.partition("\n")[0], _CONTEXT)
+                hunks.append((before + trailing, after + trailing))
+            line = text.rpartition("\n")[2]
+            before = after = line if len(line) <= _CONTEXT else "…" + line[-_CONTEXT:]
+            changed = False
+    if changed:
+        hunks.append((before, after))
+    lines = [
+        f"{sign} {shorten(_visible(text), width)}"
+        for hunk in hunks[:most]
+        for sign, text in zip("-+", hunk, strict=True)
+        if text
+    ]
+    return lines + [f"… and {len(hunks) - most} more changes"] * (len(hunks) > most)
+
+
+def _visible(text: str) -> str:
+    text = text.replace("\n", "\\n").replace("\r", "\\r").replace("\t", "\\t")
+    return f'"{text}"' if text != text.strip() else text

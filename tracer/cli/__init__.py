@@ -1,0 +1,63 @@
+"""The `tracer` command. Each subcommand's module is imported only when it is used."""
+
+import logging
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from tracer.errors import TracerError
+
+COMMANDS = {
+    "demo": "Record, replay and show a small agent, with no key and no network.",
+    "record": "Record a command's LLM traffic, or serve as a recording proxy.",
+    "replay": "Serve recorded answers as a fake provider.",
+    "ui": "Open the inspector.",
+    "list": "List recent runs.",
+    "show": "Print a run, thread, session or exchange.",
+    "import": "Store the exchanges of files, a session for each file.",
+    "export": "Write exchanges out in another format.",
+    "reindex": "Rebuild all that is derived from the raw exchanges.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"tracer.cli.{cmd_name}").command
+        command.help = command.help or COMMANDS[cmd_name]
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        import sqlite3
+
+        from tracer.cli.terminal import printable
+
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except TracerError as error:
+            message = str(error)
+        except OSError as error:
+            message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        except sqlite3.Error as error:
+            message = f"The database cannot be used: {error}."
+        raise click.ClickException(printable(message))
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tracer-proxy", prog_name="tracer")
+def main() -> None:
+    """Record, inspect and replay LLM traffic."""
+    logging.basicConfig(format="tracer: %(message)s", level=logging.WARNING)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

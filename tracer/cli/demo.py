@@ -1,0 +1,71 @@
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tracer.cli import options, ui
+from tracer.cli.render import Screen
+from tracer.cli.terminal import is_interactive
+from tracer.demo import agent
+from tracer.demo.provider import MODEL, scripted_provider
+from tracer.errors import TracerError
+from tracer.proxy.addon import Addon
+from tracer.proxy.server import serve_proxy
+from tracer.redaction.redactor import Redactor
+from tracer.replay.app import ReplayApp
+from tracer.replay.library import Source
+from tracer.replay.player import Player
+from tracer.replay.routes import Routes
+from tracer.replay.serving import address, in_background, listen, serve_app
+from tracer.settings import Settings
+from tracer.store.recorder import Recorder
+from tracer.store.store import open_store
+from tracer.store.writer import Session
+
+_LOOPBACK = "127.0.0.1"
+
+
+@click.command()
+@click.option("--no-ui", is_flag=True, help="Do not open the inspector afterwards.")
+@options.database
+def command(no_ui: bool, db: Path) -> None:
+    screen, settings = Screen(), Settings()
+    screen.line(("1. Recording an agent. Its provider is a script, not a real model.", "bold"))
+    with (
+        closing(Recorder(db, Session(name="demo", source="tracer demo"))) as recorder,
+        in_background(lambda: serve_app(scripted_provider)) as provider_port,
+    ):
+        routes = Routes({"": address(_LOOPBACK, provider_port)})
+        addon = Addon(routes, Redactor(settings), recorder.save)
+        with in_background(lambda: serve_proxy(addon, _LOOPBACK, 0)) as port:
+            live = _run_agent(port)
+
+    screen.line(("\n2. The provider has stopped. Replaying to the same agent.", "bold"))
+    with open_store(db) as store:
+        steps, [run] = list(store.steps("demo")), store.runs("demo")
+    app = ReplayApp(Player([Source("demo", steps)], settings), Routes({}))
+    with in_background(lambda: serve_app(app)) as port:
+        if _run_agent(port) != live:
+            raise TracerError("The replay's answers differ from the recorded ones.")
+    screen.line(("The replay gave the same answers.", "green"))
+
+    screen.line((f"\n3. What {db} now holds (tracer show last):", "bold"))
+    screen.run(run)
+    if is_interactive() and not no_ui:
+        screen.line(("4. Opening the inspector (tracer ui). Ctrl-C stops it.", "bold"))
+        ui.inspect(db, _LOOPBACK, _free(options.INSPECTOR_PORT), f"/-/tracer/{run.id}")
+
+
+def _run_agent(port: int) -> list[dict[str, Any]]:
+    base_url = f"{address(_LOOPBACK, port)}/v1"
+    return agent.run(base_url, MODEL, lambda text: click.echo(text, nl=False))
+
+
+def _free(port: int) -> int:
+    """The usual port, or any other if an inspector is already on it."""
+    try:
+        listen(_LOOPBACK, port).close()
+    except TracerError:
+        return 0
+    return port

@@ -1,0 +1,79 @@
+"""Options that several commands share."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
+
+import click
+
+from tracer.replay.routes import Routes, parse_upstreams
+from tracer.settings import Settings, database_path
+
+PROXY_PORT = 8484
+INSPECTOR_PORT = 8485
+
+database = click.option(
+    "--db",
+    metavar="FILE",
+    callback=lambda context, option, value: database_path(value),
+    help="The database. Default: $TRACER_DB, else recordings/tracer.db.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+host = click.option(
+    "--host", default="127.0.0.1", help="The address to listen on. Default: loopback."
+)
+
+
+@dataclass
+class Network:
+    host: str = "127.0.0.1"
+    port: int | None = None
+    upstream: tuple[str, ...] = ()
+
+    def routes(self, settings: Settings) -> Routes:
+        return Routes(settings.upstreams | parse_upstreams(self.upstream))
+
+    def port_for(self, command: tuple[str, ...]) -> int:
+        return self.port if self.port is not None else 0 if command else PROXY_PORT
+
+
+def network(function: Callable[..., None]) -> Callable[..., None]:
+    """Adds the network options, and passes them on as one `network` argument."""
+
+    @host
+    @click.option(
+        "--port",
+        type=click.IntRange(0, 65535),
+        help=f"0 picks a free one. Default: {PROXY_PORT}, or a free one with a COMMAND.",
+    )
+    @click.option(
+        "--upstream",
+        metavar="[NAME=]URL",
+        multiple=True,
+        help="Send the gateway's /NAME/ paths, or without a name all others, to URL.",
+    )
+    @wraps(function)
+    def gathered(**arguments: Any) -> None:
+        given = {name: arguments.pop(name) for name in Network.__dataclass_fields__}
+        function(network=Network(**given), **arguments)
+
+    return gathered
+
+
+class Wrapping(click.Command):
+    """A command that takes another after `--`, and passes it on as `command`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        if split == len(args) - 1:
+            raise click.UsageError("There is no command after --.", ctx)
+        ctx.allow_extra_args = True
+        if rest := super().parse_args(ctx, args[:split]):
+            raise click.UsageError(f"Put -- before the command: -- {shlex.join(rest)}", ctx)
+        ctx.params["command"] = tuple(args[split + 1 :])
+        return []
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]

@@ -1,0 +1,20 @@
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from tracer.cli import options
+from tracer.cli.terminal import count, say
+from tracer.store.maintenance import reindex_session
+from tracer.store.store import open_writer
+
+
+@click.command()
+@options.database
+def command(db: Path) -> None:
+    writer, total = open_writer(db, create=False), 0
+    with closing(writer.db):
+        for session_id in writer.db.column("select id from sessions order by id"):
+            with writer.transaction():
+                total += reindex_session(writer, session_id)
+    say(f"Reindexed {count(total, 'exchange')}.")

@@ -1,0 +1,36 @@
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from tracer.cli import options
+from tracer.cli.render import Screen
+from tracer.cli.terminal import print_json
+from tracer.store import queries
+from tracer.store.refs import resolve
+from tracer.store.store import open_writer
+
+
+@click.command()
+@click.argument("ref")
+@click.option("--full", is_flag=True, help="Do not shorten long prompts, reasoning and results.")
+@options.as_json
+@options.database
+def command(ref: str, full: bool, as_json: bool, db: Path) -> None:
+    """Print a run, thread, session or exchange.
+
+    REF is e12, r7, t3, s2, a session's name or `last`.
+    """
+    with closing(open_writer(db).db) as database:
+        found = resolve(database, ref)
+        runs, others = queries.runs_of(database, found), queries.other_exchanges(database, found)
+    if as_json:
+        others = [row | {"id": f"e{row['id']}"} for row in others]
+        print_json({"ref": str(found), "runs": [run.model_dump() for run in runs], "other": others})
+        return
+    screen = Screen(full)
+    for run in runs:
+        screen.run(run, only=str(found) if found.kind == "exchange" else None)
+    for row in others:
+        outcome = f" {row['method']} {row['url']} → {row['http_status'] or row['status']}"
+        screen.line((f"e{row['id']}", "bold"), outcome, (f"  {row['problem'] or ''}", "dim"))

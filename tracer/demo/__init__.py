@@ -1,0 +1,1 @@
+"""A small agent and a scripted provider, for `tracer demo`."""

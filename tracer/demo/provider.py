@@ -1,0 +1,37 @@
+"""A scripted stand-in for a provider. There is no model behind it."""
+
+import uuid
+
+from tracer.model import jsonio
+from tracer.model.messages import Choice, Message, Part, Request, Response, Text, ToolCall
+from tracer.protocols.codec import Call
+from tracer.protocols.openai_chat import OpenAIChat
+from tracer.replay.app import Event, Receive, Send, read_body, send_reply
+from tracer.replay.reply import Reply
+
+MODEL = "scripted-demo"
+_SECONDS_PER_FRAME = 0.02
+
+
+def _next_move(request: Request) -> list[Part]:
+    def call(name: str, **args: str) -> ToolCall:
+        return ToolCall(id=f"call_{uuid.uuid4().hex[:12]}", name=name, arguments=jsonio.dumps(args))
+
+    match [result.text for message in request.messages for result in message.tool_results]:
+        case []:
+            return [Text(text="First I need the city's code."), call("get_city_code", city="Paris")]
+        case [code]:
+            return [call("get_weather", code=code)]
+        case results:
+            return [Text(text=f"It is {results[-1]} in Paris.")]
+
+
+async def scripted_provider(scope: Event, receive: Receive, send: Send) -> None:
+    codec = OpenAIChat()
+    request = codec.decode_request(Call.of("POST", scope["path"], await read_body(receive, [])))
+    message = Message(parts=_next_move(request))
+    choice = Choice(message=message, finish_reason="tool_calls" if message.tool_calls else "stop")
+    response = Response(id=f"demo-{uuid.uuid4().hex[:12]}", model=MODEL, choices=[choice])
+    frames = codec.encode_stream(response, request)
+    pieces = [(number * _SECONDS_PER_FRAME, frame) for number, frame in enumerate(frames, 1)]
+    await send_reply(Reply(200, [("content-type", "text/event-stream")], pieces), send)

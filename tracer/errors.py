@@ -1,0 +1,33 @@
+"""Tracer's exceptions. Each message is written for the person at the terminal."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class TracerError(Exception):
+    """The base of every error that Tracer raises on purpose."""
+
+
+class FormatError(TracerError):
+    """A file or a body is not what it should be."""
+
+
+class LimitError(FormatError):
+    """Input is past one of the stated limits."""
+
+
+class StoreError(TracerError):
+    """The database cannot be used, or does not hold what was asked for."""
+
+
+def explain(error: "ValidationError") -> str:
+    """The first of pydantic's complaints, with its place and without the offending value."""
+    first = error.errors()[0]
+    place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in first["loc"])
+    wording = {"extra_forbidden": "is not a known key", "missing": "is missing"}
+    if first["type"] in wording:
+        return f"{place.lstrip('.')} {wording[first['type']]}"
+    said = "should be an object" if first["type"] == "model_type" else first["msg"]
+    return f"{place.lstrip('.') or 'the top level'}: {said.removeprefix('Value error, ')}"

@@ -1,0 +1,1 @@
+"""The files that Tracer reads and writes."""

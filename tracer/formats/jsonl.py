@@ -1,0 +1,40 @@
+"""One JSON object per exchange, for scripts."""
+
+from tracer.model.exchange import timestamp
+from tracer.model.jsonio import JsonObject
+from tracer.model.messages import Response, Usage
+from tracer.protocols.step import Step
+
+
+def describe(step: Step, place: JsonObject) -> JsonObject:
+    """`place` holds what only the store knows, such as the ids."""
+    exchange, request, response = step.exchange, step.request, step.response or Response()
+    error = step.error
+    return {
+        **place,
+        "started_at": timestamp(exchange.started_at),
+        "method": exchange.method,
+        "url": exchange.url,
+        "http_status": exchange.http_status,
+        "provider": step.provider,
+        "protocol": step.protocol,
+        "streamed": step.streamed,
+        "status": step.status,
+        "model": step.model,
+        "messages": [message.model_dump() for message in request.messages] if request else [],
+        "tools": [tool.model_dump() for tool in request.tools] if request else [],
+        "text": response.text,
+        "reasoning": response.reasoning,
+        "refusal": response.message.refusal,
+        "tool_calls": [
+            {"id": call.id, "name": call.name, "args": call.args, "arguments": call.arguments}
+            for call in response.tool_calls
+        ],
+        "finish_reason": response.finish_reason,
+        "raw_finish_reason": response.choice.raw_finish_reason,
+        "usage": (response.usage or Usage()).model_dump(exclude={"extra"}),
+        "error": error and error.model_dump(exclude={"extra"}),
+        "problem": step.problem,
+        "first_token_ms": step.first_token_ms,
+        "duration_ms": exchange.duration_ms,
+    }

@@ -1,0 +1,58 @@
+"""Datasette's hooks. Where no Tracer database is attached, they do nothing."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from datasette import hookimpl
+from datasette.app import Datasette
+
+from tracer.store.schema import APPLICATION_ID, descriptions
+
+_PLUMBING = ("_sqlite_migrations", "link_keys", "link_states", "sqlite_sequence", "wire")
+
+
+def tracer_database(datasette: Datasette) -> str | None:
+    """The name of the first attached database that is Tracer's."""
+    for name, database in datasette.databases.items():
+        if database.path and Path(database.path).is_file():
+            uri = f"{Path(database.path).absolute().as_uri()}?mode=ro"
+            with closing(sqlite3.connect(uri, uri=True)) as connection:
+                if connection.execute("pragma application_id").fetchone()[0] == APPLICATION_ID:
+                    return str(name)
+    return None
+
+
+def table_metadata() -> dict[str, Any]:
+    return {
+        table: {
+            "description": description,
+            "columns": columns,
+            "hidden": table in _PLUMBING,
+            **({} if table in _PLUMBING else {"sort_desc": "id"}),
+        }
+        for table, (description, columns) in descriptions().items()
+    } | {table: {"hidden": True} for table in _PLUMBING}
+
+
+@hookimpl  # type: ignore[untyped-decorator]
+def startup(datasette: Datasette) -> None:
+    if (name := tracer_database(datasette)) and hasattr(datasette, "_metadata_local"):
+        own = datasette._metadata_local.setdefault("databases", {}).setdefault(name, {})
+        own["tables"] = table_metadata() | own.get("tables", {})
+
+
+@hookimpl  # type: ignore[untyped-decorator]
+def register_routes(datasette: Datasette) -> list[tuple[str, Any]]:
+    if (name := tracer_database(datasette)) is None:
+        return []
+    from tracer.inspector.views import Views
+
+    return Views(datasette, name).routes()
+
+
+@hookimpl  # type: ignore[untyped-decorator]
+def menu_links(datasette: Datasette) -> list[dict[str, str]]:
+    link = {"href": datasette.urls.path("/-/tracer"), "label": "Tracer runs"}
+    return [link] if tracer_database(datasette) else []

@@ -1,0 +1,1 @@
+"""The unified model. Nothing here knows a provider's JSON or does I/O."""

@@ -1,0 +1,242 @@
+"""Messages as flat lists of items, in which two spellings of one thing are equal."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from tracer.model import jsonio
+from tracer.model.jsonio import Json
+from tracer.model.messages import (
+    Media,
+    Message,
+    Opaque,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    derived,
+)
+
+# Under these keys lies the user's own data, where null is a value and no field is a marker.
+_USER_DATA = frozenset(
+    {
+        "args",
+        "arguments",
+        "data",
+        "documents",
+        "format",
+        "guided_json",
+        "input",
+        "inputSchema",
+        "input_schema",
+        "json",
+        "parameters",
+        "response",
+        "responseJsonSchema",
+        "responseSchema",
+        "schema",
+        "variables",
+    }
+)
+
+
+class Rules(NamedTuple):
+    """How much of a message counts.
+
+    `strict` keeps all but spelling and the `ignored` fields. `portable` keeps what every protocol
+    can say. `loose` also lets white space at the edges of a text go.
+    """
+
+    level: Literal["strict", "portable", "loose"]
+    ignored: frozenset[str] = frozenset()
+
+
+PORTABLE = Rules("portable")
+LOOSE = Rules("loose")
+
+
+def digest_of(*texts: str) -> bytes:
+    joined = "".join(f"{len(text)}:{text}" for text in texts)
+    return hashlib.sha256(joined.encode("utf-8", "surrogatepass")).digest()[:16]
+
+
+@dataclass(slots=True)
+class Item:
+    kind: str
+    """A role for plain text, or `reasoning`, `call`, `result`, `media`, `parameter` and so on."""
+    name: str = ""
+    text: str = ""
+    detail: str = ""
+    """The remaining fields that count, as JSON."""
+    call_id: str | None = None
+    digest: bytes = field(init=False)
+    """Of everything but `call_id`."""
+
+    def __post_init__(self) -> None:
+        self.digest = digest_of(self.kind, self.name, self.text, self.detail)
+
+
+class Placed(NamedTuple):
+    """An item in a conversation. A result also says which call it answers."""
+
+    item: Item
+    link: str = ""
+    call: Item | None = None
+
+
+def prune(value: Json, ignored: frozenset[str] = frozenset()) -> Json:
+    """A protocol's own fields, less the null and the ignored ones."""
+    if isinstance(value, list):
+        return [prune(child, ignored) for child in value]
+    if not isinstance(value, dict):
+        return value
+    kept = {}
+    for key, child in value.items():
+        if child is None or key in ignored:
+            continue
+        # `format` is a schema for Ollama, but holds one under `schema` for the others.
+        own = key not in _USER_DATA or (isinstance(child, dict) and "schema" in child)
+        pruned = prune(child, ignored) if own else child
+        if pruned != {} or child == {}:
+            kept[key] = pruned
+    return kept
+
+
+def respelled(text: str) -> str:
+    """`text` in canonical spelling if it is a JSON object or array, else as it is."""
+    if text.lstrip()[:1] not in ("{", "["):
+        return text
+    value = jsonio.loads_or_none(text)
+    return text if value is None else jsonio.canonical(value)
+
+
+def items_of(message: Message, rules: Rules) -> list[Item]:
+    make = _strict if rules.level == "strict" else _portable
+    return derived(message, rules, lambda message: list(make(message, rules)))
+
+
+def _detail(rules: Rules, extra: Json = None, **known: Json) -> str:
+    fields = {name: value for name, value in known.items() if value}
+    if extra and (extra := prune(extra, rules.ignored)):
+        fields["extra"] = extra
+    return jsonio.canonical(fields) if fields else ""
+
+
+def _strict(message: Message, rules: Rules) -> Iterator[Item]:
+    # The first item carries what belongs to the message, and so marks where a message starts.
+    own = prune(message.extra, rules.ignored)
+    opening = {"message": {"role": message.role, "name": message.name, **own}}
+    for part in message.parts or [Text()]:
+        yield _strict_part(part, message.role, rules, opening)
+        opening = {}
+
+
+def _strict_part(part: Part, role: str, rules: Rules, opening: Json) -> Item:
+    def detail(**known: Json) -> str:
+        return _detail(rules, part.extra, **opening, **known)
+
+    match part:
+        case Text():
+            return Item(
+                role, "", part.text, detail(refusal=part.refusal, cites=prune(part.citations))
+            )
+        case Reasoning():
+            # With nothing else to it, reasoning is a reference to what the server holds.
+            held = None if part.text or part.signature else part.extra.get("id")
+            return Item("reasoning", "", part.text, detail(signature=part.signature, held=held))
+        case Media():
+            return _media(part, detail(type=part.media_type, name=part.name))
+        case ToolCall():
+            marks = detail(provider_run=part.provider_run, free_form=part.free_form)
+            return Item("call", part.name, _arguments(part), marks, part.id)
+        case ToolResult():
+            inner = [_strict_part(child, "text", rules, {}) for child in part.parts]
+            plain = len(inner) <= 1 and all(i.kind == "text" and not i.detail for i in inner)
+            shape = None if plain else [[i.kind, i.name, i.detail] for i in inner]
+            text = "\n".join(respelled(item.text) for item in inner)
+            marks = detail(is_error=part.is_error, parts=shape)
+            return Item("result", part.name or "", text, marks, part.call_id)
+        case Opaque():
+            # An id may be all that an unknown item says, so here it counts.
+            value = prune(part.value, rules.ignored - {"id", "status", "instructions"})
+            return Item("opaque", part.kind, jsonio.canonical(value), detail())
+
+
+def _arguments(call: ToolCall) -> str:
+    return call.arguments if call.free_form else respelled(call.arguments.strip() or "{}")
+
+
+def _media(media: Media, detail: str = "") -> Item:
+    where = media.url or media.file_id or ""
+    if media.data is not None:
+        where = f"{len(media.data) * 3 // 4} bytes, digest {digest_of(media.data).hex()}"
+    return Item("media", media.kind, where, detail)
+
+
+def _portable(message: Message, rules: Rules) -> Iterator[Item]:
+    parts = message.parts
+    if message.role == "assistant":
+        # Protocols split an answer's text differently, and some cannot put text after a call.
+        said = "".join(part.text for part in parts if isinstance(part, Text))
+        parts = [Text(text=said), *message.tool_calls]
+    for part in parts:
+        match part:
+            case Text() if text := part.text.strip() if rules.level == "loose" else part.text:
+                yield Item(message.role, (message.name or "") * (message.role == "user"), text)
+            case Media():
+                yield _media(part)
+            case ToolCall():
+                yield Item("call", part.name, _arguments(part), call_id=part.id)
+            case ToolResult():
+                media = [_media(child).text for child in part.parts if isinstance(child, Media)]
+                detail = _detail(rules, media=media)
+                yield Item("result", "", respelled(part.text), detail, part.call_id)
+            case Opaque():
+                value = prune(part.value, frozenset({"cache_control"}))
+                yield Item("opaque", part.kind, jsonio.canonical(value))
+
+
+def conversation(messages: Iterable[Message], rules: Rules) -> list[Placed]:
+    """The items of a history. Calls are numbered, so that their ids may be renamed, and results
+    that carry ids stand in the order of their calls."""
+    placed: list[Placed] = []
+    waiting: list[tuple[int, Item]] = []
+    results: list[tuple[int, Placed]] = []
+    calls = 0
+
+    def settle() -> None:
+        if len(results) > 1 and (
+            rules.level != "strict" or all(r.item.call_id for _, r in results)
+        ):
+            results.sort(key=lambda result: result[0])
+        placed.extend(result for _, result in results)
+        results.clear()
+
+    for message in messages:
+        for item in items_of(message, rules):
+            if item.kind == "result":
+                named = message.tool_results[0].name if not item.call_id else None
+                number, call = _answered(waiting, item.call_id, named)
+                link = f"#{number}" if call else item.call_id or ""
+                results.append((number, Placed(item, link, call)))
+                continue
+            if results:
+                settle()
+            if item.kind == "call":
+                calls += 1
+                waiting.append((calls, item))
+            placed.append(Placed(item))
+    settle()
+    return placed
+
+
+def _answered(
+    waiting: list[tuple[int, Item]], call_id: str | None, name: str | None
+) -> tuple[int, Item | None]:
+    """Take the call that a result answers: by id, or where there is none by name and order."""
+    for position, (_, call) in enumerate(waiting):
+        if call.call_id == call_id if call_id and call.call_id else name in (None, call.name):
+            return waiting.pop(position)
+    return 0, None

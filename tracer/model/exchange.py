@@ -1,0 +1,58 @@
+"""One request and its response, as they were on the wire."""
+
+import uuid
+from bisect import bisect_left
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from tracer.model.messages import Model
+
+type Headers = list[tuple[str, str]]
+type Ending = Literal["open", "closed", "cancelled", "broken"]
+
+
+def header(headers: Iterable[tuple[str, str]], name: str) -> str | None:
+    """The value of the header `name`, given in lower case. Repeats are joined with commas."""
+    return ", ".join(value for key, value in headers if key.lower() == name) or None
+
+
+def timestamp(seconds: float) -> str:
+    """ISO 8601 in UTC. These sort as text, and SQLite's date functions read them."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+class Exchange(Model):
+    """Bodies are decompressed. Everything else that Tracer knows is derived from this."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    uid: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    started_at: float = 0
+    """Seconds since the epoch."""
+    method: str = "POST"
+    url: str
+    request_headers: Headers = Field(default_factory=list)
+    request_body: bytes = Field(default=b"", repr=False)
+    http_status: int | None = None
+    response_headers: Headers = Field(default_factory=list)
+    response_body: bytes = Field(default=b"", repr=False)
+    chunks: list[tuple[int, float]] = Field(default_factory=list, repr=False)
+    """For each chunk of the response: the offset of its end, and its time in milliseconds."""
+    duration_ms: float | None = None
+    ending: Ending = "closed"
+    """`closed` in good order, `cancelled` by the client, `broken` upstream, or still `open`."""
+    note: str | None = None
+    """Why the connection broke, or why a body was not kept."""
+
+    @property
+    def content_type(self) -> str:
+        return header(self.response_headers, "content-type") or ""
+
+    def time_of(self, offset: int) -> float | None:
+        """When the response had arrived up to `offset`, in milliseconds."""
+        if not self.chunks:
+            return None
+        return self.chunks[min(bisect_left(self.chunks, (offset,)), len(self.chunks) - 1)][1]

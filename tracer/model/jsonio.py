@@ -1,0 +1,109 @@
+"""JSON in and out, within Tracer's limits."""
+
+import json
+from typing import Any
+
+from tracer.errors import FormatError, LimitError
+
+type Json = Any
+type JsonObject = dict[str, Any]
+
+MAX_BODY_BYTES = 128 * 1024 * 1024
+MAX_DEPTH = 200
+TOO_LARGE = "a body is larger than the limit of 128 MiB"
+TOO_DEEP = f"JSON is nested deeper than the limit of {MAX_DEPTH}"
+
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_sorted = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
+
+
+def loads(source: str | bytes, max_depth: int = MAX_DEPTH) -> Json:
+    try:
+        value = json.loads(source)
+    except RecursionError:
+        raise LimitError(TOO_DEEP) from None
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise FormatError(f"not valid JSON at {place}: {error.msg}") from None
+    except ValueError as error:
+        raise FormatError(f"not valid JSON: {error}") from None
+    if len(source) > 2 * max_depth:
+        _check_depth(value, max_depth)
+    return value
+
+
+def loads_or_none(source: str | bytes) -> Json:
+    try:
+        return loads(source)
+    except FormatError:
+        return None
+
+
+def _check_depth(value: Json, max_depth: int) -> None:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(max_depth):
+        if not level:
+            return
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+    if level:
+        raise LimitError(TOO_DEEP)
+
+
+def dumps(value: Json) -> str:
+    return _compact(value)
+
+
+def to_bytes(text: str) -> bytes:
+    """UTF-8, with a lone surrogate written as the escape that JSON reads back."""
+    return text.encode("utf-8", "backslashreplace")
+
+
+def dump_bytes(value: Json) -> bytes:
+    return to_bytes(_compact(value))
+
+
+def canonical(value: Json) -> str:
+    """One spelling for equal values: keys sorted, no white space, and 1 for 1.0."""
+    return _sorted(_whole_numbers(value))
+
+
+def _whole_numbers(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _whole_numbers(child) for key, child in value.items()}
+    if isinstance(value, list):
+        return [_whole_numbers(child) for child in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def merge(base: JsonObject, top: JsonObject) -> JsonObject:
+    """`top` laid over `base`, object by object. A None in `top` sets nothing."""
+    merged = dict(base)
+    for key, value in top.items():
+        if isinstance(value, dict) and isinstance(merged.get(key), dict):
+            merged[key] = merge(merged[key], value)
+        elif value is not None:
+            merged[key] = value
+    return merged
+
+
+def dig(value: Json, path: str) -> Json:
+    """The value at a dotted path, or None."""
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def nest(values: JsonObject) -> JsonObject:
+    """An object built from dotted paths and their values, leaving out each None."""
+    nested: JsonObject = {}
+    for path, value in values.items():
+        if value is not None:
+            for key in reversed(path.split(".")):
+                value = {key: value}
+            nested = merge(nested, value)
+    return nested

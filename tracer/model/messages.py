@@ -1,0 +1,237 @@
+"""Parts, messages, requests and responses: what every protocol is decoded into."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, computed_field
+
+from tracer.errors import FormatError
+from tracer.model import jsonio
+
+type Role = Literal["system", "user", "assistant", "tool"]
+type FinishReason = Literal["stop", "length", "tool_calls", "content_filter", "error", "other"]
+type Status = Literal["streaming", "complete", "failed", "cancelled", "interrupted"]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Extensible(Model):
+    extra: dict[str, Any] = Field(default_factory=dict)
+    """The provider's fields that have no place of their own here."""
+
+
+class Text(Extensible):
+    type: Literal["text"] = "text"
+    text: str = ""
+    refusal: bool = False
+    citations: list[Any] = Field(default_factory=list)
+
+
+class Reasoning(Extensible):
+    type: Literal["reasoning"] = "reasoning"
+    text: str = ""
+    signature: str | None = None
+    redacted: bool = False
+    """The provider sent only an encrypted form, which is in `signature`."""
+
+
+class Media(Extensible):
+    type: Literal["media"] = "media"
+    kind: Literal["image", "audio", "video", "document"] = "image"
+    media_type: str | None = None
+    data: str | None = None
+    """Inline content, in base64."""
+    url: str | None = None
+    file_id: str | None = None
+    name: str | None = None
+
+
+class ToolCall(Extensible):
+    type: Literal["tool_call"] = "tool_call"
+    id: str | None = None
+    name: str = ""
+    arguments: str = ""
+    """As the model wrote them."""
+    provider_run: bool = False
+    free_form: bool = False
+    """The tool takes plain text, so its arguments are not expected to be JSON."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def args(self) -> dict[str, Any] | None:
+        """The parsed arguments, or None where `args_error` gives the reason."""
+        return self._parse()[0]
+
+    @property
+    def args_error(self) -> str | None:
+        return self._parse()[1]
+
+    def _parse(self) -> tuple[dict[str, Any] | None, str | None]:
+        if self.free_form:
+            return None, "the tool takes free-form text"
+        try:
+            value = jsonio.loads(self.arguments.strip() or "{}")
+        except FormatError as error:
+            return None, str(error)
+        return (value, None) if isinstance(value, dict) else (None, "not a JSON object")
+
+
+class Opaque(Extensible):
+    """Something that the model has no type for, kept whole in `value`."""
+
+    type: Literal["opaque"] = "opaque"
+    kind: str = "unknown"
+    value: Any = None
+
+
+class ToolResult(Extensible):
+    type: Literal["tool_result"] = "tool_result"
+    call_id: str | None = None
+    name: str | None = None
+    parts: list["Part"] = Field(default_factory=list)
+    is_error: bool = False
+
+    @property
+    def text(self) -> str:
+        """The result as text, with anything structured as JSON."""
+        return "".join(
+            jsonio.dumps(part.value) if isinstance(part, Opaque) else text_of([part])
+            for part in self.parts
+        )
+
+
+type Part = Annotated[
+    Text | Reasoning | Media | ToolCall | ToolResult | Opaque, Field(discriminator="type")
+]
+
+
+def text_of(parts: Iterable[Part], *, refusal: bool = False) -> str:
+    return "".join(p.text for p in parts if isinstance(p, Text) and p.refusal == refusal)
+
+
+class Resent(Extensible):
+    """Something that an agent sends again at every step."""
+
+    # A slot, so that what is remembered is neither compared nor copied with the fields.
+    __slots__ = ("_derived",)
+
+
+class Message(Resent):
+    id: str | None = None
+    role: Role = "assistant"
+    name: str | None = None
+    parts: list[Part] = Field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return text_of(self.parts)
+
+    @property
+    def refusal(self) -> str | None:
+        return text_of(self.parts, refusal=True) or None
+
+    @property
+    def reasoning(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, Reasoning))
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        """The calls that the application must run."""
+        return [p for p in self.parts if isinstance(p, ToolCall) and not p.provider_run]
+
+    @property
+    def tool_results(self) -> list[ToolResult]:
+        return [part for part in self.parts if isinstance(part, ToolResult)]
+
+
+def derived[R: Resent, T](message: R, key: Hashable, compute: Callable[[R], T]) -> T:
+    """`compute(message)`, done only the first time that `key` is asked for."""
+    try:
+        known: dict[Hashable, T] = object.__getattribute__(message, "_derived")
+    except AttributeError:
+        known = {}
+        object.__setattr__(message, "_derived", known)
+    if key not in known:
+        known[key] = compute(message)
+    return known[key]
+
+
+class Tool(Resent):
+    name: str = ""
+    description: str | None = None
+    parameters: Any = None
+    """The JSON Schema of the arguments."""
+    kind: str = "function"
+    """`function`, or the provider's name for a built-in tool."""
+
+
+class Request(Model):
+    model: str | None = None
+    messages: list[Message] = Field(default_factory=list)
+    tools: list[Tool] = Field(default_factory=list)
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    """Every other field of the request, under the provider's names."""
+    stream: bool = False
+    previous_response_id: str | None = None
+    conversation_id: str | None = None
+
+
+class Usage(Extensible):
+    """Token counts. Input includes cached tokens, output includes reasoning; unknown is None."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    total_tokens: int | None = None
+
+
+class Error(Extensible):
+    message: str = ""
+    type: str | None = None
+    code: str | int | None = None
+
+
+class Choice(Extensible):
+    message: Message = Field(default_factory=Message)
+    finish_reason: FinishReason | None = None
+    raw_finish_reason: str | int | None = None
+
+
+class Response(Extensible):
+    id: str | None = None
+    model: str | None = None
+    created: int | None = None
+    """Seconds since the epoch."""
+    choices: list[Choice] = Field(default_factory=list)
+    usage: Usage | None = None
+    error: Error | None = None
+    status: Status = "complete"
+
+    @property
+    def choice(self) -> Choice:
+        """The first choice, or an empty one. The other shortcuts read this."""
+        return self.choices[0] if self.choices else Choice()
+
+    @property
+    def message(self) -> Message:
+        return self.choice.message
+
+    @property
+    def text(self) -> str:
+        return self.message.text
+
+    @property
+    def reasoning(self) -> str:
+        return self.message.reasoning
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return self.message.tool_calls
+
+    @property
+    def finish_reason(self) -> FinishReason | None:
+        return self.choice.finish_reason

@@ -1,0 +1,82 @@
+"""A run as the store gives it back: each step with only what it added."""
+
+from pydantic import Field
+
+from tracer.model.messages import FinishReason, Message, Model, Status, ToolCall, Usage
+
+
+class ToolUse(Model):
+    """A tool call together with its result."""
+
+    call: ToolCall
+    result: str | None = None
+    is_error: bool = False
+    duration_ms: float | None = None
+
+    @property
+    def name(self) -> str:
+        return self.call.name
+
+    @property
+    def args(self) -> dict[str, object] | None:
+        return self.call.args
+
+
+class RunStep(Model):
+    id: str
+    started_at: str
+    status: Status
+    provider: str | None = None
+    protocol: str | None = None
+    model: str | None = None
+    http_status: int | None = None
+    finish_reason: FinishReason | None = None
+    error: str | None = None
+    usage: Usage = Field(default_factory=Usage)
+    first_token_ms: float | None = None
+    duration_ms: float | None = None
+    parent_id: str | None = None
+    retry_of: str | None = None
+    relation: str | None = None
+    """`retry`, `regeneration` or `branch`."""
+    link_reason: str | None = None
+    system_change: str | None = None
+    """How the system prompt differs from the step before, as `-` and `+` lines."""
+    added: list[Message] = Field(default_factory=list)
+    """The request's new messages."""
+    answers: list[Message] = Field(default_factory=list)
+    """One for each choice."""
+    tool_calls: list[ToolUse] = Field(default_factory=list)
+
+    @property
+    def answer(self) -> Message:
+        return self.answers[0] if self.answers else Message()
+
+
+class RunSummary(Model):
+    id: str
+    thread_id: str
+    session_id: str
+    session: str
+    started_at: str
+    input: str | None = None
+    status: Status
+    model: str | None = None
+    step_count: int
+    tool_chain: list[str] = Field(default_factory=list)
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    duration_ms: float | None = None
+
+
+class Run(RunSummary):
+    steps: list[RunStep]
+
+    @property
+    def tool_calls(self) -> list[ToolUse]:
+        return [use for step in self.steps for use in step.tool_calls]
+
+    @property
+    def text(self) -> str:
+        """The final answer."""
+        return self.steps[-1].answer.text

@@ -1,0 +1,1 @@
+"""Wire protocols: the only place that knows a provider's JSON."""

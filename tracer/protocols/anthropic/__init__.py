@@ -1,0 +1,44 @@
+"""Anthropic Messages."""
+
+from itertools import dropwhile, takewhile
+
+from tracer.model.jsonio import JsonObject
+from tracer.model.messages import Error, Request
+from tracer.protocols.anthropic import decode, encode
+from tracer.protocols.codec import Call, Codec
+
+
+class Anthropic(Codec):
+    name = "anthropic"
+    ignored_parameters = frozenset({"cache_control", "diagnostics", "metadata", "thread"})
+    ignored_fields = frozenset({"cache_control"})
+    last_frame_marks = (b"message_stop", b'"error"')
+
+    decode_request = staticmethod(decode.request)
+    decode_body = staticmethod(decode.body)
+    encode_request = staticmethod(encode.request)
+    encode_response = staticmethod(encode.response)
+    encode_stream = staticmethod(encode.stream)
+
+    def recognises(self, call: Call) -> bool:
+        if not call.posts("/messages", "messages"):
+            return False
+        return any(key in call.body for key in ("model", "max_tokens", "thread"))
+
+    def stream_decoder(self) -> decode.Stream:
+        return decode.Stream()
+
+    def continued(self, held: Request, request: Request) -> Request:
+        """A thread also holds the system prompt and the tools, until a request gives new ones."""
+        own = list(takewhile(lambda message: message.role == "system", request.messages))
+        earlier = dropwhile(lambda message: bool(own) and message.role == "system", held.messages)
+        changes = {
+            "messages": [*own, *earlier, *request.messages[len(own) :]],
+            "tools": request.tools or held.tools,
+            "parameters": {k: v for k, v in request.parameters.items() if k != "thread"},
+            "previous_response_id": None,
+        }
+        return request.model_copy(update=changes)
+
+    def encode_error(self, status: int, error: Error) -> JsonObject:
+        return encode.error(status, error)

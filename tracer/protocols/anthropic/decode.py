@@ -1,0 +1,254 @@
+from collections.abc import Iterator
+from typing import Any
+
+from tracer.model import jsonio
+from tracer.model.events import (
+    Event,
+    Failure,
+    Finish,
+    Metadata,
+    PartDelta,
+    PartEnd,
+    Unknown,
+    UsageUpdate,
+)
+from tracer.model.jsonio import Json, JsonObject
+from tracer.model.messages import (
+    FinishReason,
+    Media,
+    Message,
+    Opaque,
+    Part,
+    Reasoning,
+    Request,
+    Text,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+from tracer.protocols import common
+from tracer.protocols.codec import Call, StreamDecoder, decode_error
+from tracer.protocols.fields import Fields, decoded_once, kind_of
+from tracer.protocols.framing import Frame
+
+FINISH_REASONS: dict[Any, FinishReason] = {
+    "end_turn": "stop",
+    "max_tokens": "length",
+    "tool_use": "tool_calls",
+    "refusal": "content_filter",
+    "stop_sequence": "stop",
+    "model_context_window_exceeded": "length",
+}
+USAGE = {
+    "input_tokens": "input_tokens",
+    "output_tokens": "output_tokens",
+    "cache_read_tokens": "cache_read_input_tokens",
+    "cache_write_tokens": "cache_creation_input_tokens",
+    "reasoning_tokens": "output_tokens_details.thinking_tokens",
+}
+
+
+def request(call: Call) -> Request:
+    fields = Fields(call.body)
+    system = fields.take("system")
+    turns = [{"role": "system", "content": system}] if system else []
+    return Request(
+        model=fields.text("model"),
+        messages=[message for turn in turns + fields.items("messages") for message in _turn(turn)],
+        tools=[_tool(item) for item in fields.items("tools")],
+        stream=fields.flag("stream"),
+        previous_response_id=fields.child("thread").text("previous_message_id"),
+        parameters=fields.extra(),
+    )
+
+
+@decoded_once
+def _tool(value: Json) -> Tool:
+    fields = Fields(value)
+    fields.take_if("type", "custom")
+    kind = fields.text("type") or "function"
+    return Tool(
+        kind=kind,
+        name=fields.text("name") or kind,
+        description=fields.text("description"),
+        parameters=fields.take("input_schema"),
+        extra=fields.extra(),
+    )
+
+
+@decoded_once
+def _turn(value: Json) -> list[Message]:
+    fields = Fields(value)
+    role, parts = common.take_role(fields), _content(fields)
+    return common.split_results(role, parts, fields.extra())
+
+
+def _content(fields: Fields) -> list[Part]:
+    if (text := fields.text("content")) is not None:
+        return [Text(text=text)] if text else []
+    if (single := fields.object("content")) is not None:
+        return [Opaque(kind=kind_of(single), value=single, extra={"alone": True})]
+    return common.without_blanks(map(_block, fields.items("content")))
+
+
+def _block(value: Json) -> Part:
+    fields = Fields(value)
+    kind = kind_of(value)
+    # The provider's own tools have block types of their own, which stay among the extra fields.
+    provider_run = kind.endswith(("_tool_use", "_tool_result"))
+    if not provider_run:
+        fields.drop("type")
+    match kind:
+        case "text":
+            text, cited = fields.text("text") or "", fields.items("citations")
+            return Text(text=text, citations=cited, extra=fields.extra())
+        case "thinking":
+            text, signature = fields.text("thinking") or "", fields.text("signature") or None
+            return Reasoning(text=text, signature=signature, extra=fields.extra())
+        case "redacted_thinking":
+            return Reasoning(signature=fields.text("data"), redacted=True, extra=fields.extra())
+        case "image" | "document" if kind_of(value.get("source")) in ("base64", "url", "file"):
+            source = fields.child("source")
+            source.drop("type")
+            return Media(
+                kind=common.media_kind(kind),
+                media_type=source.text("media_type"),
+                data=source.text("data"),
+                url=source.text("url"),
+                file_id=source.text("file_id"),
+                name=fields.text("title"),
+                extra=fields.extra(),
+            )
+        case _ if kind.endswith("tool_use"):
+            fields.take_if("caller", {"type": "direct"})
+            arguments = fields.take("input")
+            return ToolCall(
+                id=fields.text("id"),
+                name=fields.text("name") or "",
+                arguments=jsonio.dumps({} if arguments is None else arguments),
+                provider_run=provider_run,
+                extra=fields.extra(),
+            )
+        case _ if kind.endswith("tool_result"):
+            return ToolResult(
+                call_id=fields.text("tool_use_id"),
+                parts=_content(fields),
+                is_error=fields.flag("is_error"),
+                extra=fields.extra(),
+            )
+    return common.opaque(value)
+
+
+def usage(value: JsonObject) -> Usage:
+    fields = Fields(value)
+    counts = common.read_usage(fields, USAGE)
+    cached = counts["cache_read_tokens"], counts["cache_write_tokens"]
+    counts["input_tokens"] = common.add(counts["input_tokens"], *cached)
+    return common.make_usage(counts, fields)
+
+
+def _metadata(fields: Fields) -> Metadata:
+    fields.drop("type", "role", "content", "usage", "stop_reason", "stop_sequence", "stop_details")
+    return Metadata(id=fields.text("id"), model=fields.text("model"), extra=fields.extra())
+
+
+def _finish(fields: Fields) -> Finish:
+    raw = fields.text("stop_reason")
+    details = {key: fields.take(key) for key in ("stop_sequence", "stop_details")}
+    reason = FINISH_REASONS.get(raw, "other") if raw else None
+    return Finish(reason=reason, raw_reason=raw, extra=jsonio.merge({}, details))
+
+
+def body(payload: JsonObject) -> Iterator[Event]:
+    if kind_of(payload) == "error":
+        yield Failure(error=decode_error(payload))
+        return
+    fields = Fields(payload)
+    parts, finish, counts = _content(fields), _finish(fields), fields.object("usage")
+    yield _metadata(fields)
+    yield from common.whole_parts(parts)
+    yield finish
+    if counts is not None:
+        yield UsageUpdate(usage=usage(counts))
+
+
+class Stream(StreamDecoder):
+    def __init__(self) -> None:
+        super().__init__()
+        self._usage: JsonObject = {}
+        self._awaiting_input: dict[int | None, str] = {}
+        """Calls with no arguments streamed so far, and the arguments that their start gave."""
+        self._opaque: dict[int | None, JsonObject] = {}
+
+    def decode(self, payload: JsonObject, frame: Frame) -> Iterator[Event]:
+        fields = Fields(payload)
+        key = fields.number("index")
+        match fields.text("type") or frame.name:
+            case "content_block_delta":
+                yield from self._delta(key, Fields(fields.take("delta")))
+            case "content_block_start":
+                yield self._start(key, _block(fields.take("content_block")))
+            case "content_block_stop" if (index := self.index(key)) is not None:
+                if arguments := self._awaiting_input.pop(key, None):
+                    yield PartDelta(index=index, text=arguments)
+                whole = self._opaque.pop(key, None)
+                yield PartEnd(index=index, part=None if whole is None else common.opaque(whole))
+            case "message_start":
+                message = Fields(fields.take("message"))
+                parts, counts = _content(message), message.object("usage")
+                yield _metadata(message)
+                for position, part in enumerate(parts):
+                    yield self.start(position, part)
+                yield from self._count(counts)
+            case "message_delta":
+                delta, counts = Fields(fields.object("delta") or {}), fields.object("usage")
+                finish = _finish(delta)
+                if extra := fields.extra() | delta.extra():
+                    yield Metadata(extra=extra)
+                yield finish
+                yield from self._count(counts)
+            case "message_stop":
+                self.ended = True
+            case "error":
+                yield Failure(error=decode_error(payload))
+            case "ping":
+                pass
+            case _:
+                yield Unknown()
+
+    def _start(self, key: int | None, part: Part) -> Event:
+        if isinstance(part, ToolCall):
+            self._awaiting_input[key] = part.arguments
+            part = part.model_copy(update={"arguments": ""})
+        elif isinstance(part, Opaque) and isinstance(part.value, dict):
+            self._opaque[key] = dict(part.value)
+        return self.start(key, part)
+
+    def _delta(self, key: int | None, delta: Fields) -> Iterator[Event]:
+        kind = delta.text("type")
+        if (whole := self._opaque.get(key)) is not None:
+            for name, value in delta.extra().items():
+                whole[name] = kind_of(whole, name) + value if isinstance(value, str) else value
+            return
+        match kind:
+            case "text_delta":
+                yield from self.grow(key, Text, delta.text("text") or "")
+            case "thinking_delta":
+                yield from self.grow(key, Reasoning, delta.text("thinking") or "")
+            case "signature_delta":
+                yield from self.grow(key, Reasoning, "", signature=delta.text("signature") or None)
+            case "citations_delta":
+                yield from self.grow(key, Text, "", citations=[delta.take("citation")])
+            case "input_json_delta":
+                if text := delta.text("partial_json"):
+                    self._awaiting_input.pop(key, None)
+                    yield from self.grow(key, ToolCall, text)
+            case _:
+                yield Unknown()
+
+    def _count(self, counts: JsonObject | None) -> Iterator[Event]:
+        """Counts are overwritten before they are normalised: input is a sum of three of them."""
+        if counts is not None:
+            self._usage = jsonio.merge(self._usage, counts)
+            yield UsageUpdate(usage=usage(self._usage))

@@ -1,0 +1,179 @@
+from collections.abc import Iterator
+
+from tracer.model.jsonio import Json, JsonObject, merge, nest
+from tracer.model.messages import (
+    Error,
+    Media,
+    Opaque,
+    Part,
+    Reasoning,
+    Request,
+    Response,
+    Text,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+from tracer.protocols import common
+from tracer.protocols.anthropic.decode import FINISH_REASONS, USAGE
+from tracer.protocols.codec import raw_finish_reason
+from tracer.protocols.framing import sse
+
+_ERROR_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    529: "overloaded_error",
+}
+
+
+def request(request: Request) -> tuple[str, JsonObject]:
+    turns = [
+        {"role": turn.role, **turn.extra, "content": _content(turn.parts)}
+        for turn in common.join_results(request.messages)
+    ]
+    system = []
+    while turns and turns[0]["role"] == "system":
+        system += turns.pop(0)["content"]
+    known = {
+        "model": request.model,
+        "system": system or None,
+        "messages": turns,
+        "tools": [_tool(tool) for tool in request.tools] or None,
+        "stream": request.stream or None,
+        "thread.previous_message_id": request.previous_response_id,
+    }
+    return "/v1/messages", merge(request.parameters, nest(known))
+
+
+def _tool(tool: Tool) -> JsonObject:
+    known = {
+        "type": None if tool.kind == "function" else tool.kind,
+        "name": None if tool.name == tool.kind != "function" else tool.name,
+        "description": tool.description,
+        "input_schema": tool.parameters,
+    }
+    return merge(tool.extra, known)
+
+
+def _content(parts: list[Part]) -> Json:
+    match parts:
+        case [Opaque(value=value, extra={"alone": True})]:
+            return value
+    return [_block(part) for part in parts]
+
+
+def _block(part: Part) -> Json:
+    known: JsonObject
+    match part:
+        case Text():
+            known = {"type": "text", "text": part.text, "citations": part.citations or None}
+        case Reasoning(redacted=True):
+            known = {"type": "redacted_thinking", "data": part.signature or ""}
+        case Reasoning():
+            known = {"type": "thinking", "thinking": part.text, "signature": part.signature or ""}
+        case Media():
+            kind = "base64" if part.data is not None else "url" if part.url else "file"
+            source = part.model_dump(include={"media_type", "data", "url", "file_id"})
+            known = {
+                "type": "image" if part.kind == "image" else "document",
+                "source": merge({"type": kind}, source),
+                "title": part.name,
+            }
+        case ToolCall():
+            kind = "server_tool_use" if part.provider_run else "tool_use"
+            known = {"type": kind, "id": part.id, "name": part.name, "input": part.args or {}}
+        case ToolResult():
+            known = {
+                "type": "tool_result",
+                "tool_use_id": part.call_id,
+                "content": _content(part.parts),
+                "is_error": part.is_error or None,
+            }
+        case Opaque():
+            return part.value
+    return merge(merge({}, known), part.extra)
+
+
+def _usage(usage: Usage | None) -> JsonObject:
+    """The SDKs need both counts, so here an unknown one has to be written as 0."""
+    usage = usage or Usage()
+    fresh = common.subtract(usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
+    output = usage.output_tokens or 0
+    return common.write_usage(usage, USAGE, input_tokens=fresh or 0, output_tokens=output)
+
+
+def _ending(response: Response) -> JsonObject:
+    choice = response.choice
+    reason = raw_finish_reason(FINISH_REASONS, choice.finish_reason, choice.raw_finish_reason)
+    return {"stop_reason": reason, "stop_sequence": None, **choice.extra}
+
+
+def response(response: Response) -> JsonObject:
+    return {
+        **response.extra,
+        "id": response.id or "",
+        "type": "message",
+        "role": "assistant",
+        "model": response.model or "",
+        "content": [_block(part) for part in response.message.parts],
+        **_ending(response),
+        "usage": _usage(response.usage),
+    }
+
+
+def error(status: int, error: Error) -> JsonObject:
+    usual = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
+    known = {"type": error.type or usual, "message": error.message, "code": error.code}
+    return {"type": "error", "error": merge(error.extra, known)}
+
+
+def stream(answer: Response, request: Request) -> Iterator[bytes]:
+    return (sse(event, event["type"]) for event in events(answer))
+
+
+def events(answer: Response) -> Iterator[JsonObject]:
+    opening: JsonObject = {
+        **response(answer),
+        "content": [],
+        "stop_reason": None,
+        "stop_sequence": None,
+    }
+    yield {"type": "message_start", "message": opening}
+    for index, part in enumerate(answer.message.parts):
+        block, deltas = _streamed(part)
+        yield {"type": "content_block_start", "index": index, "content_block": block}
+        for delta in deltas:
+            yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+    if answer.error:
+        yield error(500, answer.error)
+        return
+    yield {"type": "message_delta", "delta": _ending(answer), "usage": _usage(answer.usage)}
+    yield {"type": "message_stop"}
+
+
+def _streamed(part: Part) -> tuple[Json, list[JsonObject]]:
+    """The block that opens a part, and the deltas that fill it."""
+    block = _block(part)
+    match part:
+        case Text():
+            block.pop("citations", None)
+            cited = [{"type": "citations_delta", "citation": item} for item in part.citations]
+            return {**block, "text": ""}, cited + _deltas("text_delta", "text", part.text)
+        case Reasoning(redacted=False):
+            deltas = _deltas("thinking_delta", "thinking", part.text)
+            if part.signature:
+                deltas.append({"type": "signature_delta", "signature": part.signature})
+            return {**block, "thinking": "", "signature": ""}, deltas
+        case ToolCall():
+            deltas = _deltas("input_json_delta", "partial_json", part.arguments)
+            return {**block, "input": {}}, deltas
+    return block, []
+
+
+def _deltas(kind: str, field: str, text: str) -> list[JsonObject]:
+    return [{"type": kind, field: word} for word in common.words(text)]

@@ -1,0 +1,190 @@
+"""What a wire protocol implements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from tracer.errors import FormatError, TracerError
+from tracer.model import jsonio
+from tracer.model.events import Event, Failure, PartDelta, PartStart, Unknown
+from tracer.model.jsonio import Json, JsonObject
+from tracer.model.messages import Error, Part, Request, Response
+from tracer.protocols.fields import Fields
+from tracer.protocols.framing import Frame, Framer, framer_for
+
+
+@dataclass
+class Call:
+    """A request as a codec sees it. It has no host: a codec goes by path and shape."""
+
+    method: str
+    path: str
+    query: dict[str, str]
+    raw: bytes
+    problem: FormatError | None = None
+    """Why the body is not JSON, once `body` has been read."""
+
+    @classmethod
+    def of(cls, method: str, url: str, raw: bytes) -> "Call":
+        parts = urlsplit(url)
+        return cls(method, unquote(parts.path).rstrip("/"), dict(parse_qsl(parts.query)), raw)
+
+    @cached_property
+    def body(self) -> JsonObject:
+        """The JSON object in the body, or an empty one."""
+        try:
+            value = jsonio.loads(self.raw)
+        except FormatError as error:
+            self.problem = error
+            return {}
+        return value if isinstance(value, dict) else {}
+
+    def posts(self, suffix: str | tuple[str, ...], *keys: str) -> bool:
+        """Whether this is a POST to a path that ends so, with one of `keys` in its body."""
+        matches = self.method == "POST" and self.path.endswith(suffix)
+        return matches and any(key in self.body for key in keys)
+
+
+class StreamDecoder(ABC):
+    """Turns the frames of one stream into events."""
+
+    ended = False
+    """The protocol's last event has been seen."""
+
+    def __init__(self) -> None:
+        self._indexes: dict[int, dict[Hashable, int]] = {}
+
+    def feed(self, frame: Frame) -> list[Event]:
+        return self.events_of(frame, self.payload(frame)) if frame.data else []
+
+    def close(self) -> list[Event]:
+        """The events that were held back."""
+        return []
+
+    def payload(self, frame: Frame) -> Json:
+        return jsonio.loads_or_none(frame.data.decode(errors="replace"))
+
+    def events_of(self, frame: Frame, payload: Json) -> list[Event]:
+        events: list[Event] = (
+            [*self.decode(payload, frame)] if isinstance(payload, dict) else [Unknown()]
+        )
+        for event in events:
+            # Written directly, since pydantic's __setattr__ would double the cost of an event.
+            event.__dict__.update(at_ms=frame.at_ms, frame=frame.raw)
+        return events
+
+    @abstractmethod
+    def decode(self, payload: JsonObject, frame: Frame) -> Iterable[Event]: ...
+
+    def index(self, key: Hashable, choice: int = 0) -> int | None:
+        """The index of the part that was started under `key`."""
+        known = self._indexes.get(choice)
+        return known.get(key) if known else None
+
+    def start(self, key: Hashable, part: Part, choice: int = 0) -> PartStart:
+        """Start a part. Parts are numbered in the order in which their keys first appear."""
+        known = self._indexes.setdefault(choice, {})
+        return PartStart(choice=choice, index=known.setdefault(key, len(known)), part=part)
+
+    def grow(
+        self, key: Hashable, kind: type[Part], text: str, choice: int = 0, **fields: Any
+    ) -> Iterator[Event]:
+        """Add to the part under `key`, first starting an empty one of `kind` if need be."""
+        if (index := self.index(key, choice)) is None:
+            yield (started := self.start(key, kind(), choice))
+            index = started.index
+        yield PartDelta(choice=choice, index=index, text=text, fields=fields or None)
+
+
+class Codec(ABC):
+    """One wire protocol. A codec that only decodes leaves the `encode_` methods alone."""
+
+    name: str
+    ignored_parameters: frozenset[str] = frozenset()
+    """Request parameters that cannot change the answer."""
+    ignored_fields: frozenset[str] = frozenset()
+    """Fields of messages, parts and tools that cannot change it, such as cache markers."""
+    last_frame_marks: tuple[bytes, ...] = ()
+    """Text that the last frame of a stream holds. Other frames may hold it too."""
+
+    @abstractmethod
+    def recognises(self, call: Call) -> bool: ...
+
+    @abstractmethod
+    def decode_request(self, call: Call) -> Request: ...
+
+    @abstractmethod
+    def decode_body(self, payload: JsonObject) -> Iterable[Event]:
+        """The events of a whole, successful response."""
+
+    @abstractmethod
+    def stream_decoder(self) -> StreamDecoder: ...
+
+    def framer(self, content_type: str, head: bytes) -> Framer | None:
+        return framer_for(content_type, head)
+
+    def is_last(self, frame: Frame) -> bool:
+        """Whether a client may stop reading after this frame."""
+        for mark in self.last_frame_marks:
+            if mark in frame.data:
+                decoder = self.stream_decoder()
+                events = decoder.feed(frame) + decoder.close()
+                return decoder.ended or any(isinstance(event, Failure) for event in events)
+        return False
+
+    def continued(self, held: Request, request: Request) -> Request:
+        """`request` with the history that the server holds for it, which is that of `held`."""
+        messages = [*held.messages, *request.messages]
+        return request.model_copy(update={"messages": messages, "previous_response_id": None})
+
+    def encode_request(self, request: Request) -> tuple[str, JsonObject]:
+        """The path below the provider's host, and the body."""
+        raise self._decodes_only()
+
+    def encode_response(self, response: Response) -> JsonObject:
+        raise self._decodes_only()
+
+    def encode_stream(self, response: Response, request: Request, /) -> Iterable[bytes]:
+        """The frames of `response` as `request` asks for them. An error in it ends the stream."""
+        raise self._decodes_only()
+
+    def stream_content_type(self, request: Request) -> str:
+        return "text/event-stream"
+
+    def encode_error(self, status: int, error: Error) -> JsonObject:
+        kind = error.type or ("server_error" if status >= 500 else "invalid_request_error")
+        known = {"message": error.message, "type": kind, "code": error.code}
+        return {"error": {"param": None, **error.extra, **known}}
+
+    def _decodes_only(self) -> TracerError:
+        return TracerError(f"Tracer reads the {self.name} protocol but cannot write it")
+
+
+def decode_error(value: Json) -> Error:
+    """An error in any of the shapes that providers use."""
+    if isinstance(value, list) and value:
+        value = value[0]
+    if not isinstance(value, dict):
+        return Error(message=value if isinstance(value, str) else jsonio.dumps(value))
+    fields = Fields(value["error"] if isinstance(value.get("error"), dict) else value)
+    names = ("message", "Message", "error", "detail")
+    message = next(filter(None, map(fields.text, names)), None)
+    return Error(
+        message=jsonio.dumps(value) if message is None else message,
+        type=fields.text("type") or fields.text("status"),
+        code=fields.text("code") or fields.number("code"),
+        extra=fields.extra(),
+    )
+
+
+def raw_finish_reason(
+    reasons: Mapping[Any, str], reason: str | None, raw: str | int | None
+) -> str | int | None:
+    """The provider's word for `reason`: `raw` if that is what it means, else the table's first."""
+    if reason is None or (raw is not None and reasons.get(raw, "other") == reason):
+        return raw
+    words: list[str] = [word for word, meaning in reasons.items() if meaning == reason]
+    return (words or list(reasons))[0]

@@ -1,0 +1,133 @@
+"""Small things that several codecs do alike."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal
+
+from tracer.model import jsonio
+from tracer.model.events import Event, PartEnd, PartStart
+from tracer.model.fold import is_blank
+from tracer.model.jsonio import Json, JsonObject
+from tracer.model.messages import Media, Message, Opaque, Part, Role, ToolResult, Usage
+from tracer.protocols.fields import Fields, kind_of
+
+type MediaKind = Literal["image", "audio", "video", "document"]
+
+_DATA_URL = re.compile(r"data:([^,]{0,200});base64,")
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+    "model": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+
+
+def take_role(fields: Fields, key: str = "role") -> Role:
+    """The unified role. A provider's other word for it stays among the extra fields."""
+    role = _ROLES.get(str(fields.peek(key)), "user")
+    fields.take_if(key, role)
+    return role
+
+
+def opaque(value: Json) -> Opaque:
+    return Opaque(kind=kind_of(value) or "unknown", value=value)
+
+
+def without_blanks(parts: Iterable[Part]) -> list[Part]:
+    return [part for part in parts if not is_blank(part)]
+
+
+def located(location: str | None) -> dict[str, Any]:
+    """The fields of a `Media` for a link or a `data:` URL."""
+    if inline := _DATA_URL.match(location or ""):
+        return {"media_type": inline[1], "data": inline.string[inline.end() :]}
+    return {"url": location}
+
+
+def location_of(media: Media) -> str | None:
+    if media.data is None:
+        return media.url
+    return f"data:{media.media_type or 'application/octet-stream'};base64,{media.data}"
+
+
+def media_kind(media_type: str | None) -> MediaKind:
+    kinds: dict[str, MediaKind] = {"image": "image", "audio": "audio", "video": "video"}
+    return kinds.get((media_type or "").partition("/")[0], "document")
+
+
+def arguments_text(value: Json) -> str:
+    """Arguments as text, whether the provider sent text or an object."""
+    return value if isinstance(value, str) else "" if value is None else jsonio.dumps(value)
+
+
+def split_results(role: Role, parts: list[Part], extra: JsonObject) -> list[Message]:
+    """A user turn as unified messages: each tool result is a message of its own."""
+    if role == "assistant" or not parts:
+        return [Message(role=role, parts=parts, extra=extra)]
+    groups: list[list[Part]] = []
+    for part in parts:
+        if (
+            groups
+            and not isinstance(part, ToolResult)
+            and not isinstance(groups[-1][0], ToolResult)
+        ):
+            groups[-1].append(part)
+        else:
+            groups.append([part])
+    return [
+        Message(role="tool" if isinstance(group[0], ToolResult) else role, parts=group, extra=extra)
+        for group in groups
+    ]
+
+
+def join_results(messages: Iterable[Message]) -> list[Message]:
+    """The inverse of `split_results`: results, and the input after them, share a user turn."""
+    turns: list[Message] = []
+    after_result = False
+    for message in messages:
+        role = "user" if message.role == "tool" else message.role
+        parts = [*turns.pop().parts] if after_result and role == "user" else []
+        turns.append(Message(role=role, parts=parts + message.parts, extra=message.extra))
+        after_result = message.role == "tool"
+    return turns
+
+
+def whole_parts(parts: Iterable[Part], choice: int = 0) -> Iterator[Event]:
+    for index, part in enumerate(parts):
+        yield PartStart(choice=choice, index=index, part=part)
+        yield PartEnd(choice=choice, index=index)
+
+
+def add(*counts: int | None) -> int | None:
+    """The sum of the counts that are known, or None if none is."""
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None
+
+
+def subtract(count: int | None, *included: int | None) -> int | None:
+    return None if count is None else max(0, count - (add(*included) or 0))
+
+
+def read_usage(fields: Fields, paths: Mapping[str, str]) -> dict[str, Any]:
+    """The counts at `paths`, by unified name."""
+    return {name: fields.number(path) for name, path in paths.items()}
+
+
+def make_usage(counts: dict[str, Any], fields: Fields) -> Usage:
+    both = (counts.get("input_tokens"), counts.get("output_tokens"))
+    if counts.get("total_tokens") is None and None not in both:
+        counts["total_tokens"] = add(*both)
+    return Usage(**counts, extra=fields.extra())
+
+
+def write_usage(usage: Usage, paths: Mapping[str, str], **instead: int | None) -> JsonObject:
+    counts = {path: instead.get(name, getattr(usage, name)) for name, path in paths.items()}
+    return jsonio.merge(usage.extra, jsonio.nest(counts))
+
+
+def words(text: str) -> list[str]:
+    """`text` in the pieces that an encoded stream sends."""
+    return re.findall(r"\s*\S{1,24}|\s+", text)

@@ -1,0 +1,368 @@
+import re
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from tracer.model import jsonio
+from tracer.model.events import (
+    Event,
+    Failure,
+    Finish,
+    Metadata,
+    PartDelta,
+    PartEnd,
+    Unknown,
+    UsageUpdate,
+)
+from tracer.model.jsonio import Json, JsonObject
+from tracer.model.messages import (
+    FinishReason,
+    Media,
+    Message,
+    Part,
+    Reasoning,
+    Request,
+    Text,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+from tracer.protocols import common
+from tracer.protocols.codec import Call, StreamDecoder, decode_error
+from tracer.protocols.fields import Fields, decoded_once, kind_of
+from tracer.protocols.framing import Frame
+
+FINISH_REASONS: dict[Any, FinishReason] = {
+    "stop": "stop",
+    "length": "length",
+    "tool_calls": "tool_calls",
+    "content_filter": "content_filter",
+    "error": "error",
+    "function_call": "tool_calls",
+    "model_length": "length",
+    "eos": "stop",
+    "sensitive": "content_filter",
+}
+USAGE = {
+    "input_tokens": "prompt_tokens",
+    "output_tokens": "completion_tokens",
+    "total_tokens": "total_tokens",
+    "cache_read_tokens": "prompt_tokens_details.cached_tokens",
+    "cache_write_tokens": "prompt_tokens_details.cache_write_tokens",
+    "reasoning_tokens": "completion_tokens_details.reasoning_tokens",
+}
+_OTHER_CACHE_COUNTS = ("prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens")
+_DEPLOYMENT = re.compile(r"/deployments/([^/]+)/")
+
+
+def request(call: Call) -> Request:
+    fields = Fields(call.body)
+    tools = [tool(item) for item in fields.items("tools")]
+    tools += [tool({"function": item, "legacy": True}) for item in fields.items("functions")]
+    return Request(
+        model=model_of(call, fields),
+        messages=[message(item) for item in fields.items("messages")],
+        tools=tools,
+        stream=fields.flag("stream"),
+        parameters=fields.extra(),
+    )
+
+
+def model_of(call: Call, fields: Fields) -> str | None:
+    """On Azure the path names the model, and one in the body stays a parameter."""
+    if deployment := _DEPLOYMENT.search(call.path):
+        fields.take_if("model", deployment[1])
+        return deployment[1]
+    return fields.text("model")
+
+
+@decoded_once
+def tool(value: Json) -> Tool:
+    fields = Fields(value)
+    kind = fields.text("type") or "function"
+    inner = fields.child(kind)
+    return Tool(
+        kind=kind,
+        name=inner.text("name") or kind,
+        description=inner.text("description"),
+        parameters=inner.take("parameters"),
+        extra=fields.extra(),
+    )
+
+
+@decoded_once
+def message(value: Json) -> Message:
+    fields = Fields(value)
+    role, name = common.take_role(fields), fields.text("name")
+    parts = _parts(fields)
+    if role == "tool":
+        parts, name = (
+            [ToolResult(call_id=fields.text("tool_call_id"), name=name, parts=parts)],
+            None,
+        )
+    return Message(role=role, name=name, parts=parts, extra=fields.extra())
+
+
+def _parts(fields: Fields) -> list[Part]:
+    parts: list[Part] = []
+    if reasoning := _reasoning(fields):
+        parts.append(Reasoning(text=reasoning))
+    content = content_parts(fields)
+    if content and isinstance(content[0], Text) and (cited := fields.items("annotations")):
+        content[0] = content[0].model_copy(update={"citations": cited})
+    fields.take_if("annotations", [])
+    parts += content
+    if refusal := fields.text("refusal"):
+        parts.append(Text(text=refusal, refusal=True))
+    return parts + [_tool_call(item) for item in _calls(fields)]
+
+
+def content_parts(fields: Fields) -> list[Part]:
+    if (text := fields.text("content")) is not None:
+        return [Text(text=text)] if text else []
+    return common.without_blanks(map(_content_part, fields.items("content")))
+
+
+def _reasoning(fields: Fields) -> str:
+    """Dialects send the same reasoning under up to three names. The details also hold signatures,
+    which go back as they came, so they stay among the extra fields."""
+    if text := fields.text("reasoning_content"):
+        fields.take_if("reasoning", text)
+        return text
+    if text := fields.text("reasoning"):
+        return text
+    details = fields.peek("reasoning_details")
+    if not isinstance(details, list):
+        return ""
+    return "".join(kind_of(item, "text") or kind_of(item, "summary") for item in details)
+
+
+def _content_part(value: Json) -> Part:
+    fields = Fields(value)
+    match kind := fields.text("type"):
+        case "text":
+            return Text(text=fields.text("text") or "", extra=fields.extra())
+        case "refusal":
+            return Text(text=fields.text("refusal") or "", refusal=True, extra=fields.extra())
+        case "thinking" if all(kind_of(item) == "text" for item in fields.items("thinking")):
+            chunks = value.get("thinking")
+            text = "".join(kind_of(c, "text") for c in chunks) if isinstance(chunks, list) else ""
+            return Reasoning(text=fields.text("thinking") or text, extra=fields.extra())
+        case "image_url" | "video_url" | "document_url":
+            where = common.located(fields.text(kind) or fields.child(kind).text("url"))
+            media_kind = common.media_kind(kind.removesuffix("_url"))
+            return Media(kind=media_kind, **where, extra=fields.extra())
+        case "input_audio":
+            audio = fields.child(kind)
+            media_type = f"audio/{audio.text('format')}"
+            data = audio.text("data")
+            return Media(kind="audio", media_type=media_type, data=data, extra=fields.extra())
+        case "file":
+            file = fields.child(kind)
+            return Media(
+                kind="document",
+                **common.located(file.text("file_data")),
+                file_id=file.text("file_id"),
+                name=file.text("filename"),
+                extra=fields.extra(),
+            )
+    return common.opaque(value)
+
+
+def _calls(fields: Fields) -> list[Json]:
+    """The tool calls, with the older single `function_call` as one of them."""
+    calls = fields.items("tool_calls")
+    legacy = fields.object("function_call")
+    if legacy and any(legacy.values()):
+        return [*calls, {"function": legacy, "legacy": True}]
+    return calls
+
+
+def _tool_call(value: Json) -> ToolCall:
+    fields = Fields(value)
+    fields.drop("index")
+    free_form = fields.take_if("type", "custom")
+    fields.take_if("type", "function")
+    inner = fields.child("custom" if free_form else "function")
+    return ToolCall(
+        id=fields.text("id"),
+        name=inner.text("name") or "",
+        arguments=common.arguments_text(inner.take("input" if free_form else "arguments")),
+        free_form=free_form,
+        extra=fields.extra(),
+    )
+
+
+def usage(value: JsonObject) -> Usage:
+    fields = Fields(value)
+    counts = common.read_usage(fields, USAGE)
+    if counts["cache_read_tokens"] is None:
+        found = (Fields(value).number(name) for name in _OTHER_CACHE_COUNTS)
+        counts["cache_read_tokens"] = next((n for n in found if n is not None), None)
+    # xAI counts reasoning beside the completion, which shows in the total.
+    apart = [counts[name] for name in ("input_tokens", "output_tokens", "reasoning_tokens")]
+    if None not in apart and sum(apart) == counts["total_tokens"]:
+        counts["output_tokens"] += counts["reasoning_tokens"]
+    return common.make_usage(counts, fields)
+
+
+def _metadata(fields: Fields) -> Metadata:
+    fields.drop("object", "obfuscation", "choices", "usage", "error")
+    return Metadata(
+        id=fields.text("id"),
+        model=fields.text("model"),
+        created=fields.number("created"),
+        extra=fields.extra(),
+    )
+
+
+def _finish(number: int, choice: Fields, message_extra: JsonObject) -> Finish:
+    raw = choice.text("finish_reason") or None
+    choice.drop("index", "delta", "message")
+    return Finish(
+        choice=number,
+        reason=FINISH_REASONS.get(raw, "other") if raw else None,
+        raw_reason=raw,
+        extra=choice.extra(),
+        message_extra=message_extra,
+    )
+
+
+def _usage_and_error(payload: JsonObject) -> Iterator[Event]:
+    counts = payload.get("usage") or jsonio.dig(payload.get("x_groq"), "usage")
+    if isinstance(counts, dict):
+        yield UsageUpdate(usage=usage(counts))
+    if payload.get("error"):
+        yield Failure(error=decode_error(payload))
+
+
+def body(payload: JsonObject) -> Iterator[Event]:
+    fields = Fields(payload)
+    choices = fields.items("choices")
+    yield _metadata(fields)
+    for position, item in enumerate(choices):
+        choice = Fields(item)
+        number = choice.number("index")
+        number = position if number is None else number
+        said = Fields(choice.object("message") or {})
+        said.drop("role")
+        yield from common.whole_parts(_parts(said), number)
+        yield _finish(number, choice, said.extra())
+    yield from _usage_and_error(payload)
+
+
+class _ChoiceState:
+    def __init__(self) -> None:
+        self.calls: dict[Hashable, tuple[Hashable, ToolCall]] = {}
+        """By the provider's index: the key of the part, and the call as first seen."""
+        self.last_call: Hashable = 0
+        self.message_extra: JsonObject = {}
+        self.logprobs: list[Json] = []
+        self.finished = False
+
+
+class Stream(StreamDecoder):
+    def __init__(self) -> None:
+        super().__init__()
+        self._choices: dict[int, _ChoiceState] = {}
+        self._named = False
+
+    def feed(self, frame: Frame) -> list[Event]:
+        if not frame.data.startswith(b"[DONE]"):
+            return super().feed(frame)
+        self.ended = True
+        return self.events_of(frame, {"choices": [], "done": True})
+
+    def decode(self, payload: JsonObject, frame: Frame) -> Iterator[Event]:
+        choices = payload.get("choices")
+        if self.ended and payload.get("done"):
+            for number, state in self._choices.items():
+                if not state.finished:
+                    yield from self._end(number, Fields({}))
+            return
+        if not self._named and (payload.get("id") or payload.get("model")):
+            self._named = True
+            yield _metadata(Fields(payload))
+        if isinstance(choices, list):
+            for item in choices:
+                yield from self._choice(Fields(item))
+        elif not (payload.get("usage") or payload.get("error")):
+            yield Unknown()
+        yield from _usage_and_error(payload)
+
+    def _choice(self, choice: Fields) -> Iterator[Event]:
+        number = choice.number("index") or 0
+        state = self._choices.get(number) or self._choices.setdefault(number, _ChoiceState())
+        delta = Fields(choice.object("delta") or {})
+        text = delta.text("content")
+        delta.drop("role")
+        if rest := delta.extra():
+            yield from self._rarer_fields(number, Fields(rest))
+        if text:
+            yield from self.grow("text", Text, text, number)
+        if "logprobs" in choice:
+            state.logprobs += Fields(choice.take("logprobs")).items("content")
+        if choice.peek("finish_reason"):
+            yield from self._end(number, choice)
+
+    def _rarer_fields(self, number: int, delta: Fields) -> Iterator[Event]:
+        if reasoning := _reasoning(delta):
+            yield from self.grow("reasoning", Reasoning, reasoning, number)
+        for part in content_parts(delta):
+            if isinstance(part, Text | Reasoning):
+                yield from self.grow(part.type, type(part), part.text, number)
+            else:
+                yield self.start(object(), part, number)
+        if cited := delta.items("annotations"):
+            yield from self.grow("text", Text, "", number, citations=cited)
+        if refusal := delta.text("refusal"):
+            yield from self.grow("refusal", Text, refusal, number, refusal=True)
+        for item in _calls(delta):
+            yield from self._call(number, item)
+        _accumulate(self._choices[number].message_extra, delta.extra())
+
+    def _call(self, number: int, item: Json) -> Iterator[Event]:
+        state = self._choices[number]
+        position: Hashable = Fields(item).number("index")
+        position = state.last_call = state.last_call if position is None else position
+        key, first = state.calls.get(position, (None, None))
+        if first and first.free_form and isinstance(item, dict):
+            item = {**item, "type": "custom"}
+        call = _tool_call(item)
+        late = {}
+        # Some dialects give every call the index 0, or none, and tell them apart by id.
+        if first is None or (call.name and call.id and first.id and call.id != first.id):
+            key, first = object(), call.model_copy(update={"arguments": ""})
+            yield self.start(key, first, number)
+        else:
+            names = ("id", "name", "extra")
+            late = {
+                n: getattr(call, n) for n in names if getattr(call, n) and not getattr(first, n)
+            }
+        state.calls[position] = key, first.model_copy(update=late) if late else first
+        if call.arguments or late:
+            index = self.index(key, number) or 0
+            yield PartDelta(choice=number, index=index, text=call.arguments, fields=late or None)
+
+    def _end(self, number: int, choice: Fields) -> Iterator[Event]:
+        state = self._choices[number]
+        if not state.finished:
+            for index in self._indexes.get(number, {}).values():
+                yield PartEnd(choice=number, index=index)
+        state.finished = True
+        finish = _finish(number, choice, dict(state.message_extra))
+        if state.logprobs:
+            finish.extra["logprobs"] = {"content": state.logprobs}
+        yield finish
+
+
+def _accumulate(whole: JsonObject, delta: JsonObject) -> None:
+    """Gather the message fields that have no part: lists grow, and so does spoken audio."""
+    for key, value in delta.items():
+        if isinstance(value, list) and isinstance(whole.get(key), list):
+            whole[key].extend(value)
+        elif key == "audio" and isinstance(value, dict) and isinstance(whole.get(key), dict):
+            grown = {n: kind_of(whole[key], n) + kind_of(value, n) for n in ("transcript", "data")}
+            whole[key] = {**whole[key], **value, **grown}
+        else:
+            whole[key] = list(value) if isinstance(value, list) else value

@@ -1,0 +1,34 @@
+"""OpenAI Responses."""
+
+from tracer.model.messages import Request
+from tracer.protocols.codec import Call, Codec
+from tracer.protocols.openai_chat import OPENAI_BOOKKEEPING
+from tracer.protocols.openai_responses import decode, encode, stream
+
+
+class OpenAIResponses(Codec):
+    name = "openai-responses"
+    ignored_parameters = OPENAI_BOOKKEEPING
+    ignored_fields = frozenset(
+        {"cache_control", "id", "instructions", "logprobs", "prompt_cache_breakpoint", "status"}
+    )
+    last_frame_marks = (b"response.completed", b"response.incomplete", b"failed", b'"error"')
+
+    decode_request = staticmethod(decode.request)
+    decode_body = staticmethod(decode.body)
+    encode_request = staticmethod(encode.request)
+    encode_response = staticmethod(encode.response)
+    encode_stream = staticmethod(encode.stream)
+
+    def recognises(self, call: Call) -> bool:
+        return call.posts("/responses", "input", "prompt", "previous_response_id", "conversation")
+
+    def stream_decoder(self) -> stream.Stream:
+        return stream.Stream()
+
+    def continued(self, held: Request, request: Request) -> Request:
+        """Instructions are not carried over: this request's own stand first."""
+        own = [message for message in request.messages if "instructions" in message.extra]
+        both = held.messages + request.messages
+        messages = own + [message for message in both if "instructions" not in message.extra]
+        return request.model_copy(update={"messages": messages, "previous_response_id": None})

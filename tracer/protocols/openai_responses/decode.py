@@ -1,0 +1,235 @@
+from collections.abc import Iterator
+from itertools import groupby
+
+from tracer.model import jsonio
+from tracer.model.events import Event, Failure, Finish, Metadata, UsageUpdate
+from tracer.model.jsonio import Json, JsonObject
+from tracer.model.messages import (
+    FinishReason,
+    Media,
+    Message,
+    Part,
+    Reasoning,
+    Request,
+    Text,
+    Tool,
+    ToolCall,
+    ToolResult,
+)
+from tracer.protocols import common
+from tracer.protocols.codec import Call, decode_error
+from tracer.protocols.fields import Fields, decoded_once, kind_of
+
+STATUSES: dict[str, FinishReason] = {"completed": "stop", "failed": "error"}
+INCOMPLETE: dict[str, FinishReason] = {
+    "max_output_tokens": "length",
+    "content_filter": "content_filter",
+}
+USAGE = {
+    "input_tokens": "input_tokens",
+    "output_tokens": "output_tokens",
+    "total_tokens": "total_tokens",
+    "cache_read_tokens": "input_tokens_details.cached_tokens",
+    "cache_write_tokens": "input_tokens_details.cache_write_tokens",
+    "reasoning_tokens": "output_tokens_details.reasoning_tokens",
+}
+# Where each of the provider's own tools keeps what it was asked to do.
+PROVIDER_TOOLS = {
+    "web_search_call": "action",
+    "file_search_call": "queries",
+    "code_interpreter_call": "code",
+    "image_generation_call": "revised_prompt",
+    "mcp_call": "arguments",
+}
+_CALLS = {"function_call": "arguments", "custom_tool_call": "input"}
+_RESULTS = ("function_call_output", "custom_tool_call_output")
+
+
+def request(call: Call) -> Request:
+    fields = Fields(call.body)
+    messages = []
+    if instructions := fields.text("instructions"):
+        messages.append(_instructions(instructions))
+    text = fields.text("input")
+    items = fields.items("input") if text is None else [{"role": "user", "content": text}]
+    for answered, group in groupby(items, _is_answer):
+        run = list(group)
+        messages += [_answer(run)] if answered else map(_input, run)
+    return Request(
+        model=fields.text("model"),
+        messages=messages,
+        tools=[_tool(item) for item in fields.items("tools")],
+        stream=fields.flag("stream"),
+        previous_response_id=fields.text("previous_response_id"),
+        conversation_id=fields.text("conversation") or fields.child("conversation").text("id"),
+        parameters=fields.extra(),
+    )
+
+
+@decoded_once
+def _instructions(text: Json) -> Message:
+    return Message(role="system", parts=[Text(text=text)], extra={"instructions": True})
+
+
+@decoded_once
+def _tool(value: Json) -> Tool:
+    fields = Fields(value)
+    kind = fields.text("type") or "function"
+    return Tool(
+        kind=kind,
+        name=fields.text("name") or kind,
+        description=fields.text("description"),
+        parameters=fields.take("parameters"),
+        extra=fields.extra(),
+    )
+
+
+def _is_answer(item: Json) -> bool:
+    """One answer is a run of items: reasoning, messages and calls."""
+    kind = kind_of(item)
+    if kind.endswith("_call") or kind in ("reasoning", "mcp_list_tools", "mcp_approval_request"):
+        return True
+    return kind_of(item, "role") == "assistant" or kind_of(item, "execution") == "server"
+
+
+@decoded_once
+def _answer(items: Json) -> Message:
+    return Message(parts=[part for item in items for part in item_parts(item)])
+
+
+@decoded_once
+def _input(item: Json) -> Message:
+    fields = Fields(item)
+    kind = kind_of(item)
+    if kind in _RESULTS:
+        fields.take_if("type", "function_call_output")
+        call_id, parts = fields.text("call_id"), _content(fields, "output")
+        result = ToolResult(call_id=call_id, parts=parts, extra=fields.extra())
+        return Message(role="tool", parts=[result])
+    if kind not in ("", "message") or "role" not in fields:
+        return Message(role="tool" if "call_id" in fields else "user", parts=[common.opaque(item)])
+    fields.drop("type")
+    role, parts = common.take_role(fields), _content(fields, "content")
+    return Message(id=fields.text("id"), role=role, parts=parts, extra=fields.extra())
+
+
+def _content(fields: Fields, key: str) -> list[Part]:
+    if (text := fields.text(key)) is not None:
+        return [Text(text=text)] if text else []
+    return common.without_blanks(map(content_part, fields.items(key)))
+
+
+def content_part(value: Json) -> Part:
+    fields = Fields(value)
+    fields.take_if("logprobs", [])
+    match kind := fields.text("type"):
+        case "input_text" | "output_text" | "text":
+            text, cited = fields.text("text") or "", fields.items("annotations")
+            return Text(text=text, citations=cited, extra=fields.extra())
+        case "refusal":
+            return Text(text=fields.text("refusal") or "", refusal=True, extra=fields.extra())
+        case "input_image" | "input_file":
+            location = fields.text("image_url") or fields.text("file_data")
+            return Media(
+                kind="image" if kind == "input_image" else "document",
+                **common.located(location or fields.text("file_url")),
+                file_id=fields.text("file_id"),
+                name=fields.text("filename"),
+                extra=fields.extra(),
+            )
+    return common.opaque(value)
+
+
+def item_parts(item: Json) -> list[Part]:
+    """The parts of one output item. Those of a message keep its other fields under `item`."""
+    fields = Fields(item)
+    kind = fields.text("type") or "message"
+    fields.take_if("status", "completed")
+    if kind == "message" and isinstance(item, dict):
+        fields.drop("role")
+        parts = _content(fields, "content")
+        rest = fields.extra()
+        if not rest:
+            return parts
+        return [part.model_copy(update={"extra": {**part.extra, "item": rest}}) for part in parts]
+    if kind == "reasoning":
+        return [_reasoning(fields)]
+    if kind in _CALLS:
+        return [
+            ToolCall(
+                id=fields.text("call_id"),
+                name=fields.text("name") or "",
+                arguments=common.arguments_text(fields.take(_CALLS[kind])),
+                free_form=kind == "custom_tool_call",
+                extra=fields.extra(),
+            )
+        ]
+    if field := PROVIDER_TOOLS.get(kind):
+        asked = fields.take(field)
+        if field != "arguments":
+            asked = jsonio.merge({}, {field: asked})
+        return [
+            ToolCall(
+                id=fields.text("id"),
+                name=fields.text("name") or kind.removesuffix("_call"),
+                arguments=common.arguments_text(asked),
+                provider_run=True,
+                extra={"type": kind, **fields.extra()},
+            )
+        ]
+    return [common.opaque(item)]
+
+
+def _reasoning(fields: Fields) -> Reasoning:
+    sections = {key: fields.items(key) for key in ("summary", "content")}
+    text = section_text(sections)
+    # One summary is the usual shape. Any other is kept, to be written back as it came.
+    usual = {"summary": [{"type": "summary_text", "text": text}] if text else [], "content": []}
+    shape = {} if sections == usual else {key: value for key, value in sections.items() if value}
+    signature = fields.text("encrypted_content")
+    return Reasoning(text=text, signature=signature, extra=fields.extra() | shape)
+
+
+def section_text(item: JsonObject) -> str:
+    sections = Fields(item)
+    pieces = sections.items("summary") + sections.items("content")
+    return "".join(kind_of(piece, "text") for piece in pieces)
+
+
+def output_parts(snapshot: JsonObject) -> list[Part]:
+    return [part for item in Fields(snapshot).items("output") for part in item_parts(item)]
+
+
+def metadata(snapshot: JsonObject) -> Metadata:
+    fields = Fields(snapshot)
+    fields.drop("object", "output", "usage", "status", "error", "incomplete_details")
+    return Metadata(
+        id=fields.text("id"),
+        model=fields.text("model"),
+        created=fields.number("created_at"),
+        extra=fields.extra(),
+    )
+
+
+def ending(snapshot: JsonObject, parts: list[Part]) -> Iterator[Event]:
+    fields = Fields(snapshot)
+    status = fields.text("status")
+    details = fields.object("incomplete_details")
+    reason = STATUSES.get(status or "") or INCOMPLETE.get(kind_of(details, "reason"), "other")
+    if reason == "stop" and Message(parts=parts).tool_calls:
+        reason = "tool_calls"
+    if status or "output" in fields:
+        extra = {"incomplete_details": details} if details and reason == "other" else {}
+        yield Finish(reason=reason if status else None, raw_reason=status, extra=extra)
+    if (counts := fields.object("usage")) is not None:
+        usage = Fields(counts)
+        yield UsageUpdate(usage=common.make_usage(common.read_usage(usage, USAGE), usage))
+    if snapshot.get("error") or status == "failed":
+        yield Failure(error=decode_error(snapshot.get("error") or "The response failed."))
+
+
+def body(payload: JsonObject) -> Iterator[Event]:
+    parts = output_parts(payload)
+    yield metadata(payload)
+    yield from common.whole_parts(parts)
+    yield from ending(payload, parts)

@@ -1,0 +1,121 @@
+from collections.abc import Hashable, Iterator
+
+from tracer.model.events import Event, Failure, PartEnd, Unknown
+from tracer.model.jsonio import JsonObject
+from tracer.model.messages import Part, Reasoning, Text, ToolCall
+from tracer.protocols.codec import StreamDecoder, decode_error
+from tracer.protocols.fields import Fields, kind_of
+from tracer.protocols.framing import Frame
+from tracer.protocols.openai_responses import decode
+
+_DELTAS: dict[str, type[Text | Reasoning | ToolCall]] = {
+    "response.output_text.delta": Text,
+    "response.refusal.delta": Text,
+    "response.reasoning_summary_text.delta": Reasoning,
+    "response.reasoning_text.delta": Reasoning,
+    "response.function_call_arguments.delta": ToolCall,
+    "response.custom_tool_call_input.delta": ToolCall,
+    "response.mcp_call_arguments.delta": ToolCall,
+}
+_OPENINGS = ("response.created", "response.queued", "response.in_progress")
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.done")
+
+
+class Stream(StreamDecoder):
+    """Events are put in the order of their numbers, and repeats are dropped."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._next = 0
+        self._early: dict[int, list[tuple[Frame, JsonObject]]] = {}
+        self._seen: set[bytes] = set()
+        self._items: dict[Hashable, Hashable] = {}
+        self._latest_item: Hashable = None
+        self._whole: dict[int, Part] = {}
+
+    def feed(self, frame: Frame) -> list[Event]:
+        if not frame.data or frame.data.startswith(b"[DONE]"):
+            return []
+        payload = self.payload(frame)
+        number = payload.get("sequence_number") if isinstance(payload, dict) else None
+        if type(number) is not int:
+            return self.events_of(frame, payload)
+        if frame.data in self._seen:
+            return []
+        self._seen.add(frame.data)
+        if payload.get("type") == "response.created":
+            self._next = max(self._next, number)
+        if number < self._next:
+            return self.events_of(frame, payload)
+        self._early.setdefault(number, []).append((frame, payload))
+        events = []
+        while self._next in self._early:
+            events += self._release(self._next)
+            self._next += 1
+        return events
+
+    def close(self) -> list[Event]:
+        return [event for number in sorted(self._early) for event in self._release(number)]
+
+    def _release(self, number: int) -> list[Event]:
+        return [event for held in self._early.pop(number) for event in self.events_of(*held)]
+
+    def decode(self, payload: JsonObject, frame: Frame) -> Iterator[Event]:
+        fields = Fields(payload)
+        kind = fields.text("type") or frame.name or ""
+        if part_type := _DELTAS.get(kind):
+            marks = {"refusal": True} if kind == "response.refusal.delta" else {}
+            key = self._key(fields, part_type is Text)
+            yield from self.grow(key, part_type, fields.text("delta") or "", 0, **marks)
+        elif kind == "response.output_text.annotation.added":
+            yield from self.grow(self._key(fields), Text, "", citations=[fields.take("annotation")])
+        elif kind in ("response.output_item.added", "response.output_item.done"):
+            yield from self._item(fields, done=kind.endswith("done"))
+        elif kind in _OPENINGS:
+            yield decode.metadata(fields.object("response") or {})
+        elif kind in _ENDINGS:
+            yield from self._end(fields.object("response") or {})
+        elif kind == "error" or payload.get("error"):
+            fields.drop("sequence_number")
+            yield Failure(error=decode_error(fields.extra()))
+        elif not kind.startswith("response."):
+            yield Unknown()
+
+    def _key(self, fields: Fields, by_content: bool = True) -> tuple[Hashable, int]:
+        """Which item an event is about, and which of its contents. Some servers give only the
+        item's id, and some change that id from one event to the next."""
+        item_id = fields.text("item_id") or kind_of(fields.peek("item"), "id") or None
+        position: Hashable = fields.number("output_index")
+        if position is None:
+            position = self._items.get(item_id, item_id) if item_id else self._latest_item
+        self._items[item_id] = self._latest_item = position
+        return position, (fields.number("content_index") or 0) if by_content else 0
+
+    def _item(self, fields: Fields, done: bool) -> Iterator[Event]:
+        position, _ = self._key(fields)
+        item = fields.take("item")
+        for content, part in enumerate(decode.item_parts(item)):
+            index = self.index((position, content))
+            if index is None:
+                # Deltas restate whatever text an opening item already holds.
+                grows = isinstance(part, ToolCall) and not part.provider_run and not done
+                opening = part.model_copy(update={"arguments": ""}) if grows else part
+                yield (started := self.start((position, content), opening))
+                index = started.index
+            if done:
+                self._whole[index] = part
+                yield PartEnd(index=index, part=part)
+
+    def _end(self, snapshot: JsonObject) -> Iterator[Event]:
+        """The last snapshot overrules the stream, unless the server left its output empty."""
+        self.ended = True
+        yield decode.metadata(snapshot)
+        parts = decode.output_parts(snapshot)
+        started = len(self._indexes.get(0, ()))
+        for index in range(max(started, len(parts)) if parts else 0):
+            part = parts[index] if index < len(parts) else Text()
+            if index >= started:
+                yield self.start(object(), part)
+            if self._whole.get(index) != part:
+                yield PartEnd(index=index, part=part)
+        yield from decode.ending(snapshot, parts or list(self._whole.values()))

@@ -1,0 +1,190 @@
+"""An exchange together with what it decodes to."""
+
+import logging
+from collections.abc import Callable
+from functools import cached_property
+from urllib.parse import urlsplit
+
+from tracer.errors import FormatError
+from tracer.model import jsonio
+from tracer.model.events import Event, Failure, Finish, PartDelta, PartStart
+from tracer.model.exchange import Exchange
+from tracer.model.fold import to_response
+from tracer.model.messages import Error, Request, Response, Status
+from tracer.protocols.codec import Call, Codec, decode_error
+from tracer.protocols.framing import Frame, Framer, framer_for
+from tracer.protocols.providers import provider_at
+from tracer.protocols.registry import codec_for
+
+log = logging.getLogger(__name__)
+
+_UNFINISHED: dict[str, Status] = {
+    "open": "streaming",
+    "cancelled": "cancelled",
+    "broken": "interrupted",
+}
+
+
+class Step:
+    """A raw exchange and its decoded request, events and response, each made when first read.
+
+    Decoding never raises. What cannot be decoded is None, and `problem` gives the reason.
+    """
+
+    def __init__(self, exchange: Exchange, call: Call | None = None) -> None:
+        self.exchange = exchange
+        self.call = call or Call.of(exchange.method, exchange.url, exchange.request_body)
+        self._fault: str | None = None
+        self._ended = False
+
+    def __repr__(self) -> str:
+        return f"<Step {self.exchange.method} {self.exchange.url} {self.status}>"
+
+    def replace(self, **changes: object) -> "Step":
+        """This step with other fields in its exchange. The same request is not decoded again."""
+        exchange = self.exchange.model_copy(update=changes)
+        if exchange.request_body != self.call.raw or exchange.url != self.exchange.url:
+            return Step(exchange)
+        step = Step(exchange, self.call)
+        step.__dict__.update({k: v for k, v in vars(self).items() if k in ("codec", "request")})
+        return step
+
+    def _guarded[T](self, decode: Callable[[], T]) -> T | None:
+        try:
+            return decode()
+        except FormatError as error:
+            self._fault = str(error)
+        except Exception as error:
+            # A fault in a codec must cost neither the application's call nor the raw exchange.
+            self._fault = f"the decoder failed with {type(error).__name__}"
+            log.warning("An exchange is kept undecoded: %s.", self._fault)
+        return None
+
+    @cached_property
+    def codec(self) -> Codec | None:
+        return self._guarded(lambda: codec_for(self.call))
+
+    @property
+    def protocol(self) -> str | None:
+        return self.codec.name if self.codec else None
+
+    @property
+    def provider(self) -> str | None:
+        """The provider's name, or the host where it is not a known one."""
+        host = urlsplit(self.exchange.url).hostname
+        known = provider_at(host)
+        return known.name if known else host
+
+    @cached_property
+    def request(self) -> Request | None:
+        codec = self.codec
+        return self._guarded(lambda: codec.decode_request(self.call)) if codec else None
+
+    @property
+    def model(self) -> str | None:
+        """The model that answered, or else the one that was asked for."""
+        answered = self.response.model if self.response else None
+        return answered or (self.request.model if self.request else None)
+
+    def framer(self) -> Framer | None:
+        """A new framer for the response, or None if it is whole."""
+        choose = self.codec.framer if self.codec else framer_for
+        if (self.exchange.http_status or 0) >= 400:
+            return None
+        return choose(self.exchange.content_type, self.exchange.response_body)
+
+    @property
+    def streamed(self) -> bool:
+        return self.framer() is not None
+
+    @cached_property
+    def frames(self) -> list[Frame]:
+        """The response in frames, with their times. A whole response is one frame."""
+        body, framer = self.exchange.response_body, self.framer()
+        frames = framer.feed(body) + framer.close() if framer else [Frame(body, body)] * bool(body)
+        offset = 0
+        for frame in frames:
+            offset += len(frame.raw)
+            frame.at_ms = self.exchange.time_of(offset)
+        return frames
+
+    @cached_property
+    def events(self) -> list[Event]:
+        return self._guarded(self._decode_response) or []
+
+    def _decode_response(self) -> list[Event]:
+        exchange, body = self.exchange, self.exchange.response_body
+        events: list[Event]
+        if (exchange.http_status or 0) >= 400:
+            said = jsonio.loads_or_none(body) or body[:2000].decode(errors="replace").strip()
+            events = [Failure(error=decode_error(said or f"HTTP {exchange.http_status}"))]
+        elif self.codec is None:
+            return []
+        elif self.streamed:
+            decoder = self.codec.stream_decoder()
+            events = [event for frame in self.frames for event in decoder.feed(frame)]
+            events += decoder.close()
+            self._ended = decoder.ended
+            return events
+        elif exchange.ending != "closed":
+            return []
+        elif isinstance(payload := jsonio.loads(body), dict):
+            events = list(self.codec.decode_body(payload))
+        else:
+            raise FormatError("the response is not a JSON object")
+        for event in events:
+            event.at_ms = exchange.time_of(len(body))
+        return events
+
+    @cached_property
+    def status(self) -> Status:
+        kinds = {type(event) for event in self.events}
+        if Failure in kinds:
+            return "failed"
+        if self._ended:
+            return "complete"
+        if unfinished := _UNFINISHED.get(self.exchange.ending):
+            return unfinished
+        # Some dialects have no last event, so a stream that closes after a finish is whole.
+        cut_short = self.codec and self.streamed and Finish not in kinds and not self._fault
+        return "interrupted" if cut_short else "complete"
+
+    @cached_property
+    def response(self) -> Response | None:
+        if self.codec is None:
+            return None
+        return self._guarded(lambda: to_response(self.events, self.status))
+
+    @property
+    def error(self) -> Error | None:
+        """What the provider reported, or else what broke the connection."""
+        failure = next((e for e in reversed(self.events) if isinstance(e, Failure)), None)
+        if failure is None and self.status == "interrupted":
+            return Error(message=self.exchange.note or "The stream ended before its last event.")
+        return failure.error if failure else None
+
+    @property
+    def problem(self) -> str | None:
+        """Why the request or the response is not decoded."""
+        if self.request and self.response and not self._fault:
+            return None
+        if self.exchange.note and self.exchange.ending == "closed":
+            return self.exchange.note
+        if self.call.problem and self.call.raw:
+            return f"the request is not decoded: {self.call.problem}"
+        return self._fault or "not a model call in a protocol that Tracer decodes"
+
+    @property
+    def first_token_ms(self) -> float | None:
+        return next((event.at_ms for event in self.events if _has_content(event)), None)
+
+
+def _has_content(event: Event) -> bool:
+    if isinstance(event, PartStart):
+        return bool(getattr(event.part, "text", True))
+    return isinstance(event, PartDelta) and bool(event.text)
+
+
+def decode(exchange: Exchange) -> Step:
+    """Decode an exchange, in whichever protocol it speaks."""
+    return Step(exchange)

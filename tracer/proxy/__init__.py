@@ -1,0 +1,1 @@
+"""The mitmproxy addon, and what a client needs in order to go through it."""

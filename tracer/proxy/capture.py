@@ -1,0 +1,118 @@
+"""Collecting one response while it passes through."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+
+from tracer.errors import FormatError
+from tracer.model.compression import Decompressor
+from tracer.model.exchange import Ending, Headers, header
+from tracer.protocols.framing import SNIFF_BYTES, Framer
+from tracer.protocols.step import Step
+from tracer.redaction.redactor import Mask, Redactor
+
+log = logging.getLogger(__name__)
+
+type Sink = Callable[[Step], None]
+"""Takes a redacted step. It may be given the same exchange again, with more of its response."""
+
+
+class Capture:
+    def __init__(self, step: Step, redactor: Redactor, sink: Sink) -> None:
+        self.step = step
+        self._mask = Mask(redactor)
+        self._sink = sink
+        self._redacted: Step | None = None
+        self._began = time.monotonic()
+        self._status: int | None = None
+        self._headers: Headers = []
+        self._body = bytearray()
+        self._chunks: list[tuple[int, float]] = []
+        self._note = step.exchange.note
+        self._decompressor: Decompressor | None = None
+        self._unread: int | None = None
+        self._framer: Framer | None = None
+        self._framed_bytes = 0
+        self._sniffed = False
+        self._saved_bytes: int | None = None
+        """How much of the body was saved as a finished answer, if it has been."""
+
+    def begin(self, status: int, headers: Headers) -> None:
+        self._status, self._headers = status, headers
+        length = header(headers, "content-length") or ""
+        self._unread = int(length) if length.isdecimal() else None
+        try:
+            self._decompressor = Decompressor(header(headers, "content-encoding"))
+        except FormatError as error:
+            self._note = f"The response is not kept: {error}."
+
+    def relay(self, data: bytes) -> Iterator[bytes]:
+        """Pass a chunk on. The end of an answer is held until the exchange is safe on disk."""
+        try:
+            held = self._take(data) if data else 0
+        except Exception as error:
+            # Whatever went wrong here, the application gets its bytes.
+            held, self._decompressor = 0, None
+            cause = error if isinstance(error, FormatError) else type(error).__name__
+            self._note = f"The rest of the response is not kept: {cause}."
+        if held < len(data):
+            yield data[: len(data) - held]
+        if held or not data:
+            self.finish("closed")
+        if held:
+            yield data[-held:]
+
+    def _take(self, data: bytes) -> int:
+        """Keep a chunk, and say how many of its last bytes would show the client the end."""
+        held = 0
+        if self._decompressor and (plain := self._decompressor.feed(data)):
+            self._body += plain
+            self._chunks.append((len(self._body), self._elapsed_ms()))
+            if last := self._from_last_frame(plain):
+                held = min(last, len(data)) if plain is data else len(data)
+        if self._unread is not None:
+            self._unread -= len(data)
+            held = held or int(self._unread <= 0)
+        return held
+
+    def _from_last_frame(self, plain: bytes) -> int:
+        codec = self.step.codec
+        if codec is None:
+            return 0
+        if not self._sniffed and len(self._body) >= SNIFF_BYTES:
+            plain, self._sniffed = bytes(self._body), True
+            self._framer = codec.framer(header(self._headers, "content-type") or "", plain)
+        if self._framer is None:
+            return 0
+        for frame in self._framer.feed(plain):
+            if codec.is_last(frame):
+                return len(self._body) - self._framed_bytes
+            self._framed_bytes += len(frame.raw)
+        return 0
+
+    def _elapsed_ms(self) -> float:
+        return round((time.monotonic() - self._began) * 1000, 1)
+
+    def finish(self, ending: Ending, note: str | None = None) -> None:
+        """Save the exchange. Once its answer has ended, only more bytes are a reason to again."""
+        if self._saved_bytes != len(self._body):
+            ending = ending if self._saved_bytes is None else "closed"
+            self._saved_bytes = len(self._body)
+            self._save(ending, note)
+
+    def _save(self, ending: Ending, note: str | None = None) -> None:
+        try:
+            self._redacted = self._redacted or self._mask.request(self.step)
+            step = self._redacted.replace(
+                http_status=self._status,
+                response_headers=self._headers,
+                response_body=bytes(self._body),
+                chunks=list(self._chunks),
+                duration_ms=self._elapsed_ms(),
+                ending=ending,
+                note=self._note or note,
+            )
+            self._sink(self._mask.response(step))
+        except Exception as error:
+            # The message might quote the traffic, so only its type is shown.
+            log.error("An exchange was NOT recorded, because of %s.", type(error).__name__)

@@ -1,0 +1,54 @@
+"""The variables that send a client's traffic through Tracer."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tracer.proxy import trust
+from tracer.replay.routes import Routes
+
+
+class BaseUrl(NamedTuple):
+    variable: str
+    route: str
+    """The first segment of its path on the gateway."""
+    suffix: str = ""
+    """What the client expects its base URL to end in."""
+    always: bool = False
+    """Set even where the user had not. Merely setting the others changes what a client does."""
+
+
+_BASE_URLS = (
+    BaseUrl("OPENAI_BASE_URL", "openai", "/v1", always=True),
+    BaseUrl("OPENAI_API_BASE", "openai-api-base", "/v1"),
+    BaseUrl("AZURE_OPENAI_ENDPOINT", "azure"),
+    BaseUrl("ANTHROPIC_BASE_URL", "anthropic", always=True),
+    BaseUrl("ANTHROPIC_API_URL", "anthropic-api-url"),
+)
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
+
+
+def adopt_base_urls(routes: Routes, environment: Mapping[str, str]) -> None:
+    """A base URL that is already set becomes that provider's upstream, unless one was named."""
+    for base in _BASE_URLS:
+        url = environment.get(base.variable, "").strip()
+        if url and base.route not in routes.named:
+            named = routes.named.get(base.route.partition("-")[0])
+            if named:
+                routes.named[base.route] = named
+            else:
+                routes.add_base_url(base.route + base.suffix, url, base.variable)
+
+
+def client_variables(proxy: str, routes: Routes, environment: Mapping[str, str]) -> dict[str, str]:
+    variables = {}
+    for base in _BASE_URLS:
+        routed = base.route in routes.named or base.route + base.suffix in routes.named
+        if routed or base.always:
+            plain = not routed and "" in routes.named
+            variables[base.variable] = proxy + ("" if plain else f"/{base.route}") + base.suffix
+    for name in _PROXY_VARIABLES:
+        variables[name] = variables[name.lower()] = proxy
+    # Whatever these list would go unrecorded, and a local model server is usually among it.
+    variables["NO_PROXY"] = variables["no_proxy"] = ""
+    variables["NODE_USE_ENV_PROXY"] = "1"
+    return variables | dict.fromkeys(trust.BUNDLE_VARIABLES, str(trust.client_bundle(environment)))

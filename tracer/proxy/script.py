@@ -1,0 +1,51 @@
+"""The addon as a script for `mitmdump -s` and `mitmweb -s`."""
+
+import logging
+from collections.abc import Sequence
+
+from mitmproxy import addonmanager, ctx
+
+from tracer.errors import TracerError
+from tracer.proxy import failures
+from tracer.proxy.addon import Addon
+from tracer.proxy.server import MITMPROXY_OPTIONS
+from tracer.redaction.redactor import Redactor
+from tracer.replay.routes import Routes, parse_upstreams
+from tracer.settings import database_path, load_settings
+from tracer.store.recorder import Recorder
+from tracer.store.writer import Session
+
+log = logging.getLogger(__name__)
+
+
+class RecordScript(Addon):
+    def __init__(self) -> None:
+        self._settings = load_settings()
+        self._recorder: Recorder | None = None
+        super().__init__(Routes({}), Redactor(self._settings))
+
+    def load(self, loader: addonmanager.Loader) -> None:
+        loader.add_option("tracer_db", str, "", "The database. Default: as for `tracer record`.")
+        loader.add_option("tracer_name", str, "mitmproxy", "The session's name.")
+        loader.add_option("tracer_upstream", Sequence[str], [], "[NAME=]URL for the gateway.")
+        # mitmproxy's own default is every interface.
+        ctx.options.update(listen_host=ctx.options.listen_host or "127.0.0.1")
+
+    def running(self) -> None:
+        options = ctx.options
+        options.update(**{k: v for k, v in MITMPROXY_OPTIONS.items() if not options.has_changed(k)})
+        failures.answer_failures_in_json()
+        try:
+            named = self._settings.upstreams | parse_upstreams(options.tracer_upstream)
+            self._routes = Routes(named)
+            session = Session(name=options.tracer_name, source="mitmproxy")
+            self._recorder = Recorder(database_path(options.tracer_db), session)
+        except TracerError as error:
+            log.error("%s", error)
+            return
+        self.sink = self._recorder.save
+
+    def done(self) -> None:
+        super().done()
+        if self._recorder:
+            self._recorder.close()

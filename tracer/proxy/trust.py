@@ -1,0 +1,68 @@
+"""The per-user certificate authority, and the bundles of roots that hold it."""
+
+import hashlib
+import re
+import ssl
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import certifi
+from filelock import FileLock
+
+from tracer.settings import private_folder
+
+BUNDLE_VARIABLES = (
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "AWS_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "CODEX_CA_CERTIFICATE",
+    "GIT_SSL_CAINFO",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "HTTPLIB2_CA_CERTS",
+    "PIP_CERT",
+)
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
+
+
+def authority_folder() -> Path:
+    """mitmproxy's configuration folder, with the authority made on first use."""
+    folder = private_folder() / "ca"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    with FileLock(folder / "lock"):
+        if not (folder / "mitmproxy-ca.pem").exists():
+            from mitmproxy.certs import CertStore
+
+            CertStore.create_store(folder, "mitmproxy", 2048, "Tracer", "Tracer local proxy")
+    return folder
+
+
+def existing_roots(environment: Mapping[str, str]) -> list[str]:
+    """The files of the roots that the user's programs trust today."""
+    files = [environment[name] for name in BUNDLE_VARIABLES if environment.get(name)]
+    if not environment.get("SSL_CERT_FILE"):
+        files += [certifi.where(), ssl.get_default_verify_paths().openssl_cafile]
+    return files
+
+
+def bundle(files: list[str]) -> Path:
+    """One file that holds each certificate of `files` once."""
+    found: dict[bytes, bytes] = {}
+    for name in dict.fromkeys(files):
+        with suppress(OSError):  # A variable that names no file does not bother its other readers.
+            for certificate in _CERTIFICATE.findall(Path(name).read_bytes()):
+                found.setdefault(b"".join(certificate.split()), certificate)
+    content = b"\n".join(found.values()) + b"\n" if found else Path(certifi.where()).read_bytes()
+    path = authority_folder() / f"roots-{hashlib.sha256(content).hexdigest()[:16]}.pem"
+    with FileLock(path.parent / "lock"):
+        if not path.exists() or path.stat().st_size != len(content):
+            path.write_bytes(content)
+    return path
+
+
+def client_bundle(environment: Mapping[str, str]) -> Path:
+    """These variables replace the trusted roots, so the bundle holds those as well as ours."""
+    ours = authority_folder() / "mitmproxy-ca-cert.pem"
+    return bundle([*existing_roots(environment), str(ours)])

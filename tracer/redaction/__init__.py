@@ -1,0 +1,1 @@
+"""Removing secrets and personal data before anything is written."""

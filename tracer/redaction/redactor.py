@@ -1,0 +1,157 @@
+"""Redacting whole exchanges."""
+
+import hmac
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+
+from tracer.model import jsonio
+from tracer.model.exchange import Headers, header
+from tracer.model.fold import STREAMED_FIELD
+from tracer.protocols import rewrite
+from tracer.protocols.rewrite import Edit
+from tracer.protocols.step import Step
+from tracer.redaction import shapes
+from tracer.redaction.credentials import REDACTED, Credentials, harmless_headers
+from tracer.settings import Settings, private_folder
+
+PLACEHOLDER = re.compile(r"\[REDACTED:[0-9a-f]{12}\]")
+
+# A dummy key such as "test" is also an ordinary word. An error has no prompt in it to spoil.
+_SHORTEST_ECHO = 16
+_SHORTEST_ECHO_IN_ERROR = 8
+
+
+class Redactor:
+    def __init__(self, settings: Settings) -> None:
+        self.patterns = [re.compile(pattern) for pattern in settings.redact]
+        self.harmless = harmless_headers(settings.keep_headers)
+
+    @cached_property
+    def _key(self) -> bytes:
+        """A per-user key, without which a short masked value could be guessed from its mask."""
+        path = private_folder() / "masking.key"
+        if not path.exists():
+            with tempfile.NamedTemporaryFile(dir=path.parent, buffering=0) as fresh:
+                fresh.write(os.urandom(32))
+                with suppress(FileExistsError):
+                    os.link(fresh.name, path)
+        return path.read_bytes()
+
+    def placeholder(self, value: str) -> str:
+        """Equal values get equal placeholders, and different values different ones."""
+        return f"[REDACTED:{hmac.digest(self._key, jsonio.to_bytes(value), 'sha256')[:6].hex()}]"
+
+    def redact(self, step: Step) -> Step:
+        mask = Mask(self)
+        return mask.response(mask.request(step))
+
+    def text(self, text: str) -> str:
+        return Mask(self).text(text)
+
+
+class Mask:
+    """The redaction of one exchange: first its request, then its response, as often as it grows."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
+        self._credentials = Credentials(redactor.harmless)
+        self._echoes: list[str] = []
+        self.originals: dict[str, str] = {}
+        """What each placeholder stands for. This is never written anywhere."""
+
+    def request(self, step: Step) -> Step:
+        exchange, credentials = step.exchange, self._credentials
+        url, headers = credentials.url(exchange.url), credentials.headers(exchange.request_headers)
+        credentials.note_fields(step.call.body, model_call=step.codec is not None)
+        body = exchange.request_body
+        form = "x-www-form-urlencoded" in (header(headers, "content-type") or "")
+        if form and not step.call.body:
+            body = credentials.query(body.decode("latin-1")).encode("latin-1")
+        self._expect_echoes(in_error=False)
+        if self._suspects(body):
+            [body] = rewrite.rewrite_payloads([body], self._find)
+        return step.replace(
+            url=self._url(url), request_headers=self._headers(headers), request_body=body
+        )
+
+    def response(self, step: Step) -> Step:
+        exchange, credentials = step.exchange, self._credentials
+        headers = credentials.headers(exchange.response_headers)
+        if step.codec is None:
+            credentials.note_fields(jsonio.loads_or_none(exchange.response_body), model_call=False)
+        note = exchange.note and self.text(exchange.note)
+        step = step.replace(response_headers=self._headers(headers), note=note)
+        self._expect_echoes(in_error=step.status == "failed")
+        if self._suspects(exchange.response_body) or (step.streamed and self._suspects_split(step)):
+            return rewrite.rewrite_response(step, self._find)
+        return step
+
+    def text(self, text: str) -> str:
+        return rewrite.apply(text, self._find("", text))
+
+    def _url(self, url: str) -> str:
+        origin, slash, rest = url.replace("://", "\0", 1).partition("/")
+        return origin.replace("\0", "://") + slash + self.text(rest)
+
+    def _headers(self, headers: Headers) -> Headers:
+        return [
+            (name, self.text(value) if len(value) >= 20 and "type" not in name.lower() else value)
+            for name, value in headers
+        ]
+
+    def _expect_echoes(self, in_error: bool) -> None:
+        known = self._credentials
+        values = known.values | known.doubtful if in_error else known.values
+        shortest = _SHORTEST_ECHO_IN_ERROR if in_error else _SHORTEST_ECHO
+        self._echoes = [value for value in values if len(value) >= shortest and value != REDACTED]
+
+    def _suspects(self, data: bytes) -> bool:
+        if self._redactor.patterns or self._credentials.fields or shapes.may_hold_key(data):
+            return True
+        # Punctuation may be escaped in JSON, so look for the longest stretch without any.
+        stretches = (max(re.split(r"[^\w-]", v, flags=re.ASCII), key=len) for v in self._echoes)
+        return any(stretch.encode() in data for stretch in stretches)
+
+    def _suspects_split(self, step: Step) -> bool:
+        if step.response is None or step.status != "complete":
+            return True
+        texts = [
+            getattr(part, STREAMED_FIELD[type(part)])
+            for choice in step.response.choices
+            for part in choice.message.parts
+            if type(part) in STREAMED_FIELD
+        ]
+        return self._suspects(jsonio.to_bytes(" ".join(texts)))
+
+    def _find(self, key: str, text: str) -> Iterator[Edit]:
+        if (key, text) in self._credentials.fields:
+            yield 0, len(text), self._credentials.url(text) if key.endswith("url") else REDACTED
+            return
+        if shapes.is_opaque(key, text):
+            return
+        spans = [match.span() for match in shapes.KEYS.finditer(text)]
+        for value in self._echoes:
+            if value in text:
+                spans += [match.span() for match in re.finditer(re.escape(value), text)]
+        for pattern in self._redactor.patterns:
+            spans += [match.span() for match in pattern.finditer(text) if match[0]]
+        masked = [match.span() for match in PLACEHOLDER.finditer(text)] if spans else []
+        for start, end in _merged(spans):
+            if not any(first <= start and end <= last for first, last in masked):
+                placeholder = self._redactor.placeholder(text[start:end])
+                self.originals[placeholder] = text[start:end]
+                yield start, end, placeholder
+
+
+def _merged(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted(spans):
+        if merged and start < merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return merged

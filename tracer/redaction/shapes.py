@@ -1,0 +1,60 @@
+"""Secrets that are known by their look, wherever they stand."""
+
+import re
+import string
+
+_SHAPES = (
+    r"sk-(?:ant|proj|svcacct|admin|or)-[\w-]{16,}",
+    r"sk-(?=[\w-]{0,64}[A-Z0-9])[\w-]{20,}",
+    r"[sr]k_(?:live|test)_\w{16,}",
+    r"ek_\w{20,}",
+    r"AIza[\w-]{30,}",
+    r"ya29\.[\w-]{20,}",
+    r"A[KS]IA[A-Z0-9]{16}(?![A-Za-z0-9])",
+    r"ABSK[A-Za-z0-9+/=]{40,}",
+    r"gh[pousr]_[A-Za-z0-9]{30,}",
+    r"github_pat_\w{30,}",
+    r"glpat-[\w-]{20,}",
+    r"xox[abeprs]-[\w-]{16,}",
+    r"(?:gsk|hf|r8|npm)_[A-Za-z0-9]{28,}",
+    r"(?:xai|pplx|csk|tvly)-[A-Za-z0-9]{28,}",
+    r"eyJ[\w-]{8,4096}\.eyJ[\w-]{8,}\.[\w-]{8,}",
+)
+_ANYWHERE = "|".join(_SHAPES)
+_PRIVATE_KEY = (
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s\\+/=:,]*+(?:-----END [A-Z ]{0,20}KEY-----)?"
+)
+# A key starts a word. In JSON that is itself inside a string, so does one after an escaped newline.
+KEYS = re.compile(rf"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))(?:{_ANYWHERE})|{_PRIVATE_KEY}", re.ASCII)
+
+_SIGNATURE_KEYS = re.compile(r"signature$|^encrypted_|^redactedContent$", re.IGNORECASE)
+_BASE64 = re.compile(r"(?:data:[^,]{0,200};base64,)?[\w+/=-]{64,}", re.ASCII)
+
+_CANDIDATE = re.compile(_ANYWHERE.encode())
+_KEY_BYTES = (string.ascii_letters + string.digits + "_-.+/").encode()
+_AS_RUNS = bytes(ord("k") if byte in _KEY_BYTES else ord(" ") for byte in range(256))
+_SHORTEST = b"k" * 20
+_LONGEST = 16_384
+
+
+def is_opaque(key: str, text: str) -> bool:
+    """Signatures, encrypted reasoning and media hold key-like text by chance, and stay whole."""
+    if _SIGNATURE_KEYS.search(key):
+        return True
+    return (
+        (key == "data" or len(text) > 512)
+        and bool(_BASE64.fullmatch(text))
+        and not KEYS.match(text)
+    )
+
+
+def may_hold_key(data: bytes) -> bool:
+    """A quick look, which tries the shapes only on unbroken runs that are long enough."""
+    runs = data.translate(_AS_RUNS) + b" "
+    found = set()
+    end = 0
+    while (start := runs.find(_SHORTEST, end)) >= 0:
+        end = runs.find(b" ", start)
+        if end - start < _LONGEST:
+            found.add(data[start:end])
+    return b"PRIVATE KEY" in data or bool(_CANDIDATE.search(b" ".join(found)))

@@ -1,0 +1,1 @@
+"""Serving recorded exchanges as a fake provider."""

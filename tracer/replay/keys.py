@@ -1,0 +1,105 @@
+"""What a request means, as a list of items. Two requests match when their lists are equal."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from email.message import EmailMessage
+from functools import cached_property
+from urllib.parse import parse_qsl, urlsplit
+
+from tracer.model import jsonio
+from tracer.model.canonical import Item, Placed, Rules, conversation, prune
+from tracer.model.exchange import header
+from tracer.model.messages import Request, Tool, derived
+from tracer.protocols.codec import Codec
+from tracer.protocols.step import Step
+from tracer.redaction.credentials import REDACTED
+
+_BEHAVIOUR_HEADERS = re.compile(
+    r"anthropic-beta|openai-beta|x-amzn-bedrock-(guardrail.*|trace|performanceconfig-.*)", re.I
+)
+_TRANSPORT_QUERY = frozenset({"$alt", "alt", "api-version", "beta"})
+_PATH_PREFIX = re.compile(r"^.*?(?=/v\d+(?:alpha|beta)?\d*/)")
+
+
+@dataclass
+class Key:
+    items: list[Placed]
+
+    @cached_property
+    def digest(self) -> bytes:
+        parts = [placed.item.digest + jsonio.to_bytes(placed.link) for placed in self.items]
+        return hashlib.sha256(b"\n".join(parts)).digest()
+
+
+def model_call_key(step: Step, codec: Codec, request: Request) -> Key:
+    """`request` is the step's, with any server-held history filled in."""
+    rules = Rules("strict", codec.ignored_fields)
+    parameters = {
+        name: value
+        for name, value in request.parameters.items()
+        if name not in codec.ignored_parameters
+    }
+    held = {
+        "previous response": request.previous_response_id,
+        "conversation": request.conversation_id,
+    }
+    items = [
+        Item("protocol", text=codec.name),
+        Item("model", text=request.model or ""),
+        *_headers(step),
+        *_query(step, _TRANSPORT_QUERY),
+        *(Item(kind, text=value) for kind, value in held.items() if value),
+        *(
+            Item("parameter", name, jsonio.canonical(value))
+            for name, value in sorted(prune(parameters, codec.ignored_fields).items())
+            if value != REDACTED
+        ),
+        *(_tool(tool, rules) for tool in request.tools),
+    ]
+    return Key([*map(Placed, items), *conversation(request.messages, rules)])
+
+
+def _tool(tool: Tool, rules: Rules) -> Item:
+    def item(tool: Tool) -> Item:
+        definition = {"description": tool.description or "", "parameters": tool.parameters}
+        detail = {"type": tool.kind, **prune(tool.extra, rules.ignored)}
+        return Item("tool", tool.name, jsonio.canonical(definition), jsonio.canonical(detail))
+
+    return derived(tool, rules, item)
+
+
+def _headers(step: Step) -> list[Item]:
+    headers = step.exchange.request_headers
+    names = {name.lower() for name, _ in headers if _BEHAVIOUR_HEADERS.fullmatch(name)}
+    values = {name: (header(headers, name) or "").replace(",", " ").split() for name in names}
+    return [Item("header", name, ",".join(sorted({*values[name]}))) for name in sorted(names)]
+
+
+def _query(step: Step, ignored: frozenset[str] = frozenset()) -> list[Item]:
+    pairs = parse_qsl(urlsplit(step.exchange.url).query, keep_blank_values=True)
+    return [
+        Item("query", name, value)
+        for name, value in sorted(pairs, key=lambda pair: pair[0])
+        if name not in ignored and value != REDACTED
+    ]
+
+
+def plain_key(step: Step, path: str | None = None) -> Key:
+    """The key of traffic that is not decoded. The host is checked apart from it."""
+    operation = f"{step.exchange.method} {_PATH_PREFIX.sub('', path or step.call.path) or '/'}"
+    items = [Item("operation", text=operation), *_headers(step), *_query(step), _body(step)]
+    return Key([*map(Placed, items)])
+
+
+def _body(step: Step) -> Item:
+    body = step.exchange.request_body
+    if (value := step.call.body or jsonio.loads_or_none(body)) is not None:
+        return Item("body", text=jsonio.canonical(value))
+    label = EmailMessage()
+    label["content-type"] = " ".join(
+        (header(step.exchange.request_headers, "content-type") or "").split()
+    )
+    if boundary := label.get_boundary():
+        body = body.replace(jsonio.to_bytes(boundary), b"boundary")
+    return Item("body", text=body.decode("utf-8", "surrogateescape"))

@@ -1,0 +1,76 @@
+"""What goes back to the client."""
+
+import re
+from dataclasses import dataclass, field
+
+from tracer.model import jsonio
+from tracer.model.exchange import Headers
+from tracer.model.messages import Error
+from tracer.protocols.codec import Codec
+from tracer.protocols.registry import BUILT_IN
+from tracer.protocols.step import Step
+from tracer.redaction.credentials import REDACTED
+
+MARK = "x-tracer-replay"
+# The SDKs ignore `retry-after: 0`, but not this.
+RETRY_AT_ONCE = [("retry-after", "0"), ("retry-after-ms", "1")]
+
+_OF_THE_OLD_CONNECTION = frozenset(
+    {"connection", "content-encoding", "content-length", "date", "keep-alive", "server", MARK}
+    | {"strict-transport-security", "trailer", "transfer-encoding", "upgrade"}
+)
+_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_VALUE = re.compile(r"[\t -~]*")
+
+
+@dataclass
+class Reply:
+    status: int
+    headers: Headers
+    pieces: list[tuple[float, bytes]] = field(default_factory=list)
+    """The body, each piece with its time in seconds from the request."""
+    broken: bool = False
+    """The connection is dropped after the last piece."""
+    delay: float = 0
+    """Seconds before the status is sent."""
+
+    @property
+    def body(self) -> bytes:
+        return b"".join(piece for _, piece in self.pieces)
+
+    @property
+    def is_instant(self) -> bool:
+        return not (self.broken or self.delay or any(at for at, _ in self.pieces))
+
+
+def error_reply(codec: Codec | None, status: int, error: Error, headers: Headers) -> Reply:
+    """An error in the protocol's own shape, or else in OpenAI's, which most clients read."""
+    body = jsonio.dump_bytes((codec or BUILT_IN[0]).encode_error(status, error))
+    return Reply(status, [("content-type", "application/json"), *headers], [(0, body)])
+
+
+def refusal(codec: Codec | None, status: int, message: str, code: str) -> Reply:
+    error = Error(message=message, code=f"tracer_{code}")
+    return error_reply(codec, status, error, [("x-should-retry", "false")])
+
+
+def _is_servable(name: str, value: str) -> bool:
+    name = name.lower()
+    if name in _OF_THE_OLD_CONNECTION or name.startswith("access-control-") or value == REDACTED:
+        return False
+    return bool(_NAME.fullmatch(name) and _VALUE.fullmatch(value))
+
+
+def recorded_reply(step: Step) -> Reply:
+    exchange = step.exchange
+    if exchange.http_status is None or exchange.http_status < 200:
+        said = exchange.note or "the client gave up waiting"
+        error = Error(message=f"When this was recorded, no answer came: {said}")
+        return error_reply(step.codec, 504, error, RETRY_AT_ONCE)
+    headers = [(n.lower(), v.strip()) for n, v in exchange.response_headers if _is_servable(n, v)]
+    if exchange.http_status >= 400:
+        headers = [pair for pair in headers if not pair[0].startswith("retry-after")]
+        headers += RETRY_AT_ONCE
+    # A client that hangs up on the last event has had a whole answer.
+    broken = exchange.ending != "closed" and step.status != "complete"
+    return Reply(exchange.http_status, headers, [(0, exchange.response_body)], broken)

@@ -1,0 +1,104 @@
+"""Running servers beside the main thread, which is left to a wrapped command or a test."""
+
+import asyncio
+import os
+import socket
+import sys
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from typing import Any
+
+import uvicorn
+
+from tracer.errors import TracerError
+
+
+def cannot_listen(host: str, port: int, error: BaseException | None) -> TracerError:
+    cause = getattr(error, "errno", None)
+    said = os.strerror(cause) if cause and cause > 0 else getattr(error, "strerror", error)
+    return TracerError(
+        f"Cannot listen on {host}:{port}: {said}. Choose another with --port or --host."
+    )
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=1024)
+    except (OSError, TypeError) as error:
+        raise cannot_listen(host, port, error) from None
+
+
+def address(host: str, port: int) -> str:
+    """The URL at which a client on this machine finds a server that is bound to `host`."""
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+@asynccontextmanager
+async def serve_app(app: Any, host: str = "127.0.0.1", port: int = 0) -> AsyncIterator[int]:
+    """Serve an ASGI application, and give its port."""
+    config = uvicorn.Config(
+        app,
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        log_level="critical",
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        # A client that reuses a connection just as the server closes it sees an error.
+        timeout_keep_alive=3600,
+    )
+    config.load()
+    server = uvicorn.Server(config)
+    server.lifespan = config.lifespan_class(config)
+    with listen(host, port) as bound:
+        await server.startup([bound])
+        try:
+            yield bound.getsockname()[1]
+        finally:
+            for listener in server.servers:
+                listener.close()
+            for task in list(server.server_state.tasks):
+                task.cancel()
+            for connection in list(server.server_state.connections):
+                connection.transport.close()
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":
+        return asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()
+
+
+@contextmanager
+def in_background[T](make: Callable[[], AbstractAsyncContextManager[T]]) -> Iterator[T]:
+    """Enter an asynchronous context in a thread of its own, and leave it with this one."""
+    entered: Future[T] = Future()
+    leave: Future[None] = Future()
+
+    async def hold() -> None:
+        try:
+            async with make() as value:
+                entered.set_result(value)
+                await asyncio.wrap_future(leave)
+        except BaseException as error:
+            if entered.done():
+                raise
+            entered.set_exception(error)
+
+    thread = threading.Thread(
+        target=lambda: asyncio.run(hold(), loop_factory=_new_loop), daemon=True
+    )
+    thread.start()
+    try:
+        yield entered.result()
+    finally:
+        leave.set_result(None)
+        thread.join()

@@ -1,0 +1,32 @@
+"""Finding the exchanges behind a SOURCE: a file, a folder of files, or a reference."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from tracer.errors import FormatError
+from tracer.formats.files import files_in, read_file
+from tracer.protocols.step import Step
+from tracer.redaction.redactor import Redactor
+from tracer.replay.library import Source
+
+
+def file_source(path: Path, redactor: Redactor, name: str | None = None) -> Source:
+    return Source(name or str(path), [redactor.redact(Step(item)) for item in read_file(path)])
+
+
+def load_sources(names: Iterable[str], database: Path, redactor: Redactor) -> list[Source]:
+    sources = []
+    for name in names:
+        path = Path(name)
+        if os.path.exists(name):
+            sources += [file_source(file, redactor) for file in files_in(path)]
+        elif not database.exists() and (path.suffix or len(path.parts) > 1):
+            raise FormatError(f"{name}: No such file or directory")
+        else:
+            # Imported here, so that a replay from files starts without the database's libraries.
+            from tracer.store.store import open_store
+
+            with open_store(database) as store:
+                sources.append(Source(name, list(store.steps(name))))
+    return sources

@@ -1,0 +1,88 @@
+"""Lasting settings, from `tracer.toml` or `[tool.tracer]` in `pyproject.toml`."""
+
+import difflib
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from tracer.errors import FormatError, explain
+
+DEFAULT_DATABASE = Path("recordings/tracer.db")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    redact: list[str] = Field(default_factory=list)
+    keep_headers: list[str] = Field(default_factory=list)
+    upstreams: dict[str, str] = Field(default_factory=dict)
+
+    @field_validator("redact")
+    @classmethod
+    def _compiles(cls, patterns: list[str]) -> list[str]:
+        for pattern in patterns:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+        return patterns
+
+
+def load_settings(start: Path | None = None) -> Settings:
+    """The settings of the nearest folder, from `start` upwards, that has any."""
+    start = (start or Path.cwd()).absolute()
+    for folder in (start, *start.parents):
+        own, project = folder / "tracer.toml", folder / "pyproject.toml"
+        shared = _tool_table(_read(project)) if project.is_file() else None
+        if own.is_file():
+            if shared is not None:
+                raise FormatError(f"Both {own} and {project} hold Tracer's settings. Keep one.")
+            table = _read(own)
+            nested = _tool_table(table) if len(table) == 1 else None
+            return make_settings(table if nested is None else nested, str(own))
+        if shared is not None:
+            return make_settings(shared, str(project))
+    return Settings()
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise FormatError(f"{path} is not UTF-8, which TOML must be. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise FormatError(f"{path} is not valid TOML: {error}") from None
+
+
+def _tool_table(document: dict[str, Any]) -> Any:
+    tool = document.get("tool")
+    return tool.get("tracer") if isinstance(tool, dict) else None
+
+
+def make_settings(table: Any, source: str) -> Settings:
+    for name in table if isinstance(table, dict) else ():
+        if name not in Settings.model_fields:
+            close = difflib.get_close_matches(name.lower(), Settings.model_fields, n=1)
+            known = ", ".join(Settings.model_fields)
+            hint = f"Did you mean {close[0]!r}?" if close else f"The settings are: {known}."
+            raise FormatError(f"{source}: there is no setting {name!r}. {hint}")
+    try:
+        return Settings.model_validate(table)
+    except ValidationError as error:
+        raise FormatError(f"{source}: {explain(error)}") from None
+
+
+def database_path(given: str | Path | None = None) -> Path:
+    return Path(given or os.environ.get("TRACER_DB") or DEFAULT_DATABASE).expanduser()
+
+
+def private_folder() -> Path:
+    """Where the certificate authority and the masking key live: per user, outside any project."""
+    folder = Path(os.environ.get("TRACER_HOME") or platformdirs.user_data_dir("tracer"))
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder.absolute()

@@ -1,0 +1,101 @@
+"""Writing live traffic. Nothing that goes wrong here may fail or hold up a call."""
+
+import logging
+import sqlite3
+import threading
+import time
+from pathlib import Path
+
+from tracer.protocols.step import Step
+from tracer.store.database import cannot_use
+from tracer.store.spool import Spool
+from tracer.store.store import open_writer
+from tracer.store.writer import Session
+
+log = logging.getLogger(__name__)
+
+_LOCK_WAIT_SECONDS = 0.05
+_RETRY_SECONDS = 0.2
+
+
+def _is_busy(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+
+
+class Recorder:
+    """Saves the steps of one session. When `save` returns, the step is committed or spooled."""
+
+    def __init__(self, path: Path, session: Session) -> None:
+        self.session = session
+        self.lost: set[str] = set()
+        """The exchanges that could be written nowhere."""
+        self._writer = open_writer(path, create=True)
+        self._spool = Spool(path, session.uid)
+        self._mutex = threading.Lock()
+        self._closing = threading.Event()
+        self._drainer: threading.Thread | None = None
+        self._writer.db.wait_for_lock(_LOCK_WAIT_SECONDS)
+        try:
+            self._spool.claim()
+            with self._writer.transaction():
+                self._writer.db.execute("update sessions set name = name where id = 0")
+        except (OSError, sqlite3.Error) as error:
+            if not _is_busy(error):
+                raise cannot_use(path, error) from None
+
+    def save(self, step: Step) -> None:
+        with self._mutex:
+            # While some wait in the spool, the rest queue behind them: a parent must come first.
+            if self._drainer is None and self._commit(step):
+                return
+            try:
+                self._spool.put(self.session, step.exchange)
+            except OSError as error:
+                if not self.lost:
+                    log.error("Traffic still flows, but is NOT being recorded: %s.", error.strerror)
+                self.lost.add(step.exchange.uid)
+                return
+            if self._drainer is None:
+                self._writer.db.wait_for_lock(0)
+                self._drainer = threading.Thread(target=self._drain, daemon=True)
+                self._drainer.start()
+
+    def _commit(self, step: Step) -> bool:
+        try:
+            with self._writer.transaction():
+                self._writer.save(self.session, step)
+        except sqlite3.Error as error:
+            if not (_is_busy(error) or self.lost):
+                log.error("The database cannot be written: %s.", error)
+            return False
+        self.lost.discard(step.exchange.uid)
+        return True
+
+    def _drain(self) -> None:
+        queue: list[Path] = []
+        while True:
+            try:
+                with self._mutex:
+                    if not (queue := queue or self._spool.files()):
+                        self._writer.db.wait_for_lock(_LOCK_WAIT_SECONDS)
+                        self._drainer = None
+                        return
+                    self._spool.store(self._writer, queue[0])
+                    queue.pop(0)
+                time.sleep(0.001)  # Lets a call that is waiting for the mutex have it.
+            except (OSError, sqlite3.Error):
+                if self._closing.wait(_RETRY_SECONDS):
+                    return
+
+    def close(self) -> int:
+        """Gives the number of exchanges that stay in the spool, for the next opener to store."""
+        with self._mutex:
+            self._writer.db.wait_for_lock(2)
+            drainer = self._drainer
+        self._closing.set()
+        if drainer:
+            drainer.join()
+        waiting = len(self._spool.files())
+        self._writer.db.close()
+        self._spool.release()
+        return waiting

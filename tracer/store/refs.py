@@ -1,0 +1,50 @@
+"""References such as `e12`, `r7`, `t3`, `s2`, a session's name, or `last`."""
+
+import re
+from typing import NamedTuple
+
+from tracer.errors import StoreError
+from tracer.store.database import Database
+
+_KINDS = {"e": "exchange", "r": "run", "t": "thread", "s": "session"}
+
+
+class Ref(NamedTuple):
+    kind: str
+    id: int
+
+    def __str__(self) -> str:
+        return f"{self.kind[0]}{self.id}"
+
+    @property
+    def column(self) -> str:
+        """The column of `exchanges` that holds this id."""
+        return "id" if self.kind == "exchange" else f"{self.kind}_id"
+
+
+def ref_text(letter: str, number: int | None) -> str | None:
+    return None if number is None else f"{letter}{number}"
+
+
+def resolve(db: Database, text: str) -> Ref:
+    if match := re.fullmatch(r"([erts])([0-9]{1,18})", text):
+        ref = Ref(_KINDS[match[1]], int(match[2]))
+        if db.value(f"select 1 from {ref.kind}s where id = ?", ref.id):
+            return ref
+    if text == "last":
+        found = db.value("select max(id) from sessions")
+    else:
+        found = db.value("select max(id) from sessions where name = ?", text)
+    if found is None:
+        raise StoreError(
+            f"{db.path} holds nothing called {text!r}. A reference is e12, r7, t3, s2, "
+            "a session's name or `last`; `tracer list` shows what there is."
+        )
+    return Ref("session", found)
+
+
+def exchange_ids(db: Database, refs: list[Ref]) -> list[int]:
+    """The exchanges that `refs` cover, oldest first. No refs cover everything."""
+    where = " or ".join(f"{ref.column} = ?" for ref in refs) or "1"
+    query = f"select id from exchanges where {where} order by started_at, id"
+    return db.column(query, *(ref.id for ref in refs))

@@ -1,0 +1,164 @@
+"""The tables. A released migration never changes: later ones are appended.
+
+`sessions` and `wire` are the truth, with each exchange's id and session. `tracer reindex` rebuilds
+the rest. The comments in the SQL are the descriptions that the inspector shows.
+"""
+
+import re
+
+from sqlite_utils import Database, Migrations
+
+APPLICATION_ID = 0x54524352
+migrations = Migrations("tracer")
+
+_FIRST = """
+create table sessions ( -- What one recording, imported file or forked replay captured
+    id integer primary key autoincrement, -- s2 on the command line
+    name text not null,
+    kind text not null, -- record or import
+    started_at text not null,
+    source text, -- The program that was recorded, or the file that was imported
+    uid text not null unique
+);
+create index sessions_name on sessions (name);
+
+create table threads ( -- Conversations: runs that continue one another, possibly branching
+    id integer primary key autoincrement, -- t3 on the command line
+    title text, -- How its first user message starts
+    session_id integer not null references sessions (id),
+    started_at text not null
+);
+create index threads_session on threads (session_id);
+
+create table runs ( -- One user input, through the tool loop, to the final answer
+    id integer primary key autoincrement, -- r7 on the command line
+    input text, -- How the user input starts
+    status text, -- That of its last step
+    model text,
+    steps integer,
+    input_tokens integer,
+    output_tokens integer,
+    duration_ms real,
+    started_at text not null,
+    thread_id integer not null references threads (id),
+    session_id integer not null references sessions (id)
+);
+create index runs_thread on runs (thread_id);
+create index runs_session on runs (session_id);
+
+create table exchanges ( -- One request and its response. Those in a run are its steps
+    id integer primary key autoincrement, -- e12 on the command line
+    session_id integer not null references sessions (id),
+    thread_id integer references threads (id),
+    run_id integer references runs (id),
+    started_at text not null,
+    status text, -- streaming, complete, failed, cancelled or interrupted
+    provider text,
+    protocol text, -- Null where it is not decoded
+    model text,
+    method text,
+    url text,
+    http_status integer,
+    streamed integer,
+    finish_reason text, -- stop, length, tool_calls, content_filter, error or other
+    input_tokens integer, -- Cached tokens included. Null is unknown
+    output_tokens integer, -- Reasoning included
+    cache_read_tokens integer,
+    cache_write_tokens integer,
+    reasoning_tokens integer,
+    first_token_ms real,
+    duration_ms real,
+    error text,
+    problem text, -- Why it is not decoded
+    parent_id integer references exchanges (id), -- The exchange whose answer this one continues
+    link_reason text, -- How the parent was found
+    relation text, -- retry, regeneration or branch
+    retry_of integer references exchanges (id), -- The failed attempt that this one repeats
+    uid text not null unique
+);
+create index exchanges_session on exchanges (session_id);
+create index exchanges_thread on exchanges (thread_id);
+create index exchanges_run on exchanges (run_id);
+create index exchanges_parent on exchanges (parent_id) where parent_id is not null;
+create index exchanges_retry on exchanges (retry_of) where retry_of is not null;
+create index exchanges_open on exchanges (session_id) where status = 'streaming';
+
+create table messages ( -- Each message once, at the step that brought it
+    id integer primary key,
+    role text not null, -- system, user, assistant or tool
+    text text,
+    reasoning text,
+    is_answer integer not null, -- 1 where the model said it, 0 where a request held it
+    is_change integer not null default 0, -- 1 where the text is a diff from the last system prompt
+    status text not null,
+    parts text, -- All of its parts as JSON, where it holds more than text
+    parent_id integer references messages (id), -- The message before it. For a result, the call's
+    exchange_id integer not null references exchanges (id),
+    run_id integer not null references runs (id),
+    thread_id integer not null references threads (id)
+);
+create index messages_exchange on messages (exchange_id);
+create index messages_parent on messages (parent_id);
+create index messages_run on messages (run_id);
+create index messages_thread on messages (thread_id);
+
+create table tool_calls ( -- Each call that a model made, with its result
+    id integer primary key,
+    name text not null,
+    arguments text not null, -- As the model wrote them
+    result text, -- Null until it is answered
+    is_error integer,
+    duration_ms real, -- From the end of the answer to the request that brought the result
+    call_id text, -- The provider's id
+    provider_run integer not null, -- 1 where the provider ran the tool itself
+    exchange_id integer not null references exchanges (id),
+    result_exchange_id integer references exchanges (id),
+    run_id integer not null references runs (id)
+);
+create index tool_calls_exchange on tool_calls (exchange_id);
+create index tool_calls_result on tool_calls (result_exchange_id);
+create index tool_calls_run on tool_calls (run_id);
+
+create table wire ( -- The raw exchanges, redacted and compressed with zstd
+    exchange_id integer primary key references exchanges (id),
+    base_id integer, -- The exchange whose request this one's is compressed against
+    depth integer not null,
+    request blob not null,
+    head blob not null, -- Headers, timing and ending, as JSON
+    response blob not null
+);
+
+create table link_states ( -- What linking needs to know of each step
+    exchange_id integer primary key references exchanges (id),
+    began real not null,
+    answered real,
+    ended real,
+    request_history integer not null,
+    history integer,
+    attempt integer not null,
+    last_message_id integer
+);
+
+create table link_keys ( -- Digests by which a later request finds its parent
+    session_id integer not null,
+    key integer not null,
+    exchange_id integer not null,
+    primary key (session_id, key, exchange_id)
+) without rowid;
+"""
+
+
+@migrations(name="001_first")
+def _first(db: Database) -> None:
+    db.execute(f"pragma application_id = {APPLICATION_ID}")
+    for statement in _FIRST.split(";\n"):
+        db.execute(statement)
+
+
+def descriptions() -> dict[str, tuple[str, dict[str, str]]]:
+    """For each table: what it holds, and what those of its columns that need a word mean."""
+    tables = re.findall(r"create (?:table|view) (\w+) (?:\(|as) -- (.*)\n((?:    .*\n)+)", _FIRST)
+    return {
+        name: (description, dict(re.findall(r"    (\w+) .* -- (.*)", columns)))
+        for name, description, columns in tables
+    }

@@ -1,0 +1,112 @@
+"""Files beside the database, for exchanges that could not be committed at once.
+
+Each recorder has a folder there and holds a lock in it while it lives. So whoever opens the
+database can tell which recorders have died, and finish what they left.
+"""
+
+import logging
+import shutil
+import sqlite3
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tracer.errors import FormatError
+from tracer.model import jsonio
+from tracer.model.exchange import Exchange
+from tracer.protocols.step import Step
+from tracer.store.writer import Session, Writer
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+log = logging.getLogger(__name__)
+
+
+def _root(database: Path) -> Path:
+    return database.resolve().with_name(f"{database.resolve().name}.spool")
+
+
+class Spool:
+    def __init__(self, database: Path, session_uid: str) -> None:
+        self._folder = _root(database) / session_uid
+        self._lock: BaseFileLock | None = None
+
+    def claim(self) -> bool:
+        """Take the folder, unless its recorder is alive."""
+        import filelock
+
+        self._folder.parent.mkdir(mode=0o700, exist_ok=True)
+        self._lock = filelock.FileLock(self._folder / "lock", timeout=0, thread_local=False)
+        with suppress(filelock.Timeout):
+            self._lock.acquire()
+        return self._lock.is_locked
+
+    def release(self) -> None:
+        done = not self.files()
+        if self._lock:
+            self._lock.release()
+        if done:
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    def files(self) -> list[Path]:
+        return sorted(self._folder.glob("*.exchange"))
+
+    def put(self, session: Session, exchange: Exchange) -> None:
+        """A line of JSON and then the two bodies. A later state replaces an earlier one."""
+        head = {
+            "session": dict(session),
+            "exchange": exchange.model_dump(exclude={"request_body", "response_body"}),
+            "request_bytes": len(exchange.request_body),
+        }
+        self._folder.mkdir(parents=True, exist_ok=True)
+        draft = self._folder / "draft"
+        draft.touch(mode=0o600)
+        draft.write_bytes(
+            jsonio.dump_bytes(head) + b"\n" + exchange.request_body + exchange.response_body
+        )
+        draft.replace(self._folder / f"{exchange.started_at:.6f}-{exchange.uid}.exchange")
+
+    def store(self, writer: Writer, file: Path) -> None:
+        line, _, bodies = file.read_bytes().partition(b"\n")
+        head = jsonio.loads(line)
+        size = head["request_bytes"]
+        exchange = Exchange(
+            **head["exchange"], request_body=bodies[:size], response_body=bodies[size:]
+        )
+        with writer.transaction():
+            writer.save(Session(**head["session"]), Step(exchange))
+        file.unlink()
+
+
+def recover(writer: Writer) -> None:
+    """Store what dead recorders spooled, and mark the streams they left open as interrupted."""
+    db = writer.db
+    if db.path is None:
+        return
+    open_in = """select e.id from exchanges e join sessions s on s.id = session_id
+        where status = 'streaming' and s.uid = ?"""
+    streaming = "select session_id from exchanges where status = 'streaming'"
+    uids = {folder.name for folder in _root(db.path).glob("*")}
+    uids.update(db.column(f"select uid from sessions where id in ({streaming})"))
+    for uid in sorted(uid for uid in uids if uid.isalnum()):
+        spool = Spool(db.path, uid)
+        try:
+            if not spool.claim():
+                continue
+            try:
+                for file in spool.files():
+                    spool.store(writer, file)
+                for exchange_id in db.column(open_in, uid):
+                    _interrupt(writer, exchange_id)
+            finally:
+                spool.release()
+        except (OSError, sqlite3.OperationalError, FormatError) as error:
+            log.warning("What an earlier recorder left is not stored yet: %s.", error)
+
+
+def _interrupt(writer: Writer, exchange_id: int) -> None:
+    note = "Tracer was stopped while this was open."
+    step = Step(writer.wire.read(exchange_id)).replace(ending="broken", note=note)
+    with writer.transaction():
+        writer.update(step)

@@ -1,0 +1,61 @@
+"""The database as programs use it."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Self
+
+from tracer.model.runs import Run
+from tracer.protocols.step import Step
+from tracer.settings import database_path
+from tracer.store import queries, refs
+from tracer.store.database import PATIENCE_SECONDS, Database, connect
+from tracer.store.spool import recover
+from tracer.store.wire import Wire
+from tracer.store.writer import Session, Writer
+
+
+class Store:
+    """An open database, for reading. `open_store` makes one."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._wire = Wire(db)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._db.close()
+
+    def steps(self, ref: str | None = None) -> Iterator[Step]:
+        """The exchanges that `ref` covers, or all of them, oldest first."""
+        chosen = [refs.resolve(self._db, ref)] if ref else []
+        return (Step(self._wire.read(n)) for n in refs.exchange_ids(self._db, chosen))
+
+    def runs(self, ref: str = "last") -> list[Run]:
+        """The runs that `ref` covers or belongs to, oldest first."""
+        return queries.runs_of(self._db, refs.resolve(self._db, ref))
+
+
+def open_store(path: str | Path | None = None) -> Store:
+    """Open the database at `path`, else at `TRACER_DB`, else `recordings/tracer.db`."""
+    return Store(open_writer(database_path(path)).db)
+
+
+def open_writer(path: Path | None, *, create: bool = False) -> Writer:
+    writer = Writer(connect(path, create=create))
+    writer.db.wait_for_lock(0.5)
+    recover(writer)
+    writer.db.wait_for_lock(PATIENCE_SECONDS)
+    return writer
+
+
+def add_session(writer: Writer, session: Session, steps: Iterable[Step]) -> int:
+    """Store redacted steps as one session: all of them, or none."""
+    with writer.transaction():
+        for step in steps:
+            writer.save(session, step)
+        return writer.session_id(session)

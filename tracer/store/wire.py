@@ -1,0 +1,123 @@
+"""Raw exchanges in the `wire` table.
+
+A request is compressed against an earlier one, as a rule its parent's, so a resent history costs
+next to nothing and still comes back byte for byte.
+"""
+
+from itertools import accumulate, pairwise
+
+from tracer.errors import StoreError
+from tracer.model import jsonio
+from tracer.model.compression import zstd
+from tracer.model.exchange import Exchange
+from tracer.store.database import Database
+
+# Reading a request decompresses its whole chain of bases, so chains are cut.
+_LONGEST_CHAIN = 256
+_LONGEST_CHAIN_OF_STRANGERS = 16
+_CACHED_BODIES = 64
+_CACHED_BYTES = 8 * 1024 * 1024
+_SHORTEST_BASE = 64
+
+
+def _prefix(base: bytes) -> tuple[zstd.ZstdDict, int] | None:
+    return zstd.ZstdDict(base, is_raw=True).as_prefix if len(base) >= _SHORTEST_BASE else None
+
+
+def _compress(body: bytes, base: bytes = b"") -> bytes:
+    option = zstd.CompressionParameter
+    options: dict[int, int] = {option.compression_level: 1}
+    if len(base) > 64 * 1024:
+        # The window must reach back over the whole base.
+        options[option.window_log] = (len(base) + len(body)).bit_length()
+        options[option.enable_long_distance_matching] = 1
+    return zstd.compress(body, options=options, zstd_dict=_prefix(base))
+
+
+def _decompress(blob: bytes, base: bytes = b"") -> bytes:
+    options: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 30}
+    try:
+        return zstd.decompress(blob, _prefix(base), options)
+    except zstd.ZstdError as error:
+        raise StoreError(
+            f"The database is damaged: a stored body does not read ({error})."
+        ) from None
+
+
+def _pack_head(exchange: Exchange) -> bytes:
+    head = exchange.model_dump(exclude={"uid", "request_body", "response_body", "chunks"})
+    # As differences, in bytes and in microseconds, these compress far better.
+    points = [(0, 0), *((end, round(at_ms * 1000)) for end, at_ms in exchange.chunks)]
+    head["chunk_bytes"] = [after[0] - before[0] for before, after in pairwise(points)]
+    head["chunk_waits"] = [after[1] - before[1] for before, after in pairwise(points)]
+    return _compress(jsonio.dump_bytes(head))
+
+
+class Wire:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._bodies: dict[int, bytes] = {}
+
+    def forget(self) -> None:
+        """After a rollback the same ids will be given out again, to other bodies."""
+        self._bodies.clear()
+
+    def add(
+        self, exchange_id: int, exchange: Exchange, parent: int | None, latest: int | None
+    ) -> None:
+        base_id = parent or latest
+        depth = self._db.value("select depth + 1 from wire where exchange_id = ?", base_id) or 0
+        if not 0 < depth < (_LONGEST_CHAIN if parent else _LONGEST_CHAIN_OF_STRANGERS):
+            base_id, depth = None, 0
+        self._db.insert(
+            "wire",
+            exchange_id=exchange_id,
+            base_id=base_id,
+            depth=depth,
+            request=_compress(
+                exchange.request_body, self.request_body(base_id) if base_id else b""
+            ),
+            head=_pack_head(exchange),
+            response=_compress(exchange.response_body),
+        )
+        self._remember(exchange_id, exchange.request_body)
+
+    def update(self, exchange_id: int, exchange: Exchange) -> None:
+        """Replace all but the request's body."""
+        response = _compress(exchange.response_body)
+        self._db.update("wire", exchange_id, head=_pack_head(exchange), response=response)
+
+    def read(self, exchange_id: int) -> Exchange:
+        uid, packed, response = self._db.execute(
+            "select uid, head, response from wire join exchanges on id = exchange_id where id = ?",
+            exchange_id,
+        ).fetchone()
+        head = jsonio.loads(_decompress(packed))
+        ends, waits = accumulate(head.pop("chunk_bytes")), accumulate(head.pop("chunk_waits"))
+        return Exchange(
+            **head,
+            uid=uid,
+            chunks=[(end, wait / 1000) for end, wait in zip(ends, waits, strict=True)],
+            request_body=self.request_body(exchange_id),
+            response_body=_decompress(response),
+        )
+
+    def request_body(self, exchange_id: int) -> bytes:
+        blobs = []
+        current: int | None = exchange_id
+        while current is not None and current not in self._bodies:
+            query = "select base_id, request from wire where exchange_id = ?"
+            current, blob = self._db.execute(query, current).fetchone()
+            blobs.append(blob)
+        body = b"" if current is None else self._bodies[current]
+        for blob in reversed(blobs):
+            body = _decompress(blob, body)
+        self._remember(exchange_id, body)
+        return body
+
+    def _remember(self, exchange_id: int, body: bytes) -> None:
+        bodies = self._bodies
+        bodies.pop(exchange_id, None)
+        while len(bodies) >= _CACHED_BODIES or sum(map(len, bodies.values())) > _CACHED_BYTES:
+            del bodies[next(iter(bodies))]
+        bodies[exchange_id] = body
