@@ -1,6 +1,8 @@
 # uv builds the environment. Where it is absent, it is installed into .tools.
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 BIN := .venv/bin
+# Tests start many processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 READY := .venv/.ready
 
 .PHONY: install demo test lint pins

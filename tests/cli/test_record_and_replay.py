@@ -46,7 +46,8 @@ def test_a_replay_with_a_miss_never_exits_0(tracer):
     swallow = """if True:
         import os, urllib.request
         try:
-            urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", b'{"messages": []}')
+            url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+            urllib.request.urlopen(url, b'{"messages": []}')
         except OSError:
             pass"""
     tracer.write("loop.har", har(weather_loop()))

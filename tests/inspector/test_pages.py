@@ -11,4 +11,4 @@ def test_a_run_reads_as_a_conversation_and_the_tables_are_described(tracer, page
     expect(page.locator(".tool").nth(1)).to_contain_text("sunny")
     page.get_by_role("link", name="Tables and SQL").click()
     page.get_by_role("link", name="tool_calls", exact=True).click()
-    expect(page.get_by_text("Each call that a model made")).to_be_visible()
+    expect(page.locator(".metadata-description")).to_contain_text("Each call that a model made")

@@ -14,7 +14,7 @@ from tracer import Error, Message, Request, Response, Text, to_events, to_respon
 from tracer.model.jsonio import dump_bytes
 from tracer.protocols.registry import codec_named
 
-every_codec = pytest.mark.parametrize("codec", map(codec_named, READERS), ids=READERS)
+every_codec = pytest.mark.parametrize("codec", [*map(codec_named, READERS)], ids=list(READERS))
 ASKED = Request(
     model="m",
     messages=[Message(role="user", parts=[Text(text="Hi")])],

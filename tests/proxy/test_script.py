@@ -13,7 +13,7 @@ def test_the_addon_runs_in_mitmdump(tracer, provider):
     ]
     server = tracer.start(
         Path(sys.executable).with_name("mitmdump"),
-        *("-s", ROOT / "addons" / "record.py", "-p", "0"),
+        *("-s", ROOT / "addons" / "record.py", "-p", "0", "--listen-host", "127.0.0.1"),
         *(word for option in options for word in ("--set", option)),
         ready=r"listening at (127\.0\.0\.1:\d+)",
     )

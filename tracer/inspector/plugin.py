@@ -3,17 +3,19 @@
 import sqlite3
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from datasette import hookimpl
-from datasette.app import Datasette
 
 from tracer.store.schema import APPLICATION_ID, descriptions
+
+if TYPE_CHECKING:
+    from datasette.app import Datasette
 
 _PLUMBING = ("_sqlite_migrations", "link_keys", "link_states", "sqlite_sequence", "wire")
 
 
-def tracer_database(datasette: Datasette) -> str | None:
+def tracer_database(datasette: "Datasette") -> str | None:
     """The name of the first attached database that is Tracer's."""
     for name, database in datasette.databases.items():
         if database.path and Path(database.path).is_file():
@@ -37,14 +39,14 @@ def table_metadata() -> dict[str, Any]:
 
 
 @hookimpl  # type: ignore[untyped-decorator]
-def startup(datasette: Datasette) -> None:
+def startup(datasette: "Datasette") -> None:
     if (name := tracer_database(datasette)) and hasattr(datasette, "_metadata_local"):
         own = datasette._metadata_local.setdefault("databases", {}).setdefault(name, {})
         own["tables"] = table_metadata() | own.get("tables", {})
 
 
 @hookimpl  # type: ignore[untyped-decorator]
-def register_routes(datasette: Datasette) -> list[tuple[str, Any]]:
+def register_routes(datasette: "Datasette") -> list[tuple[str, Any]]:
     if (name := tracer_database(datasette)) is None:
         return []
     from tracer.inspector.views import Views
@@ -53,6 +55,6 @@ def register_routes(datasette: Datasette) -> list[tuple[str, Any]]:
 
 
 @hookimpl  # type: ignore[untyped-decorator]
-def menu_links(datasette: Datasette) -> list[dict[str, str]]:
+def menu_links(datasette: "Datasette") -> list[dict[str, str]]:
     link = {"href": datasette.urls.path("/-/tracer"), "label": "Tracer runs"}
     return [link] if tracer_database(datasette) else []

@@ -72,7 +72,7 @@ class ToolCall(Extensible):
         if self.free_form:
             return None, "the tool takes free-form text"
         try:
-            value = jsonio.loads(self.arguments.strip() or "{}")
+            value = jsonio.loads(self.arguments if self.arguments.strip() else "{}")
         except FormatError as error:
             return None, str(error)
         return (value, None) if isinstance(value, dict) else (None, "not a JSON object")

@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Sequence
 
-from mitmproxy import addonmanager, ctx
+from mitmproxy import addonmanager, connection, ctx
 
 from tracer.errors import TracerError
 from tracer.proxy import failures
 from tracer.proxy.addon import Addon
 from tracer.proxy.server import MITMPROXY_OPTIONS
 from tracer.redaction.redactor import Redactor
+from tracer.replay.access import is_loopback
 from tracer.replay.routes import Routes, parse_upstreams
 from tracer.settings import database_path, load_settings
 from tracer.store.recorder import Recorder
@@ -28,12 +29,17 @@ class RecordScript(Addon):
         loader.add_option("tracer_db", str, "", "The database. Default: as for `tracer record`.")
         loader.add_option("tracer_name", str, "mitmproxy", "The session's name.")
         loader.add_option("tracer_upstream", Sequence[str], [], "[NAME=]URL for the gateway.")
-        # mitmproxy's own default is every interface.
-        ctx.options.update(listen_host=ctx.options.listen_host or "127.0.0.1")
+        unset = {k: v for k, v in MITMPROXY_OPTIONS.items() if not ctx.options.has_changed(k)}
+        ctx.options.update(**unset)
+
+    def client_connected(self, client: connection.Client) -> None:
+        # mitmproxy binds every interface by default, and has done so before a script is loaded.
+        chosen = ctx.options.listen_host or client.proxy_mode.custom_listen_host
+        if not chosen and not is_loopback(client.peername[0]):
+            client.error = "Tracer serves only this machine, unless --listen-host is given."
 
     def running(self) -> None:
         options = ctx.options
-        options.update(**{k: v for k, v in MITMPROXY_OPTIONS.items() if not options.has_changed(k)})
         failures.answer_failures_in_json()
         try:
             named = self._settings.upstreams | parse_upstreams(options.tracer_upstream)

@@ -33,6 +33,10 @@ class Database:
         self.path = path
 
     def execute(self, sql: str, *values: Any) -> sqlite3.Cursor:
+        if "?1" in sql:
+            # Early releases of Python 3.12 take numbered parameters for named ones.
+            named = {str(number): value for number, value in enumerate(_storable(values), 1)}
+            return self.connection.execute(sql, named)
         return self.connection.execute(sql, _storable(values))
 
     def rows(self, sql: str, *values: Any) -> list[Row]:

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
-from tracer.model import jsonio
-from tracer.model.messages import Message, Part, Text, ToolCall, Usage
+from tracer.model.messages import ToolCall, Usage
 from tracer.model.runs import Run, RunStep, RunSummary, ToolUse
 from tracer.store.database import Database, Row
+from tracer.store.message_rows import from_row
 from tracer.store.refs import Ref, ref_text
 
 _RUNS = """select runs.*, (select name from sessions where id = session_id) as session from runs"""
@@ -50,7 +50,7 @@ def _steps(db: Database, run_id: int) -> list[RunStep]:
 
 
 def _step(row: Row, messages: list[Row], calls: list[Row]) -> RunStep:
-    answers = [_message(item) for item in messages if item["is_answer"]]
+    answers = [from_row(item) for item in messages if item["is_answer"]]
     made = [part for answer in answers[:1] for part in answer.parts if isinstance(part, ToolCall)]
     known = row["input_tokens"] is not None and row["output_tokens"] is not None
     total = row["input_tokens"] + row["output_tokens"] if known else None
@@ -62,7 +62,7 @@ def _step(row: Row, messages: list[Row], calls: list[Row]) -> RunStep:
         | {
             "usage": Usage.model_validate(row | {"total_tokens": total}),
             "system_change": next((item["text"] for item in messages if item["is_change"]), None),
-            "added": [_message(m) for m in messages if not (m["is_answer"] or m["is_change"])],
+            "added": [from_row(m) for m in messages if not (m["is_answer"] or m["is_change"])],
             "answers": answers,
             "tool_calls": [
                 ToolUse.model_validate(outcome | {"call": call})
@@ -70,12 +70,6 @@ def _step(row: Row, messages: list[Row], calls: list[Row]) -> RunStep:
             ],
         }
     )
-
-
-def _message(row: Row) -> Message:
-    plain: list[Part] = [Text(text=row["text"])] if row["text"] else []
-    parts = jsonio.loads(row["parts"], 2 * jsonio.MAX_DEPTH) if row["parts"] else plain
-    return Message(id=f"m{row['id']}", role=row["role"], parts=parts)
 
 
 def other_exchanges(db: Database, ref: Ref) -> list[Row]:

@@ -91,7 +91,7 @@ create table messages ( -- Each message once, at the step that brought it
     is_answer integer not null, -- 1 where the model said it, 0 where a request held it
     is_change integer not null default 0, -- 1 where the text is a diff from the last system prompt
     status text not null,
-    parts text, -- All of its parts as JSON, where it holds more than text
+    parts text, -- Its parts as JSON, less the texts that stand whole in the columns above
     parent_id integer references messages (id), -- The message before it. For a result, the call's
     exchange_id integer not null references exchanges (id),
     run_id integer not null references runs (id),

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from tracer.analysis.links import Link
 from tracer.analysis.text_diff import changed_lines
-from tracer.model import jsonio
-from tracer.model.messages import Message, Part, Request, Response, Text, ToolCall, ToolResult
+from tracer.model.messages import Message, Request, Response, Text, ToolCall, ToolResult
 from tracer.protocols.step import Step
 from tracer.store.database import Database, Row
+from tracer.store.message_rows import to_columns
 from tracer.store.wire import Wire
 
 _REMEMBERED_PROMPTS = 64
@@ -49,7 +49,7 @@ class Transcript:
         answer = last
         for message in request.messages[max(count, link.first_new) :]:
             parent = answer if message.role == "tool" else last
-            last = self._insert(place, parent, _columns(message))
+            last = self._insert(place, parent, to_columns(message))
             answer = last if message.role == "assistant" else answer
             for result in message.tool_results if link.parent and message.role == "tool" else ():
                 self._answer_call(link, result, place, began)
@@ -60,7 +60,7 @@ class Transcript:
         query = "select id from messages where exchange_id = ? and is_answer order by id"
         stored = self._db.column(query, place.exchange_id)
         for choice in response.choices:
-            row = _columns(choice.message) | {"is_answer": True, "status": response.status}
+            row = to_columns(choice.message) | {"is_answer": True, "status": response.status}
             if stored:
                 self._db.update("messages", stored.pop(0), **row)
             else:
@@ -129,27 +129,3 @@ class Transcript:
                 result_exchange_id=place.exchange_id,
                 duration_ms=waited if waited > 0 else None,
             )
-
-
-def _columns(message: Message) -> Row:
-    """Texts stand in columns of their own, so `parts` is needed only for what is not text."""
-    results = message.tool_results if message.role == "tool" else []
-    match message.parts:
-        case [] | [Text(refusal=False, citations=[])]:
-            parts = None
-        case _:
-            parts = jsonio.dumps([_dump(part) for part in message.parts])
-    return {
-        "role": message.role,
-        "text": "".join(result.text for result in results) or message.text or message.refusal,
-        "reasoning": message.reasoning or None,
-        "parts": parts,
-    }
-
-
-def _dump(part: Part) -> Row:
-    """Signatures and the provider's other fields stay in the raw exchange."""
-    kept = part.model_dump(exclude={"extra", "signature", "args", "parts"}, exclude_defaults=True)
-    if isinstance(part, ToolResult):
-        kept["parts"] = [_dump(child) for child in part.parts]
-    return {"type": part.type, **kept}
