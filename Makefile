@@ -4,6 +4,7 @@ BIN := .venv/bin
 # Tests start many processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 READY := .venv/.ready
+NODE_READY := examples/node/node_modules/.ready
 
 .PHONY: install demo test lint pins
 
@@ -12,7 +13,7 @@ install: $(READY)
 demo: $(READY)
 	$(BIN)/tracer demo
 
-test: $(READY)
+test: $(READY) $(if $(shell command -v npm),$(NODE_READY))
 	UV=$(abspath $(UV)) $(BIN)/pytest -n auto $(ARGS)
 
 lint: $(READY)
@@ -29,6 +30,10 @@ $(READY): pyproject.toml constraints.txt | $(UV)
 	$(UV) venv --quiet --allow-existing .venv
 	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt \
 		-e . --group dev
+	touch $@
+
+$(NODE_READY): examples/node/package.json
+	cd examples/node && npm install --silent --no-audit --no-fund --no-package-lock
 	touch $@
 
 # Run from / so that pyenv does not insist on the Python that .python-version names: any Python 3

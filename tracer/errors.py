@@ -18,6 +18,10 @@ class LimitError(FormatError):
     """Input is past one of the stated limits."""
 
 
+class UnknownFormatError(FormatError):
+    """A file is sound, but is of no kind that Tracer reads."""
+
+
 class StoreError(TracerError):
     """The database cannot be used, or does not hold what was asked for."""
 

@@ -18,11 +18,13 @@ DEFAULT_DATABASE = Path("recordings/tracer.db")
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
+    volatile: list[str] = Field(default_factory=list)
+    ignore_params: list[str] = Field(default_factory=list)
     redact: list[str] = Field(default_factory=list)
     keep_headers: list[str] = Field(default_factory=list)
     upstreams: dict[str, str] = Field(default_factory=dict)
 
-    @field_validator("redact")
+    @field_validator("redact", "volatile")
     @classmethod
     def _compiles(cls, patterns: list[str]) -> list[str]:
         for pattern in patterns:

@@ -3,14 +3,16 @@
 import socket
 import ssl
 import threading
+import time
 import uuid
 from collections import deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tracer import Choice, Message, Response, Text, ToolCall, Usage
+from tracer import Choice, Exchange, Message, Response, Text, ToolCall, Usage, decode
 from tracer.model.jsonio import dump_bytes
 from tracer.protocols.codec import Call
+from tracer.protocols.conversion import answered_with
 from tracer.protocols.registry import codec_for
 from tracer.replay.history import History
 
@@ -98,6 +100,7 @@ class _Server(ThreadingHTTPServer):
 class Provider:
     def __init__(self, certificate=None):
         self.requests = []
+        self.exchanges = []
         self.scripts = deque()
         self.brain = weather
         self._history = History()
@@ -142,10 +145,17 @@ class Provider:
             usage=Usage(input_tokens=100, output_tokens=10, total_tokens=110),
         )
         self._history.add(request, lambda: response)
-        if request.stream:
-            headers = {"content-type": codec.stream_content_type(request)}
-            return Script(list(codec.encode_stream(response, request)), headers=headers)
-        return Script(dump_bytes(codec.encode_response(response)))
+        asked = Exchange(
+            url=self.url + handler.path, request_body=handler.body, started_at=time.time()
+        )
+        answered = answered_with(decode(asked), response)
+        self.exchanges.append(answered.exchange)
+        pieces = (
+            [frame.raw for frame in answered.frames]
+            if request.stream
+            else answered.exchange.response_body
+        )
+        return Script(pieces, headers=dict(answered.exchange.response_headers))
 
 
 def closed_port():

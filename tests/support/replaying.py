@@ -7,8 +7,9 @@ import httpx
 from tracer import decode
 from tracer.redaction.redactor import Redactor
 from tracer.replay.app import ReplayApp
+from tracer.replay.deck import Deck
 from tracer.replay.library import Source
-from tracer.replay.player import Player
+from tracer.replay.player import Options, Player
 from tracer.replay.routes import Routes
 from tracer.replay.serving import in_background, serve_app
 from tracer.settings import Settings
@@ -17,17 +18,20 @@ from tracer.settings import Settings
 def player_of(exchanges, settings=None, **options):
     settings = Settings(**settings or {})
     steps = [Redactor(settings).redact(decode(exchange)) for exchange in exchanges]
-    return Player([Source("weather.json", steps)], settings, **options)
+    return Player([Source("weather.json", steps)], settings, Options(**options))
 
 
 @contextmanager
 def replaying(exchanges, settings=None, **options):
     """Gives an httpx client for the server."""
-    app = ReplayApp(player_of(exchanges, settings, **options), Routes({}))
+    deck = Deck(Settings())
+    deck.player = player_of(exchanges, settings, **options)
+    app = ReplayApp(deck, Routes({}))
     with (
         in_background(lambda: serve_app(app)) as port,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", verify=False) as client,
     ):
+        client.verdict = deck.player.verdict
         client.url = f"http://127.0.0.1:{port}"
         client.ask = lambda body, **extra: client.post("/v1/chat/completions", json=body, **extra)
         yield client

@@ -14,8 +14,8 @@ from tracer.proxy.addon import Addon
 from tracer.proxy.server import serve_proxy
 from tracer.redaction.redactor import Redactor
 from tracer.replay.app import ReplayApp
+from tracer.replay.deck import Deck
 from tracer.replay.library import Source
-from tracer.replay.player import Player
 from tracer.replay.routes import Routes
 from tracer.replay.serving import address, in_background, listen, serve_app
 from tracer.settings import Settings
@@ -44,7 +44,9 @@ def command(no_ui: bool, db: Path) -> None:
     screen.line(("\n2. The provider has stopped. Replaying to the same agent.", "bold"))
     with open_store(db) as store:
         steps, [run] = list(store.steps("demo")), store.runs("demo")
-    app = ReplayApp(Player([Source("demo", steps)], settings), Routes({}))
+    deck = Deck(settings)
+    deck.play([Source("demo", steps)])
+    app = ReplayApp(deck, Routes({}))
     with in_background(lambda: serve_app(app)) as port:
         if _run_agent(port) != live:
             raise TracerError("The replay's answers differ from the recorded ones.")

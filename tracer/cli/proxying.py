@@ -6,7 +6,7 @@ from tracer.cli import process
 from tracer.cli.options import Network
 from tracer.cli.terminal import say
 from tracer.proxy.addon import Addon
-from tracer.proxy.environment import adopt_base_urls, client_variables
+from tracer.proxy.environment import adopt_base_urls, client_variables, placeholder_keys
 from tracer.proxy.server import serve_proxy
 from tracer.replay.app import ReplayApp
 from tracer.replay.routes import Routes
@@ -29,6 +29,7 @@ def run_proxy(
         url = address(network.host, port)
         if command:
             say(f"Listening on {url}")
-            return process.run(command, client_variables(url, routes, os.environ))
+            keys = placeholder_keys(os.environ, app.deck.player) if app else {}
+            return process.run(command, client_variables(url, routes, os.environ) | keys)
         process.serve_until_stopped(url)
         return 0

@@ -1,47 +1,44 @@
 import re
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import click
 
 from tracer.cli import options
+from tracer.cli.journal import Journal
 from tracer.cli.options import Network
 from tracer.cli.proxying import run_proxy
-from tracer.cli.terminal import count, say
-from tracer.protocols.step import Step
+from tracer.cli.terminal import say
+from tracer.formats.atomic import check_writable
+from tracer.formats.recording.write import write_recording
 from tracer.proxy.addon import Addon
 from tracer.redaction.redactor import Redactor
 from tracer.settings import load_settings
-from tracer.store.recorder import Recorder
 from tracer.store.writer import Session
 
 
 @click.command(cls=options.Wrapping)
 @click.option("--name", help="The session's name. Default: that of the script or program.")
+@click.option("-o", "--output", metavar="RECORDING", type=Path, help="Also write a recording file.")
 @options.network
 @options.database
-def command(name: str | None, network: Network, db: Path, command: tuple[str, ...]) -> None:
-    sys.exit(record(name, network, db, command))
-
-
-def record(name: str | None, network: Network, db: Path, command: tuple[str, ...]) -> int:
+def command(
+    name: str | None, output: Path | None, network: Network, db: Path, command: tuple[str, ...]
+) -> None:
     settings = load_settings()
     redactor, routes = Redactor(settings), network.routes(settings)
+    if output:
+        check_writable(output)
     # A command's arguments may hold secrets of any shape, so only its program is kept.
     session = Session(name=name or _name_of(command), source=command[0] if command else None)
-    recorder = Recorder(db, session)
-    seen: dict[str, str] = {}
-
-    def save(step: Step) -> None:
-        recorder.save(step)
-        seen[step.exchange.uid] = step.status
-
-    try:
-        code = run_proxy(Addon(routes, redactor, save), routes, network, command)
-    finally:
-        recorder.close()
-    say(f"Recorded {count(len(seen), 'exchange')} as {session.name!r} in {db}.")
-    return code
+    with closing(Journal(db, session, keep=output is not None)) as journal:
+        code = run_proxy(Addon(routes, redactor, journal.save), routes, network, command)
+    journal.report()
+    if output and journal.steps:
+        write_recording(output, journal.steps)
+        say(f"Wrote {output}.")
+    sys.exit(code)
 
 
 def _name_of(command: tuple[str, ...]) -> str:

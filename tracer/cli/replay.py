@@ -1,5 +1,8 @@
+import os
 import sys
+from contextlib import closing, nullcontext
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -8,25 +11,45 @@ from tracer.cli.options import Network
 from tracer.cli.terminal import count, say
 from tracer.redaction.redactor import Redactor
 from tracer.replay.app import ReplayApp
-from tracer.replay.player import Player
+from tracer.replay.deck import Deck
+from tracer.replay.faults import KINDS
+from tracer.replay.library import Source
+from tracer.replay.player import Options, Player
 from tracer.replay.serving import address, in_background, serve_app
 from tracer.replay.sources import load_sources
-from tracer.settings import load_settings
+from tracer.replay.verdict import listed
+from tracer.settings import Settings, load_settings
 
 
 @click.command(cls=options.Wrapping)
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @click.option("--repeat", is_flag=True, help="Start over when a request's answers are used up.")
+@click.option("--exact", is_flag=True, help="Tolerate no drift, not even a new date or UUID.")
+@click.option("--portable", is_flag=True, help="Also answer a client of another protocol.")
+@click.option(
+    "--speed",
+    metavar="X",
+    type=click.FloatRange(1e-6, 1e9),
+    help="Keep the recorded pace, X times as fast. Default: answer at once.",
+)
+@click.option(
+    "--fault",
+    metavar="STEP:KIND[:N]",
+    multiple=True,
+    help=f"Fail a step, N times. KIND is {KINDS}.",
+)
+@click.option("--live", is_flag=True, help="Send misses upstream, and save the whole as a session.")
 @click.option("--proxy", is_flag=True, help="Also serve as a forward proxy, as with a COMMAND.")
 @options.network
 @options.database
 def command(
     sources: tuple[str, ...],
-    repeat: bool,
+    live: bool,
     proxy: bool,
     network: Network,
     db: Path,
     command: tuple[str, ...],
+    **chosen: Any,
 ) -> None:
     """Serve recorded answers as a fake provider.
 
@@ -35,17 +58,56 @@ def command(
     """
     settings = load_settings()
     redactor, routes = Redactor(settings), network.routes(settings)
-    player = Player(load_sources(sources, db, redactor), settings, repeat)
-    app, code = ReplayApp(player, routes), 0
-    if command or proxy:
-        from tracer.cli.proxying import run_proxy
-        from tracer.proxy.addon import Addon
+    loaded, journal = load_sources(sources, db, redactor), None
+    if live:
+        from tracer.cli.journal import Journal
+        from tracer.store.writer import Session
 
-        code = run_proxy(Addon(routes, redactor), routes, network, command, app)
-    else:
-        with in_background(lambda: serve_app(app, network.host, network.port_for(command))) as port:
-            process.serve_until_stopped(address(network.host, port))
-    for miss in player.misses:
-        say(miss)
-    say(f"Replayed {count(player.served, 'exchange')}, with {count(len(player.misses), 'miss')}.")
-    sys.exit(code or bool(player.misses))
+        session = Session(
+            name=f"{Path(sources[0]).stem}-replay", kind="replay", source=" ".join(sources)
+        )
+        journal = Journal(db, session)
+
+    def make_player(sources: list[Source], settings: Settings, options: Options) -> Player:
+        player = Player(sources, settings, options, live=live)
+        if journal:
+            player.on_served = lambda served: journal.save(redactor.redact(served.as_instant()))
+        return player
+
+    deck = Deck(
+        settings, Options(**chosen), map(Path, filter(os.path.exists, sources)), make_player
+    )
+    app, code = ReplayApp(deck, routes), 0
+    with closing(journal) if journal else nullcontext():
+        deck.play(loaded)
+        if command or proxy or live:
+            from tracer.cli.proxying import run_proxy
+            from tracer.proxy.addon import Addon
+
+            code = run_proxy(
+                Addon(routes, redactor, journal.save if journal else None),
+                routes,
+                network,
+                command,
+                app,
+            )
+        else:
+            with in_background(
+                lambda: serve_app(app, network.host, network.port_for(command))
+            ) as port:
+                process.serve_until_stopped(address(network.host, port))
+    missed = _report(deck)
+    if journal:
+        journal.report()
+    sys.exit(code or missed)
+
+
+def _report(deck: Deck) -> int:
+    verdict, unused = deck.whole_verdict(), deck.player.unused() if deck.player else []
+    for line in listed(verdict.notes, 10) + listed(verdict.misses, 3):
+        say(line)
+    outcome = [f"Replayed {count(verdict.served, 'exchange')}", count(verdict.miss_count, "miss")]
+    outcome += [f"{verdict.live} live"] * bool(verdict.live)
+    outcome += [f"{len(unused)} recorded but never requested"] * bool(unused)
+    say(", ".join(outcome) + ".")
+    return int(verdict.miss_count > 0)

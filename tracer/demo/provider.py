@@ -34,4 +34,4 @@ async def scripted_provider(scope: Event, receive: Receive, send: Send) -> None:
     response = Response(id=f"demo-{uuid.uuid4().hex[:12]}", model=MODEL, choices=[choice])
     frames = codec.encode_stream(response, request)
     pieces = [(number * _SECONDS_PER_FRAME, frame) for number, frame in enumerate(frames, 1)]
-    await send_reply(Reply(200, [("content-type", "text/event-stream")], pieces), send)
+    await send_reply(Reply(200, [("content-type", "text/event-stream")], pieces), receive, send)

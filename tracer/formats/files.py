@@ -1,14 +1,19 @@
 """Reading exchanges from a file in any format that Tracer knows."""
 
+import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from tracer.errors import FormatError, LimitError
+from tracer.errors import FormatError, LimitError, UnknownFormatError
 from tracer.formats import har
+from tracer.formats.recording import read as recording
 from tracer.model import jsonio
 from tracer.model.exchange import Exchange
 
-SUFFIXES = (".har",)
+SUFFIXES = (".json", ".har")
+# A recording wraps a request in a few levels of its own.
+_DEEPEST = jsonio.MAX_DEPTH + 8
+_CONFLICT = re.compile(rb"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
 _LAST_SECOND = 253_402_214_400
 
 
@@ -26,10 +31,22 @@ def read_file(path: Path) -> list[Exchange]:
 
 
 def _parse(path: Path) -> list[Exchange]:
-    document = jsonio.loads(path.read_bytes())
+    content = path.read_bytes()
+    if not content.strip():
+        raise FormatError("the file is empty")
+    if conflict := _CONFLICT.search(content):
+        line = content.count(b"\n", 0, conflict.start()) + 1
+        raise FormatError(
+            f"line {line} is a merge-conflict marker. Resolve the conflict, or record it anew"
+        )
+    document = jsonio.loads(content, _DEEPEST)
     if har.is_har(document):
         return har.read(document)
-    raise FormatError("not a HAR file: it has no `log`")
+    if recording.is_recording(document):
+        return recording.read(document, path.parent)
+    raise UnknownFormatError(
+        "it is neither a recording, which has `steps`, nor a HAR file, which has `log`"
+    )
 
 
 def _check(number: int, exchange: Exchange) -> None:
@@ -44,10 +61,11 @@ def _check(number: int, exchange: Exchange) -> None:
 
 
 def files_in(path: Path) -> list[Path]:
-    """The file itself, or the files in and below a folder that Tracer may be able to read."""
+    """The file itself, or the files in and below a folder whose names say that they may be ours."""
     if not path.is_dir():
         return [path]
-    found = sorted(item for item in path.rglob("*") if item.name.lower().endswith(SUFFIXES))
-    if not found:
-        raise FormatError(f"{path} holds no file that ends in {', '.join(SUFFIXES)}")
-    return found
+    found = []
+    for folder, below, names in path.walk():
+        below[:] = [name for name in below if name[0] != "." and name != "node_modules"]
+        found += [folder / n for n in names if n[0] != "." and n.lower().endswith(SUFFIXES)]
+    return sorted(found)

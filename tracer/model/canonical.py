@@ -53,8 +53,8 @@ class Rules(NamedTuple):
     ignored: frozenset[str] = frozenset()
 
 
-PORTABLE = Rules("portable")
-LOOSE = Rules("loose")
+PORTABLE = Rules("portable", frozenset({"cache_control"}))
+LOOSE = Rules("loose", PORTABLE.ignored)
 
 
 def digest_of(*texts: str) -> bytes:
@@ -160,8 +160,14 @@ def _strict_part(part: Part, role: str, rules: Rules, opening: Json) -> Item:
             return Item("result", part.name or "", text, marks, part.call_id)
         case Opaque():
             # An id may be all that an unknown item says, so here it counts.
-            value = prune(part.value, rules.ignored - {"id", "status", "instructions"})
-            return Item("opaque", part.kind, jsonio.canonical(value), detail())
+            return _opaque(part, rules.ignored - {"id", "instructions"}, detail())
+
+
+def _opaque(part: Opaque, ignored: frozenset[str], detail: str = "") -> Item:
+    value = prune(part.value, ignored)
+    if part.call_id:
+        value = {key: child for key, child in value.items() if child != part.call_id}
+    return Item("opaque", part.kind, jsonio.canonical(value), detail, part.call_id)
 
 
 def _arguments(call: ToolCall) -> str:
@@ -194,8 +200,7 @@ def _portable(message: Message, rules: Rules) -> Iterator[Item]:
                 detail = _detail(rules, media=media)
                 yield Item("result", "", respelled(part.text), detail, part.call_id)
             case Opaque():
-                value = prune(part.value, frozenset({"cache_control"}))
-                yield Item("opaque", part.kind, jsonio.canonical(value))
+                yield _opaque(part, rules.ignored)
 
 
 def conversation(messages: Iterable[Message], rules: Rules) -> list[Placed]:
@@ -204,6 +209,7 @@ def conversation(messages: Iterable[Message], rules: Rules) -> list[Placed]:
     placed: list[Placed] = []
     waiting: list[tuple[int, Item]] = []
     results: list[tuple[int, Placed]] = []
+    others: dict[str, int] = {}
     calls = 0
 
     def settle() -> None:
@@ -227,7 +233,10 @@ def conversation(messages: Iterable[Message], rules: Rules) -> list[Placed]:
             if item.kind == "call":
                 calls += 1
                 waiting.append((calls, item))
-            placed.append(Placed(item))
+            if item.kind == "opaque" and item.call_id:
+                placed.append(Placed(item, str(others.setdefault(item.call_id, len(others)))))
+            else:
+                placed.append(Placed(item))
     settle()
     return placed
 

@@ -46,6 +46,10 @@ class Exchange(Model):
     """`closed` in good order, `cancelled` by the client, `broken` upstream, or still `open`."""
     note: str | None = None
     """Why the connection broke, or why a body was not kept."""
+    replayed: str | None = None
+    """How a replay served it, where no provider did."""
+    origin: str | None = None
+    """The `uid` of the exchange that it was replayed or resent from."""
 
     @property
     def content_type(self) -> str:

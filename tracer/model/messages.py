@@ -84,6 +84,8 @@ class Opaque(Extensible):
     type: Literal["opaque"] = "opaque"
     kind: str = "unknown"
     value: Any = None
+    call_id: str | None = None
+    """Where it is a call of some other kind, or the result of one."""
 
 
 class ToolResult(Extensible):

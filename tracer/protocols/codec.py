@@ -14,6 +14,7 @@ from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import Error, Part, Request, Response
 from tracer.protocols.fields import Fields
 from tracer.protocols.framing import Frame, Framer, framer_for
+from tracer.protocols.options import Spelling
 
 
 @dataclass
@@ -109,6 +110,8 @@ class Codec(ABC):
     """Fields of messages, parts and tools that cannot change it, such as cache markers."""
     last_frame_marks: tuple[bytes, ...] = ()
     """Text that the last frame of a stream holds. Other frames may hold it too."""
+    spellings: tuple[Spelling, ...] = ()
+    overloaded_status = 503
 
     @abstractmethod
     def recognises(self, call: Call) -> bool: ...
@@ -138,7 +141,17 @@ class Codec(ABC):
     def continued(self, held: Request, request: Request) -> Request:
         """`request` with the history that the server holds for it, which is that of `held`."""
         messages = [*held.messages, *request.messages]
-        return request.model_copy(update={"messages": messages, "previous_response_id": None})
+        return request.model_copy(
+            update={"messages": messages, "previous_response_id": held.previous_response_id}
+        )
+
+    def standalone(self, request: Request) -> Request:
+        """An expanded request, less its references to anything that a server holds."""
+        return request
+
+    def delivery(self, request: Request) -> Hashable:
+        """Two requests that agree in this take the same bytes for an answer."""
+        return request.stream
 
     def encode_request(self, request: Request) -> tuple[str, JsonObject]:
         """The path below the provider's host, and the body."""

@@ -33,7 +33,9 @@ def take_role(fields: Fields, key: str = "role") -> Role:
 
 
 def opaque(value: Json) -> Opaque:
-    return Opaque(kind=kind_of(value) or "unknown", value=value)
+    return Opaque(
+        kind=kind_of(value) or "unknown", value=value, call_id=kind_of(value, "call_id") or None
+    )
 
 
 def without_blanks(parts: Iterable[Part]) -> list[Part]:

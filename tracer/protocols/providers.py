@@ -72,3 +72,10 @@ _API_PATH = re.compile(
 def is_api_path(path: str) -> bool:
     """Whether a call is plainly one to a model's API, though its body may not decode."""
     return bool(_API_PATH.search(path))
+
+
+BEHAVIOUR_HEADERS = re.compile(
+    r"anthropic-beta|openai-beta|x-amzn-bedrock-(guardrail.*|trace|performanceconfig-.*)",
+    re.IGNORECASE,
+)
+"""The request headers that change what a provider does."""

@@ -1,6 +1,5 @@
 """The mitmproxy addon: a forward proxy and a gateway on one port."""
 
-import asyncio
 import logging
 import re
 import time
@@ -20,8 +19,10 @@ from tracer.proxy import failures
 from tracer.proxy.capture import Capture, Sink
 from tracer.redaction.redactor import Redactor
 from tracer.replay.app import TICKET, ReplayApp
+from tracer.replay.control import PREFIX
 from tracer.replay.library import host_of
-from tracer.replay.reply import Reply, refusal
+from tracer.replay.player import Player
+from tracer.replay.reply import MARK, Reply, refusal
 from tracer.replay.routes import Routes
 
 log = logging.getLogger(__name__)
@@ -74,10 +75,15 @@ class Addon:
         step = Step(_exchange(request, url or f"http://gateway{request.path}"))
         for name in [name for name in request.headers if name.lower().startswith("x-tracer-")]:
             del request.headers[name]
+        if gateway and self.replaying and request.path.startswith(PREFIX):
+            control, path = self.replaying.app.control, request.path.partition("?")[0]
+            self._reply(flow, control.handle(request.method, path, step.exchange.request_body))
+            return
         if not (gateway or self._is_ours(step)):
             return
-        if self.replaying and self.replaying.app.player:
-            self._reply(flow, self.replaying.app.player.answer(step, by_proxy=not gateway))
+        decision = self._player.answer(step, by_proxy=not gateway) if self._player else None
+        if isinstance(decision, Reply):
+            self._reply(flow, decision)
         elif url is None:
             self._reply(
                 flow, refusal(step.codec, 404, self._routes.nowhere(request.path), "no_upstream")
@@ -85,12 +91,20 @@ class Addon:
         else:
             if gateway:
                 _redirect(request, url)
+            if decision:
+                flow.metadata[MARK] = "live"
+                if decision.body:
+                    request.content = decision.body
             if self.sink:
                 self._captures[flow.id] = Capture(step, self._redactor, self.sink)
 
+    @property
+    def _player(self) -> Player | None:
+        return self.replaying.app.deck.player if self.replaying else None
+
     def _is_ours(self, step: Step) -> bool:
         """Whether traffic that came by proxy is recorded or replayed, and not just passed on."""
-        host, player = host_of(step), self.replaying and self.replaying.app.player
+        host, player = host_of(step), self._player
         if step.codec:
             self._model_hosts.add(host)
             return True
@@ -117,6 +131,8 @@ class Addon:
         if capture := self._captures.get(flow.id):
             capture.begin(flow.response.status_code, _headers(flow.response))
             flow.response.stream = capture.relay
+        if MARK in flow.metadata:
+            flow.response.headers[MARK] = flow.metadata[MARK]
 
     def response(self, flow: http.HTTPFlow) -> None:
         if capture := self._captures.pop(flow.id, None):
@@ -126,7 +142,7 @@ class Addon:
             capture.finish("closed")
 
     def error(self, flow: http.HTTPFlow) -> None:
-        capture = self._captures.pop(flow.id, None)
+        capture = self._captures.get(flow.id)
         if capture is None:
             return
         cause = flow.error.msg if flow.error else "unknown cause"
@@ -139,12 +155,13 @@ class Addon:
             capture.begin(reply.status, reply.headers)
             list(capture.relay(reply.body))
             capture.finish("closed")
+        del self._captures[flow.id]
 
-    async def settle(self) -> None:
-        """Give the flows of a client that has just gone a moment to end as what they are."""
-        for _ in range(20):
+    def wait_until_idle(self) -> None:
+        """From another thread: give the flows of a client that has just gone a moment to end."""
+        for _ in range(100):
             if self._captures:
-                await asyncio.sleep(0.01)
+                time.sleep(0.003)
 
     def done(self) -> None:
         while self._captures:

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from tracer.protocols.providers import PROVIDERS
 from tracer.proxy import trust
+from tracer.replay.player import Player
 from tracer.replay.routes import Routes
 
 
@@ -52,3 +54,17 @@ def client_variables(proxy: str, routes: Routes, environment: Mapping[str, str])
     variables["NO_PROXY"] = variables["no_proxy"] = ""
     variables["NODE_USE_ENV_PROXY"] = "1"
     return variables | dict.fromkeys(trust.BUNDLE_VARIABLES, str(trust.client_bundle(environment)))
+
+
+def placeholder_keys(environment: Mapping[str, str], player: Player | None) -> dict[str, str]:
+    """The SDKs will not start without a key, though a replay needs none. An application may choose
+    its provider by the keys that it finds, so only the usual and the recorded ones get one."""
+    recorded = {entry.step.provider for entry in player.library.entries} if player else set()
+    other_ways = {"ANTHROPIC_API_KEY": "ANTHROPIC_AUTH_TOKEN", "GEMINI_API_KEY": "GOOGLE_API_KEY"}
+    return {
+        name: "tracer-replay"
+        for provider in PROVIDERS
+        if provider.name in {"openai", "anthropic", "gemini", *recorded}
+        and (name := provider.key_variable)
+        and not (environment.get(name) or environment.get(other_ways.get(name, "")))
+    }

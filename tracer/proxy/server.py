@@ -41,13 +41,13 @@ async def serve_proxy(
     failures.answer_failures_in_json()
     # mitmproxy logs whole URLs, and a URL may hold a key.
     logging.getLogger("mitmproxy").setLevel(logging.CRITICAL)
-    folder = str(trust.authority_folder())
-    proxy = master.Master(options.Options(listen_host=host, listen_port=port, confdir=folder))
+    folder = trust.authority_folder()
+    proxy = master.Master(options.Options(listen_host=host, listen_port=port, confdir=str(folder)))
     proxy._legacy_log_events.uninstall()
     server = proxyserver.Proxyserver()
     layers = (next_layer.NextLayer(), tlsconfig.TlsConfig())
     proxy.addons.add(core.Core(), disable_h2c.DisableH2C(), server, addon, *layers)
-    roots = trust.bundle(trust.existing_roots(os.environ))
+    roots = trust.bundle(folder, *trust.existing_roots(os.environ))
     proxy.options.update(**MITMPROXY_OPTIONS, ssl_verify_upstream_trusted_ca=str(roots))
     loop = asyncio.get_running_loop()
     loop.set_task_factory(asyncio.eager_task_factory)
@@ -62,6 +62,6 @@ async def serve_proxy(
         try:
             yield server.listen_addrs()[0][1]
         finally:
-            await addon.settle()
+            await asyncio.to_thread(addon.wait_until_idle)
             await proxy.done()
             await server.servers.update([])

@@ -5,6 +5,7 @@ import re
 import ssl
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import certifi
@@ -47,15 +48,16 @@ def existing_roots(environment: Mapping[str, str]) -> list[str]:
     return files
 
 
-def bundle(files: list[str]) -> Path:
-    """One file that holds each certificate of `files` once."""
+@cache
+def bundle(home: Path, *files: str) -> Path:
+    """One file in `home` that holds each certificate of `files` once."""
     found: dict[bytes, bytes] = {}
     for name in dict.fromkeys(files):
         with suppress(OSError):  # A variable that names no file does not bother its other readers.
             for certificate in _CERTIFICATE.findall(Path(name).read_bytes()):
                 found.setdefault(b"".join(certificate.split()), certificate)
     content = b"\n".join(found.values()) + b"\n" if found else Path(certifi.where()).read_bytes()
-    path = authority_folder() / f"roots-{hashlib.sha256(content).hexdigest()[:16]}.pem"
+    path = home / f"roots-{hashlib.sha256(content).hexdigest()[:16]}.pem"
     with FileLock(path.parent / "lock"):
         if not path.exists() or path.stat().st_size != len(content):
             path.write_bytes(content)
@@ -64,5 +66,5 @@ def bundle(files: list[str]) -> Path:
 
 def client_bundle(environment: Mapping[str, str]) -> Path:
     """These variables replace the trusted roots, so the bundle holds those as well as ours."""
-    ours = authority_folder() / "mitmproxy-ca-cert.pem"
-    return bundle([*existing_roots(environment), str(ours)])
+    home = authority_folder()
+    return bundle(home, *existing_roots(environment), str(home / "mitmproxy-ca-cert.pem"))

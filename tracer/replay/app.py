@@ -4,13 +4,15 @@ import asyncio
 import time
 import uuid
 from collections.abc import Awaitable, Callable, MutableMapping
+from contextlib import suppress
 from typing import Any
 
 from tracer.errors import FormatError, LimitError
 from tracer.model.compression import Decompressor
 from tracer.model.exchange import Exchange, Headers, header
 from tracer.protocols.step import Step
-from tracer.replay.player import Player
+from tracer.replay.control import PREFIX, Control
+from tracer.replay.deck import Deck
 from tracer.replay.reply import Reply, refusal
 from tracer.replay.routes import Routes
 
@@ -22,8 +24,9 @@ TICKET = "x-tracer-ticket"
 
 
 class ReplayApp:
-    def __init__(self, player: Player | None, routes: Routes) -> None:
-        self.player = player
+    def __init__(self, deck: Deck, routes: Routes) -> None:
+        self.deck = deck
+        self.control = Control(deck)
         self._routes = routes
         self._tickets: dict[str, Reply] = {}
 
@@ -46,9 +49,11 @@ class ReplayApp:
             reply = refusal(None, status, f"Tracer refuses this request: {error}.", "bad_request")
         except ConnectionAbortedError:
             return
-        await send_reply(reply, send)
+        await send_reply(reply, receive, send)
 
     def _answer(self, scope: Event, headers: Headers, body: bytes) -> Reply:
+        if scope["path"].startswith(PREFIX):
+            return self.control.handle(scope["method"], scope["path"], body)
         query = scope["query_string"].decode("latin-1")
         target = scope["raw_path"].decode("latin-1") + (f"?{query}" if query else "")
         exchange = Exchange(
@@ -58,9 +63,11 @@ class ReplayApp:
             request_headers=headers,
             request_body=body,
         )
-        if self.player is None:
-            return refusal(None, 400, "No recording is loaded.", "no_recording")
-        return self.player.answer(Step(exchange), by_proxy=False)
+        player = self.deck.player
+        reply = player.answer(Step(exchange), by_proxy=False) if player else None
+        if isinstance(reply, Reply):
+            return reply
+        return refusal(None, 400, "Only the proxy can take this request upstream.", "no_upstream")
 
 
 async def read_body(receive: Receive, headers: Headers) -> bytes:
@@ -74,20 +81,34 @@ async def read_body(receive: Receive, headers: Headers) -> bytes:
             return b"".join(pieces)
 
 
-async def send_reply(reply: Reply, send: Send) -> None:
-    began = time.monotonic()
+async def send_reply(reply: Reply, receive: Receive, send: Send) -> None:
     headers = [(name.encode(), value.encode()) for name, value in reply.headers]
+    start = {"type": "http.response.start", "status": reply.status, "headers": headers}
     if reply.is_instant:
         body = reply.body
         headers.append((b"content-length", b"%d" % len(body)))
-        await send({"type": "http.response.start", "status": reply.status, "headers": headers})
+        await send(start)
         await send({"type": "http.response.body", "body": body})
         return
-    await asyncio.sleep(reply.delay)
-    await send({"type": "http.response.start", "status": reply.status, "headers": headers})
+    began = time.monotonic()
+    if reply.delay and await hangs_up_within(reply.delay, receive):
+        return
+    if reply.on_sent:
+        reply.on_sent()
+    await send(start)
     for at, piece in reply.pieces:
-        await asyncio.sleep(began + at - time.monotonic())
+        while (wait := began + at - time.monotonic()) > 0:
+            await asyncio.sleep(wait)
         await send({"type": "http.response.body", "body": piece, "more_body": True})
     # The server drops the connection of a response that is left unfinished.
     if not reply.broken:
         await send({"type": "http.response.body", "body": b""})
+
+
+async def hangs_up_within(seconds: float, receive: Receive) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            while (await receive())["type"] != "http.disconnect":
+                pass
+            return True
+    return False

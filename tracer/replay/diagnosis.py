@@ -1,7 +1,7 @@
 """Saying why a request is a miss. Similarity only ever picks the difference to show."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import islice, zip_longest
@@ -10,7 +10,7 @@ from tracer.analysis.text_diff import changed_lines, common_ends, shorten
 from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed
 from tracer.replay.keys import Key
-from tracer.replay.library import Entry, Library
+from tracer.replay.library import Entry
 
 type Difference = tuple[Placed | None, Placed | None]
 
@@ -89,7 +89,7 @@ def _features(key: Key) -> set[Hashable]:
     return features
 
 
-def _distance(found: list[Difference]) -> float:
+def distance(found: list[Difference]) -> float:
     total = 0.0
     for old, new in found:
         if old and new:
@@ -102,29 +102,27 @@ def _distance(found: list[Difference]) -> float:
 
 
 class Nearest:
-    def __init__(self, library: Library) -> None:
-        self._entries = library.entries
+    """Narrows the recorded steps down to a few, at a cost that does not grow with their number."""
+
+    def __init__(self, entries: list[Entry], key_of: Callable[[Entry], Key]) -> None:
+        self._entries = entries
+        self._key_of = key_of
 
     @cached_property
     def _index(self) -> dict[Hashable, list[Entry]]:
         index = defaultdict(list)
         for entry in self._entries:
-            for feature in _features(entry.key):
+            for feature in _features(self._key_of(entry)):
                 index[feature].append(entry)
         return index
 
-    def to(self, key: Key, after: int) -> Entry | None:
-        """The recorded step most like `key`. `after` is the order of the last one served."""
+    def finalists(self, key: Key, after: int) -> set[Entry]:
+        """`after` is the order of the last step served: the next ones are always worth a look."""
         votes: Counter[Entry] = Counter()
         for feature in _features(key):
             holders = self._index.get(feature, [])
-            if len(holders) <= _MOST_VOTERS:
-                votes.update(dict.fromkeys(holders, _MOST_VOTERS // max(len(holders), 1)))
-        finalists = [entry for entry, _ in votes.most_common(_FINALISTS)]
-        finalists += islice((e for e in self._entries[after + 1 : after + 50] if not e.used), 2)
-
-        def rank(entry: Entry) -> tuple[float, int]:
-            distance = _distance(list(differences(entry.key.items, key.items)))
-            return distance + entry.used * 0.25, entry.order
-
-        return min({*finalists, *self._entries[-1:]}, key=rank, default=None)
+            if 0 < len(holders) <= _MOST_VOTERS:
+                votes.update(dict.fromkeys(holders, _MOST_VOTERS // len(holders)))
+        best = sorted(votes, key=lambda entry: (-votes[entry], entry.order))[:_FINALISTS]
+        following = islice((e for e in self._entries[after + 1 : after + 50] if not e.used), 2)
+        return {*best, *following, *self._entries[-1:]}

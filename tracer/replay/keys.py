@@ -5,19 +5,22 @@ import re
 from dataclasses import dataclass
 from email.message import EmailMessage
 from functools import cached_property
+from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, urlsplit
 
 from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed, Rules, conversation, prune
 from tracer.model.exchange import header
+from tracer.model.jsonio import Json
 from tracer.model.messages import Request, Tool, derived
 from tracer.protocols.codec import Codec
+from tracer.protocols.providers import BEHAVIOUR_HEADERS
 from tracer.protocols.step import Step
 from tracer.redaction.credentials import REDACTED
 
-_BEHAVIOUR_HEADERS = re.compile(
-    r"anthropic-beta|openai-beta|x-amzn-bedrock-(guardrail.*|trace|performanceconfig-.*)", re.I
-)
+if TYPE_CHECKING:
+    from tracer.replay.tolerance import Masked
+
 _TRANSPORT_QUERY = frozenset({"$alt", "alt", "api-version", "beta"})
 _PATH_PREFIX = re.compile(r"^.*?(?=/v\d+(?:alpha|beta)?\d*/)")
 
@@ -25,6 +28,7 @@ _PATH_PREFIX = re.compile(r"^.*?(?=/v\d+(?:alpha|beta)?\d*/)")
 @dataclass
 class Key:
     items: list[Placed]
+    masked: "Masked | None" = None
 
     @cached_property
     def digest(self) -> bytes:
@@ -40,16 +44,12 @@ def model_call_key(step: Step, codec: Codec, request: Request) -> Key:
         for name, value in request.parameters.items()
         if name not in codec.ignored_parameters
     }
-    held = {
-        "previous response": request.previous_response_id,
-        "conversation": request.conversation_id,
-    }
     items = [
         Item("protocol", text=codec.name),
         Item("model", text=request.model or ""),
-        *_headers(step),
+        *behaviour_headers(step),
         *_query(step, _TRANSPORT_QUERY),
-        *(Item(kind, text=value) for kind, value in held.items() if value),
+        *held_by_server(request),
         *(
             Item("parameter", name, jsonio.canonical(value))
             for name, value in sorted(prune(parameters, codec.ignored_fields).items())
@@ -58,6 +58,42 @@ def model_call_key(step: Step, codec: Codec, request: Request) -> Key:
         *(_tool(tool, rules) for tool in request.tools),
     ]
     return Key([*map(Placed, items), *conversation(request.messages, rules)])
+
+
+def held_by_server(request: Request) -> list[Item]:
+    """The ids of history that could not be filled in."""
+    held = {
+        "previous response": request.previous_response_id,
+        "conversation": request.conversation_id,
+    }
+    return [Item(kind, text=value) for kind, value in held.items() if value]
+
+
+def operation_path(path: str) -> str:
+    """A path without the prefix that a provider or gateway puts before its version."""
+    return _PATH_PREFIX.sub("", path) or "/"
+
+
+def without_parameters(step: Step, paths: list[str]) -> Step:
+    """`step` less the fields at dotted paths, in which `*` stands for any key or position."""
+    if not (paths and step.call.body):
+        return step
+    body = step.call.body
+    for path in paths:
+        body = _without(body, path.split("."))
+    return step.replace(request_body=jsonio.dump_bytes(body))
+
+
+def _without(value: Json, path: list[str]) -> Json:
+    if not isinstance(value, dict | list):
+        return value
+    kept = {}
+    for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+        if path[0] not in ("*", str(key)):
+            kept[key] = child
+        elif path[1:] and (rest := _without(child, path[1:])) != {}:
+            kept[key] = rest
+    return kept if isinstance(value, dict) else list(kept.values())
 
 
 def _tool(tool: Tool, rules: Rules) -> Item:
@@ -69,9 +105,9 @@ def _tool(tool: Tool, rules: Rules) -> Item:
     return derived(tool, rules, item)
 
 
-def _headers(step: Step) -> list[Item]:
+def behaviour_headers(step: Step) -> list[Item]:
     headers = step.exchange.request_headers
-    names = {name.lower() for name, _ in headers if _BEHAVIOUR_HEADERS.fullmatch(name)}
+    names = {name.lower() for name, _ in headers if BEHAVIOUR_HEADERS.fullmatch(name)}
     values = {name: (header(headers, name) or "").replace(",", " ").split() for name in names}
     return [Item("header", name, ",".join(sorted({*values[name]}))) for name in sorted(names)]
 
@@ -87,8 +123,13 @@ def _query(step: Step, ignored: frozenset[str] = frozenset()) -> list[Item]:
 
 def plain_key(step: Step, path: str | None = None) -> Key:
     """The key of traffic that is not decoded. The host is checked apart from it."""
-    operation = f"{step.exchange.method} {_PATH_PREFIX.sub('', path or step.call.path) or '/'}"
-    items = [Item("operation", text=operation), *_headers(step), *_query(step), _body(step)]
+    operation = f"{step.exchange.method} {operation_path(path or step.call.path)}"
+    items = [
+        Item("operation", text=operation),
+        *behaviour_headers(step),
+        *_query(step),
+        _body(step),
+    ]
     return Key([*map(Placed, items)])
 
 

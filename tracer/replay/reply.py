@@ -1,10 +1,11 @@
 """What goes back to the client."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 from tracer.model import jsonio
-from tracer.model.exchange import Headers
+from tracer.model.exchange import Exchange, Headers, header
 from tracer.model.messages import Error
 from tracer.protocols.codec import Codec
 from tracer.protocols.registry import BUILT_IN
@@ -33,6 +34,12 @@ class Reply:
     """The connection is dropped after the last piece."""
     delay: float = 0
     """Seconds before the status is sent."""
+    on_sent: Callable[[], None] | None = None
+    """Called if the client is still there when the status goes out."""
+
+    def after(self, seconds: float, on_sent: Callable[[], None]) -> "Reply":
+        pieces = [(at + seconds, piece) for at, piece in self.pieces]
+        return replace(self, pieces=pieces, delay=self.delay + seconds, on_sent=on_sent)
 
     @property
     def body(self) -> bytes:
@@ -40,7 +47,7 @@ class Reply:
 
     @property
     def is_instant(self) -> bool:
-        return not (self.broken or self.delay or any(at for at, _ in self.pieces))
+        return not (self.broken or self.delay or self.on_sent or any(at for at, _ in self.pieces))
 
 
 def error_reply(codec: Codec | None, status: int, error: Error, headers: Headers) -> Reply:
@@ -61,7 +68,8 @@ def _is_servable(name: str, value: str) -> bool:
     return bool(_NAME.fullmatch(name) and _VALUE.fullmatch(value))
 
 
-def recorded_reply(step: Step) -> Reply:
+def recorded_reply(step: Step, speed: float | None = None) -> Reply:
+    """At once, or at `speed` times the recorded pace."""
     exchange = step.exchange
     if exchange.http_status is None or exchange.http_status < 200:
         said = exchange.note or "the client gave up waiting"
@@ -70,7 +78,29 @@ def recorded_reply(step: Step) -> Reply:
     headers = [(n.lower(), v.strip()) for n, v in exchange.response_headers if _is_servable(n, v)]
     if exchange.http_status >= 400:
         headers = [pair for pair in headers if not pair[0].startswith("retry-after")]
-        headers += RETRY_AT_ONCE
+        headers += _retry_after(exchange, speed) if speed else RETRY_AT_ONCE
     # A client that hangs up on the last event has had a whole answer.
     broken = exchange.ending != "closed" and step.status != "complete"
-    return Reply(exchange.http_status, headers, [(0, exchange.response_body)], broken)
+    pieces = _paced(exchange, speed) if speed else [(0.0, exchange.response_body)]
+    return Reply(exchange.http_status, headers, pieces, broken)
+
+
+def _retry_after(exchange: Exchange, speed: float) -> Headers:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if re.fullmatch(r"\d{1,9}(\.\d+)?", value := header(exchange.response_headers, name) or ""):
+            wait = float(value) * unit / speed
+            return [
+                ("retry-after", f"{wait:.0f}"),
+                ("retry-after-ms", f"{max(1, wait * 1000):.0f}"),
+            ]
+    return []
+
+
+def _paced(exchange: Exchange, speed: float) -> list[tuple[float, bytes]]:
+    body, pieces, start = exchange.response_body, [], 0
+    for end, at_ms in exchange.chunks:
+        if start < len(body):
+            pieces.append((at_ms / 1000 / speed, body[start:end]))
+            start = end
+    last = pieces[-1][0] if pieces else (exchange.duration_ms or 0) / 1000 / speed
+    return [*pieces, (last, body[start:])]

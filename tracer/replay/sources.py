@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from tracer.errors import FormatError
+from tracer.errors import FormatError, UnknownFormatError
 from tracer.formats.files import files_in, read_file
 from tracer.protocols.step import Step
 from tracer.redaction.redactor import Redactor
@@ -15,12 +16,21 @@ def file_source(path: Path, redactor: Redactor, name: str | None = None) -> Sour
     return Source(name or str(path), [redactor.redact(Step(item)) for item in read_file(path)])
 
 
+def _file_sources(path: Path, redactor: Redactor) -> list[Source]:
+    sources = []
+    for file in files_in(path):
+        # A folder may hold other JSON too.
+        with suppress(UnknownFormatError) if file != path else nullcontext():
+            sources.append(file_source(file, redactor))
+    return sources
+
+
 def load_sources(names: Iterable[str], database: Path, redactor: Redactor) -> list[Source]:
     sources = []
     for name in names:
         path = Path(name)
         if os.path.exists(name):
-            sources += [file_source(file, redactor) for file in files_in(path)]
+            sources += _file_sources(path, redactor)
         elif not database.exists() and (path.suffix or len(path.parts) > 1):
             raise FormatError(f"{name}: No such file or directory")
         else:

@@ -15,9 +15,9 @@ _FIRST = """
 create table sessions ( -- What one recording, imported file or forked replay captured
     id integer primary key autoincrement, -- s2 on the command line
     name text not null,
-    kind text not null, -- record or import
+    kind text not null, -- record, import or replay
     started_at text not null,
-    source text, -- The program that was recorded, or the file that was imported
+    source text, -- The program that was recorded, the file imported, or the source replayed
     uid text not null unique
 );
 create index sessions_name on sessions (name);
@@ -74,8 +74,11 @@ create table exchanges ( -- One request and its response. Those in a run are its
     link_reason text, -- How the parent was found
     relation text, -- retry, regeneration or branch
     retry_of integer references exchanges (id), -- The failed attempt that this one repeats
+    replayed text, -- How a replay served it, where no provider did. It then adds nothing to totals
+    origin_id integer references exchanges (id), -- What it was replayed or resent from
     uid text not null unique
 );
+create index exchanges_origin on exchanges (origin_id) where origin_id is not null;
 create index exchanges_session on exchanges (session_id);
 create index exchanges_thread on exchanges (thread_id);
 create index exchanges_run on exchanges (run_id);

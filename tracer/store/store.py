@@ -1,6 +1,7 @@
 """The database as programs use it."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Self
 
@@ -59,3 +60,11 @@ def add_session(writer: Writer, session: Session, steps: Iterable[Step]) -> int:
         for step in steps:
             writer.save(session, step)
         return writer.session_id(session)
+
+
+def runs_in(steps: list[Step], name: str) -> list[Run]:
+    """The runs that redacted steps make, worked out in a database in memory."""
+    writer = open_writer(None)
+    with closing(writer.db):
+        session_id = add_session(writer, Session(name=name), steps)
+        return queries.runs_of(writer.db, refs.Ref("session", session_id))

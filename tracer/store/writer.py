@@ -181,6 +181,9 @@ class Writer:
             duration_ms=exchange.duration_ms,
             error=error and error.message,
             problem=step.problem,
+            replayed=exchange.replayed,
+            origin_id=exchange.origin
+            and self.db.value("select id from exchanges where uid = ?", exchange.origin),
         )
         if row["run_id"] is None:
             return
@@ -219,7 +222,8 @@ class Writer:
                 (status, model) = (
                     select status, model from exchanges where run_id = ?1 order by id desc limit 1),
                 (steps, input_tokens, output_tokens, duration_ms) = (
-                    select count(*), sum(input_tokens), sum(output_tokens),
+                    select count(*), sum(input_tokens * (replayed is null)),
+                        sum(output_tokens * (replayed is null)),
                         nullif(round((max(ended) - min(began)) * 1000, 1), 0)
                     from exchanges join link_states on exchange_id = id where run_id = ?1)
             where id = ?1""",

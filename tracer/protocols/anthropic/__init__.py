@@ -6,6 +6,7 @@ from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Error, Request
 from tracer.protocols.anthropic import decode, encode
 from tracer.protocols.codec import Call, Codec
+from tracer.protocols.options import SAMPLING, Spelling
 
 
 class Anthropic(Codec):
@@ -13,6 +14,21 @@ class Anthropic(Codec):
     ignored_parameters = frozenset({"cache_control", "diagnostics", "metadata", "thread"})
     ignored_fields = frozenset({"cache_control"})
     last_frame_marks = (b"message_stop", b'"error"')
+    overloaded_status = 529
+    spellings = (
+        *SAMPLING,
+        Spelling("max_tokens", "max_tokens"),
+        Spelling("stop", "stop_sequences"),
+        Spelling("must_call", "tool_choice.type", "any"),
+        Spelling("must_not_call", "tool_choice.type", "none"),
+        Spelling("forced_tool", "tool_choice.name", beside={"tool_choice.type": "tool"}),
+        Spelling(
+            "output_schema",
+            "output_config.format.schema",
+            beside={"output_config.format.type": "json_schema"},
+        ),
+        Spelling("output_schema", "output_format.schema"),
+    )
 
     decode_request = staticmethod(decode.request)
     decode_body = staticmethod(decode.body)
@@ -35,8 +51,8 @@ class Anthropic(Codec):
         changes = {
             "messages": [*own, *earlier, *request.messages[len(own) :]],
             "tools": request.tools or held.tools,
-            "parameters": {k: v for k, v in request.parameters.items() if k != "thread"},
-            "previous_response_id": None,
+            "parameters": request.parameters | {"thread": held.parameters.get("thread")},
+            "previous_response_id": held.previous_response_id,
         }
         return request.model_copy(update=changes)
 

@@ -1,8 +1,12 @@
 """OpenAI Chat Completions, and the many dialects that copy it."""
 
+from collections.abc import Hashable
+
+from tracer.model.messages import Request
 from tracer.protocols.codec import Call, Codec
 from tracer.protocols.fields import kind_of
 from tracer.protocols.openai_chat import decode, encode
+from tracer.protocols.options import SAMPLING, Spelling
 
 OPENAI_BOOKKEEPING = frozenset(
     {
@@ -23,6 +27,28 @@ class OpenAIChat(Codec):
     ignored_parameters = OPENAI_BOOKKEEPING
     ignored_fields = frozenset({"cache_control", "prompt_cache_breakpoint"})
     last_frame_marks = (b"[DONE]", b'"error"')
+    spellings = (
+        *SAMPLING,
+        Spelling("max_tokens", "max_completion_tokens"),
+        Spelling("max_tokens", "max_tokens"),
+        Spelling("stop", "stop"),
+        Spelling("must_call", "tool_choice", "required"),
+        Spelling("must_call", "tool_choice", "any"),
+        Spelling("must_not_call", "tool_choice", "none"),
+        Spelling(
+            "forced_tool", "tool_choice.function.name", beside={"tool_choice.type": "function"}
+        ),
+        Spelling("forced_tool", "function_call.name"),
+        Spelling("json_output", "response_format.type", "json_object"),
+        Spelling(
+            "output_schema",
+            "response_format.json_schema.schema",
+            beside={
+                "response_format.type": "json_schema",
+                "response_format.json_schema.name": "output",
+            },
+        ),
+    )
 
     decode_request = staticmethod(decode.request)
     decode_body = staticmethod(decode.body)
@@ -39,3 +65,6 @@ class OpenAIChat(Codec):
 
     def stream_decoder(self) -> decode.Stream:
         return decode.Stream()
+
+    def delivery(self, request: Request) -> Hashable:
+        return request.stream, request.stream and encode.wants_usage(request)

@@ -4,6 +4,7 @@ from tracer.model.messages import Request
 from tracer.protocols.codec import Call, Codec
 from tracer.protocols.openai_chat import OPENAI_BOOKKEEPING
 from tracer.protocols.openai_responses import decode, encode, stream
+from tracer.protocols.options import SAMPLING, Spelling
 
 
 class OpenAIResponses(Codec):
@@ -13,9 +14,23 @@ class OpenAIResponses(Codec):
         {"cache_control", "id", "instructions", "logprobs", "prompt_cache_breakpoint", "status"}
     )
     last_frame_marks = (b"response.completed", b"response.incomplete", b"failed", b'"error"')
+    spellings = (
+        *SAMPLING,
+        Spelling("max_tokens", "max_output_tokens"),
+        Spelling("must_call", "tool_choice", "required"),
+        Spelling("must_not_call", "tool_choice", "none"),
+        Spelling("forced_tool", "tool_choice.name", beside={"tool_choice.type": "function"}),
+        Spelling("json_output", "text.format.type", "json_object"),
+        Spelling(
+            "output_schema",
+            "text.format.schema",
+            beside={"text.format.type": "json_schema", "text.format.name": "output"},
+        ),
+    )
 
     decode_request = staticmethod(decode.request)
     decode_body = staticmethod(decode.body)
+    standalone = staticmethod(encode.standalone)
     encode_request = staticmethod(encode.request)
     encode_response = staticmethod(encode.response)
     encode_stream = staticmethod(encode.stream)
@@ -31,4 +46,6 @@ class OpenAIResponses(Codec):
         own = [message for message in request.messages if "instructions" in message.extra]
         both = held.messages + request.messages
         messages = own + [message for message in both if "instructions" not in message.extra]
-        return request.model_copy(update={"messages": messages, "previous_response_id": None})
+        return request.model_copy(
+            update={"messages": messages, "previous_response_id": held.previous_response_id}
+        )

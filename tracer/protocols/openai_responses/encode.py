@@ -56,6 +56,24 @@ def request(request: Request) -> tuple[str, JsonObject]:
     return "/v1/responses", merge(request.parameters, known)
 
 
+def standalone(request: Request) -> Request:
+    """An item's id names a stored item, and reasoning that is not encrypted is only such a name."""
+
+    def detached(message: Message) -> Message:
+        parts = [
+            part.model_copy(
+                update={"extra": {k: v for k, v in part.extra.items() if k not in ("id", "item")}}
+            )
+            if not isinstance(part, Reasoning)
+            else part
+            for part in message.parts
+            if not isinstance(part, Reasoning) or part.signature
+        ]
+        return message.model_copy(update={"id": None, "parts": parts})
+
+    return request.model_copy(update={"messages": [*map(detached, request.messages)]})
+
+
 def _tool(tool: Tool) -> JsonObject:
     name = None if tool.name == tool.kind != "function" else tool.name
     known = {"name": name, "description": tool.description, "parameters": tool.parameters}
@@ -188,6 +206,8 @@ def _events(whole: JsonObject) -> Iterator[JsonObject]:
     yield {"type": "response.in_progress", "response": opening}
     for position, item in enumerate(whole["output"]):
         yield from _item_events(item, position)
+    if whole["error"]:
+        yield {"type": "error", "error": whole["error"]}
     ending = whole["status"] if whole["status"] in ("failed", "incomplete") else "completed"
     yield {"type": f"response.{ending}", "response": whole}
 

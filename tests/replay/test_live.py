@@ -1,0 +1,52 @@
+import json
+
+import httpx
+
+from tests.support import agents
+from tests.support.traffic import ask, chat, har, user
+
+
+def test_hits_are_replayed_misses_go_upstream_and_the_whole_is_a_new_session(
+    tracer, provider, monkeypatch
+):
+    agents.run_at(provider.url, "responses")
+    tracer.load(*provider.exchanges)
+    original = tracer.exported()
+    provider.requests.clear()
+
+    monkeypatch.setitem(agents.TOOLS, "get_weather", ("code", "hail"))
+    server = tracer.serve("replay", "last", "--live", "--upstream", provider.url)
+    assert agents.run_at(server.url, "responses") == "It is hail in Paris."
+    assert server.stop() == 0
+
+    [sent] = [json.loads(seen.body) for seen in provider.requests]
+    assert "previous_response_id" not in sent
+    assert [item.get("type") for item in sent["input"]] == [
+        None,
+        *["function_call", "function_call_output"] * 2,
+    ]
+    assert tracer.exported("s1") == original
+    assert tracer.sql("select replayed, origin_id, run_id from exchanges where session_id = 2") == [
+        ("exact", 1, 2), ("exact", 2, 2), (None, None, 2),
+    ]  # fmt: skip
+    assert tracer.sql("select input_tokens from runs") == [(300,), (100,)]
+
+
+def test_the_control_api_loads_only_from_the_served_folders(tracer):
+    for name in ("served/a.har", "served/b.har", "private.har"):
+        tracer.write(name, har([chat([user("Hi")], f"from {name}")]))
+    tracer.write("served/package.json", "{}")
+    server = tracer.serve("replay", "served")
+    with httpx.Client(base_url=server.url, verify=False) as client:
+        for name in ("../private.har", "private.har", str(tracer.folder / "private.har")):
+            assert client.post("/_tracer/load", json={"recording": name}).status_code == 404
+        assert (
+            "exakt" in client.post("/_tracer/load", json={"recording": "b.har", "exakt": True}).text
+        )
+        assert client.post("/_tracer/load", json={"recording": "b.har"}).json()["unused"]
+        assert "from served/b.har" in client.post("/v1/chat/completions", json=ask(user("Hi"))).text
+        assert client.get("/_tracer/verdict").json()["ok"]
+        client.post("/v1/chat/completions", json=ask(user("Ho")))
+        assert "+ Ho" in client.get("/_tracer/verdict").json()["misses"][0]
+        assert client.post("/_tracer/reset").json()["misses"] == []
+    assert server.stop() == 1

@@ -1,0 +1,101 @@
+"""Over real traffic: no meaningful change to a request is served, and every harmless one is."""
+
+import copy
+import json
+import random
+import re
+
+import pytest
+
+from tests.support import corpus
+from tests.support.replaying import player_of
+from tracer import decode
+from tracer.formats.files import read_file
+
+pytestmark = corpus.needs_corpus
+
+BOOKKEEPING = re.compile(
+    r"stream|stream_options|user|metadata|store|safety_identifier|prompt_cache_\w+|cache_control"
+    r"|cachePoint|keep_alive|id|\w+_id|toolUseId|status|index|logprobs|authorization\w*"
+)
+CALL_IDS = ("tool_call_id", "tool_use_id", "call_id", "toolUseId")
+
+
+def leaves(value, path=()):
+    if isinstance(value, dict | list):
+        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(child, (*path, key))
+    elif value is not None:
+        yield path, value
+
+
+def with_value(body, path, value):
+    holder = changed = copy.deepcopy(body)
+    for key in path[:-1]:
+        holder = holder[key]
+    holder[path[-1]] = value
+    return changed
+
+
+def meaningful(body, chance):
+    found = [
+        (path, value)
+        for path, value in leaves(body)
+        if not any(BOOKKEEPING.fullmatch(str(key)) for key in path)
+    ]
+    for path, value in chance.sample(found, min(len(found), 8)):
+        other = (
+            value + " x"
+            if isinstance(value, str)
+            else not value
+            if isinstance(value, bool)
+            else value + 1
+        )
+        yield path, with_value(body, path, other)
+    yield "an unknown parameter", {**body, "novelty": 1}
+    for key in ("messages", "input", "contents", "tools"):
+        if isinstance(body.get(key), list) and body[key]:
+            yield f"one more of {key}", {**body, key: body[key] + body[key][-1:]}
+            yield f"one fewer of {key}", {**body, key: body[key][1:]}
+
+
+def shuffled(value, chance):
+    if isinstance(value, dict):
+        keys = chance.sample(list(value), len(value))
+        return {key: shuffled(value[key], chance) for key in keys}
+    if isinstance(value, list):
+        return [shuffled(item, chance) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def harmless(body, chance):
+    yield "spelling", shuffled(body, chance)
+    yield "null for absent", {"seed": None, **body}
+    text = json.dumps(body)
+    for call_id in {value for path, value in leaves(body) if path[-1] in CALL_IDS and value}:
+        if text.count(json.dumps(call_id)) > 1:
+            text = text.replace(json.dumps(call_id), json.dumps(f"renamed_{call_id[::-1]}"))
+    yield "renamed ids", json.loads(text)
+
+
+@pytest.mark.parametrize("group", corpus.GROUPS)
+def test_mutations(group):
+    chance, tried = random.Random(2026), 0
+    for path in corpus.files(group):
+        for recorded in read_file(path):
+            if decode(recorded).request is None or not recorded.request_body:
+                continue
+            player, body = player_of([recorded], repeat=True), json.loads(recorded.request_body)
+
+            def how(changed, player=player, recorded=recorded):
+                live = recorded.model_copy(
+                    update={"request_body": json.dumps(changed, indent=1).encode()}
+                )
+                return dict(player.answer(decode(live), False).headers)["x-tracer-replay"]
+
+            for what, changed in meaningful(body, chance):
+                assert how(changed) == "miss", (path.name, what)
+                tried += 1
+            for what, changed in harmless(body, chance):
+                assert how(changed) == "exact", (path.name, what)
+    assert tried > 20

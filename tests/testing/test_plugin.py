@@ -1,0 +1,204 @@
+"""The pytest plugin, in projects of its own and real pytest processes."""
+
+import json
+import sys
+
+import pytest
+
+AGENT = """
+import json, os, urllib.request
+
+def ask(text, base=None):
+    url = (base or os.environ["OPENAI_BASE_URL"]) + "/chat/completions"
+    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": text}]}).encode()
+    with urllib.request.build_opener().open(url, body) as reply:
+        return json.load(reply)["choices"][0]["message"]["content"]
+"""
+MANY_WAYS = """
+import asyncio, os, subprocess, sys, uuid
+from concurrent.futures import ThreadPoolExecutor
+import pytest
+from agent import ask
+
+pytestmark = pytest.mark.tracer
+
+@pytest.fixture(scope="session")
+def base_url():
+    return os.environ["OPENAI_BASE_URL"]
+
+@pytest.fixture
+def farewell():
+    yield
+    ask("Bye")
+
+@pytest.mark.parametrize("text", ["a/b", "a:b", "plain"])
+def test_parametrised(text, base_url):
+    assert ask(text, base_url) == f"You said: {text}"
+
+def test_threads():
+    assert list(ThreadPoolExecutor(4).map(ask, "abcd")) == [f"You said: {c}" for c in "abcd"]
+
+@pytest.mark.asyncio
+async def test_async():
+    assert await asyncio.to_thread(ask, "async") == "You said: async"
+
+def test_subprocess():
+    script = "import agent; print(agent.ask('child'))"
+    assert b"You said: child" in subprocess.check_output([sys.executable, "-c", script])
+
+def test_hard_coded_url():
+    assert ask("fixed", os.environ["HARD_CODED"]) == "You said: fixed"
+
+class TestInAClass:
+    def test_fixture(self, tracer_recording, farewell):
+        name = str(uuid.uuid4())
+        assert ask(name) == f"You said: {name}"
+        assert tracer_recording.exchanges[0].request.messages[0].text == name
+        assert tracer_recording.runs[0].text == f"You said: {name}"
+"""
+
+
+@pytest.fixture
+def project(tracer, provider):
+    tracer.write("agent.py", AGENT)
+    tracer.write("pytest.ini", "[pytest]\npythonpath = .\n")
+    tracer.env = {
+        "OPENAI_BASE_URL": f"{provider.url}/v1",
+        "HARD_CODED": f"{provider.url}/v1",
+        "COLUMNS": "200",
+    }
+    # Only the plugins that matter here, since the others take seconds to import.
+    tracer.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    program = [sys.executable, "-m", "pytest", "-p", "tracer", "-p", "asyncio"]
+    tracer.pytest = lambda *args, code=0: tracer.run(*args, code=code, program=program).stdout
+    tracer.files = lambda: {
+        path.name: path.read_text() for path in tracer.folder.glob("recordings/*/*")
+    }
+    return tracer
+
+
+def test_recorded_once_a_suite_runs_offline_under_xdist(project, provider):
+    project.write("test_ways.py", MANY_WAYS)
+    assert "8 passed" in project.pytest("--tracer-mode=record")
+    assert len(files := project.files()) == 8 and "test_parametrised[plain].json" in files
+    provider.stop()
+    del project.env["OPENAI_BASE_URL"]
+    project.env["HARD_CODED"] = "https://api.provider.test/v1"
+    output = project.pytest("-p", "xdist", "-n", "2")
+    assert "8 passed" in output and "tolerated a change of uuid" in output
+    assert project.files() == files
+
+
+STORY = """
+import contextlib, os, pytest
+from agent import ask
+
+@pytest.mark.tracer
+def test_same():
+    ask("same")
+
+@pytest.mark.tracer
+def test_swallows():
+    ask("first")
+    with contextlib.suppress(OSError):
+        ask(os.environ["WORD"])
+
+@pytest.mark.tracer
+def test_fewer():
+    ask("kept")
+    if os.environ["WORD"] == "sunny":
+        ask("dropped")
+
+@pytest.mark.tracer(allow_unused=True)
+def test_fewer_allowed():
+    if os.environ["WORD"] == "sunny":
+        ask("optional")
+
+@pytest.mark.tracer
+def test_breaks():
+    assert "sunny" in ask(os.environ["WORD"])
+"""
+
+
+def test_a_change_goes_red_and_update_rewrites_only_what_changed_and_passed(project, provider):
+    project.write("test_story.py", STORY)
+    project.env["WORD"] = "sunny"
+    project.pytest("--tracer-mode=update")
+    before = project.files()
+    provider.requests.clear()
+
+    project.env["WORD"] = "hail"
+    output = project.pytest(code=1)
+    assert "3 failed, 2 passed" in output and not provider.requests
+    assert (
+        "step 2 of 2 differs from recordings/test_story/test_swallows.json\n"
+        "  user message\n  - sunny\n  + hail\n"
+        "To record from this step on: pytest --tracer-mode=update"
+    ) in output
+    assert "test_fewer.json holds steps that were never requested" in output
+
+    assert "1 failed, 4 passed" in project.pytest("--tracer-mode=update", code=1)
+    after = project.files()
+    assert {name for name in after if after[name] != before[name]} == {
+        "test_swallows.json",
+        "test_fewer.json",
+    }
+    assert len(provider.requests) == 2
+    old, new = (json.loads(files["test_swallows.json"])["steps"] for files in (before, after))
+    assert old[0] == new[0] and new[1]["answer"]["text"] == "You said: hail"
+
+
+OPTIONS = """
+import os, urllib.error, pytest
+from agent import ask
+from conftest import EARLY
+
+@pytest.mark.tracer("shared.json", fault="1:429", volatile=r"job \\d+")
+def test_options():
+    assert os.environ["OPENAI_API_KEY"]
+    with pytest.raises(urllib.error.HTTPError, match="429"):
+        ask("job 2", EARLY)
+    assert ask("job 2", EARLY) == "Started job 2"
+
+@pytest.mark.tracer(repaet=True)
+def test_misspelt():
+    pass
+
+def test_without_a_recording():
+    assert ask("through", EARLY) == "You said: through"
+"""
+
+
+def test_marker_options_and_a_client_built_at_import_time(project):
+    request = {
+        "url": "/v1/chat/completions",
+        "body": {"model": "m", "messages": [{"role": "user", "content": "job 1"}]},
+    }
+    recording = json.dumps(
+        {"version": 1, "steps": [{"request": request, "answer": {"text": "Started job 1"}}]}
+    )
+    for name in ("shared.json", "test_options/test_gone.json"):
+        project.write(f"recordings/{name}", recording)
+    project.write("conftest.py", "import os\nEARLY = os.environ['OPENAI_BASE_URL']")
+    project.write("test_options.py", OPTIONS)
+    output = project.pytest("-o", "tracer_early=true", "-W", "error::DeprecationWarning", code=1)
+    assert "2 passed, 1 error" in output and "repaet is not a known key" in output
+    listed = project.pytest("--tracer-unused")
+    assert "recordings/test_options/test_gone.json" in listed and "shared.json" not in listed
+
+
+def test_a_project_that_does_not_use_it_is_left_alone(project):
+    project.write(
+        "test_plain.py",
+        """if True:
+        import os, sys, pytest
+
+        @pytest.mark.vcr
+        def test_plain():
+            assert "tracer.testing.plugin" in sys.modules
+            assert not {"mitmproxy", "datasette", "pydantic"} & set(sys.modules)
+            assert "HTTPS_PROXY" not in os.environ
+        """,
+    )
+    output = project.pytest("-p", "recording", "--record-mode=none")
+    assert "1 passed" in output and "= tracer =" not in output

@@ -1,0 +1,39 @@
+"""Replacing a file so that a reader sees the old one or the new one, never half of either."""
+
+import os
+import uuid
+from pathlib import Path
+
+from tracer.errors import TracerError
+
+
+def replace_file(path: Path, content: bytes) -> bool:
+    """Says whether the file changed. One that would not is left alone."""
+    if path.exists() and not path.is_file():
+        path.write_bytes(content)  # A pipe or a device, which must stay what it is.
+        return True
+    path = path.resolve()
+    if path.exists() and path.read_bytes() == content:
+        return False
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        draft.unlink(missing_ok=True)
+    return True
+
+
+def check_writable(path: Path) -> None:
+    """Fail now, and not after an hour of recording."""
+    if path.is_dir():
+        raise TracerError(f"{path} is a folder. Name a file.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(path.parent, os.W_OK) and not (path.exists() and not path.is_file()):
+        raise TracerError(f"{path} cannot be written: its folder is read-only.")

@@ -1,0 +1,1 @@
+"""The recording file: one reviewable JSON file of exchanges, which tests replay."""

@@ -1,0 +1,96 @@
+"""A request's JSON, less what an earlier request already holds."""
+
+import re
+from difflib import SequenceMatcher
+
+from tracer.analysis.text_diff import common_ends
+from tracer.errors import FormatError
+from tracer.formats.recording.media import is_media
+from tracer.model.jsonio import Json, JsonObject, dumps
+
+_MARKER = re.compile(r"\$+(?:items|text|file)")
+_SHORTEST_SHARED_TEXT = 200
+
+
+def escape(value: Json) -> Json:
+    """A key of the user's that reads like one of our markers gets another dollar sign."""
+    if isinstance(value, dict):
+        return {"$" * bool(_MARKER.fullmatch(k)) + k: escape(v) for k, v in value.items()}
+    return [escape(item) for item in value] if isinstance(value, list) else value
+
+
+def unescape(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {k[bool(_MARKER.fullmatch(k)) :]: unescape(v) for k, v in value.items()}
+    return [unescape(item) for item in value] if isinstance(value, list) else value
+
+
+def changes(base: JsonObject, body: JsonObject) -> JsonObject:
+    """The keys of `body` that are new or changed, in the order in which `restore` puts them."""
+    keys = [key for key in {**base, **body} if key in body]
+    return {
+        key: _shrink(base.get(key), body[key])
+        for key in keys
+        if key not in base or dumps(base[key]) != dumps(body[key])
+    }
+
+
+def _shrink(old: Json, new: Json) -> Json:
+    if isinstance(old, list) and isinstance(new, list):
+        return _shrink_list(old, new)
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: _shrink(old.get(key), value) for key, value in new.items()}
+    if isinstance(old, str) and isinstance(new, str) and not is_media(new):
+        head, tail = common_ends(old, new)
+        if head + tail >= _SHORTEST_SHARED_TEXT:
+            return {"$text": [head, new[head : len(new) - tail], tail]}
+    return new
+
+
+def _shrink_list(old: list[Json], new: list[Json]) -> list[Json]:
+    matcher = SequenceMatcher(None, [*map(dumps, old)], [*map(dumps, new)])
+    shrunk: list[Json] = []
+    for tag, i, j, k, m in matcher.get_opcodes():
+        if tag == "equal":
+            shrunk.append({"$items": [i, j]})
+        else:
+            shrunk += [_shrink(old[n] if n < len(old) else None, new[n]) for n in range(k, m)]
+    return shrunk
+
+
+def restore(base: JsonObject, changed: JsonObject, without: list[str]) -> JsonObject:
+    body = base | {key: _expand(base.get(key), value) for key, value in changed.items()}
+    return {key: value for key, value in body.items() if key not in without}
+
+
+def _expand(old: Json, value: Json) -> Json:
+    match value:
+        case {"$text": [int(head), str(middle), int(tail)]} if isinstance(old, str):
+            if min(head, tail) >= 0 and head + tail <= len(old):
+                return old[:head] + middle + old[len(old) - tail :]
+        case {"$text": _} | {"$items": _}:
+            pass
+        case dict():
+            known = old if isinstance(old, dict) else {}
+            return {key: _expand(known.get(key), child) for key, child in value.items()}
+        case list():
+            return _expand_list(old if isinstance(old, list) else [], value)
+        case _:
+            return value
+    raise FormatError(f"{dumps(value)[:60]} does not fit the body of its base")
+
+
+def _expand_list(old: list[Json], items: list[Json]) -> list[Json]:
+    expanded: list[Json] = []
+    taken = 0
+    for item in items:
+        match item:
+            # Ranges go forwards, so a small file cannot expand into a huge request.
+            case {"$items": [int(start), int(end)]} if taken <= start <= end <= len(old):
+                expanded += old[start:end]
+                taken = end
+            case _:
+                expanded.append(
+                    _expand(old[len(expanded)] if len(expanded) < len(old) else None, item)
+                )
+    return expanded

@@ -1,0 +1,119 @@
+"""Wire frames in few bytes. Those of a stream differ in a word or two, so they share a template."""
+
+import base64
+import binascii
+import re
+from collections import defaultdict
+from itertools import chain, zip_longest
+
+from tracer.errors import FormatError, LimitError
+from tracer.formats.recording.media import is_media
+from tracer.model.jsonio import MAX_BODY_BYTES, TOO_LARGE, Json
+from tracer.protocols.framing import Frame
+
+_TOKEN = re.compile(r'"((?:[^"\\]++|\\.?)*+)(?:"(\s*:)?|\Z)|(\d+)', re.DOTALL)
+_SHORTEST_TEMPLATE = 40
+
+type _Skeleton = tuple[str, ...]
+
+
+def pack_bytes(data: bytes) -> Json:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return {"base64": base64.b64encode(data).decode()}
+
+
+def unpack_bytes(value: Json) -> bytes:
+    match value:
+        case str():
+            return value.encode("utf-8", "backslashreplace")
+        case {"base64": str(encoded)}:
+            try:
+                return base64.b64decode(encoded, validate=True)
+            except (binascii.Error, ValueError):
+                pass
+    raise FormatError('content must be text, or {"base64": ...} with valid base64')
+
+
+def _split(text: str) -> tuple[_Skeleton, list[str]]:
+    """The values in a frame, which are its strings and numbers, and what stands between them."""
+    between, values, position = [], [], 0
+    for match in _TOKEN.finditer(text):
+        if match[2] is None:
+            start, end = match.span(1 if match[3] is None else 3)
+            between.append(text[position:start])
+            values.append(text[start:end])
+            position = end
+    return (*between, text[position:]), values
+
+
+def _template(skeleton: _Skeleton, rows: list[list[str]]) -> tuple[list[str], list[int]]:
+    """The fixed pieces, and the positions of the values that vary or that go into media files."""
+    pieces, holes = [[skeleton[0]]], []
+    for position, column in enumerate(zip(*rows, strict=True)):
+        if len(set(column)) > 1 or is_media(column[0]):
+            holes.append(position)
+            pieces.append([])
+        else:
+            pieces[-1].append(column[0])
+        pieces[-1].append(skeleton[position + 1])
+    return ["".join(piece) for piece in pieces], holes
+
+
+def pack(steps: list[list[Frame]]) -> tuple[list[list[list[Json]]], list[list[str]]]:
+    """Each step's frames as the file has them, and the templates that they use."""
+    contents = [[pack_bytes(frame.raw) for frame in frames] for frames in steps]
+    split = {text: _split(text) for text in chain(*contents) if isinstance(text, str)}
+    groups: defaultdict[_Skeleton, list[list[str]]] = defaultdict(list)
+    for text in chain(*contents):
+        if isinstance(text, str) and len(text) >= _SHORTEST_TEMPLATE:
+            groups[split[text][0]].append(split[text][1])
+    shared = [s for s, rows in groups.items() if len(rows) > 1 or any(map(is_media, rows[0]))]
+    templates = {s: (number, *_template(s, groups[s])) for number, s in enumerate(shared)}
+
+    packed = []
+    for frames, texts in zip(steps, contents, strict=True):
+        latest: dict[int, list[str]] = {}
+        rows = []
+        for frame, text in zip(frames, texts, strict=True):
+            row = [text]
+            if (
+                isinstance(text, str)
+                and len(text) >= _SHORTEST_TEMPLATE
+                and split[text][0] in templates
+            ):
+                number, _, holes = templates[split[text][0]]
+                values = [split[text][1][hole] for hole in holes]
+                pairs = zip_longest(values, latest.get(number, []))
+                row = [number, *(None if new == old else new for new, old in pairs)]
+                latest[number] = values
+            rows.append([None if frame.at_ms is None else int(frame.at_ms), *row])
+        packed.append(rows)
+    return packed, [pieces for _, pieces, _ in templates.values()]
+
+
+def unpack(
+    rows: list[list[Json]], templates: list[list[str]]
+) -> tuple[bytes, list[tuple[int, float]]]:
+    """A response's body and chunks. A null value is the one that the template last had."""
+    body, chunks = bytearray(), []
+    latest: dict[int, list[Json]] = {}
+    for position, row in enumerate(rows):
+        match row:
+            case [at, int(number), *given] if 0 <= number < len(templates):
+                pairs = zip_longest(given, latest.get(number, []))
+                values = latest[number] = [old if new is None else new for new, old in pairs]
+                pieces = templates[number]
+                if len(values) != len(pieces) - 1 or not all(isinstance(v, str) for v in values):
+                    raise FormatError(f"frames[{position}] does not fit template {number}")
+                body += unpack_bytes("".join(chain(*zip_longest(pieces, values, fillvalue=""))))
+            case [at, str() | dict() as content]:
+                body += unpack_bytes(content)
+            case _:
+                raise FormatError(f"frames[{position}] is not a frame, or its template is missing")
+        if len(body) > MAX_BODY_BYTES:
+            raise LimitError(TOO_LARGE)
+        if isinstance(at, int | float) and 0 <= at < 10**12:
+            chunks.append((len(body), float(at)))
+    return bytes(body), chunks

@@ -1,0 +1,94 @@
+"""Reading a recording, which people may have edited."""
+
+import time
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from tracer.errors import FormatError, TracerError, explain
+from tracer.formats.recording import delta, frames, media
+from tracer.formats.recording.shape import VERSION, RecordedStep, Recording, Wire
+from tracer.formats.recording.write import checksum
+from tracer.model import jsonio
+from tracer.model.exchange import Exchange
+from tracer.model.jsonio import Json, JsonObject
+from tracer.protocols.answer import Answer, with_answer
+from tracer.protocols.step import Step
+
+
+def is_recording(document: Json) -> bool:
+    if not isinstance(document, dict):
+        return False
+    return "steps" in document or type(document.get("version")) is int
+
+
+def read(document: JsonObject, folder: Path) -> list[Exchange]:
+    version = document.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise FormatError(
+            f"its `version` is {version}, newer than this Tracer's {VERSION}. Upgrade to read it"
+        )
+    try:
+        recording = Recording.model_validate(media.put_back(document, folder, {}))
+    except ValidationError as error:
+        raise FormatError(explain(error)) from None
+    reader = _Reader(recording)
+    exchanges = []
+    for position, step in enumerate(recording.steps, 1):
+        try:
+            exchanges.append(reader.exchange(step.step or position, step))
+        except TracerError as error:
+            raise FormatError(f"step {step.step or position}: {error}") from None
+    return exchanges
+
+
+class _Reader:
+    def __init__(self, recording: Recording) -> None:
+        self._templates = recording.templates
+        self._requests: dict[int, tuple[str, JsonObject]] = {}
+        times = (step.recorded_at.timestamp() for step in recording.steps if step.recorded_at)
+        self._clock = next(times, None) or time.time()
+
+    def _request(self, number: int, step: RecordedStep) -> tuple[str, bytes]:
+        request = step.request
+        if request.base is not None and request.base not in self._requests:
+            raise FormatError(f"its `base` is step {request.base}, which is not before it")
+        url, body = ("", {}) if request.base is None else self._requests[request.base]
+        if not (url := request.url or url):
+            raise FormatError("its request needs a `url`, or a `base` to take one from")
+        body = delta.restore(body, request.body or {}, request.without)
+        # A step added by hand has no number, and must not take one that later steps refer to.
+        if step.step is not None or number not in self._requests:
+            self._requests[number] = url, body
+        if request.raw is not None or not body:
+            return url, frames.unpack_bytes(request.raw or "")
+        return url, jsonio.dump_bytes(delta.unescape(body))
+
+    def exchange(self, number: int, step: RecordedStep) -> Exchange:
+        if step.answer is None and step.wire is None:
+            raise FormatError("it needs an `answer`")
+        url, body = self._request(number, step)
+        wire = step.wire or Wire()
+        response, chunks = frames.unpack(wire.frames, self._templates)
+        # The file's order is the order, whatever the times say.
+        self._clock = max(self._clock, step.recorded_at.timestamp() if step.recorded_at else 0)
+        exchange = Exchange(
+            started_at=self._clock,
+            method=step.request.method.upper(),
+            url=url,
+            request_headers=list(step.request.headers.items()),
+            request_body=body,
+            http_status=wire.status,
+            response_headers=list(wire.headers.items()),
+            response_body=response,
+            chunks=chunks,
+            duration_ms=wire.duration_ms,
+            ending="broken" if wire.ending == "open" else wire.ending,
+            note=wire.note,
+        )
+        if step.answer is None:
+            return exchange
+        answer = Answer.model_validate(delta.unescape(step.answer.model_dump()))
+        if wire.checksum == checksum(answer):
+            return exchange
+        return with_answer(Step(exchange), answer, f"{number} {body!r}").exchange

@@ -1,0 +1,54 @@
+"""The file's structure. The published JSON Schema is made from these classes."""
+
+from typing import Any, Literal
+
+from pydantic import AwareDatetime, Field
+
+from tracer.model.exchange import Ending
+from tracer.protocols.answer import Answer, Typed
+
+VERSION = 1
+
+
+class RecordedRequest(Typed):
+    base: int | None = None
+    """An earlier step. Its URL, and the keys of its body, hold unless they are given here."""
+    method: str = "POST"
+    url: str | None = None
+    headers: dict[str, str] = Field(default_factory=dict)
+    """Only those that change what the request means."""
+    body: dict[str, Any] | None = None
+    """The provider's JSON. `$items` and `$text` repeat parts of the base, `$file` names media."""
+    without: list[str] = Field(default_factory=list)
+    """The keys of the base's body that this one lacks."""
+    raw: Any = None
+    """A body that is not a JSON object: its text, or {"base64": ...}."""
+
+
+class Wire(Typed):
+    checksum: str | None = None
+    """Of the answer. Where it does not fit, the answer was edited and is served instead."""
+    status: int | None = Field(default=None, ge=100, le=999)
+    headers: dict[str, str] = Field(default_factory=dict)
+    ending: Ending = "closed"
+    note: str | None = None
+    duration_ms: int | None = Field(default=None, ge=0, le=10**12)
+    frames: list[list[Any]] = Field(default_factory=list)
+    """[milliseconds, text or {"base64": ...}], or [milliseconds, template, value, ...]."""
+
+
+class RecordedStep(Typed):
+    step: int | None = None
+    """The number by which `base` names this step. Default: its position."""
+    recorded_at: AwareDatetime | None = None
+    request: RecordedRequest
+    answer: Answer | None = None
+    wire: Wire | None = None
+
+
+class Recording(Typed):
+    schema_location: str | None = Field(default=None, alias="$schema")
+    version: Literal[1]
+    steps: list[RecordedStep]
+    templates: list[list[str]] = Field(default_factory=list)
+    """Frames that recur, as the fixed pieces between their values. They count from 0."""

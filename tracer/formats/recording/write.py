@@ -1,0 +1,117 @@
+"""Writing a recording. The same exchanges always give the same bytes."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from tracer.formats.atomic import replace_file
+from tracer.formats.recording import delta, frames, media
+from tracer.formats.recording.layout import indented
+from tracer.formats.recording.shape import VERSION
+from tracer.model import jsonio
+from tracer.model.canonical import digest_of
+from tracer.model.exchange import Headers, header, timestamp
+from tracer.model.jsonio import Json, JsonObject
+from tracer.protocols.answer import Answer, answer_of
+from tracer.protocols.providers import BEHAVIOUR_HEADERS
+from tracer.protocols.step import Step
+from tracer.redaction.credentials import REDACTED
+
+# The rest, such as dates and rate limits, would change at each recording and mean nothing.
+_RESPONSE_HEADERS = re.compile(
+    r"content-(type|disposition|range)|retry-after.*|x-should-retry|location|link|etag"
+    r"|x-goog-upload-.*|x-amzn-(errortype|bedrock-content-type)|sec-websocket-protocol",
+    re.IGNORECASE,
+)
+_REQUEST_HEADERS = re.compile(
+    f"{BEHAVIOUR_HEADERS.pattern}|content-type|x-tracer-.*", re.IGNORECASE
+)
+
+
+def checksum(answer: Answer) -> str:
+    return digest_of(jsonio.canonical(answer.model_dump(exclude_none=True))).hex()[:12]
+
+
+def _kept(headers: Headers, names: re.Pattern[str]) -> dict[str, str]:
+    wanted = sorted({n.lower() for n, value in headers if names.fullmatch(n) and value != REDACTED})
+    return {name: header(headers, name) or "" for name in wanted}
+
+
+def _given(fields: JsonObject) -> JsonObject:
+    return {key: value for key, value in fields.items() if value not in (None, {}, [], "")}
+
+
+def _traits(body: JsonObject) -> list[bytes]:
+    """Digests of the elements of a body's lists, those of the longest list last."""
+    lists = sorted((v for v in body.values() if isinstance(v, list)), key=len)
+    return [digest_of(jsonio.dumps(item)) for items in lists for item in items]
+
+
+def _requests(steps: list[Step]) -> Iterator[JsonObject]:
+    bodies: dict[int, JsonObject] = {}
+    holders: dict[bytes, int] = {}
+    latest_at: dict[str, int] = {}
+    for number, step in enumerate(steps, 1):
+        exchange, body = step.exchange, delta.escape(step.call.body)
+        headers = _kept(exchange.request_headers, _REQUEST_HEADERS)
+        fields = {
+            "method": None if exchange.method == "POST" else exchange.method,
+            "url": exchange.url,
+        }
+        if not body:
+            yield _given(
+                {**fields, "headers": headers, "raw": frames.pack_bytes(exchange.request_body)}
+            )
+            continue
+        headers.pop("content-type", None)
+        traits = _traits(body)
+        # The base is the step that holds the latest of this one's messages.
+        known = (holders[trait] for trait in reversed(traits) if trait in holders)
+        base = next(known, latest_at.get(exchange.url))
+        old = bodies[base] if base else {}
+        if base and steps[base - 1].exchange.url == exchange.url:
+            del fields["url"]
+        changed, without = delta.changes(old, body), [key for key in old if key not in body]
+        bodies[number] = delta.restore(old, changed, without)
+        holders.update(dict.fromkeys(traits, number))
+        latest_at[exchange.url] = number
+        yield _given({"base": base, **fields, "headers": headers, "without": without}) | {
+            "body": changed
+        }
+
+
+def _step(number: int, step: Step, request: JsonObject, rows: list[list[Json]]) -> JsonObject:
+    exchange = step.exchange
+    answer = answer_of(step) if step.request else None
+    wire = {
+        "checksum": checksum(answer) if answer else None,
+        "status": exchange.http_status,
+        "headers": _kept(exchange.response_headers, _RESPONSE_HEADERS),
+        "ending": None if exchange.ending == "closed" else exchange.ending,
+        "note": exchange.note,
+        "duration_ms": None if exchange.duration_ms is None else int(exchange.duration_ms),
+        "frames": rows,
+    }
+    shown = {"answer": delta.escape(answer.model_dump(exclude_none=True))} if answer else {}
+    head = {"step": number, "recorded_at": timestamp(exchange.started_at), "request": request}
+    return {**head, **shown, "wire": _given(wire)}
+
+
+def to_bytes(steps: list[Step], files: dict[str, bytes] | None = None) -> bytes:
+    """The recording of redacted steps. Large media go into `files`, or without it stay inline."""
+    packed, templates = frames.pack([step.frames for step in steps])
+    parts = zip(steps, _requests(steps), packed, strict=True)
+    listed = [_step(number, *each) for number, each in enumerate(parts, 1)]
+    if files is not None:
+        listed = media.take_out(listed, files)
+    document = {"version": VERSION, "steps": listed} | _given({"templates": templates})
+    return jsonio.to_bytes(indented(document) + "\n")
+
+
+def write_recording(path: Path, steps: list[Step]) -> bool:
+    """Says whether the file changed. The media go first, so that no recording lacks its own."""
+    files: dict[str, bytes] = {}
+    content = to_bytes(steps, files)
+    for name, data in files.items():
+        replace_file(path.parent / name, data)
+    return replace_file(path, content)

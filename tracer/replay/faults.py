@@ -1,0 +1,98 @@
+"""Failures injected at a chosen step, in the protocol's own shape."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from http import HTTPStatus
+
+from tracer.errors import TracerError
+from tracer.model.jsonio import dump_bytes
+from tracer.model.messages import Error, ToolCall
+from tracer.protocols.conversion import answered_with, error_frames
+from tracer.protocols.step import Step
+
+KINDS = "an HTTP status, overload, disconnect:EVENTS, error:EVENTS, stall:SECONDS or bad-args"
+_KIND = re.compile(
+    r"(?:(?P<plain>[45]\d\d|overload|bad-args)|(?P<kind>disconnect|error|stall):(?P<amount>\d{1,9}(?:\.\d+)?))"
+    r"(?::(?P<times>[1-9]\d{0,8}))?"
+)
+
+
+@dataclass
+class Fault:
+    kind: str
+    amount: float = 0
+    times: int = 1
+
+    @classmethod
+    def parse(cls, text: str) -> "Fault":
+        if not (match := _KIND.fullmatch(text.strip())):
+            raise TracerError(f"{text!r} is not a fault. A fault is {KINDS}.")
+        return cls(
+            match["plain"] or match["kind"], float(match["amount"] or 0), int(match["times"] or 1)
+        )
+
+    def check(self, step: Step) -> None:
+        if self.kind == "bad-args" and not (step.response and step.response.tool_calls):
+            raise TracerError("The fault bad-args needs a step that calls a tool.")
+
+    def inject(self, step: Step) -> Step:
+        """`step`, failing in this way. A stall changes no bytes, and is left to the reply."""
+        if self.kind == "stall":
+            return step
+        if self.kind == "bad-args":
+            return _with_bad_arguments(step)
+        if self.kind == "disconnect" or (self.kind == "error" and step.streamed):
+            return self._cut(step)
+        assert step.codec
+        usual = {"overload": step.codec.overloaded_status, "error": 500}
+        status = usual.get(self.kind) or int(self.kind)
+        phrase = next((known.phrase for known in HTTPStatus if known == status), "Overloaded")
+        body = step.codec.encode_error(status, Error(message=f"{phrase} (injected by Tracer)"))
+        return step.replace(
+            http_status=status,
+            response_headers=[("content-type", "application/json")],
+            response_body=dump_bytes(body),
+            chunks=[],
+            duration_ms=None,
+            ending="closed",
+        )
+
+    def _cut(self, step: Step) -> Step:
+        assert step.codec and step.request
+        body, length, events = step.exchange.response_body, 0, 0
+        for frame in step.frames[:-1]:
+            if events >= self.amount or step.codec.is_last(frame):
+                break
+            length, events = length + len(frame.raw), events + bool(frame.data)
+        if self.kind == "disconnect":
+            length = length if step.streamed else len(body) // 2
+            return step.replace(
+                response_body=body[:length], ending="broken", note="Injected by Tracer."
+            )
+        error = Error(message="The stream failed (injected by Tracer)")
+        ending = b"".join(error_frames(step.codec, step.request, error))
+        return step.replace(response_body=body[:length] + ending, ending="closed")
+
+
+def _with_bad_arguments(step: Step) -> Step:
+    assert step.response
+    parts = [
+        part.model_copy(update={"arguments": part.arguments.rstrip()[:-1] or "{"})
+        if isinstance(part, ToolCall) and not part.provider_run
+        else part
+        for part in step.response.message.parts
+    ]
+    message = step.response.message.model_copy(update={"parts": parts})
+    choice = step.response.choice.model_copy(update={"message": message})
+    return answered_with(step, step.response.model_copy(update={"choices": [choice]}))
+
+
+def parse_faults(texts: Iterable[str]) -> dict[int, list[Fault]]:
+    """Faults given as STEP:KIND[:N], by step."""
+    faults: dict[int, list[Fault]] = {}
+    for text in texts:
+        if not (match := re.fullmatch(r"([1-9]\d{0,8}):(.+)", text.strip())):
+            raise TracerError(f"{text!r} is not STEP:KIND, such as 2:429. KIND is {KINDS}.")
+        faults.setdefault(int(match[1]), []).append(Fault.parse(match[2]))
+    return faults

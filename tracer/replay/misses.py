@@ -1,0 +1,87 @@
+"""The message of a miss."""
+
+from dataclasses import replace
+
+from tracer.replay import diagnosis, volatile
+from tracer.replay.diagnosis import Difference
+from tracer.replay.keys import Key
+from tracer.replay.library import Entry, Library, host_of
+from tracer.replay.matcher import Asked, Matcher
+
+_TEXTS = ("system", "user", "assistant", "result", "call", "body")
+
+
+class Explainer:
+    def __init__(self, library: Library, matcher: Matcher) -> None:
+        self._library = library
+        self._matcher = matcher
+        self._nearest = diagnosis.Nearest(library.entries, lambda entry: entry.key)
+        self._nearest_portable = diagnosis.Nearest(library.entries, lambda e: e.portable_key)
+
+    def explain(self, asked: Asked, after: int) -> list[str]:
+        """`after` is the order of the last step that was served."""
+        for hit in reversed(self._matcher.used_up(asked)):
+            if self._matcher.allows(hit, asked, self._matcher.bindings):
+                return [
+                    f"{hit.entry} of {hit.entry.source} is used up: it was served already",
+                    "  To serve it again, use the `repeat` option",
+                ]
+        finalists = self._nearest.finalists(asked.key, after)
+        if self._matcher.portable:
+            finalists |= self._nearest_portable.finalists(asked.portable_key, after)
+        if not finalists:
+            return [f"nothing is recorded in {', '.join(self._library.names[:3]) or 'the source'}"]
+        found = {entry: self._differences(entry, asked) for entry in finalists}
+        entry = min(found, key=lambda e: (diagnosis.distance(found[e]) + e.used * 0.25, e.order))
+        lines = self._lines(entry, asked, found[entry])
+        return [f"{entry} differs from {entry.source}", *(f"  {line}" for line in lines)]
+
+    def _keys(self, entry: Entry, asked: Asked) -> tuple[Key, Key]:
+        if self._matcher.portable and entry.step.codec is not asked.step.codec:
+            return entry.portable_key, asked.portable_key
+        return entry.key, asked.key
+
+    def _differences(self, entry: Entry, asked: Asked) -> list[Difference]:
+        """Those that count: drift that would be tolerated is left out."""
+        old_key, new_key = self._keys(entry, asked)
+        tolerance, recorded_at = self._library.tolerance, entry.step.exchange.started_at
+        found = []
+        for old, new in diagnosis.differences(old_key.items, new_key.items):
+            if old and new and not self._matcher.exact and tolerance.item(new.item).values:
+                text = tolerance.aligned(old.item.text, recorded_at, new.item.text, asked.at)
+                new = new._replace(item=replace(new.item, text=text))
+            if not (old and new and (old.item.digest, old.link) == (new.item.digest, new.link)):
+                found.append((old, new))
+        return found
+
+    def _lines(self, entry: Entry, asked: Asked, found: list[Difference]) -> list[str]:
+        if entry.request and asked.request and self._keys(entry, asked)[0] is entry.key:
+            old, new = entry.step.protocol, asked.step.protocol
+            if old != new:
+                return [
+                    f"it was recorded in {old} and is asked for in {new}",
+                    "To convert it, use the `portable` option",
+                ]
+        if not found:
+            old_key, new_key = self._keys(entry, asked)
+            if found := list(diagnosis.differences(old_key.items, new_key.items)):
+                why = "A UUID or redacted value must stand for the same old one in the whole replay"
+                return [*diagnosis.explain(found), why]
+            return ["host", f"- {host_of(entry.step)}", f"+ {host_of(asked.step)}"]
+        return diagnosis.explain(found) + self._volatile(found)
+
+    def _volatile(self, found: list[Difference]) -> list[str]:
+        patterns: dict[str, None] = {}
+        for old, new in found:
+            texts = old and new and old.item.kind in _TEXTS and old.item.detail == new.item.detail
+            if not (
+                texts and old and new and (own := volatile.suggest(old.item.text, new.item.text))
+            ):
+                return []
+            patterns |= dict.fromkeys(own)
+        if self._matcher.exact or len(patterns) > 3:
+            return []
+        listed = ", ".join(f"'{pattern}'" for pattern in patterns)
+        return [
+            f"If this varies from run to run, allow it under [tool.tracer]: volatile = [{listed}]"
+        ]

@@ -1,0 +1,183 @@
+"""pytest's hooks. This module loads in every project, so it imports nothing heavy."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Generator
+from typing import TYPE_CHECKING
+
+import pytest
+
+from tracer.errors import TracerError
+from tracer.testing import paths
+
+if TYPE_CHECKING:
+    from tracer.testing.recording import Recording
+    from tracer.testing.stage import Stage
+
+_STAGE = pytest.StashKey["Stage"]()
+_RECORDING = pytest.StashKey["Recording"]()
+_USED = pytest.StashKey[list[pytest.Item]]()
+_NOTES = "tracer"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("tracer", "recorded LLM traffic")
+    group.addoption(
+        "--tracer-mode",
+        choices=("replay", "update", "record"),
+        default="replay",
+        help="replay: never go live (the default). update: go live on a miss. record: all live.",
+    )
+    group.addoption(
+        "--tracer-unused",
+        action="store_true",
+        help="Run nothing, and list the recordings that no test uses.",
+    )
+    parser.addini("tracer_recordings", "The folder of the recordings.", default="recordings")
+    parser.addini(
+        "tracer_early",
+        "Start Tracer before any test is imported, for clients that are built that early.",
+        type="bool",
+        default=False,
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    # A conftest.py may build a client as it is imported, which is before pytest_configure.
+    if early_config.getini("tracer_early"):
+        try:
+            _stage(early_config).hold_environment(early_config.known_args_namespace.tracer_mode)
+        except TracerError as error:
+            raise pytest.UsageError(str(error)) from None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> None:
+    if config.option.tracer_unused:
+        config.option.collectonly = True
+        config.option.verbose = -2
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "tracer(path=None, **options): replay this test's LLM traffic."
+    )
+
+
+def _stage(config: pytest.Config) -> Stage:
+    if _STAGE not in config.stash:
+        # What mitmproxy's dependencies warn of as they load must not fail a strict suite.
+        with warnings.catch_warnings(action="ignore"):
+            from tracer.testing.stage import Stage
+
+        config.stash[_STAGE] = stage = Stage(config.rootpath)
+        config.add_cleanup(stage.close)
+    return config.stash[_STAGE]
+
+
+def _uses_tracer(item: pytest.Item) -> bool:
+    marked = item.get_closest_marker("tracer") is not None
+    return marked or "tracer_recording" in getattr(item, "fixturenames", ())
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    config.stash[_USED] = list(filter(_uses_tracer, items))
+    paths.refuse_collisions(config.stash[_USED])
+
+
+def _begin(item: pytest.Item) -> Recording:
+    if _RECORDING not in item.stash:
+        options: dict[str, object] = {}
+        for marker in reversed(list(item.iter_markers("tracer"))):
+            options |= marker.kwargs
+        options.pop("path", None)
+        try:
+            stage, mode = _stage(item.config), item.config.option.tracer_mode
+            item.stash[_RECORDING] = stage.begin(paths.recording_of(item), mode, options)
+        except TracerError as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+    return item.stash[_RECORDING]
+
+
+@pytest.fixture
+def tracer_recording(request: pytest.FixtureRequest) -> Recording:
+    """This test's LLM traffic: replayed from its recording, and here for assertions."""
+    return _begin(request.node)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item: pytest.Item) -> Generator[None]:
+    # Before any fixture, of whatever scope, so that the clients they build come to us.
+    if _uses_tracer(item):
+        _begin(item)
+    return (yield)
+
+
+def _judged(item: pytest.Item, final: bool) -> Generator[None]:
+    """Run a phase of a test, and fail it for what the replay holds against it."""
+    try:
+        yield
+    except (Exception, pytest.fail.Exception) as error:
+        if recording := item.stash.get(_RECORDING, None):
+            recording._passed = False
+            if complaint := recording._misses():
+                error.add_note(f"\nTracer: {complaint}")
+        raise
+    recording = item.stash.get(_RECORDING, None)
+    if recording and (complaint := recording._misses() or recording._unused(final)):
+        recording._passed = False
+        pytest.fail(complaint, pytrace=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
+    if recording := item.stash.get(_RECORDING, None):
+        recording._passed = True
+    yield from _judged(item, final=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Generator[None]:
+    recording = item.stash.get(_RECORDING, None)
+    if recording is None:
+        return (yield)
+    recording._tearing_down = True
+    try:
+        yield from _judged(item, final=True)
+    finally:
+        del item.stash[_RECORDING]
+        notes = _stage(item.config).end(recording)
+        item.add_report_section("teardown", _NOTES, "\n".join(notes))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if not report.passed and (recording := item.stash.get(_RECORDING, None)):
+        recording._passed = False
+    return report
+
+
+def pytest_terminal_summary(
+    terminalreporter: pytest.TerminalReporter, config: pytest.Config
+) -> None:
+    if config.option.tracer_unused:
+        unused = paths.unused_recordings(config, config.stash.get(_USED, []))
+        lines = [paths.shown(path) for path in unused] or ["Every recording is used by a test."]
+    else:
+        reports = [report for group in terminalreporter.stats.values() for report in group]
+        lines = [
+            f"{report.nodeid}: {line}"
+            for report in reports
+            for title, text in getattr(report, "sections", ())
+            if title == f"Captured {_NOTES} teardown"
+            for line in text.splitlines()
+        ]
+    if lines:
+        terminalreporter.section("tracer")
+        terminalreporter.write_line("\n".join(lines))

@@ -1,0 +1,120 @@
+"""The proxy of a pytest process, and the environment that leads each test's clients to it."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pytest
+from pydantic import Field, ValidationError, field_validator
+
+from tracer.errors import TracerError, explain
+from tracer.proxy.addon import Addon
+from tracer.proxy.environment import adopt_base_urls, client_variables, placeholder_keys
+from tracer.proxy.server import serve_proxy
+from tracer.redaction.redactor import Redactor
+from tracer.replay.app import ReplayApp
+from tracer.replay.deck import Deck
+from tracer.replay.library import Source
+from tracer.replay.player import Options, Player
+from tracer.replay.routes import Routes, parse_upstreams
+from tracer.replay.serving import address, in_background
+from tracer.replay.sources import file_source
+from tracer.settings import load_settings, make_settings
+from tracer.testing.paths import shown
+from tracer.testing.recording import ADVICE, Recording
+
+
+class Marker(Options):
+    allow_unused: bool = False
+    upstream: list[str] = Field(default_factory=list)
+    volatile: list[str] = Field(default_factory=list)
+    ignore_params: list[str] = Field(default_factory=list)
+
+    @field_validator("fault", "upstream", "volatile", "ignore_params", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+
+class Stage:
+    def __init__(self, root: Path) -> None:
+        self._settings = load_settings(root)
+        self._redactor = Redactor(self._settings)
+        self._routes = Routes(self._settings.upstreams)
+        self._deck = Deck(self._settings)
+        self._addon = Addon(self._routes, self._redactor)
+        self._stack = ExitStack()
+        self._for_the_test = pytest.MonkeyPatch()
+        self._before_holding: dict[str, str | None] = {}
+        app = ReplayApp(self._deck, self._routes)
+        port = self._stack.enter_context(
+            in_background(lambda: serve_proxy(self._addon, "127.0.0.1", 0, app))
+        )
+        self._url = address("127.0.0.1", port)
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _own_environment(self) -> dict[str, str]:
+        """The environment as it would be without Tracer."""
+        merged = {**os.environ, **self._before_holding}
+        return {name: value for name, value in merged.items() if value is not None}
+
+    def _lead_clients_here(
+        self, patch: pytest.MonkeyPatch, mode: str, upstreams: list[str]
+    ) -> list[str]:
+        environment = self._own_environment()
+        self._routes.named = Routes(self._settings.upstreams | parse_upstreams(upstreams)).named
+        adopt_base_urls(self._routes, environment)
+        variables = client_variables(self._url, self._routes, environment)
+        if mode != "record":
+            variables |= placeholder_keys(os.environ, self._deck.player)
+        for name, value in variables.items():
+            patch.setenv(name, value)
+        return list(variables)
+
+    def hold_environment(self, mode: str) -> None:
+        """For the whole session. Tests without a recording then pass through to their upstream."""
+        before = dict(os.environ)
+        patch = self._stack.enter_context(pytest.MonkeyPatch.context())
+        self._before_holding = {
+            name: before.get(name) for name in self._lead_clients_here(patch, mode, [])
+        }
+
+    def begin(self, path: Path, mode: str, given: dict[str, Any]) -> Recording:
+        try:
+            marker = Marker.model_validate(given)
+        except ValidationError as error:
+            known = ", ".join(["path", *Marker.model_fields])
+            raise TracerError(
+                f"@pytest.mark.tracer: {explain(error)}. It takes: {known}."
+            ) from None
+        added = {
+            name: [*getattr(self._settings, name), *getattr(marker, name)]
+            for name in ("volatile", "ignore_params")
+        }
+        settings = make_settings(dict(self._settings) | added, "@pytest.mark.tracer")
+        source = Source(shown(path), [])
+        if mode != "record" and path.exists():
+            source = file_source(path, self._redactor, shown(path))
+        player = Player([source], settings, marker, live=mode != "replay", advice=ADVICE)
+        recording = Recording(
+            path,
+            self._url,
+            mode,
+            player,
+            self._redactor,
+            marker.allow_unused,
+            self._addon.wait_until_idle,
+        )
+        self._deck.player, self._addon.sink = player, recording._capture
+        self._lead_clients_here(self._for_the_test, mode, marker.upstream)
+        return recording
+
+    def end(self, recording: Recording) -> list[str]:
+        try:
+            return recording._finish()
+        finally:
+            self._deck.player = self._addon.sink = None
+            self._for_the_test.undo()
