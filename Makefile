@@ -29,7 +29,7 @@ pins: | $(UV)
 $(READY): pyproject.toml constraints.txt | $(UV)
 	$(UV) venv --quiet --allow-existing .venv
 	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt \
-		-e . --group dev
+		-e '.[otlp]' --group dev
 	touch $@
 
 $(NODE_READY): examples/node/package.json

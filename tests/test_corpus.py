@@ -28,6 +28,18 @@ USAGE = {
         "input_tokens cache_read_input_tokens cache_creation_input_tokens",
         "output_tokens",
     ),
+    "gemini": (
+        "promptTokenCount toolUsePromptTokenCount",
+        "candidatesTokenCount thoughtsTokenCount",
+    ),
+    "gemini-interactions": (
+        "total_input_tokens total_tool_use_tokens",
+        "total_output_tokens total_thought_tokens",
+    ),
+    "bedrock-converse": ("inputTokens cacheReadInputTokens cacheWriteInputTokens", "outputTokens"),
+    "cohere": ("tokens.input_tokens", "tokens.output_tokens"),
+    "ollama": ("prompt_eval_count", "eval_count"),
+    "embeddings": ("total_tokens", ""),
 }
 
 
@@ -40,15 +52,6 @@ def expected_tokens(expected):
     return sent, received
 
 
-def is_covered(entry, expected):
-    request = entry["request"]
-    return (
-        expected["protocol"] in USAGE
-        and request["method"] == "POST"
-        and "/invoke" not in request["url"]
-    )
-
-
 @pytest.mark.parametrize("group", corpus.GROUPS)
 def test_every_entry_gives_its_expected_result(tracer, group):
     tracer("import", *corpus.files(group))
@@ -57,7 +60,7 @@ def test_every_entry_gives_its_expected_result(tracer, group):
         for row, (entry, expected) in zip(rows, corpus.entries(path), strict=True):
             if entry["response"]["status"] >= 400:
                 assert row["status"] == "failed" and row["error"]["message"], path
-            if expected is None or not is_covered(entry, expected):
+            if expected is None:
                 continue
             for name in ("protocol", "streamed", "text", "reasoning"):
                 assert row[name] == expected[name], (path, name)
@@ -73,6 +76,7 @@ def test_every_entry_gives_its_expected_result(tracer, group):
                 for c in row["tool_calls"]
             ]
             assert calls == expected["tool_calls"], path
+            assert row["vectors"] == expected.get("vectors"), path
             tokens = row["usage"]["input_tokens"], row["usage"]["output_tokens"]
             assert tokens == expected_tokens(expected), path
     assert tracer.sql("select problem from exchanges where problem like '%failed with%'") == []

@@ -39,6 +39,8 @@ if TYPE_CHECKING:
         Usage,
     )
     from tracer.model.runs import Run, RunStep, ToolUse
+    from tracer.protocols.codec import Call, Codec, StreamDecoder
+    from tracer.protocols.framing import Frame
     from tracer.protocols.step import Step, decode
     from tracer.store.store import Store, open_store
 
@@ -49,16 +51,17 @@ _MODULES = (
     "model.fold",
     "model.exchange",
     "model.runs",
+    "protocols.codec",
     "protocols.step",
     "store.store",
 )
 
 __all__ = [
-    "Choice", "Error", "Event", "Exchange", "Failure", "Finish", "Media", "Message", "Metadata",
-    "Opaque", "Part", "PartDelta", "PartEnd", "PartStart", "Reasoning", "Request", "Response",
-    "Run", "RunStep", "Step", "Store", "Text", "Tool", "ToolCall", "ToolResult", "ToolUse",
-    "TracerError", "Unknown", "Usage", "UsageUpdate", "decode", "open_store", "to_events",
-    "to_response",
+    "Call", "Choice", "Codec", "Error", "Event", "Exchange", "Failure", "Finish", "Frame", "Media",
+    "Message", "Metadata", "Opaque", "Part", "PartDelta", "PartEnd", "PartStart", "Reasoning",
+    "Request", "Response", "Run", "RunStep", "Step", "Store", "StreamDecoder", "Text", "Tool",
+    "ToolCall", "ToolResult", "ToolUse", "TracerError", "Unknown", "Usage", "UsageUpdate", "decode",
+    "open_store", "to_events", "to_response",
 ]  # fmt: skip
 
 

@@ -22,6 +22,8 @@ class Settings(BaseModel):
     ignore_params: list[str] = Field(default_factory=list)
     redact: list[str] = Field(default_factory=list)
     keep_headers: list[str] = Field(default_factory=list)
+    include_hosts: list[str] = Field(default_factory=list)
+    ignore_hosts: list[str] = Field(default_factory=list)
     upstreams: dict[str, str] = Field(default_factory=dict)
 
     @field_validator("redact", "volatile")

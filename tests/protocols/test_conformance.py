@@ -12,9 +12,12 @@ from tests.support.sdk_readers import READERS
 from tests.support.traffic import step
 from tracer import Error, Message, Request, Response, Text, to_events, to_response
 from tracer.model.jsonio import dump_bytes
-from tracer.protocols.registry import codec_named
+from tracer.protocols.common import with_result_names
+from tracer.protocols.registry import BUILT_IN
 
-every_codec = pytest.mark.parametrize("codec", [*map(codec_named, READERS)], ids=list(READERS))
+# Ollama's generate endpoint has neither history nor tools, and is tested by itself.
+CODECS = [codec for codec in BUILT_IN if codec.encodes and codec.operation != "generate"]
+every_codec = pytest.mark.parametrize("codec", CODECS, ids=lambda codec: type(codec).__name__)
 ASKED = Request(
     model="m",
     messages=[Message(role="user", parts=[Text(text="Hi")])],
@@ -64,7 +67,10 @@ def test_encoding_then_decoding_a_response_is_the_identity(codec, response, stre
 @given(request=strategies.requests())
 def test_encoding_then_decoding_a_request_is_the_identity(codec, request):
     path, body = codec.encode_request(request)
-    assert step(body, url=f"https://llm.test{path}").request == request
+    decoded = step(body, url=f"https://llm.test{path}").request
+    # In some protocols a result must also name its tool.
+    named = request.model_copy(update={"messages": list(with_result_names(request.messages))})
+    assert decoded == (named if codec.name in ("gemini", "ollama") else request)
 
 
 @every_codec
@@ -133,7 +139,7 @@ def test_the_providers_sdk_reads_what_we_encode(codec, server, response, stream)
     body, content_type = encode(codec, response, stream)
     server.will(body, headers={"content-type": content_type})
     calls = [(call.name, call.args) for call in response.tool_calls]
-    assert READERS[codec.name](server.url, stream) == (response.text, calls)
+    assert READERS[type(codec).__name__](server.url, stream) == (response.text, calls)
 
 
 @given(strategies.responses())

@@ -1,6 +1,6 @@
 import pytest
 
-from tracer.protocols.framing import ServerSentEvents
+from tracer.protocols.framing import JsonArray, ServerSentEvents
 
 
 @pytest.mark.parametrize("newline", [b"\n", b"\r\n", b"\r"])
@@ -15,3 +15,11 @@ def test_server_sent_events_end_lines_only_at_cr_and_lf(newline, size):
         ("a", "one\u2028line\ntwo"),
         (None, "last"),
     ]
+
+
+@pytest.mark.parametrize("size", [1, 2, 1000])
+def test_an_array_is_cut_at_its_objects_whatever_their_strings_hold(size):
+    objects = [rb'{"a": "}\"{", "b": {"c": []}}', rb'{"d": "\\"}']
+    body, framer = b"[ " + b",\r\n".join(objects) + b"\n]", JsonArray()
+    frames = [f for at in range(0, len(body), size) for f in framer.feed(body[at : at + size])]
+    assert [frame.data for frame in frames + framer.close()] == [*objects, b""]

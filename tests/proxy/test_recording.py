@@ -3,7 +3,10 @@
 import gzip
 import json
 import threading
+import zlib
+from functools import partial
 
+import brotli
 import httpx
 import pytest
 
@@ -11,6 +14,7 @@ from tests.support.commands import Tracer, eventually
 from tests.support.provider import HANG_UP, Provider, closed_port
 from tests.support.traffic import ask, chunk, completion, sse, streamed, user
 from tracer import open_store
+from tracer.model.compression import zstd
 
 HI = ask(user("Hi"), stream=True)
 KEY = "canary-4f6a1c9e7b3d5a80"
@@ -137,3 +141,40 @@ def test_the_gateway_reaches_only_upstreams_that_it_knows(rig):
     )
     assert reply.status_code == 404 and "--upstream" in reply.json()["error"]["message"]
     assert len(rig.provider.requests) == seen
+
+
+@pytest.mark.parametrize(
+    ("coding", "compress"),
+    [
+        ("gzip", gzip.compress),
+        ("deflate", zlib.compress),
+        ("deflate", partial(zlib.compress, wbits=-15)),
+        ("br", brotli.compress),
+        ("zstd", zstd.compress),
+    ],
+)
+def test_each_content_coding_in_both_directions(rig, coding, compress):
+    request, answer = compress(json.dumps(HI).encode()), compress(streamed("Sm", "all"))
+    rig.provider.will([answer[:9], answer[9:]], headers={"content-encoding": coding})
+    with rig.client.stream(
+        "POST", "/v1/chat/completions", content=request, headers={"content-encoding": coding}
+    ) as reply:
+        assert b"".join(reply.iter_raw()) == answer
+    step = rig.recorded()
+    assert rig.provider.requests[-1].body == request
+    assert (step.request.messages[0].text, step.response.text) == ("Hi", "Small")
+
+
+def test_a_stream_that_never_ends_is_in_the_database_while_it_lasts(rig):
+    rig.provider.will([sse({"ping": 1}), gate := threading.Event()])
+    with rig.client.stream("GET", "/events") as response:
+        pieces = response.iter_raw()
+        assert next(pieces) == sse({"ping": 1})
+        eventually(
+            lambda: rig.tracer.sql(
+                "select 1 from exchanges where status = 'streaming' and http_status"
+            )
+        )
+    step = rig.recorded()
+    gate.set()
+    assert (step.status, step.exchange.response_body) == ("cancelled", sse({"ping": 1}))

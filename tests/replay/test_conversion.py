@@ -1,12 +1,15 @@
 import json
 from itertools import permutations
 
+import httpx
 import pytest
 
 from tests.support import agents
 from tests.support.provider import Provider
 from tests.support.replaying import replaying
 from tests.support.traffic import MESSAGES, ask, chat, chunk, exchange, sse, step, user
+from tracer import Message, Request, Text, Tool, ToolResult
+from tracer.protocols.registry import BUILT_IN
 
 APIS = ["chat", "responses", "messages"]
 
@@ -32,6 +35,49 @@ def test_what_was_streamed_can_be_asked_for_whole_and_the_reverse(loops, api, st
 def test_a_loop_replays_to_the_sdk_of_another_protocol(loops, recorded, live):
     with replaying(loops[recorded, False], portable=True) as client:
         assert agents.run_at(client.url, live, stream=True) == "It is sunny in Paris."
+
+
+def run_in(codec, client):
+    """The weather loop, spoken in the protocol of any codec."""
+    tools = [Tool(name=name, parameters=agents.schema(name)) for name in agents.TOOLS]
+    messages = [
+        Message(role="system", parts=[Text(text="Be brief.")]),
+        Message(role="user", parts=[Text(text="Weather?")]),
+    ]
+    while True:
+        path, body = codec.encode_request(
+            Request(model="m", messages=messages, tools=tools, stream=True)
+        )
+        reply = client.post(path, json=body)
+        assert reply.status_code == 200, reply.text
+        response = step(
+            body,
+            reply.content,
+            f"https://llm.test{path}",
+            response_headers=list(reply.headers.items()),
+        ).response
+        if not response.tool_calls:
+            return response.text
+        outcomes = [
+            ToolResult(call_id=c.id, parts=[Text(text=agents.TOOLS[c.name][1])])
+            for c in response.tool_calls
+        ]
+        messages = [
+            *messages,
+            response.message,
+            *(Message(role="tool", parts=[o]) for o in outcomes),
+        ]
+
+
+WRITABLE = [codec for codec in BUILT_IN if codec.encodes and codec.operation != "generate"]
+
+
+@pytest.mark.parametrize("recorded", WRITABLE, ids=lambda codec: type(codec).__name__)
+def test_any_protocol_replays_to_any_other(provider, recorded):
+    with httpx.Client(base_url=provider.url, verify=False) as client:
+        run_in(recorded, client)
+    with replaying(provider.exchanges, portable=True, repeat=True) as client:
+        assert {run_in(live, client) for live in WRITABLE} == {"It is sunny in Paris."}
 
 
 def test_another_protocol_is_a_miss_that_names_the_option(loops):

@@ -10,7 +10,17 @@ FOLDER = Path(os.environ.get("TRACER_CORPUS", ""))
 needs_corpus = pytest.mark.skipif(
     "TRACER_CORPUS" not in os.environ, reason="TRACER_CORPUS is not set"
 )
-GROUPS = ["openai-chat", "openai-responses", "anthropic"]
+GROUPS = [
+    "openai-chat",
+    "openai-responses",
+    "anthropic",
+    "gemini",
+    "bedrock-converse",
+    "cohere",
+    "ollama",
+    "embeddings",
+    "other",
+]
 
 
 def files(group):

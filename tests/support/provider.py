@@ -144,11 +144,11 @@ class Provider:
             ],
             usage=Usage(input_tokens=100, output_tokens=10, total_tokens=110),
         )
-        self._history.add(request, lambda: response)
         asked = Exchange(
             url=self.url + handler.path, request_body=handler.body, started_at=time.time()
         )
         answered = answered_with(decode(asked), response)
+        self._history.add(request, answered)
         self.exchanges.append(answered.exchange)
         pieces = (
             [frame.raw for frame in answered.frames]

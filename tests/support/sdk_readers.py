@@ -1,7 +1,9 @@
 """What each provider's own SDK reads from a server: the text, and the calls as (name, args)."""
 
 import json
-from functools import cache
+from functools import cache, partial
+
+import httpx
 
 ASKED = [{"role": "user", "content": "Hi"}]
 
@@ -44,8 +46,9 @@ def openai_responses(url, stream):
     return text, [(call.name, json.loads(call.arguments)) for call in calls]
 
 
-def anthropic(url, stream):
-    api, request = _anthropic(url).messages, {"model": "m", "max_tokens": 9, "messages": ASKED}
+def anthropic(url, stream, host=None):
+    client = _hosted_claude(url, host) if host else _anthropic(url)
+    api, request = client.messages, {"model": "m", "max_tokens": 9, "messages": ASKED}
     if stream:
         with api.stream(**request) as events:
             content = events.get_final_message().content
@@ -55,4 +58,119 @@ def anthropic(url, stream):
     return text, [(block.name, block.input) for block in content if block.type == "tool_use"]
 
 
-READERS = {"openai-chat": openai_chat, "openai-responses": openai_responses, "anthropic": anthropic}
+@cache
+def _gemini(url):
+    from google import genai
+
+    return genai.Client(api_key="test", http_options={"base_url": url})
+
+
+def gemini(url, stream):
+    api, request = _gemini(url).models, {"model": "m", "contents": "Hi"}
+    chunks = api.generate_content_stream(**request) if stream else [api.generate_content(**request)]
+    parts = [part for chunk in chunks for part in chunk.candidates[0].content.parts]
+    text = "".join(part.text or "" for part in parts if not part.thought)
+    return text, [(p.function_call.name, p.function_call.args) for p in parts if p.function_call]
+
+
+@cache
+def _bedrock(url):
+    import boto3
+
+    keys = {"aws_access_key_id": "test", "aws_secret_access_key": "test"}
+    return boto3.client("bedrock-runtime", "us-east-1", endpoint_url=url, **keys)
+
+
+def bedrock_converse(url, stream):
+    request = {"modelId": "m", "messages": [{"role": "user", "content": [{"text": "Hi"}]}]}
+    if not stream:
+        blocks = _bedrock(url).converse(**request)["output"]["message"]["content"]
+        uses = [block["toolUse"] for block in blocks if "toolUse" in block]
+        return "".join(b.get("text", "") for b in blocks), [(u["name"], u["input"]) for u in uses]
+    text, calls = "", []
+    for event in _bedrock(url).converse_stream(**request)["stream"]:
+        delta = event.get("contentBlockDelta", {}).get("delta", {})
+        text += delta.get("text", "")
+        if "contentBlockStart" in event:
+            calls.append([event["contentBlockStart"]["start"]["toolUse"]["name"], ""])
+        if "toolUse" in delta:
+            calls[-1][1] += delta["toolUse"]["input"]
+    return text, [(name, json.loads(arguments)) for name, arguments in calls]
+
+
+@cache
+def _hosted_claude(url, host):
+    import anthropic
+
+    if host == "vertex":
+        return anthropic.AnthropicVertex(
+            base_url=url, region="global", project_id="p", access_token="test"
+        )
+    return anthropic.AnthropicBedrock(
+        base_url=url, aws_region="us-east-1", aws_access_key="test", aws_secret_key="test"
+    )
+
+
+@cache
+def _ollama(url):
+    import ollama
+
+    return ollama.Client(url)
+
+
+def ollama(url, stream):
+    reply = _ollama(url).chat("m", ASKED, stream=stream)
+    messages = [chunk.message for chunk in (reply if stream else [reply])]
+    functions = [call.function for message in messages for call in message.tool_calls or []]
+    return "".join(m.content for m in messages), [(f.name, f.arguments) for f in functions]
+
+
+@cache
+def _cohere(url):
+    import cohere
+
+    return cohere.ClientV2("test", base_url=url)
+
+
+def cohere(url, stream):
+    if not stream:
+        message = _cohere(url).chat(model="m", messages=ASKED).message
+        text = "".join(block.text for block in message.content or [] if block.type == "text")
+        functions = [call.function for call in message.tool_calls or []]
+        return text, [(f.name, json.loads(f.arguments)) for f in functions]
+    text, calls = "", []
+    for event in _cohere(url).chat_stream(model="m", messages=ASKED):
+        if event.type == "content-delta":
+            text += event.delta.message.content.text or ""
+        elif event.type == "tool-call-start":
+            calls.append([event.delta.message.tool_calls.function.name, ""])
+        elif event.type == "tool-call-delta":
+            calls[-1][1] += event.delta.message.tool_calls.function.arguments
+    return text, [(name, json.loads(arguments)) for name, arguments in calls]
+
+
+def gemini_array(url, stream):
+    """No SDK asks for this form, which is plain JSON."""
+    chunks = httpx.post(f"{url}/v1beta/models/m:streamGenerateContent", verify=False).json()
+    parts = [
+        p for c in (chunks if stream else [chunks]) for p in c["candidates"][0]["content"]["parts"]
+    ]
+    text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
+    return text, [
+        (p["functionCall"]["name"], p["functionCall"]["args"]) for p in parts if "functionCall" in p
+    ]
+
+
+# By the class of the codec.
+READERS = {
+    "OpenAIChat": openai_chat,
+    "OpenAIResponses": openai_responses,
+    "Anthropic": anthropic,
+    "AnthropicOnBedrock": partial(anthropic, host="bedrock"),
+    "AnthropicOnVertex": partial(anthropic, host="vertex"),
+    "Gemini": gemini,
+    "GeminiArray": gemini_array,
+    "BedrockConverse": bedrock_converse,
+    "Ollama": ollama,
+    "Cohere": cohere,
+}

@@ -61,7 +61,9 @@ class TestInAClass:
 @pytest.fixture
 def project(tracer, provider):
     tracer.write("agent.py", AGENT)
-    tracer.write("pytest.ini", "[pytest]\npythonpath = .\n")
+    tracer.write(
+        "pytest.ini", "[pytest]\npythonpath = .\nasyncio_default_fixture_loop_scope = function"
+    )
     tracer.env = {
         "OPENAI_BASE_URL": f"{provider.url}/v1",
         "HARD_CODED": f"{provider.url}/v1",

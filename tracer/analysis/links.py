@@ -85,7 +85,7 @@ def answer_keys(request: Request, response: Response, history: int) -> Iterator[
         yield key("response", response.id)
     if request.conversation_id:
         yield key("conversation", request.conversation_id)
-    if history:
+    if history and response.choices:
         yield key("request", history)
     for choice in response.choices:
         if answer := extend(0, choice.message):

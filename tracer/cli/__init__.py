@@ -18,6 +18,7 @@ COMMANDS = {
     "show": "Print a run, thread, session or exchange.",
     "import": "Store the exchanges of files, a session for each file.",
     "export": "Write exchanges out in another format.",
+    "env": "Print the variables that send another shell's traffic to Tracer.",
     "reindex": "Rebuild all that is derived from the raw exchanges.",
 }
 

@@ -13,21 +13,18 @@ from tracer.formats.recording import write as recording
 from tracer.protocols.step import Step
 from tracer.store import queries
 from tracer.store.refs import Ref, exchange_ids, resolve
-from tracer.store.store import open_writer
+from tracer.store.store import open_writer, wire_steps
 from tracer.store.writer import Writer
 
 
-def _steps(writer: Writer, refs: list[Ref]) -> Iterable[tuple[int, Step]]:
-    return ((number, Step(writer.wire.read(number))) for number in exchange_ids(writer.db, refs))
-
-
 def _jsonl(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
-    for number, step in _steps(writer, refs):
+    for number in exchange_ids(writer.db, refs):
+        step = Step(writer.wire.read(number))
         yield json.dumps(jsonl.describe(step, queries.place_of(writer.db, number))).encode() + b"\n"
 
 
 def _recording(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
-    yield recording.to_bytes([step for _, step in _steps(writer, refs)])
+    yield recording.to_bytes(wire_steps(writer, refs))
 
 
 FORMATS: dict[str, Callable[[Writer, list[Ref]], Iterable[bytes]]] = {
@@ -49,6 +46,6 @@ def command(refs: tuple[str, ...], kind: str, output: str, db: Path) -> None:
         if output == "-":
             sys.stdout.buffer.writelines(FORMATS[kind](writer, chosen))
         elif kind == "recording":
-            recording.write_recording(Path(output), [step for _, step in _steps(writer, chosen)])
+            recording.write_recording(Path(output), wire_steps(writer, chosen))
         else:
             replace_file(Path(output), b"".join(FORMATS[kind](writer, chosen)))

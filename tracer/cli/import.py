@@ -1,34 +1,66 @@
+import hashlib
+import os
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import click
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import track
 
 from tracer.cli import options
-from tracer.cli.terminal import count, say
-from tracer.errors import FormatError
+from tracer.cli.terminal import count, printable, say
+from tracer.errors import FormatError, UnknownFormatError
 from tracer.formats.files import files_in, read_file
 from tracer.protocols.step import Step
 from tracer.redaction.redactor import Redactor
 from tracer.settings import load_settings
 from tracer.store.store import add_session, open_writer
-from tracer.store.writer import Session
+from tracer.store.writer import Session, Writer
 
 
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=Path)
 @options.database
 def command(files: tuple[Path, ...], db: Path) -> None:
-    redactor, writer = Redactor(load_settings()), open_writer(db, create=True)
-    failed = False
-    for path in [file for given in files for file in files_in(given)]:
-        try:
-            exchanges = read_file(path)
-        except FormatError as error:
-            say(f"Error: {error}")
-            failed = True
-            continue
-        session = Session(name=path.stem, kind="import", source=path.name)
-        number = add_session(writer, session, (redactor.redact(Step(e)) for e in exchanges))
-        say(f"{path}: {count(len(exchanges), 'exchange')}, as s{number}")
-    writer.db.close()
-    sys.exit(failed)
+    """Store the exchanges of files, a session for each file.
+
+    It reads recordings, HAR files, cassettes of vcrpy and Ruby's VCR, mitmproxy's flow files, and
+    folders of those.
+    """
+    redactor, writer, failed = Redactor(load_settings()), open_writer(db, create=True), 0
+    with closing(writer.db):
+        for given in files:
+            if not (found := files_in(given)):
+                say(f"Error: {given} holds no file that Tracer reads.")
+                failed += 1
+            for path in found:
+                try:
+                    say(f"{path}: {_import(writer, redactor, path)}")
+                except FormatError as error:
+                    # A folder may hold other JSON and YAML too.
+                    if path == given or not isinstance(error, UnknownFormatError):
+                        say(f"Error: {error}")
+                        failed += 1
+    sys.exit(bool(failed))
+
+
+def _import(writer: Writer, redactor: Redactor, path: Path) -> str:
+    if not (exchanges := read_file(path)):
+        return "no exchanges, so nothing was imported"
+    name = Path(path.name.removesuffix(".gz")).stem
+    # Git and editors change line endings, and that makes it no other file.
+    fingerprint = hashlib.sha256(os.fsencode(name) + path.read_bytes().replace(b"\r\n", b"\n"))
+    session = Session(name=name, kind="import", source=path.name, uid=fingerprint.hexdigest()[:32])
+    if known := writer.db.value("select id from sessions where uid = ?", session.uid):
+        return f"already imported, as s{known}"
+    shown = track(
+        exchanges,
+        escape(printable(path.name)),
+        console=Console(stderr=True),
+        transient=True,
+        disable=not sys.stderr.isatty(),
+    )
+    number = add_session(writer, session, (redactor.redact(Step(exchange)) for exchange in shown))
+    return f"{count(len(exchanges), 'exchange')}, as s{number}"

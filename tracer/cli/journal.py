@@ -8,6 +8,11 @@ from tracer.protocols.step import Step
 from tracer.store.recorder import Recorder
 from tracer.store.writer import Session
 
+_NOTHING = """Nothing was recorded: no model call came through Tracer. Things to try:
+  - A client that ignores proxy variables needs a base URL on the gateway, such as /openai/v1.
+  - A program that Tracer did not start needs the variables of `tracer env`.
+  - Traffic that is not shaped like a model call needs --include-host."""
+
 
 class Journal:
     def __init__(self, db: Path, session: Session, keep: bool = False) -> None:
@@ -39,4 +44,12 @@ class Journal:
 
     def report(self) -> None:
         total, name = self._statuses.total(), self._recorder.session.name
-        say(f"Recorded {count(total, 'exchange')} as {name!r} in {self._db}.")
+        if not total:
+            say(_NOTHING)
+            return
+        kinds = ", ".join(f"{number} {status}" for status, number in self._statuses.most_common())
+        say(f"Recorded {count(total, 'exchange')} ({kinds}) as {name!r} in {self._db}.")
+        if lost := len(self._recorder.lost):
+            say(f"Of those, {lost} could NOT be written, for lack of space or permission.")
+        if self._waiting:
+            say(f"{self._waiting} wait in a spool, to be stored when the database is next opened.")

@@ -26,11 +26,26 @@ host = click.option(
 )
 
 
+port = click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    help=f"0 picks a free one. Default: {PROXY_PORT}, or a free one with a COMMAND.",
+)
+upstream = click.option(
+    "--upstream",
+    metavar="[NAME=]URL",
+    multiple=True,
+    help="Send the gateway's /NAME/ paths, or without a name all others, to URL.",
+)
+
+
 @dataclass
 class Network:
     host: str = "127.0.0.1"
     port: int | None = None
     upstream: tuple[str, ...] = ()
+    include_host: tuple[str, ...] = ()
+    ignore_host: tuple[str, ...] = ()
 
     def routes(self, settings: Settings) -> Routes:
         return Routes(settings.upstreams | parse_upstreams(self.upstream))
@@ -43,16 +58,11 @@ def network(function: Callable[..., None]) -> Callable[..., None]:
     """Adds the network options, and passes them on as one `network` argument."""
 
     @host
+    @port
+    @upstream
+    @click.option("--include-host", metavar="H", multiple=True, help="Record all traffic to H too.")
     @click.option(
-        "--port",
-        type=click.IntRange(0, 65535),
-        help=f"0 picks a free one. Default: {PROXY_PORT}, or a free one with a COMMAND.",
-    )
-    @click.option(
-        "--upstream",
-        metavar="[NAME=]URL",
-        multiple=True,
-        help="Send the gateway's /NAME/ paths, or without a name all others, to URL.",
+        "--ignore-host", metavar="H", multiple=True, help="Tunnel traffic to H untouched."
     )
     @wraps(function)
     def gathered(**arguments: Any) -> None:

@@ -33,7 +33,7 @@ def command(
     # A command's arguments may hold secrets of any shape, so only its program is kept.
     session = Session(name=name or _name_of(command), source=command[0] if command else None)
     with closing(Journal(db, session, keep=output is not None)) as journal:
-        code = run_proxy(Addon(routes, redactor, journal.save), routes, network, command)
+        code = run_proxy(Addon(routes, redactor, journal.save), settings, network, command)
     journal.report()
     if output and journal.steps:
         write_recording(output, journal.steps)

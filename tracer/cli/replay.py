@@ -40,12 +40,14 @@ from tracer.settings import Settings, load_settings
 )
 @click.option("--live", is_flag=True, help="Send misses upstream, and save the whole as a session.")
 @click.option("--proxy", is_flag=True, help="Also serve as a forward proxy, as with a COMMAND.")
+@click.option("--block-network", is_flag=True, help="Refuse all traffic that is not recorded.")
 @options.network
 @options.database
 def command(
     sources: tuple[str, ...],
     live: bool,
     proxy: bool,
+    block_network: bool,
     network: Network,
     db: Path,
     command: tuple[str, ...],
@@ -80,16 +82,16 @@ def command(
     app, code = ReplayApp(deck, routes), 0
     with closing(journal) if journal else nullcontext():
         deck.play(loaded)
-        if command or proxy or live:
+        if command or proxy or live or block_network:
             from tracer.cli.proxying import run_proxy
             from tracer.proxy.addon import Addon
 
             code = run_proxy(
-                Addon(routes, redactor, journal.save if journal else None),
-                routes,
+                Addon(routes, redactor, journal.save if journal else None, app),
+                settings,
                 network,
                 command,
-                app,
+                block_network,
             )
         else:
             with in_background(

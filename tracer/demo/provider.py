@@ -6,7 +6,8 @@ from tracer.model import jsonio
 from tracer.model.messages import Choice, Message, Part, Request, Response, Text, ToolCall
 from tracer.protocols.codec import Call
 from tracer.protocols.openai_chat import OpenAIChat
-from tracer.replay.app import Event, Receive, Send, read_body, send_reply
+from tracer.replay.app import read_body, send_reply
+from tracer.replay.asgi import Event, Receive, Send
 from tracer.replay.reply import Reply
 
 MODEL = "scripted-demo"

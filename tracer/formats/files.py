@@ -5,12 +5,13 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from tracer.errors import FormatError, LimitError, UnknownFormatError
-from tracer.formats import har
+from tracer.formats import flows, har, vcr
 from tracer.formats.recording import read as recording
 from tracer.model import jsonio
+from tracer.model.compression import decompress
 from tracer.model.exchange import Exchange
 
-SUFFIXES = (".json", ".har")
+SUFFIXES = (".json", ".har", ".yaml", ".yml", ".yaml.gz", ".yml.gz", ".mitm", ".flow", ".flows")
 # A recording wraps a request in a few levels of its own.
 _DEEPEST = jsonio.MAX_DEPTH + 8
 _CONFLICT = re.compile(rb"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
@@ -32,6 +33,10 @@ def read_file(path: Path) -> list[Exchange]:
 
 def _parse(path: Path) -> list[Exchange]:
     content = path.read_bytes()
+    if content.startswith(b"\x1f\x8b"):
+        content = decompress(content, "gzip")
+    if flows.is_flow_file(content):
+        return flows.read(content)
     if not content.strip():
         raise FormatError("the file is empty")
     if conflict := _CONFLICT.search(content):
@@ -39,13 +44,20 @@ def _parse(path: Path) -> list[Exchange]:
         raise FormatError(
             f"line {line} is a merge-conflict marker. Resolve the conflict, or record it anew"
         )
-    document = jsonio.loads(content, _DEEPEST)
+    if {".yaml", ".yml"} & {suffix.lower() for suffix in path.suffixes[-2:]}:
+        from tracer.formats import safe_yaml
+
+        document = safe_yaml.load(content)
+    else:
+        document = jsonio.loads(content, _DEEPEST)
     if har.is_har(document):
         return har.read(document)
+    if vcr.is_cassette(document):
+        return vcr.read(document, path.stat().st_mtime)
     if recording.is_recording(document):
         return recording.read(document, path.parent)
     raise UnknownFormatError(
-        "it is neither a recording, which has `steps`, nor a HAR file, which has `log`"
+        "it is not a recording, a HAR file, a VCR cassette or a mitmproxy flow file"
     )
 
 
@@ -55,7 +67,7 @@ def _check(number: int, exchange: Exchange) -> None:
     if not 0 <= exchange.started_at < _LAST_SECOND:
         raise FormatError(f"exchange {number} has a date before 1970 or after 9999")
     try:
-        urlsplit(exchange.url)
+        _ = urlsplit(exchange.url).port
     except ValueError:
         raise FormatError(f"exchange {number} has a URL that cannot be read") from None
 

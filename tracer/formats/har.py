@@ -2,7 +2,9 @@
 
 import base64
 import binascii
+import re
 from datetime import UTC, datetime
+from fnmatch import fnmatchcase
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
@@ -12,6 +14,10 @@ from pydantic.alias_generators import to_camel
 from tracer.errors import FormatError, explain
 from tracer.model.exchange import Exchange, Headers, header
 from tracer.model.jsonio import Json
+from tracer.protocols.providers import PROVIDERS
+from tracer.protocols.sockets import SocketMessage, socket_body
+
+_ASSETS = re.compile(r"text/(html|css|javascript)|application/(x-)?(javascript|font)|image/|font/")
 
 
 class _Shape(BaseModel):
@@ -60,6 +66,19 @@ class _Response(_Shape):
     error: str | None = Field(default=None, alias="_error")
 
 
+class _SocketMessage(_Shape):
+    type: str
+    time: float = 0
+    opcode: int = 1
+    data: str = ""
+
+    def read(self, began: float) -> SocketMessage:
+        binary = self.opcode == 2
+        data = _Content(text=self.data, encoding="base64" if binary else None).body()
+        at_ms = min(max(0, (self.time - began) * 1000), 10**12)
+        return SocketMessage(self.type == "send", "b" if binary else "t", data, round(at_ms, 1))
+
+
 class _Entry(_Shape):
     started_date_time: Annotated[datetime, BeforeValidator(lambda v: v or 0)] = (
         datetime.fromtimestamp(0, UTC)
@@ -67,6 +86,23 @@ class _Entry(_Shape):
     time: float = 0
     request: _Request
     response: _Response = Field(default_factory=_Response)
+    messages: list[_SocketMessage] = Field(default=[], alias="_webSocketMessages")
+    resource_type: str | None = Field(default=None, alias="_resourceType")
+
+    @property
+    def is_part_of_a_page(self) -> bool:
+        """What a browser loads to show a page, or never sends, is no call that anyone replays."""
+        if not self.request.url.lower().startswith(("http:", "https:", "ws:", "wss:", "/")):
+            return True
+        if self.resource_type not in (None, "fetch", "xhr", "websocket", "eventsource", "other"):
+            return True
+        asset = _ASSETS.match(self.response.content.mime_type) is not None
+        provider = any(
+            fnmatchcase(self.request.url, f"*://{host}/*") for p in PROVIDERS for host in p.hosts
+        )
+        return self.request.method == "OPTIONS" or (
+            self.request.method == "GET" and asset and not provider
+        )
 
 
 class _Log(_Shape):
@@ -85,7 +121,8 @@ def read(document: Json) -> list[Exchange]:
     exchanges = []
     for number, entry in enumerate(entries):
         try:
-            exchanges.append(_exchange(entry))
+            if not entry.is_part_of_a_page:
+                exchanges.append(_exchange(entry))
         except FormatError as error:
             raise type(error)(f"entries[{number}]: {error}") from None
     return exchanges
@@ -105,16 +142,21 @@ def _exchange(entry: _Entry) -> Exchange:
     started = entry.started_date_time
     unsaved = response.content.text is None and response.content.size > 0
     note = response.error or ("the HAR file does not hold the response's body" if unsaved else None)
+    began = started.replace(tzinfo=started.tzinfo or UTC).timestamp()
+    body, chunks = socket_body(
+        [m.read(began) for m in entry.messages if m.type in ("send", "receive")]
+    )
     return Exchange(
-        started_at=started.replace(tzinfo=started.tzinfo or UTC).timestamp(),
+        started_at=began,
+        chunks=chunks,
         method=request.method.upper(),
         url=request.url,
         request_headers=request_headers,
         request_body=request_body,
         http_status=response.status if response.status >= 100 else None,
         response_headers=_headers(response.headers, response.content),
-        response_body=response.content.body(),
-        duration_ms=entry.time if entry.time > 0 else None,
+        response_body=body or response.content.body(),
+        duration_ms=entry.time if 0 < entry.time < 10**12 else None,
         ending="broken" if note or response.status < 100 else "closed",
         note=note,
     )

@@ -35,6 +35,7 @@ def describe(step: Step, place: JsonObject) -> JsonObject:
         "usage": (response.usage or Usage()).model_dump(exclude={"extra"}),
         "error": error and error.model_dump(exclude={"extra"}),
         "problem": step.problem,
+        "vectors": response.extra.get("vectors"),
         "first_token_ms": step.first_token_ms,
         "duration_ms": exchange.duration_ms,
     }

@@ -64,7 +64,11 @@ def to_bytes(text: str) -> bytes:
 
 
 def dump_bytes(value: Json) -> bytes:
-    return to_bytes(_compact(value))
+    text = _compact(value)
+    # Line readers such as httpx's would end a line at these.
+    for separator in "" if text.isascii() else "\x85\u2028\u2029":
+        text = text.replace(separator, f"\\u{ord(separator):04x}")
+    return to_bytes(text)
 
 
 def canonical(value: Json) -> str:

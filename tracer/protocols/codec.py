@@ -9,12 +9,14 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from tracer.errors import FormatError, TracerError
 from tracer.model import jsonio
-from tracer.model.events import Event, Failure, PartDelta, PartStart, Unknown
+from tracer.model.events import Event, Failure, PartDelta, PartEnd, PartStart, Unknown
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import Error, Part, Request, Response
+from tracer.protocols.eventstream import EXCEPTION
 from tracer.protocols.fields import Fields
-from tracer.protocols.framing import Frame, Framer, framer_for
+from tracer.protocols.framing import Frame, Framer
 from tracer.protocols.options import Spelling
+from tracer.protocols.sniffing import framer_for
 
 
 @dataclass
@@ -72,6 +74,9 @@ class StreamDecoder(ABC):
         events: list[Event] = (
             [*self.decode(payload, frame)] if isinstance(payload, dict) else [Unknown()]
         )
+        if frame.name and frame.name.startswith(EXCEPTION):
+            kind = frame.name.removeprefix(EXCEPTION)
+            events = [Failure(error=decode_error(payload).model_copy(update={"type": kind}))]
         for event in events:
             # Written directly, since pydantic's __setattr__ would double the cost of an event.
             event.__dict__.update(at_ms=frame.at_ms, frame=frame.raw)
@@ -90,6 +95,10 @@ class StreamDecoder(ABC):
         known = self._indexes.setdefault(choice, {})
         return PartStart(choice=choice, index=known.setdefault(key, len(known)), part=part)
 
+    def end_parts(self, choice: int = 0) -> list[Event]:
+        """For protocols in which parts end only with the answer."""
+        return [PartEnd(choice=choice, index=n) for n in self._indexes.get(choice, {}).values()]
+
     def grow(
         self, key: Hashable, kind: type[Part], text: str, choice: int = 0, **fields: Any
     ) -> Iterator[Event]:
@@ -104,6 +113,10 @@ class Codec(ABC):
     """One wire protocol. A codec that only decodes leaves the `encode_` methods alone."""
 
     name: str
+    operation = ""
+    """Tells apart codecs of one name whose answers have different shapes."""
+    conversational = True
+    """Its exchanges are steps of runs."""
     ignored_parameters: frozenset[str] = frozenset()
     """Request parameters that cannot change the answer."""
     ignored_fields: frozenset[str] = frozenset()
@@ -123,8 +136,20 @@ class Codec(ABC):
     def decode_body(self, payload: JsonObject) -> Iterable[Event]:
         """The events of a whole, successful response."""
 
-    @abstractmethod
-    def stream_decoder(self) -> StreamDecoder: ...
+    def stream_decoder(self) -> StreamDecoder:
+        raise FormatError(f"the {self.name} protocol has no streams")
+
+    @property
+    def dialect(self) -> str:
+        return f"{self.name} {self.operation}".strip()
+
+    @property
+    def encodes(self) -> bool:
+        return type(self).encode_response is not Codec.encode_response
+
+    def is_poll(self, call: Call) -> bool:
+        """Whether a call only asks how an earlier one's answer is getting on."""
+        return False
 
     def framer(self, content_type: str, head: bytes) -> Framer | None:
         return framer_for(content_type, head)
@@ -151,7 +176,7 @@ class Codec(ABC):
 
     def delivery(self, request: Request) -> Hashable:
         """Two requests that agree in this take the same bytes for an answer."""
-        return request.stream
+        return request.stream and self.stream_content_type(request)
 
     def encode_request(self, request: Request) -> tuple[str, JsonObject]:
         """The path below the provider's host, and the body."""

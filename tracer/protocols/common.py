@@ -8,7 +8,7 @@ from tracer.model import jsonio
 from tracer.model.events import Event, PartEnd, PartStart
 from tracer.model.fold import is_blank
 from tracer.model.jsonio import Json, JsonObject
-from tracer.model.messages import Media, Message, Opaque, Part, Role, ToolResult, Usage
+from tracer.model.messages import Media, Message, Opaque, Part, Role, Text, ToolResult, Usage
 from tracer.protocols.fields import Fields, kind_of
 
 type MediaKind = Literal["image", "audio", "video", "document"]
@@ -95,6 +95,33 @@ def join_results(messages: Iterable[Message]) -> list[Message]:
         turns.append(Message(role=role, parts=parts + message.parts, extra=message.extra))
         after_result = message.role == "tool"
     return turns
+
+
+def split_system(messages: list[Message]) -> tuple[list[Part], list[Message]]:
+    """The parts of the system messages that open a history, and the messages after them."""
+    count = next((n for n, m in enumerate(messages) if m.role != "system"), len(messages))
+    return [part for message in messages[:count] for part in message.parts], messages[count:]
+
+
+def with_result_names(messages: list[Message]) -> Iterator[Message]:
+    """For protocols in which a result names its tool."""
+    names: dict[str | None, str] = {}
+    for message in messages:
+        names |= {call.id: call.name for call in message.tool_calls if call.id}
+        named = [
+            part.model_copy(update={"name": part.name or names.get(part.call_id)})
+            if isinstance(part, ToolResult)
+            else part
+            for part in message.parts
+        ]
+        yield message.model_copy(update={"parts": named})
+
+
+def input_parts(value: Json) -> list[Part]:
+    """A prompt or an input to embed: one text, several, or tokens."""
+    if isinstance(value, list) and value and all(isinstance(item, str) for item in value):
+        return [Text(text=item) for item in value]
+    return [Text(text=value) if isinstance(value, str) else Opaque(kind="input", value=value)]
 
 
 def whole_parts(parts: Iterable[Part], choice: int = 0) -> Iterator[Event]:

@@ -67,18 +67,25 @@ def _frames(codec: Codec, response: Response, request: Request) -> list[bytes]:
         return list(codec.encode_stream(response, request))
     # An unfinished answer goes as far as it got: to where a stream that failed has its error.
     failed = response.model_copy(update={"error": Error(message="cut")})
-    frames = list(codec.encode_stream(failed, request))
-    return frames[: -len(error_frames(codec, request, Error(message="cut")))]
+    return _split_at_error(codec, failed, request)[0]
 
 
-def error_frames(codec: Codec, request: Request, error: Error) -> list[bytes]:
-    """The frames with which the protocol ends a stream that fails."""
-    body = b"".join(codec.encode_stream(Response(error=error, status="failed"), request))
+def _split_at_error(
+    codec: Codec, failed: Response, request: Request
+) -> tuple[list[bytes], list[bytes]]:
+    body = b"".join(codec.encode_stream(failed, request))
     framer = codec.framer(codec.stream_content_type(request), body)
     assert framer
     frames = framer.feed(body) + framer.close()
     first = next(number for number, frame in enumerate(frames) if codec.is_last(frame))
-    return [frame.raw for frame in frames[first:]]
+    return [frame.raw for frame in frames[:first]], [frame.raw for frame in frames[first:]]
+
+
+def error_frames(codec: Codec, request: Request, error: Error, opening: bool) -> list[bytes]:
+    """The frames with which the protocol ends a failed stream. With `opening`, all of them."""
+    said = [] if opening else [Choice(message=Message(parts=[Text(text="…")]))]
+    before, ending = _split_at_error(codec, Response(choices=said, error=error), request)
+    return before * opening + ending
 
 
 def answered_with(asked: Step, response: Response, http_status: int = 200) -> Step:

@@ -18,8 +18,6 @@ class Frame:
 
 
 class Framer(ABC):
-    content_type: str
-
     def __init__(self) -> None:
         self._buffer = bytearray()
         self._scanned = 0
@@ -54,7 +52,6 @@ class Framer(ABC):
 
 
 class ServerSentEvents(Framer):
-    content_type = "text/event-stream"
     # Only CR and LF end a line. A CR that ends the buffer may be the first half of a CRLF.
     _BLANK_LINE = re.compile(rb"[\r\n](?:(?<=\r)\n)?+(?:\r?\n|\r(?=[^\n]))")
     _carriage_returns = False
@@ -93,17 +90,39 @@ def sse(payload: Json, name: str | None = None) -> bytes:
     return (b"event: %s\n" % name.encode() if name else b"") + b"data: " + data + b"\n\n"
 
 
-SNIFF_BYTES = 8
+class JsonLines(Framer):
+    def _find_end(self, start: int) -> int | None:
+        found = self._buffer.find(b"\n", self._scanned)
+        self._scanned = len(self._buffer)
+        return found + 1 if found >= 0 else None
+
+    def parse(self, raw: bytes) -> Frame:
+        return Frame(raw, raw.strip())
 
 
-def framer_for(content_type: str, head: bytes) -> Framer | None:
-    """The framer for a body that starts with `head`, or None for a whole body.
+class JsonArray(Framer):
+    """The objects of one array. Each frame starts with the bracket or comma before its object."""
 
-    The first bytes count for more than the label, which providers get wrong both ways.
-    """
-    start = head[:4096].lstrip(b"\xef\xbb\xbf \t\r\n")
-    if start.startswith((b"data:", b"event:", b":", b"id:", b"retry:")):
-        return ServerSentEvents()
-    if "text/event-stream" in content_type and not start.startswith(b"{"):
-        return ServerSentEvents()
-    return None
+    _OUTSIDE = re.compile(rb'["{}]')
+    _REST_OF_STRING = re.compile(rb'(?:[^"\\]++|\\.)*+("?)', re.DOTALL)
+    _depth = 0
+    _in_string = False
+
+    def _find_end(self, start: int) -> int | None:
+        while found := (self._REST_OF_STRING if self._in_string else self._OUTSIDE).search(
+            self._buffer, self._scanned
+        ):
+            self._scanned = found.end()
+            if self._in_string and not found[1]:
+                return None
+            if self._in_string or found[0] == b'"':
+                self._in_string = not self._in_string
+            else:
+                self._depth += 1 if found[0] == b"{" else -1
+                if self._depth == 0:
+                    return found.end()
+        self._scanned = len(self._buffer)
+        return None
+
+    def parse(self, raw: bytes) -> Frame:
+        return Frame(raw, raw[raw.find(b"{") :] if b"{" in raw else b"")

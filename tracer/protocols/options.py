@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from tracer.model.jsonio import Json, JsonObject, dig, merge, nest
+from tracer.model.jsonio import Json, JsonObject, dig, dumps, loads_or_none, merge, nest
 
 type Option = Literal[
     "max_tokens",
@@ -29,6 +29,8 @@ class Spelling(NamedTuple):
     """Other fields that are written with it, by their dotted paths."""
     listed: bool = False
     """The protocol wants a list of one."""
+    as_text: bool = False
+    """The protocol wants JSON in a string."""
 
 
 def read_options(spellings: Iterable[Spelling], parameters: JsonObject) -> dict[Option, Json]:
@@ -37,6 +39,11 @@ def read_options(spellings: Iterable[Spelling], parameters: JsonObject) -> dict[
         value = dig(parameters, spelling.path)
         if spelling.listed and isinstance(value, list) and len(value) == 1:
             [value] = value
+        if spelling.as_text and isinstance(value, str):
+            value = loads_or_none(value)
+        # Ollama has one field for both kinds of output.
+        if spelling.option == "output_schema" and not isinstance(value, dict):
+            continue
         if value is not None and spelling.equals in (None, value):
             options.setdefault(spelling.option, value if spelling.equals is None else True)
     if isinstance(options.get("stop"), str):
@@ -54,7 +61,7 @@ def write_options(spellings: Iterable[Spelling], options: dict[Option, Json]) ->
     left = dict(options)
     for spelling in spellings:
         if (value := left.pop(spelling.option, None)) is not None:
-            value = [value] if spelling.listed else value
+            value = [value] if spelling.listed else dumps(value) if spelling.as_text else value
             written = {spelling.path: value if spelling.equals is None else spelling.equals}
             parameters = merge(parameters, nest((spelling.beside or {}) | written))
     return parameters

@@ -54,8 +54,14 @@ PROVIDERS = (
 )
 
 
+_OLLAMA = Provider("ollama", ("ollama.com",), "OLLAMA_API_KEY")
+OLLAMA_PORT = 11434
+
+
 @lru_cache(maxsize=256)
-def provider_at(host: str | None) -> Provider | None:
+def provider_at(host: str | None, port: int | None = None) -> Provider | None:
+    if port == OLLAMA_PORT or host in _OLLAMA.hosts:
+        return _OLLAMA
     for provider in PROVIDERS:
         if any(fnmatchcase((host or "").lower(), pattern) for pattern in provider.hosts):
             return provider

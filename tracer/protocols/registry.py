@@ -6,11 +6,39 @@ from importlib.metadata import entry_points
 
 from tracer.errors import TracerError
 from tracer.protocols.anthropic import Anthropic
+from tracer.protocols.anthropic.hosted import AnthropicOnBedrock, AnthropicOnVertex
+from tracer.protocols.bedrock_converse import BedrockConverse
 from tracer.protocols.codec import Call, Codec
+from tracer.protocols.cohere import Cohere
+from tracer.protocols.cohere.v1 import CohereV1
+from tracer.protocols.completions import Completions
+from tracer.protocols.embeddings import Embeddings
+from tracer.protocols.gemini import Gemini, GeminiArray
+from tracer.protocols.gemini_interactions import GeminiInteractions
+from tracer.protocols.ollama import Ollama, OllamaGenerate
 from tracer.protocols.openai_chat import OpenAIChat
+from tracer.protocols.openai_realtime import OpenAIRealtime
 from tracer.protocols.openai_responses import OpenAIResponses
 
-BUILT_IN: tuple[Codec, ...] = (OpenAIChat(), OpenAIResponses(), Anthropic())
+# The first that recognises a call has it.
+BUILT_IN: tuple[Codec, ...] = (
+    OpenAIChat(),
+    OpenAIResponses(),
+    Anthropic(),
+    AnthropicOnBedrock(),
+    AnthropicOnVertex(),
+    GeminiArray(),
+    Gemini(),
+    BedrockConverse(),
+    Ollama(),
+    OllamaGenerate(),
+    Cohere(),
+    CohereV1(),
+    GeminiInteractions(),
+    OpenAIRealtime(),
+    Completions(),
+    Embeddings(),
+)
 
 
 @cache
@@ -29,7 +57,9 @@ def codec_for(call: Call) -> Codec | None:
 
 
 def codec_named(name: str) -> Codec:
-    if found := next((codec for codec in codecs() if codec.name == name), None):
-        return found
-    known = ", ".join(codec.name for codec in codecs())
-    raise TracerError(f"There is no protocol {name!r}. The protocols are: {known}.")
+    """The plainest codec of a protocol: one that is no variant of another."""
+    named = [codec for codec in codecs() if codec.name == name]
+    if not named:
+        known = ", ".join(dict.fromkeys(codec.name for codec in codecs()))
+        raise TracerError(f"There is no protocol {name!r}. The protocols are: {known}.")
+    return min(named, key=lambda codec: len(type(codec).__mro__))

@@ -12,9 +12,11 @@ from tracer.model.exchange import Exchange
 from tracer.model.fold import to_response
 from tracer.model.messages import Error, Request, Response, Status
 from tracer.protocols.codec import Call, Codec, decode_error
-from tracer.protocols.framing import Frame, Framer, framer_for
+from tracer.protocols.framing import Frame, Framer
 from tracer.protocols.providers import provider_at
 from tracer.protocols.registry import codec_for
+from tracer.protocols.sniffing import framer_for
+from tracer.protocols.sockets import SocketMessages
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +45,11 @@ class Step:
     def replace(self, **changes: object) -> "Step":
         """This step with other fields in its exchange. The same request is not decoded again."""
         exchange = self.exchange.model_copy(update=changes)
-        if exchange.request_body != self.call.raw or exchange.url != self.exchange.url:
+        if (exchange.method, exchange.url, exchange.request_body) != (
+            self.call.method,
+            self.exchange.url,
+            self.call.raw,
+        ):
             return Step(exchange)
         step = Step(exchange, self.call)
         step.__dict__.update({k: v for k, v in vars(self).items() if k in ("codec", "request")})
@@ -71,9 +77,17 @@ class Step:
     @property
     def provider(self) -> str | None:
         """The provider's name, or the host where it is not a known one."""
-        host = urlsplit(self.exchange.url).hostname
-        known = provider_at(host)
-        return known.name if known else host
+        url = urlsplit(self.exchange.url)
+        known = provider_at(url.hostname, url.port)
+        return known.name if known else url.hostname
+
+    @property
+    def is_socket(self) -> bool:
+        return self.exchange.http_status == 101
+
+    @property
+    def is_poll(self) -> bool:
+        return self.codec is not None and self.codec.is_poll(self.call)
 
     @cached_property
     def request(self) -> Request | None:
@@ -88,6 +102,8 @@ class Step:
 
     def framer(self) -> Framer | None:
         """A new framer for the response, or None if it is whole."""
+        if self.is_socket:
+            return SocketMessages()
         choose = self.codec.framer if self.codec else framer_for
         if (self.exchange.http_status or 0) >= 400:
             return None
@@ -168,6 +184,8 @@ class Step:
         """Why the request or the response is not decoded."""
         if self.request and self.response and not self._fault:
             return None
+        if self.is_socket:
+            return "a WebSocket, kept message by message"
         if self.exchange.note and self.exchange.ending == "closed":
             return self.exchange.note
         if self.call.problem and self.call.raw:

@@ -1,197 +1,196 @@
 """The mitmproxy addon: a forward proxy and a gateway on one port."""
 
 import logging
-import re
+import os
 import time
-from dataclasses import dataclass
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
-from mitmproxy import connection, http
-from mitmproxy.addons.upstream_auth import parse_upstream_auth
-from mitmproxy.proxy import layer
+from mitmproxy import http
 
 from tracer.errors import FormatError
-from tracer.model.compression import decompress
-from tracer.model.exchange import Exchange, Headers
-from tracer.protocols.providers import is_api_path, provider_at
+from tracer.formats.flows import body_of, headers_of
+from tracer.model.exchange import Exchange
+from tracer.protocols.sockets import SocketMessage
 from tracer.protocols.step import Step
 from tracer.proxy import failures
-from tracer.proxy.capture import Capture, Sink
+from tracer.proxy.capture import Capture, Captures, Sink
+from tracer.proxy.connections import Connections
+from tracer.proxy.corporate import CorporateProxy, basic_login
+from tracer.proxy.scope import tally
 from tracer.redaction.redactor import Redactor
 from tracer.replay.app import TICKET, ReplayApp
 from tracer.replay.control import PREFIX
 from tracer.replay.library import host_of
 from tracer.replay.player import Player
-from tracer.replay.reply import MARK, Reply, refusal
+from tracer.replay.reply import MARK, Reply, refusal, unreadable
 from tracer.replay.routes import Routes
 
 log = logging.getLogger(__name__)
 
-_PROXY_REQUEST = re.compile(rb"CONNECT |\S+ [a-zA-Z]+://|\x16\x03")
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_ABNORMAL_CLOSE = 1006
 
 
-@dataclass
-class Replaying:
-    app: ReplayApp
-    port: int
-
-
-class Addon:
-    def __init__(self, routes: Routes, redactor: Redactor, sink: Sink | None = None) -> None:
+class Addon(Connections):
+    def __init__(
+        self,
+        routes: Routes,
+        redactor: Redactor,
+        sink: Sink | None = None,
+        app: ReplayApp | None = None,
+    ) -> None:
+        super().__init__(CorporateProxy(os.environ))
+        self.routes = routes
         self.sink = sink
-        self.replaying: Replaying | None = None
-        self._routes = routes
+        self.app = app
+        self.captures = Captures()
         self._redactor = redactor
-        self._captures: dict[str, Capture] = {}
-        self._is_gateway: dict[str, bool] = {}
-        self._model_hosts: set[str] = set()
-
-    def next_layer(self, data: layer.NextLayer) -> None:
-        # By the time of the request hook, mitmproxy has made the two ways in look alike.
-        if start := data.data_client():
-            self._is_gateway.setdefault(data.context.client.id, not _PROXY_REQUEST.match(start))
-
-    def client_disconnected(self, client: connection.Client) -> None:
-        self._is_gateway.pop(client.id, None)
-
-    def request(self, flow: http.HTTPFlow) -> None:
-        try:
-            self._route(flow)
-        except Exception as error:
-            log.error("A request could not be handled, because of %s.", type(error).__name__)
-            # mitmproxy would send it on, which is right only where nothing is being replayed.
-            if self.replaying:
-                self._reply(flow, refusal(None, 500, "Tracer failed on this request.", "fault"))
-
-    def _route(self, flow: http.HTTPFlow) -> None:
-        request, own = flow.request, flow.client_conn.sockname
-        gateway = self._is_gateway.get(flow.client_conn.id, False) or (
-            request.port == own[1] and request.host in (*_LOOPBACK, own[0])
-        )
-        url = self._routes.upstream(request.path) if gateway else request.url
-        request.headers.pop("proxy-authorization", None)
-        request.headers.pop("proxy-connection", None)
-        step = Step(_exchange(request, url or f"http://gateway{request.path}"))
-        for name in [name for name in request.headers if name.lower().startswith("x-tracer-")]:
-            del request.headers[name]
-        if gateway and self.replaying and request.path.startswith(PREFIX):
-            control, path = self.replaying.app.control, request.path.partition("?")[0]
-            self._reply(flow, control.handle(request.method, path, step.exchange.request_body))
-            return
-        if not (gateway or self._is_ours(step)):
-            return
-        decision = self._player.answer(step, by_proxy=not gateway) if self._player else None
-        if isinstance(decision, Reply):
-            self._reply(flow, decision)
-        elif url is None:
-            self._reply(
-                flow, refusal(step.codec, 404, self._routes.nowhere(request.path), "no_upstream")
-            )
-        else:
-            if gateway:
-                _redirect(request, url)
-            if decision:
-                flow.metadata[MARK] = "live"
-                if decision.body:
-                    request.content = decision.body
-            if self.sink:
-                self._captures[flow.id] = Capture(step, self._redactor, self.sink)
 
     @property
     def _player(self) -> Player | None:
-        return self.replaying.app.deck.player if self.replaying else None
+        return self.app.deck.player if self.app else None
 
-    def _is_ours(self, step: Step) -> bool:
-        """Whether traffic that came by proxy is recorded or replayed, and not just passed on."""
-        host, player = host_of(step), self._player
-        if step.codec:
-            self._model_hosts.add(host)
-            return True
-        return (
-            host in self._model_hosts
-            or host in self._routes.hosts()
-            or provider_at(urlsplit(step.exchange.url).hostname) is not None
-            or is_api_path(step.call.path)
-            or bool(player and host in player.library.hosts)
-        )
+    def is_offline(self) -> bool:
+        return self._player is not None and not self._player.live
+
+    def request(self, flow: http.HTTPFlow) -> None:
+        try:
+            if reply := self._route(flow):
+                self._reply(flow, reply)
+        except Exception as error:
+            log.error("A request could not be handled, because of %s.", type(error).__name__)
+            # mitmproxy would send it on, which is right only where nothing is being replayed.
+            if self._player:
+                self._reply(flow, refusal(None, 500, "Tracer failed on this request.", "fault"))
+        self.corporate.steer(flow, self.is_tunnelled(flow))
+
+    def _route(self, flow: http.HTTPFlow) -> Reply | None:
+        """Our own reply, or None once the flow is ready to go upstream."""
+        request, gateway, player = flow.request, self.is_for_the_gateway(flow), self._player
+        request.headers.pop("proxy-authorization", None)
+        request.headers.pop("proxy-connection", None)
+        if not gateway and self.scope.ignored.hold(request.host, request.port):
+            return None
+        url = self.routes.upstream(request.path) if gateway else request.url
+        step, problem = _read(request, url or f"http://gateway{request.path}")
+        if gateway and self.app and request.path.startswith(PREFIX):
+            return self.app.control.handle(
+                request.method, step.call.path, step.exchange.request_body
+            )
+        if not (gateway or self._covers(step, request)):
+            if player and self.scope.block:
+                return player.block(step)
+            tally(self.scope.passed, host_of(step))
+            return None
+        if problem and self.is_offline():
+            return unreadable(problem)
+        decision = player.answer(step, by_proxy=not gateway) if player else None
+        if isinstance(decision, Reply):
+            return decision
+        if url is None:
+            return refusal(step.codec, 404, self.routes.nowhere(request.path), "no_upstream")
+        if gateway:
+            _redirect(request, url)
+        if decision:
+            flow.metadata[MARK] = "live"
+            if decision.body:
+                request.content = decision.body
+        if self.sink:
+            self.captures.open(flow.id, Capture(step, self._redactor, self.sink))
+        return None
+
+    def _covers(self, step: Step, request: http.Request) -> bool:
+        known = self.routes.hosts() | (self._player.library.hosts if self._player else set())
+        return self.scope.covers(step, request.host, request.port) or host_of(step) in known
 
     def _reply(self, flow: http.HTTPFlow, reply: Reply) -> None:
-        if reply.is_instant or self.replaying is None:
+        if reply.is_instant or self.app is None:
             fields = [(name.encode(), value.encode()) for name, value in reply.headers]
             flow.response = http.Response.make(reply.status, reply.body, fields)
             return
-        flow.request.headers[TICKET] = self.replaying.app.ticket_for(reply)
+        flow.request.headers[TICKET] = self.app.ticket_for(reply)
+        flow.request.headers.pop("content-encoding", None)
         flow.request.content = b""
-        flow.request.url = f"http://127.0.0.1:{self.replaying.port}/"
+        flow.request.url = f"http://127.0.0.1:{self.replay_port}/"
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         assert flow.response
         flow.response.stream = True
-        if capture := self._captures.get(flow.id):
-            capture.begin(flow.response.status_code, _headers(flow.response))
+        if capture := self.captures.get(flow.id):
+            capture.begin(flow.response.status_code, headers_of(flow.response))
             flow.response.stream = capture.relay
         if MARK in flow.metadata:
             flow.response.headers[MARK] = flow.metadata[MARK]
 
     def response(self, flow: http.HTTPFlow) -> None:
-        if capture := self._captures.pop(flow.id, None):
+        capture = self.captures.get(flow.id)
+        if capture and not flow.websocket:
             # Another addon may have made the response, which then was not streamed.
             if flow.response and flow.response.raw_content:
                 list(capture.relay(flow.response.raw_content))
-            capture.finish("closed")
+            self.captures.close(flow.id, "closed")
 
     def error(self, flow: http.HTTPFlow) -> None:
-        capture = self._captures.get(flow.id)
-        if capture is None:
+        if (capture := self.captures.get(flow.id)) is None:
             return
         cause = flow.error.msg if flow.error else "unknown cause"
         if failures.client_hung_up(flow):
-            capture.finish("cancelled")
+            self.captures.close(flow.id, "cancelled")
         elif flow.response:
-            capture.finish("broken", f"The upstream broke off: {cause}")
+            self.captures.close(flow.id, "broken", f"The upstream broke off: {cause}")
         else:
             reply = failures.bad_gateway(cause)
             capture.begin(reply.status, reply.headers)
             list(capture.relay(reply.body))
-            capture.finish("closed")
-        del self._captures[flow.id]
+            self.captures.close(flow.id, "closed")
 
-    def wait_until_idle(self) -> None:
-        """From another thread: give the flows of a client that has just gone a moment to end."""
-        for _ in range(100):
-            if self._captures:
-                time.sleep(0.003)
+    def websocket_message(self, flow: http.HTTPFlow) -> None:
+        assert flow.websocket
+        # mitmproxy would keep every message for as long as the socket lives.
+        del flow.websocket.messages[:-1]
+        if capture := self.captures.get(flow.id):
+            [sent] = flow.websocket.messages
+            capture.hear(
+                SocketMessage(sent.from_client, "t" if sent.is_text else "b", sent.content)
+            )
+
+    def websocket_end(self, flow: http.HTTPFlow) -> None:
+        socket = flow.websocket
+        if not (socket and (capture := self.captures.get(flow.id))):
+            return
+        by_client = bool(socket.closed_by_client)
+        if socket.close_code != _ABNORMAL_CLOSE:
+            said = f"{socket.close_code} {socket.close_reason or ''}".strip()
+            capture.hear(SocketMessage(by_client, "c", said.encode()))
+            self.captures.close(flow.id, "closed")
+        else:
+            self.captures.close(flow.id, "cancelled" if by_client else "broken")
 
     def done(self) -> None:
-        while self._captures:
-            _, capture = self._captures.popitem()
-            capture.finish("broken", "Tracer was stopped while this was open.")
+        self.captures.close_all()
 
 
-def _headers(message: http.Message) -> Headers:
-    return [(n.decode("latin-1"), v.decode("latin-1")) for n, v in message.headers.fields]
-
-
-def _exchange(request: http.Request, url: str) -> Exchange:
-    body, note = b"", None
+def _read(request: http.Request, url: str) -> tuple[Step, FormatError | None]:
+    """The request as the client sent it. Tracer's own headers then go no further."""
+    body, problem = b"", None
     try:
-        body = decompress(request.raw_content or b"", request.headers.get("content-encoding"))
+        body = body_of(request)
     except FormatError as error:
-        note = f"The request is not kept: {error}."
-    return Exchange(
+        problem = error
+    exchange = Exchange(
         started_at=time.time(),
         method=request.method,
         url=url,
-        request_headers=[pair for pair in _headers(request) if pair[0].lower() != "host"],
+        request_headers=[pair for pair in headers_of(request) if pair[0].lower() != "host"],
         request_body=body,
-        note=note,
+        note=f"The request is not kept: {problem}." if problem else None,
     )
+    for name, _ in exchange.request_headers:
+        if name.lower().startswith("x-tracer-"):
+            request.headers.pop(name, None)
+    return Step(exchange), problem
 
 
 def _redirect(request: http.Request, url: str) -> None:
-    parts = urlsplit(url)
     request.url = url
-    if parts.username:
-        login = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
-        request.headers["authorization"] = parse_upstream_auth(login)
+    if login := basic_login(urlsplit(url)):
+        request.headers["authorization"] = login

@@ -1,17 +1,23 @@
 """Collecting one response while it passes through."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterator
 
 from tracer.errors import FormatError
 from tracer.model.compression import Decompressor
 from tracer.model.exchange import Ending, Headers, header
-from tracer.protocols.framing import SNIFF_BYTES, Framer
+from tracer.protocols.framing import Framer
+from tracer.protocols.sniffing import SNIFF_BYTES
+from tracer.protocols.sockets import SocketMessage
 from tracer.protocols.step import Step
 from tracer.redaction.redactor import Mask, Redactor
 
 log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 0.05
+_SNAPSHOT_SECONDS = 0.2
 
 type Sink = Callable[[Step], None]
 """Takes a redacted step. It may be given the same exchange again, with more of its response."""
@@ -34,13 +40,16 @@ class Capture:
         self._framer: Framer | None = None
         self._framed_bytes = 0
         self._sniffed = False
+        self._saving = threading.Lock()
+        self._snapshot_due = self._began + _TICK_SECONDS
+        self._snapshot_progress: object = None
         self._saved_bytes: int | None = None
         """How much of the body was saved as a finished answer, if it has been."""
 
     def begin(self, status: int, headers: Headers) -> None:
         self._status, self._headers = status, headers
         length = header(headers, "content-length") or ""
-        self._unread = int(length) if length.isdecimal() else None
+        self._unread = int(length) if length.isdecimal() and status != 101 else None
         try:
             self._decompressor = Decompressor(header(headers, "content-encoding"))
         except FormatError as error:
@@ -61,6 +70,13 @@ class Capture:
             self.finish("closed")
         if held:
             yield data[-held:]
+
+    def hear(self, message: SocketMessage) -> None:
+        if self._note is None:
+            try:
+                self._take(message.to_bytes())
+            except FormatError as error:
+                self._note = f"The rest of the socket is not kept: {error}."
 
     def _take(self, data: bytes) -> int:
         """Keep a chunk, and say how many of its last bytes would show the client the end."""
@@ -95,10 +111,24 @@ class Capture:
 
     def finish(self, ending: Ending, note: str | None = None) -> None:
         """Save the exchange. Once its answer has ended, only more bytes are a reason to again."""
-        if self._saved_bytes != len(self._body):
-            ending = ending if self._saved_bytes is None else "closed"
-            self._saved_bytes = len(self._body)
-            self._save(ending, note)
+        with self._saving:
+            if self._saved_bytes != len(self._body):
+                ending = ending if self._saved_bytes is None else "closed"
+                self._saved_bytes = len(self._body)
+                self._save(ending, note)
+
+    def snapshot(self) -> None:
+        """From another thread: save an open exchange as far as it has got, if that is due."""
+        now, progress = time.monotonic(), (self._status, len(self._body))
+        if now < self._snapshot_due or progress == self._snapshot_progress:
+            return
+        with self._saving:
+            if self._saved_bytes is None:
+                self._save("open")
+        # A snapshot costs more as the stream grows, so long streams get fewer.
+        done = time.monotonic()
+        self._snapshot_due = done + max(_SNAPSHOT_SECONDS, 20 * (done - now))
+        self._snapshot_progress = progress
 
     def _save(self, ending: Ending, note: str | None = None) -> None:
         try:
@@ -116,3 +146,42 @@ class Capture:
         except Exception as error:
             # The message might quote the traffic, so only its type is shown.
             log.error("An exchange was NOT recorded, because of %s.", type(error).__name__)
+
+
+class Captures:
+    """Open exchanges. A thread saves them as they grow, to be watched and to outlive a crash."""
+
+    def __init__(self) -> None:
+        self._open: dict[str, Capture] = {}
+        self._busy = threading.Event()
+        threading.Thread(target=self._take_snapshots, daemon=True).start()
+
+    def get(self, flow_id: str) -> Capture | None:
+        return self._open.get(flow_id)
+
+    def open(self, flow_id: str, capture: Capture) -> None:
+        self._open[flow_id] = capture
+        if not self._busy.is_set():
+            self._busy.set()
+
+    def close(self, flow_id: str, ending: Ending, note: str | None = None) -> None:
+        self._open[flow_id].finish(ending, note)
+        del self._open[flow_id]
+
+    def close_all(self) -> None:
+        for flow_id in list(self._open):
+            self.close(flow_id, "broken", "Tracer was stopped while this was open.")
+
+    def wait_until_idle(self) -> None:
+        """From another thread: give the flows of a client that has just gone a moment to end."""
+        for _ in range(100):
+            if self._open:
+                time.sleep(0.003)
+
+    def _take_snapshots(self) -> None:
+        while self._busy.wait():
+            time.sleep(_TICK_SECONDS)
+            self._busy.clear()
+            for capture in self._open.copy().values():
+                self._busy.set()
+                capture.snapshot()

@@ -1,9 +1,11 @@
 """The variables that send a client's traffic through Tracer."""
 
+import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
-from tracer.protocols.providers import PROVIDERS
+from tracer.protocols.providers import OLLAMA_PORT, PROVIDERS
 from tracer.proxy import trust
 from tracer.replay.player import Player
 from tracer.replay.routes import Routes
@@ -25,7 +27,11 @@ _BASE_URLS = (
     BaseUrl("AZURE_OPENAI_ENDPOINT", "azure"),
     BaseUrl("ANTHROPIC_BASE_URL", "anthropic", always=True),
     BaseUrl("ANTHROPIC_API_URL", "anthropic-api-url"),
+    BaseUrl("GOOGLE_GEMINI_BASE_URL", "gemini", always=True),
+    BaseUrl("GOOGLE_VERTEX_BASE_URL", "vertex"),
+    BaseUrl("OLLAMA_HOST", "ollama"),
 )
+_NODE_PRELOAD = Path(__file__).with_name("node_preload.cjs")
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 
 
@@ -33,6 +39,8 @@ def adopt_base_urls(routes: Routes, environment: Mapping[str, str]) -> None:
     """A base URL that is already set becomes that provider's upstream, unless one was named."""
     for base in _BASE_URLS:
         url = environment.get(base.variable, "").strip()
+        if base.route == "ollama" and url and "://" not in url:
+            url = f"http://{url}" + f":{OLLAMA_PORT}" * (":" not in url)
         if url and base.route not in routes.named:
             named = routes.named.get(base.route.partition("-")[0])
             if named:
@@ -45,14 +53,19 @@ def client_variables(proxy: str, routes: Routes, environment: Mapping[str, str])
     variables = {}
     for base in _BASE_URLS:
         routed = base.route in routes.named or base.route + base.suffix in routes.named
-        if routed or base.always:
+        # One that is set and was not adopted is left alone: its traffic comes by proxy.
+        if routed or (base.always and not environment.get(base.variable)):
             plain = not routed and "" in routes.named
             variables[base.variable] = proxy + ("" if plain else f"/{base.route}") + base.suffix
     for name in _PROXY_VARIABLES:
         variables[name] = variables[name.lower()] = proxy
     # Whatever these list would go unrecorded, and a local model server is usually among it.
     variables["NO_PROXY"] = variables["no_proxy"] = ""
+    variables["TRACER_URL"] = proxy
     variables["NODE_USE_ENV_PROXY"] = "1"
+    preload = f"--require {json.dumps(str(_NODE_PRELOAD), ensure_ascii=False)}"
+    others = environment.get("NODE_OPTIONS", "").replace(preload, "")
+    variables["NODE_OPTIONS"] = f"{others} {preload}".strip()
     return variables | dict.fromkeys(trust.BUNDLE_VARIABLES, str(trust.client_bundle(environment)))
 
 

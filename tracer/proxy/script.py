@@ -8,6 +8,8 @@ from mitmproxy import addonmanager, connection, ctx
 from tracer.errors import TracerError
 from tracer.proxy import failures
 from tracer.proxy.addon import Addon
+from tracer.proxy.corporate import CorporateProxy
+from tracer.proxy.scope import Scope
 from tracer.proxy.server import MITMPROXY_OPTIONS
 from tracer.redaction.redactor import Redactor
 from tracer.replay.access import is_loopback
@@ -24,6 +26,9 @@ class RecordScript(Addon):
         self._settings = load_settings()
         self._recorder: Recorder | None = None
         super().__init__(Routes({}), Redactor(self._settings))
+        self.scope = Scope(self._settings.include_hosts, self._settings.ignore_hosts)
+        # Here an upstream proxy is mitmproxy's own affair: --mode upstream:URL.
+        self.corporate = CorporateProxy({})
 
     def load(self, loader: addonmanager.Loader) -> None:
         loader.add_option("tracer_db", str, "", "The database. Default: as for `tracer record`.")
@@ -43,7 +48,7 @@ class RecordScript(Addon):
         failures.answer_failures_in_json()
         try:
             named = self._settings.upstreams | parse_upstreams(options.tracer_upstream)
-            self._routes = Routes(named)
+            self.routes = Routes(named)
             session = Session(name=options.tracer_name, source="mitmproxy")
             self._recorder = Recorder(database_path(options.tracer_db), session)
         except TracerError as error:

@@ -11,8 +11,7 @@ from mitmproxy import master, options
 from mitmproxy.addons import core, disable_h2c, next_layer, proxyserver, tlsconfig
 
 from tracer.proxy import failures, trust
-from tracer.proxy.addon import Addon, Replaying
-from tracer.replay.app import ReplayApp
+from tracer.proxy.addon import Addon
 from tracer.replay.serving import cannot_listen, serve_app
 
 MITMPROXY_OPTIONS = {
@@ -34,15 +33,18 @@ def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
 
 
 @asynccontextmanager
-async def serve_proxy(
-    addon: Addon, host: str, port: int, app: ReplayApp | None = None
-) -> AsyncIterator[int]:
+async def serve_proxy(addon: Addon, host: str, port: int) -> AsyncIterator[int]:
     """Serve the proxy, and give its port. A process can hold only one."""
     failures.answer_failures_in_json()
     # mitmproxy logs whole URLs, and a URL may hold a key.
     logging.getLogger("mitmproxy").setLevel(logging.CRITICAL)
     folder = trust.authority_folder()
-    proxy = master.Master(options.Options(listen_host=host, listen_port=port, confdir=str(folder)))
+    addon.corporate.forget(port)
+    proxy = master.Master(
+        options.Options(
+            mode=[addon.corporate.mode], listen_host=host, listen_port=port, confdir=str(folder)
+        )
+    )
     proxy._legacy_log_events.uninstall()
     server = proxyserver.Proxyserver()
     layers = (next_layer.NextLayer(), tlsconfig.TlsConfig())
@@ -53,8 +55,8 @@ async def serve_proxy(
     loop.set_task_factory(asyncio.eager_task_factory)
     loop.set_exception_handler(_report)
     async with AsyncExitStack() as stack:
-        if app:
-            addon.replaying = Replaying(app, await stack.enter_async_context(serve_app(app)))
+        if addon.app:
+            addon.replay_port = await stack.enter_async_context(serve_app(addon.app))
         if not await server.setup_servers():
             error = next(iter(server.servers)).last_exception
             raise cannot_listen(host, port, error)
@@ -62,6 +64,6 @@ async def serve_proxy(
         try:
             yield server.listen_addrs()[0][1]
         finally:
-            await asyncio.to_thread(addon.wait_until_idle)
+            await asyncio.to_thread(addon.captures.wait_until_idle)
             await proxy.done()
             await server.servers.update([])

@@ -30,6 +30,7 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _SECRET_IN_QUERY = re.compile(r"(^|[-_])(key|sig|signature|hmac)$", re.IGNORECASE)
+_CREDENTIAL = re.compile(r"(?=.*[\d-])[!-~]{12,}")
 _USER_INFO = re.compile(r"(?<=://)([^/?#]*)@")
 _NOT_SECRET = re.compile(r"page|next|continu|cursor|sync|(stop|eos|bos|pad)_", re.IGNORECASE)
 _SUBPROTOCOL_SECRET = re.compile(r"key|token|secret|auth|bearer|organi[sz]ation|project", re.I)
@@ -105,7 +106,8 @@ class Credentials:
     def note_fields(self, body: Json, *, model_call: bool) -> None:
         """Remember the credentials in a JSON body, such as an MCP server's token."""
         for key, value in self._secret_fields(body, _CONVERSATION if model_call else frozenset()):
-            if value and value != REDACTED:
+            # Under this name there is also a model's token, which is a piece of a word.
+            if value and value != REDACTED and (key != "token" or _CREDENTIAL.fullmatch(value)):
                 self.fields.add((key, value))
                 self.values.add(value.removeprefix("Bearer "))
 

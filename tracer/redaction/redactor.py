@@ -81,7 +81,10 @@ class Mask:
     def response(self, step: Step) -> Step:
         exchange, credentials = step.exchange, self._credentials
         headers = credentials.headers(exchange.response_headers)
-        if step.codec is None:
+        if step.is_socket:
+            for frame in step.frames:
+                credentials.note_fields(jsonio.loads_or_none(frame.data), model_call=True)
+        elif step.codec is None:
             credentials.note_fields(jsonio.loads_or_none(exchange.response_body), model_call=False)
         note = exchange.note and self.text(exchange.note)
         step = step.replace(response_headers=self._headers(headers), note=note)
@@ -92,6 +95,12 @@ class Mask:
 
     def text(self, text: str) -> str:
         return rewrite.apply(text, self._find("", text))
+
+    def message(self, data: bytes) -> bytes:
+        """One message that a client sends over a socket."""
+        self._credentials.note_fields(jsonio.loads_or_none(data), model_call=True)
+        self._expect_echoes(in_error=False)
+        return rewrite.rewrite_payloads([data], self._find)[0] if self._suspects(data) else data
 
     def _url(self, url: str) -> str:
         origin, slash, rest = url.replace("://", "\0", 1).partition("/")

@@ -3,22 +3,17 @@
 import asyncio
 import time
 import uuid
-from collections.abc import Awaitable, Callable, MutableMapping
 from contextlib import suppress
-from typing import Any
 
-from tracer.errors import FormatError, LimitError
+from tracer.errors import FormatError
 from tracer.model.compression import Decompressor
 from tracer.model.exchange import Exchange, Headers, header
 from tracer.protocols.step import Step
+from tracer.replay.asgi import Event, Receive, Send
 from tracer.replay.control import PREFIX, Control
 from tracer.replay.deck import Deck
-from tracer.replay.reply import Reply, refusal
+from tracer.replay.reply import Reply, refusal, unreadable
 from tracer.replay.routes import Routes
-
-type Event = MutableMapping[str, Any]
-type Receive = Callable[[], Awaitable[Event]]
-type Send = Callable[[Event], Awaitable[None]]
 
 TICKET = "x-tracer-ticket"
 
@@ -40,25 +35,36 @@ class ReplayApp:
         headers = [
             (name.decode("latin-1"), value.decode("latin-1")) for name, value in scope["headers"]
         ]
+        is_socket = scope["type"] == "websocket"
         try:
             reply = self._tickets.pop(header(headers, TICKET) or "", None)
             if reply is None:
-                reply = self._answer(scope, headers, await read_body(receive, headers))
+                reply = self._answer(
+                    scope, headers, b"" if is_socket else await read_body(receive, headers)
+                )
         except FormatError as error:
-            status = 413 if isinstance(error, LimitError) else 400
-            reply = refusal(None, status, f"Tracer refuses this request: {error}.", "bad_request")
+            reply = unreadable(error)
         except ConnectionAbortedError:
             return
-        await send_reply(reply, receive, send)
+        if not is_socket:
+            await send_reply(reply, receive, send)
+            return
+        await receive()
+        if reply.socket:
+            await reply.socket(scope, receive, send)
+        else:
+            await send_reply(
+                reply, receive, lambda e: send({**e, "type": f"websocket.{e['type']}"})
+            )
 
     def _answer(self, scope: Event, headers: Headers, body: bytes) -> Reply:
         if scope["path"].startswith(PREFIX):
-            return self.control.handle(scope["method"], scope["path"], body)
+            return self.control.handle(scope.get("method", "GET"), scope["path"], body)
         query = scope["query_string"].decode("latin-1")
         target = scope["raw_path"].decode("latin-1") + (f"?{query}" if query else "")
         exchange = Exchange(
             started_at=time.time(),
-            method=scope["method"],
+            method=scope.get("method", "GET"),
             url=self._routes.upstream(target) or f"http://gateway/{target.lstrip('/')}",
             request_headers=headers,
             request_body=body,

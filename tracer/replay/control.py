@@ -41,7 +41,7 @@ class Control:
 
     def handle(self, method: str, path: str, body: bytes) -> Reply:
         try:
-            if not (route := self._routes.get(f"{method} {path.removeprefix(PREFIX)}")):
+            if not (route := self._routes.get(f"{method} {path[len(PREFIX) :]}")):
                 raise _Refused(404, f"There is no such route. GET {PREFIX} lists them.")
             return json_reply(200, route(jsonio.loads(body) if body else {}))
         except ValidationError as error:

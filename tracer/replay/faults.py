@@ -33,6 +33,8 @@ class Fault:
         )
 
     def check(self, step: Step) -> None:
+        if self.kind in ("bad-args", "error") and not (step.codec and step.codec.encodes):
+            raise TracerError(f"The fault {self.kind} needs a protocol that Tracer can write.")
         if self.kind == "bad-args" and not (step.response and step.response.tool_calls):
             raise TracerError("The fault bad-args needs a step that calls a tool.")
 
@@ -71,7 +73,7 @@ class Fault:
                 response_body=body[:length], ending="broken", note="Injected by Tracer."
             )
         error = Error(message="The stream failed (injected by Tracer)")
-        ending = b"".join(error_frames(step.codec, step.request, error))
+        ending = b"".join(error_frames(step.codec, step.request, error, opening=not length))
         return step.replace(response_body=body[:length] + ending, ending="closed")
 
 

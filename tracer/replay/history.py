@@ -1,10 +1,10 @@
 """Filling in the history that a provider holds for a request."""
 
 from collections import deque
-from collections.abc import Callable
 
-from tracer.model.messages import Request, Response
+from tracer.model.messages import Request
 from tracer.protocols.codec import Codec
+from tracer.protocols.step import Step
 
 _REMEMBERED = 20_000
 
@@ -14,21 +14,25 @@ class History:
 
     def __init__(self, fallback: "History | None" = None) -> None:
         self._fallback = fallback
-        self._unread: deque[tuple[Request, Callable[[], Response | None]]] = deque(
-            maxlen=_REMEMBERED
-        )
+        self._unread: deque[tuple[Request | None, Step]] = deque(maxlen=_REMEMBERED)
         self._by_response: dict[str, Request] = {}
         self._by_conversation: dict[str, Request] = {}
 
-    def add(self, expanded: Request, response: Callable[[], Response | None]) -> None:
-        self._unread.append((expanded, response))
+    def add(self, expanded: Request | None, answered: Step) -> None:
+        if expanded or answered.is_poll:
+            self._unread.append((expanded, answered))
 
     def _read(self) -> None:
         while self._unread:
-            request, decode = self._unread.popleft()
-            response = decode()
+            request, step = self._unread.popleft()
+            response = step.response
             if response is None or response.status == "failed":
                 continue
+            if request is None:
+                # A poll brings the answer that its job did not have yet.
+                if (job := self._by_response.get(response.id or "")) is None:
+                    continue
+                request = job.model_copy(update={"messages": job.messages[:-1]})
             whole = request.model_copy(update={"messages": [*request.messages, response.message]})
             if response.id:
                 self._by_response[response.id] = whole

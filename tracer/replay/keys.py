@@ -45,7 +45,9 @@ def model_call_key(step: Step, codec: Codec, request: Request) -> Key:
         if name not in codec.ignored_parameters
     }
     items = [
-        Item("protocol", text=codec.name),
+        Item("protocol", text=codec.dialect),
+        # What cannot be written anew can be served only in the form that it was recorded in.
+        *[Item("parameter", "stream", "true")] * (request.stream and not codec.encodes),
         Item("model", text=request.model or ""),
         *behaviour_headers(step),
         *_query(step, _TRANSPORT_QUERY),

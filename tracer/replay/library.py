@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from urllib.parse import urlsplit
 
 from tracer.model.messages import Request
@@ -75,13 +75,12 @@ class Library:
         self.by_body = {entry.step.exchange.request_body: entry for entry in self.model_calls}
 
     def _add(self, source: Source) -> None:
-        total = sum(step.request is not None for step in source.steps)
+        total = sum(step.request is not None and not step.is_poll for step in source.steps)
         number = 0
         for step in source.steps:
             request, key = self.read(step, self.history)
-            if request:
-                self.history.add(request, partial(getattr, step, "response"))
-                number += 1
+            self.history.add(request, step)
+            number += request is not None
             position = number if request else None
             self.entries.append(
                 Entry(step, request, key, source.name, len(self.entries), position, total)
@@ -90,7 +89,7 @@ class Library:
     def read(self, step: Step, history: History) -> tuple[Request | None, Key]:
         """A redacted request with its whole history, and its key."""
         step = without_parameters(step, self._ignored)
-        if step.codec is None or step.request is None:
+        if step.codec is None or step.request is None or step.is_poll:
             return None, plain_key(step)
         request = history.expand(step.codec, step.request)
         return request, model_call_key(step, step.codec, request)

@@ -82,12 +82,10 @@ class Matcher:
         yield from hits(library.by_key.get(asked.key.digest, []))
         if not self.exact:
             yield from hits(library.by_masked_key.get(mask(asked.key).digest, []))
-        if self.portable and asked.request:
+        if self.portable and asked.request and (codec := asked.step.codec) and codec.encodes:
             new = asked.portable_key
             alike = library.by_portable_key.get(mask(new).digest, [])
-            others = [
-                Hit(e, e.portable_key, new) for e in alike if e.step.codec is not asked.step.codec
-            ]
+            others = [Hit(e, e.portable_key, new) for e in alike if is_foreign(e, asked)]
             yield from (hit for hit in others if hit.old.digest == new.digest)
             yield from [] if self.exact else others
 
@@ -119,6 +117,12 @@ class Matcher:
             if not fitting:
                 self.bindings.release(self._library.tolerance.mask(hit.old))
         return next((h for h in fitting or used if self.allows(h, asked, self.bindings)), None)
+
+
+def is_foreign(entry: Entry, asked: Asked) -> bool:
+    """Whether a recorded conversation is in another protocol than the request."""
+    old, new = entry.step.codec, asked.step.codec
+    return bool(old and new and old.conversational and old.dialect != new.dialect)
 
 
 def _same_but_for_the_body(recorded: Step, live: Step) -> bool:

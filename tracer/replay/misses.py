@@ -6,7 +6,7 @@ from tracer.replay import diagnosis, volatile
 from tracer.replay.diagnosis import Difference
 from tracer.replay.keys import Key
 from tracer.replay.library import Entry, Library, host_of
-from tracer.replay.matcher import Asked, Matcher
+from tracer.replay.matcher import Asked, Matcher, is_foreign
 
 _TEXTS = ("system", "user", "assistant", "result", "call", "body")
 
@@ -37,7 +37,7 @@ class Explainer:
         return [f"{entry} differs from {entry.source}", *(f"  {line}" for line in lines)]
 
     def _keys(self, entry: Entry, asked: Asked) -> tuple[Key, Key]:
-        if self._matcher.portable and entry.step.codec is not asked.step.codec:
+        if self._matcher.portable and is_foreign(entry, asked):
             return entry.portable_key, asked.portable_key
         return entry.key, asked.key
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from pydantic import Field
 
+from tracer.analysis.text_diff import shorten
 from tracer.errors import TracerError
 from tracer.model import jsonio
 from tracer.model.messages import Response
@@ -13,12 +14,13 @@ from tracer.protocols.answer import Typed
 from tracer.protocols.conversion import answered_with, portable_response
 from tracer.protocols.rewrite import rewrite_response
 from tracer.protocols.step import Step
-from tracer.redaction.redactor import Redactor
+from tracer.redaction.redactor import Mask, Redactor
 from tracer.replay.faults import Fault, parse_faults
-from tracer.replay.library import Entry, Library, Source
+from tracer.replay.library import Entry, Library, Source, host_of
 from tracer.replay.matcher import Asked, Hit, Matcher
 from tracer.replay.misses import Explainer
 from tracer.replay.reply import MARK, Reply, recorded_reply, refusal
+from tracer.replay.sockets import SocketReplay
 from tracer.replay.verdict import Verdict
 from tracer.settings import Settings
 
@@ -69,10 +71,11 @@ class Player:
         self.library = Library(sources, settings)
         self.verdict = Verdict()
         self.on_served: Callable[[Served], None] | None = None
-        self._live, self._advice = live, advice
+        self.live, self._advice = live, advice
+        self._redactor = Redactor(settings)
         self._matcher = Matcher(
             self.library,
-            Redactor(settings),
+            self._redactor,
             exact=options.exact,
             portable=options.portable,
             repeat=options.repeat,
@@ -103,14 +106,22 @@ class Player:
         asked = self._matcher.read(incoming, by_proxy)
         if hit := self._matcher.find(asked):
             return self._serve(incoming, asked, hit)
-        if self._live:
+        if self.live:
             return self._go_live(incoming)
-        lines = self._explainer.explain(asked, self._last)
-        return self.miss(asked.step, "\n".join([*lines, self._advice]))
+        return self._miss(asked.step, [*self._explainer.explain(asked, self._last), self._advice])
 
-    def miss(self, step: Step, message: str) -> Reply:
-        self.verdict.miss(message)
-        reply = refusal(step.codec, 400, message, "replay_miss")
+    def block(self, incoming: Step) -> Reply:
+        step = Mask(self._redactor).request(incoming)
+        what = f"{step.exchange.method} {shorten(step.exchange.url, 200)}"
+        advice = f"To record such calls: --include-host {host_of(step)}"
+        return self._miss(step, [f"{what} is not recorded, and the network is blocked", advice])
+
+    def _note_miss(self, lines: list[str]) -> str:
+        self.verdict.miss(message := "\n".join(lines))
+        return message
+
+    def _miss(self, step: Step, lines: list[str]) -> Reply:
+        reply = refusal(step.codec, 400, self._note_miss(lines), "replay_miss")
         reply.headers.append((MARK, "miss"))
         return reply
 
@@ -122,11 +133,10 @@ class Player:
             and request
             and (whole := self._matcher.history.expand(codec, request)) is not request
         ):
-            if whole.conversation_id:
-                return self.miss(
-                    incoming,
-                    "This call cannot go live: it continues a conversation whose earlier turns "
-                    "were replayed, so the provider's copy of it differs. Record all of it anew.",
+            if whole.conversation_id or not codec.encodes:
+                why = "  the provider never saw its earlier steps, and they cannot be sent along"
+                return self._miss(
+                    incoming, ["this call cannot go live", why, "Record it all anew."]
                 )
             body = jsonio.dump_bytes(codec.encode_request(codec.standalone(whole))[1])
         self.verdict.live += 1
@@ -146,6 +156,16 @@ class Player:
             self.verdict.note(f"{entry}: injected the fault {fault.kind}")
         reply = recorded_reply(step, self.options.speed)
         reply.headers.append((MARK, how))
+        if step.is_socket:
+            reply.socket = SocketReplay(
+                entry,
+                Mask(self._redactor),
+                None if self.options.exact else self.library.tolerance,
+                self._matcher.bindings,
+                self.options.speed,
+                self._note_miss,
+                self.verdict.note,
+            )
         if converted:
             reply.headers.append(("x-tracer-dropped", ascii(converted)[1:-1][:300]))
         entry.requested, self._last = True, entry.order
@@ -155,8 +175,7 @@ class Player:
         elif fault.kind == "stall":
             # A client that gives up waiting will ask again, and must find the answer still there.
             reply = reply.after(fault.amount, partial(setattr, entry, "used", True))
-        if asked.request:
-            self._matcher.history.add(asked.request, partial(getattr, step, "response"))
+        self._matcher.history.add(asked.request, step)
         if self.on_served:
             failed = fault is not None and fault.kind != "stall"
             self.on_served(
@@ -195,11 +214,13 @@ class Player:
     def _converted(self, step: Step, asked: Asked, entry: Entry) -> tuple[Step, str | None]:
         """The answer in the form that is asked for. If that is another, also what it drops."""
         codec, request, recorded = asked.step.codec, asked.step.request, step.exchange
-        if not (codec and request and step.request and recorded.http_status):
+        if not (codec and request and asked.request and step.request and recorded.http_status):
             return step, None
-        same_protocol = codec is step.codec
+        assert step.codec
+        same_protocol = codec.dialect == step.codec.dialect
         if same_protocol and (
-            recorded.http_status >= 400 or codec.delivery(request) == codec.delivery(step.request)
+            recorded.http_status >= 400
+            or codec.delivery(request) == step.codec.delivery(step.request)
         ):
             return step, None
         response, dropped = step.response or Response(status=step.status), set[str]()

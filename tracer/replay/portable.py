@@ -66,10 +66,6 @@ def _types(schema: Json, root: JsonObject, depth: int, seen: tuple[str, ...] = (
 def _plain(schema: Json, names: bool = False) -> Json:
     if isinstance(schema, list):
         return [_plain(item) for item in schema]
-    if isinstance(schema, str) and not names:
-        return (
-            _plain(parsed) if isinstance(parsed := jsonio.loads_or_none(schema), dict) else schema
-        )
     if not isinstance(schema, dict):
         return schema
     return {

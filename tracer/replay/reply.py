@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from tracer.errors import FormatError, LimitError
 from tracer.model import jsonio
 from tracer.model.exchange import Exchange, Headers, header
 from tracer.model.messages import Error
@@ -11,6 +12,7 @@ from tracer.protocols.codec import Codec
 from tracer.protocols.registry import BUILT_IN
 from tracer.protocols.step import Step
 from tracer.redaction.credentials import REDACTED
+from tracer.replay.asgi import App
 
 MARK = "x-tracer-replay"
 # The SDKs ignore `retry-after: 0`, but not this.
@@ -34,6 +36,8 @@ class Reply:
     """The connection is dropped after the last piece."""
     delay: float = 0
     """Seconds before the status is sent."""
+    socket: App | None = None
+    """What takes the connection over, where it is a WebSocket."""
     on_sent: Callable[[], None] | None = None
     """Called if the client is still there when the status goes out."""
 
@@ -47,7 +51,13 @@ class Reply:
 
     @property
     def is_instant(self) -> bool:
-        return not (self.broken or self.delay or self.on_sent or any(at for at, _ in self.pieces))
+        return not (
+            self.broken
+            or self.delay
+            or self.socket
+            or self.on_sent
+            or any(at for at, _ in self.pieces)
+        )
 
 
 def error_reply(codec: Codec | None, status: int, error: Error, headers: Headers) -> Reply:
@@ -59,6 +69,11 @@ def error_reply(codec: Codec | None, status: int, error: Error, headers: Headers
 def refusal(codec: Codec | None, status: int, message: str, code: str) -> Reply:
     error = Error(message=message, code=f"tracer_{code}")
     return error_reply(codec, status, error, [("x-should-retry", "false")])
+
+
+def unreadable(error: FormatError) -> Reply:
+    status = 413 if isinstance(error, LimitError) else 400
+    return refusal(None, status, f"Tracer refuses this request: {error}.", "bad_request")
 
 
 def _is_servable(name: str, value: str) -> bool:
@@ -76,6 +91,9 @@ def recorded_reply(step: Step, speed: float | None = None) -> Reply:
         error = Error(message=f"When this was recorded, no answer came: {said}")
         return error_reply(step.codec, 504, error, RETRY_AT_ONCE)
     headers = [(n.lower(), v.strip()) for n, v in exchange.response_headers if _is_servable(n, v)]
+    if step.codec and step.request and not header(headers, "content-type"):
+        streamed = step.streamed and step.codec.stream_content_type(step.request)
+        headers.append(("content-type", streamed or "application/json"))
     if exchange.http_status >= 400:
         headers = [pair for pair in headers if not pair[0].startswith("retry-after")]
         headers += _retry_after(exchange, speed) if speed else RETRY_AT_ONCE

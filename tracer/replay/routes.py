@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping
 from urllib.parse import urlsplit
 
 from tracer.errors import TracerError
-from tracer.protocols.providers import PROVIDERS
+from tracer.protocols.providers import OLLAMA_PORT, PROVIDERS
 
 _BUILT_IN = {provider.name: provider.origin for provider in PROVIDERS if provider.origin}
+_BUILT_IN["ollama"] = f"http://127.0.0.1:{OLLAMA_PORT}"
 _NAMED = re.compile(r"([A-Za-z0-9][\w.-]*)=(.*)", re.DOTALL)
 
 
@@ -55,7 +56,9 @@ class Routes:
         return {urlsplit(url).netloc.rpartition("@")[2] for url in self.named.values()}
 
     def nowhere(self, path: str) -> str:
-        names = ", ".join(f"/{name}/" for name in dict.fromkeys([*self.named, *_BUILT_IN]))
+        names = ", ".join(
+            f"/{name}/" for name in dict.fromkeys([*self.named, "openai", "anthropic", "gemini"])
+        )
         return (
             f"Tracer's gateway has no upstream for {path.partition('?')[0][:200]}. "
             f"Name one with --upstream [NAME=]URL, or start the path with one of {names}"

@@ -13,6 +13,7 @@ from typing import Any
 import uvicorn
 
 from tracer.errors import TracerError
+from tracer.model.jsonio import MAX_BODY_BYTES
 
 
 def cannot_listen(host: str, port: int, error: BaseException | None) -> TracerError:
@@ -44,7 +45,9 @@ async def serve_app(app: Any, host: str = "127.0.0.1", port: int = 0) -> AsyncIt
         app,
         interface="asgi3",
         lifespan="off",
-        ws="none",
+        ws="wsproto",
+        ws_max_size=MAX_BODY_BYTES,
+        ws_ping_interval=None,
         log_config=None,
         log_level="critical",
         access_log=False,

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import nullcontext, suppress
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 
 from tracer.errors import FormatError, UnknownFormatError
@@ -35,8 +35,10 @@ def load_sources(names: Iterable[str], database: Path, redactor: Redactor) -> li
             raise FormatError(f"{name}: No such file or directory")
         else:
             # Imported here, so that a replay from files starts without the database's libraries.
-            from tracer.store.store import open_store
+            from tracer.store.refs import resolve
+            from tracer.store.store import open_writer, wire_steps
 
-            with open_store(database) as store:
-                sources.append(Source(name, list(store.steps(name))))
+            writer = open_writer(database)
+            with closing(writer.db):
+                sources.append(Source(name, wire_steps(writer, [resolve(writer.db, name)])))
     return sources

@@ -13,7 +13,7 @@ def clear_derived(writer: Writer, session_id: int) -> None:
         db.execute(f"delete from {table} where exchange_id in ({own})", session_id)
     db.execute(
         """update exchanges set thread_id = null, run_id = null, parent_id = null, retry_of = null,
-        link_reason = null, relation = null where session_id = ?""",
+        link_reason = null, relation = null, poll_of = null where session_id = ?""",
         session_id,
     )
     for table in ("link_keys", "runs", "threads"):

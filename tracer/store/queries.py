@@ -45,7 +45,9 @@ def _by_exchange(db: Database, table: str, run_id: int) -> defaultdict[int, list
 
 def _steps(db: Database, run_id: int) -> list[RunStep]:
     messages, calls = _by_exchange(db, "messages", run_id), _by_exchange(db, "tool_calls", run_id)
-    rows = db.rows("select * from exchanges where run_id = ? order by id", run_id)
+    rows = db.rows(
+        "select * from exchanges where run_id = ? and poll_of is null order by id", run_id
+    )
     return [_step(row, messages[row["id"]], calls[row["id"]]) for row in rows]
 
 
@@ -89,7 +91,10 @@ def place_of(db: Database, exchange_id: int) -> Row:
             f"{kind}_id": ref_text(kind[0], row[f"{kind}_id"])
             for kind in ("session", "thread", "run")
         },
-        **{name: ref_text("e", row[name]) for name in ("parent_id", "retry_of")},
+        **{
+            name: ref_text("e", row[name])
+            for name in ("parent_id", "retry_of", "poll_of", "socket_id")
+        },
         "relation": row["relation"],
         "link_reason": row["link_reason"],
         "cost": None,

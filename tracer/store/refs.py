@@ -48,3 +48,11 @@ def exchange_ids(db: Database, refs: list[Ref]) -> list[int]:
     where = " or ".join(f"{ref.column} = ?" for ref in refs) or "1"
     query = f"select id from exchanges where {where} order by started_at, id"
     return db.column(query, *(ref.id for ref in refs))
+
+
+def wire_ids(db: Database, refs: list[Ref]) -> list[int]:
+    """The same, as they were on the wire: a socket's turns give way to the socket."""
+    chosen = "select value from json_each(?)"
+    whole = f"select coalesce(socket_id, id) from exchanges where id in ({chosen})"
+    query = f"select id from exchanges where id in ({whole}) order by started_at, id"
+    return db.column(query, str(exchange_ids(db, refs)))

@@ -74,10 +74,14 @@ create table exchanges ( -- One request and its response. Those in a run are its
     link_reason text, -- How the parent was found
     relation text, -- retry, regeneration or branch
     retry_of integer references exchanges (id), -- The failed attempt that this one repeats
+    poll_of integer references exchanges (id), -- The background job that this only asks after
+    socket_id integer references exchanges (id), -- The WebSocket that this is a turn of
     replayed text, -- How a replay served it, where no provider did. It then adds nothing to totals
     origin_id integer references exchanges (id), -- What it was replayed or resent from
     uid text not null unique
 );
+create index exchanges_poll on exchanges (poll_of) where poll_of is not null;
+create index exchanges_socket on exchanges (socket_id) where socket_id is not null;
 create index exchanges_origin on exchanges (origin_id) where origin_id is not null;
 create index exchanges_session on exchanges (session_id);
 create index exchanges_thread on exchanges (thread_id);

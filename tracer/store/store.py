@@ -68,3 +68,7 @@ def runs_in(steps: list[Step], name: str) -> list[Run]:
     with closing(writer.db):
         session_id = add_session(writer, Session(name=name), steps)
         return queries.runs_of(writer.db, refs.Ref("session", session_id))
+
+
+def wire_steps(writer: Writer, chosen: list[refs.Ref]) -> list[Step]:
+    return [Step(writer.wire.read(number)) for number in refs.wire_ids(writer.db, chosen)]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from tracer.analysis.links import Link
 from tracer.analysis.text_diff import changed_lines
 from tracer.model.messages import Message, Request, Response, Text, ToolCall, ToolResult
+from tracer.protocols.common import split_system
 from tracer.protocols.step import Step
 from tracer.store.database import Database, Row
 from tracer.store.message_rows import to_columns
@@ -21,10 +22,9 @@ class Place(NamedTuple):
 
 def system_prompt(request: Request) -> tuple[int, str]:
     """How many system messages open the request, and their text."""
-    messages = request.messages
-    count = next((n for n, m in enumerate(messages) if m.role != "system"), len(messages))
-    parts = (part for message in messages[:count] for part in message.parts)
-    return count, "\n\n".join(part.text for part in parts if isinstance(part, Text))
+    parts, rest = split_system(request.messages)
+    text = "\n\n".join(part.text for part in parts if isinstance(part, Text))
+    return len(request.messages) - len(rest), text
 
 
 class Transcript:

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 from pydantic import Field
 
@@ -16,6 +17,7 @@ from tracer.analysis.text_diff import shorten
 from tracer.model.exchange import timestamp
 from tracer.model.messages import Message, Model, Request, Usage
 from tracer.protocols.step import Step
+from tracer.protocols.turns import turns_of
 from tracer.store.database import Database, Row
 from tracer.store.transcript import Place, Transcript
 from tracer.store.wire import Wire
@@ -24,6 +26,13 @@ log = logging.getLogger(__name__)
 
 _TITLE_LENGTH = 300
 _CANDIDATES = 32
+_COUNTS = (
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "reasoning_tokens",
+)
 
 
 class Session(Model):
@@ -57,14 +66,8 @@ class Writer:
 
     def save(self, session: Session, step: Step) -> None:
         """Store a redacted exchange, or more of the response of one that is already stored."""
-        if self.update(step):
-            return
-        exchange, session_id = step.exchange, self.session_id(session)
-        latest = self.db.value("select max(id) from exchanges where session_id = ?", session_id)
-        row: Row = {"session_id": session_id, "started_at": timestamp(exchange.started_at)}
-        row["id"] = self.db.insert("exchanges", **row, uid=exchange.uid)
-        row = self._derive(row, step, placed=False)
-        self.wire.add(row["id"], exchange, row.get("retry_of") or row.get("parent_id"), latest)
+        if not self.update(step):
+            self._add(step, session_id=self.session_id(session))
 
     def update(self, step: Step) -> bool:
         """Replace the response of an exchange, if it is stored."""
@@ -72,7 +75,25 @@ class Writer:
         if row:
             self.wire.update(row["id"], step.exchange)
             self._derive(row, step, placed=True)
+            self._add_turns(row, step)
         return row is not None
+
+    def _add(self, step: Step, **row: Any) -> None:
+        exchange = step.exchange
+        latest = self.db.value(
+            "select max(id) from exchanges where session_id = ?", row["session_id"]
+        )
+        row["started_at"] = timestamp(exchange.started_at)
+        row["id"] = self.db.insert("exchanges", **row, uid=exchange.uid)
+        row = self._derive(row, step, placed=False)
+        self.wire.add(row["id"], exchange, row.get("retry_of") or row.get("parent_id"), latest)
+        self._add_turns(row, step)
+
+    def _add_turns(self, row: Row, step: Step) -> None:
+        if step.is_socket:
+            stored = self.db.value("select count(*) from exchanges where socket_id = ?", row["id"])
+            for turn in turns_of(step)[stored:]:
+                self._add(turn, session_id=row["session_id"], socket_id=row["id"])
 
     def rederive(self, old: Row) -> None:
         """Derive an exchange's rows again, after they were cleared. `old` is its former row."""
@@ -113,7 +134,7 @@ class Writer:
     def _place(self, row: Row, step: Step) -> Row:
         """Put an exchange in its thread and run, and store what its request adds."""
         request, began = step.request, step.exchange.started_at
-        if request is None:
+        if request is None or step.is_poll or not (step.codec and step.codec.conversational):
             return {**row, "thread_id": None, "run_id": None}
         link = links.find_link(request, partial(self._lookup, row["session_id"], began))
         thread_id, run_id = self._thread_and_run(row, request, link)
@@ -162,43 +183,64 @@ class Writer:
         )
 
     def _answer(self, row: Row, step: Step) -> None:
-        exchange, response, error = step.exchange, step.response, step.error
-        usage = (response and response.usage) or Usage()
+        exchange = step.exchange
+        origin = exchange.origin and self.db.value(
+            "select id from exchanges where uid = ?", exchange.origin
+        )
         self.db.update(
             "exchanges",
             row["id"],
-            status=step.status,
+            **_outcome(step),
             provider=step.provider,
             protocol=step.protocol,
-            model=step.model,
             method=exchange.method,
             url=exchange.url,
             http_status=exchange.http_status,
             streamed=step.streamed,
-            finish_reason=response and response.finish_reason,
-            **usage.model_dump(exclude={"extra", "total_tokens"}),
             first_token_ms=step.first_token_ms,
             duration_ms=exchange.duration_ms,
-            error=error and error.message,
             problem=step.problem,
             replayed=exchange.replayed,
-            origin_id=exchange.origin
-            and self.db.value("select id from exchanges where uid = ?", exchange.origin),
+            origin_id=origin,
         )
-        if row["run_id"] is None:
+        if step.is_poll:
+            self._count_with_its_job(row, step)
+        elif row["run_id"] is not None:
+            self._tell(row, step, step.request)
+
+    def _count_with_its_job(self, row: Row, poll: Step) -> None:
+        """A background job is one step, however often it is polled. It takes the polls' answer."""
+        key = links.key("response", poll.call.path.rpartition("/")[2])
+        found = "select min(exchange_id) from link_keys where session_id = ? and key = ?"
+        job = self.db.row(f"select * from exchanges where id = ({found})", row["session_id"], key)
+        if job is None or job["id"] == row["id"]:
+            self._leave(row, [key])
             return
+        place = {"poll_of": job["id"], "thread_id": job["thread_id"], "run_id": job["run_id"]}
+        self.db.update("exchanges", row["id"], **place, **dict.fromkeys(_COUNTS))
+        unfinished = job["finish_reason"] in (None, "other")
+        if unfinished and poll.status != "streaming" and poll.response and poll.response.choices:
+            asked = Step(self.wire.read(job["id"]))
+            waited = (poll.exchange.started_at - asked.exchange.started_at) * 1000
+            duration = round(waited + (poll.exchange.duration_ms or 0), 1) or None
+            self.db.update("exchanges", job["id"], **_outcome(poll), duration_ms=duration)
+            if job["run_id"] is not None:
+                self._tell(job, poll.replace(duration_ms=duration, chunks=[]), asked.request)
+
+    def _tell(self, row: Row, step: Step, request: Request | None) -> None:
+        """Put the answer into its conversation."""
         state = self.db.rows("select * from link_states where exchange_id = ?", row["id"])[0]
-        if response:
+        if step.response:
             place = Place(row["id"], row["run_id"], row["thread_id"])
-            self._transcript.set_answer(place, response, state["last_message_id"])
+            self._transcript.set_answer(place, step.response, state["last_message_id"])
         if step.status != "streaming":
-            self._leave_keys(row, state, step)
+            self._leave_keys(row, state, step, request)
         self.total(row["run_id"])
 
-    def _leave_keys(self, row: Row, state: Row, step: Step) -> None:
+    def _leave_keys(self, row: Row, state: Row, step: Step, request: Request | None) -> None:
         keys, history = [state["attempt"]], state["request_history"]
-        if step.request and step.response and step.response.choices and step.status != "failed":
-            keys += links.answer_keys(step.request, step.response, history)
+        if request and step.response and step.status != "failed":
+            keys += links.answer_keys(request, step.response, history)
             history = links.extend(history, step.response.message)
         # A client can act on an answer before the stream has ended, or before we see it hang up.
         duration = step.exchange.duration_ms or 0
@@ -210,6 +252,9 @@ class Writer:
             answered=state["began"] + answered / 1000,
             ended=state["began"] + duration / 1000,
         )
+        self._leave(row, keys)
+
+    def _leave(self, row: Row, keys: list[int]) -> None:
         self.db.connection.executemany(
             "insert or ignore into link_keys values (?, ?, ?)",
             [(row["session_id"], key, row["id"]) for key in keys],
@@ -220,7 +265,8 @@ class Writer:
             """
             update runs set
                 (status, model) = (
-                    select status, model from exchanges where run_id = ?1 order by id desc limit 1),
+                    select status, model from exchanges where run_id = ?1 and poll_of is null
+                    order by id desc limit 1),
                 (steps, input_tokens, output_tokens, duration_ms) = (
                     select count(*), sum(input_tokens * (replayed is null)),
                         sum(output_tokens * (replayed is null)),
@@ -229,6 +275,18 @@ class Writer:
             where id = ?1""",
             run_id,
         )
+
+
+def _outcome(step: Step) -> Row:
+    response, error = step.response, step.error
+    usage = (response.usage if response else None) or Usage()
+    return {
+        "status": step.status,
+        "model": step.model,
+        "finish_reason": response.finish_reason if response else None,
+        "error": error.message if error else None,
+        **{name: getattr(usage, name) for name in _COUNTS},
+    }
 
 
 def _title(messages: list[Message]) -> str | None:

@@ -11,6 +11,7 @@ from pydantic import Field, ValidationError, field_validator
 from tracer.errors import TracerError, explain
 from tracer.proxy.addon import Addon
 from tracer.proxy.environment import adopt_base_urls, client_variables, placeholder_keys
+from tracer.proxy.scope import Scope
 from tracer.proxy.server import serve_proxy
 from tracer.redaction.redactor import Redactor
 from tracer.replay.app import ReplayApp
@@ -27,11 +28,22 @@ from tracer.testing.recording import ADVICE, Recording
 
 class Marker(Options):
     allow_unused: bool = False
+    block_network: bool = False
+    include_host: list[str] = Field(default_factory=list)
+    ignore_host: list[str] = Field(default_factory=list)
     upstream: list[str] = Field(default_factory=list)
     volatile: list[str] = Field(default_factory=list)
     ignore_params: list[str] = Field(default_factory=list)
 
-    @field_validator("fault", "upstream", "volatile", "ignore_params", mode="before")
+    @field_validator(
+        "fault",
+        "include_host",
+        "ignore_host",
+        "upstream",
+        "volatile",
+        "ignore_params",
+        mode="before",
+    )
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
@@ -43,13 +55,12 @@ class Stage:
         self._redactor = Redactor(self._settings)
         self._routes = Routes(self._settings.upstreams)
         self._deck = Deck(self._settings)
-        self._addon = Addon(self._routes, self._redactor)
+        self._addon = Addon(self._routes, self._redactor, app=ReplayApp(self._deck, self._routes))
         self._stack = ExitStack()
         self._for_the_test = pytest.MonkeyPatch()
         self._before_holding: dict[str, str | None] = {}
-        app = ReplayApp(self._deck, self._routes)
         port = self._stack.enter_context(
-            in_background(lambda: serve_proxy(self._addon, "127.0.0.1", 0, app))
+            in_background(lambda: serve_proxy(self._addon, "127.0.0.1", 0))
         )
         self._url = address("127.0.0.1", port)
 
@@ -106,7 +117,12 @@ class Stage:
             player,
             self._redactor,
             marker.allow_unused,
-            self._addon.wait_until_idle,
+            self._addon.captures.wait_until_idle,
+        )
+        self._addon.scope = Scope(
+            [*settings.include_hosts, *marker.include_host],
+            [*settings.ignore_hosts, *marker.ignore_host],
+            marker.block_network and mode == "replay",
         )
         self._deck.player, self._addon.sink = player, recording._capture
         self._lead_clients_here(self._for_the_test, mode, marker.upstream)

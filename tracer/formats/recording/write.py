@@ -82,7 +82,7 @@ def _requests(steps: list[Step]) -> Iterator[JsonObject]:
 
 def _step(number: int, step: Step, request: JsonObject, rows: list[list[Json]]) -> JsonObject:
     exchange = step.exchange
-    answer = answer_of(step) if step.request else None
+    answer = answer_of(step) if step.codec and step.codec.conversational and step.request else None
     wire = {
         "checksum": checksum(answer) if answer else None,
         "status": exchange.http_status,

@@ -1,11 +1,13 @@
 """Anthropic Messages."""
 
+from collections.abc import Iterator
 from itertools import dropwhile, takewhile
 
 from tracer.model.jsonio import JsonObject
-from tracer.model.messages import Error, Request
+from tracer.model.messages import Error, Request, Response
 from tracer.protocols.anthropic import decode, encode
 from tracer.protocols.codec import Call, Codec
+from tracer.protocols.framing import sse
 from tracer.protocols.options import SAMPLING, Spelling
 
 
@@ -13,7 +15,7 @@ class Anthropic(Codec):
     name = "anthropic"
     ignored_parameters = frozenset({"cache_control", "diagnostics", "metadata", "thread"})
     ignored_fields = frozenset({"cache_control"})
-    last_frame_marks = (b"message_stop", b'"error"')
+    last_frame_marks: tuple[bytes, ...] = (b"message_stop", b'"error"')
     overloaded_status = 529
     spellings = (
         *SAMPLING,
@@ -30,16 +32,22 @@ class Anthropic(Codec):
         Spelling("output_schema", "output_format.schema"),
     )
 
-    decode_request = staticmethod(decode.request)
     decode_body = staticmethod(decode.body)
-    encode_request = staticmethod(encode.request)
     encode_response = staticmethod(encode.response)
-    encode_stream = staticmethod(encode.stream)
 
     def recognises(self, call: Call) -> bool:
         if not call.posts("/messages", "messages"):
             return False
         return any(key in call.body for key in ("model", "max_tokens", "thread"))
+
+    def decode_request(self, call: Call) -> Request:
+        return decode.request(call)
+
+    def encode_request(self, request: Request) -> tuple[str, JsonObject]:
+        return encode.request(request)
+
+    def encode_stream(self, response: Response, request: Request) -> Iterator[bytes]:
+        return (sse(event, event["type"]) for event in encode.events(response))
 
     def stream_decoder(self) -> decode.Stream:
         return decode.Stream()

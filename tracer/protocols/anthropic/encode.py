@@ -18,7 +18,6 @@ from tracer.model.messages import (
 from tracer.protocols import common
 from tracer.protocols.anthropic.decode import FINISH_REASONS, USAGE
 from tracer.protocols.codec import raw_finish_reason
-from tracer.protocols.framing import sse
 
 _ERROR_TYPES = {
     401: "authentication_error",
@@ -31,17 +30,11 @@ _ERROR_TYPES = {
 
 
 def request(request: Request) -> tuple[str, JsonObject]:
-    turns = [
-        {"role": turn.role, **turn.extra, "content": _content(turn.parts)}
-        for turn in common.join_results(request.messages)
-    ]
-    system = []
-    while turns and turns[0]["role"] == "system":
-        system += turns.pop(0)["content"]
+    system, turns = common.split_system(common.join_results(request.messages))
     known = {
         "model": request.model,
-        "system": system or None,
-        "messages": turns,
+        "system": _content(system) or None,
+        "messages": [{"role": t.role, **t.extra, "content": _content(t.parts)} for t in turns],
         "tools": [_tool(tool) for tool in request.tools] or None,
         "stream": request.stream or None,
         "thread.previous_message_id": request.previous_response_id,
@@ -129,10 +122,6 @@ def error(status: int, error: Error) -> JsonObject:
     usual = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
     known = {"type": error.type or usual, "message": error.message, "code": error.code}
     return {"type": "error", "error": merge(error.extra, known)}
-
-
-def stream(answer: Response, request: Request) -> Iterator[bytes]:
-    return (sse(event, event["type"]) for event in events(answer))
 
 
 def events(answer: Response) -> Iterator[JsonObject]:

@@ -9,7 +9,6 @@ from tracer.model.events import (
     Finish,
     Metadata,
     PartDelta,
-    PartEnd,
     Unknown,
     UsageUpdate,
 )
@@ -114,7 +113,7 @@ def _parts(fields: Fields) -> list[Part]:
     parts += content
     if refusal := fields.text("refusal"):
         parts.append(Text(text=refusal, refusal=True))
-    return parts + [_tool_call(item) for item in _calls(fields)]
+    return parts + [tool_call(item) for item in _calls(fields)]
 
 
 def content_parts(fields: Fields) -> list[Part]:
@@ -178,7 +177,7 @@ def _calls(fields: Fields) -> list[Json]:
     return calls
 
 
-def _tool_call(value: Json) -> ToolCall:
+def tool_call(value: Json) -> ToolCall:
     fields = Fields(value)
     fields.drop("index")
     free_form = fields.take_if("type", "custom")
@@ -328,7 +327,7 @@ class Stream(StreamDecoder):
         key, first = state.calls.get(position, (None, None))
         if first and first.free_form and isinstance(item, dict):
             item = {**item, "type": "custom"}
-        call = _tool_call(item)
+        call = tool_call(item)
         late = {}
         # Some dialects give every call the index 0, or none, and tell them apart by id.
         if first is None or (call.name and call.id and first.id and call.id != first.id):
@@ -347,8 +346,7 @@ class Stream(StreamDecoder):
     def _end(self, number: int, choice: Fields) -> Iterator[Event]:
         state = self._choices[number]
         if not state.finished:
-            for index in self._indexes.get(number, {}).values():
-                yield PartEnd(choice=number, index=index)
+            yield from self.end_parts(number)
         state.finished = True
         finish = _finish(number, choice, dict(state.message_extra))
         if state.logprobs:

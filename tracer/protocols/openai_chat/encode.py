@@ -62,7 +62,7 @@ def _said(message: Message) -> JsonObject:
         for part in message.parts
         if isinstance(part, Media | Opaque) or (isinstance(part, Text) and not part.refusal)
     ]
-    calls = [_tool_call(call) for call in message.tool_calls]
+    calls = [tool_call(call) for call in message.tool_calls]
     cited = [item for part in content if isinstance(part, Text) for item in part.citations]
     return merge(
         {**message.extra, "content": _content(content) if content or not calls else None},
@@ -106,7 +106,7 @@ def _content_part(part: Part) -> Json:
     return merge(part.extra, known)
 
 
-def _tool_call(call: ToolCall) -> JsonObject:
+def tool_call(call: ToolCall) -> JsonObject:
     kind, field = ("custom", "input") if call.free_form else ("function", "arguments")
     known = {"id": call.id, "type": kind, kind: {"name": call.name, field: call.arguments}}
     return merge(call.extra, known)

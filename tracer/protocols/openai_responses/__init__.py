@@ -1,10 +1,15 @@
 """OpenAI Responses."""
 
+import re
+
 from tracer.model.messages import Request
 from tracer.protocols.codec import Call, Codec
 from tracer.protocols.openai_chat import OPENAI_BOOKKEEPING
 from tracer.protocols.openai_responses import decode, encode, stream
 from tracer.protocols.options import SAMPLING, Spelling
+from tracer.protocols.sockets import TURN
+
+_ONE_RESPONSE = re.compile(r"/v1/responses/[^/]+$|/responses/resp_[^/]+$")
 
 
 class OpenAIResponses(Codec):
@@ -36,7 +41,12 @@ class OpenAIResponses(Codec):
     encode_stream = staticmethod(encode.stream)
 
     def recognises(self, call: Call) -> bool:
-        return call.posts("/responses", "input", "prompt", "previous_response_id", "conversation")
+        if call.posts("/responses", "input", "prompt", "previous_response_id", "conversation"):
+            return True
+        return self.is_poll(call) or (call.method == TURN and call.path.endswith("/responses"))
+
+    def is_poll(self, call: Call) -> bool:
+        return call.method == "GET" and _ONE_RESPONSE.search(call.path) is not None
 
     def stream_decoder(self) -> stream.Stream:
         return stream.Stream()

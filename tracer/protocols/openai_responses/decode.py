@@ -58,7 +58,7 @@ def request(call: Call) -> Request:
     return Request(
         model=fields.text("model"),
         messages=messages,
-        tools=[_tool(item) for item in fields.items("tools")],
+        tools=[tool(item) for item in fields.items("tools")],
         stream=fields.flag("stream"),
         previous_response_id=fields.text("previous_response_id"),
         conversation_id=fields.text("conversation") or fields.child("conversation").text("id"),
@@ -72,7 +72,7 @@ def _instructions(text: Json) -> Message:
 
 
 @decoded_once
-def _tool(value: Json) -> Tool:
+def tool(value: Json) -> Tool:
     fields = Fields(value)
     kind = fields.text("type") or "function"
     return Tool(
@@ -126,6 +126,10 @@ def content_part(value: Json) -> Part:
         case "input_text" | "output_text" | "text":
             text, cited = fields.text("text") or "", fields.items("annotations")
             return Text(text=text, citations=cited, extra=fields.extra())
+        case "input_audio" | "output_audio" | "audio" if "transcript" in fields:
+            return Text(
+                text=fields.text("transcript") or "", extra={"spoken": True, **fields.extra()}
+            )
         case "refusal":
             return Text(text=fields.text("refusal") or "", refusal=True, extra=fields.extra())
         case "input_image" | "input_file":

@@ -11,6 +11,10 @@ from tracer.protocols.openai_responses import decode
 _DELTAS: dict[str, type[Text | Reasoning | ToolCall]] = {
     "response.output_text.delta": Text,
     "response.refusal.delta": Text,
+    # The next three are those of the Realtime API.
+    "response.output_audio_transcript.delta": Text,
+    "response.audio_transcript.delta": Text,
+    "response.text.delta": Text,
     "response.reasoning_summary_text.delta": Reasoning,
     "response.reasoning_text.delta": Reasoning,
     "response.function_call_arguments.delta": ToolCall,

@@ -1,0 +1,138 @@
+import json
+import threading
+import uuid
+
+import pytest
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import connect
+from websockets.sync.server import serve
+
+from tests.support import corpus
+from tests.support.replaying import replaying
+from tests.support.traffic import said, user
+from tracer import decode
+from tracer.formats.files import read_file
+from tracer.protocols.sockets import SocketMessage
+
+CALL = {"type": "function_call", "call_id": "call_w1x", "name": "get_weather", "arguments": "{}"}
+RESULT = {"type": "function_call_output", "call_id": "call_w1x", "output": "sunny"}
+
+
+def provider(socket):
+    """Realtime and Responses turns, and on any other path an echo."""
+    number = 0
+    for message in socket:
+        if not socket.request.path.startswith("/v1/"):
+            socket.send(message)
+            if message == "bye":
+                socket.close(4000, "as asked")
+        elif json.loads(message)["type"] == "response.create":
+            number += 1
+            output = (
+                [CALL]
+                if number == 1
+                else [said([{"type": "output_audio", "transcript": "Sunny."}])]
+            )
+            done = {
+                "id": f"resp_{number}",
+                "status": "completed",
+                "output": output,
+                "usage": {"input_tokens": 5},
+            }
+            ending = "response.done" if "realtime" in socket.request.path else "response.completed"
+            socket.send(json.dumps({"type": "response.created", "response": {"id": done["id"]}}))
+            socket.send(json.dumps({"type": ending, "response": done}))
+
+
+def realtime(socket, result=RESULT):
+    heard = []
+    for item in (user("Weather?"), result):
+        socket.send(
+            json.dumps(
+                {"type": "conversation.item.create", "event_id": uuid.uuid1().hex, "item": item}
+            )
+        )
+        socket.send(json.dumps({"type": "response.create"}))
+        heard += [socket.recv(10), socket.recv(10)]
+    return heard
+
+
+def responses(socket):
+    heard = []
+    for request in ({"input": "Weather?"}, {"input": [RESULT], "previous_response_id": "resp_1"}):
+        socket.send(json.dumps({"type": "response.create", "model": "m", **request}))
+        heard += [socket.recv(10), socket.recv(10)]
+    return heard
+
+
+def echo(socket):
+    for message in (name := str(uuid.uuid4()), b"\xff\n\0", "bye"):
+        socket.send(message)
+        assert socket.recv(10) == message, name
+    with pytest.raises(ConnectionClosed, match=r"4000 .*as asked"):
+        socket.recv(10)
+    return socket.subprotocol
+
+
+def talk(base, **options):
+    heard = []
+    for path, client in (
+        ("/v1/realtime?model=m", realtime),
+        ("/v1/responses", responses),
+        ("/graphql", echo),
+    ):
+        with connect(base + path, subprotocols=["graphql-ws"], **options) as socket:
+            heard.append(client(socket))
+    return heard
+
+
+def test_sockets_are_recorded_decoded_into_turns_and_replayed_in_step(tracer):
+    with serve(provider, "127.0.0.1", 0, subprotocols=["graphql-ws"]) as upstream:
+        threading.Thread(target=upstream.serve_forever, daemon=True).start()
+        address = f"127.0.0.1:{upstream.socket.getsockname()[1]}"
+        recorder = tracer.serve("record", "--upstream", f"http://{address}", "-o", "sockets.json")
+        live = talk(recorder.url.replace("http", "ws"))
+        recorder.stop()
+    runs = json.loads(tracer("show", "last", "--json").stdout)["runs"]
+    assert [(run["input"], run["step_count"], run["input_tokens"]) for run in runs] == [
+        ("Weather?", 2, 10)
+    ] * 2
+    assert tracer.sql("select result from tool_calls") == [("sunny",)] * 2
+    assert [row["text"] for row in tracer.exported() if row["socket_id"]] == ["", "Sunny."] * 2
+
+    replay = tracer.serve("replay", "last", "--proxy")
+    assert talk(f"ws://{address}", proxy=replay.url) == live
+    assert replay.stop() == 0
+
+    with replaying(read_file(tracer.folder / "sockets.json"), repeat=True) as client:
+        base = client.url.replace("http", "ws")
+        assert talk(base) == live
+        with connect(f"{base}/v1/realtime?model=m") as socket, pytest.raises(ConnectionClosed):
+            with pytest.raises(TimeoutError):
+                socket.recv(0.05)
+            realtime(socket, {**RESULT, "output": "hail"})
+        [miss] = client.verdict.misses
+        assert "message 3 of the socket" in miss and "hail" in miss
+
+
+@corpus.needs_corpus
+def test_real_sockets(tracer):
+    tracer("import", *corpus.files("websocket"))
+    turns = [row for row in tracer.exported() if row["protocol"] == "openai-realtime"]
+    assert "It is foggy and 12 degrees in London." in [row["text"] for row in turns]
+    assert all(row["usage"]["output_tokens"] for row in turns if "openai" in row["url"])
+    assert ("Hello, my name is Marcelo.",) in tracer.sql("select input from runs")
+    assert ("get_weather", "It is foggy and 12 degrees in London.") in tracer.sql(
+        "select name, result from tool_calls"
+    )
+    for path in corpus.files("websocket"):
+        [recorded] = read_file(path)
+        with (
+            replaying([recorded]) as client,
+            connect(f"ws{client.url[4:]}/{recorded.url.split('/', 3)[3]}") as socket,
+        ):
+            for message in map(SocketMessage.of, decode(recorded).frames):
+                if message.from_client:
+                    socket.send(message.data.decode())
+                else:
+                    assert socket.recv(10).encode() == message.data, path

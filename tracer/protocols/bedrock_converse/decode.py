@@ -1,0 +1,218 @@
+from collections.abc import Iterator
+from typing import Any
+
+from tracer.model import jsonio
+from tracer.model.events import Event, Finish, Metadata, PartDelta, PartEnd, Unknown, UsageUpdate
+from tracer.model.jsonio import Json, JsonObject
+from tracer.model.messages import (
+    FinishReason,
+    Media,
+    Message,
+    Opaque,
+    Part,
+    Reasoning,
+    Request,
+    Text,
+    Tool,
+    ToolCall,
+    ToolResult,
+)
+from tracer.protocols import common
+from tracer.protocols.codec import Call, StreamDecoder
+from tracer.protocols.fields import Fields, decoded_once, kind_of
+from tracer.protocols.framing import Frame
+
+FINISH_REASONS: dict[Any, FinishReason] = {
+    "end_turn": "stop",
+    "max_tokens": "length",
+    "tool_use": "tool_calls",
+    "content_filtered": "content_filter",
+    "guardrail_intervened": "content_filter",
+    "stop_sequence": "stop",
+    "model_context_window_exceeded": "length",
+    "malformed_model_output": "error",
+    "malformed_tool_use": "error",
+}
+USAGE = {
+    "input_tokens": "inputTokens",
+    "output_tokens": "outputTokens",
+    "total_tokens": "totalTokens",
+    "cache_read_tokens": "cacheReadInputTokens",
+    "cache_write_tokens": "cacheWriteInputTokens",
+}
+
+
+def model_in(path: str) -> str:
+    """A model's id may be an ARN, with slashes of its own."""
+    return path.partition("/model/")[2].rpartition("/")[0]
+
+
+def _without_cache_points(items: list[Json]) -> list[Json]:
+    return [
+        item for item in items if not (isinstance(item, dict) and item.keys() == {"cachePoint"})
+    ]
+
+
+def request(call: Call) -> Request:
+    fields = Fields(call.body)
+    system = fields.items("system")
+    turns = [{"role": "system", "content": system}] * bool(system) + fields.items("messages")
+    return Request(
+        model=model_in(call.path),
+        messages=[message for turn in turns for message in _turn(turn)],
+        tools=[*map(_tool, _without_cache_points(fields.child("toolConfig").items("tools")))],
+        stream=call.path.endswith("-stream"),
+        parameters=fields.extra(),
+    )
+
+
+@decoded_once
+def _tool(value: Json) -> Tool:
+    fields = Fields(value)
+    if "toolSpec" not in fields:
+        name = kind_of(fields.peek("systemTool"), "name")
+        return Tool(kind=name or "unknown", name=name, extra=fields.extra())
+    spec = fields.child("toolSpec")
+    return Tool(
+        name=spec.text("name") or "",
+        description=spec.text("description"),
+        parameters=spec.child("inputSchema").take("json"),
+        extra=fields.extra(),
+    )
+
+
+@decoded_once
+def _turn(value: Json) -> list[Message]:
+    fields = Fields(value)
+    role, parts = common.take_role(fields), _content(fields)
+    return common.split_results(role, parts, fields.extra())
+
+
+def _content(fields: Fields) -> list[Part]:
+    return common.without_blanks(map(_block, _without_cache_points(fields.items("content"))))
+
+
+def _block(value: Json) -> Part:
+    fields = Fields(value)
+    if (text := fields.text("text")) is not None:
+        return Text(text=text, extra=fields.extra())
+    kind = next(iter(fields.extra()), "unknown")
+    if kind == "json":
+        return Text(text=jsonio.dumps(fields.take("json")), extra={"json": True, **fields.extra()})
+    inner = fields.child(kind)
+    match kind:
+        case "citationsContent":
+            text = "".join(kind_of(piece, "text") for piece in inner.items("content"))
+            return Text(text=text, citations=inner.items("citations"), extra=fields.extra())
+        case "reasoningContent":
+            said, hidden = inner.child("reasoningText"), inner.text("redactedContent")
+            text, signature = said.text("text") or "", said.text("signature") or hidden
+            return Reasoning(
+                text=text, signature=signature, redacted=bool(hidden), extra=fields.extra()
+            )
+        case "image" | "document" | "video" | "audio" if "bytes" in inner.child("source"):
+            family = "application" if kind == "document" else kind
+            return Media(
+                kind=common.media_kind(kind),
+                media_type=f"{family}/{inner.text('format')}",
+                data=inner.child("source").text("bytes"),
+                name=inner.text("name"),
+                extra=fields.extra(),
+            )
+        case "toolUse":
+            inner.take_if("type", "tool_use")
+            return ToolCall(
+                id=inner.text("toolUseId"),
+                name=inner.text("name") or "",
+                arguments=jsonio.dumps(inner.take("input")) if "input" in inner else "{}",
+                provider_run=inner.take_if("type", "server_tool_use"),
+                extra=fields.extra(),
+            )
+        case "toolResult":
+            inner.take_if("status", "success")
+            failed = inner.take_if("status", "error")
+            call_id, parts = inner.text("toolUseId"), _content(inner)
+            return ToolResult(call_id=call_id, parts=parts, is_error=failed, extra=fields.extra())
+    return Opaque(kind=kind, value=value)
+
+
+def _finish(fields: Fields) -> Finish:
+    raw = fields.text("stopReason")
+    return Finish(reason=FINISH_REASONS.get(raw, "other") if raw else None, raw_reason=raw)
+
+
+def _closing(fields: Fields) -> Iterator[Event]:
+    """Cache reads and writes are counted outside the input."""
+    if (value := fields.object("usage")) is not None:
+        counts = common.read_usage(usage := Fields(value), USAGE)
+        cached = counts["cache_read_tokens"], counts["cache_write_tokens"]
+        counts["input_tokens"] = common.add(counts["input_tokens"], *cached)
+        yield UsageUpdate(usage=common.make_usage(counts, usage))
+    fields.drop("p")
+    yield Metadata(extra=fields.extra())
+
+
+def body(payload: JsonObject) -> Iterator[Event]:
+    fields = Fields(payload)
+    yield from common.whole_parts(_content(Fields(fields.take("output")).child("message")))
+    yield _finish(fields)
+    yield from _closing(fields)
+
+
+class Stream(StreamDecoder):
+    def __init__(self) -> None:
+        super().__init__()
+        self._without_input: set[int | None] = set()
+
+    def decode(self, payload: JsonObject, frame: Frame) -> Iterator[Event]:
+        fields = Fields(payload)
+        key = fields.number("contentBlockIndex")
+        match frame.name:
+            case "contentBlockDelta":
+                yield from self._delta(key, fields.child("delta"))
+            case "contentBlockStart" if start := fields.object("start"):
+                if isinstance(part := _block(start), ToolCall):
+                    self._without_input.add(key)
+                    part = part.model_copy(update={"arguments": ""})
+                yield self.start(key, part)
+            case "contentBlockStop" if (index := self.index(key)) is not None:
+                yield from [PartDelta(index=index, text="{}")] * (key in self._without_input)
+                yield PartEnd(index=index)
+            case "messageStop":
+                yield _finish(fields)
+            case "metadata":
+                self.ended = True
+                yield from _closing(fields)
+            case "messageStart" | "contentBlockStart" | "contentBlockStop":
+                pass
+            case _:
+                yield Unknown()
+
+    def _delta(self, key: int | None, delta: Fields) -> Iterator[Event]:
+        if (text := delta.text("text")) is not None:
+            yield from self.grow(key, Text, text)
+        elif "citation" in delta:
+            yield from self.grow(key, Text, "", citations=[delta.take("citation")])
+        elif "reasoningContent" in delta:
+            thought = delta.child("reasoningContent")
+            hidden = thought.text("redactedContent")
+            signed: JsonObject = {
+                "signature": hidden or thought.text("signature"),
+                "redacted": bool(hidden),
+            }
+            yield from self.grow(
+                key,
+                Reasoning,
+                thought.text("text") or "",
+                **(signed if signed["signature"] else {}),
+            )
+        elif "toolUse" in delta:
+            if text := delta.child("toolUse").text("input"):
+                self._without_input.discard(key)
+                yield from self.grow(key, ToolCall, text)
+        elif "toolResult" in delta:
+            yield from self.grow(
+                key, ToolResult, "", parts=[*map(_block, delta.items("toolResult"))]
+            )
+        else:
+            yield Unknown()

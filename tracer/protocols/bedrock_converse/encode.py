@@ -1,0 +1,164 @@
+from collections.abc import Iterator
+from urllib.parse import quote
+
+from tracer.model import jsonio
+from tracer.model.jsonio import Json, JsonObject, merge, nest
+from tracer.model.messages import (
+    Error,
+    Media,
+    Opaque,
+    Part,
+    Reasoning,
+    Request,
+    Response,
+    Text,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+from tracer.protocols import common
+from tracer.protocols.bedrock_converse.decode import FINISH_REASONS, USAGE
+from tracer.protocols.codec import raw_finish_reason
+from tracer.protocols.eventstream import event, exception
+
+_EXCEPTIONS = {
+    403: "AccessDeniedException",
+    404: "ResourceNotFoundException",
+    408: "ModelTimeoutException",
+    429: "ThrottlingException",
+    503: "ServiceUnavailableException",
+}
+
+
+def model_path(request: Request) -> str:
+    return f"/model/{quote(request.model or '', safe='')}"
+
+
+def request(request: Request) -> tuple[str, JsonObject]:
+    system, turns = common.split_system(common.join_results(request.messages))
+    known = {
+        "system": [*map(_block, system)] or None,
+        "messages": [
+            {"role": turn.role, **turn.extra, "content": [*map(_block, turn.parts)]}
+            for turn in turns
+        ],
+        "toolConfig.tools": [*map(_tool, request.tools)] or None,
+    }
+    action = "converse-stream" if request.stream else "converse"
+    return f"{model_path(request)}/{action}", merge(request.parameters, nest(known))
+
+
+def _tool(tool: Tool) -> JsonObject:
+    spec = {"name": tool.name, "description": tool.description, "inputSchema.json": tool.parameters}
+    return merge(tool.extra, {"toolSpec": nest(spec)}) if tool.kind == "function" else tool.extra
+
+
+def _block(part: Part) -> Json:
+    known: JsonObject
+    match part:
+        case Text(extra={"json": True}):
+            return {"json": jsonio.loads_or_none(part.text)}
+        case Text(citations=[]):
+            known = {"text": part.text}
+        case Text():
+            known = {
+                "citationsContent": {"content": [{"text": part.text}], "citations": part.citations}
+            }
+        case Reasoning(redacted=True):
+            known = {"reasoningContent.redactedContent": part.signature}
+        case Reasoning():
+            known = {
+                "reasoningContent.reasoningText": nest(
+                    {"text": part.text, "signature": part.signature}
+                )
+            }
+        case Media():
+            form = (part.media_type or "").partition("/")[2]
+            known = {
+                part.kind: nest({"format": form, "name": part.name, "source.bytes": part.data})
+            }
+        case ToolCall():
+            kind = "server_tool_use" if part.provider_run else None
+            known = {
+                "toolUse": nest(
+                    {
+                        "toolUseId": part.id,
+                        "name": part.name,
+                        "input": part.args or {},
+                        "type": kind,
+                    }
+                )
+            }
+        case ToolResult():
+            content, status = [*map(_block, part.parts)], "error" if part.is_error else None
+            known = {
+                "toolResult": nest(
+                    {"toolUseId": part.call_id, "content": content, "status": status}
+                )
+            }
+        case Opaque():
+            return part.value
+    return merge(nest(known), part.extra)
+
+
+def _closing(response: Response) -> JsonObject:
+    usage = response.usage or Usage()
+    fresh = common.subtract(usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
+    counts = common.write_usage(usage, USAGE, input_tokens=fresh)
+    return {"metrics": {"latencyMs": 0}, **response.extra, "usage": counts}
+
+
+def _stop(response: Response) -> JsonObject:
+    choice = response.choice
+    return {
+        "stopReason": raw_finish_reason(
+            FINISH_REASONS, choice.finish_reason, choice.raw_finish_reason
+        )
+    }
+
+
+def response(response: Response) -> JsonObject:
+    message = {"role": "assistant", "content": [*map(_block, response.message.parts)]}
+    return {"output": {"message": message}, **_stop(response), **_closing(response)}
+
+
+def error(status: int, error: Error) -> JsonObject:
+    usual = "InternalServerException" if status >= 500 else "ValidationException"
+    return {"__type": _EXCEPTIONS.get(status, usual), "message": error.message}
+
+
+def stream(answer: Response, request: Request) -> Iterator[bytes]:
+    yield event("messageStart", {"role": "assistant"})
+    for index, part in enumerate(answer.message.parts):
+        place = {"contentBlockIndex": index}
+        start, deltas = _streamed(part)
+        if start:
+            yield event("contentBlockStart", {**place, "start": start})
+        for delta in deltas:
+            yield event("contentBlockDelta", {**place, "delta": delta})
+        yield event("contentBlockStop", place)
+    if answer.error:
+        yield exception(answer.error.message)
+    else:
+        yield event("messageStop", _stop(answer))
+        yield event("metadata", _closing(answer))
+
+
+def _streamed(part: Part) -> tuple[JsonObject | None, list[JsonObject]]:
+    """What starts a block, where it has a start, and the deltas that fill it."""
+    block = _block(part)
+    match part:
+        case Text():
+            cited = [{"citation": citation} for citation in part.citations]
+            return None, cited + [{"text": word} for word in common.words(part.text)]
+        case Reasoning(redacted=False):
+            pieces = [{"text": word} for word in common.words(part.text)]
+            pieces += [{"signature": part.signature}] if part.signature else []
+            return None, [{"reasoningContent": piece} for piece in pieces]
+        case ToolCall():
+            del block["toolUse"]["input"]
+            return block, [{"toolUse": {"input": word}} for word in common.words(part.arguments)]
+        case ToolResult():
+            return block, [{"toolResult": block["toolResult"].pop("content")}]
+    return None, [block]

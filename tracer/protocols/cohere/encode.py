@@ -1,0 +1,80 @@
+from collections.abc import Iterator
+
+from tracer.model.jsonio import JsonObject, merge, nest
+from tracer.model.messages import Reasoning, Request, Response, Text
+from tracer.protocols import common
+from tracer.protocols.codec import raw_finish_reason
+from tracer.protocols.cohere.decode import FINISH_REASONS, USAGE
+from tracer.protocols.framing import sse
+from tracer.protocols.openai_chat import encode as chat
+
+
+def request(request: Request) -> tuple[str, JsonObject]:
+    body = chat.request(request)[1]
+    for message in body["messages"]:
+        if thinking := message.pop("reasoning_content", None):
+            said = message.get("content") or []
+            blocks = [{"type": "text", "text": said}] if isinstance(said, str) else said
+            message["content"] = [{"type": "thinking", "thinking": thinking}, *blocks]
+    return "/v2/chat", body
+
+
+def _blocks(response: Response) -> list[JsonObject]:
+    parts = (part for part in response.message.parts if isinstance(part, Text | Reasoning))
+    kinds = (("text" if isinstance(part, Text) else "thinking", part.text) for part in parts)
+    return [{"type": kind, kind: text} for kind, text in kinds]
+
+
+def _ending(response: Response) -> JsonObject:
+    choice = response.choice
+    reason = "error" if response.error else choice.finish_reason
+    return nest(
+        {
+            "finish_reason": raw_finish_reason(FINISH_REASONS, reason, choice.raw_finish_reason),
+            "usage": response.usage and common.write_usage(response.usage, USAGE),
+            "error": response.error and response.error.message,
+        }
+    )
+
+
+def response(response: Response) -> JsonObject:
+    known = {
+        "content": _blocks(response) or None,
+        "tool_calls": [*map(chat.tool_call, response.tool_calls)] or None,
+    }
+    message = merge({"role": "assistant", **response.message.extra}, known)
+    return {"id": response.id or "", "message": message, **_ending(response)}
+
+
+def stream(answer: Response, request: Request) -> Iterator[bytes]:
+    def event(kind: str, index: int | None = None, **said: object) -> bytes:
+        return sse(nest({"type": kind, "index": index, "delta.message": said or None}), kind)
+
+    opening = {
+        "type": "message-start",
+        "id": answer.id or "",
+        "delta": {"message": {"role": "assistant"}},
+    }
+    yield sse(opening, "message-start")
+    for index, block in enumerate(_blocks(answer)):
+        kind = block["type"]
+        yield event("content-start", index, content={**block, kind: ""})
+        yield from (
+            event("content-delta", index, content={kind: w}) for w in common.words(block[kind])
+        )
+        yield event("content-end", index)
+    for word in common.words(str(answer.message.extra.get("tool_plan", ""))):
+        yield event("tool-plan-delta", tool_plan=word)
+    for index, call in enumerate(answer.tool_calls):
+        yield event(
+            "tool-call-start",
+            index,
+            tool_calls=chat.tool_call(call.model_copy(update={"arguments": ""})),
+        )
+        for word in common.words(call.arguments):
+            yield event("tool-call-delta", index, tool_calls={"function": {"arguments": word}})
+        yield event("tool-call-end", index)
+    for index, citation in enumerate(answer.message.extra.get("citations", [])):
+        yield event("citation-start", index, citations=citation)
+        yield event("citation-end", index)
+    yield sse({"type": "message-end", "delta": _ending(answer)}, "message-end")

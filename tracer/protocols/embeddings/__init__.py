@@ -1,0 +1,71 @@
+"""Embeddings: the model, the inputs, the usage and the vectors' shape. Decoded only."""
+
+from collections.abc import Iterator
+
+from tracer.model.events import Event, Metadata, UsageUpdate
+from tracer.model.jsonio import Json, JsonObject
+from tracer.model.messages import Message, Request, Usage
+from tracer.protocols import common
+from tracer.protocols.codec import Call, Codec
+from tracer.protocols.fields import Fields, kind_of
+from tracer.protocols.openai_chat.decode import model_of
+
+_PATHS = (
+    "/embeddings",
+    "/api/embed",
+    "/v1/embed",
+    "/v2/embed",
+    ":embedContent",
+    ":batchEmbedContents",
+)
+_INPUTS = ("input", "texts", "prompt", "inputs", "content", "requests")
+_COUNTS = (
+    "usage.prompt_tokens",
+    "usage.total_tokens",
+    "prompt_eval_count",
+    "meta.billed_units.input_tokens",
+    "usageMetadata.promptTokenCount",
+)
+
+
+def _vectors(value: Json) -> list[Json]:
+    """The vectors, under whichever keys and lists a provider nests them."""
+    if isinstance(value, dict):
+        keys = ("data", "embeddings", "embedding", "values", "float", "int8", "base64")
+        return next((_vectors(value[key]) for key in keys if value.get(key)), [])
+    if isinstance(value, list) and value and not isinstance(value[0], int | float):
+        return [vector for item in value for vector in _vectors(item)]
+    return [value] if isinstance(value, list | str) else []
+
+
+def _dimensions(vector: Json) -> int:
+    """Text is base64 of four-byte floats."""
+    return len(vector.rstrip("=")) * 3 // 4 // 4 if isinstance(vector, str) else len(vector)
+
+
+class Embeddings(Codec):
+    name = "embeddings"
+    conversational = False
+    ignored_parameters = frozenset({"keep_alive", "user"})
+
+    def recognises(self, call: Call) -> bool:
+        return call.posts(_PATHS, *_INPUTS)
+
+    def decode_request(self, call: Call) -> Request:
+        fields = Fields(call.body)
+        key = next(key for key in _INPUTS if key in call.body)
+        model, named, action = call.path.rpartition("/")[2].partition(":")
+        return Request(
+            model=model if named else model_of(call, fields),
+            messages=[Message(role="user", parts=common.input_parts(fields.take(key)))],
+            # The answers of these differ in shape, so they must not stand in for one another.
+            parameters={**fields.extra(), "endpoint": f"{action or model} {key}"},
+        )
+
+    def decode_body(self, payload: JsonObject) -> Iterator[Event]:
+        vectors = _vectors(payload)
+        shape = {"count": len(vectors), "dimensions": _dimensions(vectors[0]) if vectors else None}
+        yield Metadata(model=kind_of(payload, "model"), extra={"vectors": shape})
+        counts = (Fields(payload).number(path) for path in _COUNTS)
+        if (count := next((count for count in counts if count is not None), None)) is not None:
+            yield UsageUpdate(usage=Usage(input_tokens=count, total_tokens=count))

@@ -1,0 +1,82 @@
+"""Gemini's generateContent, on AI Studio and on Vertex."""
+
+from collections.abc import Iterator
+
+from tracer.model.jsonio import JsonObject, dump_bytes
+from tracer.model.messages import Error, Request, Response
+from tracer.protocols.codec import Call, Codec
+from tracer.protocols.framing import Framer, JsonArray, sse
+from tracer.protocols.gemini import decode, encode
+from tracer.protocols.options import Spelling
+from tracer.protocols.sniffing import first_bytes
+
+_MODE = "toolConfig.functionCallingConfig.mode"
+_JSON = {"generationConfig.responseMimeType": "application/json"}
+
+
+class Gemini(Codec):
+    name = "gemini"
+    ignored_parameters = frozenset({"labels"})
+    last_frame_marks = (b"finishReason", b"blockReason", b'"error"')
+    spellings = (
+        Spelling("temperature", "generationConfig.temperature"),
+        Spelling("top_p", "generationConfig.topP"),
+        Spelling("max_tokens", "generationConfig.maxOutputTokens"),
+        Spelling("stop", "generationConfig.stopSequences"),
+        Spelling("must_call", _MODE, "ANY"),
+        Spelling("must_not_call", _MODE, "NONE"),
+        Spelling(
+            "forced_tool",
+            "toolConfig.functionCallingConfig.allowedFunctionNames",
+            beside={_MODE: "ANY"},
+            listed=True,
+        ),
+        Spelling("json_output", "generationConfig.responseMimeType", "application/json"),
+        Spelling("output_schema", "generationConfig.responseJsonSchema", beside=_JSON),
+        Spelling("output_schema", "generationConfig.responseSchema"),
+    )
+
+    decode_request = staticmethod(decode.request)
+    decode_body = staticmethod(decode.body)
+    encode_response = staticmethod(encode.response)
+
+    def recognises(self, call: Call) -> bool:
+        return call.posts((":generateContent", ":streamGenerateContent"), "contents")
+
+    def framer(self, content_type: str, head: bytes) -> Framer | None:
+        if first_bytes(head).startswith(b"["):
+            return JsonArray()
+        return super().framer(content_type, head)
+
+    def stream_decoder(self) -> decode.Stream:
+        return decode.Stream()
+
+    def encode_request(self, request: Request) -> tuple[str, JsonObject]:
+        action = "streamGenerateContent?alt=sse" if request.stream else "generateContent"
+        return f"/v1beta/models/{request.model}:{action}", encode.request(request)
+
+    def encode_stream(self, response: Response, request: Request) -> Iterator[bytes]:
+        return map(sse, encode.chunks(response))
+
+    def encode_error(self, status: int, error: Error) -> JsonObject:
+        return encode.error(status, error)
+
+
+class GeminiArray(Gemini):
+    """Without `alt=sse`, the chunks come as the elements of one JSON array."""
+
+    def recognises(self, call: Call) -> bool:
+        sse_asked = "sse" in (call.query.get("alt"), call.query.get("$alt"))
+        return not sse_asked and call.posts(":streamGenerateContent", "contents")
+
+    def encode_request(self, request: Request) -> tuple[str, JsonObject]:
+        path, body = super().encode_request(request)
+        return path.removesuffix("?alt=sse"), body
+
+    def encode_stream(self, response: Response, request: Request) -> Iterator[bytes]:
+        for number, chunk in enumerate(encode.chunks(response)):
+            yield (b",\r\n" if number else b"[") + dump_bytes(chunk)
+        yield b"]"
+
+    def stream_content_type(self, request: Request) -> str:
+        return "application/json"

@@ -1,0 +1,270 @@
+import re
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from tracer.model import jsonio
+from tracer.model.events import Event, Failure, Finish, Metadata, Unknown, UsageUpdate
+from tracer.model.jsonio import Json, JsonObject
+from tracer.model.messages import (
+    FinishReason,
+    Media,
+    Message,
+    Opaque,
+    Part,
+    Reasoning,
+    Request,
+    Text,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+from tracer.protocols import common
+from tracer.protocols.codec import Call, StreamDecoder, decode_error
+from tracer.protocols.fields import Fields, decoded_once, kind_of
+from tracer.protocols.framing import Frame
+
+FINISH_REASONS: dict[Any, FinishReason] = {
+    "STOP": "stop",
+    "MAX_TOKENS": "length",
+    **dict.fromkeys(
+        ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY"),
+        "content_filter",
+    ),
+    "MALFORMED_FUNCTION_CALL": "error",
+    "OTHER": "other",
+    # Under enum-encoding=int.
+    1: "stop",
+    2: "length",
+    3: "content_filter",
+    4: "content_filter",
+}
+USAGE = {
+    "input_tokens": "promptTokenCount",
+    "output_tokens": "candidatesTokenCount",
+    "total_tokens": "totalTokenCount",
+    "cache_read_tokens": "cachedContentTokenCount",
+    "reasoning_tokens": "thoughtsTokenCount",
+}
+_USER_DATA = frozenset(
+    {
+        "args",
+        "labels",
+        "parameters",
+        "parametersJsonSchema",
+        "response",
+        "responseJsonSchema",
+        "responseSchema",
+    }
+)
+_STANDARD_ALPHABET = str.maketrans("-_", "+/")
+
+
+def camel(value: Json) -> Json:
+    """The API takes its field names in snake case as well, and clients mix the two."""
+    if isinstance(value, list):
+        return [camel(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    named = {
+        re.sub(r"_([a-z])", lambda m: m[1].upper(), k) if "_" in k else k: v
+        for k, v in value.items()
+    }
+    return {key: child if key in _USER_DATA else camel(child) for key, child in named.items()}
+
+
+def _listed(value: Json) -> list[Json]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def request(call: Call) -> Request:
+    body = dict(call.body)
+    contents, tools = _listed(body.pop("contents", None)), _listed(body.pop("tools", None))
+    fields = Fields(camel(body))
+    messages = []
+    if (system := fields.object("systemInstruction")) is not None:
+        # Clients give it the role "user", or none.
+        odd = {} if system.get("role") in (None, "user", "system") else {"given": system["role"]}
+        messages += _content({**system, **odd, "role": "system"})
+    # A client that streams keeps each chunk of an answer as a content of its own.
+    for from_model, group in groupby(contents, lambda item: kind_of(item, "role") == "model"):
+        run = list(group)
+        messages += [_answer(run)] if from_model else [m for item in run for m in _content(item)]
+    model, _, action = call.path.rpartition("/")[2].rpartition(":")
+    return Request(
+        model=model,
+        messages=messages,
+        tools=[tool for item in tools for tool in _tools(item)],
+        stream=action.startswith("stream"),
+        parameters=fields.extra(),
+    )
+
+
+@decoded_once
+def _tools(value: Json) -> list[Tool]:
+    fields, tools = Fields(camel(value)), []
+    for item in map(Fields, _listed(fields.take("functionDeclarations"))):
+        openapi = {"openapi": True} if "parameters" in item else {}
+        tools.append(
+            Tool(
+                name=item.text("name") or "",
+                description=item.text("description"),
+                parameters=item.take("parameters" if openapi else "parametersJsonSchema"),
+                extra=item.extra() | openapi,
+            )
+        )
+    return tools + [
+        Tool(kind=key, name=key, extra={key: rest}) for key, rest in fields.extra().items()
+    ]
+
+
+@decoded_once
+def _content(value: Json) -> list[Message]:
+    fields = Fields(camel(value))
+    role = common.take_role(fields)
+    parts = common.without_blanks(map(_part, _listed(fields.take("parts"))))
+    return common.split_results("user" if role == "tool" else role, parts, fields.extra())
+
+
+@decoded_once
+def _answer(contents: Json) -> Message:
+    messages = [message for item in contents for message in _content(item)]
+    extra = {key: value for m in messages for key, value in m.extra.items() if key != "role"}
+    return Message(parts=[part for message in messages for part in message.parts], extra=extra)
+
+
+def _part(value: Json) -> Part:
+    fields = Fields(value)
+    # Clients echo bytes in the other base64 alphabet.
+    signature = (fields.text("thoughtSignature") or "").translate(_STANDARD_ALPHABET) or None
+    signed = {"thoughtSignature": signature} if signature else {}
+    if (text := fields.text("text")) is not None:
+        if fields.flag("thought"):
+            return Reasoning(text=text, signature=signature, extra=fields.extra())
+        return Text(text=text, extra=fields.extra() | signed)
+    if "functionCall" in fields:
+        call = fields.child("functionCall")
+        name, arguments = call.text("name") or "", jsonio.dumps(call.object("args") or {})
+        return ToolCall(
+            id=call.text("id"), name=name, arguments=arguments, extra=fields.extra() | signed
+        )
+    if "functionResponse" in fields:
+        return _result(fields)
+    if "inlineData" in fields or "fileData" in fields:
+        source = fields.child("inlineData" if "inlineData" in fields else "fileData")
+        media_type, data = source.text("mimeType"), source.text("data")
+        return Media(
+            kind=common.media_kind(media_type),
+            media_type=media_type,
+            data=data and data.translate(_STANDARD_ALPHABET),
+            url=source.text("fileUri"),
+            extra=fields.extra() | signed,
+        )
+    return Opaque(kind=next(iter(fields.extra()), "signature"), value=fields.extra() | signed)
+
+
+def _result(fields: Fields) -> ToolResult:
+    """A result must be an object, so clients wrap what a tool returned under some one key."""
+    result = fields.child("functionResponse")
+    value, key = result.take("response"), None
+    if (
+        isinstance(value, dict)
+        and len(value) == 1
+        and next(iter(value)) in ("output", "result", "return_value", "content", "error")
+    ):
+        [(key, value)] = value.items()
+    shape = {"key": key or "", "json": not isinstance(value, str)}
+    return ToolResult(
+        call_id=result.text("id"),
+        name=result.text("name"),
+        parts=[Text(text=jsonio.dumps(value) if shape["json"] else value)],
+        is_error=key == "error",
+        extra=fields.extra()
+        | ({} if shape == {"key": "output", "json": False} else {"shape": shape}),
+    )
+
+
+def usage(value: JsonObject) -> Usage:
+    """Thoughts are counted outside the output, and what tools fetched outside the input."""
+    fields = Fields(value)
+    counts = common.read_usage(fields, USAGE)
+    counts["input_tokens"] = common.add(
+        counts["input_tokens"], Fields(value).number("toolUsePromptTokenCount")
+    )
+    counts["output_tokens"] = common.add(counts["output_tokens"], counts["reasoning_tokens"])
+    return common.make_usage(counts, fields)
+
+
+def body(payload: JsonObject) -> Iterator[Event]:
+    return Stream().decode(payload, Frame(b""))
+
+
+class Stream(StreamDecoder):
+    """Each chunk is a small response. Text goes on in the part before it, until that is signed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._usage: JsonObject = {}
+        self._named = False
+        self._open: dict[int, tuple[type[Part], object] | None] = {}
+        self._called: set[int] = set()
+        self._finished: set[int] = set()
+        self._extras: dict[int, JsonObject] = {}
+
+    def decode(self, payload: JsonObject, frame: Frame) -> Iterator[Event]:
+        if payload.get("error"):
+            yield Failure(error=decode_error(payload))
+            return
+        fields = Fields(payload)
+        candidates, counts = fields.items("candidates"), fields.object("usageMetadata")
+        if not (candidates or counts or "promptFeedback" in fields):
+            yield Unknown()
+        elif not self._named:
+            self._named = True
+            yield Metadata(
+                id=fields.text("responseId"),
+                model=fields.text("modelVersion"),
+                extra=fields.extra(),
+            )
+        for position, candidate in enumerate(map(Fields, candidates)):
+            number = candidate.number("index")
+            yield from self._candidate(position if number is None else number, candidate)
+        if jsonio.dig(payload, "promptFeedback.blockReason"):
+            self.ended = True
+            yield Finish(reason="content_filter")
+        if counts is not None:
+            self._usage = jsonio.merge(self._usage, counts)
+            yield UsageUpdate(usage=usage(self._usage))
+
+    def _candidate(self, number: int, candidate: Fields) -> Iterator[Event]:
+        self._open.setdefault(number, None)
+        for part in common.without_blanks(
+            map(_part, Fields(candidate.take("content")).items("parts"))
+        ):
+            yield from self._add(number, part)
+        raw = candidate.text("finishReason") or candidate.number("finishReason")
+        extra = self._extras[number] = self._extras.get(number, {}) | candidate.extra()
+        if raw:
+            reason = FINISH_REASONS.get(raw, "other")
+            reason = "tool_calls" if reason == "stop" and number in self._called else reason
+            self._finished.add(number)
+            self.ended = self._finished == self._open.keys()
+            yield from self.end_parts(number)
+            yield Finish(choice=number, reason=reason, raw_reason=raw, extra=extra)
+
+    def _add(self, number: int, part: Part) -> Iterator[Event]:
+        if isinstance(part, Text | Reasoning):
+            kind, key = self._open[number] or (None, None)
+            key = key if kind is type(part) else object()
+            marks = {
+                name: value
+                for name in ("extra", "signature")
+                if (value := getattr(part, name, None))
+            }
+            yield from self.grow(key, type(part), part.text, number, **marks)
+            self._open[number] = None if marks else (type(part), key)
+        else:
+            self._open[number] = None
+            self._called.update([number] * isinstance(part, ToolCall))
+            yield self.start(object(), part, number)

@@ -1,0 +1,183 @@
+"""Gemini's Interactions API. Decoded only."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from tracer.model import jsonio
+from tracer.model.events import Event, Failure, Finish, Metadata, Unknown, UsageUpdate
+from tracer.model.jsonio import Json, JsonObject
+from tracer.model.messages import (
+    Error,
+    FinishReason,
+    Media,
+    Message,
+    Part,
+    Reasoning,
+    Request,
+    Role,
+    Text,
+    ToolCall,
+    ToolResult,
+)
+from tracer.protocols import common
+from tracer.protocols.codec import Call, Codec, StreamDecoder, decode_error
+from tracer.protocols.fields import Fields, kind_of
+from tracer.protocols.framing import Frame
+from tracer.protocols.gemini import encode as gemini
+from tracer.protocols.openai_responses.decode import tool
+
+_STATUSES: dict[str, FinishReason] = {
+    "completed": "stop",
+    "requires_action": "tool_calls",
+    "incomplete": "length",
+    "failed": "error",
+}
+_USAGE = {
+    "input_tokens": "total_input_tokens",
+    "output_tokens": "total_output_tokens",
+    "total_tokens": "total_tokens",
+    "cache_read_tokens": "total_cached_tokens",
+    "reasoning_tokens": "total_thought_tokens",
+}
+
+
+def _parts(value: Json) -> list[Part]:
+    """The parts of a text, a content, a step or turn that holds contents, or a list of those."""
+    if isinstance(value, list):
+        return [part for item in value for part in _parts(item)]
+    if isinstance(value, str) or value is None:
+        return [Text(text=value)] if value else []
+    fields = Fields(value)
+    match kind := fields.text("type"):
+        case "text":
+            return [
+                Text(
+                    text=fields.text("text") or "",
+                    citations=fields.items("annotations"),
+                    extra=fields.extra(),
+                )
+            ]
+        case "image" | "audio" | "video" | "document":
+            where: JsonObject = {
+                "media_type": fields.text("mime_type"),
+                "data": fields.text("data"),
+                "url": fields.text("uri"),
+            }
+            return [Media(kind=common.media_kind(kind), **where, extra=fields.extra())]
+        case "thought":
+            text = "".join(kind_of(piece, "text") for piece in fields.items("summary"))
+            return [Reasoning(text=text, signature=fields.text("signature"), extra=fields.extra())]
+        case "function_call":
+            name, arguments = (
+                fields.text("name") or "",
+                common.arguments_text(fields.take("arguments") or None),
+            )
+            return [
+                ToolCall(id=fields.text("id"), name=name, arguments=arguments, extra=fields.extra())
+            ]
+        case "function_result":
+            result = fields.take("result")
+            parts = _parts(jsonio.dumps(result) if isinstance(result, dict) else result)
+            call_id, named, failed = (
+                fields.text("call_id"),
+                fields.text("name"),
+                fields.flag("is_error"),
+            )
+            return [
+                ToolResult(
+                    call_id=call_id, name=named, parts=parts, is_error=failed, extra=fields.extra()
+                )
+            ]
+        case "model_output" | "user_input" | None if fields.extra().keys() <= {"role", "content"}:
+            return _parts(fields.take("content"))
+    return [common.opaque(value)]
+
+
+def _role(item: Json) -> Role:
+    from_model = kind_of(item) in ("model_output", "thought", "function_call")
+    return "assistant" if from_model or kind_of(item, "role") == "model" else "user"
+
+
+def _head(interaction: Fields) -> Metadata:
+    return Metadata(id=interaction.text("id"), model=interaction.text("model"))
+
+
+def _ending(interaction: Fields) -> Iterator[Event]:
+    raw = interaction.text("status")
+    yield Finish(reason=_STATUSES.get(raw, "other") if raw else None, raw_reason=raw)
+    if (value := interaction.object("usage")) is not None:
+        counts = common.read_usage(usage := Fields(value), _USAGE)
+        counts["input_tokens"] = common.add(
+            counts["input_tokens"], usage.number("total_tool_use_tokens")
+        )
+        counts["output_tokens"] = common.add(counts["output_tokens"], counts["reasoning_tokens"])
+        yield UsageUpdate(usage=common.make_usage(counts, usage))
+
+
+class _Stream(StreamDecoder):
+    def decode(self, payload: JsonObject, frame: Frame) -> Iterator[Event]:
+        fields = Fields(payload)
+        index = fields.number("index")
+        match fields.text("event_type") or frame.name:
+            case "interaction.created":
+                yield _head(fields.child("interaction"))
+            case "step.start":
+                yield from (self.start(index, part) for part in _parts(fields.take("step"))[:1])
+            case "step.delta":
+                yield from self._delta(index, fields.child("delta"))
+            case "interaction.completed":
+                self.ended = True
+                yield from self.end_parts()
+                yield from _ending(fields.child("interaction"))
+            case "error":
+                yield Failure(error=decode_error(payload))
+
+    def _delta(self, index: int | None, delta: Fields) -> Iterator[Event]:
+        match delta.text("type"):
+            case "text":
+                yield from self.grow(index, Text, delta.text("text") or "")
+            case "thought_summary":
+                yield from self.grow(index, Reasoning, delta.child("content").text("text") or "")
+            case "thought_signature":
+                yield from self.grow(index, Reasoning, "", signature=delta.text("signature"))
+            case "arguments_delta":
+                yield from self.grow(index, ToolCall, delta.text("arguments") or "")
+            case _:
+                yield Unknown()
+
+
+class GeminiInteractions(Codec):
+    name = "gemini-interactions"
+    ignored_parameters = frozenset({"labels", "store"})
+    last_frame_marks = (b"interaction.completed", b'"error"')
+
+    def recognises(self, call: Call) -> bool:
+        return call.posts("/interactions", "model", "agent") and "input" in call.body
+
+    def decode_request(self, call: Call) -> Request:
+        fields = Fields(call.body)
+        system, given = _parts(fields.take("system_instruction")), fields.take("input")
+        messages = [Message(role="system", parts=system)] * bool(system)
+        for role, items in groupby(given if isinstance(given, list) else [given], _role):
+            messages += common.split_results(role, _parts(list(items)), {})
+        return Request(
+            model=fields.text("model"),
+            messages=messages,
+            tools=[*map(tool, fields.items("tools"))],
+            stream=fields.flag("stream"),
+            previous_response_id=fields.text("previous_interaction_id"),
+            parameters=fields.extra(),
+        )
+
+    def decode_body(self, payload: JsonObject) -> Iterator[Event]:
+        fields = Fields(payload)
+        steps = fields.items("steps") or fields.items("outputs")
+        yield _head(fields)
+        yield from common.whole_parts(_parts([s for s in steps if kind_of(s) != "user_input"]))
+        yield from _ending(fields)
+
+    def stream_decoder(self) -> StreamDecoder:
+        return _Stream()
+
+    def encode_error(self, status: int, error: Error) -> JsonObject:
+        return gemini.error(status, error)
