@@ -15,6 +15,17 @@ from tracer.errors import FormatError, explain
 DEFAULT_DATABASE = Path("recordings/tracer.db")
 
 
+class Price(BaseModel):
+    """US dollars for a million tokens. Cached tokens cost as other input does, unless priced."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+    input: float = Field(ge=0)
+    output: float = Field(default=0, ge=0)
+    cache_read: float | None = Field(default=None, ge=0)
+    cache_write: float | None = Field(default=None, ge=0)
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
@@ -24,6 +35,9 @@ class Settings(BaseModel):
     keep_headers: list[str] = Field(default_factory=list)
     include_hosts: list[str] = Field(default_factory=list)
     ignore_hosts: list[str] = Field(default_factory=list)
+    allow_hosts: list[str] = Field(default_factory=list)
+    allow_origins: list[str] = Field(default_factory=list)
+    prices: dict[str, Price] = Field(default_factory=dict)
     upstreams: dict[str, str] = Field(default_factory=dict)
 
     @field_validator("redact", "volatile")

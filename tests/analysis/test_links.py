@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support.traffic import (
     MESSAGES,
     NEW_YEAR,
@@ -95,3 +97,69 @@ def test_links_do_not_cross_sessions(tracer):
     tracer.load(first, name="one")
     tracer.load(second, name="two")
     assert reasons(tracer, "parent_id") == [None, None]
+
+
+def test_a_retry_stays_in_its_run_and_repeats_no_message(tracer):
+    first, second, _ = weather_loop()
+    failures = [item.model_copy(update={"http_status": 429}) for item in (first, second)]
+    assert {
+        link[1] for link in links(tracer, failures[0], failures[0], first, failures[1], second)
+    } == {"r1"}
+    assert reasons(tracer, "retry_of") == [None, "e1", "e2", None, "e4"]
+    assert tracer.sql("select count(*) from messages where role in ('user', 'tool')") == [(2,)]
+
+
+def test_regenerations_and_branches_share_a_thread(tracer):
+    start = [user("A"), said("a")]
+    steps = [chat([user("A")], "a"), *(chat([*start, user(text)], "x") for text in "BBC")]
+    assert links(tracer, *steps)[1:] == [("t1", f"r{number}", "e1") for number in (2, 3, 4)]
+    assert reasons(tracer, "relation") == [None, None, "regeneration", "branch"]
+
+
+def test_an_edited_answer_and_a_trimmed_history(tracer):
+    edited = [user("A"), said("a, edited"), user("B")]
+    steps = (
+        chat([user("A")], "a"),
+        chat(edited, "b"),
+        chat([user("Summary"), said("b"), user("C")], "c"),
+    )
+    assert [link[2] for link in links(tracer, *steps)] == [None, "e1", "e2"]
+    assert reasons(tracer) == [None, "edited answer", "trimmed history"]
+
+
+def test_a_trimmed_history_that_fits_two_answers_is_left_apart(tracer):
+    steps = chat([user("A")], "ok"), chat([user("B")], "ok"), chat([said("ok"), user("C")], "c")
+    assert links(tracer, *steps)[2] == ("t3", "r3", None)
+
+
+def test_the_headers_override_what_would_be_inferred(tracer):
+    def named(messages, **names):
+        return chat(messages, "a", request_headers=[(f"X-Tracer-{k}", v) for k, v in names.items()])
+
+    more = [user("A"), said("a"), user("B")]
+    steps = [
+        named([user("A")], Thread="x", Run="1"),
+        named([user("Unrelated")], Thread="x", Run="1"),
+        named([user("Other")], Thread="x"),
+        named(more, Thread="y", Run="1"),
+    ]
+    assert links(tracer, *steps) == [
+        ("t1", "r1", None),
+        ("t1", "r1", None),
+        ("t1", "r2", None),
+        ("t2", "r3", None),
+    ]
+
+
+@pytest.mark.parametrize("asked", ["Find the height of Everest", "A task in other words"])
+def test_a_sub_agent_hangs_under_the_call_that_started_it(tracer, asked):
+    call = calls(("call_d3legate", "research", '{"task": "Find the height of Everest"}'))
+    tracer.load(
+        chat([user("Help")], call),
+        chat([user("A stranger")], "Hello"),
+        chat([user(asked)], "8,849 m"),
+        chat([user("Help"), call, result("call_d3legate", "8,849 m")], "Done"),
+    )
+    runs = json.loads(tracer("show", "last", "--json").stdout)["runs"]
+    assert [run["parent_run_id"] for run in runs] == [None, None, "r1"]
+    assert runs[0]["steps"][0]["tool_calls"][0]["sub_runs"] == ["r3"]

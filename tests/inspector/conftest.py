@@ -12,4 +12,5 @@ def browser(tool):
 @pytest.fixture
 def page(browser):
     with browser.new_context() as context:
+        context.set_default_timeout(15_000)
         yield context.new_page()

@@ -1,17 +1,14 @@
-import random
 import sqlite3
 from contextlib import closing
 
 import tracer as api
-from tests.support.traffic import calls, chat, exchange, result, system, user, weather_loop
-
-
-def long_loop(steps):
-    chance, history = random.Random(1), [user("Count.")]
-    for number in range(steps):
-        answer = calls((f"call_x{number}y", "count", f'{{"n": {number}}}'))
-        yield chat([system(f"Step {number}. " + "Be careful. " * 900), *history], answer)
-        history = [*history, answer, result(f"call_x{number}y", chance.randbytes(500).hex())]
+from tests.support.traffic import (
+    chat,
+    exchange,
+    long_loop,
+    user,
+    weather_loop,
+)
 
 
 def test_a_run_is_pleasant_to_query_by_hand(tracer):

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import random
 
 from tracer import Exchange, decode
 from tracer.model.exchange import timestamp
@@ -103,9 +104,32 @@ def weather_loop(**fields):
         (calls(("call_c1ty0001", "get_city_code", '{"city": "Paris"}')), "PAR"),
         (calls(("call_we4ther02", "get_weather", '{"code": "PAR"}')), "sunny"),
     ):
-        steps.append(chat(history, answer, **fields))
+        steps.append(chat(history, answer, WEATHER_TOOLS, **fields))
         history = [*history, answer, result(answer["tool_calls"][0]["id"], outcome)]
-    return [*steps, chat(history, "It is sunny in Paris.", **fields)]
+    return [*steps, chat(history, "It is sunny in Paris.", WEATHER_TOOLS, **fields)]
+
+
+def long_loop(steps):
+    """A loop with times, whose system prompt changes at each step."""
+    chance, history = random.Random(1), [user("Count.")]
+    for number in range(steps):
+        answer = calls((f"call_x{number}y", "count", f'{{"n": {number}}}'))
+        prompt = system(f"Step {number}. " + "Be careful. " * 900)
+        yield chat([prompt, *history], answer, {"tools": [tool_schema("count", n={"type": "integer"})]}, started_at=NEW_YEAR + 2 * number, duration_ms=1200)
+        history = [*history, answer, result(f"call_x{number}y", chance.randbytes(500).hex())]
+
+
+def tool_schema(name, **properties):
+    schema = {"type": "object", "properties": properties, "required": list(properties)}
+    return {"type": "function", "function": {"name": name, "parameters": schema}}
+
+
+WEATHER_TOOLS = {
+    "tools": [
+        tool_schema("get_city_code", city={"type": "string"}),
+        tool_schema("get_weather", code={"type": "string"}),
+    ]
+}
 
 
 def har(exchanges):

@@ -28,3 +28,18 @@ def chain(names: list[str], most: int = 5) -> str:
     shown = [name + (f" ×{times}" if times > 1 else "") for name, times in groups[:most]]
     rest = sum(times for _, times in groups[most:])
     return " → ".join(shown + [f"{rest} more"] * (rest > 0))
+
+
+def cost(dollars: float | None, unpriced: int = 0) -> str:
+    """Where some calls have no price, the sum of the others is only a floor."""
+    if dollars is None or (unpriced and not dollars):
+        return UNKNOWN
+    places = 2 if dollars >= 1 or not dollars else 4 if dollars >= 0.001 else 6
+    return "≥ " * bool(unpriced) + (
+        "< $0.000001" if 0 < dollars < 1e-6 else f"${dollars:,.{places}f}"
+    )
+
+
+def count(number: int, noun: str) -> str:
+    plural = noun + ("es" if noun.endswith("s") else "s")
+    return f"{number:,} {noun if number == 1 else plural}"

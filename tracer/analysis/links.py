@@ -45,6 +45,8 @@ class Link:
     """The position of the first message that the parent did not already hold."""
     history: int = 0
     """The digest of this request's whole history, with what the server holds."""
+    held_unseen: bool = False
+    """The server holds earlier history, which this session did not see."""
     rewritten: bool = False
     """The parent's request and answer are not a prefix of this request."""
     relation: Relation | None = None
@@ -121,7 +123,7 @@ def _held_by_server(request: Request, lookup: Lookup) -> Link | None:
     if not found:
         # Whatever the server holds, it is not what another request with these messages had.
         unseen = key("unseen", request.previous_response_id or request.conversation_id)
-        return Link(history=extend(unseen % _MODULUS, *request.messages))
+        return Link(history=extend(unseen % _MODULUS, *request.messages), held_unseen=True)
     return Link(found[0], "server-held history", 0, extend(found[0].history, *request.messages))
 
 

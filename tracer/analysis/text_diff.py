@@ -94,3 +94,12 @@ def changed_lines(old: str, new: str, most: int = 3, width: int = 160) -> list[s
 def _visible(text: str) -> str:
     text = text.replace("\n", "\\n").replace("\r", "\\r").replace("\t", "\\t")
     return f'"{text}"' if text != text.strip() else text
+
+
+def in_context(pieces: list[Piece], reach: int = 120, longest: int = 4000) -> list[Piece]:
+    """The pieces, with what is the same cut down to the words around each change."""
+
+    def cut(text: str, keep: int) -> str:
+        return text if len(text) <= 2 * keep + 20 else f"{text[:keep]} […] {text[-keep:]}"
+
+    return [(kind, cut(text, reach if kind == "same" else longest // 2)) for kind, text in pieces]

@@ -16,9 +16,14 @@ COMMANDS = {
     "ui": "Open the inspector.",
     "list": "List recent runs.",
     "show": "Print a run, thread, session or exchange.",
+    "search": "Find runs by their text.",
+    "stats": "Sum up tokens, cost, time and errors.",
+    "feedback": "Rate a run or a step.",
     "import": "Store the exchanges of files, a session for each file.",
     "export": "Write exchanges out in another format.",
     "env": "Print the variables that send another shell's traffic to Tracer.",
+    "delete": "Remove exchanges, runs, threads or sessions for good.",
+    "prune": "Remove old sessions for good.",
     "reindex": "Rebuild all that is derived from the raw exchanges.",
 }
 

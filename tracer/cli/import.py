@@ -9,8 +9,9 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import track
 
+from tracer.analysis.figures import count
 from tracer.cli import options
-from tracer.cli.terminal import count, printable, say
+from tracer.cli.terminal import printable, say
 from tracer.errors import FormatError, UnknownFormatError
 from tracer.formats.files import files_in, read_file
 from tracer.protocols.step import Step

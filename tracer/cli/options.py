@@ -20,6 +20,7 @@ database = click.option(
     callback=lambda context, option, value: database_path(value),
     help="The database. Default: $TRACER_DB, else recordings/tracer.db.",
 )
+limit = click.option("--limit", type=click.IntRange(1, 10**9), default=50, help="Default: 50 runs.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 host = click.option(
     "--host", default="127.0.0.1", help="The address to listen on. Default: loopback."

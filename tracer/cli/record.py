@@ -32,7 +32,7 @@ def command(
         check_writable(output)
     # A command's arguments may hold secrets of any shape, so only its program is kept.
     session = Session(name=name or _name_of(command), source=command[0] if command else None)
-    with closing(Journal(db, session, keep=output is not None)) as journal:
+    with closing(Journal(db, session, keep=output is not None, narrate=not command)) as journal:
         code = run_proxy(Addon(routes, redactor, journal.save), settings, network, command)
     journal.report()
     if output and journal.steps:

@@ -3,8 +3,10 @@ from pathlib import Path
 
 import click
 
+from tracer.analysis.figures import count
 from tracer.cli import options
-from tracer.cli.terminal import count, say
+from tracer.cli.terminal import say
+from tracer.settings import load_settings
 from tracer.store.maintenance import reindex_session
 from tracer.store.store import open_writer
 
@@ -13,6 +15,7 @@ from tracer.store.store import open_writer
 @options.database
 def command(db: Path) -> None:
     writer, total = open_writer(db, create=False), 0
+    writer.prices = load_settings().prices
     with closing(writer.db):
         for session_id in writer.db.column("select id from sessions order by id"):
             with writer.transaction():

@@ -9,14 +9,17 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
-from tracer.analysis import figures
+from tracer.analysis import figures, reading
+from tracer.analysis.figures import count
 from tracer.analysis.text_diff import shorten
-from tracer.cli.terminal import count, printable
+from tracer.cli.terminal import printable
 from tracer.model.messages import Media, Message, Opaque, Reasoning, Text, ToolCall
-from tracer.model.runs import Run, RunStep, RunSummary, ToolUse
+from tracer.model.runs import Feedback, Run, RunStep, RunSummary, ToolUse
 
 _STATUS_STYLES = {"complete": "green", "streaming": "cyan", "cancelled": "yellow"}
 _BRIEF = 600
+# A narrow terminal does without these columns.
+_NEEDS_WIDTH = {"started": 180, "session": 150, "model": 125, "tokens": 105}
 
 
 def local_time(stamp: str) -> str:
@@ -52,71 +55,82 @@ class Screen:
                 print("".join(segment.text for segment in segments).rstrip())
 
     def run_list(self, runs: list[RunSummary]) -> None:
-        headings = (
-            "run",
-            "session",
-            "started",
-            "input",
-            "tools",
-            "model",
-            "status",
-            "tokens",
-            "time",
-        )
-        rows = (
-            (
-                run.id,
-                f"{run.session_id} {shorten(run.session, 24)}",
-                local_time(run.started_at),
-                shorten(run.input or "", 60),
-                figures.chain(run.tool_chain, 3),
-                run.model or "",
-                run.status,
-                figures.tokens(run.input_tokens, run.output_tokens),
-                figures.duration(run.duration_ms),
-            )
+        rows = [
+            {
+                "run": run.id,
+                "session": f"{run.session_id} {shorten(run.session, 24)}",
+                "started": local_time(run.started_at),
+                "input": shorten(run.input or "", 60),
+                "match": shorten(run.excerpt or "", 80),
+                "tools": figures.chain(run.tool_chain, 3),
+                "model": shorten(run.model or "", 32),
+                "status": run.status,
+                "findings": ", ".join(
+                    dict.fromkeys(f.kind.replace("_", " ") for f in run.findings)
+                ),
+                "tokens": figures.tokens(run.input_tokens, run.output_tokens),
+                "cost": figures.cost(run.cost, run.unpriced_steps),
+                "time": figures.duration(run.duration_ms),
+            }
             for run in runs
+        ]
+        hidden = [name for name, width in _NEEDS_WIDTH.items() if self._console.width < width]
+        names = [name for name in rows[0] if name not in hidden and any(row[name] for row in rows)]
+        self.table(
+            names, ([row[name] for name in names] for row in rows), "input match tools findings"
         )
-        self.table(headings, rows, wide="session input tools model")
 
     def run(self, run: Run, only: str | None = None) -> None:
         facts = [
             count(run.step_count, "step"),
             f"tokens {figures.tokens(run.input_tokens, run.output_tokens)}",
+            f"cost {figures.cost(run.cost, run.unpriced_steps)}",
             f"time {figures.duration(run.duration_ms)}",
+            *[f"{figures.duration(run.tool_ms)} in tools"] * bool(run.tool_ms),
+            *[count(len(run.findings), "finding")] * bool(run.findings),
         ]
+        place = [f"thread {run.thread_id}", f"session {run.session_id} {run.session}"]
+        place += [f"sub-agent of {run.parent_run_id}"] * bool(run.parent_run_id)
         self.line(
             (f"Run {run.id} ", "bold"), _status(run.status), (" · ".join(["", *facts]), "dim")
         )
-        self.line((f"thread {run.thread_id} · session {run.session_id} {run.session}", "dim"))
+        self.line((" · ".join(place), "dim"))
+        self._feedback(run.feedback, 0)
         for number, step in enumerate(run.steps, 1):
             if only in (None, step.id):
-                self._step(number, step)
+                self._step(run, number, step)
         self.line()
 
-    def _step(self, number: int, step: RunStep) -> None:
+    def _step(self, run: Run, number: int, step: RunStep) -> None:
         self.line()
-        for message in step.added:
-            if message.role != "tool" or not step.parent_id:
-                self.message(message)
-        if step.system_change:
-            self._labelled("system prompt changed", step.system_change, "yellow")
-        facts = [step.model or "unknown model"]
-        if step.usage.input_tokens is not None or step.usage.output_tokens is not None:
-            facts.append(
-                f"tokens {figures.tokens(step.usage.input_tokens, step.usage.output_tokens)}"
-            )
-        facts += [figures.duration(step.duration_ms)] * (step.duration_ms is not None)
-        facts += [f"retry of {step.retry_of}" if step.retry_of else step.relation or ""]
+        if step.tools:
+            self._labelled("tools", ", ".join(tool.name for tool in step.tools), "blue", brief=True)
+        for message in reading.unseen_in(run, step):
+            self.message(message)
+        for title, change in (("system prompt", step.system_change), ("tools", step.tools_change)):
+            if change:
+                self._labelled(f"{title} changed", f"\n{change}", "yellow")
+        marks = [f"retry of {step.retry_of}" if step.retry_of else step.relation]
+        marks.append(step.replayed and f"replayed ({step.replayed})")
         status = [(" ", ""), _status(step.status)] if step.status != "complete" else []
-        details = (" · ".join(["", *filter(None, facts)]), "dim")
-        self.line((f"step {number} {step.id}", "bold"), *status, details)
+        details = " · ".join(["", *filter(None, marks), *reading.step_facts(step)])
+        self.line((f"step {number} {step.id}", "bold"), *status, (details, "dim"))
+        if hidden := reading.hidden_reasoning(step):
+            self.line((hidden, "dim"), indent=2)
         for index, answer in enumerate(step.answers):
             if len(step.answers) > 1:
                 self.line((f"choice {index + 1}", "dim"), indent=2)
             self.message(answer, [] if index else step.tool_calls, indent=2)
         if step.error:
             self._labelled("error", step.error, "red", 2)
+        for finding in run.findings:
+            if finding.step == step.id:
+                self._labelled("finding", finding.message, "yellow", 2)
+        self._feedback(step.feedback, 2)
+
+    def _feedback(self, given: list[Feedback], indent: int) -> None:
+        for item in given:
+            self._labelled(f"rated {item.rating}", item.note or "", "cyan", indent)
 
     def message(self, message: Message, uses: Sequence[ToolUse] = (), indent: int = 0) -> None:
         remaining, text = list(uses), ""
@@ -144,6 +158,7 @@ class Screen:
 
     def _call(self, use: ToolUse, indent: int) -> None:
         by = " (run by the provider)" * use.call.provider_run
+        by += "".join(f" (sub-agent {run})" for run in use.sub_runs)
         self.line(
             ("→ ", "magenta"),
             (use.name, "bold magenta"),

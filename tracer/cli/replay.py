@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
+from tracer.analysis.figures import count
 from tracer.cli import options, process
 from tracer.cli.options import Network
-from tracer.cli.terminal import count, say
+from tracer.cli.terminal import say
 from tracer.redaction.redactor import Redactor
 from tracer.replay.app import ReplayApp
 from tracer.replay.deck import Deck

@@ -24,10 +24,5 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2))
 
 
-def count(number: int, noun: str) -> str:
-    plural = noun + ("es" if noun.endswith("s") else "s")
-    return f"{number} {noun if number == 1 else plural}"
-
-
 def is_interactive() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()

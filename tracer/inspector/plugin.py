@@ -1,18 +1,22 @@
 """Datasette's hooks. Where no Tracer database is attached, they do nothing."""
 
 import sqlite3
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from datasette import hookimpl
 
+from tracer.replay.asgi import App
+from tracer.settings import load_settings
 from tracer.store.schema import APPLICATION_ID, descriptions
 
 if TYPE_CHECKING:
     from datasette.app import Datasette
 
-_PLUMBING = ("_sqlite_migrations", "link_keys", "link_states", "sqlite_sequence", "wire")
+_PLUMBING = ("_sqlite_migrations", "link_keys", "link_states", "search", "sqlite_sequence", "wire")
 
 
 def tracer_database(datasette: "Datasette") -> str | None:
@@ -27,15 +31,13 @@ def tracer_database(datasette: "Datasette") -> str | None:
 
 
 def table_metadata() -> dict[str, Any]:
-    return {
-        table: {
-            "description": description,
-            "columns": columns,
-            "hidden": table in _PLUMBING,
-            **({} if table in _PLUMBING else {"sort_desc": "id"}),
-        }
+    tables: dict[str, Any] = {
+        table: {"description": description, "columns": columns}
         for table, (description, columns) in descriptions().items()
-    } | {table: {"hidden": True} for table in _PLUMBING}
+    }
+    for table in ("sessions", "threads", "runs", "exchanges"):
+        tables[table]["sort_desc"] = "id"
+    return tables | {table: {**tables.get(table, {}), "hidden": True} for table in _PLUMBING}
 
 
 @hookimpl  # type: ignore[untyped-decorator]
@@ -51,10 +53,20 @@ def register_routes(datasette: "Datasette") -> list[tuple[str, Any]]:
         return []
     from tracer.inspector.views import Views
 
-    return Views(datasette, name).routes()
+    return Views(datasette, name, load_settings()).routes()
 
 
 @hookimpl  # type: ignore[untyped-decorator]
 def menu_links(datasette: "Datasette") -> list[dict[str, str]]:
     link = {"href": datasette.urls.path("/-/tracer"), "label": "Tracer runs"}
     return [link] if tracer_database(datasette) else []
+
+
+@hookimpl  # type: ignore[untyped-decorator]
+def asgi_wrapper(datasette: "Datasette") -> Callable[[App], App]:
+    """Datasette by itself answers to any Host, so any web page could read the database."""
+    if tracer_database(datasette) is None:
+        return lambda app: app
+    from tracer.replay.app import guarded
+
+    return partial(guarded, settings=load_settings())

@@ -1,55 +1,177 @@
 """The inspector's routes."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
+from urllib.parse import urlencode
 
 from datasette import NotFound, Request, Response
 from datasette.app import Datasette
 from datasette.utils.asgi import asgi_static
 
 from tracer.errors import StoreError
+from tracer.inspector import feeds, pages_data
 from tracer.inspector.rendering import ASSETS, render
-from tracer.store import queries
-from tracer.store.database import Database
+from tracer.model.jsonio import JsonObject
+from tracer.redaction.redactor import Redactor
+from tracer.replay.asgi import Receive, Send
+from tracer.settings import Settings
+from tracer.store.database import Database, Row
+from tracer.store.feedback import give_feedback
+from tracer.store.listing import Filters
 from tracer.store.refs import resolve
 
-_POLICY = (
-    "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; base-uri 'none'"
-)
+_HEADERS = {
+    "content-security-policy": "default-src 'self'; img-src data:; base-uri 'none';"
+    " style-src 'self' 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+
+type View = Callable[[Request, Receive, Send], Awaitable[Response | None]]
+
+
+def _number(text: str | None) -> int:
+    return int(found[1]) if (found := re.fullmatch(r"s?([0-9]{1,15})", text or "")) else 0
 
 
 class Views:
-    def __init__(self, datasette: Datasette, name: str) -> None:
+    def __init__(self, datasette: Datasette, name: str, settings: Settings) -> None:
         self._datasette = datasette
         self._name = name
+        self._settings = settings
 
     def routes(self) -> list[tuple[str, Any]]:
-        return [
-            (r"^/(-/tracer/?)?$", self.home),
-            (r"^/-/tracer/assets/(?P<path>[\w.]+)$", asgi_static(ASSETS)),
-            (r"^/-/tracer/(?P<ref>[erts]\d+|last)$", self.conversation),
-        ]
+        ref = r"(?P<ref>[erts]\d+|last)"
+        views: dict[str, View] = {
+            r"/(-/tracer/?)?": self._home,
+            r"/-/tracer/usage": self._usage,
+            r"/-/tracer/feed": self._any_change,
+            r"/-/tracer/(?P<ref>e\d+)": self._exchange,
+            rf"/-/tracer/{ref}": self._conversation,
+            r"/-/tracer/(?P<ref>r\d+)/feed": self._run_feed,
+            rf"/-/tracer/{ref}/feedback": self._feedback,
+        }
+        assets = (r"^/-/tracer/assets/(?P<path>[\w.]+)$", asgi_static(ASSETS))
+        return [assets, *((f"^{path}$", self._permitted(view)) for path, view in views.items())]
+
+    def _permitted(self, view: View) -> View:
+        """These pages show the database, so they are for those whom Datasette lets see it."""
+
+        async def guarded(request: Request, receive: Receive, send: Send) -> Response | None:
+            needed = [("view-database", self._name), "view-instance"]
+            await self._datasette.ensure_permissions(request.actor, needed)
+            try:
+                return await view(request, receive, send)
+            except StoreError as error:
+                raise NotFound(str(error)) from None
+
+        return guarded
 
     async def _read[T](self, read: Callable[[Database], T]) -> T:
+        def consistently(db: Database) -> T:
+            with db.snapshot():
+                return read(db)
+
         database = self._datasette.get_database(self._name)
-        try:
-            result: T = await database.execute_fn(lambda connection: read(Database(connection)))
-        except StoreError as error:
-            raise NotFound(str(error)) from None
+        result: T = await database.execute_fn(lambda connection: consistently(Database(connection)))
         return result
 
-    def _page(self, page: str, **context: Any) -> Response:
+    def _render(self, page: str, request: Request, /, **context: Any) -> str:
         urls = self._datasette.urls
-        body = render(
-            page, base=urls.path("/-/tracer"), tables=urls.database(self._name), **context
+        return render(
+            page,
+            base=urls.path("/-/tracer"),
+            tables=urls.database(self._name),
+            csrf_token=request.scope["csrftoken"],
+            args=request.args,
+            page_link=lambda number: (
+                "?" + urlencode({**{k: request.args[k] for k in request.args}, "page": number})
+            ),
+            **context,
         )
-        headers = {"content-security-policy": _POLICY, "cache-control": "no-store"}
-        return Response(body, headers=headers, content_type="text/html; charset=utf-8")
 
-    async def home(self, request: Request) -> Response:
-        return self._page("home", runs=await self._read(lambda db: queries.recent_runs(db, 50)))
+    async def _page(self, page: str, request: Request, load: Callable[[Database], Row]) -> Response:
+        context = await self._read(lambda db: load(db) | {"revision": pages_data.revision(db)})
+        return Response.html(self._render(page, request, **context), headers=dict(_HEADERS))
 
-    async def conversation(self, request: Request) -> Response:
-        ref = request.url_vars["ref"]
-        runs = await self._read(lambda db: queries.runs_of(db, resolve(db, ref)))
-        return self._page("conversation", ref=ref, runs=runs)
+    async def _home(self, request: Request, receive: Receive, send: Send) -> Response:
+        args = request.args
+        filters = Filters(
+            args.get("q", ""),
+            args.get("status", ""),
+            args.get("model", ""),
+            _number(args.get("session")),
+            bool(args.get("findings")),
+        )
+        return await self._page(
+            "home", request, partial(pages_data.home, filters, _number(args.get("page")) or 1)
+        )
+
+    async def _usage(self, request: Request, receive: Receive, send: Send) -> Response:
+        return await self._page("usage", request, pages_data.usage)
+
+    async def _conversation(self, request: Request, receive: Receive, send: Send) -> Response:
+        load = partial(
+            pages_data.conversation, request.url_vars["ref"], _number(request.args.get("page")) or 1
+        )
+        return await self._page("conversation", request, load)
+
+    async def _exchange(self, request: Request, receive: Receive, send: Send) -> Response:
+        return await self._page(
+            "exchange", request, partial(pages_data.exchange, request.url_vars["ref"])
+        )
+
+    async def _feedback(self, request: Request, receive: Receive, send: Send) -> Response:
+        form = await request.post_vars() if request.method == "POST" else {}
+        if form.get("rating") not in ("up", "down"):
+            return Response.text("POST a rating, which is up or down, and any note.", 400)
+        note = Redactor(self._settings).text(form.get("note", "").strip())
+
+        def write(connection: Any) -> tuple[object, object]:
+            db = Database(connection)
+            ref = give_feedback(db, resolve(db, request.url_vars["ref"]), form["rating"], note)
+            run = (
+                db.value("select 'r' || run_id from exchanges where id = ?", ref.id)
+                if ref.kind == "exchange"
+                else None
+            )
+            return run or ref, ref
+
+        page, place = await self._datasette.get_database(self._name).execute_write_fn(write)
+        return Response.redirect(self._datasette.urls.path(f"/-/tracer/{page}") + f"#{place}", 303)
+
+    async def _stream(
+        self, request: Request, receive: Receive, send: Send, changes: feeds.Changes
+    ) -> None:
+        seen = _number(request.headers.get("last-event-id") or request.args.get("after"))
+        await feeds.feed(changes, seen, receive, send)
+
+    async def _any_change(self, request: Request, receive: Receive, send: Send) -> None:
+        async def changes(seen: int) -> tuple[int, JsonObject] | None:
+            revision = await self._read(pages_data.revision)
+            return (revision, {}) if revision > seen else None
+
+        await self._stream(request, receive, send, changes)
+
+    async def _run_feed(self, request: Request, receive: Receive, send: Send) -> None:
+        ref = await self._read(lambda db: resolve(db, request.url_vars["ref"]))
+
+        async def changes(seen: int) -> tuple[int, JsonObject] | None:
+            revision, changed, runs = await self._read(partial(pages_data.changes_in, ref, seen))
+            if not runs:
+                return None
+            fragment = partial(self._render, "fragment", request, run=runs[0])
+            steps = [
+                {**step.model_dump(), "html": fragment(step=step, number=number)}
+                for number, step in enumerate(runs[0].steps, 1)
+                if step.id in changed
+            ]
+            return revision, {
+                "run": runs[0].model_dump(exclude={"steps"}),
+                "head": fragment(step=None),
+                "steps": steps,
+            }
+
+        await self._stream(request, receive, send, changes)

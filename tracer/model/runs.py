@@ -1,8 +1,23 @@
 """A run as the store gives it back: each step with only what it added."""
 
+from typing import Literal
+
 from pydantic import Field
 
-from tracer.model.messages import FinishReason, Message, Model, Status, ToolCall, Usage
+from tracer.model.messages import FinishReason, Message, Model, Status, Tool, ToolCall, Usage
+
+
+class Finding(Model):
+    kind: str
+    message: str
+    step: str | None = None
+
+
+class Feedback(Model):
+    about: Literal["run", "step"]
+    rating: Literal["up", "down"]
+    note: str | None = None
+    created_at: str
 
 
 class ToolUse(Model):
@@ -12,6 +27,8 @@ class ToolUse(Model):
     result: str | None = None
     is_error: bool = False
     duration_ms: float | None = None
+    sub_runs: list[str] = Field(default_factory=list)
+    """The runs of sub-agents that it started."""
 
     @property
     def name(self) -> str:
@@ -33,6 +50,10 @@ class RunStep(Model):
     finish_reason: FinishReason | None = None
     error: str | None = None
     usage: Usage = Field(default_factory=Usage)
+    cost: float | None = None
+    streamed: bool | None = None
+    tokens_per_second: float | None = None
+    replayed: str | None = None
     first_token_ms: float | None = None
     duration_ms: float | None = None
     parent_id: str | None = None
@@ -42,6 +63,10 @@ class RunStep(Model):
     link_reason: str | None = None
     system_change: str | None = None
     """How the system prompt differs from the step before, as `-` and `+` lines."""
+    tools: list[Tool] = Field(default_factory=list)
+    """The tools, at the step that first offers any."""
+    tools_change: str | None = None
+    feedback: list[Feedback] = Field(default_factory=list)
     added: list[Message] = Field(default_factory=list)
     """The request's new messages."""
     answers: list[Message] = Field(default_factory=list)
@@ -66,7 +91,17 @@ class RunSummary(Model):
     tool_chain: list[str] = Field(default_factory=list)
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cost: float | None = None
+    """In US dollars, of the steps whose price is known."""
+    unpriced_steps: int = 0
     duration_ms: float | None = None
+    tool_ms: float | None = None
+    parent_run_id: str | None = None
+    """For a sub-agent: the run whose tool call started it."""
+    findings: list[Finding] = Field(default_factory=list)
+    feedback: list[Feedback] = Field(default_factory=list)
+    excerpt: str | None = None
+    """In a search: the words around the match."""
 
 
 class Run(RunSummary):

@@ -115,6 +115,8 @@ class Codec(ABC):
     name: str
     operation = ""
     """Tells apart codecs of one name whose answers have different shapes."""
+    holds_tools = False
+    """Server-held history includes the tools."""
     conversational = True
     """Its exchanges are steps of runs."""
     ignored_parameters: frozenset[str] = frozenset()

@@ -85,3 +85,6 @@ BEHAVIOUR_HEADERS = re.compile(
     re.IGNORECASE,
 )
 """The request headers that change what a provider does."""
+
+KEY_HEADERS = {"authorization": "Bearer ", "x-api-key": "", "api-key": "", "x-goog-api-key": ""}
+"""The headers that carry an API key, and what stands before it in each."""

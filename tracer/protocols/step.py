@@ -109,7 +109,7 @@ class Step:
             return None
         return choose(self.exchange.content_type, self.exchange.response_body)
 
-    @property
+    @cached_property
     def streamed(self) -> bool:
         return self.framer() is not None
 
@@ -188,9 +188,22 @@ class Step:
             return "a WebSocket, kept message by message"
         if self.exchange.note and self.exchange.ending == "closed":
             return self.exchange.note
-        if self.call.problem and self.call.raw:
+        if self.call.problem and self.call.raw.lstrip()[:1] in (b"{", b"["):
             return f"the request is not decoded: {self.call.problem}"
         return self._fault or "not a model call in a protocol that Tracer decodes"
+
+    @property
+    def tokens_per_second(self) -> float | None:
+        """Output tokens over the time of the answer: for a stream, from its first token on."""
+        usage, waited = self.response.usage if self.response else None, self.first_token_ms
+        if not (usage and usage.output_tokens and self.exchange.duration_ms):
+            return None
+        tokens, elapsed = usage.output_tokens, self.exchange.duration_ms
+        if self.streamed and waited is not None and elapsed - waited >= 1:
+            # Reasoning that is not sent happens before the first token.
+            unsent = 0 if self.response and self.response.reasoning else usage.reasoning_tokens
+            tokens, elapsed = max(0, tokens - (unsent or 0)), elapsed - waited
+        return round(tokens * 1000 / elapsed, 1)
 
     @property
     def first_token_ms(self) -> float | None:

@@ -1,6 +1,12 @@
-"""Who may talk to Tracer's servers."""
+"""Who may talk to Tracer's servers. A web page can reach loopback, so binding it is not enough."""
 
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from ipaddress import ip_address
+
+from tracer.model.exchange import Headers, header
+from tracer.replay.reply import Reply, refusal
 
 
 def is_loopback(host: str) -> bool:
@@ -8,3 +14,54 @@ def is_loopback(host: str) -> bool:
         return ip_address(host.removeprefix("::ffff:")).is_loopback
     except ValueError:
         return host == "localhost" or host.endswith(".localhost")
+
+
+def _name(authority: str) -> str:
+    return re.sub(r":\d*$", "", authority.lower()).strip("[]")
+
+
+class Access:
+    def __init__(self, hosts: Iterable[str] = (), origins: Iterable[str] = ()) -> None:
+        self._hosts = [_name(host) for host in hosts]
+        self._origins = [origin.lower().rstrip("/") for origin in origins]
+
+    def _allows_origin(self, origin: str) -> bool:
+        return any(fnmatchcase(origin.lower(), allowed) for allowed in self._origins)
+
+    def reply(self, method: str, headers: Headers, own_address: str) -> Reply | None:
+        """Our own reply to a request that is refused, or that is only a browser's preflight."""
+        if reason := self._refusal(headers, own_address):
+            return refusal(None, 403, reason, "forbidden")
+        return Reply(200, []) if method == "OPTIONS" and self.cors(headers) else None
+
+    def _refusal(self, headers: Headers, own_address: str) -> str | None:
+        """Why a request is refused, if it is. `own_address` is the one that the client reached."""
+        host, origin = header(headers, "host") or "localhost", header(headers, "origin")
+        name = _name(host)
+        known = is_loopback(name) or name in (own_address, "0.0.0.0")
+        if not (known or any(fnmatchcase(name, allowed) for allowed in self._hosts)):
+            return f"The host {name[:100]!r} is not in Tracer's setting allow_hosts."
+        if origin is None:
+            # A link may be followed from anywhere, but another site's page may not fetch or embed.
+            foreign = header(headers, "sec-fetch-site") in ("cross-site", "same-site")
+            if foreign and header(headers, "sec-fetch-dest") != "document":
+                return "Tracer does not answer requests from other sites."
+        elif origin.partition("://")[2].lower() != host.lower() and not self._allows_origin(origin):
+            return f"The origin {origin[:100]!r} is not in Tracer's setting allow_origins."
+        return None
+
+    def cors(self, headers: Headers) -> Headers:
+        """The headers that let a page of an allowed origin read our response."""
+        origin = header(headers, "origin")
+        if origin is None or not self._allows_origin(origin):
+            return []
+        return [
+            ("access-control-allow-origin", origin),
+            ("access-control-allow-methods", "*"),
+            (
+                "access-control-allow-headers",
+                header(headers, "access-control-request-headers") or "*",
+            ),
+            ("access-control-expose-headers", "*"),
+            ("vary", "origin"),
+        ]

@@ -4,16 +4,19 @@ import asyncio
 import time
 import uuid
 from contextlib import suppress
+from functools import partial
 
 from tracer.errors import FormatError
 from tracer.model.compression import Decompressor
 from tracer.model.exchange import Exchange, Headers, header
 from tracer.protocols.step import Step
-from tracer.replay.asgi import Event, Receive, Send
+from tracer.replay.access import Access
+from tracer.replay.asgi import App, Event, Receive, Send
 from tracer.replay.control import PREFIX, Control
 from tracer.replay.deck import Deck
 from tracer.replay.reply import Reply, refusal, unreadable
 from tracer.replay.routes import Routes
+from tracer.settings import Settings
 
 TICKET = "x-tracer-ticket"
 
@@ -32,9 +35,7 @@ class ReplayApp:
         return ticket
 
     async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
-        headers = [
-            (name.decode("latin-1"), value.decode("latin-1")) for name, value in scope["headers"]
-        ]
+        headers = headers_in(scope)
         is_socket = scope["type"] == "websocket"
         try:
             reply = self._tickets.pop(header(headers, TICKET) or "", None)
@@ -46,16 +47,7 @@ class ReplayApp:
             reply = unreadable(error)
         except ConnectionAbortedError:
             return
-        if not is_socket:
-            await send_reply(reply, receive, send)
-            return
-        await receive()
-        if reply.socket:
-            await reply.socket(scope, receive, send)
-        else:
-            await send_reply(
-                reply, receive, lambda e: send({**e, "type": f"websocket.{e['type']}"})
-            )
+        await respond(reply, scope, receive, send)
 
     def _answer(self, scope: Event, headers: Headers, body: bytes) -> Reply:
         if scope["path"].startswith(PREFIX):
@@ -74,6 +66,41 @@ class ReplayApp:
         if isinstance(reply, Reply):
             return reply
         return refusal(None, 400, "Only the proxy can take this request upstream.", "no_upstream")
+
+
+def headers_in(scope: Event) -> Headers:
+    return [(name.decode("latin-1"), value.decode("latin-1")) for name, value in scope["headers"]]
+
+
+def guarded(app: App, settings: Settings) -> App:
+    """`app` behind the checks of Host and Origin."""
+    access = Access(settings.allow_hosts, settings.allow_origins)
+
+    async def checked(scope: Event, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await app(scope, receive, send)
+        headers, own_address = headers_in(scope), (scope.get("server") or [""])[0]
+        cors = [(name.encode(), value.encode("latin-1")) for name, value in access.cors(headers)]
+
+        async def with_cors(event: Event) -> None:
+            starts = event["type"] == "http.response.start"
+            await send({**event, "headers": [*event["headers"], *cors]} if starts else event)
+
+        reply = access.reply(scope.get("method", "GET"), headers, own_address)
+        return await (partial(respond, reply) if reply else app)(
+            scope, receive, with_cors if cors else send
+        )
+
+    return checked
+
+
+async def respond(reply: Reply, scope: Event, receive: Receive, send: Send) -> None:
+    if scope["type"] != "websocket":
+        return await send_reply(reply, receive, send)
+    await receive()
+    if reply.socket:
+        return await reply.socket(scope, receive, send)
+    return await send_reply(reply, receive, lambda e: send({**e, "type": f"websocket.{e['type']}"}))
 
 
 async def read_body(receive: Receive, headers: Headers) -> bytes:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import urlsplit
 
+from tracer.analysis.keys import Key, model_call_key, plain_key, without_parameters
+from tracer.analysis.portable import portable_key
+from tracer.analysis.tolerance import Tolerance
 from tracer.model.messages import Request
 from tracer.protocols.providers import provider_at
 from tracer.protocols.rewrite import channels
 from tracer.protocols.step import Step
 from tracer.replay.history import History
-from tracer.replay.keys import Key, model_call_key, plain_key, without_parameters
-from tracer.replay.portable import portable_key
-from tracer.replay.tolerance import Tolerance
 from tracer.settings import Settings
 
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from tracer.analysis.keys import Key, behaviour_headers, operation_path, plain_key
+from tracer.analysis.portable import portable_key
+from tracer.analysis.tolerance import Bindings
 from tracer.model.messages import Request
 from tracer.protocols.step import Step
 from tracer.redaction.redactor import Mask, Redactor
 from tracer.replay.history import History
-from tracer.replay.keys import Key, behaviour_headers, operation_path, plain_key
 from tracer.replay.library import Entry, Library, host_of
-from tracer.replay.portable import portable_key
-from tracer.replay.tolerance import Bindings
 
 
 @dataclass

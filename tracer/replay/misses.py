@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
-from tracer.replay import diagnosis, volatile
-from tracer.replay.diagnosis import Difference
-from tracer.replay.keys import Key
+from tracer.analysis import volatile
+from tracer.analysis.differences import Difference, differences, distance, explain
+from tracer.analysis.keys import Key
 from tracer.replay.library import Entry, Library, host_of
 from tracer.replay.matcher import Asked, Matcher, is_foreign
+from tracer.replay.nearest import Nearest
 
 _TEXTS = ("system", "user", "assistant", "result", "call", "body")
 
@@ -15,8 +16,8 @@ class Explainer:
     def __init__(self, library: Library, matcher: Matcher) -> None:
         self._library = library
         self._matcher = matcher
-        self._nearest = diagnosis.Nearest(library.entries, lambda entry: entry.key)
-        self._nearest_portable = diagnosis.Nearest(library.entries, lambda e: e.portable_key)
+        self._nearest = Nearest(library.entries, lambda entry: entry.key)
+        self._nearest_portable = Nearest(library.entries, lambda e: e.portable_key)
 
     def explain(self, asked: Asked, after: int) -> list[str]:
         """`after` is the order of the last step that was served."""
@@ -32,7 +33,7 @@ class Explainer:
         if not finalists:
             return [f"nothing is recorded in {', '.join(self._library.names[:3]) or 'the source'}"]
         found = {entry: self._differences(entry, asked) for entry in finalists}
-        entry = min(found, key=lambda e: (diagnosis.distance(found[e]) + e.used * 0.25, e.order))
+        entry = min(found, key=lambda e: (distance(found[e]) + e.used * 0.25, e.order))
         lines = self._lines(entry, asked, found[entry])
         return [f"{entry} differs from {entry.source}", *(f"  {line}" for line in lines)]
 
@@ -46,7 +47,7 @@ class Explainer:
         old_key, new_key = self._keys(entry, asked)
         tolerance, recorded_at = self._library.tolerance, entry.step.exchange.started_at
         found = []
-        for old, new in diagnosis.differences(old_key.items, new_key.items):
+        for old, new in differences(old_key.items, new_key.items):
             if old and new and not self._matcher.exact and tolerance.item(new.item).values:
                 text = tolerance.aligned(old.item.text, recorded_at, new.item.text, asked.at)
                 new = new._replace(item=replace(new.item, text=text))
@@ -64,11 +65,11 @@ class Explainer:
                 ]
         if not found:
             old_key, new_key = self._keys(entry, asked)
-            if found := list(diagnosis.differences(old_key.items, new_key.items)):
+            if found := list(differences(old_key.items, new_key.items)):
                 why = "A UUID or redacted value must stand for the same old one in the whole replay"
-                return [*diagnosis.explain(found), why]
+                return [*explain(found), why]
             return ["host", f"- {host_of(entry.step)}", f"+ {host_of(asked.step)}"]
-        return diagnosis.explain(found) + self._volatile(found)
+        return explain(found) + self._volatile(found)
 
     def _volatile(self, found: list[Difference]) -> list[str]:
         patterns: dict[str, None] = {}

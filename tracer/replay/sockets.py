@@ -7,17 +7,17 @@ from collections.abc import Callable
 from functools import partial
 from itertools import groupby
 
+from tracer.analysis.differences import explain
+from tracer.analysis.keys import Key
+from tracer.analysis.tolerance import Bindings, Tolerance
 from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed
 from tracer.model.exchange import header
 from tracer.protocols.rewrite import rewrite_payloads
 from tracer.protocols.sockets import SocketMessage
 from tracer.redaction.redactor import Mask
-from tracer.replay import diagnosis
 from tracer.replay.asgi import Event, Receive, Send
-from tracer.replay.keys import Key
 from tracer.replay.library import Entry
-from tracer.replay.tolerance import Bindings, Tolerance
 
 _POLICY_VIOLATION = 1008
 _SENDABLE_CODES = {*range(1000, 1004), *range(1007, 1015), *range(3000, 5000)}
@@ -100,7 +100,7 @@ class SocketReplay:
         if old and self._matches(old, new):
             return True
         place = f"message {number} of the socket {self._entry} differs from {self._entry.source}"
-        lines = diagnosis.explain([(old.items[0] if old else None, new.items[0])])
+        lines = explain([(old.items[0] if old else None, new.items[0])])
         said = self._on_miss([place, *(f"  {line}" for line in lines)])
         error = {"type": "invalid_request_error", "code": "tracer_replay_miss", "message": said}
         await send(

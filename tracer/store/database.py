@@ -74,6 +74,15 @@ class Database:
             self.connection.rollback()
             raise
 
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Several reads that see one state of the database, whatever is written meanwhile."""
+        self.execute("begin")
+        try:
+            yield
+        finally:
+            self.connection.rollback()
+
     def wait_for_lock(self, seconds: float) -> None:
         self.execute(f"pragma busy_timeout = {int(seconds * 1000)}")
 

@@ -1,33 +1,94 @@
-"""Rebuilding what is derived."""
+"""Rebuilding what is derived, and removing for good."""
 
+from tracer.store import search, tool_calls
+from tracer.store.database import Database, Row
+from tracer.store.refs import Ref, wire_ids
 from tracer.store.writer import Writer
 
-_BY_EXCHANGE = ("tool_calls", "messages", "link_states")
+_CHOSEN = "select value from json_each(?)"
 
 
-def clear_derived(writer: Writer, session_id: int) -> None:
-    db = writer.db
+def _clear_derived(db: Database, session_id: int) -> list[Row]:
+    """Gives the session's exchanges as they were, from which a rebuild takes its ids."""
+    columns = "id, session_id, thread_id, run_id, started_at"
+    former = db.rows(
+        f"select {columns} from exchanges where session_id = ? order by id", session_id
+    )
     db.execute("pragma defer_foreign_keys = on")
-    own = "select id from exchanges where session_id = ?"
-    for table in _BY_EXCHANGE:
-        db.execute(f"delete from {table} where exchange_id in ({own})", session_id)
+    own = "exchange_id in (select id from exchanges where session_id = ?)"
+    for message_id in db.column(f"select id from messages where {own}", session_id):
+        search.unindex(db, db.rows("select * from messages where id = ?", message_id)[0])
+    for table in ("findings", "tool_calls", "messages", "link_states"):
+        db.execute(f"delete from {table} where {own}", session_id)
     db.execute(
         """update exchanges set thread_id = null, run_id = null, parent_id = null, retry_of = null,
-        link_reason = null, relation = null, poll_of = null where session_id = ?""",
+        link_reason = null, relation = null, poll_of = null, toolset_id = null
+        where session_id = ?""",
         session_id,
     )
-    for table in ("link_keys", "runs", "threads"):
+    for table in ("link_keys", "runs", "threads", "toolsets"):
         db.execute(f"delete from {table} where session_id = ?", session_id)
+    return former
+
+
+def _rebuild(writer: Writer, session_id: int, former: list[Row]) -> None:
+    db = writer.db
+    for row in former:
+        writer.rederive(row)
+    if db.value("select ended from sessions where id = ?", session_id):
+        tool_calls.note_unanswered(db, session_id)
+    db.execute(
+        """update feedback set run_id = e.run_id from exchanges e
+        where e.id = exchange_id and e.session_id = ?""",
+        session_id,
+    )
 
 
 def reindex_session(writer: Writer, session_id: int) -> int:
     """Decode and link a session again, keeping its ids. Gives the number of its exchanges."""
-    rows = writer.db.rows(
-        """select id, session_id, thread_id, run_id, started_at from exchanges
-        where session_id = ? order by id""",
-        session_id,
-    )
-    clear_derived(writer, session_id)
-    for row in rows:
-        writer.rederive(row)
-    return len(rows)
+    former = _clear_derived(writer.db, session_id)
+    _rebuild(writer, session_id, former)
+    return len(former)
+
+
+def delete(writer: Writer, refs: list[Ref]) -> int:
+    """Remove the exchanges that `refs` cover, with their polls and turns. Gives their number."""
+    db = writer.db
+    with writer.transaction():
+        whole = str([number for ref in refs for number in wire_ids(db, [ref])])
+        belonging = " or ".join(
+            f"{column} in ({_CHOSEN})" for column in ("id", "poll_of", "socket_id")
+        )
+        doomed = set(db.column(f"select id from exchanges where {belonging}", whole, whole, whole))
+        listed = str(sorted(doomed))
+        sessions = db.column(
+            f"select distinct session_id from exchanges where id in ({_CHOSEN})", listed
+        )
+        formers = {session_id: _clear_derived(db, session_id) for session_id in sessions}
+        kept = {
+            number: [r for r in rows if r["id"] not in doomed] for number, rows in formers.items()
+        }
+        for rows in kept.values():
+            for row in rows:
+                writer.wire.detach(row["id"], doomed)
+        db.execute(f"update exchanges set origin_id = null where origin_id in ({_CHOSEN})", listed)
+        for table, column in (
+            ("feedback", "exchange_id"),
+            ("wire", "exchange_id"),
+            ("exchanges", "id"),
+        ):
+            db.execute(f"delete from {table} where {column} in ({_CHOSEN})", listed)
+        for session_id, rows in kept.items():
+            _rebuild(writer, session_id, rows)
+            if not rows:
+                db.execute("delete from sessions where id = ?", session_id)
+        # Until its segments are merged, the index still holds the words that were removed.
+        db.execute("insert into search (search) values ('optimize')")
+    return len(doomed)
+
+
+def scrub(db: Database) -> bool:
+    """Rewrite the file and empty its log. False if a reader kept the log from being emptied."""
+    db.execute("vacuum")
+    db.wait_for_lock(5)
+    return not db.value("pragma wal_checkpoint(truncate)")

@@ -1,8 +1,8 @@
 """A message as a row, and back. Signatures and extra fields stay in the raw exchange."""
 
 from tracer.model import jsonio
-from tracer.model.messages import Message, Part, Text, ToolResult
-from tracer.store.database import Row
+from tracer.model.messages import Message, Part, Text, Tool, ToolResult
+from tracer.store.database import Database, Row
 
 _IN_COLUMNS = ("text", "reasoning")
 
@@ -40,3 +40,8 @@ def from_row(row: Row) -> Message:
     parts = jsonio.loads(row["parts"], 2 * jsonio.MAX_DEPTH) if row["parts"] else plain
     restored = [_restored(part, row) for part in parts]
     return Message.model_validate({"id": f"m{row['id']}", "role": row["role"], "parts": restored})
+
+
+def tools_of(db: Database, toolset_id: int | None) -> list[Tool]:
+    definitions = db.value("select definitions from toolsets where id = ?", toolset_id) or "[]"
+    return [Tool.model_validate(item) for item in jsonio.loads(definitions, 2 * jsonio.MAX_DEPTH)]

@@ -2,53 +2,112 @@
 
 from collections import defaultdict
 
-from tracer.model.messages import ToolCall, Usage
-from tracer.model.runs import Run, RunStep, RunSummary, ToolUse
+from tracer.analysis.differences import describe, differences
+from tracer.analysis.keys import tool_item
+from tracer.model.canonical import Placed, Rules
+from tracer.model.messages import Tool, ToolCall, Usage
+from tracer.model.runs import Feedback, Finding, Run, RunStep, ToolUse
 from tracer.store.database import Database, Row
-from tracer.store.message_rows import from_row
+from tracer.store.message_rows import from_row, tools_of
 from tracer.store.refs import Ref, ref_text
 
-_RUNS = """select runs.*, (select name from sessions where id = session_id) as session from runs"""
+RUNS = "select runs.*, (select name from sessions where id = session_id) as session from runs"
+_EXCHANGE_REFS = ("parent_id", "retry_of", "origin_id", "poll_of", "socket_id")
 
 
-def _summary(db: Database, row: Row) -> Row:
-    chain = db.column("select name from tool_calls where run_id = ? order by id", row["id"])
+def summary_of(db: Database, row: Row) -> Row:
+    run_id = row["id"]
+    started_by = db.row(
+        "select run_id from threads t join tool_calls c on c.id = started_by where t.id = ?",
+        row["thread_id"],
+    )
+    # Parallel calls wait for the same request, so their time counts once.
+    waits = "select max(duration_ms) as wait from tool_calls where run_id = ? group by exchange_id"
+    findings = db.rows("select * from findings where run_id = ? order by exchange_id, id", run_id)
     return row | {
-        "id": f"r{row['id']}",
+        "id": f"r{run_id}",
         "thread_id": f"t{row['thread_id']}",
         "session_id": f"s{row['session_id']}",
+        "parent_run_id": started_by and f"r{started_by['run_id']}",
         "step_count": row["steps"],
-        "tool_chain": chain,
+        "tool_chain": db.column("select name from tool_calls where run_id = ? order by id", run_id),
+        "tool_ms": db.value(f"select sum(wait) from ({waits})", run_id),
+        "findings": [
+            Finding(kind=f["kind"], message=f["message"], step=f"e{f['exchange_id']}")
+            for f in findings
+        ],
+        "feedback": _feedback(db, "run_id = ? and about = 'run'", run_id),
     }
 
 
-def recent_runs(db: Database, limit: int) -> list[RunSummary]:
-    rows = db.rows(f"{_RUNS} order by id desc limit ?", limit)
-    return [RunSummary.model_validate(_summary(db, row)) for row in rows]
+def _feedback(db: Database, where: str, number: int) -> list[Feedback]:
+    rows = db.rows(f"select * from feedback where {where} order by id", number)
+    return [Feedback.model_validate(row) for row in rows]
 
 
-def runs_of(db: Database, ref: Ref) -> list[Run]:
+def runs_of(db: Database, ref: Ref, limit: int = -1, offset: int = 0) -> list[Run]:
     """The runs that `ref` covers or belongs to, oldest first."""
-    chosen = f"select run_id from exchanges where {ref.column} = ?"
-    rows = db.rows(f"{_RUNS} where id in ({chosen}) order by id", ref.id)
+    own = "id = (select run_id from exchanges where id = ?)"
+    where = {"exchange": own, "run": "id = ?"}.get(ref.kind, f"{ref.column} = ?")
+    rows = db.rows(f"{RUNS} where {where} order by id limit ? offset ?", ref.id, limit, offset)
     return [
-        Run.model_validate(_summary(db, row) | {"steps": _steps(db, row["id"])}) for row in rows
+        Run.model_validate(summary_of(db, row) | {"steps": _steps(db, row["id"])}) for row in rows
     ]
 
 
-def _by_exchange(db: Database, table: str, run_id: int) -> defaultdict[int, list[Row]]:
+def _by_exchange(rows: list[Row]) -> defaultdict[int, list[Row]]:
     grouped = defaultdict(list)
-    for row in db.rows(f"select * from {table} where run_id = ? order by id", run_id):
+    for row in rows:
         grouped[row["exchange_id"]].append(row)
     return grouped
 
 
 def _steps(db: Database, run_id: int) -> list[RunStep]:
-    messages, calls = _by_exchange(db, "messages", run_id), _by_exchange(db, "tool_calls", run_id)
-    rows = db.rows(
-        "select * from exchanges where run_id = ? and poll_of is null order by id", run_id
+    messages = _by_exchange(db.rows("select * from messages where run_id = ? order by id", run_id))
+    started = """select group_concat(r.id) from threads t join runs r on r.thread_id = t.id
+        where started_by = c.id"""
+    calls = _by_exchange(
+        db.rows(
+            f"select *, ({started}) as started from tool_calls c where run_id = ? order by id",
+            run_id,
+        )
     )
-    return [_step(row, messages[row["id"]], calls[row["id"]]) for row in rows]
+    feedback = _by_exchange(
+        db.rows("select * from feedback where run_id = ? and about = 'step'", run_id)
+    )
+    before = "select toolset_id from exchanges where id = coalesce(e.retry_of, e.parent_id)"
+    rows = db.rows(
+        f"""select *, ({before}) as earlier_tools from exchanges e
+        where run_id = ? and poll_of is null order by id""",
+        run_id,
+    )
+    return [
+        _step(
+            row | _tools(db, row) | {"feedback": feedback[row["id"]]},
+            messages[row["id"]],
+            calls[row["id"]],
+        )
+        for row in rows
+    ]
+
+
+def _tools(db: Database, row: Row) -> Row:
+    """The tools where they are first offered, and after that only what changes."""
+    old, new = row["earlier_tools"], row["toolset_id"]
+    if old is None or old == new:
+        return {"tools": tools_of(db, new) if old != new else []}
+
+    def items(tools: list[Tool]) -> list[Placed]:
+        return [Placed(tool_item(tool, Rules("strict"))) for tool in tools]
+
+    changes = differences(items(tools_of(db, old)), items(tools_of(db, new)))
+    return {"tools_change": "\n".join(line for change in changes for line in describe(*change))}
+
+
+def _use(call: ToolCall, row: Row) -> ToolUse:
+    started = [f"r{number}" for number in (row.get("started") or "").split(",") if number]
+    known = {key: value for key, value in row.items() if value is not None}
+    return ToolUse.model_validate(known | {"call": call, "sub_runs": started})
 
 
 def _step(row: Row, messages: list[Row], calls: list[Row]) -> RunStep:
@@ -56,32 +115,31 @@ def _step(row: Row, messages: list[Row], calls: list[Row]) -> RunStep:
     made = [part for answer in answers[:1] for part in answer.parts if isinstance(part, ToolCall)]
     known = row["input_tokens"] is not None and row["output_tokens"] is not None
     total = row["input_tokens"] + row["output_tokens"] if known else None
-    outcomes = [{key: value for key, value in call.items() if value is not None} for call in calls]
-    outcomes += [{}] * (len(made) - len(outcomes))
     return RunStep.model_validate(
         row
-        | {name: ref_text("e", row[name]) for name in ("id", "parent_id", "retry_of")}
+        | {name: ref_text("e", row[name]) for name in ("id", *_EXCHANGE_REFS)}
         | {
             "usage": Usage.model_validate(row | {"total_tokens": total}),
             "system_change": next((item["text"] for item in messages if item["is_change"]), None),
             "added": [from_row(m) for m in messages if not (m["is_answer"] or m["is_change"])],
             "answers": answers,
             "tool_calls": [
-                ToolUse.model_validate(outcome | {"call": call})
-                for call, outcome in zip(made, outcomes, strict=False)
+                _use(call, calls[n] if n < len(calls) else {}) for n, call in enumerate(made)
             ],
         }
     )
 
 
-def other_exchanges(db: Database, ref: Ref) -> list[Row]:
+def other_exchanges(db: Database, ref: Ref, limit: int = -1) -> list[Row]:
     """The exchanges under `ref` that are no step of a run."""
-    query = f"select * from exchanges where {ref.column} = ? and run_id is null order by id"
-    return db.rows(query, ref.id)
+    query = (
+        f"select * from exchanges where {ref.column} = ? and +run_id is null order by id limit ?"
+    )
+    return db.rows(query, ref.id, limit)
 
 
 def place_of(db: Database, exchange_id: int) -> Row:
-    """Where an exchange stands, in the keys of the JSON Lines export."""
+    """What only the store knows of an exchange, in the keys of the JSON Lines export."""
     query = "select e.*, name from exchanges e join sessions s on s.id = session_id where e.id = ?"
     [row] = db.rows(query, exchange_id)
     return {
@@ -91,11 +149,13 @@ def place_of(db: Database, exchange_id: int) -> Row:
             f"{kind}_id": ref_text(kind[0], row[f"{kind}_id"])
             for kind in ("session", "thread", "run")
         },
+        **{name: ref_text("e", row[name]) for name in _EXCHANGE_REFS},
         **{
-            name: ref_text("e", row[name])
-            for name in ("parent_id", "retry_of", "poll_of", "socket_id")
+            name: row[name]
+            for name in ("relation", "link_reason", "replayed", "cost", "tokens_per_second")
         },
-        "relation": row["relation"],
-        "link_reason": row["link_reason"],
-        "cost": None,
+        "findings": db.rows(
+            "select kind, message from findings where exchange_id = ?", exchange_id
+        ),
+        "feedback": [dict(given) for given in _feedback(db, "exchange_id = ?", exchange_id)],
     }

@@ -4,8 +4,10 @@ import logging
 import sqlite3
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
+from tracer.analysis import cost, findings
 from tracer.protocols.step import Step
 from tracer.store.database import cannot_use
 from tracer.store.spool import Spool
@@ -35,6 +37,8 @@ class Recorder:
         self._closing = threading.Event()
         self._drainer: threading.Thread | None = None
         self._writer.db.wait_for_lock(_LOCK_WAIT_SECONDS)
+        cost.warm_up()
+        findings.warm_up()
         try:
             self._spool.claim()
             with self._writer.transaction():
@@ -96,6 +100,13 @@ class Recorder:
         if drainer:
             drainer.join()
         waiting = len(self._spool.files())
+        # What cannot be written now is left to the next opener, which finds the folder.
+        ended = False
+        with suppress(sqlite3.Error):
+            if not waiting:
+                with self._writer.transaction():
+                    self._writer.end_session(self.session.uid)
+                ended = True
         self._writer.db.close()
-        self._spool.release()
+        self._spool.release(done=ended)
         return waiting

@@ -37,8 +37,8 @@ def resolve(db: Database, text: str) -> Ref:
         found = db.value("select max(id) from sessions where name = ?", text)
     if found is None:
         raise StoreError(
-            f"{db.path} holds nothing called {text!r}. A reference is e12, r7, t3, s2, "
-            "a session's name or `last`; `tracer list` shows what there is."
+            f"{db.path or 'The database'} holds nothing called {text!r}. A reference is "
+            "e12, r7, t3, s2, a session's name or `last`; `tracer list` shows what there is."
         )
     return Ref("session", found)
 

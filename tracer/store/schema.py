@@ -1,7 +1,7 @@
 """The tables. A released migration never changes: later ones are appended.
 
-`sessions` and `wire` are the truth, with each exchange's id and session. `tracer reindex` rebuilds
-the rest. The comments in the SQL are the descriptions that the inspector shows.
+`sessions`, `wire` and `feedback` are the truth, with each exchange's id and session.
+`tracer reindex` rebuilds the rest. The inspector shows the comments in the SQL as descriptions.
 """
 
 import re
@@ -18,6 +18,7 @@ create table sessions ( -- What one recording, imported file or forked replay ca
     kind text not null, -- record, import or replay
     started_at text not null,
     source text, -- The program that was recorded, the file imported, or the source replayed
+    ended integer not null default 0, -- 0 while it is being recorded
     uid text not null unique
 );
 create index sessions_name on sessions (name);
@@ -26,8 +27,10 @@ create table threads ( -- Conversations: runs that continue one another, possibl
     id integer primary key autoincrement, -- t3 on the command line
     title text, -- How its first user message starts
     session_id integer not null references sessions (id),
-    started_at text not null
+    started_at text not null,
+    started_by integer references tool_calls (id) -- For a sub-agent: the call that started it
 );
+create index threads_started_by on threads (started_by) where started_by is not null;
 create index threads_session on threads (session_id);
 
 create table runs ( -- One user input, through the tool loop, to the final answer
@@ -38,11 +41,16 @@ create table runs ( -- One user input, through the tool loop, to the final answe
     steps integer,
     input_tokens integer,
     output_tokens integer,
+    cost real, -- In US dollars, of the steps whose price is known
+    unpriced_steps integer,
     duration_ms real,
     started_at text not null,
     thread_id integer not null references threads (id),
-    session_id integer not null references sessions (id)
+    session_id integer not null references sessions (id),
+    revision integer not null default 0 -- Grows with each change, for the live pages
 );
+create index runs_revision on runs (revision);
+create index runs_model on runs (model);
 create index runs_thread on runs (thread_id);
 create index runs_session on runs (session_id);
 
@@ -66,7 +74,9 @@ create table exchanges ( -- One request and its response. Those in a run are its
     cache_read_tokens integer,
     cache_write_tokens integer,
     reasoning_tokens integer,
+    cost real, -- In US dollars. Null is unknown
     first_token_ms real,
+    tokens_per_second real,
     duration_ms real,
     error text,
     problem text, -- Why it is not decoded
@@ -74,12 +84,15 @@ create table exchanges ( -- One request and its response. Those in a run are its
     link_reason text, -- How the parent was found
     relation text, -- retry, regeneration or branch
     retry_of integer references exchanges (id), -- The failed attempt that this one repeats
+    toolset_id integer references toolsets (id),
+    revision integer,
     poll_of integer references exchanges (id), -- The background job that this only asks after
     socket_id integer references exchanges (id), -- The WebSocket that this is a turn of
     replayed text, -- How a replay served it, where no provider did. It then adds nothing to totals
     origin_id integer references exchanges (id), -- What it was replayed or resent from
     uid text not null unique
 );
+create index exchanges_toolset on exchanges (toolset_id) where toolset_id is not null;
 create index exchanges_poll on exchanges (poll_of) where poll_of is not null;
 create index exchanges_socket on exchanges (socket_id) where socket_id is not null;
 create index exchanges_origin on exchanges (origin_id) where origin_id is not null;
@@ -126,6 +139,39 @@ create index tool_calls_exchange on tool_calls (exchange_id);
 create index tool_calls_result on tool_calls (result_exchange_id);
 create index tool_calls_run on tool_calls (run_id);
 
+create table toolsets ( -- The tools that requests offered, each set once for a session
+    id integer primary key,
+    names text not null,
+    definitions text not null,
+    session_id integer not null references sessions (id),
+    digest text not null,
+    unique (session_id, digest)
+);
+
+create table findings ( -- Signs that something went wrong, each at its step
+    id integer primary key,
+    kind text not null,
+    message text not null,
+    exchange_id integer not null references exchanges (id),
+    run_id integer not null references runs (id)
+);
+create index findings_exchange on findings (exchange_id);
+create index findings_run on findings (run_id);
+
+create table feedback ( -- People's verdicts on runs and steps
+    id integer primary key,
+    rating text not null, -- up or down
+    note text,
+    about text not null, -- run or step
+    run_id integer references runs (id),
+    exchange_id integer not null references exchanges (id), -- For a run, its first step
+    created_at text not null
+);
+create index feedback_run on feedback (run_id);
+create index feedback_exchange on feedback (exchange_id);
+
+create virtual table search using fts5 (words, content = '', columnsize = 0);
+
 create table wire ( -- The raw exchanges, redacted and compressed with zstd
     exchange_id integer primary key references exchanges (id),
     base_id integer, -- The exchange whose request this one's is compressed against
@@ -143,6 +189,7 @@ create table link_states ( -- What linking needs to know of each step
     request_history integer not null,
     history integer,
     attempt integer not null,
+    expects_results integer not null,
     last_message_id integer
 );
 
@@ -152,6 +199,34 @@ create table link_keys ( -- Digests by which a later request finds its parent
     exchange_id integer not null,
     primary key (session_id, key, exchange_id)
 ) without rowid;
+"""
+
+
+_FIGURES = """count(*) as calls, sum(status in ('failed', 'interrupted')) as errors,
+    sum(input_tokens) as input_tokens, sum(output_tokens) as output_tokens,
+    sum(cache_read_tokens) as cache_read_tokens, sum(cost) as cost,
+    sum(cost is null and status != 'failed') as unpriced_calls,
+    round(avg(duration_ms), 1) as mean_duration_ms,
+    round(avg(first_token_ms), 1) as mean_first_token_ms,
+    round(avg(tokens_per_second), 1) as mean_tokens_per_second
+    from model_calls"""
+_FIRST += f"""
+create view model_calls as -- The calls that a provider answered, which totals count
+    select * from exchanges where protocol is not null and replayed is null and poll_of is null;
+
+create view usage_by_model as -- Calls, errors, tokens, cost and speed for each model
+    select coalesce(model, 'unknown') as model, {_FIGURES} group by 1;
+
+create view usage_by_day as -- The same for each day, in UTC
+    select date(started_at) as day, coalesce(model, 'unknown') as model, {_FIGURES} group by 1, 2;
+
+create view usage_by_session as -- The same for each session
+    select session_id, (select name from sessions where id = session_id) as name, {_FIGURES}
+    group by 1;
+
+create view usage_by_tool as -- Calls, errors and time for each tool
+    select name, count(*) as calls, count(*) filter (where is_error) as errors,
+    round(avg(duration_ms), 1) as mean_duration_ms from tool_calls group by 1;
 """
 
 

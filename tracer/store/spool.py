@@ -42,8 +42,7 @@ class Spool:
             self._lock.acquire()
         return self._lock.is_locked
 
-    def release(self) -> None:
-        done = not self.files()
+    def release(self, done: bool) -> None:
         if self._lock:
             self._lock.release()
         if done:
@@ -94,13 +93,17 @@ def recover(writer: Writer) -> None:
         try:
             if not spool.claim():
                 continue
+            done = False
             try:
                 for file in spool.files():
                     spool.store(writer, file)
                 for exchange_id in db.column(open_in, uid):
                     _interrupt(writer, exchange_id)
+                with writer.transaction():
+                    writer.end_session(uid)
+                done = True
             finally:
-                spool.release()
+                spool.release(done)
         except (OSError, sqlite3.OperationalError, FormatError) as error:
             log.warning("What an earlier recorder left is not stored yet: %s.", error)
 

@@ -59,7 +59,9 @@ def add_session(writer: Writer, session: Session, steps: Iterable[Step]) -> int:
     with writer.transaction():
         for step in steps:
             writer.save(session, step)
-        return writer.session_id(session)
+        session_id = writer.session_id(session)
+        writer.end_session(session.uid)
+        return session_id
 
 
 def runs_in(steps: list[Step], name: str) -> list[Run]:

@@ -1,77 +1,129 @@
-"""The `messages` and `tool_calls` tables: what each step adds to its conversation."""
+"""What each step adds to its conversation: messages, tools and findings."""
 
-from typing import NamedTuple
-
+from tracer.analysis import findings
+from tracer.analysis.keys import tool_item
 from tracer.analysis.links import Link
 from tracer.analysis.text_diff import changed_lines
-from tracer.model.messages import Message, Request, Response, Text, ToolCall, ToolResult
+from tracer.model import jsonio
+from tracer.model.canonical import Rules, digest_of
+from tracer.model.messages import Message, Request, Text
 from tracer.protocols.common import split_system
 from tracer.protocols.step import Step
+from tracer.store import search, tool_calls
 from tracer.store.database import Database, Row
-from tracer.store.message_rows import to_columns
+from tracer.store.message_rows import from_row, to_columns, tools_of
+from tracer.store.tool_calls import Place, add_finding
 from tracer.store.wire import Wire
 
-_REMEMBERED_PROMPTS = 64
+_REMEMBERED_REQUESTS = 32
+_LARGEST_REMEMBERED = 4 * 1024 * 1024
 
 
-class Place(NamedTuple):
-    exchange_id: int
-    run_id: int
-    thread_id: int
-
-
-def system_prompt(request: Request) -> tuple[int, str]:
-    """How many system messages open the request, and their text."""
-    parts, rest = split_system(request.messages)
-    text = "\n\n".join(part.text for part in parts if isinstance(part, Text))
-    return len(request.messages) - len(rest), text
+def _system_prompt(request: Request) -> str:
+    return "\n\n".join(p.text for p in split_system(request.messages)[0] if isinstance(p, Text))
 
 
 class Transcript:
     def __init__(self, db: Database, wire: Wire) -> None:
         self._db = db
         self._wire = wire
-        self._prompts: dict[int, str] = {}
+        self._requests: dict[int, Request] = {}
 
-    def add_request(self, place: Place, request: Request, link: Link, began: float) -> int | None:
-        """Store the messages that are new in `request`, and give the id of the last."""
-        count, prompt = system_prompt(request)
-        earlier = self._prompt_of(link.parent.id) if link.parent else ""
-        self._remember(place.exchange_id, prompt or earlier)
+    def add_request(self, place: Place, step: Step, request: Request, link: Link) -> int | None:
+        """Store what is new in `request`, and give the id of its last message."""
+        assert step.codec
+        db = self._db
+        before = self._request_of(link.parent.id) if link.parent else Request()
+        if len(step.exchange.request_body) < _LARGEST_REMEMBERED:
+            self._remember(place.exchange_id, request)
         if link.repeats and link.repeats.run_id == place.run_id:
             return self._last_message(link.repeats.id, answer=False)
         last = self._last_message(link.parent.id, answer=True) if link.parent else None
+        if link.parent:
+            said = db.row("select * from messages where id = ?", last) if link.rewritten else None
+            for finding in findings.since_parent(
+                step.codec, before, from_row(said) if said else Message(), request, link
+            ):
+                add_finding(db, place._asdict(), finding)
+        prompt, earlier = _system_prompt(request), _system_prompt(before)
         if prompt and prompt != earlier:
             text = "\n".join(changed_lines(earlier, prompt, 20, 2000)) if earlier else prompt
-            row = {"role": "system", "text": text, "is_change": bool(earlier)}
-            stored = self._insert(place, last, row)
+            stored = self._insert(
+                place, last, {"role": "system", "text": text, "is_change": bool(earlier)}
+            )
             last = last or stored
-        answer = last
-        for message in request.messages[max(count, link.first_new) :]:
-            parent = answer if message.role == "tool" else last
-            last = self._insert(place, parent, to_columns(message))
+        answer, opening = last, len(request.messages) - len(split_system(request.messages)[1])
+        for message in request.messages[max(opening, link.first_new) :]:
+            last = self._insert(
+                place, answer if message.role == "tool" else last, to_columns(message)
+            )
             answer = last if message.role == "assistant" else answer
-            for result in message.tool_results if link.parent and message.role == "tool" else ():
-                self._answer_call(link, result, place, began)
+        tool_calls.answer_calls(db, place, link, request.messages, step.exchange.started_at)
         return last
 
-    def set_answer(self, place: Place, response: Response, parent_id: int | None) -> None:
-        """Store the answer, or what there is of it so far. Each choice is a message."""
-        query = "select id from messages where exchange_id = ? and is_answer order by id"
-        stored = self._db.column(query, place.exchange_id)
-        for choice in response.choices:
-            row = to_columns(choice.message) | {"is_answer": True, "status": response.status}
-            if stored:
-                self._db.update("messages", stored.pop(0), **row)
-            else:
-                self._insert(place, parent_id, row)
-        query = "select 1 from tool_calls where exchange_id = ?"
-        if response.status != "streaming" and not self._db.value(query, place.exchange_id):
-            self._add_calls(place, response.message)
+    def toolset(self, session_id: int, step: Step, request: Request, link: Link) -> int | None:
+        """The id of the tools on offer. Each set is stored once for a session."""
+        assert step.codec
+        if not request.tools:
+            held = link.parent and link.reason == "server-held history" and step.codec.holds_tools
+            query = "select toolset_id from exchanges where id = ?"
+            return self._db.value(query, link.parent.id) if link.parent and held else None
+        rules = Rules("strict", step.codec.ignored_fields)
+        digest = digest_of(*(tool_item(tool, rules).digest.hex() for tool in request.tools)).hex()
+        query = "select id from toolsets where session_id = ? and digest = ?"
+        known: int | None = self._db.value(query, session_id, digest)
+        return known or self._db.insert(
+            "toolsets",
+            names=", ".join(tool.name for tool in request.tools),
+            definitions=jsonio.dumps(
+                [tool.model_dump(exclude_defaults=True) for tool in request.tools]
+            ),
+            session_id=session_id,
+            digest=digest,
+        )
 
-    def _insert(self, place: Place, parent_id: int | None, row: Row) -> int:
-        row = {"is_answer": False, "status": "complete", **row}
-        return self._db.insert("messages", **row, **place._asdict(), parent_id=parent_id)
+    def set_answer(self, row: Row, step: Step, request: Request, parent_id: int | None) -> None:
+        """Store the answer, or what there is of it so far. Each choice is a message."""
+        db, response, place = (
+            self._db,
+            step.response,
+            Place(row["id"], row["run_id"], row["thread_id"]),
+        )
+        if response is None:
+            return
+        stored = db.rows(
+            "select * from messages where exchange_id = ? and is_answer order by id", row["id"]
+        )
+        for choice in response.choices:
+            columns = to_columns(choice.message) | {"is_answer": True, "status": response.status}
+            if stored:
+                search.unindex(db, old := stored.pop(0))
+                db.update("messages", old["id"], **columns)
+                search.index(db, old | columns)
+            else:
+                self._insert(place, parent_id, columns)
+        if response.status == "streaming":
+            return
+        if not db.value("select 1 from tool_calls where exchange_id = ?", row["id"]):
+            tool_calls.add_calls(db, place, response.message)
+        if row["toolset_id"] and not request.tools:
+            request = request.model_copy(update={"tools": tools_of(db, row["toolset_id"])})
+        for finding in findings.in_answer(step, request):
+            add_finding(db, place._asdict(), finding)
+
+    def _insert(self, place: Place, parent_id: int | None, columns: Row) -> int:
+        row = {
+            "is_answer": False,
+            "status": "complete",
+            "reasoning": None,
+            "parts": None,
+            **columns,
+        }
+        row["id"] = number = self._db.insert(
+            "messages", **row, **place._asdict(), parent_id=parent_id
+        )
+        search.index(self._db, row)
+        return number
 
     def _last_message(self, exchange_id: int, answer: bool) -> int | None:
         query = """select coalesce(
@@ -80,52 +132,11 @@ class Transcript:
         found: int | None = self._db.value(query, exchange_id, answer)
         return found
 
-    def _prompt_of(self, exchange_id: int) -> str:
-        if exchange_id in self._prompts:
-            return self._prompts[exchange_id]
-        request = Step(self._wire.read(exchange_id)).request
-        return system_prompt(request)[1] if request else ""
+    def _request_of(self, exchange_id: int) -> Request:
+        known = self._requests.pop(exchange_id, None)
+        return known or Step(self._wire.read(exchange_id)).request or Request()
 
-    def _remember(self, exchange_id: int, prompt: str) -> None:
-        self._prompts[exchange_id] = prompt
-        if len(self._prompts) > _REMEMBERED_PROMPTS:
-            del self._prompts[next(iter(self._prompts))]
-
-    def _add_calls(self, place: Place, message: Message) -> None:
-        results = {result.call_id: result for result in message.tool_results}
-        for call in (part for part in message.parts if isinstance(part, ToolCall)):
-            result = results.get(call.id)
-            self._db.insert(
-                "tool_calls",
-                name=call.name,
-                arguments=call.arguments,
-                call_id=call.id,
-                provider_run=call.provider_run,
-                result=result and result.text,
-                is_error=result and result.is_error,
-                exchange_id=place.exchange_id,
-                run_id=place.run_id,
-            )
-
-    def _answer_call(self, link: Link, result: ToolResult, place: Place, began: float) -> None:
-        """Give a result to its call: by id, or where the protocol has none by name and order."""
-        calls = self._db.rows(
-            """select c.id, call_id, name, ended
-            from tool_calls c join link_states using (exchange_id)
-            where exchange_id = ? and result is null and not provider_run order by c.id""",
-            link.parent and link.parent.id,
-        )
-        same_id = [call for call in calls if result.call_id and call["call_id"] == result.call_id]
-        # A client may invent ids for calls that had none, or rename them all.
-        same_name = [call for call in calls if result.name in (None, call["name"])]
-        renamed = link.reason != "tool call id" and link.reason != "server-held history"
-        for call in (same_id or [c for c in same_name if renamed or not c["call_id"]])[:1]:
-            waited = round((began - call["ended"]) * 1000, 1)
-            self._db.update(
-                "tool_calls",
-                call["id"],
-                result=result.text,
-                is_error=result.is_error,
-                result_exchange_id=place.exchange_id,
-                duration_ms=waited if waited > 0 else None,
-            )
+    def _remember(self, exchange_id: int, request: Request) -> None:
+        self._requests[exchange_id] = request
+        if len(self._requests) > _REMEMBERED_REQUESTS:
+            del self._requests[next(iter(self._requests))]

@@ -87,6 +87,12 @@ class Wire:
         response = _compress(exchange.response_body)
         self._db.update("wire", exchange_id, head=_pack_head(exchange), response=response)
 
+    def detach(self, exchange_id: int, doomed: set[int]) -> None:
+        """Make a request whole in itself, if its base is about to be deleted."""
+        if self._db.value("select base_id from wire where exchange_id = ?", exchange_id) in doomed:
+            whole = _compress(self.request_body(exchange_id))
+            self._db.update("wire", exchange_id, base_id=None, depth=0, request=whole)
+
     def read(self, exchange_id: int) -> Exchange:
         uid, packed, response = self._db.execute(
             "select uid, head, response from wire join exchanges on id = exchange_id where id = ?",

@@ -6,26 +6,26 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 from pydantic import Field
 
-from tracer.analysis import links
-from tracer.analysis.links import Earlier, Link
-from tracer.analysis.text_diff import shorten
+from tracer.analysis import findings, links
+from tracer.analysis.cost import cost_of
 from tracer.model.exchange import timestamp
-from tracer.model.messages import Message, Model, Request, Usage
+from tracer.model.messages import Model, Request, Usage
 from tracer.protocols.step import Step
 from tracer.protocols.turns import turns_of
+from tracer.settings import Price, load_settings
+from tracer.store import placement, tool_calls
 from tracer.store.database import Database, Row
-from tracer.store.transcript import Place, Transcript
+from tracer.store.tool_calls import Place
+from tracer.store.transcript import Transcript
 from tracer.store.wire import Wire
 
 log = logging.getLogger(__name__)
 
-_TITLE_LENGTH = 300
-_CANDIDATES = 32
 _COUNTS = (
     "input_tokens",
     "output_tokens",
@@ -33,6 +33,20 @@ _COUNTS = (
     "cache_write_tokens",
     "reasoning_tokens",
 )
+_TOTAL = """
+    update runs set
+        (status, model) = (
+            select status, model from exchanges where run_id = ?1 and poll_of is null
+            order by id desc limit 1),
+        (steps, input_tokens, output_tokens, cost, unpriced_steps, duration_ms) = (
+            select count(*), sum(input_tokens * (replayed is null)),
+                sum(output_tokens * (replayed is null)), sum(cost),
+                count(*) filter (where cost is null and status != 'failed'),
+                nullif(round((max(ended) - min(began)) * 1000, 1), 0)
+            from exchanges join link_states on exchange_id = id where run_id = ?1),
+        revision = max(?2, (select max(revision) + 1 from runs))
+    where id = ?1
+    returning steps, revision"""
 
 
 class Session(Model):
@@ -50,6 +64,10 @@ class Writer:
         self.db = db
         self.wire = Wire(db)
         self._transcript = Transcript(db, self.wire)
+
+    @cached_property
+    def prices(self) -> dict[str, Price]:
+        return load_settings().prices
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -78,6 +96,10 @@ class Writer:
             self._add_turns(row, step)
         return row is not None
 
+    def rederive(self, old: Row) -> None:
+        """Derive an exchange's rows again, after they were cleared. `old` is its former row."""
+        self._derive(old, Step(self.wire.read(old["id"])), placed=False)
+
     def _add(self, step: Step, **row: Any) -> None:
         exchange = step.exchange
         latest = self.db.value(
@@ -94,10 +116,6 @@ class Writer:
             stored = self.db.value("select count(*) from exchanges where socket_id = ?", row["id"])
             for turn in turns_of(step)[stored:]:
                 self._add(turn, session_id=row["session_id"], socket_id=row["id"])
-
-    def rederive(self, old: Row) -> None:
-        """Derive an exchange's rows again, after they were cleared. `old` is its former row."""
-        self._derive(old, Step(self.wire.read(old["id"])), placed=False)
 
     def _derive(self, row: Row, step: Step, placed: bool) -> Row:
         self.db.execute("savepoint derive")
@@ -117,27 +135,12 @@ class Writer:
         self.db.execute("release derive")
         return derived
 
-    def _lookup(self, session_id: int, began: float, key: int) -> list[Earlier]:
-        # Imported entries whose times tie count as one after another.
-        query = """
-            select e.id, e.thread_id, e.run_id, e.status, s.history,
-                exists (select 1 from exchanges where parent_id = e.id and relation is not 'retry'),
-                exists (select 1 from exchanges where retry_of = e.id)
-            from link_keys k join link_states s using (exchange_id)
-                join exchanges e on e.id = k.exchange_id
-            where k.session_id = ?1 and k.key = ?2 and (s.answered <= ?3 or s.began = ?3)
-            order by k.exchange_id desc limit ?4"""
-        return [
-            Earlier(*row) for row in self.db.execute(query, session_id, key, began, _CANDIDATES)
-        ]
-
     def _place(self, row: Row, step: Step) -> Row:
         """Put an exchange in its thread and run, and store what its request adds."""
-        request, began = step.request, step.exchange.started_at
-        if request is None or step.is_poll or not (step.codec and step.codec.conversational):
+        db, codec, request = self.db, step.codec, step.request
+        if not (codec and request and codec.conversational) or step.is_poll:
             return {**row, "thread_id": None, "run_id": None}
-        link = links.find_link(request, partial(self._lookup, row["session_id"], began))
-        thread_id, run_id = self._thread_and_run(row, request, link)
+        link, thread_id, run_id = placement.place(db, row, step.exchange, request)
         placed = {
             "thread_id": thread_id,
             "run_id": run_id,
@@ -145,42 +148,37 @@ class Writer:
             "link_reason": link.reason,
             "relation": link.relation,
             "retry_of": link.repeats.id if link.repeats and link.relation == "retry" else None,
+            "toolset_id": self._transcript.toolset(row["session_id"], step, request, link),
         }
-        self.db.update("exchanges", row["id"], **placed)
+        db.update("exchanges", row["id"], **placed)
         place = Place(row["id"], run_id, thread_id)
-        self.db.insert(
+        db.insert(
             "link_states",
             exchange_id=row["id"],
-            began=began,
+            began=step.exchange.started_at,
             request_history=link.history,
             attempt=link.attempt,
-            last_message_id=self._transcript.add_request(place, request, link, began),
+            expects_results=findings.expects_results(codec, request),
+            last_message_id=self._transcript.add_request(place, step, request, link),
         )
+        if not (link.parent or link.repeats):
+            asked = "".join(
+                message.text for message in request.messages[-2:] if message.role == "user"
+            )
+            tool_calls.adopt_by_input(db, place, row["session_id"], asked)
         return row | placed
 
-    def _thread_and_run(self, row: Row, request: Request, link: Link) -> tuple[int, int]:
-        if link.relation == "retry" and link.repeats:
-            return link.repeats.thread_id, link.repeats.run_id
-        new = request.messages[link.first_new :]
-        if link.parent and not links.starts_run(new):
-            return link.parent.thread_id, link.parent.run_id
-        title = _title(new)
-        thread_id = (
-            link.parent.thread_id if link.parent else self._start("thread", row, title=title)
-        )
-        return thread_id, self._start("run", row, input=title, thread_id=thread_id)
-
-    def _start(self, kind: str, row: Row, **columns: object) -> int:
-        """A new thread or run. In a reindex it takes the id that this exchange's had before."""
-        former = row.get(f"{kind}_id")
-        taken = former and self.db.value(f"select 1 from {kind}s where id = ?", former)
-        return self.db.insert(
-            f"{kind}s",
-            id=None if taken else former,
-            session_id=row["session_id"],
-            started_at=row["started_at"],
-            **columns,
-        )
+    def _outcome(self, step: Step) -> Row:
+        response, error = step.response, step.error
+        usage = (response.usage if response else None) or Usage()
+        return {
+            "status": step.status,
+            "model": step.model,
+            "finish_reason": response.finish_reason if response else None,
+            "error": error.message if error else None,
+            "cost": cost_of(step, self.prices),
+            **{name: getattr(usage, name) for name in _COUNTS},
+        }
 
     def _answer(self, row: Row, step: Step) -> None:
         exchange = step.exchange
@@ -190,7 +188,7 @@ class Writer:
         self.db.update(
             "exchanges",
             row["id"],
-            **_outcome(step),
+            **self._outcome(step),
             provider=step.provider,
             protocol=step.protocol,
             method=exchange.method,
@@ -199,47 +197,60 @@ class Writer:
             streamed=step.streamed,
             first_token_ms=step.first_token_ms,
             duration_ms=exchange.duration_ms,
+            tokens_per_second=step.tokens_per_second,
             problem=step.problem,
             replayed=exchange.replayed,
             origin_id=origin,
         )
         if step.is_poll:
             self._count_with_its_job(row, step)
-        elif row["run_id"] is not None:
+        elif row["run_id"] is not None and step.request:
             self._tell(row, step, step.request)
 
     def _count_with_its_job(self, row: Row, poll: Step) -> None:
         """A background job is one step, however often it is polled. It takes the polls' answer."""
         key = links.key("response", poll.call.path.rpartition("/")[2])
-        found = "select min(exchange_id) from link_keys where session_id = ? and key = ?"
-        job = self.db.row(f"select * from exchanges where id = ({found})", row["session_id"], key)
+        job = placement.first_to_leave(self.db, row["session_id"], key)
         if job is None or job["id"] == row["id"]:
-            self._leave(row, [key])
+            placement.leave_keys(self.db, row, [key])
             return
         place = {"poll_of": job["id"], "thread_id": job["thread_id"], "run_id": job["run_id"]}
-        self.db.update("exchanges", row["id"], **place, **dict.fromkeys(_COUNTS))
+        self.db.update("exchanges", row["id"], **place, **dict.fromkeys((*_COUNTS, "cost")))
         unfinished = job["finish_reason"] in (None, "other")
         if unfinished and poll.status != "streaming" and poll.response and poll.response.choices:
             asked = Step(self.wire.read(job["id"]))
             waited = (poll.exchange.started_at - asked.exchange.started_at) * 1000
             duration = round(waited + (poll.exchange.duration_ms or 0), 1) or None
-            self.db.update("exchanges", job["id"], **_outcome(poll), duration_ms=duration)
-            if job["run_id"] is not None:
+            self.db.update("exchanges", job["id"], **self._outcome(poll), duration_ms=duration)
+            if job["run_id"] is not None and asked.request:
                 self._tell(job, poll.replace(duration_ms=duration, chunks=[]), asked.request)
 
-    def _tell(self, row: Row, step: Step, request: Request | None) -> None:
-        """Put the answer into its conversation."""
-        state = self.db.rows("select * from link_states where exchange_id = ?", row["id"])[0]
-        if step.response:
-            place = Place(row["id"], row["run_id"], row["thread_id"])
-            self._transcript.set_answer(place, step.response, state["last_message_id"])
+    def _tell(self, row: Row, step: Step, request: Request) -> None:
+        """Put the answer into its conversation, and bring its run's totals up to date."""
+        db = self.db
+        state = db.rows("select * from link_states where exchange_id = ?", row["id"])[0]
+        self._transcript.set_answer(row, step, request, state["last_message_id"])
         if step.status != "streaming":
             self._leave_keys(row, state, step, request)
-        self.total(row["run_id"])
+        [(steps, revision)] = db.execute(_TOTAL, row["run_id"], int(time.time() * 1000)).fetchall()
+        # The parent shows the results that this step brought, so for a reader it has changed too.
+        db.execute(
+            "update exchanges set revision = ? where id in (?, ?)",
+            revision,
+            row["id"],
+            row["parent_id"],
+        )
+        if steps == findings.LONG_RUN + 1 and state["ended"] is None:
+            last = db.value(
+                "select max(id) from exchanges where run_id = ? and poll_of is null", row["run_id"]
+            )
+            tool_calls.add_finding(
+                db, {"exchange_id": last, "run_id": row["run_id"]}, findings.long_run()
+            )
 
-    def _leave_keys(self, row: Row, state: Row, step: Step, request: Request | None) -> None:
+    def _leave_keys(self, row: Row, state: Row, step: Step, request: Request) -> None:
         keys, history = [state["attempt"]], state["request_history"]
-        if request and step.response and step.status != "failed":
+        if step.response and step.status != "failed":
             keys += links.answer_keys(request, step.response, history)
             history = links.extend(history, step.response.message)
         # A client can act on an answer before the stream has ended, or before we see it hang up.
@@ -252,43 +263,9 @@ class Writer:
             answered=state["began"] + answered / 1000,
             ended=state["began"] + duration / 1000,
         )
-        self._leave(row, keys)
+        placement.leave_keys(self.db, row, keys)
 
-    def _leave(self, row: Row, keys: list[int]) -> None:
-        self.db.connection.executemany(
-            "insert or ignore into link_keys values (?, ?, ?)",
-            [(row["session_id"], key, row["id"]) for key in keys],
-        )
-
-    def total(self, run_id: int) -> None:
-        self.db.execute(
-            """
-            update runs set
-                (status, model) = (
-                    select status, model from exchanges where run_id = ?1 and poll_of is null
-                    order by id desc limit 1),
-                (steps, input_tokens, output_tokens, duration_ms) = (
-                    select count(*), sum(input_tokens * (replayed is null)),
-                        sum(output_tokens * (replayed is null)),
-                        nullif(round((max(ended) - min(began)) * 1000, 1), 0)
-                    from exchanges join link_states on exchange_id = id where run_id = ?1)
-            where id = ?1""",
-            run_id,
-        )
-
-
-def _outcome(step: Step) -> Row:
-    response, error = step.response, step.error
-    usage = (response.usage if response else None) or Usage()
-    return {
-        "status": step.status,
-        "model": step.model,
-        "finish_reason": response.finish_reason if response else None,
-        "error": error.message if error else None,
-        **{name: getattr(usage, name) for name in _COUNTS},
-    }
-
-
-def _title(messages: list[Message]) -> str | None:
-    said = (m.text.strip() for m in reversed(messages) if m.role == "user")
-    return shorten(next(filter(None, said), ""), _TITLE_LENGTH) or None
+    def end_session(self, uid: str) -> None:
+        if session_id := self.db.value("select id from sessions where uid = ?", uid):
+            self.db.update("sessions", session_id, ended=True)
+            tool_calls.note_unanswered(self.db, session_id)

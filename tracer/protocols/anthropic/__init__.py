@@ -16,6 +16,7 @@ class Anthropic(Codec):
     ignored_parameters = frozenset({"cache_control", "diagnostics", "metadata", "thread"})
     ignored_fields = frozenset({"cache_control"})
     last_frame_marks: tuple[bytes, ...] = (b"message_stop", b'"error"')
+    holds_tools = True
     overloaded_status = 529
     spellings = (
         *SAMPLING,

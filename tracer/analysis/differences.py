@@ -1,23 +1,16 @@
-"""Saying why a request is a miss. Similarity only ever picks the difference to show."""
+"""How two requests differ, item by item, and how to say so."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Iterator
 from difflib import SequenceMatcher
-from functools import cached_property
-from itertools import islice, zip_longest
+from itertools import zip_longest
 
-from tracer.analysis.text_diff import changed_lines, common_ends, shorten
+from tracer.analysis.text_diff import Piece, changed_lines, common_ends, shorten, word_diff
 from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed
-from tracer.replay.keys import Key
-from tracer.replay.library import Entry
 
 type Difference = tuple[Placed | None, Placed | None]
 
 _MOST_SHOWN = 3
-_MOST_VOTERS = 24
-_FINALISTS = 6
-_EDGE = 48
 _LABELS = {
     "system": "system prompt",
     "user": "user message",
@@ -81,14 +74,6 @@ def explain(found: list[Difference]) -> list[str]:
     return lines + [f"… and {more} more differences"] * (more > 0)
 
 
-def _features(key: Key) -> set[Hashable]:
-    """The items at both ends, and their edges, which survive a change in the middle of a text."""
-    features: set[Hashable] = {len(key.items)}
-    for item, _, _ in key.items[:12] + key.items[-6:]:
-        features.update((item.digest, item.text[:_EDGE], item.text[-_EDGE:]))
-    return features
-
-
 def distance(found: list[Difference]) -> float:
     total = 0.0
     for old, new in found:
@@ -101,28 +86,10 @@ def distance(found: list[Difference]) -> float:
     return total
 
 
-class Nearest:
-    """Narrows the recorded steps down to a few, at a cost that does not grow with their number."""
-
-    def __init__(self, entries: list[Entry], key_of: Callable[[Entry], Key]) -> None:
-        self._entries = entries
-        self._key_of = key_of
-
-    @cached_property
-    def _index(self) -> dict[Hashable, list[Entry]]:
-        index = defaultdict(list)
-        for entry in self._entries:
-            for feature in _features(self._key_of(entry)):
-                index[feature].append(entry)
-        return index
-
-    def finalists(self, key: Key, after: int) -> set[Entry]:
-        """`after` is the order of the last step served: the next ones are always worth a look."""
-        votes: Counter[Entry] = Counter()
-        for feature in _features(key):
-            holders = self._index.get(feature, [])
-            if 0 < len(holders) <= _MOST_VOTERS:
-                votes.update(dict.fromkeys(holders, _MOST_VOTERS // len(holders)))
-        best = sorted(votes, key=lambda entry: (-votes[entry], entry.order))[:_FINALISTS]
-        following = islice((e for e in self._entries[after + 1 : after + 50] if not e.used), 2)
-        return {*best, *following, *self._entries[-1:]}
+def shown_change(old: Placed | None, new: Placed | None) -> tuple[str, list[Piece]]:
+    """What changed, and its text word by word."""
+    before, after = (side.item.text if side else "" for side in (old, new))
+    if old and new and before == after:
+        before, after = (f"{side.item.name} {side.item.detail}" for side in (old, new))
+    subject = old or new
+    return label(subject) if subject else "", word_diff(before, after)

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from tracer.analysis.clocks import CLOCK, are_readings
+from tracer.analysis.keys import Key
 from tracer.model import jsonio
 from tracer.model.canonical import Item, digest_of
 from tracer.protocols.rewrite import Edit, apply
 from tracer.redaction.redactor import PLACEHOLDER
 from tracer.redaction.shapes import is_opaque
-from tracer.replay.clocks import CLOCK, are_readings
-from tracer.replay.keys import Key
 
 _HEX = "[0-9a-fA-F]"
 _UUID = (

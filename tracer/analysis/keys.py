@@ -19,7 +19,7 @@ from tracer.protocols.step import Step
 from tracer.redaction.credentials import REDACTED
 
 if TYPE_CHECKING:
-    from tracer.replay.tolerance import Masked
+    from tracer.analysis.tolerance import Masked
 
 _TRANSPORT_QUERY = frozenset({"$alt", "alt", "api-version", "beta"})
 _PATH_PREFIX = re.compile(r"^.*?(?=/v\d+(?:alpha|beta)?\d*/)")
@@ -57,7 +57,7 @@ def model_call_key(step: Step, codec: Codec, request: Request) -> Key:
             for name, value in sorted(prune(parameters, codec.ignored_fields).items())
             if value != REDACTED
         ),
-        *(_tool(tool, rules) for tool in request.tools),
+        *(tool_item(tool, rules) for tool in request.tools),
     ]
     return Key([*map(Placed, items), *conversation(request.messages, rules)])
 
@@ -98,7 +98,7 @@ def _without(value: Json, path: list[str]) -> Json:
     return kept if isinstance(value, dict) else list(kept.values())
 
 
-def _tool(tool: Tool, rules: Rules) -> Item:
+def tool_item(tool: Tool, rules: Rules) -> Item:
     def item(tool: Tool) -> Item:
         definition = {"description": tool.description or "", "parameters": tool.parameters}
         detail = {"type": tool.kind, **prune(tool.extra, rules.ignored)}

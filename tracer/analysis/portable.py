@@ -1,12 +1,12 @@
 """The key of a request, in terms that do not depend on its protocol."""
 
+from tracer.analysis.keys import Key, held_by_server
 from tracer.model import jsonio
 from tracer.model.canonical import PORTABLE, Item, Placed, conversation
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import Request, Tool
 from tracer.protocols.codec import Codec
 from tracer.protocols.options import read_options
-from tracer.replay.keys import Key, held_by_server
 
 _COUNTING = ("must_call", "must_not_call", "forced_tool", "json_output", "output_schema")
 # Clients write the same schema with and without these.

@@ -1,0 +1,100 @@
+import pytest
+
+from tests.support.traffic import (
+    WEATHER_TOOLS,
+    ask,
+    calls,
+    chat,
+    completion,
+    exchange,
+    result,
+    said,
+    system,
+    tool_schema,
+    user,
+    weather_loop,
+)  # fmt: skip
+
+
+def loop(*moves, tools=WEATHER_TOOLS):
+    """Each move is a tool's name, its arguments and its result."""
+    history, steps = [user("Go")], []
+    for number, (name, arguments, outcome) in enumerate(moves):
+        steps.append(chat(history, answer := calls((f"call_a{number}b", name, arguments)), tools))
+        history = [*history, answer, result(f"call_a{number}b", outcome)]
+    return [*steps, chat(history, "Done", tools)]
+
+
+def findings(tracer, exchanges):
+    tracer.load(*exchanges)
+    return tracer.sql("select kind, exchange_id, message from findings order by exchange_id, id")
+
+
+PARIS = ("get_weather", '{"code": "PAR"}')
+TWO = calls(("call_one1x", *PARIS), ("call_two2x", "get_weather", '{"code": "ROM"}'))
+HEALTHY = {
+    "a tool loop": weather_loop(),
+    "polling": loop((*PARIS, "pending"), (*PARIS, "sunny")),
+    "a result that only speaks of errors": loop(
+        (*PARIS, '{"error": null, "note": "No Error: fine"}')
+    ),
+    "a forced call for structured output": [
+        chat([user("Go")], TWO, {**WEATHER_TOOLS, "tool_choice": "required"})
+    ],
+    "a schema that points elsewhere": loop(
+        ("f", '{"a": 1}', "ok"),
+        tools={"tools": [tool_schema("f", a={"$ref": "https://schema.test/a"})]},
+    ),
+}
+UNHEALTHY = {
+    "repeated_call": (
+        loop((*PARIS, "sunny"), ("get_weather", '{"code":"PAR"}', "sunny")),
+        2,
+        'code="PAR"',
+    ),
+    "long_run": (loop(*((*PARIS, str(n)) for n in range(44))), 41, "40 steps"),
+    "bad_arguments": (loop(("get_weather", '{"code"', "?")), 1, "not valid JSON"),
+    "schema_violation": (loop(("get_weather", '{"code": 7}', "?")), 1, "code: 7 is not of type"),
+    "unknown_tool": (loop(("launch", "{}", "?")), 1, "launch"),
+    "unanswered_call": (
+        [
+            chat([user("Go")], TWO, WEATHER_TOOLS),
+            chat([user("Go"), TWO, result("call_one1x", "a")], "Done", WEATHER_TOOLS),
+        ],
+        1,
+        'code="ROM"',
+    ),
+    "orphan_result": ([chat([user("Go"), result("call_ghost", "a")], "Done")], 1, "call_ghost"),
+    "tool_error": (loop((*PARIS, "ConnectionError: no route")), 1, "no route"),
+    "cut_short": ([exchange(ask(user("Go")), completion("It", "length"))], 1, "token limit"),
+    "history_rewritten": (
+        [chat([user("A")], "yes"), chat([user("A"), said("no"), user("B")], "b")],
+        2,
+        "- yes\n+ no",
+    ),
+    "cache_prefix_broken": (
+        [
+            chat([system("At 9:00."), user("A")], "a"),
+            chat([system("At 9:01."), user("A"), said("a"), user("B")], "b"),
+        ],
+        2,
+        "- At 9:00.\n+ At 9:01.",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_a_healthy_run_has_none(tracer, name):
+    assert findings(tracer, HEALTHY[name]) == []
+
+
+@pytest.mark.parametrize("kind", UNHEALTHY)
+def test_each_finding_points_at_its_step(tracer, kind):
+    exchanges, step, words = UNHEALTHY[kind]
+    [found] = findings(tracer, exchanges)
+    assert found[:2] == (kind, step) and words in found[2]
+    assert words.splitlines()[0] in tracer("show", f"e{step}").stdout
+
+
+def test_a_call_that_the_session_ends_on_was_never_answered(tracer):
+    assert [found[:2] for found in findings(tracer, weather_loop()[:2])] == [("unanswered_call", 2)]

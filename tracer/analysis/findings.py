@@ -1,0 +1,179 @@
+"""Signs that something went wrong in a run. A healthy run has none."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import takewhile
+from typing import Any
+
+from tracer.analysis.differences import Difference, call_text, describe, differences
+from tracer.analysis.keys import tool_item
+from tracer.analysis.links import Link
+from tracer.analysis.text_diff import shorten
+from tracer.model import jsonio
+from tracer.model.canonical import LOOSE, Item, Placed, Rules, conversation, respelled
+from tracer.model.messages import Message, Opaque, Request, Tool, ToolCall, ToolResult
+from tracer.model.runs import Finding
+from tracer.protocols.codec import Codec
+from tracer.protocols.common import split_system
+from tracer.protocols.options import read_options
+from tracer.protocols.step import Step
+
+LONG_RUN = 40
+# Most protocols have no flag for a failed tool, so its result just says so.
+_SAYS_ERROR = re.compile(
+    r"\s*(?:(?:\w*Error|\w*Exception|error|ERROR)(?: [\w ]{0,40})?:|Traceback \(most recent call"
+    r'|\{\s*"error"\s*:\s*["{](?!["}]))'
+)
+
+
+def _called(name: str, arguments: str) -> str:
+    return call_text(Item("call", name, respelled(arguments.strip() or "{}")))
+
+
+def never_answered(name: str, arguments: str) -> Finding:
+    return Finding(kind="unanswered_call", message=f"{_called(name, arguments)} never got a result")
+
+
+def result_without_call(result: ToolResult) -> Finding:
+    named = shorten(result.call_id or result.name or "a tool", 60)
+    return Finding(kind="orphan_result", message=f"A result for {named} answers no call")
+
+
+def repeated(name: str, arguments: str) -> Finding:
+    return Finding(
+        kind="repeated_call",
+        message=f"{_called(name, arguments)} was called again, with the same result",
+    )
+
+
+def long_run() -> Finding:
+    return Finding(kind="long_run", message=f"The run went past {LONG_RUN} steps")
+
+
+def has_failed(result: ToolResult) -> bool:
+    return result.is_error or bool(_SAYS_ERROR.match(result.text))
+
+
+def tool_error(name: str, arguments: str, result: ToolResult) -> Finding:
+    said = shorten(" ".join(result.text[:400].split()), 160)
+    return Finding(kind="tool_error", message=f"{_called(name, arguments)} failed: {said}")
+
+
+def expects_results(codec: Codec, request: Request) -> bool:
+    """A forced call is often just a way to get structured output, which nobody answers."""
+    return (
+        not {"forced_tool", "must_call"} & read_options(codec.spellings, request.parameters).keys()
+    )
+
+
+@lru_cache(maxsize=256)
+def _validator(schema_text: str) -> Any:
+    import jsonschema
+    import referencing
+
+    # Gemini's types are in upper case. The empty registry keeps a $ref from being fetched.
+    text = re.sub(r'"type":"([A-Z]+)"', lambda match: match[0].lower(), schema_text)
+    schema = jsonio.loads(text)
+    kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+    # A pattern comes from the traffic, and a bad one could run for hours.
+    unchecked = dict.fromkeys(("pattern", "patternProperties"), lambda *arguments: iter(()))
+    return jsonschema.validators.extend(kind, unchecked)(schema, registry=referencing.Registry())  # type: ignore[no-untyped-call]
+
+
+def warm_up() -> None:
+    """Load the validator now, so that no call has to wait for it."""
+    _validator("{}")
+
+
+def _breach(tool: Tool, args: dict[str, Any]) -> str | None:
+    if not isinstance(tool.parameters, dict):
+        return None
+    try:
+        errors = _validator(jsonio.dumps(tool.parameters)).iter_errors(args)
+        error = next(
+            (e for e in errors if not (e.instance is None and e.schema.get("nullable"))), None
+        )
+    except Exception:
+        # jsonschema raises all kinds on a wrong schema, which is no fault of the call.
+        return None
+    place = ".".join(map(str, error.absolute_path)) if error else ""
+    return f"{place}{': ' * bool(place)}{shorten(error.message, 200)}" if error else None
+
+
+def _may_be_offered_elsewhere(call: ToolCall, request: Request) -> bool:
+    """Tools can also come from a search, a namespace, or something that the server holds."""
+    if not request.tools and request.parameters.keys() & {
+        "cachedContent",
+        "prompt",
+        "promptVariables",
+    }:
+        return True
+    others = [part.value for m in request.messages for part in m.parts if isinstance(part, Opaque)]
+    others += [tool.extra for tool in request.tools if tool.kind != "function"]
+    return jsonio.dumps(call.name) in jsonio.dumps(others)
+
+
+def in_answer(step: Step, request: Request) -> Iterator[Finding]:
+    """`request` has the tools that were on offer, also where the server held them."""
+    response = step.response
+    if response is None or step.status not in ("complete", "failed"):
+        return
+    cuts = {"length": "the token limit", "content_filter": "a content filter"}
+    if cause := cuts.get(response.finish_reason or ""):
+        yield Finding(kind="cut_short", message=f"The answer was cut by {cause}")
+    tools = {tool.name: tool for tool in request.tools}
+    for call in response.tool_calls if step.status == "complete" else ():
+        name, args = shorten(call.name, 60), call.args
+        if call.name not in tools and not _may_be_offered_elsewhere(call, request):
+            yield Finding(kind="unknown_tool", message=f"{name} was called, but was not offered")
+        if args is None and not call.free_form:
+            yield Finding(
+                kind="bad_arguments", message=f"The arguments of {name} are {call.args_error}"
+            )
+        elif (
+            args is not None and call.name in tools and (breach := _breach(tools[call.name], args))
+        ):
+            yield Finding(
+                kind="schema_violation",
+                message=f"The arguments of {name} break its schema: {breach}",
+            )
+
+
+def _first_change(old: list[Placed], new: list[Placed]) -> str | None:
+    change: Difference | None = next(differences(old, new), None)
+    return "\n".join(describe(*change)) if change else None
+
+
+def _prefix(request: Request, rules: Rules) -> list[Placed]:
+    system = takewhile(lambda message: message.role == "system", request.messages)
+    return [
+        *(Placed(tool_item(tool, rules)) for tool in request.tools),
+        *conversation(system, rules),
+    ]
+
+
+def since_parent(
+    codec: Codec, before: Request, answer: Message, request: Request, link: Link
+) -> Iterator[Finding]:
+    """What `request` changed of the one before it, whose answer was `answer`."""
+    rules = Rules("strict", codec.ignored_fields)
+    old, new = _prefix(before, rules), _prefix(request, rules)
+    inherited = link.reason == "server-held history" and not (old and new)
+    change = (
+        None
+        if inherited or before.model != request.model or old == new
+        else _first_change(old, new)
+    )
+    if link.rewritten:
+        was = conversation([*split_system(before.messages)[1], answer], LOOSE)
+        now = conversation(split_system(request.messages[: link.first_new])[1], LOOSE)
+        if rewrite := _first_change(was, now):
+            yield Finding(kind="history_rewritten", message=f"The history was rewritten: {rewrite}")
+        # The answer was not yet in any cache, so only a change before it breaks one.
+        sent = conversation(split_system(before.messages)[1], LOOSE)
+        change = change or _first_change(sent, now[: len(sent)])
+    if change:
+        yield Finding(
+            kind="cache_prefix_broken", message=f"The prompt cache's prefix broke at: {change}"
+        )

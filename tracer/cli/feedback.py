@@ -1,0 +1,24 @@
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from tracer.cli import options
+from tracer.cli.terminal import say
+from tracer.redaction.redactor import Redactor
+from tracer.settings import load_settings
+from tracer.store.feedback import give_feedback
+from tracer.store.refs import resolve
+from tracer.store.store import open_writer
+
+
+@click.command()
+@click.argument("ref")
+@click.argument("rating", type=click.Choice(["up", "down"]))
+@click.option("--note", metavar="TEXT", default="", help="Why.")
+@options.database
+def command(ref: str, rating: str, note: str, db: Path) -> None:
+    """Rate a run or a step. A thread or a session stands for its last run."""
+    note = Redactor(load_settings()).text(note)
+    with closing(open_writer(db).db) as database:
+        say(f"Rated {give_feedback(database, resolve(database, ref), rating, note)} {rating}.")

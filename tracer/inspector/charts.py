@@ -1,0 +1,103 @@
+"""The geometry of the waterfall and of the usage charts, as percentages for the templates."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import NamedTuple
+
+from tracer.analysis import figures
+from tracer.model.runs import Run, RunStep
+from tracer.store.database import Row
+
+COLOURS = 8
+DAYS_SHOWN = 30
+
+
+class Bar(NamedTuple):
+    kind: str
+    left: float
+    width: float
+    title: str
+
+
+def waterfall(run: Run) -> list[tuple[RunStep, list[Bar]]]:
+    """For each step: the wait for its first token, the rest of its answer, and its tools."""
+    if not run.duration_ms or not any(step.duration_ms for step in run.steps):
+        return []
+    origin, scale = datetime.fromisoformat(run.started_at), 100 / run.duration_ms
+    rows = []
+    for step in run.steps:
+        at = (datetime.fromisoformat(step.started_at) - origin).total_seconds() * 1000
+        took = step.duration_ms or 0
+        waited = min(step.first_token_ms or 0, took) if step.streamed else 0
+        tools = max((use.duration_ms or 0 for use in step.tool_calls), default=0)
+        model = "model" if step.status in ("complete", "streaming") else "failed"
+        bars = []
+        for kind, length, label in (
+            ("wait", waited, "To the first token"),
+            (model, took - waited, "Model"),
+            ("tool", tools, "Tools"),
+        ):
+            left = min(max(at * scale, 0), 100)
+            title = f"{label}: {figures.duration(length)}"
+            bars += [
+                Bar(kind, round(left, 2), round(min(length * scale, 100 - left), 2), title)
+            ] * (length > 0)
+            at += length
+        rows.append((step, bars))
+    return rows
+
+
+class Segment(NamedTuple):
+    colour: int
+    height: float
+    title: str
+
+
+class Chart(NamedTuple):
+    title: str
+    top: str
+    stacked: bool
+    days: list[tuple[str, list[Segment]]]
+
+
+def _total_tokens(row: Row) -> float:
+    return float((row["input_tokens"] or 0) + (row["output_tokens"] or 0))
+
+
+def usage_charts(rows: list[Row], models: list[str]) -> list[Chart]:
+    """`rows` are those of `usage_by_day`. Models past the last colour share it."""
+    days = sorted({row["day"] for row in rows})[-DAYS_SHOWN:]
+
+    def chart(
+        title: str,
+        value: Callable[[Row], float | None],
+        show: Callable[[float], str],
+        stacked: bool = True,
+    ) -> Chart:
+        by_day = [
+            [(row["model"], value(row) or 0) for row in rows if row["day"] == day] for day in days
+        ]
+        top = max(((sum if stacked else max)([v for _, v in day]) for day in by_day), default=0)
+        columns = [
+            [
+                Segment(
+                    min(models.index(m), COLOURS - 1), round(100 * v / top, 2), f"{m}: {show(v)}"
+                )
+                for m, v in day
+                if v
+            ]
+            for day in by_day
+        ]
+        return Chart(
+            title,
+            show(top) if top else "",
+            stacked,
+            list(zip(days, map(sorted, columns), strict=True)),
+        )
+
+    return [
+        chart("Tokens", _total_tokens, figures.number),
+        chart("Cost", lambda row: row["cost"], figures.cost),
+        chart("Mean latency", lambda row: row["mean_duration_ms"], figures.duration, stacked=False),
+        chart("Errors", lambda row: row["errors"], figures.number),
+    ]

@@ -1,0 +1,25 @@
+"""People's verdicts on runs and steps. Each hangs on an exchange, so that a reindex keeps it."""
+
+import time
+
+from tracer.errors import StoreError
+from tracer.model.exchange import timestamp
+from tracer.store.database import Database
+from tracer.store.refs import Ref
+
+
+def give_feedback(db: Database, ref: Ref, rating: str, note: str | None) -> Ref:
+    """A thread or a session stands for its last run. Gives what the feedback was put on."""
+    about = "step" if ref.kind == "exchange" else "run"
+    last_run = f"select max(run_id) from exchanges where {ref.column} = ?"
+    where = "id = ?" if about == "step" else f"run_id = ({last_run})"
+    with db.transaction():
+        if (
+            row := db.row(
+                f"select id, run_id from exchanges where {where} order by id limit 1", ref.id
+            )
+        ) is None:
+            raise StoreError(f"{ref} holds no run to give feedback on.")
+        given = {"rating": rating, "note": note or None, "created_at": timestamp(time.time())}
+        db.insert("feedback", **given, about=about, exchange_id=row["id"], run_id=row["run_id"])
+    return ref if about == "step" else Ref("run", row["run_id"])

@@ -1,0 +1,170 @@
+"""The `tool_calls` table: calls, their results, the sub-agents they start and what went wrong."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from tracer.analysis import findings, subagents
+from tracer.analysis.links import Link
+from tracer.model.canonical import digest_of, respelled
+from tracer.model.messages import Message, ToolCall, ToolResult
+from tracer.model.runs import Finding
+from tracer.store.database import Database, Row
+
+_RECENT_EXCHANGES = 200
+_CALLS = """select c.*, ended, e.duration_ms is not null or replayed is not null as timed
+    from tool_calls c join link_states using (exchange_id) join exchanges e on e.id = exchange_id"""
+
+
+class Place(NamedTuple):
+    exchange_id: int
+    run_id: int
+    thread_id: int
+
+
+def add_finding(db: Database, at: Row, finding: Finding) -> None:
+    """`at` has the ids of a step and its run."""
+    query = """insert into findings (kind, message, exchange_id, run_id) select ?1, ?2, ?3, ?4
+        where not exists (select 1 from findings where exchange_id = ?3 and message = ?2)"""
+    db.execute(query, finding.kind, finding.message, at["exchange_id"], at["run_id"])
+
+
+def add_calls(db: Database, place: Place, message: Message) -> None:
+    results = {result.call_id: result for result in message.tool_results}
+    for call in (part for part in message.parts if isinstance(part, ToolCall)):
+        result = results.get(call.id)
+        db.insert(
+            "tool_calls",
+            name=call.name,
+            arguments=call.arguments,
+            call_id=call.id,
+            provider_run=call.provider_run,
+            result=result and result.text,
+            is_error=result and result.is_error,
+            exchange_id=place.exchange_id,
+            run_id=place.run_id,
+        )
+
+
+def _call_of(calls: list[Row], echoed: list[ToolCall], result: ToolResult) -> Row | None:
+    """By id. A client may rename ids or invent them, so else by the echoed call, or by order."""
+    if result.call_id:
+        if same_id := [call for call in calls if call["call_id"] == result.call_id]:
+            return same_id[0]
+        if echo := next((call for call in echoed if call.id == result.call_id), None):
+            named = [call for call in calls if call["name"] == echo.name]
+            same = [c for c in named if respelled(c["arguments"]) == respelled(echo.arguments)]
+            return next(iter(same or named), None)
+        calls = [call for call in calls if not call["call_id"]]
+    return next((call for call in calls if result.name in (None, call["name"])), None)
+
+
+def answer_calls(
+    db: Database, place: Place, link: Link, messages: list[Message], began: float
+) -> None:
+    """Give the parent's calls the results that a request's messages bring."""
+    parent_id = link.parent.id if link.parent else None
+    calls = db.rows(f"{_CALLS} where exchange_id = ? and not provider_run order by c.id", parent_id)
+    start = max(0, link.first_new - 1)
+    while start and messages[start - 1].role == "assistant":
+        start -= 1
+    echoed: list[ToolCall] = []
+    for position, message in enumerate(messages[start:], start):
+        echoed += message.tool_calls
+        for result in (
+            message.tool_results if message.role == "tool" and position >= link.first_new else ()
+        ):
+            if call := _call_of(calls, echoed, result):
+                calls.remove(call)
+                _give_result(db, call, result, place, began)
+            elif not (
+                link.held_unseen
+                or any(c.id == result.call_id or not (c.id and result.call_id) for c in echoed)
+            ):
+                add_finding(db, place._asdict(), findings.result_without_call(result))
+    for call in calls:
+        add_finding(db, call, findings.never_answered(call["name"], call["arguments"]))
+
+
+def _give_result(db: Database, call: Row, result: ToolResult, place: Place, began: float) -> None:
+    if call["result"] is not None:
+        return  # A branch answers it a second time.
+    name, arguments, text = call["name"], call["arguments"], result.text
+    failed, waited = findings.has_failed(result), round((began - call["ended"]) * 1000, 1)
+    query = "select arguments from tool_calls where run_id = ? and name = ? and result = ?"
+    earlier = db.column(query, call["run_id"], name, text)
+    db.update(
+        "tool_calls",
+        call["id"],
+        result=text,
+        is_error=failed,
+        result_exchange_id=place.exchange_id,
+        duration_ms=waited if waited > 0 and call["timed"] else None,
+    )
+    unanswered = findings.never_answered(name, arguments).message
+    db.execute(
+        "delete from findings where exchange_id = ? and message = ?",
+        call["exchange_id"],
+        unanswered,
+    )
+    if failed:
+        add_finding(db, call, findings.tool_error(name, arguments, result))
+    if [*map(_spelling, earlier)].count(_spelling(arguments)) == 1:
+        add_finding(db, call, findings.repeated(name, arguments))
+    _adopt_by_result(db, call, text, place)
+
+
+@lru_cache(maxsize=512)
+def _spelling(arguments: str) -> bytes:
+    return digest_of(respelled(arguments))
+
+
+def adopt_by_input(db: Database, place: Place, session_id: int, first_input: str) -> None:
+    """Hang a new thread under the waiting call whose arguments it was asked."""
+    recent = "select id from exchanges where session_id = ? and id < ? order by id desc limit ?"
+    waiting = db.rows(
+        f"""select c.id, arguments, input,
+            exists (select 1 from threads where started_by = c.id) as taken
+        from tool_calls c join runs on runs.id = run_id
+        where exchange_id in ({recent}) and result is null and not provider_run
+        order by taken, exchange_id desc, c.id""",
+        session_id,
+        place.exchange_id,
+        _RECENT_EXCHANGES,
+    )
+    for call in waiting:
+        # Another agent that was asked the same question is no sub-agent of this one.
+        if call["input"] != first_input.strip() and subagents.was_asked_by(
+            first_input, call["arguments"]
+        ):
+            db.update("threads", place.thread_id, started_by=call["id"])
+            return
+
+
+def _adopt_by_result(db: Database, call: Row, result: str, place: Place) -> None:
+    """Hang under a call the thread that began while it ran and gave its result."""
+    if place.exchange_id == call["exchange_id"] + 1:
+        return
+    query = """
+        select m.thread_id, m.text from messages m join threads t on t.id = m.thread_id
+        where m.exchange_id between ?1 and ?2 and is_answer and text is not null
+            and started_by is null and t.id != ?3
+            and t.session_id = (select session_id from threads where id = ?3)
+            and (select min(id) from exchanges where thread_id = t.id) > ?1
+        order by m.exchange_id desc limit ?4"""
+    for thread_id, text in db.execute(
+        query, call["exchange_id"], place.exchange_id, place.thread_id, _RECENT_EXCHANGES
+    ).fetchall():
+        if subagents.gave_the_result(text, result):
+            db.update("threads", thread_id, started_by=call["id"])
+            return
+
+
+def note_unanswered(db: Database, session_id: int) -> None:
+    """Once a session has ended, a call that still waits will wait for ever."""
+    waiting = """
+        select c.* from exchanges e join tool_calls c on c.exchange_id = e.id
+            join link_states s on s.exchange_id = e.id
+        where e.session_id = ? and result is null and not provider_run and expects_results
+            and status = 'complete'"""
+    for call in db.rows(waiting, session_id):
+        add_finding(db, call, findings.never_answered(call["name"], call["arguments"]))
