@@ -38,10 +38,12 @@ if TYPE_CHECKING:
         ToolResult,
         Usage,
     )
-    from tracer.model.runs import Run, RunStep, ToolUse
+    from tracer.model.run_events import RunEnd, RunStart, ToolOutcome, run_events
+    from tracer.model.runs import Feedback, Finding, Run, RunStep, ToolUse
     from tracer.protocols.codec import Call, Codec, StreamDecoder
     from tracer.protocols.framing import Frame
     from tracer.protocols.step import Step, decode
+    from tracer.replay.resend import resend
     from tracer.store.store import Store, open_store
 
 _MODULES = (
@@ -51,17 +53,20 @@ _MODULES = (
     "model.fold",
     "model.exchange",
     "model.runs",
+    "model.run_events",
     "protocols.codec",
     "protocols.step",
     "store.store",
+    "replay.resend",
 )
 
 __all__ = [
-    "Call", "Choice", "Codec", "Error", "Event", "Exchange", "Failure", "Finish", "Frame", "Media",
-    "Message", "Metadata", "Opaque", "Part", "PartDelta", "PartEnd", "PartStart", "Reasoning",
-    "Request", "Response", "Run", "RunStep", "Step", "Store", "StreamDecoder", "Text", "Tool",
-    "ToolCall", "ToolResult", "ToolUse", "TracerError", "Unknown", "Usage", "UsageUpdate", "decode",
-    "open_store", "to_events", "to_response",
+    "Call", "Choice", "Codec", "Error", "Event", "Exchange", "Failure", "Feedback", "Finding",
+    "Finish", "Frame", "Media", "Message", "Metadata", "Opaque", "Part", "PartDelta", "PartEnd",
+    "PartStart", "Reasoning", "Request", "Response", "Run", "RunEnd", "RunStart", "RunStep", "Step",
+    "Store", "StreamDecoder", "Text", "Tool", "ToolCall", "ToolOutcome", "ToolResult", "ToolUse",
+    "TracerError", "Unknown", "Usage", "UsageUpdate", "decode", "open_store", "resend",
+    "run_events", "to_events", "to_response",
 ]  # fmt: skip
 
 

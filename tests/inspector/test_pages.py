@@ -303,3 +303,23 @@ def test_a_run_appears_and_grows_live_and_the_feed_resumes(tracer, provider, pag
     )
     recorder.stop()
     assert "gpt-4o · complete" in recorder.output and "1 run · " in recorder.output
+
+
+def test_two_runs_side_by_side(site, page):
+    page.goto(f"{site.url}/-/tracer/r3")
+    page.get_by_role("link", name="compare", exact=True).click()
+    page.get_by_placeholder("a session's name").fill("r5")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("First divergence at step 1")).to_be_visible()
+    expect(page.locator(".compared ins").first).to_be_visible()
+
+
+def test_the_html_export_is_one_file_that_needs_nothing(site, page):
+    site("export", "r1", "r6", "--format", "html", "-o", "report.html")
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    page.goto((site.folder / "report.html").as_uri())
+    expect(page.locator(".step")).to_have_count(4)
+    expect(page.locator(".step").first).to_have_css("border-radius", "10px")
+    assert [url for url in asked if not url.startswith("data:")] == [page.url]
+    expect(page.locator("script, form")).to_have_count(0)

@@ -74,14 +74,14 @@ class Tracer:
         assert result.exit_code == code, result.output
         return result
 
-    def _environment(self):
+    def environment(self):
         return {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1", **self.env}
 
     def run(self, *args, code=0, program=(TRACER,), **options):
         result = subprocess.run(
             [*program, *map(str, args)],
             cwd=self.folder,
-            env=self._environment(),
+            env=self.environment(),
             capture_output=True,
             text=True,
             timeout=120,
@@ -91,7 +91,7 @@ class Tracer:
         return result
 
     def start(self, *command, **options):
-        server = Server(list(map(str, command)), self.folder, self._environment(), **options)
+        server = Server(list(map(str, command)), self.folder, self.environment(), **options)
         self._servers.append(server)
         return server
 

@@ -115,7 +115,13 @@ def long_loop(steps):
     for number in range(steps):
         answer = calls((f"call_x{number}y", "count", f'{{"n": {number}}}'))
         prompt = system(f"Step {number}. " + "Be careful. " * 900)
-        yield chat([prompt, *history], answer, {"tools": [tool_schema("count", n={"type": "integer"})]}, started_at=NEW_YEAR + 2 * number, duration_ms=1200)
+        yield chat(
+            [prompt, *history],
+            answer,
+            {"tools": [tool_schema("count", n={"type": "integer"})]},
+            started_at=NEW_YEAR + 2 * number,
+            duration_ms=1200,
+        )
         history = [*history, answer, result(f"call_x{number}y", chance.randbytes(500).hex())]
 
 

@@ -12,7 +12,7 @@ from typing import Literal
 from tracer.model.canonical import LOOSE, digest_of, items_of
 from tracer.model.messages import Message, Request, Response, Status, derived
 
-type Relation = Literal["retry", "regeneration", "branch"]
+type Relation = Literal["retry", "regeneration", "branch", "variant"]
 
 _MODULUS = 2**61 - 1
 _BASE = 0x1F3D5B79A4C6E801

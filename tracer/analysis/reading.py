@@ -1,6 +1,7 @@
 """What a reader of a run is told, the same in the terminal and in the inspector."""
 
 from tracer.analysis import figures
+from tracer.analysis.compare import Comparison
 from tracer.model.messages import Media, Message, Reasoning
 from tracer.model.runs import Run, RunStep
 
@@ -44,3 +45,16 @@ def unseen_in(run: Run, step: RunStep) -> list[Message]:
             for r in message.tool_results
         )
     ]
+
+
+def compared_totals(found: Comparison) -> list[tuple[str, ...]]:
+    columns = [
+        (
+            str(side.steps),
+            figures.tokens(side.input_tokens, side.output_tokens),
+            figures.cost(side.cost, side.unpriced_steps),
+            figures.duration(side.duration_ms),
+        )
+        for side in found.totals
+    ]
+    return list(zip(("steps", "tokens", "cost", "model time"), *columns, strict=True))

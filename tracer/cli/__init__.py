@@ -18,6 +18,8 @@ COMMANDS = {
     "show": "Print a run, thread, session or exchange.",
     "search": "Find runs by their text.",
     "stats": "Sum up tokens, cost, time and errors.",
+    "diff": "Compare two runs, sessions or files.",
+    "resend": "Send a recorded request again.",
     "feedback": "Rate a run or a step.",
     "import": "Store the exchanges of files, a session for each file.",
     "export": "Write exchanges out in another format.",

@@ -37,7 +37,12 @@ def _line(step: Step) -> str:
 
 class Journal:
     def __init__(
-        self, db: Path, session: Session, keep: bool = False, narrate: bool = False
+        self,
+        db: Path,
+        session: Session,
+        keep: bool = False,
+        narrate: bool = False,
+        only_if_changed: bool = False,
     ) -> None:
         self._db = db
         self._recorder = Recorder(db, session)
@@ -45,6 +50,7 @@ class Journal:
         self._statuses: Counter[str] = Counter()
         self._recent: dict[str, None] = {}
         self._waiting = 0
+        self._unchanged: list[Step] | None = [] if only_if_changed else None
         # A pipe that nobody reads would block a write, and with it the traffic.
         self._lines: queue.Queue[str | None] | None = queue.Queue(_RECENT) if narrate else None
         self._narrator = threading.Thread(target=self._narrate, daemon=True)
@@ -55,6 +61,14 @@ class Journal:
         return sorted((self._kept or {}).values(), key=lambda step: step.exchange.started_at)
 
     def save(self, step: Step) -> None:
+        if self._unchanged is not None:
+            # A replay is worth keeping only from the moment that it goes live or is edited.
+            self._unchanged.append(step)
+            if step.exchange.replayed in (None, "edited"):
+                held, self._unchanged = self._unchanged, None
+                for earlier in held:
+                    self.save(earlier)
+            return
         self._recorder.save(step)
         uid = step.exchange.uid
         if self._kept is not None:
@@ -83,6 +97,8 @@ class Journal:
 
     def report(self) -> None:
         total, name = self._statuses.total(), self._recorder.session.name
+        if self._unchanged is not None:
+            return
         if not total:
             say(_NOTHING)
             return

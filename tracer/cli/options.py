@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from tracer.cli.terminal import say
+from tracer.replay.access import is_loopback
 from tracer.replay.routes import Routes, parse_upstreams
 from tracer.settings import Settings, database_path
 
@@ -22,8 +24,19 @@ database = click.option(
 )
 limit = click.option("--limit", type=click.IntRange(1, 10**9), default=50, help="Default: 50 runs.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def _warn_if_exposed(context: click.Context, option: click.Parameter, value: str) -> str:
+    if not is_loopback(value) and context.info_name != "env":
+        say(f"Warning: on {value or 'every address'}, Tracer is open to other machines.")
+    return value
+
+
 host = click.option(
-    "--host", default="127.0.0.1", help="The address to listen on. Default: loopback."
+    "--host",
+    default="127.0.0.1",
+    callback=_warn_if_exposed,
+    help="The address to listen on. Default: loopback.",
 )
 
 

@@ -11,6 +11,7 @@ from tracer.proxy.environment import adopt_base_urls, client_variables, placehol
 from tracer.proxy.scope import Scope
 from tracer.proxy.server import serve_proxy
 from tracer.proxy.trust import authority_folder
+from tracer.replay.access import Access
 from tracer.replay.serving import address, in_background
 from tracer.settings import Settings
 
@@ -28,10 +29,13 @@ def run_proxy(
         [*settings.ignore_hosts, *network.ignore_host],
         block,
     )
+    addon.access = Access(settings.allow_hosts, settings.allow_origins)
     if command:
         adopt_base_urls(addon.routes, os.environ)
     with in_background(lambda: serve_proxy(addon, network.host, network.port_for(command))) as port:
         url, code = address(network.host, port), 0
+        if addon.app and addon.app.deck.player and (stepper := addon.app.deck.player.stepper):
+            stepper.proxy_url = url
         if command:
             say(f"Listening on {url}")
             keys = placeholder_keys(os.environ, addon.app.deck.player) if addon.app else {}

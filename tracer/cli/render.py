@@ -36,7 +36,9 @@ class Screen:
     def line(self, *pieces: str | tuple[str, str], indent: int = 0) -> None:
         styled = [(piece, "") if isinstance(piece, str) else piece for piece in pieces]
         text = rich.Text.assemble(*((printable(words), style) for words, style in styled))
-        if self._console.is_terminal:
+        if self._console.is_terminal and not indent:
+            self._console.print(text, soft_wrap=True)
+        elif self._console.is_terminal:
             self._console.print(Padding(text, (0, 0, 0, indent), expand=False))
         else:
             print(*(f"{' ' * indent}{row}".rstrip() for row in text.plain.split("\n")), sep="\n")
@@ -45,7 +47,7 @@ class Screen:
         """The columns named in `wide` give way when the terminal is narrow."""
         table = Table(box=None, pad_edge=False, header_style="bold")
         for heading in headings:
-            table.add_column(heading, no_wrap=heading not in wide.split())
+            table.add_column(rich.Text(heading), no_wrap=heading not in wide.split())
         for row in rows:
             table.add_row(*(rich.Text(printable(" ".join(cell.split()))) for cell in row))
         if self._console.is_terminal:
@@ -110,7 +112,8 @@ class Screen:
         for title, change in (("system prompt", step.system_change), ("tools", step.tools_change)):
             if change:
                 self._labelled(f"{title} changed", f"\n{change}", "yellow")
-        marks = [f"retry of {step.retry_of}" if step.retry_of else step.relation]
+        repeated = step.retry_of or (step.origin_id if step.relation == "variant" else None)
+        marks = [f"{step.relation} of {repeated}" if repeated else step.relation]
         marks.append(step.replayed and f"replayed ({step.replayed})")
         status = [(" ", ""), _status(step.status)] if step.status != "complete" else []
         details = " · ".join(["", *filter(None, marks), *reading.step_facts(step)])

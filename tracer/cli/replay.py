@@ -11,13 +11,14 @@ from tracer.cli import options, process
 from tracer.cli.options import Network
 from tracer.cli.terminal import say
 from tracer.redaction.redactor import Redactor
-from tracer.replay.app import ReplayApp
+from tracer.replay.app import ReplayApp, guarded
 from tracer.replay.deck import Deck
 from tracer.replay.faults import KINDS
 from tracer.replay.library import Source
 from tracer.replay.player import Options, Player
 from tracer.replay.serving import address, in_background, serve_app
 from tracer.replay.sources import load_sources
+from tracer.replay.stepper import Stepper
 from tracer.replay.verdict import listed
 from tracer.settings import Settings, load_settings
 
@@ -40,6 +41,13 @@ from tracer.settings import Settings, load_settings
     help=f"Fail a step, N times. KIND is {KINDS}.",
 )
 @click.option("--live", is_flag=True, help="Send misses upstream, and save the whole as a session.")
+@click.option(
+    "--live-from",
+    metavar="STEP",
+    type=click.IntRange(1),
+    help="Replay the steps before STEP, then go upstream.",
+)
+@click.option("--step", is_flag=True, help="Stop before each answer, at a prompt.")
 @click.option("--proxy", is_flag=True, help="Also serve as a forward proxy, as with a COMMAND.")
 @click.option("--block-network", is_flag=True, help="Refuse all traffic that is not recorded.")
 @options.network
@@ -47,6 +55,8 @@ from tracer.settings import Settings, load_settings
 def command(
     sources: tuple[str, ...],
     live: bool,
+    live_from: int | None,
+    step: bool,
     proxy: bool,
     block_network: bool,
     network: Network,
@@ -62,17 +72,25 @@ def command(
     settings = load_settings()
     redactor, routes = Redactor(settings), network.routes(settings)
     loaded, journal = load_sources(sources, db, redactor), None
-    if live:
+    may_fork, stepper = bool(live or live_from or step), Stepper() if step else None
+    if may_fork:
         from tracer.cli.journal import Journal
         from tracer.store.writer import Session
 
         session = Session(
-            name=f"{Path(sources[0]).stem}-replay", kind="replay", source=" ".join(sources)
+            name=f"{Path(sources[0]).stem}-replay",
+            kind="replay",
+            source=", ".join(source.origin or source.name for source in loaded),
         )
-        journal = Journal(db, session)
+        journal = Journal(db, session, only_if_changed=not live)
+    if stepper:
+        from tracer.cli.prompt import Prompt
+
+        Prompt(stepper)
 
     def make_player(sources: list[Source], settings: Settings, options: Options) -> Player:
-        player = Player(sources, settings, options, live=live)
+        player = Player(sources, settings, options, live=live, live_from=live_from)
+        player.stepper = stepper
         if journal:
             player.on_served = lambda served: journal.save(redactor.redact(served.as_instant()))
         return player
@@ -83,7 +101,7 @@ def command(
     app, code = ReplayApp(deck, routes), 0
     with closing(journal) if journal else nullcontext():
         deck.play(loaded)
-        if command or proxy or live or block_network:
+        if command or proxy or may_fork or block_network:
             from tracer.cli.proxying import run_proxy
             from tracer.proxy.addon import Addon
 
@@ -96,7 +114,7 @@ def command(
             )
         else:
             with in_background(
-                lambda: serve_app(app, network.host, network.port_for(command))
+                lambda: serve_app(guarded(app, settings), network.host, network.port_for(command))
             ) as port:
                 process.serve_until_stopped(address(network.host, port))
     missed = _report(deck)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pydantic.alias_generators import to_camel
 
 from tracer.errors import FormatError, explain
-from tracer.model.exchange import Exchange, Headers, header
+from tracer.model.exchange import Ending, Exchange, Headers, header
 from tracer.model.jsonio import Json
 from tracer.protocols.providers import PROVIDERS
 from tracer.protocols.sockets import SocketMessage, socket_body
@@ -76,7 +76,17 @@ class _SocketMessage(_Shape):
         binary = self.opcode == 2
         data = _Content(text=self.data, encoding="base64" if binary else None).body()
         at_ms = min(max(0, (self.time - began) * 1000), 10**12)
-        return SocketMessage(self.type == "send", "b" if binary else "t", data, round(at_ms, 1))
+        return SocketMessage(
+            self.type == "send", {2: "b", 8: "c"}.get(self.opcode, "t"), data, round(at_ms, 1)
+        )
+
+
+class _Own(_Shape):
+    """What Tracer's own export adds."""
+
+    ending: Ending = "closed"
+    note: str | None = None
+    chunks: list[tuple[int, float]] = []
 
 
 class _Entry(_Shape):
@@ -87,6 +97,7 @@ class _Entry(_Shape):
     request: _Request
     response: _Response = Field(default_factory=_Response)
     messages: list[_SocketMessage] = Field(default=[], alias="_webSocketMessages")
+    own: _Own | None = Field(default=None, alias="_tracer")
     resource_type: str | None = Field(default=None, alias="_resourceType")
 
     @property
@@ -94,6 +105,8 @@ class _Entry(_Shape):
         """What a browser loads to show a page, or never sends, is no call that anyone replays."""
         if not self.request.url.lower().startswith(("http:", "https:", "ws:", "wss:", "/")):
             return True
+        if self.own:
+            return False
         if self.resource_type not in (None, "fetch", "xhr", "websocket", "eventsource", "other"):
             return True
         asset = _ASSETS.match(self.response.content.mime_type) is not None
@@ -146,7 +159,7 @@ def _exchange(entry: _Entry) -> Exchange:
     body, chunks = socket_body(
         [m.read(began) for m in entry.messages if m.type in ("send", "receive")]
     )
-    return Exchange(
+    exchange = Exchange(
         started_at=began,
         chunks=chunks,
         method=request.method.upper(),
@@ -160,3 +173,7 @@ def _exchange(entry: _Entry) -> Exchange:
         ending="broken" if note or response.status < 100 else "closed",
         note=note,
     )
+    if entry.own is None:
+        return exchange
+    ending = "broken" if entry.own.ending == "open" else entry.own.ending
+    return exchange.model_copy(update=dict(entry.own) | {"ending": ending})

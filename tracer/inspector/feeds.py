@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable
 
 from tracer.model.jsonio import JsonObject
 from tracer.protocols.framing import sse
-from tracer.replay.app import hangs_up_within
 from tracer.replay.asgi import Receive, Send
+from tracer.replay.sending import hangs_up_within
 
 type Changes = Callable[[int], Awaitable[tuple[int, JsonObject] | None]]
 """Given a revision: a newer one and what has changed since, or None if nothing has."""

@@ -4,6 +4,8 @@ from typing import get_args
 
 from tracer.analysis.differences import differences, shown_change
 from tracer.analysis.keys import model_call_key
+from tracer.analysis.reading import compared_totals
+from tracer.errors import StoreError
 from tracer.inspector import charts
 from tracer.inspector.curl import curl_command
 from tracer.model import jsonio
@@ -13,10 +15,15 @@ from tracer.model.messages import Status
 from tracer.model.runs import Run
 from tracer.protocols.sockets import SocketMessage
 from tracer.protocols.step import Step
+from tracer.replay.comparing import compare_sources
+from tracer.replay.library import Source
+from tracer.settings import Settings
 from tracer.store import listing, queries
 from tracer.store.database import Database, Row
 from tracer.store.refs import Ref, resolve
+from tracer.store.store import wire_steps
 from tracer.store.wire import Wire
+from tracer.store.writer import Writer
 
 RUNS_PER_LIST = 50
 RUNS_PER_CONVERSATION = 20
@@ -112,4 +119,21 @@ def usage(db: Database) -> Row:
     return figures | {
         "charts": charts.usage_charts(figures["days"], models),
         "colours": charts.COLOURS,
+    }
+
+
+def diff(names: list[str], settings: Settings, db: Database) -> Row:
+    try:
+        refs = [resolve(db, name.strip()) for name in names] if all(names) else []
+    except StoreError as error:
+        return {"found": None, "problem": str(error)}
+    if not refs:
+        return {"found": None, "problem": None}
+    a, b = ([Source(str(ref), wire_steps(Writer(db), [ref]))] for ref in refs)
+    found = compare_sources(a, b, settings)
+    return {
+        "found": found,
+        "problem": None,
+        "refs": [*map(str, refs)],
+        "totals": compared_totals(found),
     }

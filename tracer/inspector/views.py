@@ -47,6 +47,7 @@ class Views:
         views: dict[str, View] = {
             r"/(-/tracer/?)?": self._home,
             r"/-/tracer/usage": self._usage,
+            r"/-/tracer/diff": self._diff,
             r"/-/tracer/feed": self._any_change,
             r"/-/tracer/(?P<ref>e\d+)": self._exchange,
             rf"/-/tracer/{ref}": self._conversation,
@@ -111,6 +112,10 @@ class Views:
 
     async def _usage(self, request: Request, receive: Receive, send: Send) -> Response:
         return await self._page("usage", request, pages_data.usage)
+
+    async def _diff(self, request: Request, receive: Receive, send: Send) -> Response:
+        names = [request.args.get(side, "") for side in "ab"]
+        return await self._page("diff", request, partial(pages_data.diff, names, self._settings))
 
     async def _conversation(self, request: Request, receive: Receive, send: Send) -> Response:
         load = partial(

@@ -58,8 +58,9 @@ class RunStep(Model):
     duration_ms: float | None = None
     parent_id: str | None = None
     retry_of: str | None = None
+    origin_id: str | None = None
     relation: str | None = None
-    """`retry`, `regeneration` or `branch`."""
+    """`retry`, `regeneration`, `branch` or `variant`."""
     link_reason: str | None = None
     system_change: str | None = None
     """How the system prompt differs from the step before, as `-` and `+` lines."""

@@ -15,7 +15,7 @@ from tracer.model.messages import Error, Part, Request, Response
 from tracer.protocols.eventstream import EXCEPTION
 from tracer.protocols.fields import Fields
 from tracer.protocols.framing import Frame, Framer
-from tracer.protocols.options import Spelling
+from tracer.protocols.options import Option, Spelling
 from tracer.protocols.sniffing import framer_for
 
 
@@ -126,6 +126,8 @@ class Codec(ABC):
     last_frame_marks: tuple[bytes, ...] = ()
     """Text that the last frame of a stream holds. Other frames may hold it too."""
     spellings: tuple[Spelling, ...] = ()
+    required_options: dict[Option, Json] = {}
+    required_headers: dict[str, str] = {}
     overloaded_status = 503
 
     @abstractmethod

@@ -15,10 +15,12 @@ from tracer.model.messages import (
     Request,
     Response,
     Text,
+    Tool,
     ToolCall,
     ToolResult,
 )
 from tracer.protocols.codec import Codec
+from tracer.protocols.options import read_options, write_options
 from tracer.protocols.step import Step
 
 _OVERLOADED = 503
@@ -60,6 +62,57 @@ def portable_response(response: Response, salt: str) -> tuple[Response, set[str]
         status=response.status,
     )
     return plain, dropped
+
+
+def portable_request(source: Codec, request: Request, target: Codec) -> tuple[Request, set[str]]:
+    """A request in terms that `target` can write, and the names of what is left out."""
+    options = read_options(source.spellings, request.parameters)
+    spelt = {spelling.path.partition(".")[0] for spelling in source.spellings}
+    dropped = request.parameters.keys() - spelt - source.ignored_parameters
+    dropped |= options.keys() - {spelling.option for spelling in target.spellings}
+    dropped |= {tool.name for tool in request.tools if tool.kind != "function"}
+    messages: list[Message] = []
+    unanswered: list[ToolCall] = []
+    for number, message in enumerate(request.messages):
+        parts: list[Part] = []
+        if message.role == "assistant":
+            parts += (
+                p
+                for p in _plain_parts(message, str(number), dropped)
+                if not isinstance(p, Reasoning)
+            )
+            unanswered = [part for part in parts if isinstance(part, ToolCall)]
+        for part in message.parts if message.role != "assistant" else ():
+            if isinstance(part, ToolResult):
+                call = next(
+                    (c for c in unanswered if part.call_id == c.id or not part.call_id), None
+                )
+                unanswered = [other for other in unanswered if other is not call]
+                call_id = call.id if call else part.call_id
+                parts.append(
+                    ToolResult(
+                        call_id=call_id, parts=[Text(text=part.text)], is_error=part.is_error
+                    )
+                )
+            elif isinstance(part, Opaque):
+                dropped.add(f"{part.kind} content")
+            else:
+                parts.append(part.model_copy(update={"extra": {}}))
+        messages += [Message(role=message.role, parts=parts)] * bool(parts)
+    empty = {"type": "object", "properties": {}}
+    tools = [
+        Tool(name=tool.name, description=tool.description, parameters=tool.parameters or empty)
+        for tool in request.tools
+        if tool.kind == "function"
+    ]
+    parameters = write_options(target.spellings, target.required_options | options)
+    return Request(
+        model=request.model,
+        messages=messages,
+        tools=tools,
+        parameters=parameters,
+        stream=request.stream,
+    ), dropped
 
 
 def _frames(codec: Codec, response: Response, request: Request) -> list[bytes]:

@@ -18,6 +18,7 @@ from tracer.proxy.connections import Connections
 from tracer.proxy.corporate import CorporateProxy, basic_login
 from tracer.proxy.scope import tally
 from tracer.redaction.redactor import Redactor
+from tracer.replay.access import Access
 from tracer.replay.app import TICKET, ReplayApp
 from tracer.replay.control import PREFIX
 from tracer.replay.library import host_of
@@ -28,6 +29,7 @@ from tracer.replay.routes import Routes
 log = logging.getLogger(__name__)
 
 _ABNORMAL_CLOSE = 1006
+_CORS = "tracer-cors"
 
 
 class Addon(Connections):
@@ -42,6 +44,7 @@ class Addon(Connections):
         self.routes = routes
         self.sink = sink
         self.app = app
+        self.access = Access()
         self.captures = Captures()
         self._redactor = redactor
 
@@ -70,6 +73,11 @@ class Addon(Connections):
         request.headers.pop("proxy-connection", None)
         if not gateway and self.scope.ignored.hold(request.host, request.port):
             return None
+        if gateway:
+            headers = headers_of(request)
+            flow.metadata[_CORS] = self.access.cors(headers)
+            if reply := self.access.reply(request.method, headers, flow.client_conn.sockname[0]):
+                return reply
         url = self.routes.upstream(request.path) if gateway else request.url
         step, problem = _read(request, url or f"http://gateway{request.path}")
         if gateway and self.app and request.path.startswith(PREFIX):
@@ -118,6 +126,7 @@ class Addon(Connections):
         if capture := self.captures.get(flow.id):
             capture.begin(flow.response.status_code, headers_of(flow.response))
             flow.response.stream = capture.relay
+        flow.response.headers.update(flow.metadata.get(_CORS, ()))
         if MARK in flow.metadata:
             flow.response.headers[MARK] = flow.metadata[MARK]
 

@@ -1,9 +1,7 @@
 """The replay server, as a bare ASGI application."""
 
-import asyncio
 import time
 import uuid
-from contextlib import suppress
 from functools import partial
 
 from tracer.errors import FormatError
@@ -16,6 +14,7 @@ from tracer.replay.control import PREFIX, Control
 from tracer.replay.deck import Deck
 from tracer.replay.reply import Reply, refusal, unreadable
 from tracer.replay.routes import Routes
+from tracer.replay.sending import send_reply
 from tracer.settings import Settings
 
 TICKET = "x-tracer-ticket"
@@ -95,12 +94,15 @@ def guarded(app: App, settings: Settings) -> App:
 
 
 async def respond(reply: Reply, scope: Event, receive: Receive, send: Send) -> None:
-    if scope["type"] != "websocket":
-        return await send_reply(reply, receive, send)
-    await receive()
-    if reply.socket:
-        return await reply.socket(scope, receive, send)
-    return await send_reply(reply, receive, lambda e: send({**e, "type": f"websocket.{e['type']}"}))
+    is_socket = scope["type"] == "websocket"
+    if is_socket:
+        await receive()
+    if reply.takeover:
+        await reply.takeover(scope, receive, send)
+    elif is_socket:
+        await send_reply(reply, receive, lambda e: send({**e, "type": f"websocket.{e['type']}"}))
+    else:
+        await send_reply(reply, receive, send)
 
 
 async def read_body(receive: Receive, headers: Headers) -> bytes:
@@ -112,36 +114,3 @@ async def read_body(receive: Receive, headers: Headers) -> bytes:
         pieces.append(decompressor.feed(event["body"]))
         if not event.get("more_body"):
             return b"".join(pieces)
-
-
-async def send_reply(reply: Reply, receive: Receive, send: Send) -> None:
-    headers = [(name.encode(), value.encode()) for name, value in reply.headers]
-    start = {"type": "http.response.start", "status": reply.status, "headers": headers}
-    if reply.is_instant:
-        body = reply.body
-        headers.append((b"content-length", b"%d" % len(body)))
-        await send(start)
-        await send({"type": "http.response.body", "body": body})
-        return
-    began = time.monotonic()
-    if reply.delay and await hangs_up_within(reply.delay, receive):
-        return
-    if reply.on_sent:
-        reply.on_sent()
-    await send(start)
-    for at, piece in reply.pieces:
-        while (wait := began + at - time.monotonic()) > 0:
-            await asyncio.sleep(wait)
-        await send({"type": "http.response.body", "body": piece, "more_body": True})
-    # The server drops the connection of a response that is left unfinished.
-    if not reply.broken:
-        await send({"type": "http.response.body", "body": b""})
-
-
-async def hangs_up_within(seconds: float, receive: Receive) -> bool:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            while (await receive())["type"] != "http.disconnect":
-                pass
-            return True
-    return False

@@ -1,16 +1,20 @@
 """The HTTP API under /_tracer/, through which a suite in any language drives a replay."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from tracer.errors import TracerError, explain
+from tracer.formats import ag_ui
 from tracer.model import jsonio
 from tracer.model.jsonio import JsonObject
+from tracer.protocols.fields import Fields, kind_of
 from tracer.replay.deck import Deck
-from tracer.replay.player import Options
+from tracer.replay.player import Options, Player
 from tracer.replay.reply import Reply
+from tracer.replay.stepper import Command, Stepper
 
 PREFIX = "/_tracer/"
 
@@ -32,18 +36,23 @@ def json_reply(status: int, value: JsonObject) -> Reply:
 class Control:
     def __init__(self, deck: Deck) -> None:
         self._deck = deck
-        self._routes = {
+        self._next_run = 0
+        self._routes: dict[str, Callable[[JsonObject], JsonObject | Reply]] = {
             "GET ": self._index,
             "POST load": self._load,
             "POST reset": self._reset,
             "GET verdict": self._verdict,
+            "GET step": self._pause,
+            "POST step": self._decide,
+            "POST ag-ui": self._ag_ui,
         }
 
     def handle(self, method: str, path: str, body: bytes) -> Reply:
         try:
             if not (route := self._routes.get(f"{method} {path[len(PREFIX) :]}")):
                 raise _Refused(404, f"There is no such route. GET {PREFIX} lists them.")
-            return json_reply(200, route(jsonio.loads(body) if body else {}))
+            answer = route(jsonio.loads(body) if body else {})
+            return answer if isinstance(answer, Reply) else json_reply(200, answer)
         except ValidationError as error:
             return json_reply(400, {"error": {"message": explain(error)}})
         except TracerError as error:
@@ -73,10 +82,55 @@ class Control:
         self._deck.reset()
         return self._verdict({})
 
-    def _verdict(self, body: JsonObject) -> JsonObject:
-        player = self._deck.player
-        if player is None:
+    @property
+    def _player(self) -> Player:
+        if self._deck.player is None:
             raise _Refused(409, "Nothing is being replayed.")
+        return self._deck.player
+
+    @property
+    def _stepper(self) -> Stepper:
+        if self._player.stepper is None:
+            raise _Refused(409, "This replay does not stop at its steps. Start it with --step.")
+        return self._player.stepper
+
+    def _pause(self, body: JsonObject) -> JsonObject:
+        if (pause := self._stepper.current) is None:
+            return {"paused": False}
+        return {
+            "paused": True,
+            "step": pause.number,
+            "added": [message.model_dump() for message in pause.added],
+            "answer": pause.answer.model_dump(exclude_none=True),
+            "miss": pause.miss,
+        }
+
+    def _decide(self, body: JsonObject) -> JsonObject:
+        self._stepper.decide(Command.model_validate(body))
+        return self._pause({})
+
+    def _ag_ui(self, body: JsonObject) -> Reply:
+        """The run that began with the user's last message, or else each run in turn."""
+        from tracer.store.store import runs_in
+
+        if not (runs := runs_in([entry.step for entry in self._player.library.entries], "replay")):
+            raise _Refused(404, "The source holds no run.")
+        said = [kind_of(item, "content") for item in Fields(body).items("messages")][-1:]
+        asked = (
+            n for n, run in enumerate(runs) if [m.text for m in run.steps[0].added[-1:]] == said
+        )
+        number = next(asked, self._next_run % len(runs))
+        self._next_run, run, speed = number + 1, runs[number], self._player.options.speed
+        frames = ag_ui.stream(run, kind_of(body, "threadId"), kind_of(body, "runId"))
+        pace = (run.duration_ms or 0) / 1000 / speed / len(frames) if speed else 0
+        return Reply(
+            200,
+            [("content-type", "text/event-stream")],
+            [(n * pace, f) for n, f in enumerate(frames)],
+        )
+
+    def _verdict(self, body: JsonObject) -> JsonObject:
+        player = self._player
         unused = [f"{entry} of {entry.source}" for entry in player.unused()]
         verdict = player.verdict
         return {

@@ -32,11 +32,12 @@ class Fault:
             match["plain"] or match["kind"], float(match["amount"] or 0), int(match["times"] or 1)
         )
 
-    def check(self, step: Step) -> None:
+    def check(self, step: Step) -> "Fault":
         if self.kind in ("bad-args", "error") and not (step.codec and step.codec.encodes):
             raise TracerError(f"The fault {self.kind} needs a protocol that Tracer can write.")
         if self.kind == "bad-args" and not (step.response and step.response.tool_calls):
             raise TracerError("The fault bad-args needs a step that calls a tool.")
+        return self
 
     def inject(self, step: Step) -> Step:
         """`step`, failing in this way. A stall changes no bytes, and is left to the reply."""

@@ -22,6 +22,8 @@ class Source:
     name: str
     steps: list[Step]
     """Redacted, and oldest first."""
+    origin: str | None = None
+    """What `name` stood for when it was read, such as `s2` for `last`."""
 
 
 @dataclass(eq=False)

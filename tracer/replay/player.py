@@ -3,26 +3,31 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 
 from pydantic import Field
 
+from tracer.analysis.figures import count
 from tracer.analysis.text_diff import shorten
 from tracer.errors import TracerError
 from tracer.model import jsonio
-from tracer.model.messages import Response
 from tracer.protocols.answer import Typed
-from tracer.protocols.conversion import answered_with, portable_response
-from tracer.protocols.rewrite import rewrite_response
 from tracer.protocols.step import Step
 from tracer.redaction.redactor import Mask, Redactor
+from tracer.replay.adapting import Adapted, Adapter, with_response_of
 from tracer.replay.faults import Fault, parse_faults
+from tracer.replay.holding import Holding
 from tracer.replay.library import Entry, Library, Source, host_of
-from tracer.replay.matcher import Asked, Hit, Matcher
+from tracer.replay.matcher import Asked, Matcher
 from tracer.replay.misses import Explainer
 from tracer.replay.reply import MARK, Reply, recorded_reply, refusal
 from tracer.replay.sockets import SocketReplay
+from tracer.replay.stepper import Decision, Pause, Stepper
 from tracer.replay.verdict import Verdict
 from tracer.settings import Settings
+
+type Found = Adapted | list[str]
+"""An answer, or the lines that explain a miss."""
 
 
 class Options(Typed):
@@ -47,13 +52,13 @@ class Served:
 
     step: Step
     """The live request and the answer that it got. Not yet redacted."""
-    entry: Entry
+    entry: Entry | None
     how: str
     """As in the X-Tracer-Replay header, or `fault`."""
 
     def as_instant(self) -> Step:
         """With the times that it took here, and marked as replayed, so that it costs nothing."""
-        origin = self.entry.step.exchange.uid
+        origin = self.entry.step.exchange.uid if self.entry else None
         return self.step.replace(chunks=[], duration_ms=None, replayed=self.how, origin=origin)
 
 
@@ -65,14 +70,15 @@ class Player:
         options: Options | None = None,
         *,
         live: bool = False,
+        live_from: int | None = None,
         advice: str = "To go live from this step on: tracer replay --live",
     ) -> None:
         self.options = options = options or Options()
         self.library = Library(sources, settings)
         self.verdict = Verdict()
         self.on_served: Callable[[Served], None] | None = None
-        self.live, self._advice = live, advice
-        self._redactor = Redactor(settings)
+        self.stepper: Stepper | None = None
+        self._redactor, self._advice = Redactor(settings), advice
         self._matcher = Matcher(
             self.library,
             self._redactor,
@@ -80,35 +86,50 @@ class Player:
             portable=options.portable,
             repeat=options.repeat,
         )
+        self._adapter = Adapter(self.library, None if options.exact else self._matcher.bindings)
         self._explainer = Explainer(self.library, self._matcher)
-        self._faults: dict[Entry, list[Fault]] = {}
-        self._originals: dict[str, str] = {}
         self._last = -1
+        self._live_on_miss, self._live_from = live, live_from
+        self._positions = {entry: n for n, entry in enumerate(self.library.model_calls, 1)}
+        self._faults: dict[Entry, list[Fault]] = {}
         for number, faults in parse_faults(options.fault).items():
-            if number <= len(self.library.model_calls) or not live:
-                entry = self._faults_target(number, faults)
-                self._faults[entry] = faults
+            if number <= len(self._positions) or not live:
+                entry = self._step_number(number)
+                self._faults[entry] = [fault.check(entry.step) for fault in faults]
+        if live_from and live_from - 1 > len(self._positions) and not live:
+            self._step_number(live_from)
 
-    def _faults_target(self, number: int, faults: list[Fault]) -> Entry:
-        calls = self.library.model_calls
-        if number > len(calls):
+    def _step_number(self, number: int) -> Entry:
+        if number > len(calls := self.library.model_calls):
             raise TracerError(
-                f"There is no step {number}: the source has {len(calls)} model calls."
+                f"There is no step {number}: the source has {count(len(calls), 'step')}."
             )
-        for fault in faults:
-            fault.check(calls[number - 1].step)
         return calls[number - 1]
+
+    @property
+    def live(self) -> bool:
+        """Whether a request that has no recorded answer now goes upstream."""
+        if self._live_on_miss or self._live_from is None:
+            return self._live_on_miss
+        return all(entry.requested for entry in self.library.model_calls[: self._live_from - 1])
 
     def unused(self) -> list[Entry]:
         return [entry for entry in self.library.entries if not entry.requested]
 
     def answer(self, incoming: Step, by_proxy: bool) -> Reply | GoLive:
         asked = self._matcher.read(incoming, by_proxy)
-        if hit := self._matcher.find(asked):
-            return self._serve(incoming, asked, hit)
-        if self.live:
+        hit = self._matcher.find(asked)
+        forked = hit and self._live_from and self._positions.get(hit.entry, 0) >= self._live_from
+        if forked or (hit is None and self.live):
             return self._go_live(incoming)
-        return self._miss(asked.step, [*self._explainer.explain(asked, self._last), self._advice])
+        found = (
+            self._adapter.adapt(asked, hit) if hit else self._explainer.explain(asked, self._last)
+        )
+        entry = hit.entry if hit else None
+        paused = (
+            self._paused(incoming, asked, entry, found) if self.stepper and asked.request else None
+        )
+        return paused or self._reply(incoming, asked, entry, found, Decision())
 
     def block(self, incoming: Step) -> Reply:
         step = Mask(self._redactor).request(incoming)
@@ -142,110 +163,98 @@ class Player:
         self.verdict.live += 1
         return GoLive(body)
 
-    def _serve(self, incoming: Step, asked: Asked, hit: Hit) -> Reply:
-        entry = hit.entry
-        step, tolerated = self._with_new_values(asked, hit)
-        step, converted = self._converted(step, asked, entry)
-        how = (
-            ", ".join(["tolerated"] * tolerated + ["converted"] * (converted is not None))
-            or "exact"
-        )
-        fault = self._next_fault(entry)
+    def _paused(
+        self, incoming: Step, asked: Asked, entry: Entry | None, found: Found
+    ) -> Reply | None:
+        assert self.stepper and asked.request
+        stepper, key, messages = self.stepper, asked.key.digest, asked.request.messages
+        added = [*takewhile(lambda message: message.role != "assistant", reversed(messages))][::-1]
+        if isinstance(found, Adapted):
+            pause = Pause(
+                str(entry),
+                self._positions[entry] if entry else None,
+                added,
+                with_response_of(asked.step, found.step),
+                None,
+            )
+        else:
+            pause = Pause(
+                "a request that is not recorded", None, added, asked.step, "\n".join(found)
+            )
+        if (waiting := stepper.arrive(key, pause)) is None:
+            return None
+
+        def reserve(used: bool) -> None:
+            if entry:
+                entry.used = used
+
+        def resume(decision: Decision) -> Reply | None:
+            stepper.leave(key)
+            reserve(False)
+            if decision.live:
+                self._live_from = 1
+                return None
+            return self._reply(incoming, asked, entry, found, decision)
+
+        reserve(True)
+        holding = Holding(incoming, waiting, resume, partial(reserve, False), stepper.proxy_url)
+        return Reply(200, [], takeover=holding)
+
+    def _reply(
+        self, incoming: Step, asked: Asked, entry: Entry | None, found: Found, decision: Decision
+    ) -> Reply:
+        if decision.edited:
+            step, how = decision.edited, "edited"
+        elif isinstance(found, Adapted):
+            step, how = found.step, found.how
+            self._report(entry, found)
+        else:
+            return self._miss(asked.step, [*found, self._advice])
+        fault = decision.fault or self._next_fault(entry)
         if fault:
             step = fault.inject(step)
             self.verdict.note(f"{entry}: injected the fault {fault.kind}")
         reply = recorded_reply(step, self.options.speed)
         reply.headers.append((MARK, how))
-        if step.is_socket:
-            reply.socket = SocketReplay(
+        if isinstance(found, Adapted) and found.dropped:
+            reply.headers.append(("x-tracer-dropped", ascii(found.dropped)[1:-1][:300]))
+        self.verdict.served += 1
+        self._matcher.history.add(asked.request, step)
+        if self.on_served:
+            served = with_response_of(incoming, step).replace(started_at=asked.at)
+            self.on_served(
+                Served(served, entry, "fault" if fault and fault.kind != "stall" else how)
+            )
+        return self._use(entry, reply, fault) if entry else reply
+
+    def _use(self, entry: Entry, reply: Reply, fault: Fault | None) -> Reply:
+        entry.requested, entry.used, self._last = True, fault is None, entry.order
+        if entry.step.is_socket:
+            tolerance = None if self.options.exact else self.library.tolerance
+            reply.takeover = SocketReplay(
                 entry,
                 Mask(self._redactor),
-                None if self.options.exact else self.library.tolerance,
+                tolerance,
                 self._matcher.bindings,
                 self.options.speed,
                 self._note_miss,
                 self.verdict.note,
             )
-        if converted:
-            reply.headers.append(("x-tracer-dropped", ascii(converted)[1:-1][:300]))
-        entry.requested, self._last = True, entry.order
-        self.verdict.served += 1
-        if fault is None:
-            entry.used = True
-        elif fault.kind == "stall":
+        if fault and fault.kind == "stall":
             # A client that gives up waiting will ask again, and must find the answer still there.
-            reply = reply.after(fault.amount, partial(setattr, entry, "used", True))
-        self._matcher.history.add(asked.request, step)
-        if self.on_served:
-            failed = fault is not None and fault.kind != "stall"
-            self.on_served(
-                Served(_as_served(incoming, step, asked.at), entry, "fault" if failed else how)
-            )
+            return reply.after(fault.amount, partial(setattr, entry, "used", True))
         return reply
 
-    def _next_fault(self, entry: Entry) -> Fault | None:
-        fault = next((fault for fault in self._faults.get(entry, ()) if fault.times), None)
+    def _report(self, entry: Entry | None, found: Adapted) -> None:
+        if found.tolerated:
+            self.verdict.note(f"{entry}: tolerated a change of {found.tolerated}")
+        if found.converted:
+            lost = f", dropping {found.dropped}" * bool(found.dropped)
+            self.verdict.note(f"{entry}: converted to {found.converted}{lost}")
+
+    def _next_fault(self, entry: Entry | None) -> Fault | None:
+        planned = self._faults.get(entry, ()) if entry else ()
+        fault = next((fault for fault in planned if fault.times), None)
         if fault:
             fault.times -= 1
         return fault
-
-    def _with_new_values(self, asked: Asked, hit: Hit) -> tuple[Step, bool]:
-        """The recorded step with the live values in its answer, and whether anything drifted."""
-        step, tolerance, bindings = hit.entry.step, self.library.tolerance, self._matcher.bindings
-        if self.options.exact:
-            return step, False
-        old, new = tolerance.mask(hit.old), tolerance.mask(hit.new)
-        became = bindings.bind(old, new)
-        self._originals |= asked.originals
-        renamed = {}
-        if old.values != new.values or self._originals or bindings.changed:
-            for was in self.library.values_in_answer(hit.entry):
-                value = became.get(was) or bindings.current(was)
-                if (value := self._originals.get(value, value)) != was:
-                    renamed[was] = value
-        kinds = {a.kind for a, b in zip(old.values, new.values, strict=True) if a != b}
-        if kinds or renamed:
-            what = ", ".join(sorted(kinds)) or "a value in the answer"
-            self.verdict.note(f"{hit.entry}: tolerated a change of {what}")
-        if renamed:
-            step = rewrite_response(step, partial(tolerance.edits, renamed))
-        return step, bool(kinds or renamed)
-
-    def _converted(self, step: Step, asked: Asked, entry: Entry) -> tuple[Step, str | None]:
-        """The answer in the form that is asked for. If that is another, also what it drops."""
-        codec, request, recorded = asked.step.codec, asked.step.request, step.exchange
-        if not (codec and request and asked.request and step.request and recorded.http_status):
-            return step, None
-        assert step.codec
-        same_protocol = codec.dialect == step.codec.dialect
-        if same_protocol and (
-            recorded.http_status >= 400
-            or codec.delivery(request) == step.codec.delivery(step.request)
-        ):
-            return step, None
-        response, dropped = step.response or Response(status=step.status), set[str]()
-        if step.problem:
-            return step, None
-        if not same_protocol:
-            response, dropped = portable_response(response, f"{entry.source} {entry.order}")
-        timed = asked.step.replace(**{name: getattr(recorded, name) for name in _OF_THE_RESPONSE})
-        lost = ", ".join(sorted(dropped))
-        form = "another form" if same_protocol else f"{codec.name} from {step.protocol}"
-        self.verdict.note(f"{entry}: converted to {form}" + f", dropping {lost}" * bool(lost))
-        return answered_with(timed, response, recorded.http_status), lost
-
-
-_OF_THE_RESPONSE = (
-    "http_status",
-    "response_headers",
-    "response_body",
-    "chunks",
-    "duration_ms",
-    "ending",
-    "note",
-)
-
-
-def _as_served(incoming: Step, answered: Step, at: float) -> Step:
-    response = {name: getattr(answered.exchange, name) for name in _OF_THE_RESPONSE}
-    return incoming.replace(**response, started_at=at)

@@ -36,8 +36,8 @@ class Reply:
     """The connection is dropped after the last piece."""
     delay: float = 0
     """Seconds before the status is sent."""
-    socket: App | None = None
-    """What takes the connection over, where it is a WebSocket."""
+    takeover: App | None = None
+    """What takes the connection over, for a WebSocket or a pause."""
     on_sent: Callable[[], None] | None = None
     """Called if the client is still there when the status goes out."""
 
@@ -54,7 +54,7 @@ class Reply:
         return not (
             self.broken
             or self.delay
-            or self.socket
+            or self.takeover
             or self.on_sent
             or any(at for at, _ in self.pieces)
         )

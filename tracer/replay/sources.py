@@ -40,5 +40,6 @@ def load_sources(names: Iterable[str], database: Path, redactor: Redactor) -> li
 
             writer = open_writer(database)
             with closing(writer.db):
-                sources.append(Source(name, wire_steps(writer, [resolve(writer.db, name)])))
+                ref = resolve(writer.db, name)
+                sources.append(Source(name, wire_steps(writer, [ref]), str(ref)))
     return sources

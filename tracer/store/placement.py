@@ -62,6 +62,12 @@ def place(db: Database, row: Row, exchange: Exchange, request: Request) -> tuple
         request, partial(_lookup, db, row["session_id"], exchange.started_at, named)
     )
     new = request.messages[link.first_new :]
+    resent = exchange.origin and not exchange.replayed
+    if resent and (original := db.row("select * from exchanges where uid = ?", exchange.origin)):
+        link.relation, link.repeats = "variant", None
+        title = db.value("select input from runs where id = ?", original["run_id"])
+        if thread_id := original["thread_id"]:
+            return link, thread_id, _start(db, "run", row, input=title, thread_id=thread_id)
     before = link.repeats if link.relation == "retry" else link.parent
     goes_on = before and (link.relation == "retry" or not links.starts_run(new))
     run_id = named.get("run", before.run_id if before and goes_on else 0)

@@ -82,7 +82,7 @@ create table exchanges ( -- One request and its response. Those in a run are its
     problem text, -- Why it is not decoded
     parent_id integer references exchanges (id), -- The exchange whose answer this one continues
     link_reason text, -- How the parent was found
-    relation text, -- retry, regeneration or branch
+    relation text, -- retry, regeneration, branch, or variant for one that was resent
     retry_of integer references exchanges (id), -- The failed attempt that this one repeats
     toolset_id integer references toolsets (id),
     revision integer,

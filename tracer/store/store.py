@@ -73,4 +73,7 @@ def runs_in(steps: list[Step], name: str) -> list[Run]:
 
 
 def wire_steps(writer: Writer, chosen: list[refs.Ref]) -> list[Step]:
-    return [Step(writer.wire.read(number)) for number in refs.wire_ids(writer.db, chosen)]
+    """What the application itself sent. Resent variants are given only by themselves."""
+    steps = [Step(writer.wire.read(number)) for number in refs.wire_ids(writer.db, chosen)]
+    own = [step for step in steps if step.exchange.replayed or not step.exchange.origin]
+    return own or steps

@@ -45,7 +45,9 @@ def _decompress(blob: bytes, base: bytes = b"") -> bytes:
 
 
 def _pack_head(exchange: Exchange) -> bytes:
-    head = exchange.model_dump(exclude={"uid", "request_body", "response_body", "chunks"})
+    head = exchange.model_dump(
+        exclude={"uid", "request_body", "response_body", "chunks"}, exclude_defaults=True
+    )
     # As differences, in bytes and in microseconds, these compress far better.
     points = [(0, 0), *((end, round(at_ms * 1000)) for end, at_ms in exchange.chunks)]
     head["chunk_bytes"] = [after[0] - before[0] for before, after in pairwise(points)]

@@ -158,10 +158,10 @@ class Writer:
             began=step.exchange.started_at,
             request_history=link.history,
             attempt=link.attempt,
-            expects_results=findings.expects_results(codec, request),
+            expects_results=link.relation != "variant" and findings.expects_results(codec, request),
             last_message_id=self._transcript.add_request(place, step, request, link),
         )
-        if not (link.parent or link.repeats):
+        if not (link.parent or link.relation):
             asked = "".join(
                 message.text for message in request.messages[-2:] if message.role == "user"
             )
@@ -263,7 +263,8 @@ class Writer:
             answered=state["began"] + answered / 1000,
             ended=state["began"] + duration / 1000,
         )
-        placement.leave_keys(self.db, row, keys)
+        # No application saw a variant, so none continues it.
+        placement.leave_keys(self.db, row, [] if row["relation"] == "variant" else keys)
 
     def end_session(self, uid: str) -> None:
         if session_id := self.db.value("select id from sessions where uid = ?", uid):

@@ -126,7 +126,7 @@ class Recording:
         delay = 0.0
         for item in self._in_order():
             if isinstance(item, Served) and item.how in ("exact", "fault"):
-                yield from [item.entry.step] * (item.how == "exact")
+                yield from [item.entry.step] if item.entry and item.how == "exact" else []
                 continue
             step = self._redacted(item)
             exchange = step.exchange

@@ -28,6 +28,7 @@ from tracer.testing.recording import ADVICE, Recording
 
 class Marker(Options):
     allow_unused: bool = False
+    live_from: int | None = Field(default=None, ge=1)
     block_network: bool = False
     include_host: list[str] = Field(default_factory=list)
     ignore_host: list[str] = Field(default_factory=list)
@@ -109,7 +110,14 @@ class Stage:
         source = Source(shown(path), [])
         if mode != "record" and path.exists():
             source = file_source(path, self._redactor, shown(path))
-        player = Player([source], settings, marker, live=mode != "replay", advice=ADVICE)
+        player = Player(
+            [source],
+            settings,
+            marker,
+            live=mode != "replay",
+            live_from=marker.live_from if mode == "update" else None,
+            advice=ADVICE,
+        )
         recording = Recording(
             path,
             self._url,

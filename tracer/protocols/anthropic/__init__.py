@@ -17,6 +17,8 @@ class Anthropic(Codec):
     ignored_fields = frozenset({"cache_control"})
     last_frame_marks: tuple[bytes, ...] = (b"message_stop", b'"error"')
     holds_tools = True
+    required_options = {"max_tokens": 4096}
+    required_headers = {"anthropic-version": "2023-06-01"}
     overloaded_status = 529
     spellings = (
         *SAMPLING,

@@ -1,0 +1,110 @@
+import json
+
+import pytest
+from ag_ui.core import Event
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from pydantic import TypeAdapter
+
+from tests.support.commands import ROOT
+from tests.support.replaying import replaying
+from tests.support.traffic import chat, exchange, said, streamed, user, weather_loop
+from tracer import decode
+from tracer.formats import har_export
+from tracer.formats.files import read_file
+
+FRONT_END = """
+import { HttpAgent } from "@ag-ui/client";
+const agent = new HttpAgent({ url: process.argv[2] });
+for (const content of ["What is the weather in Paris?", "Think"]) {
+  agent.addMessage({ id: content, role: "user", content });
+  await agent.runAgent();
+}
+console.log(JSON.stringify(agent.messages));
+"""
+TRAFFIC = [
+    chat([user("Think")], {**said("Done."), "reasoning": "Hmm."}),
+    *weather_loop(duration_ms=10),
+]
+
+
+@pytest.fixture
+def recorded(tracer):
+    tracer.load(*TRAFFIC)
+    tracer("feedback", "r2", "up", "--note", "Well done")
+    return tracer
+
+
+def test_ag_ui_events_are_valid_and_name_their_parents(recorded):
+    frames = recorded("export", "r2", "--format", "ag-ui").stdout.split("\n\n")[:-1]
+    events = [TypeAdapter(Event).validate_json(frame.removeprefix("data: ")) for frame in frames]
+    assert [(e.type.value, e.thread_id, e.run_id) for e in (events[0], events[-1])] == [
+        ("RUN_STARTED", "t2", "r2"),
+        ("RUN_FINISHED", "t2", "r2"),
+    ]
+    assert [e.parent_message_id for e in events if e.type.value == "TOOL_CALL_START"] == [
+        "e2",
+        "e3",
+    ]
+    assert events[1].value["note"] == "Well done"
+
+
+def test_npms_client_plays_runs_from_the_replay_server(tracer, tool):
+    (tracer.folder / "node_modules").symlink_to(ROOT / "examples" / "node" / "node_modules")
+    with replaying(TRAFFIC) as client:
+        shown = tracer.run(
+            tracer.write("app.mjs", FRONT_END),
+            f"{client.url}/_tracer/ag-ui",
+            program=[tool("node")],
+        )
+    messages = json.loads(shown.stdout)
+    assert [
+        (m["role"], m.get("content") or m["toolCalls"][0]["function"]["name"]) for m in messages[1:]
+    ] == [
+        ("assistant", "get_city_code"),
+        ("tool", "PAR"),
+        ("assistant", "get_weather"),
+        ("tool", "sunny"),
+        ("assistant", "It is sunny in Paris."),
+        ("user", "Think"),
+        ("reasoning", "Hmm."),
+        ("assistant", "Done."),
+    ]
+
+
+def test_otlp_to_a_file_and_to_a_receiver(recorded, provider):
+    spans = json.loads(recorded("export", "r2", "--format", "otlp").stdout)["resourceSpans"][0][
+        "scopeSpans"
+    ][0]["spans"]
+    names = [
+        "invoke_agent traffic",
+        "chat gpt-4o",
+        "execute_tool get_city_code",
+        "chat gpt-4o",
+        "execute_tool get_weather",
+        "chat gpt-4o",
+    ]
+    assert [span["name"] for span in spans] == names
+    assert {span["parentSpanId"] for span in spans[1:]} == {spans[0]["spanId"]} and len(
+        spans[0]["traceId"]
+    ) == 32
+    assert {"key": "gen_ai.usage.input_tokens", "value": {"intValue": "1000"}} in spans[1][
+        "attributes"
+    ]
+    provider.will(b"")
+    recorded("export", "r2", "--format", "otlp", "--endpoint", provider.url)
+    received = ExportTraceServiceRequest.FromString(provider.requests[0].body)
+    assert [span.name for span in received.resource_spans[0].scope_spans[0].spans] == names
+    provider.will(b"", status=400)
+    recorded("export", "--format", "otlp", "--endpoint", provider.url, code=1)
+
+
+def test_import_reads_an_exported_har_back(tracer):
+    paced = exchange(
+        b"\xff", streamed("a"), chunks=[(10, 5.0), (99, 7.0)], duration_ms=9, ending="cancelled"
+    )
+    tracer.write("one.har", har_export.to_bytes([decode(paced)]))
+    assert read_file(tracer.folder / "one.har")[0].model_copy(update={"uid": paced.uid}) == paced
+    tracer.load(*TRAFFIC)
+    tracer("export", "--format", "har", "-o", "two.har")
+    tracer("import", "two.har")
+    assert "No difference" in tracer("diff", "s1", "s2").stdout

@@ -1,0 +1,86 @@
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import openai
+import pexpect
+
+from tests.support import documents
+from tests.support.commands import eventually
+from tests.support.traffic import ask, chat, exchange, streamed, user
+
+CLIENT = """
+import json, os, urllib.request
+for text in "abc":
+    request = {"model": "gpt-4o", "messages": [{"role": "user", "content": text}]}
+    while True:
+        try:
+            url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+            reply = urllib.request.urlopen(url, json.dumps(request).encode())
+            print("GOT", json.load(reply)["choices"][0]["message"]["content"])
+            break
+        except Exception:
+            print("FAILED")
+"""
+
+
+def test_the_prompt_edits_injects_and_goes_live_in_a_terminal(tracer, provider):
+    tracer.load(*(chat([user(text)], f"old {text}") for text in "abc"))
+    original = tracer.exported()
+    tracer.env = {
+        "EDITOR": "sed -i s/old/new/",
+        "VISUAL": "",
+        "OPENAI_BASE_URL": f"{provider.url}/v1",
+    }
+    child = documents.terminal(
+        tracer, f"tracer replay last --step -- {sys.executable} {tracer.write('client.py', CLIENT)}"
+    )
+    for expected, typed in (
+        ("old a", "what"),
+        ("until TOOL", "edit"),
+        ("GOT new a", "fault 500"),
+        ("FAILED", "l"),
+    ):
+        child.expect_exact(expected)
+        child.expect_exact("(tracer) ")
+        child.sendline(typed)
+    child.expect_exact("GOT You said: b\r\nGOT You said: c")
+    child.expect(pexpect.EOF)
+    assert tracer.exported("s1") == original
+    assert [row["replayed"] for row in tracer.exported("s2")] == ["edited", "fault", None, None]
+
+
+def test_the_api_steps_and_a_pause_outlasts_the_clients_timeout(tracer, provider):
+    tracer.load(
+        exchange(ask(user("a"), stream=True), streamed("old")),
+        chat([user("b")], "old"),
+        chat([user("c")], "old"),
+    )
+    url = tracer.serve("replay", "last", "--step", "--upstream", provider.url).url
+    sdk = openai.OpenAI(
+        base_url=f"{url}/v1", api_key="test", timeout=1, max_retries=0
+    ).chat.completions
+    control, pool = httpx.Client(base_url=f"{url}/_tracer", verify=False), ThreadPoolExecutor()
+
+    def decide(wait=0, **command):
+        state = eventually(lambda: (now := control.get("/step").json())["paused"] and now)
+        time.sleep(wait)
+        control.post("/step", json=command).raise_for_status()
+        return state
+
+    assert control.post("/step", json={"action": "next"}).status_code == 400
+    first = pool.submit(
+        lambda: [c.choices[0].delta.content for c in sdk.create(**ask(user("a"), stream=True))]
+    )
+    assert decide(1.3, action="next")["answer"] == {"text": "old"}
+    assert first.result() == ["old", None]
+
+    unrecorded = pool.submit(sdk.create, **ask(user("new")))
+    assert "differs" in decide(action="edit", answer={"tool_calls": [{"name": "f"}]})["miss"]
+    assert unrecorded.result().choices[0].message.tool_calls[0].function.name == "f"
+
+    second = pool.submit(sdk.create, **ask(user("b")))
+    assert decide(1.3, action="live")["step"] == 2
+    assert second.result().choices[0].message.content == "You said: b"
+    assert len(provider.requests) == 1

@@ -1,0 +1,48 @@
+"""Running what the documentation shows."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import pexpect
+
+
+def blocks(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def write_files(tracer, text):
+    """A Python block whose first line names a file is that file."""
+    for code in blocks(text, "python"):
+        if named := re.match(r"# (\w+\.py)\n", code):
+            tracer.write(named[1], code)
+
+
+def terminal(tracer, command):
+    """A shell command in a pseudo-terminal."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env = {**tracer.environment(), "PATH": path, "TERM": "dumb", "NO_COLOR": "1"}
+    return pexpect.spawn(
+        "sh",
+        ["-c", command],
+        cwd=tracer.folder,
+        env=env,
+        encoding="utf-8",
+        timeout=60,
+        dimensions=(50, 200),
+    )
+
+
+def play(tracer, console):
+    """Type a transcript's commands, and expect its other lines in the output, in order."""
+    for shown in console.split("$ ")[1:]:
+        command, *lines = shown.splitlines()
+        child = terminal(tracer, command)
+        for line in lines:
+            child.expect_exact("(tracer) " if line.startswith("(tracer) ") else line.strip())
+            if line.startswith("(tracer) "):
+                child.sendline(line.removeprefix("(tracer) "))
+        child.expect(pexpect.EOF)
+        child.close()
+        assert child.exitstatus == int(command.startswith("tracer diff")), child.before

@@ -1,0 +1,108 @@
+"""The prompt of `replay --step`. It uses the terminal itself, since stdin is the command's."""
+
+import select
+import threading
+from io import FileIO
+
+import click
+from pydantic import ValidationError
+
+from tracer.analysis.text_diff import shorten
+from tracer.cli.terminal import printable, say
+from tracer.errors import TracerError, explain
+from tracer.formats.recording.layout import indented
+from tracer.model import jsonio
+from tracer.protocols.answer import Answer
+from tracer.replay.faults import KINDS
+from tracer.replay.stepper import Command, Pause, Stepper
+
+_HELP = f"""  next, or Enter   serve this answer and stop at the next
+  continue         stop no more
+  until STEP       run to a step
+  until TOOL       run to the answer that calls a tool
+  edit             change the answer in $EDITOR, and serve it
+  fault KIND       fail instead: {KINDS}
+  live             send this request and all later ones upstream"""
+_ACTIONS = ("next", "continue", "until", "edit", "fault", "live")
+
+
+def _shown(pause: Pause) -> str:
+    lines = [f"Paused before {pause.title}"]
+    for message in pause.added[-6:]:
+        said = "".join(result.text for result in message.tool_results) or message.text
+        lines.append(f"  {message.role}: {shorten(said, 400)}")
+    if pause.miss:
+        return "\n".join(
+            [*lines, pause.miss, "`next` refuses it, `edit` answers it, `live` sends it."]
+        )
+    answer = pause.answer
+    said = answer.error.message if answer.error else answer.text or answer.refusal or ""
+    lines += ["About to serve:", *[f"  {shorten(said, 1000)}"] * bool(said)]
+    lines += [
+        f"  → {c.name}({shorten(jsonio.dumps(c.args), 400)})" for c in answer.tool_calls or ()
+    ]
+    return "\n".join(lines)
+
+
+class Prompt:
+    def __init__(self, stepper: Stepper) -> None:
+        self._stepper = stepper
+        self._paused = threading.Event()
+        self._draft: tuple[Pause, str] | None = None
+        stepper.on_pause = self._paused.set
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def _run(self) -> None:
+        try:
+            terminal = FileIO("/dev/tty", "r+")
+        except OSError:
+            terminal = None
+        while self._paused.wait():
+            self._paused.clear()
+            while pause := self._stepper.current:
+                if terminal is None:
+                    say(f"{_shown(pause)}\nThere is no terminal: decide with POST /_tracer/step.")
+                    pause.decision.result()
+                else:
+                    self._ask(terminal, pause)
+
+    def _ask(self, terminal: FileIO, pause: Pause) -> None:
+        def write(text: str) -> None:
+            terminal.write(printable(text).encode())
+
+        write(f"\n{_shown(pause)}\n")
+        while not pause.decision.done():
+            write("(tracer) ")
+            while not select.select([terminal], [], [], 0.1)[0]:
+                if pause.decision.done():
+                    return
+            try:
+                line = terminal.readline().decode(errors="replace") or "continue"
+                self._stepper.decide(self._command(line, pause), pause)
+            except ValidationError as error:
+                write(f"{explain(error)}\n")
+            except (TracerError, click.ClickException) as error:
+                write(f"{error}\n")
+
+    def _command(self, line: str, pause: Pause) -> Command:
+        word, _, rest = (line.strip() or "next").partition(" ")
+        action, rest = next((a for a in _ACTIONS if a.startswith(word)), None), rest.strip()
+        if action is None:
+            raise TracerError(_HELP)
+        given: dict[str, dict[str, object]] = {
+            "until": {"step" if rest.isdecimal() else "tool": rest or None},
+            "fault": {"fault": rest},
+        }
+        edited = {"answer": self._edit(pause)} if action == "edit" else {}
+        return Command.model_validate({"action": action, **given.get(action, {}), **edited})
+
+    def _edit(self, pause: Pause) -> Answer:
+        """A draft that did not parse is opened again as it was left."""
+        text = (
+            indented({"text": "", "tool_calls": []} | pause.answer.model_dump(exclude_none=True))
+            + "\n"
+        )
+        if self._draft and self._draft[0] is pause:
+            text = self._draft[1]
+        self._draft = pause, click.edit(text, extension=".json", require_save=False) or text
+        return Answer.model_validate(jsonio.loads(self._draft[1]))

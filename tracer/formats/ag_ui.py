@@ -1,0 +1,97 @@
+"""A run as AG-UI events. Its steps' ids are the ids of their messages."""
+
+from collections.abc import Iterator
+
+from tracer.model.events import Metadata, PartDelta, PartEnd, PartStart
+from tracer.model.jsonio import JsonObject, merge
+from tracer.model.messages import Reasoning, Text, ToolCall
+from tracer.model.run_events import RunEnd, RunStart, ToolOutcome, run_events
+from tracer.model.runs import Run
+from tracer.protocols.common import words
+from tracer.protocols.framing import sse
+
+type _Part = tuple[list[JsonObject], JsonObject, list[JsonObject]]
+"""The events that open a part, the one that carries its deltas, and those that close it."""
+
+
+def _part(event: PartStart, step_id: str, first_text: bool) -> _Part | None:
+    own = f"{step_id}-{event.index}"
+    match event.part:
+        case Text():
+            ids = {"messageId": step_id if first_text else own}
+            start = {"type": "TEXT_MESSAGE_START", **ids, "role": "assistant"}
+            return (
+                [start],
+                {"type": "TEXT_MESSAGE_CONTENT", **ids},
+                [{"type": "TEXT_MESSAGE_END", **ids}],
+            )
+        case Reasoning():
+            ids = {"messageId": own}
+            return (
+                [
+                    {"type": "REASONING_START", **ids},
+                    {"type": "REASONING_MESSAGE_START", **ids, "role": "reasoning"},
+                ],
+                {"type": "REASONING_MESSAGE_CONTENT", **ids},
+                [{"type": "REASONING_MESSAGE_END", **ids}, {"type": "REASONING_END", **ids}],
+            )
+        case ToolCall(id=str(call_id), name=name):
+            ids = {"toolCallId": call_id}
+            start = {
+                "type": "TOOL_CALL_START",
+                **ids,
+                "toolCallName": name,
+                "parentMessageId": step_id,
+            }
+            return [start], {"type": "TOOL_CALL_ARGS", **ids}, [{"type": "TOOL_CALL_END", **ids}]
+    return None
+
+
+def events(
+    run: Run, thread_id: str | None = None, run_id: str | None = None
+) -> Iterator[JsonObject]:
+    """A front end that asks for a run gives its own ids."""
+    ids = {"threadId": thread_id or run.thread_id, "runId": run_id or run.id}
+    step_id, has_message, part = "", False, None
+    for event in run_events(run):
+        match event:
+            case RunStart():
+                yield merge({"type": "RUN_STARTED", **ids}, {"parentRunId": event.parent_run_id})
+                rated = {run.id: run.feedback} | {step.id: step.feedback for step in run.steps}
+                for place, feedback in rated.items():
+                    for given in feedback:
+                        yield {
+                            "type": "CUSTOM",
+                            "name": "feedback",
+                            "value": {"on": place, **dict(given)},
+                        }
+            case Metadata():
+                step_id, has_message = event.id or "", False
+            case PartStart():
+                part = _part(event, step_id, not has_message)
+                has_message = has_message or isinstance(event.part, Text | ToolCall)
+                yield from part[0] if part else ()
+            case PartDelta() if part:
+                yield from ({**part[1], "delta": word} for word in words(event.text))
+            case PartEnd() if part:
+                yield from part[2]
+            case ToolOutcome():
+                result = {"messageId": f"{event.call_id}-result", "toolCallId": event.call_id}
+                yield {
+                    "type": "TOOL_CALL_RESULT",
+                    **result,
+                    "content": event.result,
+                    "role": "tool",
+                }
+            case RunEnd(status="complete"):
+                yield {"type": "RUN_FINISHED", **ids}
+            case RunEnd():
+                yield {
+                    "type": "RUN_ERROR",
+                    "message": event.error or f"The run is {event.status}.",
+                    "code": event.status,
+                }
+
+
+def stream(run: Run, thread_id: str | None = None, run_id: str | None = None) -> list[bytes]:
+    return [*map(sse, events(run, thread_id, run_id))]

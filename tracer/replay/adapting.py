@@ -1,0 +1,87 @@
+"""Fitting a recorded answer to the request that it is served to."""
+
+from functools import partial
+from typing import NamedTuple
+
+from tracer.analysis.tolerance import Bindings
+from tracer.model.messages import Response
+from tracer.protocols.conversion import answered_with, portable_response
+from tracer.protocols.rewrite import rewrite_response
+from tracer.protocols.step import Step
+from tracer.replay.library import Entry, Library
+from tracer.replay.matcher import Asked, Hit
+
+_OF_THE_RESPONSE = (
+    "http_status",
+    "response_headers",
+    "response_body",
+    "chunks",
+    "duration_ms",
+    "ending",
+    "note",
+)
+
+
+class Adapted(NamedTuple):
+    step: Step
+    tolerated: str | None
+    """What drifted, if anything did."""
+    converted: str | None
+    """The form that it was put into, if another."""
+    dropped: str
+
+    @property
+    def how(self) -> str:
+        """The value of X-Tracer-Replay."""
+        return (
+            ", ".join(name for name in ("tolerated", "converted") if getattr(self, name)) or "exact"
+        )
+
+
+def with_response_of(asked: Step, answered: Step) -> Step:
+    return asked.replace(**{name: getattr(answered.exchange, name) for name in _OF_THE_RESPONSE})
+
+
+class Adapter:
+    def __init__(self, library: Library, bindings: Bindings | None) -> None:
+        self._library = library
+        self._bindings = bindings
+        self._originals: dict[str, str] = {}
+
+    def adapt(self, asked: Asked, hit: Hit) -> Adapted:
+        step, tolerated = self._with_new_values(asked, hit)
+        step, converted, dropped = _converted(step, asked, hit.entry)
+        return Adapted(step, tolerated, converted, ", ".join(sorted(dropped)))
+
+    def _with_new_values(self, asked: Asked, hit: Hit) -> tuple[Step, str | None]:
+        step, tolerance, bindings = hit.entry.step, self._library.tolerance, self._bindings
+        if bindings is None:
+            return step, None
+        old, new = tolerance.mask(hit.old), tolerance.mask(hit.new)
+        became = bindings.bind(old, new)
+        self._originals |= asked.originals
+        renamed = {}
+        if old.values != new.values or self._originals or bindings.changed:
+            for was in self._library.values_in_answer(hit.entry):
+                value = became.get(was) or bindings.current(was)
+                if (value := self._originals.get(value, value)) != was:
+                    renamed[was] = value
+        kinds = {a.kind for a, b in zip(old.values, new.values, strict=True) if a != b}
+        if renamed:
+            step = rewrite_response(step, partial(tolerance.edits, renamed))
+        return step, ", ".join(sorted(kinds)) or ("a value in the answer" if renamed else None)
+
+
+def _converted(step: Step, asked: Asked, entry: Entry) -> tuple[Step, str | None, set[str]]:
+    codec, request, status = asked.step.codec, asked.step.request, step.exchange.http_status
+    if not (codec and request and asked.request and step.codec and step.request and status):
+        return step, None, set()
+    same_protocol = codec.dialect == step.codec.dialect
+    fits = status >= 400 or codec.delivery(request) == step.codec.delivery(step.request)
+    if (same_protocol and fits) or step.problem:
+        return step, None, set()
+    response, dropped = step.response or Response(status=step.status), set[str]()
+    if not same_protocol:
+        response, dropped = portable_response(response, f"{entry.source} {entry.order}")
+    form = "another form" if same_protocol else f"{codec.name} from {step.protocol}"
+    return answered_with(with_response_of(asked.step, step), response, status), form, dropped
