@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 READY := .venv/.ready
 NODE_READY := examples/node/node_modules/.ready
 
-.PHONY: install demo test lint pins
+.PHONY: install demo test lint bench pins
 
 install: $(READY)
 
@@ -21,6 +21,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 pins: | $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.12 --all-extras --group dev \

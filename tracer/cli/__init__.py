@@ -58,6 +58,8 @@ class _Commands(click.Group):
             message = str(error)
         except OSError as error:
             message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        except MemoryError:
+            message = "There is not enough memory for this input."
         except sqlite3.Error as error:
             message = f"The database cannot be used: {error}."
         raise click.ClickException(printable(message))

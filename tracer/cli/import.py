@@ -2,6 +2,8 @@ import hashlib
 import os
 import sys
 from contextlib import closing
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -13,8 +15,7 @@ from tracer.analysis.figures import count
 from tracer.cli import options
 from tracer.cli.terminal import printable, say
 from tracer.errors import FormatError, UnknownFormatError
-from tracer.formats.files import files_in, read_file
-from tracer.protocols.step import Step
+from tracer.formats.files import files_in, read_steps
 from tracer.redaction.redactor import Redactor
 from tracer.settings import load_settings
 from tracer.store.store import add_session, open_writer
@@ -48,20 +49,20 @@ def command(files: tuple[Path, ...], db: Path) -> None:
 
 
 def _import(writer: Writer, redactor: Redactor, path: Path) -> str:
-    if not (exchanges := read_file(path)):
+    label, console = escape(printable(path.name)), Console(stderr=True)
+    progress = partial(
+        track, description=label, console=console, transient=True, disable=not sys.stderr.isatty()
+    )
+    steps = read_steps(path, redactor, progress)
+    if (first := next(steps, None)) is None:
         return "no exchanges, so nothing was imported"
     name = Path(path.name.removesuffix(".gz")).stem
     # Git and editors change line endings, and that makes it no other file.
     fingerprint = hashlib.sha256(os.fsencode(name) + path.read_bytes().replace(b"\r\n", b"\n"))
     session = Session(name=name, kind="import", source=path.name, uid=fingerprint.hexdigest()[:32])
-    if known := writer.db.value("select id from sessions where uid = ?", session.uid):
-        return f"already imported, as s{known}"
-    shown = track(
-        exchanges,
-        escape(printable(path.name)),
-        console=Console(stderr=True),
-        transient=True,
-        disable=not sys.stderr.isatty(),
-    )
-    number = add_session(writer, session, (redactor.redact(Step(exchange)) for exchange in shown))
-    return f"{count(len(exchanges), 'exchange')}, as s{number}"
+    with closing(steps):
+        if known := writer.db.value("select id from sessions where uid = ?", session.uid):
+            return f"already imported, as s{known}"
+        number = add_session(writer, session, chain([first], steps))
+    total = writer.db.value("select count(*) from exchanges where session_id = ?", number)
+    return f"{count(total, 'exchange')}, as s{number}"

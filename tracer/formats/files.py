@@ -1,6 +1,7 @@
 """Reading exchanges from a file in any format that Tracer knows."""
 
 import re
+from collections.abc import Callable, Generator, Iterable
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -10,6 +11,10 @@ from tracer.formats.recording import read as recording
 from tracer.model import jsonio
 from tracer.model.compression import decompress
 from tracer.model.exchange import Exchange
+from tracer.protocols.step import Step
+from tracer.redaction.redactor import Redactor
+
+type Progress = Callable[[list[Exchange]], Iterable[Exchange]]
 
 SUFFIXES = (".json", ".har", ".yaml", ".yml", ".yaml.gz", ".yml.gz", ".mitm", ".flow", ".flows")
 # A recording wraps a request in a few levels of its own.
@@ -29,6 +34,17 @@ def read_file(path: Path) -> list[Exchange]:
     except FormatError as error:
         raise type(error)(f"{path}: {error}") from None
     return sorted(exchanges, key=lambda exchange: exchange.started_at)
+
+
+def read_steps(path: Path, redactor: Redactor, progress: Progress = iter) -> Generator[Step]:
+    """The file's exchanges, redacted."""
+    for number, exchange in enumerate(progress(read_file(path)), 1):
+        step = redactor.redact(Step(exchange))
+        if isinstance(step.call.problem, LimitError) or (
+            not step.streamed and step.problem == jsonio.TOO_DEEP
+        ):
+            raise LimitError(f"{path}: exchange {number}: {jsonio.TOO_DEEP}")
+        yield step
 
 
 def _parse(path: Path) -> list[Exchange]:

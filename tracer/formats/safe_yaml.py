@@ -59,6 +59,8 @@ def load(content: bytes) -> Any:
         _check_limits(content)
         return yaml.load(content, _Loader)
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # libyaml's own limit may be met first.
+            raise LimitError(TOO_DEEP) from None
         mark = error.problem_mark
         place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         raise FormatError(f"not valid YAML{place}: {error.problem}") from None

@@ -25,7 +25,7 @@ _COLON = re.compile(rb"\s*:")
 _PLACE = re.compile(
     rb'[iI]ndex"\s*:\s*(\d+)|"(?:type|item_id)"\s*:\s*"([^"]*[._]delta|\w+_\w{8,})"'
 )
-_STREAMED_KEYS = frozenset(
+STREAMED_KEYS = frozenset(
     {
         "arguments",
         "completion",
@@ -87,7 +87,7 @@ def channels(payloads: list[bytes]) -> list[list[Literal]]:
         place = tuple(_PLACE.findall(data)) if len(payloads) > 1 else ()
         seen: Counter[str] = Counter()
         for literal in _literals(number, data):
-            if literal.key in _STREAMED_KEYS and len(payloads) > 1:
+            if literal.key in STREAMED_KEYS and len(payloads) > 1:
                 seen[literal.key] += 1
                 gathered[literal.key, seen[literal.key], place].append(literal)
             else:

@@ -23,7 +23,7 @@ from tracer.replay.app import TICKET, ReplayApp
 from tracer.replay.control import PREFIX
 from tracer.replay.library import host_of
 from tracer.replay.player import Player
-from tracer.replay.reply import MARK, Reply, refusal, unreadable
+from tracer.replay.reply import MARK, Reply, refusal
 from tracer.replay.routes import Routes
 
 log = logging.getLogger(__name__)
@@ -89,8 +89,8 @@ class Addon(Connections):
                 return player.block(step)
             tally(self.scope.passed, host_of(step))
             return None
-        if problem and self.is_offline():
-            return unreadable(problem)
+        if problem and player and not player.live:
+            return player.refuse(problem)
         decision = player.answer(step, by_proxy=not gateway) if player else None
         if isinstance(decision, Reply):
             return decision

@@ -63,7 +63,8 @@ class Capture:
             # Whatever went wrong here, the application gets its bytes.
             held, self._decompressor = 0, None
             cause = error if isinstance(error, FormatError) else type(error).__name__
-            self._note = f"The rest of the response is not kept: {cause}."
+            self._note = f"The response is not kept: {cause}."
+            self._body, self._chunks, self._framer = bytearray(), [], None
         if held < len(data):
             yield data[: len(data) - held]
         if held or not data:
@@ -112,7 +113,7 @@ class Capture:
     def finish(self, ending: Ending, note: str | None = None) -> None:
         """Save the exchange. Once its answer has ended, only more bytes are a reason to again."""
         with self._saving:
-            if self._saved_bytes != len(self._body):
+            if self._saved_bytes is None or self._saved_bytes < len(self._body):
                 ending = ending if self._saved_bytes is None else "closed"
                 self._saved_bytes = len(self._body)
                 self._save(ending, note)

@@ -75,9 +75,9 @@ class Credentials:
         elif name.endswith("authorization") and rest:
             self.values.update((rest.strip(), *_basic_password(scheme, rest)))
         elif is_secret_name(name) or _SECRET_IN_QUERY.search(name):
-            self.values.add(value)
+            self.values.update((value, rest))
         else:
-            self.doubtful.add(value)
+            self.doubtful.update((value, rest))
         return REDACTED
 
     def _subprotocol(self, name: str) -> str:

@@ -23,6 +23,8 @@ PLACEHOLDER = re.compile(r"\[REDACTED:[0-9a-f]{12}\]")
 # A dummy key such as "test" is also an ordinary word. An error has no prompt in it to spoil.
 _SHORTEST_ECHO = 16
 _SHORTEST_ECHO_IN_ERROR = 8
+_HELD_FOR_PATTERNS = 64
+_NEEDED_HEADERS = frozenset({"accept", "accept-encoding", "anthropic-beta", "content-type", "date"})
 
 
 class Redactor:
@@ -87,8 +89,17 @@ class Mask:
         elif step.codec is None:
             credentials.note_fields(jsonio.loads_or_none(exchange.response_body), model_call=False)
         note = exchange.note and self.text(exchange.note)
+        self._expect_echoes(in_error=False)
         step = step.replace(response_headers=self._headers(headers), note=note)
+        if exchange.ending == "open":
+            step = _whole_frames(step)
         self._expect_echoes(in_error=step.status == "failed")
+        if exchange.ending == "open" and not step.is_socket:
+            return (
+                rewrite.rewrite_response(step, self._find_in_unfinished)
+                if self._may_hide_a_start(step)
+                else step
+            )
         if self._suspects(exchange.response_body) or (step.streamed and self._suspects_split(step)):
             return rewrite.rewrite_response(step, self._find)
         return step
@@ -108,9 +119,13 @@ class Mask:
 
     def _headers(self, headers: Headers) -> Headers:
         return [
-            (name, self.text(value) if len(value) >= 20 and "type" not in name.lower() else value)
+            (name, self.text(value) if self._suspects_header(name, value) else value)
             for name, value in headers
         ]
+
+    def _suspects_header(self, name: str, value: str) -> bool:
+        # A user's pattern must not spoil a header that a replay depends on.
+        return len(value) >= _SHORTEST_ECHO and name.lower() not in _NEEDED_HEADERS
 
     def _expect_echoes(self, in_error: bool) -> None:
         known = self._credentials
@@ -126,15 +141,32 @@ class Mask:
         return any(stretch.encode() in data for stretch in stretches)
 
     def _suspects_split(self, step: Step) -> bool:
-        if step.response is None or step.status != "complete":
+        return step.response is None or self._suspects(jsonio.to_bytes(" ".join(_texts(step))))
+
+    def _may_hide_a_start(self, step: Step) -> bool:
+        if self._suspects(step.exchange.response_body) or self._suspects_split(step):
             return True
-        texts = [
-            getattr(part, STREAMED_FIELD[type(part)])
-            for choice in step.response.choices
-            for part in choice.message.parts
-            if type(part) in STREAMED_FIELD
-        ]
-        return self._suspects(jsonio.to_bytes(" ".join(texts)))
+        return any(self._unfinished_from(text) < len(text) for text in _texts(step))
+
+    def _unfinished_from(self, text: str) -> int:
+        """Where the text's end may be the start of a secret whose rest has not come yet."""
+        starts = [max(0, len(text) - _HELD_FOR_PATTERNS) if self._redactor.patterns else len(text)]
+        if key := shapes.UNFINISHED_KEY.search(text, max(0, len(text) - 8200)):
+            starts.append(key.start())
+        for value in self._echoes:
+            at = text.rfind(value[:4], max(0, len(text) - len(value)))
+            starts += [at] * (at >= 0 and value.startswith(text[at:]))
+        return min(starts)
+
+    def _find_in_unfinished(self, key: str, text: str) -> Iterator[Edit]:
+        held = self._unfinished_from(text) if key in rewrite.STREAMED_KEYS else len(text)
+        for edit in self._find(key, text):
+            if edit[1] <= held:
+                yield edit
+            else:
+                held = min(held, edit[0])
+        if held < len(text):
+            yield held, len(text), "…"
 
     def _find(self, key: str, text: str) -> Iterator[Edit]:
         if (key, text) in self._credentials.fields:
@@ -154,6 +186,24 @@ class Mask:
                 placeholder = self._redactor.placeholder(text[start:end])
                 self.originals[placeholder] = text[start:end]
                 yield start, end, placeholder
+
+
+def _whole_frames(step: Step) -> Step:
+    """Half a frame, or half a body, could end in half a secret."""
+    framer = step.framer()
+    frames = framer.feed(step.exchange.response_body) if framer else []
+    return step.replace(response_body=b"".join(frame.raw for frame in frames))
+
+
+def _texts(step: Step) -> list[str]:
+    parts = (
+        p
+        for choice in (step.response.choices if step.response else ())
+        for p in choice.message.parts
+    )
+    return [
+        getattr(part, STREAMED_FIELD[type(part)]) for part in parts if type(part) in STREAMED_FIELD
+    ]
 
 
 def _merged(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -27,6 +27,12 @@ _PRIVATE_KEY = (
 # A key starts a word. In JSON that is itself inside a string, so does one after an escaped newline.
 KEYS = re.compile(rf"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))(?:{_ANYWHERE})|{_PRIVATE_KEY}", re.ASCII)
 
+# The start of a key, at the end of a text that may still grow.
+UNFINISHED_KEY = re.compile(
+    r"(?<![A-Za-z0-9])(?:sk-|[sr]k_|ek_|AIza|ya29\.|A[KS]IA|ABSK|gh[pousr]_|github_pat_|glpat-|xox.-"
+    r"|(?:gsk|hf|r8|npm)_|(?:xai|pplx|csk|tvly)-|eyJ)[\w.+/-]{0,8192}\Z"
+)
+
 _SIGNATURE_KEYS = re.compile(r"signature$|^encrypted_|^redactedContent$", re.IGNORECASE)
 _BASE64 = re.compile(r"(?:data:[^,]{0,200};base64,)?[\w+/=-]{64,}", re.ASCII)
 

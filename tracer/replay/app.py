@@ -43,7 +43,7 @@ class ReplayApp:
                     scope, headers, b"" if is_socket else await read_body(receive, headers)
                 )
         except FormatError as error:
-            reply = unreadable(error)
+            reply = self.deck.player.refuse(error) if self.deck.player else unreadable(error)
         except ConnectionAbortedError:
             return
         await respond(reply, scope, receive, send)

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from tracer.analysis.figures import count
 from tracer.analysis.text_diff import shorten
-from tracer.errors import TracerError
+from tracer.errors import FormatError, LimitError, TracerError
 from tracer.model import jsonio
 from tracer.protocols.answer import Typed
 from tracer.protocols.step import Step
@@ -20,7 +20,7 @@ from tracer.replay.holding import Holding
 from tracer.replay.library import Entry, Library, Source, host_of
 from tracer.replay.matcher import Asked, Matcher
 from tracer.replay.misses import Explainer
-from tracer.replay.reply import MARK, Reply, recorded_reply, refusal
+from tracer.replay.reply import MARK, Reply, recorded_reply, refusal, unreadable
 from tracer.replay.sockets import SocketReplay
 from tracer.replay.stepper import Decision, Pause, Stepper
 from tracer.replay.verdict import Verdict
@@ -118,6 +118,8 @@ class Player:
 
     def answer(self, incoming: Step, by_proxy: bool) -> Reply | GoLive:
         asked = self._matcher.read(incoming, by_proxy)
+        if isinstance(problem := asked.step.call.problem, LimitError) and not self.live:
+            return self.refuse(problem)
         hit = self._matcher.find(asked)
         forked = hit and self._live_from and self._positions.get(hit.entry, 0) >= self._live_from
         if forked or (hit is None and self.live):
@@ -130,6 +132,10 @@ class Player:
             self._paused(incoming, asked, entry, found) if self.stepper and asked.request else None
         )
         return paused or self._reply(incoming, asked, entry, found, Decision())
+
+    def refuse(self, problem: FormatError) -> Reply:
+        self._note_miss([f"a request was refused: {problem}"])
+        return unreadable(problem)
 
     def block(self, incoming: Step) -> Reply:
         step = Mask(self._redactor).request(incoming)

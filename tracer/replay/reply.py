@@ -90,6 +90,8 @@ def recorded_reply(step: Step, speed: float | None = None) -> Reply:
         said = exchange.note or "the client gave up waiting"
         error = Error(message=f"When this was recorded, no answer came: {said}")
         return error_reply(step.codec, 504, error, RETRY_AT_ONCE)
+    if exchange.note and exchange.ending == "closed" and exchange.http_status < 400:
+        return refusal(step.codec, 400, f"This cannot be replayed. {exchange.note}", "not_kept")
     headers = [(n.lower(), v.strip()) for n, v in exchange.response_headers if _is_servable(n, v)]
     if step.codec and step.request and not header(headers, "content-type"):
         streamed = step.streamed and step.codec.stream_content_type(step.request)

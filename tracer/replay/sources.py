@@ -6,14 +6,13 @@ from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 
 from tracer.errors import FormatError, UnknownFormatError
-from tracer.formats.files import files_in, read_file
-from tracer.protocols.step import Step
+from tracer.formats.files import files_in, read_steps
 from tracer.redaction.redactor import Redactor
 from tracer.replay.library import Source
 
 
 def file_source(path: Path, redactor: Redactor, name: str | None = None) -> Source:
-    return Source(name or str(path), [redactor.redact(Step(item)) for item in read_file(path)])
+    return Source(name or str(path), list(read_steps(path, redactor)))
 
 
 def _file_sources(path: Path, redactor: Redactor) -> list[Source]:

@@ -15,6 +15,7 @@ from tracer.store.schema import APPLICATION_ID, migrations
 type Row = dict[str, Any]
 
 PATIENCE_SECONDS = 60
+_LARGEST_CHECKED = 32 * 1024 * 1024
 
 
 def _storable(values: Sequence[Any]) -> list[Any]:
@@ -136,6 +137,11 @@ def _prepare(path: Path, create: bool) -> None:
         owner, tables = reader.execute(query).fetchone()
         if owner != APPLICATION_ID and (owner or tables):
             raise StoreError(f"{path} is some other program's database. Name another with --db.")
+        # Checking a large file at each start would take seconds. Its damage shows when it is met.
+        small = path.stat().st_size <= _LARGEST_CHECKED
+        if small and (found := reader.execute("pragma quick_check(1)").fetchone()[0]) != "ok":
+            said = " ".join(found.split())[:120]
+            raise StoreError(f"{path} is damaged ({said}). Name another with --db.")
         if tables:
             _refuse_newer(path, sqlite_utils.Database(reader, execute_plugins=False))
 

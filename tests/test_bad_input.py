@@ -1,0 +1,329 @@
+"""No input crashes a command or loses the raw exchange, and none past a limit is worked through."""
+
+import json
+import resource
+import zlib
+
+import httpx
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.replay.test_mutations import with_value
+from tests.support.replaying import player_of, replaying
+from tests.support.traffic import CHAT, as_bytes, ask, exchange, har, sse, user, weather_loop
+from tracer import (
+    Choice,
+    Media,
+    Message,
+    Reasoning,
+    Request,
+    Response,
+    Text,
+    Tool,
+    ToolCall,
+    ToolResult,
+    TracerError,
+    Usage,
+    decode,
+    open_store,
+)
+from tracer.formats import ag_ui, har_export, jsonl
+from tracer.formats.files import read_steps
+from tracer.formats.recording.write import to_bytes
+from tracer.inspector.rendering import standalone_page
+from tracer.protocols.conversion import answered_with
+from tracer.protocols.registry import BUILT_IN
+from tracer.redaction.redactor import Redactor
+from tracer.settings import Settings, load_settings
+from tracer.store import queries
+from tracer.store.refs import Ref
+from tracer.store.store import add_session, open_writer
+from tracer.store.writer import Session
+
+JUNK = st.sampled_from(
+    [
+        None,
+        True,
+        -1,
+        1.5,
+        10**30,
+        "",
+        "\0",
+        "\ud800",
+        "new_kind",
+        [],
+        [[]],
+        [None],
+        ["x"],
+        {},
+        {"type": "new"},
+        {"type": []},
+    ]
+)
+CALL = ToolCall(id="call_abc1x", name="f", arguments='{"a": 1}')
+ANSWER = Response(
+    id="r",
+    choices=[
+        Choice(
+            message=Message(parts=[Reasoning(text="Hm", signature="s"), Text(text="So"), CALL]),
+            finish_reason="tool_calls",
+        )
+    ],
+    usage=Usage(input_tokens=5, output_tokens=2, cache_read_tokens=1),
+)
+HISTORY = [
+    Message(role="system", parts=[Text(text="Be brief.")]),
+    Message(role="user", parts=[Text(text="Hi"), Media(media_type="image/png", data="iVBOR")]),
+    ANSWER.message,
+    Message(role="tool", parts=[ToolResult(call_id=CALL.id, parts=[Text(text="ok")])]),
+]
+
+
+def samples():
+    for codec in (codec for codec in BUILT_IN if codec.encodes):
+        for stream in (False, True):
+            request = Request(
+                model="gpt-4o",
+                messages=HISTORY,
+                tools=[Tool(name="f", parameters={"type": "object"})],
+                stream=stream,
+            )
+            path, body = codec.encode_request(request)
+            yield answered_with(decode(exchange(body, url=f"https://llm.test{path}")), ANSWER)
+    for path, body, answer in (
+        (
+            "/v1/chat",
+            {"message": "Hi", "chat_history": [{"role": "USER", "message": "A"}]},
+            {"text": "B", "tool_calls": [{"name": "f"}]},
+        ),
+        ("/v1/completions", {"prompt": "Hi"}, sse({"choices": [{"text": "B"}]})),
+        (
+            "/v1/embeddings",
+            {"input": ["Hi"]},
+            {"data": [{"embedding": [1.0]}], "usage": {"prompt_tokens": 1}},
+        ),
+        (
+            "/v1beta/interactions",
+            {"model": "m", "input": [{"type": "text", "text": "Hi"}]},
+            {"steps": [{"type": "thought", "summary": [{"text": "B"}]}]},
+        ),
+    ):
+        yield decode(exchange(body, answer, f"https://llm.test{path}"))
+
+
+SAMPLES = list(samples())
+
+
+def places(value, path=()):
+    for key, child in (
+        value.items()
+        if isinstance(value, dict)
+        else enumerate(value)
+        if isinstance(value, list)
+        else ()
+    ):
+        yield (*path, key)
+        yield from places(child, (*path, key))
+
+
+def spoilt_json(draw, value):
+    return (
+        with_value(value, draw(st.sampled_from(list(places(value)))), draw(JUNK))
+        if value
+        else value
+    )
+
+
+def spoilt_bytes(draw, data):
+    start = draw(st.integers(0, len(data)))
+    return (
+        data[:start]
+        + draw(st.sampled_from([b"", b"\xff", b"\0", b'"', b"\n\n", b"{"]))
+        + data[start + draw(st.sampled_from([0, 1, len(data)])) :]
+    )
+
+
+@st.composite
+def spoilt_exchanges(draw):
+    sample = draw(st.sampled_from(SAMPLES))
+    request, response = sample.exchange.request_body, sample.exchange.response_body
+    how = draw(
+        st.sampled_from(
+            ["request field", "response field", "response field", "request bytes", "response bytes"]
+        )
+    )
+    if how == "request field":
+        request = as_bytes(spoilt_json(draw, sample.call.body))
+    elif how == "response field":
+        frame = draw(st.sampled_from([f for f in sample.frames if f.data.startswith(b"{")]))
+        data, framer = as_bytes(spoilt_json(draw, json.loads(frame.data))), sample.framer()
+        response = response.replace(frame.raw, framer.with_data(frame, data) if framer else data)
+    else:
+        request, response = (
+            (spoilt_bytes(draw, request), response)
+            if "request" in how
+            else (request, spoilt_bytes(draw, response))
+        )
+    return exchange(
+        request, response, sample.exchange.url, response_headers=sample.exchange.response_headers
+    )
+
+
+@pytest.fixture(scope="module")
+def writer():
+    return open_writer(None)
+
+
+@settings(max_examples=settings.default.max_examples * 12)
+@given(spoilt=spoilt_exchanges())
+def test_a_spoilt_exchange_is_stored_whole_and_goes_through_every_reader(writer, spoilt):
+    step = Redactor(Settings()).redact(decode(spoilt))
+    session_id = add_session(writer, Session(name="spoilt"), [step])
+    [(number, problem)] = writer.db.execute(
+        "select id, problem from exchanges where session_id = ?", session_id
+    )
+    assert "failed with" not in (problem or "")
+    assert writer.wire.read(number) == spoilt
+    runs = queries.runs_of(writer.db, Ref("session", session_id))
+    assert (
+        standalone_page(runs)
+        and all(map(ag_ui.stream, runs))
+        and json.dumps(jsonl.describe(step, {}))
+    )
+    assert to_bytes([step]) and har_export.to_bytes([step])
+    assert player_of([spoilt]).answer(decode(spoilt), False).body == spoilt.response_body
+    assert player_of([SAMPLES[0].exchange], portable=True).answer(decode(spoilt), False).status in (
+        200,
+        400,
+    )
+
+
+REQUEST = {
+    "method": "POST",
+    "uri": CHAT,
+    "body": json.dumps(ask(user("Hi"))),
+    "headers": {"a": ["b"]},
+}
+FILES = {
+    "a.har": json.loads(har_export.to_bytes([decode(item) for item in weather_loop()[:1]])),
+    "a.json": json.loads(to_bytes([decode(item) for item in weather_loop()[:2]])),
+    "a.yaml": {
+        "interactions": [
+            {"request": REQUEST, "response": {"status": {"code": 200}, "body": {"string": "{}"}}}
+        ]
+    },
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+@settings(max_examples=settings.default.max_examples * 5)
+@given(data=st.data())
+def test_a_spoilt_file_is_read_or_refused_by_name(writer, tmp_path_factory, name, data):
+    path, dump = (
+        tmp_path_factory.getbasetemp() / name,
+        yaml.safe_dump if "yaml" in name else json.dumps,
+    )
+    if data.draw(st.booleans()):
+        path.write_bytes(spoilt_bytes(data.draw, dump(FILES[name]).encode()))
+    else:
+        path.write_text(dump(spoilt_json(data.draw, FILES[name])))
+    try:
+        add_session(writer, Session(name=name), read_steps(path, Redactor(Settings())))
+    except TracerError as error:
+        assert str(error).startswith(str(path))
+
+
+@pytest.fixture(scope="module")
+def bomb():
+    """A gigabyte of zeros, as gzip members."""
+    return zlib.compress(bytes(16 * 2**20), wbits=31) * 64
+
+
+def test_bombs_are_refused_under_a_memory_cap(tracer, bomb):
+    aliases = "a0: &a0 [x, x]\n" + "".join(
+        f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60)
+    )
+    response = {
+        "status": {"code": 200},
+        "headers": {"content-encoding": ["gzip"]},
+        "body": {"string": bomb},
+    }
+    files = {
+        "whole.yaml.gz": bomb,
+        "body.yaml": yaml.dump(
+            {"interactions": [{"request": REQUEST, "response": response}]}, Dumper=yaml.CSafeDumper
+        ),
+        "aliases.yaml": aliases + "interactions: [{request: {parsed_body: *a59}}]",
+        "deep.yaml": "[" * 100_000,
+        "deep.json": "[" * 100_000,
+        "deep.har": har([exchange(b'{"messages": ' + b"[" * 200 + b"]" * 200 + b"}")]),
+    }
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (900 * 2**20,) * 2)
+
+    said = tracer.run(
+        "import", *(tracer.write(*file) for file in files.items()), code=1, preexec_fn=cap
+    ).stderr
+    assert [
+        ("limit of" in line, name in line)
+        for name, line in zip(files, said.splitlines(), strict=True)
+    ] == [(True, True)] * 6
+
+
+def test_past_a_limit_the_proxy_forwards_and_stores_a_note_and_replay_refuses(
+    tracer, provider, bomb
+):
+    deep = b'{"messages": ' + b"[" * 5000 + b"]" * 5000 + b"}"
+    packed = {"content-encoding": "gzip"}
+    server = tracer.serve("record", "--upstream", provider.url)
+    for sent, headers, answer in (
+        (deep, {}, b"{}"),
+        (bomb, packed, b"{}"),
+        (as_bytes(ask(user("Hi"))), {}, bomb),
+    ):
+        provider.will(answer, headers=packed if answer is bomb else {})
+        with httpx.stream(
+            "POST", f"{server.url}/v1/chat/completions", content=sent, headers=headers, timeout=60
+        ) as reply:
+            assert (b"".join(reply.iter_raw()), provider.requests[-1].body) == (answer, sent)
+    server.stop()
+    assert ["limit of" in row["problem"] for row in tracer.exported()] == [True] * 3
+    with (
+        open_store(tracer.db) as store,
+        replaying([step.exchange for step in store.steps("e3")]) as client,
+    ):
+        assert client.post("/v1/chat/completions", content=deep).status_code == 413
+        assert (
+            client.post(
+                "/v1/chat/completions", content=bomb, headers=packed, timeout=60
+            ).status_code
+            == 413
+        )
+        assert "cannot be replayed" in client.ask(ask(user("Hi"))).text
+
+
+@pytest.mark.parametrize("name", ["tracer.toml", "pyproject.toml"])
+def test_settings_as_a_windows_editor_saves_them(tmp_path, name):
+    (tmp_path / name).write_bytes("[tool.tracer]\r\n\tvolatile = ['é\\d+']\r\n".encode("utf-8-sig"))
+    assert load_settings(tmp_path / "below").volatile == [r"é\d+"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("volatil = []", "Did you mean 'volatile'"),
+        ("ignore-params = []", "Did you mean 'ignore_params'"),
+        ("volatile = 'one'", "volatile: Input should be a valid list"),
+        ("redact = ['(']", "not a regular expression"),
+        ('redact = ["\\d"]', "not valid TOML.*line 1"),
+        ("prices.m = {input = 1, ouput = 2}", "prices.m.ouput is not a known key"),
+        ("redact = []".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_mistake_in_the_settings_is_named(tracer, content, message):
+    tracer.write("tracer.toml", content)
+    with pytest.raises(TracerError, match=f"tracer.toml.*{message}"):
+        load_settings(tracer.folder)
