@@ -117,3 +117,9 @@ def test_it_says_what_to_try_when_a_client_refuses_the_certificate(tracer, secur
     assert (
         tracer.run("record", "--ignore-host", "127.0.0.1", "--", *command).stdout == '{"path":"/"}'
     )
+
+
+def test_what_a_dotenv_file_will_set_is_left_to_it(tracer):
+    assert "OPENAI_BASE_URL" in tracer("env").stdout
+    tracer.write(".env", "export OPENAI_BASE_URL=https://llm.test/v1\r\n")
+    assert "OPENAI_BASE_URL" not in tracer("env").stdout

@@ -4,9 +4,10 @@ import anthropic
 import openai
 import pytest
 
-from tests.support.replaying import replaying
+from tests.support.replaying import player_of, replaying
 from tests.support.traffic import (
     MESSAGES,
+    RESPONSES,
     ask,
     calls,
     chat,
@@ -17,6 +18,7 @@ from tests.support.traffic import (
     user,
     weather_loop,
 )  # fmt: skip
+from tracer import decode
 
 TOOL = {
     "type": "function",
@@ -146,3 +148,39 @@ def test_traffic_that_is_not_decoded_matches_on_method_path_query_and_body():
         assert client.get("/v1/models?limit=3&after=a").status_code == 400
         assert client.delete("/v1/models?limit=2&after=a").status_code == 400
         assert client.get("/openai/v1/models?after=a&limit=2").content == b"[1]"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ({"prompt": {"id": "pmpt_a"}}, {"prompt": {"id": "pmpt_b"}}),
+        (
+            {"prompt": {"variables": {"schema": "s", "a": None}}},
+            {"prompt": {"variables": {"schema": "s"}}},
+        ),
+        ({"tools": [{"type": "agent", "id": "a"}]}, {"tools": [{"type": "agent", "id": "b"}]}),
+        ({}, {"web_search_options": {"user_location": None}}),
+    ],
+)
+def test_what_is_ignored_in_a_message_counts_in_a_parameter(old, new):
+    with replaying([exchange({"input": "Hi", **old}, url=RESPONSES)]) as client:
+        assert client.post("/v1/responses", json={"input": "Hi", **new}).status_code == 400
+
+
+def test_a_tools_own_call_matches_on_its_whole_address_and_its_arguments():
+    def get(url):
+        return exchange(b"", url=url, method="GET")
+
+    player = player_of(
+        [get("https://tool.test/weather/v1/now?issue_key=A-1&api_key=a")], repeat=True
+    )
+    statuses = [
+        player.answer(decode(get(f"https://{address}")), by_proxy=True).status
+        for address in (
+            "tool.test/weather/v1/now?issue_key=A-1&api_key=b",
+            "tool.test/weather/v1/now?issue_key=B-2&api_key=a",
+            "tool.test/air/v1/now?issue_key=A-1&api_key=a",
+            "other.test/weather/v1/now?issue_key=A-1&api_key=a",
+        )
+    ]
+    assert statuses == [200, 400, 400, 400]

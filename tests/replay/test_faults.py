@@ -9,10 +9,12 @@ import pytest
 from tests.support.replaying import player_of, replaying
 from tests.support.traffic import (
     MESSAGES,
+    RESPONSES,
     ask,
     chat,
     chunk,
     exchange,
+    said,
     sse,
     step,
     streamed,
@@ -20,6 +22,8 @@ from tests.support.traffic import (
     weather_loop,
 )  # fmt: skip
 from tracer import TracerError, decode
+from tracer.replay.player import GoLive, Options, Player
+from tracer.settings import Settings
 
 HI = ask(user("Hi"), stream=True)
 STREAM = exchange(HI, streamed("a", "b", "c"))
@@ -126,3 +130,19 @@ def test_a_recorded_retry_after(speed, wait):
     busy = exchange(HI, {"error": {}}, http_status=429, response_headers=[("retry-after", "30")])
     with replaying([busy], speed=speed) as client:
         assert client.ask(HI).headers["retry-after-ms"] == wait
+
+
+def test_a_conversation_can_be_retried_after_a_fault_and_repeated():
+    turn = exchange(
+        {"input": "Hi", "conversation": "c"},
+        {"id": "r", "status": "completed", "output": [said("ok")]},
+        RESPONSES,
+    )
+    player = player_of([turn], fault=["1:disconnect:0"], repeat=True)
+    assert [player.answer(decode(turn), False).status for _ in range(3)] == [200] * 3
+
+
+def test_a_status_is_injected_before_a_step_is_first_recorded():
+    player = Player([], Settings(), Options(fault=["1:429"]), live=True)
+    assert player.answer(decode(STREAM), False).status == 429
+    assert player.answer(decode(STREAM), False) == GoLive()

@@ -3,7 +3,12 @@ import json
 import httpx
 
 from tests.support import agents
-from tests.support.traffic import ask, chat, har, user
+from tests.support.traffic import RESPONSES, ask, chat, exchange, har, user
+from tracer import decode
+from tracer.redaction.redactor import Redactor
+from tracer.replay.library import Source
+from tracer.replay.player import Player
+from tracer.settings import Settings
 
 
 def test_hits_are_replayed_misses_go_upstream_and_the_whole_is_a_new_session(
@@ -50,3 +55,20 @@ def test_the_control_api_loads_only_from_the_served_folders(tracer):
         assert "+ Ho" in client.get("/_tracer/verdict").json()["misses"][0]
         assert client.post("/_tracer/reset").json()["misses"] == []
     assert server.stop() == 1
+
+
+def test_history_that_goes_live_has_its_masked_values_back():
+    settings = Settings(redact=[r"\w+@example\.test"])
+    first = decode(
+        exchange(
+            {"input": "I am bob@example.test"},
+            {"id": "r", "status": "completed", "output": []},
+            RESPONSES,
+        )
+    )
+    player = Player([Source("a", [Redactor(settings).redact(first)])], settings, live=True)
+    assert player.answer(first, False).status == 200
+    live = player.answer(
+        decode(exchange({"input": "And?", "previous_response_id": "r"}, url=RESPONSES)), False
+    )
+    assert b"I am bob@example.test" in live.body

@@ -39,6 +39,7 @@ def how(*args, **options):
         "%Y-%m-%d", "%Y-%m-%dT%H:%M:%S.%f+00:00", "%Y-%m-%d %H:%M:%S", "%A, %B %d, %Y", "%d %b %Y",
         "%a, %d %b %Y %H:%M:%S GMT", "%a %b %d %H:%M:%S UTC %Y", "%m/%d/%Y at %I:%M %p", "%d.%m.%Y",
         "%Y年%m月%d日", "%Y-%m-%d (%A)", "%H:%M", "%I:%M:%S %p", "%Y%m%d_%H%M%S", "%s",
+        "%A, %B %d", "%a %d %b", "%m/%d/%y", "%Y%m%d", "%Y-%m-%d. It is %A", "%Y-%m-%d_%H-%M-%S",
     ],
 )  # fmt: skip
 def test_a_reading_of_the_clock_is_tolerated(form):
@@ -53,6 +54,8 @@ def test_a_date_or_time_that_is_not_the_clock_is_meant():
     assert how("Born 1990-01-01", f"Born {now:%F}") == "miss"
     assert how(f"Due {THEN:%F}", f"Due {now + timedelta(days=5):%F}") == "miss"
     assert how("Meet at 15:00", f"Meet at {now + timedelta(minutes=97):%H:%M}") == "miss"
+    assert how("15:00 EST", "15:00 PST") == how("10:00-11:00", "10:00-17:02 ") == "miss"
+    assert how(f"On {THEN:%B %d}", f"On {now:%B %d}") == "miss"
     assert how(f"Fly on {THEN:%F}. {OLD}", f"Fly on {THEN:%F}. {NEW}") == "tolerated"
 
 

@@ -185,6 +185,7 @@ def test_marker_options_and_a_client_built_at_import_time(project):
     project.write("test_options.py", OPTIONS)
     output = project.pytest("-o", "tracer_early=true", "-W", "error::DeprecationWarning", code=1)
     assert "2 passed, 1 error" in output and "repaet is not a known key" in output
+    assert "test_gone" not in project.pytest("--tracer-unused", "test_options.py::test_options")
     listed = project.pytest("--tracer-unused")
     assert "recordings/test_options/test_gone.json" in listed and "shared.json" not in listed
 
@@ -204,3 +205,13 @@ def test_a_project_that_does_not_use_it_is_left_alone(project):
     )
     output = project.pytest("-p", "recording", "--record-mode=none")
     assert "1 passed" in output and "= tracer =" not in output
+
+
+def test_updating_a_shared_file_keeps_the_other_tests_steps(project):
+    test = '@pytest.mark.tracer("shared/all.json", allow_unused=True)\ndef test_{0}(): ask("{0}")\n'
+    project.write(
+        "test_two.py", "import pytest\nfrom agent import ask\n" + "".join(map(test.format, "ab"))
+    )
+    project.pytest("--tracer-mode=update")
+    answers = {step["answer"]["text"] for step in json.loads(project.files()["all.json"])["steps"]}
+    assert answers == {"You said: a", "You said: b"}

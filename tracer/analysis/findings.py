@@ -157,7 +157,7 @@ def since_parent(
     codec: Codec, before: Request, answer: Message, request: Request, link: Link
 ) -> Iterator[Finding]:
     """What `request` changed of the one before it, whose answer was `answer`."""
-    rules = Rules("strict", codec.ignored_fields)
+    rules = Rules("strict", codec.cache_markers)
     old, new = _prefix(before, rules), _prefix(request, rules)
     inherited = link.reason == "server-held history" and not (old and new)
     change = (

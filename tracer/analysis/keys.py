@@ -38,7 +38,7 @@ class Key:
 
 def model_call_key(step: Step, codec: Codec, request: Request) -> Key:
     """`request` is the step's, with any server-held history filled in."""
-    rules = Rules("strict", codec.ignored_fields)
+    rules = Rules("strict", codec.ignored_fields | codec.cache_markers)
     parameters = {
         name: value
         for name, value in request.parameters.items()
@@ -54,10 +54,10 @@ def model_call_key(step: Step, codec: Codec, request: Request) -> Key:
         *held_by_server(request),
         *(
             Item("parameter", name, jsonio.canonical(value))
-            for name, value in sorted(prune(parameters, codec.ignored_fields).items())
+            for name, value in sorted(prune(parameters, codec.cache_markers).items())
             if value != REDACTED
         ),
-        *(tool_item(tool, rules) for tool in request.tools),
+        *(tool_item(tool, Rules("strict", codec.cache_markers)) for tool in request.tools),
     ]
     return Key([*map(Placed, items), *conversation(request.messages, rules)])
 

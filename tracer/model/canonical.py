@@ -97,9 +97,12 @@ def prune(value: Json, ignored: frozenset[str] = frozenset()) -> Json:
         if child is None or key in ignored:
             continue
         # `format` is a schema for Ollama, but holds one under `schema` for the others.
-        own = key not in _USER_DATA or (isinstance(child, dict) and "schema" in child)
+        own = key not in _USER_DATA or (
+            key == "format" and isinstance(child, dict) and "schema" in child
+        )
         pruned = prune(child, ignored) if own else child
-        if pruned != {} or child == {}:
+        # An empty object may switch a feature on. One that held only ignored fields does not.
+        if pruned != {} or not child.keys() & ignored:
             kept[key] = pruned
     return kept
 

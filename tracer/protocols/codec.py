@@ -122,7 +122,9 @@ class Codec(ABC):
     ignored_parameters: frozenset[str] = frozenset()
     """Request parameters that cannot change the answer."""
     ignored_fields: frozenset[str] = frozenset()
-    """Fields of messages, parts and tools that cannot change it, such as cache markers."""
+    """Fields of messages and their parts that cannot change it."""
+    cache_markers: frozenset[str] = frozenset()
+    """Fields that cannot change it wherever they stand."""
     last_frame_marks: tuple[bytes, ...] = ()
     """Text that the last frame of a stream holds. Other frames may hold it too."""
     spellings: tuple[Spelling, ...] = ()

@@ -1,7 +1,9 @@
 """The variables that send a client's traffic through Tracer."""
 
 import json
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,6 +42,7 @@ def adopt_base_urls(routes: Routes, environment: Mapping[str, str]) -> None:
     for base in _BASE_URLS:
         url = environment.get(base.variable, "").strip()
         if base.route == "ollama" and url and "://" not in url:
+            url = "127.0.0.1" * url.startswith(":") + url
             url = f"http://{url}" + f":{OLLAMA_PORT}" * (":" not in url)
         if url and base.route not in routes.named:
             named = routes.named.get(base.route.partition("-")[0])
@@ -49,12 +52,22 @@ def adopt_base_urls(routes: Routes, environment: Mapping[str, str]) -> None:
                 routes.add_base_url(base.route + base.suffix, url, base.variable)
 
 
+def _configured(environment: Mapping[str, str]) -> set[str]:
+    """The variables that are set, or that ./.env will set unless we get there first."""
+    names = {name for name, value in environment.items() if value}
+    with suppress(OSError):
+        dotenv = Path(".env").read_text(encoding="utf-8-sig", errors="replace")
+        names.update(re.findall(r"^[ \t]*(?:export +)?(\w+) *= *[^\s#]", dotenv, re.MULTILINE))
+    return names
+
+
 def client_variables(proxy: str, routes: Routes, environment: Mapping[str, str]) -> dict[str, str]:
-    variables = {}
+    variables, configured = {}, _configured(environment)
     for base in _BASE_URLS:
         routed = base.route in routes.named or base.route + base.suffix in routes.named
-        # One that is set and was not adopted is left alone: its traffic comes by proxy.
-        if routed or (base.always and not environment.get(base.variable)):
+        # One that the client gets elsewhere is left alone: its traffic comes by proxy.
+        family = {other.variable for other in _BASE_URLS if other.route.startswith(base.route)}
+        if routed or (base.always and not family & configured):
             plain = not routed and "" in routes.named
             variables[base.variable] = proxy + ("" if plain else f"/{base.route}") + base.suffix
     for name in _PROXY_VARIABLES:
@@ -73,11 +86,12 @@ def placeholder_keys(environment: Mapping[str, str], player: Player | None) -> d
     """The SDKs will not start without a key, though a replay needs none. An application may choose
     its provider by the keys that it finds, so only the usual and the recorded ones get one."""
     recorded = {entry.step.provider for entry in player.library.entries} if player else set()
+    configured = _configured(environment)
     other_ways = {"ANTHROPIC_API_KEY": "ANTHROPIC_AUTH_TOKEN", "GEMINI_API_KEY": "GOOGLE_API_KEY"}
     return {
         name: "tracer-replay"
         for provider in PROVIDERS
         if provider.name in {"openai", "anthropic", "gemini", *recorded}
         and (name := provider.key_variable)
-        and not (environment.get(name) or environment.get(other_ways.get(name, "")))
+        and not {name, other_ways.get(name)} & configured
     }

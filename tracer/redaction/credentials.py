@@ -30,7 +30,9 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _SECRET_IN_QUERY = re.compile(r"(^|[-_])(key|sig|signature|hmac)$", re.IGNORECASE)
-_CREDENTIAL = re.compile(r"(?=.*[\d-])[!-~]{12,}")
+_AMBIGUOUS = re.compile(r"(key|token)$", re.IGNORECASE)
+_PLAIN = re.compile(r"api|access|auth|secret|private|refresh|session|subscription", re.IGNORECASE)
+_CREDENTIAL = re.compile(r"(?=.*[\d-])[!-~]{12,}|[A-Za-z]{20,}")
 _USER_INFO = re.compile(r"(?<=://)([^/?#]*)@")
 _NOT_SECRET = re.compile(r"page|next|continu|cursor|sync|(stop|eos|bos|pad)_", re.IGNORECASE)
 _SUBPROTOCOL_SECRET = re.compile(r"key|token|secret|auth|bearer|organi[sz]ation|project", re.I)
@@ -56,6 +58,7 @@ class Credentials:
 
     def __init__(self, harmless: re.Pattern[str]) -> None:
         self._harmless = harmless
+        self.for_a_provider = True
         self.values: set[str] = set()
         self.fields: set[tuple[str, str]] = set()
         self.doubtful: set[str] = set()
@@ -97,17 +100,25 @@ class Credentials:
         pairs = []
         for pair in query.split("&"):
             name, _, value = map(unquote_plus, pair.partition("="))
-            if value and (is_secret_name(name) or _SECRET_IN_QUERY.search(name)):
+            if (is_secret_name(name) or _SECRET_IN_QUERY.search(name)) and self._may_be_one(
+                name, value
+            ):
                 self.values.add(value)
                 pair = f"{pair.partition('=')[0]}={REDACTED}"
             pairs.append(pair)
         return "&".join(pairs)
 
+    def _may_be_one(self, name: str, value: str) -> bool:
+        """A token may be a piece of a word, and a tool's `issue_key` is just an argument."""
+        ambiguous = name == "token" or (
+            not self.for_a_provider and _AMBIGUOUS.search(name) and not _PLAIN.search(name)
+        )
+        return bool(_CREDENTIAL.fullmatch(value) if ambiguous else value)
+
     def note_fields(self, body: Json, *, model_call: bool) -> None:
         """Remember the credentials in a JSON body, such as an MCP server's token."""
         for key, value in self._secret_fields(body, _CONVERSATION if model_call else frozenset()):
-            # Under this name there is also a model's token, which is a piece of a word.
-            if value and value != REDACTED and (key != "token" or _CREDENTIAL.fullmatch(value)):
+            if value != REDACTED and self._may_be_one(key, value):
                 self.fields.add((key, value))
                 self.values.add(value.removeprefix("Bearer "))
 

@@ -7,11 +7,13 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from urllib.parse import urlsplit
 
 from tracer.model import jsonio
 from tracer.model.exchange import Headers, header
 from tracer.model.fold import STREAMED_FIELD
 from tracer.protocols import rewrite
+from tracer.protocols.providers import is_api_path, provider_at
 from tracer.protocols.rewrite import Edit
 from tracer.protocols.step import Step
 from tracer.redaction import shapes
@@ -67,6 +69,8 @@ class Mask:
 
     def request(self, step: Step) -> Step:
         exchange, credentials = step.exchange, self._credentials
+        provider = provider_at(urlsplit(exchange.url).hostname)
+        credentials.for_a_provider = bool(step.codec or provider or is_api_path(step.call.path))
         url, headers = credentials.url(exchange.url), credentials.headers(exchange.request_headers)
         credentials.note_fields(step.call.body, model_call=step.codec is not None)
         body = exchange.request_body

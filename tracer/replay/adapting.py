@@ -46,9 +46,11 @@ class Adapter:
     def __init__(self, library: Library, bindings: Bindings | None) -> None:
         self._library = library
         self._bindings = bindings
-        self._originals: dict[str, str] = {}
+        self.originals: dict[str, str] = {}
+        """What the placeholders of the requests so far stand for."""
 
     def adapt(self, asked: Asked, hit: Hit) -> Adapted:
+        self.originals |= asked.originals
         step, tolerated = self._with_new_values(asked, hit)
         step, converted, dropped = _converted(step, asked, hit.entry)
         return Adapted(step, tolerated, converted, ", ".join(sorted(dropped)))
@@ -59,12 +61,11 @@ class Adapter:
             return step, None
         old, new = tolerance.mask(hit.old), tolerance.mask(hit.new)
         became = bindings.bind(old, new)
-        self._originals |= asked.originals
         renamed = {}
-        if old.values != new.values or self._originals or bindings.changed:
+        if old.values != new.values or self.originals or bindings.changed:
             for was in self._library.values_in_answer(hit.entry):
                 value = became.get(was) or bindings.current(was)
-                if (value := self._originals.get(value, value)) != was:
+                if (value := self.originals.get(value, value)) != was:
                     renamed[was] = value
         kinds = {a.kind for a, b in zip(old.values, new.values, strict=True) if a != b}
         if renamed:

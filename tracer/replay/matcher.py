@@ -52,14 +52,14 @@ class Matcher:
         self._library = library
         self._redactor = redactor
 
-    def read(self, incoming: Step, by_proxy: bool) -> Asked:
+    def read(self, incoming: Step, by_proxy: bool, history: History | None = None) -> Asked:
         now, known = time.time(), self._library.by_body.get(incoming.exchange.request_body)
         if known and _same_but_for_the_body(known.step, incoming):
             # The very bytes of a recorded request need neither redacting nor decoding.
             return Asked(known.step, known.request, known.key, {}, by_proxy, now)
         mask = Mask(self._redactor)
         step = mask.request(incoming)
-        request, key = self._library.read(step, self.history)
+        request, key = self._library.read(step, history or self.history)
         if request is None and not by_proxy and key.digest not in self._library.by_key:
             # The first segment may be the name of an upstream that this replay was not told of.
             shorter = plain_key(step, "/" + step.call.path.lstrip("/").partition("/")[2])
@@ -75,7 +75,7 @@ class Matcher:
                 if (
                     asked.request
                     or not (asked.by_proxy and library.is_a_tools_own(entry))
-                    or host_of(entry.step) == host_of(asked.step)
+                    or _address(entry.step) == _address(asked.step)
                 ):
                     yield Hit(entry, entry.key, asked.key)
 
@@ -117,6 +117,10 @@ class Matcher:
             if not fitting:
                 self.bindings.release(self._library.tolerance.mask(hit.old))
         return next((h for h in fitting or used if self.allows(h, asked, self.bindings)), None)
+
+
+def _address(step: Step) -> tuple[str, str]:
+    return host_of(step), step.call.path
 
 
 def is_foreign(entry: Entry, asked: Asked) -> bool:

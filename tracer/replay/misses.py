@@ -5,6 +5,7 @@ from dataclasses import replace
 from tracer.analysis import volatile
 from tracer.analysis.differences import Difference, differences, distance, explain
 from tracer.analysis.keys import Key
+from tracer.analysis.text_diff import changed_lines
 from tracer.replay.library import Entry, Library, host_of
 from tracer.replay.matcher import Asked, Matcher, is_foreign
 from tracer.replay.nearest import Nearest
@@ -68,7 +69,10 @@ class Explainer:
             if found := list(differences(old_key.items, new_key.items)):
                 why = "A UUID or redacted value must stand for the same old one in the whole replay"
                 return [*explain(found), why]
-            return ["host", f"- {host_of(entry.step)}", f"+ {host_of(asked.step)}"]
+            return [
+                "address",
+                *changed_lines(*(host_of(s) + s.call.path for s in (entry.step, asked.step))),
+            ]
         return explain(found) + self._volatile(found)
 
     def _volatile(self, found: list[Difference]) -> list[str]:

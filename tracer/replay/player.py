@@ -12,10 +12,12 @@ from tracer.analysis.text_diff import shorten
 from tracer.errors import FormatError, LimitError, TracerError
 from tracer.model import jsonio
 from tracer.protocols.answer import Typed
+from tracer.protocols.rewrite import rewrite_payloads
 from tracer.protocols.step import Step
 from tracer.redaction.redactor import Mask, Redactor
 from tracer.replay.adapting import Adapted, Adapter, with_response_of
 from tracer.replay.faults import Fault, parse_faults
+from tracer.replay.history import History
 from tracer.replay.holding import Holding
 from tracer.replay.library import Entry, Library, Source, host_of
 from tracer.replay.matcher import Asked, Matcher
@@ -92,10 +94,13 @@ class Player:
         self._live_on_miss, self._live_from = live, live_from
         self._positions = {entry: n for n, entry in enumerate(self.library.model_calls, 1)}
         self._faults: dict[Entry, list[Fault]] = {}
+        self._live_faults: dict[int, list[Fault]] = {}
         for number, faults in parse_faults(options.fault).items():
             if number <= len(self._positions) or not live:
                 entry = self._step_number(number)
                 self._faults[entry] = [fault.check(entry.step) for fault in faults]
+            else:
+                self._live_faults[number] = faults
         if live_from and live_from - 1 > len(self._positions) and not live:
             self._step_number(live_from)
 
@@ -121,6 +126,11 @@ class Player:
         if isinstance(problem := asked.step.call.problem, LimitError) and not self.live:
             return self.refuse(problem)
         hit = self._matcher.find(asked)
+        if not hit and self.options.repeat and asked.request and asked.request.conversation_id:
+            # A new round starts the conversation over.
+            first = self._matcher.read(incoming, by_proxy, History())
+            if hit := self._matcher.find(first):
+                asked = first
         forked = hit and self._live_from and self._positions.get(hit.entry, 0) >= self._live_from
         if forked or (hit is None and self.live):
             return self._go_live(incoming)
@@ -155,6 +165,20 @@ class Player:
     def _go_live(self, incoming: Step) -> Reply | GoLive:
         """The provider never saw the replayed steps, so it cannot hold them as history."""
         codec, request, body = incoming.codec, incoming.request, None
+        number = (
+            self.verdict.live + sum(entry.used for entry in self._positions) + 1
+            if self._live_faults
+            else 0
+        )
+        for fault in (
+            fault for fault in self._live_faults.get(number, ()) if fault.times and request
+        ):
+            if fault.kind.isdecimal() or fault.kind == "overload":
+                fault.times -= 1
+                return recorded_reply(fault.inject(incoming))
+            self.verdict.note(
+                f"step {number}: the fault {fault.kind} needs the step recorded first"
+            )
         if (
             codec
             and request
@@ -166,6 +190,8 @@ class Player:
                     incoming, ["this call cannot go live", why, "Record it all anew."]
                 )
             body = jsonio.dump_bytes(codec.encode_request(codec.standalone(whole))[1])
+            unmask = partial(self.library.tolerance.edits, self._adapter.originals)
+            [body] = rewrite_payloads([body], unmask) if self._adapter.originals else [body]
         self.verdict.live += 1
         return GoLive(body)
 
@@ -225,15 +251,20 @@ class Player:
         if isinstance(found, Adapted) and found.dropped:
             reply.headers.append(("x-tracer-dropped", ascii(found.dropped)[1:-1][:300]))
         self.verdict.served += 1
-        self._matcher.history.add(asked.request, step)
+        # A turn that failed is asked again, so a conversation must not hold it yet.
+        remember = partial(self._matcher.history.add, asked.request, step)
+        if not (fault and asked.request and asked.request.conversation_id):
+            remember()
         if self.on_served:
             served = with_response_of(incoming, step).replace(started_at=asked.at)
             self.on_served(
                 Served(served, entry, "fault" if fault and fault.kind != "stall" else how)
             )
-        return self._use(entry, reply, fault) if entry else reply
+        return self._use(entry, reply, fault, remember) if entry else reply
 
-    def _use(self, entry: Entry, reply: Reply, fault: Fault | None) -> Reply:
+    def _use(
+        self, entry: Entry, reply: Reply, fault: Fault | None, remember: Callable[[], None]
+    ) -> Reply:
         entry.requested, entry.used, self._last = True, fault is None, entry.order
         if entry.step.is_socket:
             tolerance = None if self.options.exact else self.library.tolerance
@@ -248,7 +279,12 @@ class Player:
             )
         if fault and fault.kind == "stall":
             # A client that gives up waiting will ask again, and must find the answer still there.
-            return reply.after(fault.amount, partial(setattr, entry, "used", True))
+
+            def delivered() -> None:
+                entry.used = True
+                remember()
+
+            return reply.after(fault.amount, delivered)
         return reply
 
     def _report(self, entry: Entry | None, found: Adapted) -> None:

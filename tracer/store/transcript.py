@@ -68,7 +68,7 @@ class Transcript:
             held = link.parent and link.reason == "server-held history" and step.codec.holds_tools
             query = "select toolset_id from exchanges where id = ?"
             return self._db.value(query, link.parent.id) if link.parent and held else None
-        rules = Rules("strict", step.codec.ignored_fields)
+        rules = Rules("strict", step.codec.cache_markers)
         digest = digest_of(*(tool_item(tool, rules).digest.hex() for tool in request.tools)).hex()
         query = "select id from toolsets where session_id = ? and digest = ?"
         known: int | None = self._db.value(query, session_id, digest)

@@ -51,9 +51,11 @@ def refuse_collisions(items: list[pytest.Item]) -> None:
 
 
 def unused_recordings(config: pytest.Config, items: list[pytest.Item]) -> list[Path]:
-    """Where only some modules were named, only their folders can be judged."""
+    """Where only part of the suite was named, only the folders of its whole modules are judged."""
     folder = _folder(config)
-    named = [Path(argument).stem for argument in config.args if argument.endswith(".py")]
-    folders = [folder / stem for stem in named] or [folder]
+    folders = {folder}
+    named = [Path(argument).absolute() for argument in config.args]
+    if config.args_source == config.ArgsSource.ARGS and config.rootpath not in named:
+        folders = {folder / i.path.stem for i in items if any(map(i.path.is_relative_to, named))}
     used = {os.path.normpath(recording_of(item)) for item in items}
     return sorted(path for f in folders for path in f.rglob("*.json") if str(path) not in used)

@@ -133,6 +133,8 @@ class Recording:
             headers = [*exchange.request_headers, *[_IN_TEARDOWN] * (exchange.uid in self._late)]
             yield step.replace(started_at=exchange.started_at + delay, request_headers=headers)
             delay += (exchange.duration_ms or 0) / 1000 * isinstance(item, Served)
+        # Steps that this test may leave unused could be another test's, in a file they share.
+        yield from (entry.step for entry in self._player.unused() if self._allow_unused)
 
 
 def _step(item: Step | Served) -> Step:

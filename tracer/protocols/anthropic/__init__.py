@@ -14,7 +14,7 @@ from tracer.protocols.options import SAMPLING, Spelling
 class Anthropic(Codec):
     name = "anthropic"
     ignored_parameters = frozenset({"cache_control", "diagnostics", "metadata", "thread"})
-    ignored_fields = frozenset({"cache_control"})
+    cache_markers = frozenset({"cache_control"})
     last_frame_marks: tuple[bytes, ...] = (b"message_stop", b'"error"')
     holds_tools = True
     required_options = {"max_tokens": 4096}

@@ -25,7 +25,7 @@ OPENAI_BOOKKEEPING = frozenset(
 class OpenAIChat(Codec):
     name = "openai-chat"
     ignored_parameters = OPENAI_BOOKKEEPING
-    ignored_fields = frozenset({"cache_control", "prompt_cache_breakpoint"})
+    cache_markers = frozenset({"cache_control", "prompt_cache_breakpoint"})
     last_frame_marks = (b"[DONE]", b'"error"')
     spellings = (
         *SAMPLING,

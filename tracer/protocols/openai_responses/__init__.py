@@ -4,7 +4,7 @@ import re
 
 from tracer.model.messages import Request
 from tracer.protocols.codec import Call, Codec
-from tracer.protocols.openai_chat import OPENAI_BOOKKEEPING
+from tracer.protocols.openai_chat import OPENAI_BOOKKEEPING, OpenAIChat
 from tracer.protocols.openai_responses import decode, encode, stream
 from tracer.protocols.options import SAMPLING, Spelling
 from tracer.protocols.sockets import TURN
@@ -15,9 +15,8 @@ _ONE_RESPONSE = re.compile(r"/v1/responses/[^/]+$|/responses/resp_[^/]+$")
 class OpenAIResponses(Codec):
     name = "openai-responses"
     ignored_parameters = OPENAI_BOOKKEEPING
-    ignored_fields = frozenset(
-        {"cache_control", "id", "instructions", "logprobs", "prompt_cache_breakpoint", "status"}
-    )
+    ignored_fields = frozenset({"id", "instructions", "logprobs", "status"})
+    cache_markers = OpenAIChat.cache_markers
     last_frame_marks = (b"response.completed", b"response.incomplete", b"failed", b'"error"')
     spellings = (
         *SAMPLING,

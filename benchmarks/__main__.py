@@ -1,0 +1,36 @@
+"""python -m benchmarks [NAME...]"""
+
+import os
+import sys
+import tempfile
+from contextlib import chdir
+
+from benchmarks import recording, replaying, storing, suites
+
+BENCHMARKS = [
+    recording.latency,
+    recording.long_loop,
+    recording.memory,
+    replaying.throughput,
+    replaying.scale,
+    replaying.start,
+    suites.sdk_call,
+    suites.pytest_suite,
+    storing.inspector,
+    storing.linearity,
+]
+
+if unknown := set(sys.argv[1:]) - {benchmark.__name__ for benchmark in BENCHMARKS}:
+    sys.exit(f"There is no benchmark {unknown.pop()}: {' '.join(b.__name__ for b in BENCHMARKS)}")
+for name in [
+    name for name in os.environ if name.lower().endswith(("_proxy", "_base_url", "tracer_db"))
+]:
+    del os.environ[name]
+with tempfile.TemporaryDirectory() as home:
+    os.environ["TRACER_HOME"] = home
+    print("| what | Tracer | peer | ratio | target | met |\n| --- | --: | --: | --: | --- | --- |")
+    for benchmark in BENCHMARKS:
+        if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            with tempfile.TemporaryDirectory() as folder, chdir(folder):
+                for figure in benchmark():
+                    print(figure, flush=True)

@@ -1,0 +1,105 @@
+"""The recording proxy against a mitmdump that only streams."""
+
+import time
+from pathlib import Path
+
+from benchmarks import traffic
+from benchmarks.harness import (
+    PATH,
+    Figure,
+    alternating,
+    mitmdump,
+    streaming_mitmdump,
+    tracer,
+    upstream,
+)
+
+
+def latency():
+    rounds = 400
+    bodies = [traffic.encoded(traffic.first_request(number)) for number in range(rounds)]
+    with upstream() as provider, tracer("record") as ours, streaming_mitmdump() as peer:
+        url = f"http://127.0.0.1:{provider.port}{PATH}?seed="
+        for number in range(rounds):
+            provider.call(f"{PATH}?seed={number}", b"{}")
+        for proxy in (ours, peer):
+            proxy.call(url + "warm", traffic.encoded(traffic.first_request("warm")))
+        before = ours.cpu_ms(), peer.cpu_ms()
+        first = alternating(
+            rounds, *(lambda n, p=p: p.call(f"{url}{n}", bodies[n])[0] for p in (ours, peer))
+        )
+        cpu = (ours.cpu_ms() - before[0]) / rounds, (peer.cpu_ms() - before[1]) / rounds
+    yield Figure("time to first byte, 20 KB request", *first, "ms", at_most=1.2)
+    yield Figure("CPU per 100-event exchange", *cpu, "ms", at_most=1.5)
+
+
+def _size_after(provider, proxy, file, steps, changing):
+    with proxy as running:
+        for body, call_id in traffic.loop("size", steps, changing=changing):
+            running.call(
+                f"http://127.0.0.1:{provider.port}{PATH}?call={call_id}", traffic.encoded(body)
+            )
+    return Path(file).stat().st_size / 1e6
+
+
+def long_loop():
+    with upstream() as provider:
+        with tracer("record") as ours, streaming_mitmdump() as peer:
+            for number, (body, call_id) in enumerate(traffic.loop("cpu", 230), 1):
+                if number == 171:
+                    before = ours.cpu_ms(), peer.cpu_ms()
+                for proxy in (ours, peer):
+                    proxy.call(
+                        f"http://127.0.0.1:{provider.port}{PATH}?call={call_id}",
+                        traffic.encoded(body),
+                    )
+            cpu = (ours.cpu_ms() - before[0]) / 60, (peer.cpu_ms() - before[1]) / 60
+        yield Figure("CPU around step 200 of a loop, 400 KB request", *cpu, "ms", at_most=2)
+        for changing in (False, True):
+            size = _size_after(
+                provider,
+                tracer("record", "--db", f"{changing}.db"),
+                f"{changing}.db",
+                200,
+                changing,
+            )
+            flows = _size_after(
+                provider, mitmdump("-w", f"{changing}.flows"), f"{changing}.flows", 200, changing
+            )
+            what = "database after 200 steps" + ", system prompt changing" * changing
+            yield Figure(what, size, flows, "MB", at_least=15)
+        half = _size_after(provider, tracer("record", "--db", "half.db"), "half.db", 100, True)
+        yield Figure("the same against itself after 100 steps", size, half, "MB", at_most=2)
+
+
+def _peak_with_open_streams(provider, proxy):
+    with proxy as running:
+        connections = [running.connect() for _ in range(200)]
+        for number, connection in enumerate(connections):
+            url = f"http://127.0.0.1:{provider.port}{PATH}?seed={number}&hold=60"
+            connection.request("POST", url, traffic.encoded(traffic.first_request(number)))
+        responses = [connection.getresponse() for connection in connections]
+        assert all(response.read(10_000) for response in responses)
+        return max(time.sleep(0.1) or running.memory_mb() for _ in range(30))
+
+
+def memory():
+    with upstream() as provider:
+        peaks = [
+            _peak_with_open_streams(provider, proxy)
+            for proxy in (tracer("record"), streaming_mitmdump())
+        ]
+        yield Figure("peak memory with 200 open streams", *peaks, "MB", at_most=1.5)
+        with tracer("record", "--db", "many.db") as ours:
+            for number in range(1, 20_001):
+                url = f"http://127.0.0.1:{provider.port}{PATH}?seed={number % 500}&events=8"
+                ours.call(url, traffic.encoded(traffic.first_request(number, 2000)))
+                if number == 2000:
+                    early = ours.memory_mb()
+            yield Figure(
+                "memory after 20,000 exchanges, against 2,000",
+                ours.memory_mb(),
+                early,
+                "MB",
+                at_most=1.1,
+            )
