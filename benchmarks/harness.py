@@ -34,7 +34,8 @@ class Figure:
         met = ratio <= self.at_most if self.at_most else ratio >= self.at_least
         target = f"≤ {self.at_most}×" if self.at_most else f"≥ {self.at_least}×"
         ours, peer = (f"{v:,.{0 if v >= 100 else 2}f} {self.unit}" for v in (self.ours, self.peer))
-        return f"| {self.what} | {ours} | {peer} | {ratio:.2f}× | {target} | {'yes' if met else 'no'} |"
+        cells = [self.what, ours, peer, f"{ratio:.2f}×", target, "yes" if met else "no"]
+        return f"| {' | '.join(cells)} |"
 
 
 class Server:

@@ -23,7 +23,7 @@ def _now():
 
 def _per_second(server, target, bodies):
     """On bare sockets, several at a time, so that the client is not what is measured."""
-    head = b"POST %s HTTP/1.1\r\nhost: %s\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
+    head = b"POST %s HTTP/1.1\r\nhost: %s\r\ncontent-length: %d\r\n\r\n"
     host = b"llm.test" if "//" in target else b"127.0.0.1"
     requests = [head % (target.encode(), host, len(body)) + body for body in bodies]
     clients = [socket.create_connection(("127.0.0.1", server.port)) for _ in range(_CONNECTIONS)]

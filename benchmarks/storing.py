@@ -97,7 +97,7 @@ def _cost_of_one(provider, image_bytes, events):
 
 
 def linearity():
-    """Linear growth is 10×. The limit leaves room for noise, and none for a square."""
+    """Linear growth is tenfold. The limit leaves room for noise, and none for a square."""
     sizes = {
         "a 30 MB image": ((30_000_000, 8), (3_000_000, 8)),
         "100,000 events": ((100, 100_000), (100, 10_000)),

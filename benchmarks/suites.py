@@ -26,7 +26,8 @@ def vcr_config():
 @getattr(pytest.mark, os.environ["MARK"])
 @pytest.mark.parametrize("number", range(200))
 def test_loop(number):
-    tools = [{"type": "function", "function": {"name": n}} for n in ("get_city_code", "get_weather")]
+    names = ("get_city_code", "get_weather")
+    tools = [{"type": "function", "function": {"name": name}} for name in names]
     messages = [{"role": "system", "content": %r}, {"role": "user", "content": f"Ticket {number}"}]
     with openai.OpenAI(api_key="test") as client:
         for _ in range(3):

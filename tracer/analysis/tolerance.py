@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from tracer.analysis.clocks import are_readings
+from tracer.analysis.clocks import CLOCK, are_readings
 from tracer.analysis.keys import Key
 from tracer.model import jsonio
 from tracer.model.canonical import Item, digest_of
@@ -19,7 +19,9 @@ _UUID = (
     # Without dashes, only the version and variant digits tell a UUID from a hash.
     rf"|(?<!{_HEX})[0-9a-f]{{12}}4[0-9a-f]{{3}}[89ab][0-9a-f]{{15}}(?!{_HEX})"
 )
-_WITH_DIGITS = re.compile(
+_WITH_DIGITS = re.compile(f"(?P<uuid>{_UUID})|(?P<clock>{CLOCK})", re.ASCII)
+# That expression is slow, so it is tried only around digits that could be part of a match.
+_DIGITS = re.compile(
     r"[0-9](?:[0-9]{3}|[:/][0-9]|[0-9a-fA-F]{3}[-0-9a-fA-F]{12}|(?:[a-z]{2})? [JFMASOND]"
     r"|(?<=[a-z.] [0-9]))"
 )

@@ -1,5 +1,6 @@
 """The main thread's part while servers run: a wrapped command, or waiting to be stopped."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -27,6 +28,12 @@ def _on_signal(handle: Callable[[int], None]) -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def settle_memory() -> None:
+    """What has been loaded stays for good, so the garbage collector need not look at it again."""
+    gc.freeze()
+    gc.set_threshold(5000)
 
 
 def serve_until_stopped(url: str) -> None:

@@ -33,6 +33,7 @@ def run_proxy(
     if command:
         adopt_base_urls(addon.routes, os.environ)
     with in_background(lambda: serve_proxy(addon, network.host, network.port_for(command))) as port:
+        process.settle_memory()
         url, code = address(network.host, port), 0
         if addon.app and addon.app.deck.player and (stepper := addon.app.deck.player.stepper):
             stepper.proxy_url = url

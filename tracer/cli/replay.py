@@ -116,6 +116,7 @@ def command(
             with in_background(
                 lambda: serve_app(guarded(app, settings), network.host, network.port_for(command))
             ) as port:
+                process.settle_memory()
                 process.serve_until_stopped(address(network.host, port))
     missed = _report(deck)
     if journal:

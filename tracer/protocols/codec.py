@@ -1,5 +1,6 @@
 """What a wire protocol implements."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -68,7 +69,8 @@ class StreamDecoder(ABC):
         return []
 
     def payload(self, frame: Frame) -> Json:
-        return jsonio.loads_or_none(frame.data.decode(errors="replace"))
+        value = jsonio.loads_or_none(frame.data)
+        return jsonio.loads_or_none(frame.data.decode(errors="replace")) if value is None else value
 
     def events_of(self, frame: Frame, payload: Json) -> list[Event]:
         events: list[Event] = (
@@ -160,14 +162,17 @@ class Codec(ABC):
     def framer(self, content_type: str, head: bytes) -> Framer | None:
         return framer_for(content_type, head)
 
+    @cached_property
+    def last_frame_mark(self) -> re.Pattern[bytes]:
+        return re.compile(b"|".join(map(re.escape, self.last_frame_marks)) or b"(?!)")
+
     def is_last(self, frame: Frame) -> bool:
         """Whether a client may stop reading after this frame."""
-        for mark in self.last_frame_marks:
-            if mark in frame.data:
-                decoder = self.stream_decoder()
-                events = decoder.feed(frame) + decoder.close()
-                return decoder.ended or any(isinstance(event, Failure) for event in events)
-        return False
+        if not self.last_frame_mark.search(frame.data):
+            return False
+        decoder = self.stream_decoder()
+        events = decoder.feed(frame) + decoder.close()
+        return decoder.ended or any(isinstance(event, Failure) for event in events)
 
     def continued(self, held: Request, request: Request) -> Request:
         """`request` with the history that the server holds for it, which is that of `held`."""

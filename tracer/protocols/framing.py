@@ -58,6 +58,9 @@ class ServerSentEvents(Framer):
 
     def feed(self, data: bytes) -> list[Frame]:
         self._carriage_returns = self._carriage_returns or b"\r" in data
+        if not (self._carriage_returns or self._buffer):
+            *whole, data = data.split(b"\n\n")
+            return [self.parse(raw + b"\n\n") for raw in whole] + super().feed(data)
         return super().feed(data)
 
     def _find_end(self, start: int) -> int | None:
@@ -71,6 +74,13 @@ class ServerSentEvents(Framer):
         return None
 
     def parse(self, raw: bytes) -> Frame:
+        if (
+            raw.startswith(b"data: ")
+            and raw.find(b"\n") == len(raw) - 2
+            and raw.endswith(b"\n\n")
+            and not self._carriage_returns
+        ):
+            return Frame(raw, raw[6:-2])
         name, data = None, []
         for line in raw.removeprefix(b"\xef\xbb\xbf").splitlines():
             if line.startswith(b"data:"):

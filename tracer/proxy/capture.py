@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from tracer.errors import FormatError
 from tracer.model.compression import Decompressor
 from tracer.model.exchange import Ending, Headers, header
+from tracer.protocols import eventstream
 from tracer.protocols.framing import Framer
 from tracer.protocols.sniffing import SNIFF_BYTES
 from tracer.protocols.sockets import SocketMessage
@@ -16,6 +17,7 @@ from tracer.redaction.redactor import Mask, Redactor
 
 log = logging.getLogger(__name__)
 
+_LONGEST_MARK = 64
 _TICK_SECONDS = 0.05
 _SNAPSHOT_SECONDS = 0.2
 
@@ -38,8 +40,8 @@ class Capture:
         self._decompressor: Decompressor | None = None
         self._unread: int | None = None
         self._framer: Framer | None = None
-        self._framed_bytes = 0
-        self._sniffed = False
+        self._fed = self._framed = 0
+        self._suspect = False
         self._saving = threading.Lock()
         self._snapshot_due = self._began + _TICK_SECONDS
         self._snapshot_progress: object = None
@@ -48,6 +50,8 @@ class Capture:
 
     def begin(self, status: int, headers: Headers) -> None:
         self._status, self._headers = status, headers
+        # In binary frames the marks may be encoded, so those are always framed.
+        self._suspect = eventstream.CONTENT_TYPE in (header(headers, "content-type") or "")
         length = header(headers, "content-length") or ""
         self._unread = int(length) if length.isdecimal() and status != 101 else None
         try:
@@ -85,26 +89,33 @@ class Capture:
         if self._decompressor and (plain := self._decompressor.feed(data)):
             self._body += plain
             self._chunks.append((len(self._body), self._elapsed_ms()))
-            if last := self._from_last_frame(plain):
+            if last := self._from_last_frame(len(plain)):
                 held = min(last, len(data)) if plain is data else len(data)
         if self._unread is not None:
             self._unread -= len(data)
             held = held or int(self._unread <= 0)
         return held
 
-    def _from_last_frame(self, plain: bytes) -> int:
-        codec = self.step.codec
+    def _from_last_frame(self, arrived: int) -> int:
+        """The bytes from the start of the last event on, if it has just come."""
+        codec, body = self.step.codec, self._body
         if codec is None:
             return 0
-        if not self._sniffed and len(self._body) >= SNIFF_BYTES:
-            plain, self._sniffed = bytes(self._body), True
-            self._framer = codec.framer(header(self._headers, "content-type") or "", plain)
+        # Most chunks cannot be the last, and are passed on without being framed.
+        recent = max(0, len(body) - arrived - _LONGEST_MARK)
+        self._suspect = self._suspect or bool(codec.last_frame_mark.search(body, recent))
+        if not self._suspect or len(body) < SNIFF_BYTES:
+            return 0
+        self._framer = self._framer or codec.framer(
+            header(self._headers, "content-type") or "", bytes(body[:4096])
+        )
         if self._framer is None:
             return 0
-        for frame in self._framer.feed(plain):
+        frames, self._fed = self._framer.feed(bytes(body[self._fed :])), len(body)
+        for frame in frames:
+            self._framed += len(frame.raw)
             if codec.is_last(frame):
-                return len(self._body) - self._framed_bytes
-            self._framed_bytes += len(frame.raw)
+                return len(body) - self._framed + len(frame.raw)
         return 0
 
     def _elapsed_ms(self) -> float:

@@ -12,6 +12,7 @@ from mitmproxy.addons import core, disable_h2c, next_layer, proxyserver, tlsconf
 
 from tracer.proxy import failures, trust
 from tracer.proxy.addon import Addon
+from tracer.proxy.batching import Batching
 from tracer.replay.serving import cannot_listen, serve_app
 
 MITMPROXY_OPTIONS = {
@@ -48,7 +49,9 @@ async def serve_proxy(addon: Addon, host: str, port: int) -> AsyncIterator[int]:
     proxy._legacy_log_events.uninstall()
     server = proxyserver.Proxyserver()
     layers = (next_layer.NextLayer(), tlsconfig.TlsConfig())
-    proxy.addons.add(core.Core(), disable_h2c.DisableH2C(), server, addon, *layers)
+    proxy.addons.add(
+        core.Core(), disable_h2c.DisableH2C(), server, Batching(server), addon, *layers
+    )
     roots = trust.bundle(folder, *trust.existing_roots(os.environ))
     proxy.options.update(**MITMPROXY_OPTIONS, ssl_verify_upstream_trusted_ca=str(roots))
     loop = asyncio.get_running_loop()

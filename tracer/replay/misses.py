@@ -69,10 +69,8 @@ class Explainer:
             if found := list(differences(old_key.items, new_key.items)):
                 why = "A UUID or redacted value must stand for the same old one in the whole replay"
                 return [*explain(found), why]
-            return [
-                "address",
-                *changed_lines(*(host_of(s) + s.call.path for s in (entry.step, asked.step))),
-            ]
+            was, now = (host_of(step) + step.call.path for step in (entry.step, asked.step))
+            return ["address", *changed_lines(was, now)]
         return explain(found) + self._volatile(found)
 
     def _volatile(self, found: list[Difference]) -> list[str]:

@@ -160,7 +160,7 @@ def _migrate(db: Database) -> None:
     if utils.journal_mode not in ("wal", "memory"):
         _enable_wal(db)
     # With WAL, `normal` survives any crash of the process, and a commit does not wait for the disk.
-    for pragma in ("synchronous = normal", "foreign_keys = on", "secure_delete = on"):
+    for pragma in ("synchronous = normal", "foreign_keys = on", "temp_store = memory"):
         db.execute(f"pragma {pragma}")
 
 

@@ -266,6 +266,22 @@ class Stream(StreamDecoder):
         self._choices: dict[int, _ChoiceState] = {}
         self._named = False
 
+    def events_of(self, frame: Frame, payload: Json) -> list[Event]:
+        # Nearly every frame is one more word of a text, so that case takes the short way.
+        match payload:
+            case {
+                "choices": [{"index": 0, "delta": {"content": str(text)} as delta} as choice]
+            } if (
+                len(delta) == 1
+                and text
+                and self._named
+                and not (choice.get("finish_reason") or choice.get("logprobs"))
+                and not (payload.get("usage") or "error" in payload or "x_groq" in payload)
+                and (index := self.index("text")) is not None
+            ):
+                return [PartDelta(index=index, text=text, at_ms=frame.at_ms, frame=frame.raw)]
+        return super().events_of(frame, payload)
+
     def feed(self, frame: Frame) -> list[Event]:
         if not frame.data.startswith(b"[DONE]"):
             return super().feed(frame)
