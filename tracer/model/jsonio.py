@@ -21,9 +21,10 @@ _sorted = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=
 
 def loads(source: str | bytes, max_depth: int = MAX_DEPTH) -> Json:
     try:
-        # Twice as fast, and stops at the same depth. It refuses lone surrogates and byte-order
-        # marks, which real traffic and files have, so its refusal is not the last word.
-        return from_json(source)
+        # Twice as fast, and with one more pair of brackets it stops within our depth. It refuses
+        # lone surrogates, which real traffic has, so its refusal is not the last word.
+        [value] = from_json(f"[{source}]" if isinstance(source, str) else b"[%b]" % source)
+        return value
     except (ValueError, TypeError):
         pass
     try:
