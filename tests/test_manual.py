@@ -11,7 +11,7 @@ import pytest
 import tracer as package
 from tests.support import documents
 from tests.support.commands import ROOT
-from tests.support.traffic import exchange
+from tests.support.traffic import exchange, har
 from tracer.cli import main
 from tracer.settings import Price, Settings, make_settings
 from tracer.testing.stage import Marker
@@ -35,7 +35,9 @@ def test_the_reference_shows_each_setting_with_a_valid_value():
     [example] = documents.blocks(page("reference"), "toml")
     settings = make_settings(tomllib.loads(example), "the reference")
     assert settings.model_fields_set == set(Settings.model_fields)
-    assert [price.model_fields_set for price in settings.prices.values()] == [set(Price.model_fields)]
+    assert [price.model_fields_set for price in settings.prices.values()] == [
+        set(Price.model_fields)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -68,7 +70,10 @@ def test_the_readmes_commands(tracer, provider):
         else:
             documents.play(tracer, command.replace("$ pytest", "$ pytest test_agent.py"))
     assert len(provider.requests) == 6
-    assert "['get_city_code', 'get_weather']" in tracer.run("tools_used.py", program=[sys.executable]).stdout
+    assert (
+        "['get_city_code', 'get_weather']"
+        in tracer.run("tools_used.py", program=[sys.executable]).stdout
+    )
 
 
 def test_the_example_recording_replays(tracer):
@@ -86,7 +91,8 @@ def test_the_example_codec_is_found_by_its_entry_point(tracer):
     tracer.write("acme-1.dist-info/METADATA", "Name: acme\nVersion: 1\n")
     tracer.write("acme-1.dist-info/entry_points.txt", "[tracer.protocols]\nacme = acme:Acme\n")
     tracer.env = {"PYTHONPATH": str(tracer.folder)}
-    tracer.load(exchange({"question": "Why?"}, {"answer": "Because."}, url="https://a.test/acme/ask"))
+    call = exchange({"question": "Why?"}, {"answer": "Because."}, url="https://a.test/acme/ask")
+    tracer.run("import", tracer.write("acme.har", har([call])))
     assert tracer.sql("select role, text from messages order by id") == [
         ("user", "Why?"),
         ("assistant", "Because."),

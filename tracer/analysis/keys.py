@@ -3,6 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from email.message import EmailMessage
 from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, urlsplit
@@ -138,8 +139,6 @@ def _body(step: Step) -> Item:
     body = step.exchange.request_body
     if (value := step.call.body or jsonio.loads_or_none(body)) is not None:
         return Item("body", text=jsonio.canonical(value))
-    from email.message import EmailMessage  # Slow to import, and seldom needed.
-
     label = EmailMessage()
     label["content-type"] = " ".join(
         (header(step.exchange.request_headers, "content-type") or "").split()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from importlib.metadata import entry_points
 
 from tracer.errors import TracerError
 from tracer.protocols.anthropic import Anthropic
@@ -42,8 +43,6 @@ BUILT_IN: tuple[Codec, ...] = (
 
 @cache
 def _installed() -> list[Codec]:
-    from importlib.metadata import entry_points
-
     return [entry.load()() for entry in entry_points(group="tracer.protocols")]
 
 

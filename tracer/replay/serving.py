@@ -8,7 +8,7 @@ import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
-from typing import Any
+from typing import Any, cast
 
 import uvicorn
 
@@ -38,6 +38,13 @@ def address(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+def _websocket_protocol(**connection: Any) -> asyncio.Protocol:
+    """Imported for the first socket, since it is a twentieth of a replay's start."""
+    from uvicorn.protocols.websockets.wsproto_impl import WSProtocol
+
+    return WSProtocol(**connection)
+
+
 @asynccontextmanager
 async def serve_app(app: Any, host: str = "127.0.0.1", port: int = 0) -> AsyncIterator[int]:
     """Serve an ASGI application, and give its port."""
@@ -45,7 +52,7 @@ async def serve_app(app: Any, host: str = "127.0.0.1", port: int = 0) -> AsyncIt
         app,
         interface="asgi3",
         lifespan="off",
-        ws="wsproto",
+        ws=cast("Any", _websocket_protocol),
         ws_max_size=MAX_BODY_BYTES,
         ws_ping_interval=None,
         log_config=None,
