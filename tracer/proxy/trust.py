@@ -3,6 +3,8 @@
 import hashlib
 import re
 import ssl
+import tempfile
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
@@ -68,3 +70,20 @@ def client_bundle(environment: Mapping[str, str]) -> Path:
     """These variables replace the trusted roots, so the bundle holds those as well as ours."""
     home = authority_folder()
     return bundle(home, *existing_roots(environment), str(home / "mitmproxy-ca-cert.pem"))
+
+
+@cache
+def as_folder(bundle: Path) -> Path:
+    """A bundle in OpenSSL's folder form, from which a client reads only the root that it needs."""
+    from OpenSSL import crypto
+
+    folder = bundle.with_suffix("")
+    with FileLock(bundle.parent / "lock"):
+        if not folder.exists():
+            draft, seen = Path(tempfile.mkdtemp(dir=bundle.parent)), Counter[int]()
+            for certificate in _CERTIFICATE.findall(bundle.read_bytes()):
+                name = crypto.load_certificate(crypto.FILETYPE_PEM, certificate).subject_name_hash()
+                (draft / f"{name:08x}.{seen[name]}").write_bytes(certificate + b"\n")
+                seen[name] += 1
+            draft.rename(folder)
+    return folder

@@ -1,6 +1,7 @@
 """The proxy of a pytest process, and the environment that leads each test's clients to it."""
 
 import os
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from tracer.proxy.addon import Addon
 from tracer.proxy.environment import adopt_base_urls, client_variables, placeholder_keys
 from tracer.proxy.scope import Scope
 from tracer.proxy.server import serve_proxy
+from tracer.proxy.trust import as_folder
 from tracer.redaction.redactor import Redactor
 from tracer.replay.app import ReplayApp
 from tracer.replay.deck import Deck
@@ -84,7 +86,12 @@ class Stage:
             variables |= placeholder_keys(os.environ, self._deck.player)
         for name, value in variables.items():
             patch.setenv(name, value)
-        return list(variables)
+        if sys.platform == "linux":
+            # httpx parses a whole bundle for each proxy variable, in each client that a test makes.
+            folders = as_folder(Path(variables["SSL_CERT_FILE"])), environment.get("SSL_CERT_DIR")
+            patch.setenv("SSL_CERT_DIR", ":".join(str(folder) for folder in folders if folder))
+            patch.delenv("SSL_CERT_FILE")
+        return [*variables, "SSL_CERT_DIR"]
 
     def hold_environment(self, mode: str) -> None:
         """For the whole session. Tests without a recording then pass through to their upstream."""
