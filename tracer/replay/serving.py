@@ -27,9 +27,12 @@ def cannot_listen(host: str, port: int, error: BaseException | None) -> TracerEr
 def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=1024)
+        bound = socket.create_server((host, port), family=family, backlog=1024)
     except (OSError, TypeError) as error:
         raise cannot_listen(host, port, error) from None
+    # Not every event loop sets this, and without it small events wait 40 ms for an acknowledgement.
+    bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return bound
 
 
 def address(host: str, port: int) -> str:
