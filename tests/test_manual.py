@@ -49,7 +49,8 @@ def test_public_names_and_marker_options_are_documented(name, names):
 
 def test_links_lead_somewhere():
     for file in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", file.read_text()):
+        prose = re.sub(r"```.*?```", "", file.read_text(), flags=re.DOTALL)
+        for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose):
             target = file.parent / path if path else file
             assert target.exists(), (file, path)
             if anchor:
