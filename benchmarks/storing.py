@@ -54,8 +54,7 @@ def _tenfold(path):
 
 
 def inspector():
-    writer = open_writer(Path("small.db"), create=True)
-    with closing(writer.db):
+    with open_writer(Path("small.db"), create=True) as writer:
         for number in range(100):
             add_session(writer, Session(name=f"session {number}"), _session(number))
     _tenfold(Path(shutil.copy("small.db", "large.db")))

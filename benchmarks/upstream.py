@@ -5,7 +5,7 @@ from functools import lru_cache
 from urllib.parse import parse_qsl
 
 from benchmarks import traffic
-from tracer.replay.app import read_body
+from tracer.replay.asgi import read_body, response_body, response_start
 from tracer.replay.serving import serve_app
 
 frames = lru_cache(maxsize=1024)(traffic.frames)
@@ -14,21 +14,15 @@ frames = lru_cache(maxsize=1024)(traffic.frames)
 async def provider(scope, receive, send):
     script = dict(parse_qsl(scope["query_string"].decode()))
     await read_body(receive, [])
-    await send(
-        {
-            "type": "http.response.start",
-            "status": 200,
-            "headers": [(b"content-type", b"text/event-stream")],
-        }
-    )
+    await send(response_start(200, [("content-type", "text/event-stream")]))
     *opening, last = frames(
         script.get("call") or script["seed"], int(script.get("events", 100)), script.get("call")
     )
     for frame in opening:
-        await send({"type": "http.response.body", "body": frame, "more_body": True})
+        await send(response_body(frame, more=True))
     if "hold" in script:
         await asyncio.sleep(float(script["hold"]))
-    await send({"type": "http.response.body", "body": last})
+    await send(response_body(last))
 
 
 async def main():

@@ -33,7 +33,7 @@ from tracer.formats import ag_ui, har_export, jsonl
 from tracer.formats.files import read_steps
 from tracer.formats.recording.write import to_bytes
 from tracer.inspector.rendering import standalone_page
-from tracer.protocols.conversion import answered_with
+from tracer.protocols.encoding import answered_with
 from tracer.protocols.registry import BUILT_IN
 from tracer.redaction.redactor import Redactor
 from tracer.settings import Settings, load_settings
@@ -221,10 +221,8 @@ FILES = {
 @settings(max_examples=settings.default.max_examples * 5)
 @given(data=st.data())
 def test_a_spoilt_file_is_read_or_refused_by_name(writer, tmp_path_factory, name, data):
-    path, dump = (
-        tmp_path_factory.getbasetemp() / name,
-        yaml.safe_dump if "yaml" in name else json.dumps,
-    )
+    path = tmp_path_factory.getbasetemp() / name
+    dump = yaml.safe_dump if "yaml" in name else json.dumps
     if data.draw(st.booleans()):
         path.write_bytes(spoilt_bytes(data.draw, dump(FILES[name]).encode()))
     else:

@@ -4,10 +4,8 @@ from tests.analysis.test_findings import loop
 from tests.support import agents
 from tests.support.traffic import NEW_YEAR, chat, system, user
 
-CODE, SUNNY = (
-    ("get_city_code", '{"city": "Paris"}', "PAR"),
-    ("get_weather", '{"code": "PAR"}', "sunny"),
-)
+CODE = ("get_city_code", '{"city": "Paris"}', "PAR")
+SUNNY = ("get_weather", '{"code": "PAR"}', "sunny")
 
 
 def diff(tracer, a, b, code=1):

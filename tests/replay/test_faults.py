@@ -22,7 +22,9 @@ from tests.support.traffic import (
     weather_loop,
 )  # fmt: skip
 from tracer import TracerError, decode
-from tracer.replay.player import GoLive, Options, Player
+from tracer.replay.live import GoLive
+from tracer.replay.options import Options
+from tracer.replay.player import Player
 from tracer.settings import Settings
 
 HI = ask(user("Hi"), stream=True)

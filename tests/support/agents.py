@@ -35,10 +35,8 @@ async def chat(client, stream):
     messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": QUESTION}]
     tools = [{"type": "function", "function": {"name": n, "parameters": schema(n)}} for n in TOOLS]
     while True:
-        api, request = (
-            client.chat.completions,
-            {"model": "gpt-4o", "messages": messages, "tools": tools},
-        )
+        api = client.chat.completions
+        request = {"model": "gpt-4o", "messages": messages, "tools": tools}
         reply = (
             drain(api.stream(**request), "get_final_completion")
             if stream

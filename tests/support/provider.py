@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from tracer import Choice, Exchange, Message, Response, Text, ToolCall, Usage, decode
 from tracer.model.jsonio import dump_bytes
 from tracer.protocols.codec import Call
-from tracer.protocols.conversion import answered_with
+from tracer.protocols.encoding import answered_with
 from tracer.protocols.registry import codec_for
 from tracer.replay.history import History
 

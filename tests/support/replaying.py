@@ -9,7 +9,8 @@ from tracer.redaction.redactor import Redactor
 from tracer.replay.app import ReplayApp
 from tracer.replay.deck import Deck
 from tracer.replay.library import Source
-from tracer.replay.player import Options, Player
+from tracer.replay.options import Options
+from tracer.replay.player import Player
 from tracer.replay.routes import Routes
 from tracer.replay.serving import in_background, serve_app
 from tracer.settings import Settings

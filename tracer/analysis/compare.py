@@ -1,7 +1,7 @@
 """Two sequences of steps side by side: where they part, and whose doing that was."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Literal, NamedTuple
@@ -12,7 +12,7 @@ from tracer.analysis.portable import portable_key
 from tracer.analysis.text_diff import Piece
 from tracer.analysis.tolerance import Tolerance
 from tracer.model.canonical import PORTABLE, Item, Placed, conversation
-from tracer.model.messages import Request, Response, Usage
+from tracer.model.messages import Request, Response
 from tracer.protocols.common import add
 from tracer.protocols.step import Step
 
@@ -73,12 +73,10 @@ class Comparison:
 def _answer(side: Side) -> list[Placed]:
     response = side.step.response or Response()
     ending = response.status if response.status != "complete" else response.finish_reason
-    unusual = (
-        []
-        if ending in (None, "stop", "tool_calls")
-        else [Placed(Item("ending", text=ending or ""))]
-    )
-    return conversation([response.message], PORTABLE) + unusual
+    items = conversation([response.message], PORTABLE)
+    if ending and ending not in ("stop", "tool_calls"):
+        items.append(Placed(Item("ending", text=ending)))
+    return items
 
 
 def _summary(side: Side | None) -> str:
@@ -147,8 +145,7 @@ class _Reporter:
         for old, new in found:
             if old and new:
                 times = a.step.exchange.started_at, b.step.exchange.started_at
-                text = self._tolerance.aligned(old.item.text, times[0], new.item.text, times[1])
-                new = new._replace(item=replace(new.item, text=text))
+                new = self._tolerance.aligned(old, times[0], new, times[1])
                 if old.item.digest == new.item.digest:
                     continue
             sides = [
@@ -165,7 +162,7 @@ class _Reporter:
 
 def _totals(sides: list[Side], cost_of: Callable[[Step], float | None]) -> Totals:
     steps = [side.step for side in sides]
-    usages = [(step.response.usage if step.response else None) or Usage() for step in steps]
+    usages = [step.usage for step in steps]
     costs = [cost_of(step) for step in steps if step.status != "failed"]
     known = [cost for cost in costs if cost is not None]
     return Totals(

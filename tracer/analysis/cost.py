@@ -24,9 +24,10 @@ def _listed(model: str, origin: str) -> "PriceCalculation | None":
     import genai_prices
 
     url = urlsplit(origin)
-    for api_url in [origin, f"{origin}/v1"] + [None] * (
-        provider_at(url.hostname, url.port) is None
-    ):
+    api_urls: list[str | None] = [origin, f"{origin}/v1"]
+    if provider_at(url.hostname, url.port) is None:
+        api_urls.append(None)
+    for api_url in api_urls:
         try:
             return genai_prices.calc_price(genai_prices.Usage(), model, provider_api_url=api_url)
         except (LookupError, ValueError):
@@ -53,8 +54,8 @@ def cost_of(step: Step, prices: Mapping[str, Price]) -> float | None:
     """None where the usage or the price is unknown. What was replayed cost nothing."""
     if step.exchange.replayed:
         return 0
-    usage, model = step.response.usage if step.response else None, step.model
-    if not (usage and model and step.codec) or usage.input_tokens is None:
+    usage, model = step.usage, step.model
+    if not (model and step.codec) or usage.input_tokens is None:
         return None
     names = [model, (step.request.model if step.request else None) or model]
     exact = (prices[name] for name in names if name in prices)

@@ -4,7 +4,14 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import zip_longest
 
-from tracer.analysis.text_diff import Piece, changed_lines, common_ends, shorten, word_diff
+from tracer.analysis.text_diff import (
+    Piece,
+    and_more,
+    changed_lines,
+    common_ends,
+    shorten,
+    word_diff,
+)
 from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed
 
@@ -70,8 +77,7 @@ def describe(old: Placed | None, new: Placed | None) -> list[str]:
 
 def explain(found: list[Difference]) -> list[str]:
     lines = [line for pair in found[:_MOST_SHOWN] for line in describe(*pair)]
-    more = len(found) - _MOST_SHOWN
-    return lines + [f"… and {more} more differences"] * (more > 0)
+    return and_more(lines, len(found) - _MOST_SHOWN, "differences")
 
 
 def distance(found: list[Difference]) -> float:

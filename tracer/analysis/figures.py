@@ -27,7 +27,7 @@ def chain(names: list[str], most: int = 5) -> str:
     groups = [(name, len(list(same))) for name, same in groupby(names)]
     shown = [name + (f" ×{times}" if times > 1 else "") for name, times in groups[:most]]
     rest = sum(times for _, times in groups[most:])
-    return " → ".join(shown + [f"{rest} more"] * (rest > 0))
+    return " → ".join([*shown, f"{rest} more"] if rest else shown)
 
 
 def cost(dollars: float | None, unpriced: int = 0) -> str:
@@ -35,9 +35,8 @@ def cost(dollars: float | None, unpriced: int = 0) -> str:
     if dollars is None or (unpriced and not dollars):
         return UNKNOWN
     places = 2 if dollars >= 1 or not dollars else 4 if dollars >= 0.001 else 6
-    return "≥ " * bool(unpriced) + (
-        "< $0.000001" if 0 < dollars < 1e-6 else f"${dollars:,.{places}f}"
-    )
+    amount = "< $0.000001" if 0 < dollars < 1e-6 else f"${dollars:,.{places}f}"
+    return f"≥ {amount}" if unpriced else amount
 
 
 def count(number: int, noun: str) -> str:

@@ -20,6 +20,7 @@ from tracer.protocols.options import read_options
 from tracer.protocols.step import Step
 
 LONG_RUN = 40
+_HOLDING_TOOLS = frozenset({"cachedContent", "prompt", "promptVariables"})
 # Most protocols have no flag for a failed tool, so its result just says so.
 _SAYS_ERROR = re.compile(
     r"\s*(?:(?:\w*Error|\w*Exception|error|ERROR)(?: [\w ]{0,40})?:|Traceback \(most recent call"
@@ -97,17 +98,16 @@ def _breach(tool: Tool, args: dict[str, Any]) -> str | None:
     except Exception:
         # jsonschema raises all kinds on a wrong schema, which is no fault of the call.
         return None
-    place = ".".join(map(str, error.absolute_path)) if error else ""
-    return f"{place}{': ' * bool(place)}{shorten(error.message, 200)}" if error else None
+    if error is None:
+        return None
+    place = ".".join(map(str, error.absolute_path))
+    said = shorten(error.message, 200)
+    return f"{place}: {said}" if place else said
 
 
 def _may_be_offered_elsewhere(call: ToolCall, request: Request) -> bool:
     """Tools can also come from a search, a namespace, or something that the server holds."""
-    if not request.tools and request.parameters.keys() & {
-        "cachedContent",
-        "prompt",
-        "promptVariables",
-    }:
+    if not request.tools and request.parameters.keys() & _HOLDING_TOOLS:
         return True
     others = [part.value for m in request.messages for part in m.parts if isinstance(part, Opaque)]
     others += [tool.extra for tool in request.tools if tool.kind != "function"]
@@ -160,11 +160,8 @@ def since_parent(
     rules = Rules("strict", codec.cache_markers)
     old, new = _prefix(before, rules), _prefix(request, rules)
     inherited = link.reason == "server-held history" and not (old and new)
-    change = (
-        None
-        if inherited or before.model != request.model or old == new
-        else _first_change(old, new)
-    )
+    comparable = before.model == request.model and not inherited
+    change = _first_change(old, new) if comparable and old != new else None
     if link.rewritten:
         was = conversation([*split_system(before.messages)[1], answer], LOOSE)
         now = conversation(split_system(request.messages[: link.first_new])[1], LOOSE)

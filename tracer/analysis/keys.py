@@ -47,7 +47,7 @@ def model_call_key(step: Step, codec: Codec, request: Request) -> Key:
     items = [
         Item("protocol", text=codec.dialect),
         # What cannot be written anew can be served only in the form that it was recorded in.
-        *[Item("parameter", "stream", "true")] * (request.stream and not codec.encodes),
+        *([Item("parameter", "stream", "true")] if request.stream and not codec.encodes else ()),
         Item("model", text=request.model or ""),
         *behaviour_headers(step),
         *_query(step, _TRANSPORT_QUERY),

@@ -5,7 +5,7 @@ the keys that its parent would have left, so linking costs the same however long
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -70,11 +70,17 @@ def _factors(message: Message) -> tuple[int, int]:
     return scale, offset
 
 
-def extend(history: int, *messages: Message) -> int:
+def _digests(history: int, messages: Iterable[Message]) -> list[int]:
+    """`history`, and what it becomes with each of the messages."""
+    digests = [history]
     for message in messages:
         scale, offset = derived(message, "history", _factors)
-        history = (history * scale + offset) % _MODULUS
-    return history
+        digests.append(history := (history * scale + offset) % _MODULUS)
+    return digests
+
+
+def extend(history: int, *messages: Message) -> int:
+    return _digests(history, messages)[-1]
 
 
 def _is_unique(call_id: str | None) -> bool:
@@ -128,9 +134,7 @@ def _held_by_server(request: Request, lookup: Lookup) -> Link | None:
 
 
 def _inferred(messages: list[Message], lookup: Lookup) -> Link:
-    digests = [0]
-    for message in messages:
-        digests.append(extend(digests[-1], message))
+    digests = _digests(0, messages)
 
     def link(parent: Earlier, reason: str, end: int) -> Link:
         whole = reason == "history prefix" or parent.history == digests[end]

@@ -57,9 +57,8 @@ def _types(schema: Json, root: JsonObject, depth: int, seen: tuple[str, ...] = (
         return sorted({kind for member in members for kind in _types(member, root, depth, seen)})
     named = schema.get("type", [])
     inner = _arguments(schema, root, depth) or _types(schema.get("items"), root, depth + 1)
-    kinds = {str(kind).lower() for kind in (named if isinstance(named, list) else [named])} - {
-        "null"
-    }
+    kinds = {str(kind).lower() for kind in (named if isinstance(named, list) else [named])}
+    kinds.discard("null")
     return sorted(kind + (f" {jsonio.canonical(inner)}" if inner else "") for kind in kinds)
 
 

@@ -61,6 +61,10 @@ def shorten(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
+def and_more(shown: list[str], left_out: int, noun: str = "") -> list[str]:
+    return [*shown, f"… and {left_out} more {noun}".rstrip()] if left_out > 0 else shown
+
+
 def changed_lines(old: str, new: str, most: int = 3, width: int = 160) -> list[str]:
     """A `-` line and a `+` line for each of the first changes, with a few words around it."""
     hunks: list[tuple[str, str]] = []
@@ -69,7 +73,7 @@ def changed_lines(old: str, new: str, most: int = 3, width: int = 160) -> list[s
     pieces = word_diff(old, new)
     for position, (kind, text) in enumerate(pieces):
         if kind != "same":
-            before, after = before + text * (kind == "removed"), after + text * (kind == "added")
+            before, after = (before + text, after) if kind == "removed" else (before, after + text)
             changed = True
         elif changed and position < len(pieces) - 1 and len(text) < _CONTEXT and "\n" not in text:
             before, after = before + text, after + text
@@ -88,7 +92,7 @@ def changed_lines(old: str, new: str, most: int = 3, width: int = 160) -> list[s
         for sign, text in zip("-+", hunk, strict=True)
         if text
     ]
-    return lines + [f"… and {len(hunks) - most} more changes"] * (len(hunks) > most)
+    return and_more(lines, len(hunks) - most, "changes")
 
 
 def _visible(text: str) -> str:

@@ -3,12 +3,15 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
+
+from cachetools import FIFOCache
 
 from tracer.analysis.clocks import CLOCK, are_readings
 from tracer.analysis.keys import Key
 from tracer.model import jsonio
-from tracer.model.canonical import Item, digest_of
+from tracer.model.canonical import Item, Placed, digest_of
 from tracer.protocols.rewrite import Edit, apply
 from tracer.redaction.redactor import PLACEHOLDER
 from tracer.redaction.shapes import is_opaque
@@ -56,7 +59,7 @@ class Tolerance:
     def __init__(self, volatile: Iterable[str]) -> None:
         self._patterns = {"redacted": PLACEHOLDER, "nonce": _NONCES}
         self._patterns |= {f"volatile {pattern}": re.compile(pattern) for pattern in volatile}
-        self._items: dict[bytes, Masked] = {}
+        self._items: FIFOCache[bytes, Masked] = FIFOCache(_CACHED_ITEMS)
 
     def find(self, text: str) -> list[tuple[int, int, str]]:
         """Where each value that may drift starts and ends, and its kind."""
@@ -88,8 +91,6 @@ class Tolerance:
                     values.append(Value(kind, text[start:end]))
                     position = end
                 fixed += text[position:], ""
-            if len(self._items) > _CACHED_ITEMS:
-                self._items.clear()
             masked = self._items[item.digest] = Masked(digest_of(*fixed), tuple(values))
         return masked
 
@@ -109,17 +110,21 @@ class Tolerance:
                 )
                 yield start, end, jsonio.dumps(new)[1:-1] if inside_json else new
 
-    def aligned(self, old: str, recorded_at: float, new: str, now: float) -> str:
+    def aligned(self, old: Placed, recorded_at: float, new: Placed, now: float) -> Placed:
         """`new` with the old values wherever the drift is tolerable, so that a diff omits it."""
+        before, after = old.item.text, new.item.text
         edits = [
-            (start, end, old[first:last])
+            (start, end, before[first:last])
             for (first, last, was), (start, end, kind) in zip(
-                self.find(old), self.find(new), strict=False
+                self.find(before), self.find(after), strict=False
             )
             if was == kind
-            and (kind != "clock" or are_readings(old[first:last], recorded_at, new[start:end], now))
+            and (
+                kind != "clock"
+                or are_readings(before[first:last], recorded_at, after[start:end], now)
+            )
         ]
-        return apply(new, edits)
+        return new._replace(item=replace(new.item, text=apply(after, edits)))
 
 
 class Bindings:

@@ -47,8 +47,5 @@ def suggest(old: str, new: str) -> list[str]:
                 return []
     found = [pattern for pattern in patterns if pattern]
     trial = Tolerance(found)
-    return (
-        found
-        if trial.item(Item("", text=old)).digest == trial.item(Item("", text=new)).digest
-        else []
-    )
+    masked = {trial.item(Item("", text=text)).digest for text in (old, new)}
+    return found if len(masked) == 1 else []

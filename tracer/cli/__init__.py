@@ -1,5 +1,6 @@
 """The `tracer` command. Each subcommand's module is imported only when it is used."""
 
+import gc
 import logging
 import sys
 from importlib import import_module
@@ -30,6 +31,9 @@ COMMANDS = {
 }
 
 
+_ALLOCATIONS_PER_COLLECTION = 20_000
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -50,6 +54,8 @@ class _Commands(click.Group):
 
         from tracer.cli.terminal import printable
 
+        # At its usual pace the collector would take a tenth of the time that the imports take.
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

@@ -1,4 +1,3 @@
-from contextlib import closing
 from pathlib import Path
 
 import click
@@ -7,7 +6,7 @@ from tracer.analysis.figures import count
 from tracer.cli import options
 from tracer.cli.terminal import say
 from tracer.store import maintenance
-from tracer.store.refs import Ref, exchange_ids, resolve
+from tracer.store.refs import Ref, resolve
 from tracer.store.store import open_writer
 from tracer.store.writer import Writer
 
@@ -16,20 +15,12 @@ from tracer.store.writer import Writer
 @click.argument("refs", metavar="REF...", nargs=-1, required=True)
 @options.database
 def command(refs: tuple[str, ...], db: Path) -> None:
-    writer = open_writer(db)
-    with closing(writer.db):
+    with open_writer(db) as writer:
         chosen = [resolve(writer.db, ref) for ref in refs]
-        listed = "select value from json_each(?1)"
-        heirs = writer.db.column(
-            f"""select distinct 't' || thread_id from exchanges
-            where (parent_id in ({listed}) or retry_of in ({listed})) and id not in ({listed})""",
-            str(exchange_ids(writer.db, chosen)),
-        )
+        heirs = ", ".join(map(str, maintenance.threads_that_resend(writer.db, chosen)))
         remove(writer, chosen)
     if heirs:
-        say(
-            f"Later requests of {', '.join(heirs)} resend that history, and so still hold its text."
-        )
+        say(f"Later requests of {heirs} resend that history, and so still hold its text.")
 
 
 def remove(writer: Writer, refs: list[Ref]) -> None:

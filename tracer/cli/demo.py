@@ -5,14 +5,13 @@ from typing import Any
 import click
 
 from tracer.cli import options, ui
-from tracer.cli.render import Screen
+from tracer.cli.render import RunScreen
 from tracer.cli.terminal import is_interactive
 from tracer.demo import agent
 from tracer.demo.provider import MODEL, scripted_provider
 from tracer.errors import TracerError
 from tracer.proxy.addon import Addon
 from tracer.proxy.server import serve_proxy
-from tracer.redaction.redactor import Redactor
 from tracer.replay.app import ReplayApp
 from tracer.replay.deck import Deck
 from tracer.replay.library import Source
@@ -30,14 +29,14 @@ _LOOPBACK = "127.0.0.1"
 @click.option("--no-ui", is_flag=True, help="Do not open the inspector afterwards.")
 @options.database
 def command(no_ui: bool, db: Path) -> None:
-    screen, settings = Screen(), Settings()
+    screen, settings = RunScreen(), Settings()
     screen.line(("1. Recording an agent. Its provider is a script, not a real model.", "bold"))
     with (
         closing(Recorder(db, Session(name="demo", source="tracer demo"))) as recorder,
         in_background(lambda: serve_app(scripted_provider)) as provider_port,
     ):
         routes = Routes({"": address(_LOOPBACK, provider_port)})
-        addon = Addon(routes, Redactor(settings), recorder.save)
+        addon = Addon(routes, settings, recorder.save)
         with in_background(lambda: serve_proxy(addon, _LOOPBACK, 0)) as port:
             live = _run_agent(port)
 

@@ -7,7 +7,7 @@ import click
 from tracer.analysis import reading
 from tracer.analysis.text_diff import in_context
 from tracer.cli import options
-from tracer.cli.render import Screen
+from tracer.cli.screen import Screen
 from tracer.cli.terminal import print_json, printable
 from tracer.errors import TracerError
 from tracer.redaction.redactor import Redactor

@@ -18,6 +18,12 @@ SHELLS: dict[str, Callable[[str, str], str]] = {
 }
 
 
+def _usual_shell() -> str:
+    if os.name == "nt":
+        return "powershell"
+    return "fish" if "fish" in os.environ.get("SHELL", "") else "sh"
+
+
 @click.command()
 @click.option(
     "--shell",
@@ -32,14 +38,7 @@ def command(shell: str | None, host: str, port: int | None, upstream: tuple[str,
 
     Give it the same options as the server. In sh: eval "$(tracer env)"
     """
-    usual = (
-        "powershell"
-        if os.name == "nt"
-        else "fish"
-        if "fish" in os.environ.get("SHELL", "")
-        else "sh"
-    )
     network = Network(host, port, upstream)
     url = address(host, network.port_for(()))
     for name, value in client_variables(url, network.routes(load_settings()), os.environ).items():
-        click.echo(SHELLS[shell or usual](name, value))
+        click.echo(SHELLS[shell or _usual_shell()](name, value))

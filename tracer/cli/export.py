@@ -2,7 +2,6 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import closing
 from pathlib import Path
 
 import click
@@ -29,7 +28,7 @@ def _jsonl(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
 
 
 def _recording(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
-    yield recording.to_bytes(wire_steps(writer, refs))
+    yield recording.to_bytes(wire_steps(writer.db, refs))
 
 
 def _runs(writer: Writer, refs: list[Ref]) -> list[Run]:
@@ -41,7 +40,7 @@ def _runs(writer: Writer, refs: list[Ref]) -> list[Run]:
 
 
 def _har(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
-    yield har_export.to_bytes(wire_steps(writer, refs))
+    yield har_export.to_bytes(wire_steps(writer.db, refs))
 
 
 def _ag_ui(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
@@ -82,8 +81,7 @@ def command(refs: tuple[str, ...], kind: str, output: str, endpoint: str | None,
         raise click.UsageError("--endpoint goes with --format otlp, and without -o.")
     if os.path.exists(output) and db.exists() and db.samefile(output):
         raise click.UsageError("-o names the database itself.")
-    writer = open_writer(db)
-    with closing(writer.db):
+    with open_writer(db) as writer:
         chosen = [resolve(writer.db, ref) for ref in refs]
         if endpoint:
             from tracer.formats import otlp
@@ -93,6 +91,6 @@ def command(refs: tuple[str, ...], kind: str, output: str, endpoint: str | None,
         elif output == "-":
             sys.stdout.buffer.writelines(FORMATS[kind](writer, chosen))
         elif kind == "recording":
-            recording.write_recording(Path(output), wire_steps(writer, chosen))
+            recording.write_recording(Path(output), wire_steps(writer.db, chosen))
         else:
             replace_file(Path(output), b"".join(FORMATS[kind](writer, chosen)))

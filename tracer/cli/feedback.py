@@ -1,4 +1,3 @@
-from contextlib import closing
 from pathlib import Path
 
 import click
@@ -20,5 +19,5 @@ from tracer.store.store import open_writer
 def command(ref: str, rating: str, note: str, db: Path) -> None:
     """Rate a run or a step. A thread or a session stands for its last run."""
     note = Redactor(load_settings()).text(note)
-    with closing(open_writer(db).db) as database:
-        say(f"Rated {give_feedback(database, resolve(database, ref), rating, note)} {rating}.")
+    with open_writer(db) as writer:
+        say(f"Rated {give_feedback(writer.db, resolve(writer.db, ref), rating, note)} {rating}.")

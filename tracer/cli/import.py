@@ -31,8 +31,8 @@ def command(files: tuple[Path, ...], db: Path) -> None:
     It reads recordings, HAR files, cassettes of vcrpy and Ruby's VCR, mitmproxy's flow files, and
     folders of those.
     """
-    redactor, writer, failed = Redactor(load_settings()), open_writer(db, create=True), 0
-    with closing(writer.db):
+    redactor, failed = Redactor(load_settings()), 0
+    with open_writer(db, create=True) as writer:
         for given in files:
             if not (found := files_in(given)):
                 say(f"Error: {given} holds no file that Tracer reads.")

@@ -6,12 +6,15 @@ from collections import Counter
 from contextlib import closing, suppress
 from pathlib import Path
 
+from cachetools import LRUCache
+
 from tracer.analysis import figures
 from tracer.analysis.figures import count
 from tracer.analysis.text_diff import shorten
 from tracer.cli.terminal import say
 from tracer.protocols.step import Step
 from tracer.store.database import connect
+from tracer.store.listing import session_totals
 from tracer.store.recorder import Recorder
 from tracer.store.writer import Session
 
@@ -48,7 +51,7 @@ class Journal:
         self._recorder = Recorder(db, session)
         self._kept: dict[str, Step] | None = {} if keep else None
         self._statuses: Counter[str] = Counter()
-        self._recent: dict[str, None] = {}
+        self._recent: LRUCache[str, None] = LRUCache(_RECENT)
         self._waiting = 0
         self._unchanged: list[Step] | None = [] if only_if_changed else None
         # A pipe that nobody reads would block a write, and with it the traffic.
@@ -76,8 +79,6 @@ class Journal:
         # An answer is saved a second time when bytes follow its last event.
         if step.status != "streaming" and uid not in self._recent:
             self._recent[uid] = None
-            if len(self._recent) > _RECENT:
-                del self._recent[next(iter(self._recent))]
             self._statuses[step.status] += 1
             self._tell(_line(step) if self._lines else None)
 
@@ -114,17 +115,13 @@ class Journal:
             self._report_totals()
 
     def _report_totals(self) -> None:
-        query = """select u.*, (select count(*) from runs where session_id = s.id) as runs,
-            (select count(*) from findings join runs on runs.id = run_id
-                where session_id = s.id) as findings
-            from sessions s join usage_by_session u on u.session_id = s.id
-            where u.session_id = (select id from sessions where uid = ?)"""
         with closing(connect(self._db)) as db:
-            for row in db.rows(query, self._recorder.session.uid):
-                facts = [
-                    count(row["runs"], "run"),
-                    f"tokens {figures.tokens(row['input_tokens'], row['output_tokens'])}",
-                    f"cost {figures.cost(row['cost'], row['unpriced_calls'])}",
-                    count(row["findings"], "finding"),
-                ]
-                say(f"{' · '.join(facts)}. To read it: tracer show s{row['session_id']}")
+            row = session_totals(db, self._recorder.session.uid)
+        if row:
+            facts = [
+                count(row["runs"], "run"),
+                f"tokens {figures.tokens(row['input_tokens'], row['output_tokens'])}",
+                f"cost {figures.cost(row['cost'], row['unpriced_calls'])}",
+                count(row["findings"], "finding"),
+            ]
+            say(f"{' · '.join(facts)}. To read it: tracer show s{row['session_id']}")

@@ -1,10 +1,9 @@
-from contextlib import closing
 from pathlib import Path
 
 import click
 
 from tracer.cli import options
-from tracer.cli.render import Screen
+from tracer.cli.render import RunScreen
 from tracer.cli.terminal import print_json, say
 from tracer.store.listing import Filters, find_runs
 from tracer.store.store import open_writer
@@ -19,12 +18,12 @@ def command(limit: int, as_json: bool, db: Path) -> None:
 
 
 def list_runs(db: Path, filters: Filters, limit: int, as_json: bool) -> None:
-    with closing(open_writer(db).db) as database:
-        runs = find_runs(database, filters, limit + 1)
+    with open_writer(db) as writer:
+        runs = find_runs(writer.db, filters, limit + 1)
     if as_json:
         print_json([run.model_dump() for run in runs[:limit]])
     elif runs:
-        Screen().run_list(runs[:limit])
+        RunScreen().run_list(runs[:limit])
     else:
         say(f"No run in {db} matches." if filters.text else f"There are no runs in {db}.")
     if len(runs) > limit:

@@ -33,7 +33,6 @@ def _on_signal(handle: Callable[[int], None]) -> Iterator[None]:
 def settle_memory() -> None:
     """What has been loaded stays for good, so the garbage collector need not look at it again."""
     gc.freeze()
-    gc.set_threshold(5000)
 
 
 def serve_until_stopped(url: str) -> None:

@@ -37,7 +37,7 @@ def _shown(pause: Pause) -> str:
         )
     answer = pause.answer
     said = answer.error.message if answer.error else answer.text or answer.refusal or ""
-    lines += ["About to serve:", *[f"  {shorten(said, 1000)}"] * bool(said)]
+    lines += ["About to serve:", f"  {shorten(said, 1000)}"] if said else ["About to serve:"]
     lines += [
         f"  → {c.name}({shorten(jsonio.dumps(c.args), 400)})" for c in answer.tool_calls or ()
     ]

@@ -11,7 +11,6 @@ from tracer.proxy.environment import adopt_base_urls, client_variables, placehol
 from tracer.proxy.scope import Scope
 from tracer.proxy.server import serve_proxy
 from tracer.proxy.trust import authority_folder
-from tracer.replay.access import Access
 from tracer.replay.serving import address, in_background
 from tracer.settings import Settings
 
@@ -24,12 +23,7 @@ def run_proxy(
     block: bool = False,
 ) -> int:
     """Serve for as long as `command` runs, or without one until stopped. Gives the exit code."""
-    addon.scope = Scope(
-        [*settings.include_hosts, *network.include_host],
-        [*settings.ignore_hosts, *network.ignore_host],
-        block,
-    )
-    addon.access = Access(settings.allow_hosts, settings.allow_origins)
+    addon.scope = Scope(settings, network.include_host, network.ignore_host, block)
     if command:
         adopt_base_urls(addon.routes, os.environ)
     with in_background(lambda: serve_proxy(addon, network.host, network.port_for(command))) as port:
@@ -49,7 +43,8 @@ def run_proxy(
 
 def _some(hosts: Counter[str]) -> str:
     names = [host for host, _ in hosts.most_common(5)]
-    return ", ".join(names) + f" and {len(hosts) - len(names)} more" * (len(hosts) > len(names))
+    left_out = len(hosts) - len(names)
+    return ", ".join(names) + (f" and {left_out} more" if left_out else "")
 
 
 def _report_what_went_by(scope: Scope) -> None:

@@ -13,7 +13,6 @@ from tracer.cli.terminal import say
 from tracer.formats.atomic import check_writable
 from tracer.formats.recording.write import write_recording
 from tracer.proxy.addon import Addon
-from tracer.redaction.redactor import Redactor
 from tracer.settings import load_settings
 from tracer.store.writer import Session
 
@@ -27,13 +26,13 @@ def command(
     name: str | None, output: Path | None, network: Network, db: Path, command: tuple[str, ...]
 ) -> None:
     settings = load_settings()
-    redactor, routes = Redactor(settings), network.routes(settings)
+    routes = network.routes(settings)
     if output:
         check_writable(output)
     # A command's arguments may hold secrets of any shape, so only its program is kept.
     session = Session(name=name or _name_of(command), source=command[0] if command else None)
     with closing(Journal(db, session, keep=output is not None, narrate=not command)) as journal:
-        code = run_proxy(Addon(routes, redactor, journal.save), settings, network, command)
+        code = run_proxy(Addon(routes, settings, journal.save), settings, network, command)
     journal.report()
     if output and journal.steps:
         write_recording(output, journal.steps)

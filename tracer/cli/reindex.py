@@ -1,4 +1,3 @@
-from contextlib import closing
 from pathlib import Path
 
 import click
@@ -14,9 +13,10 @@ from tracer.store.store import open_writer
 @click.command()
 @options.database
 def command(db: Path) -> None:
-    writer, total = open_writer(db, create=False), 0
-    writer.prices = load_settings().prices
-    with closing(writer.db):
+    total = 0
+    with open_writer(db) as writer:
+        # Read now, so that bad settings stop the command before anything is cleared.
+        writer.deriver.prices = load_settings().prices
         for session_id in writer.db.column("select id from sessions order by id"):
             with writer.transaction():
                 total += reindex_session(writer, session_id)

@@ -1,18 +1,12 @@
-"""Runs in the terminal: styled on one, and plain when piped."""
+"""Runs in the terminal."""
 
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-
-from rich import text as rich
-from rich.console import Console
-from rich.padding import Padding
-from rich.table import Table
 
 from tracer.analysis import figures, reading
 from tracer.analysis.figures import count
 from tracer.analysis.text_diff import shorten
-from tracer.cli.terminal import printable
+from tracer.cli.screen import Screen
 from tracer.model.messages import Media, Message, Opaque, Reasoning, Text, ToolCall
 from tracer.model.runs import Feedback, Run, RunStep, RunSummary, ToolUse
 
@@ -22,46 +16,21 @@ _BRIEF = 600
 _NEEDS_WIDTH = {"started": 180, "session": 150, "model": 125, "tokens": 105}
 
 
-def local_time(stamp: str) -> str:
+def _local_time(stamp: str) -> str:
     return datetime.fromisoformat(stamp).astimezone().strftime("%Y-%m-%d %H:%M")
 
 
-class Screen:
-    """Every string goes in as plain text, never as markup."""
-
+class RunScreen(Screen):
     def __init__(self, full: bool = False) -> None:
-        self._console = Console(width=None if sys.stdout.isatty() else 10_000, highlight=False)
+        super().__init__()
         self._full = full
-
-    def line(self, *pieces: str | tuple[str, str], indent: int = 0) -> None:
-        styled = [(piece, "") if isinstance(piece, str) else piece for piece in pieces]
-        text = rich.Text.assemble(*((printable(words), style) for words, style in styled))
-        if self._console.is_terminal and not indent:
-            self._console.print(text, soft_wrap=True)
-        elif self._console.is_terminal:
-            self._console.print(Padding(text, (0, 0, 0, indent), expand=False))
-        else:
-            print(*(f"{' ' * indent}{row}".rstrip() for row in text.plain.split("\n")), sep="\n")
-
-    def table(self, headings: Sequence[str], rows: Iterable[Sequence[str]], wide: str = "") -> None:
-        """The columns named in `wide` give way when the terminal is narrow."""
-        table = Table(box=None, pad_edge=False, header_style="bold")
-        for heading in headings:
-            table.add_column(rich.Text(heading), no_wrap=heading not in wide.split())
-        for row in rows:
-            table.add_row(*(rich.Text(printable(" ".join(cell.split()))) for cell in row))
-        if self._console.is_terminal:
-            self._console.print(table)
-        else:
-            for segments in self._console.render_lines(table, pad=False):
-                print("".join(segment.text for segment in segments).rstrip())
 
     def run_list(self, runs: list[RunSummary]) -> None:
         rows = [
             {
                 "run": run.id,
                 "session": f"{run.session_id} {shorten(run.session, 24)}",
-                "started": local_time(run.started_at),
+                "started": _local_time(run.started_at),
                 "input": shorten(run.input or "", 60),
                 "match": shorten(run.excerpt or "", 80),
                 "tools": figures.chain(run.tool_chain, 3),
@@ -76,7 +45,7 @@ class Screen:
             }
             for run in runs
         ]
-        hidden = [name for name, width in _NEEDS_WIDTH.items() if self._console.width < width]
+        hidden = [name for name, width in _NEEDS_WIDTH.items() if self.width < width]
         names = [name for name in rows[0] if name not in hidden and any(row[name] for row in rows)]
         self.table(
             names, ([row[name] for name in names] for row in rows), "input match tools findings"
@@ -88,11 +57,14 @@ class Screen:
             f"tokens {figures.tokens(run.input_tokens, run.output_tokens)}",
             f"cost {figures.cost(run.cost, run.unpriced_steps)}",
             f"time {figures.duration(run.duration_ms)}",
-            *[f"{figures.duration(run.tool_ms)} in tools"] * bool(run.tool_ms),
-            *[count(len(run.findings), "finding")] * bool(run.findings),
         ]
+        if run.tool_ms:
+            facts.append(f"{figures.duration(run.tool_ms)} in tools")
+        if run.findings:
+            facts.append(count(len(run.findings), "finding"))
         place = [f"thread {run.thread_id}", f"session {run.session_id} {run.session}"]
-        place += [f"sub-agent of {run.parent_run_id}"] * bool(run.parent_run_id)
+        if run.parent_run_id:
+            place.append(f"sub-agent of {run.parent_run_id}")
         self.line(
             (f"Run {run.id} ", "bold"), _status(run.status), (" · ".join(["", *facts]), "dim")
         )
@@ -160,7 +132,7 @@ class Screen:
             self._labelled("result", result.text, "green", indent, brief=True)
 
     def _call(self, use: ToolUse, indent: int) -> None:
-        by = " (run by the provider)" * use.call.provider_run
+        by = " (run by the provider)" if use.call.provider_run else ""
         by += "".join(f" (sub-agent {run})" for run in use.sub_runs)
         self.line(
             ("→ ", "magenta"),

@@ -11,11 +11,13 @@ from tracer.cli import options, process
 from tracer.cli.options import Network
 from tracer.cli.terminal import say
 from tracer.redaction.redactor import Redactor
-from tracer.replay.app import ReplayApp, guarded
+from tracer.replay.app import ReplayApp
 from tracer.replay.deck import Deck
 from tracer.replay.faults import KINDS
+from tracer.replay.guard import guarded
 from tracer.replay.library import Source
-from tracer.replay.player import Options, Player
+from tracer.replay.options import Options
+from tracer.replay.player import Player
 from tracer.replay.serving import address, in_background, serve_app
 from tracer.replay.sources import load_sources
 from tracer.replay.stepper import Stepper
@@ -105,13 +107,8 @@ def command(
             from tracer.cli.proxying import run_proxy
             from tracer.proxy.addon import Addon
 
-            code = run_proxy(
-                Addon(routes, redactor, journal.save if journal else None, app),
-                settings,
-                network,
-                command,
-                block_network,
-            )
+            addon = Addon(routes, settings, journal.save if journal else None, app)
+            code = run_proxy(addon, settings, network, command, block_network)
         else:
             with in_background(
                 lambda: serve_app(guarded(app, settings), network.host, network.port_for(command))
@@ -129,7 +126,9 @@ def _report(deck: Deck) -> int:
     for line in listed(verdict.notes, 10) + listed(verdict.misses, 3):
         say(line)
     outcome = [f"Replayed {count(verdict.served, 'exchange')}", count(verdict.miss_count, "miss")]
-    outcome += [f"{verdict.live} live"] * bool(verdict.live)
-    outcome += [f"{len(unused)} recorded but never requested"] * bool(unused)
+    if verdict.live:
+        outcome.append(f"{verdict.live} live")
+    if unused:
+        outcome.append(f"{len(unused)} recorded but never requested")
     say(", ".join(outcome) + ".")
     return int(verdict.miss_count > 0)

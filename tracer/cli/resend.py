@@ -13,7 +13,7 @@ from tracer.model import jsonio
 from tracer.model.events import PartDelta, PartStart
 from tracer.model.fold import STREAMED_FIELD
 from tracer.model.jsonio import JsonObject
-from tracer.model.messages import Reasoning, ToolCall
+from tracer.model.messages import Part, Reasoning, ToolCall
 from tracer.replay.resend import resend
 from tracer.store.database import connect
 
@@ -31,6 +31,12 @@ def _in_editor(body: JsonObject) -> JsonObject:
             click.confirm("Edit it again?", default=True, abort=True, err=True)
 
 
+def _label(part: Part) -> str:
+    if isinstance(part, ToolCall):
+        return f"→ {part.name} "
+    return "reasoning: " if isinstance(part, Reasoning) else ""
+
+
 @click.command()
 @click.argument("exchange")
 @click.option("--model", metavar="M", help="Ask another model.")
@@ -43,13 +49,8 @@ def command(exchange: str, edit: bool, db: Path, **chosen: Any) -> None:
     for event in resend(exchange, db=db, edit=_in_editor if edit else None, **chosen):
         if isinstance(event, PartStart):
             part = event.part
-            label = (
-                f"→ {part.name} "
-                if isinstance(part, ToolCall)
-                else "reasoning: " * isinstance(part, Reasoning)
-            )
             text = getattr(part, STREAMED_FIELD.get(type(part), ""), "")
-            click.echo(printable(opening + label + text), nl=False)
+            click.echo(printable(opening + _label(part) + text), nl=False)
             opening = "\n"
         elif isinstance(event, PartDelta):
             click.echo(printable(event.text), nl=False)

@@ -1,10 +1,9 @@
-from contextlib import closing
 from pathlib import Path
 
 import click
 
 from tracer.cli import options
-from tracer.cli.render import Screen
+from tracer.cli.render import RunScreen
 from tracer.cli.terminal import print_json
 from tracer.store import queries
 from tracer.store.refs import resolve
@@ -21,14 +20,14 @@ def command(ref: str, full: bool, as_json: bool, db: Path) -> None:
 
     REF is e12, r7, t3, s2, a session's name or `last`.
     """
-    with closing(open_writer(db).db) as database:
-        found = resolve(database, ref)
-        runs, others = queries.runs_of(database, found), queries.other_exchanges(database, found)
+    with open_writer(db) as writer:
+        found = resolve(writer.db, ref)
+        runs, others = queries.runs_of(writer.db, found), queries.other_exchanges(writer.db, found)
     if as_json:
         others = [row | {"id": f"e{row['id']}"} for row in others]
         print_json({"ref": str(found), "runs": [run.model_dump() for run in runs], "other": others})
         return
-    screen = Screen(full)
+    screen = RunScreen(full)
     for run in runs:
         screen.run(run, only=str(found) if found.kind == "exchange" else None)
     for row in others:

@@ -1,4 +1,3 @@
-from contextlib import closing
 from pathlib import Path
 
 import click
@@ -6,7 +5,7 @@ import click
 from tracer.analysis import figures
 from tracer.analysis.text_diff import shorten
 from tracer.cli import options
-from tracer.cli.render import Screen
+from tracer.cli.screen import Screen
 from tracer.cli.terminal import print_json
 from tracer.store.database import Row
 from tracer.store.listing import statistics
@@ -31,8 +30,8 @@ def _figures(row: Row) -> list[str]:
 @options.as_json
 @options.database
 def command(as_json: bool, db: Path) -> None:
-    with closing(open_writer(db).db) as database:
-        found = statistics(database)
+    with open_writer(db) as writer:
+        found = statistics(writer.db)
     if as_json:
         print_json(found)
         return

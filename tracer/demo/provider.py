@@ -6,8 +6,7 @@ from tracer.model import jsonio
 from tracer.model.messages import Choice, Message, Part, Request, Response, Text, ToolCall
 from tracer.protocols.codec import Call
 from tracer.protocols.openai_chat import OpenAIChat
-from tracer.replay.app import read_body
-from tracer.replay.asgi import Event, Receive, Send
+from tracer.replay.asgi import Event, Receive, Send, read_body
 from tracer.replay.reply import Reply
 from tracer.replay.sending import send_reply
 

@@ -9,7 +9,7 @@ from tracer.errors import FormatError, LimitError, UnknownFormatError
 from tracer.formats import flows, har, vcr
 from tracer.formats.recording import read as recording
 from tracer.model import jsonio
-from tracer.model.compression import decompress
+from tracer.model.compression import GZIP_MAGIC, decompress
 from tracer.model.exchange import Exchange
 from tracer.protocols.step import Step
 from tracer.redaction.redactor import Redactor
@@ -17,9 +17,8 @@ from tracer.redaction.redactor import Redactor
 type Progress = Callable[[list[Exchange]], Iterable[Exchange]]
 
 SUFFIXES = (".json", ".har", ".yaml", ".yml", ".yaml.gz", ".yml.gz", ".mitm", ".flow", ".flows")
-# A recording wraps a request in a few levels of its own.
-_DEEPEST = jsonio.MAX_DEPTH + 8
 _CONFLICT = re.compile(rb"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
+_METHOD = re.compile(r"[A-Z][A-Z_-]*")
 _LAST_SECOND = 253_402_214_400
 
 
@@ -49,7 +48,7 @@ def read_steps(path: Path, redactor: Redactor, progress: Progress = iter) -> Gen
 
 def _parse(path: Path) -> list[Exchange]:
     content = path.read_bytes()
-    if content.startswith(b"\x1f\x8b"):
+    if content.startswith(GZIP_MAGIC):
         content = decompress(content, "gzip")
     if flows.is_flow_file(content):
         return flows.read(content)
@@ -65,7 +64,7 @@ def _parse(path: Path) -> list[Exchange]:
 
         document = safe_yaml.load(content)
     else:
-        document = jsonio.loads(content, _DEEPEST)
+        document = jsonio.loads(content, jsonio.MAX_FILE_DEPTH)
     if har.is_har(document):
         return har.read(document)
     if vcr.is_cassette(document):
@@ -82,6 +81,8 @@ def _check(number: int, exchange: Exchange) -> None:
         raise LimitError(f"exchange {number}: {jsonio.TOO_LARGE}")
     if not 0 <= exchange.started_at < _LAST_SECOND:
         raise FormatError(f"exchange {number} has a date before 1970 or after 9999")
+    if not _METHOD.fullmatch(exchange.method):
+        raise FormatError(f"exchange {number}: {exchange.method[:40]!r} is not an HTTP method")
     try:
         _ = urlsplit(exchange.url).port
     except ValueError:

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 from tracer.errors import FormatError
 from tracer.model.compression import decompress
-from tracer.model.exchange import Exchange, Headers
+from tracer.model.exchange import Exchange, Headers, decoded_headers
 from tracer.protocols.sockets import SocketMessage, socket_body
 
 if TYPE_CHECKING:
     from mitmproxy import http
+    from mitmproxy.websocket import WebSocketMessage
 
 
 def is_flow_file(content: bytes) -> bool:
@@ -36,36 +37,27 @@ def read(content: bytes) -> list[Exchange]:
 
 
 def headers_of(message: "http.Message") -> Headers:
-    return [
-        (name.decode("latin-1"), value.decode("latin-1")) for name, value in message.headers.fields
-    ]
+    return decoded_headers(message.headers.fields)
 
 
 def body_of(message: "http.Message") -> bytes:
     return decompress(message.raw_content or b"", message.headers.get("content-encoding"))
 
 
+def _socket_message(message: "WebSocketMessage", began: float) -> SocketMessage:
+    kind, at_ms = "t" if message.is_text else "b", (message.timestamp - began) * 1000
+    return SocketMessage(message.from_client, kind, message.content, at_ms)
+
+
 def _exchange(flow: "http.HTTPFlow") -> Exchange:
     request, response, began = flow.request, flow.response, flow.request.timestamp_start
     body, chunks = (body_of(response) if response else b""), list[tuple[int, float]]()
     if flow.websocket:
-        body, chunks = socket_body(
-            [
-                SocketMessage(
-                    m.from_client,
-                    "t" if m.is_text else "b",
-                    m.content,
-                    (m.timestamp - began) * 1000,
-                )
-                for m in flow.websocket.messages
-            ]
-        )
-    streamed = response is not None and response.raw_content is None
-    note = (
-        "mitmproxy streamed the response and did not keep it"
-        if streamed
-        else flow.error and flow.error.msg
-    )
+        body, chunks = socket_body([_socket_message(m, began) for m in flow.websocket.messages])
+    note = flow.error.msg if flow.error else None
+    if response and response.raw_content is None:
+        note = "mitmproxy streamed the response and did not keep it"
+    ended = response.timestamp_end if response else None
     return Exchange(
         started_at=began,
         method=request.method,
@@ -76,9 +68,7 @@ def _exchange(flow: "http.HTTPFlow") -> Exchange:
         response_headers=headers_of(response) if response else [],
         response_body=body,
         chunks=chunks,
-        duration_ms=(response.timestamp_end - began) * 1000
-        if response and response.timestamp_end
-        else None,
+        duration_ms=(ended - began) * 1000 if ended else None,
         ending="broken" if note or not response else "closed",
         note=note or None,
     )

@@ -2,7 +2,7 @@
 
 from tracer.model.exchange import timestamp
 from tracer.model.jsonio import JsonObject
-from tracer.model.messages import Response, Usage
+from tracer.model.messages import Response
 from tracer.protocols.step import Step
 
 
@@ -32,7 +32,7 @@ def describe(step: Step, place: JsonObject) -> JsonObject:
         ],
         "finish_reason": response.finish_reason,
         "raw_finish_reason": response.choice.raw_finish_reason,
-        "usage": (response.usage or Usage()).model_dump(exclude={"extra"}),
+        "usage": step.usage.model_dump(exclude={"extra"}),
         "error": error and error.model_dump(exclude={"extra"}),
         "problem": step.problem,
         "vectors": response.extra.get("vectors"),

@@ -138,10 +138,8 @@ class _Builder:
             f"invoke_agent {run.session}", parent, times, attributes, failure, run.feedback
         )
         for step in run.steps:
-            start, end = (
-                _nanoseconds(step.started_at),
-                _nanoseconds(step.started_at, step.duration_ms),
-            )
+            start = _nanoseconds(step.started_at)
+            end = _nanoseconds(step.started_at, step.duration_ms)
             self._span(
                 f"chat {step.model or ''}".strip(),
                 agent,

@@ -5,9 +5,8 @@ from typing import Any
 import yaml
 
 from tracer.errors import FormatError, LimitError
-from tracer.model.jsonio import MAX_BODY_BYTES, MAX_DEPTH, TOO_DEEP
+from tracer.model.jsonio import MAX_BODY_BYTES, MAX_FILE_DEPTH, TOO_DEEP
 
-_DEEPEST = MAX_DEPTH + 8
 _BYTES_PER_NODE = 64
 
 
@@ -48,7 +47,7 @@ def _check_limits(content: bytes) -> None:
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, start = holders.pop()
             sizes[anchor] = size - start
-        if len(holders) > _DEEPEST:
+        if len(holders) > MAX_FILE_DEPTH:
             raise LimitError(TOO_DEEP)
         if repeated > MAX_BODY_BYTES:
             raise LimitError("its YAML aliases expand past the limit of 128 MiB")

@@ -7,7 +7,7 @@ from typing import Any
 
 from tracer.errors import FormatError, LimitError
 from tracer.model import jsonio
-from tracer.model.compression import decompress
+from tracer.model.compression import GZIP_MAGIC, decompress
 from tracer.model.exchange import Exchange, Headers, header
 from tracer.model.jsonio import Json
 
@@ -67,10 +67,9 @@ def _body(message: dict[str, Any], headers: Headers) -> bytes:
         body = b"".join(body)
     if not isinstance(body, bytes):
         return jsonio.to_bytes(body or "")
+    unlabelled = "gzip" if body.startswith(GZIP_MAGIC) else None
     try:
-        return decompress(
-            body, header(headers, "content-encoding") or "gzip" * body.startswith(b"\x1f\x8b")
-        )
+        return decompress(body, header(headers, "content-encoding") or unlabelled)
     except LimitError:
         raise
     except FormatError:

@@ -39,9 +39,10 @@ def waterfall(run: Run) -> list[tuple[RunStep, list[Bar]]]:
         ):
             left = min(max(at * scale, 0), 100)
             title = f"{label}: {figures.duration(length)}"
-            bars += [
-                Bar(kind, round(left, 2), round(min(length * scale, 100 - left), 2), title)
-            ] * (length > 0)
+            if length > 0:
+                bars.append(
+                    Bar(kind, round(left, 2), round(min(length * scale, 100 - left), 2), title)
+                )
             at += length
         rows.append((step, bars))
     return rows

@@ -8,8 +8,7 @@ from collections.abc import Awaitable, Callable
 
 from tracer.model.jsonio import JsonObject
 from tracer.protocols.framing import sse
-from tracer.replay.asgi import Receive, Send
-from tracer.replay.sending import hangs_up_within
+from tracer.replay.asgi import Receive, Send, hangs_up_within, response_body, response_start
 
 type Changes = Callable[[int], Awaitable[tuple[int, JsonObject] | None]]
 """Given a revision: a newer one and what has changed since, or None if nothing has."""
@@ -19,10 +18,10 @@ _POLL_SECONDS = 0.15
 
 async def feed(changes: Changes, revision: int, receive: Receive, send: Send) -> None:
     async def write(data: bytes) -> None:
-        await send({"type": "http.response.body", "body": data, "more_body": True})
+        await send(response_body(data, more=True))
 
-    headers = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-store")]
-    await send({"type": "http.response.start", "status": 200, "headers": headers})
+    headers = [("content-type", "text/event-stream"), ("cache-control", "no-store")]
+    await send(response_start(200, headers))
     await write(b"retry: 500\n\n")
     while True:
         if changed := await changes(revision):

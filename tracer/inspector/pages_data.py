@@ -23,7 +23,6 @@ from tracer.store.database import Database, Row
 from tracer.store.refs import Ref, resolve
 from tracer.store.store import wire_steps
 from tracer.store.wire import Wire
-from tracer.store.writer import Writer
 
 RUNS_PER_LIST = 50
 RUNS_PER_CONVERSATION = 20
@@ -129,7 +128,7 @@ def diff(names: list[str], settings: Settings, db: Database) -> Row:
         return {"found": None, "problem": str(error)}
     if not refs:
         return {"found": None, "problem": None}
-    a, b = ([Source(str(ref), wire_steps(Writer(db), [ref]))] for ref in refs)
+    a, b = ([Source(str(ref), wire_steps(db, [ref]))] for ref in refs)
     found = compare_sources(a, b, settings)
     return {
         "found": found,

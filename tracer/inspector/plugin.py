@@ -67,6 +67,6 @@ def asgi_wrapper(datasette: "Datasette") -> Callable[[App], App]:
     """Datasette by itself answers to any Host, so any web page could read the database."""
     if tracer_database(datasette) is None:
         return lambda app: app
-    from tracer.replay.app import guarded
+    from tracer.replay.guard import guarded
 
     return partial(guarded, settings=load_settings())

@@ -193,7 +193,8 @@ def _portable(message: Message, rules: Rules) -> Iterator[Item]:
     for part in parts:
         match part:
             case Text() if text := part.text.strip() if rules.level == "loose" else part.text:
-                yield Item(message.role, (message.name or "") * (message.role == "user"), text)
+                author = message.name if message.role == "user" else None
+                yield Item(message.role, author or "", text)
             case Media():
                 yield _media(part)
             case ToolCall():

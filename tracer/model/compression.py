@@ -14,7 +14,9 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-__all__ = ["Decompressor", "decompress", "zstd"]
+GZIP_MAGIC = b"\x1f\x8b"
+
+__all__ = ["GZIP_MAGIC", "Decompressor", "decompress", "zstd"]
 
 type _Stage = Callable[[bytes, int], bytes]
 """Takes the next bytes and the most that it may give back."""

@@ -1,5 +1,6 @@
 """One request and its response, as they were on the wire."""
 
+import time
 import uuid
 from bisect import bisect_left
 from collections.abc import Iterable
@@ -14,9 +15,21 @@ type Headers = list[tuple[str, str]]
 type Ending = Literal["open", "closed", "cancelled", "broken"]
 
 
+STOPPED = "Tracer was stopped while this was open."
+
+
 def header(headers: Iterable[tuple[str, str]], name: str) -> str | None:
     """The value of the header `name`, given in lower case. Repeats are joined with commas."""
     return ", ".join(value for key, value in headers if key.lower() == name) or None
+
+
+def decoded_headers(pairs: Iterable[tuple[bytes, bytes]]) -> Headers:
+    return [(name.decode("latin-1"), value.decode("latin-1")) for name, value in pairs]
+
+
+def milliseconds_since(began: float) -> float:
+    """`began` is a reading of `time.monotonic`."""
+    return round((time.monotonic() - began) * 10_000) / 10
 
 
 def timestamp(seconds: float) -> str:

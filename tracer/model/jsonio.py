@@ -12,6 +12,8 @@ type JsonObject = dict[str, Any]
 
 MAX_BODY_BYTES = 128 * 1024 * 1024
 MAX_DEPTH = 200
+MAX_FILE_DEPTH = MAX_DEPTH + 8
+"""A file wraps a request in a few levels of its own."""
 TOO_LARGE = "a body is larger than the limit of 128 MiB"
 TOO_DEEP = f"JSON is nested deeper than the limit of {MAX_DEPTH}"
 

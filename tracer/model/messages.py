@@ -17,6 +17,12 @@ class Model(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
+class Typed(Model):
+    """Something that people type, so that a misspelt key must not pass in silence."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
 class Extensible(Model):
     extra: dict[str, Any] = Field(default_factory=dict)
     """The provider's fields that have no place of their own here."""

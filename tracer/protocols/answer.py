@@ -2,45 +2,44 @@
 
 from typing import Any
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from tracer.errors import FormatError
 from tracer.model import jsonio
-from tracer.model.canonical import digest_of
 from tracer.model.messages import (
     Choice,
     Error,
     FinishReason,
-    Model,
     Part,
     Reasoning,
     Response,
     Text,
     ToolCall,
+    Typed,
     Usage,
 )
-from tracer.protocols.conversion import answered_with
+from tracer.protocols.conversion import made_up_call_id, made_up_response_id
+from tracer.protocols.encoding import answered_with
 from tracer.protocols.step import Step
-
-
-class Typed(Model):
-    """Something that people type, so that a misspelt key must not pass in silence."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
 
 class AnswerCall(Typed):
     id: str | None = None
     name: str
-    args: dict[str, Any] | str = Field(default_factory=dict)
-    """An object, or the text of arguments that are not one."""
+    args: dict[str, Any] | str = Field(
+        default_factory=dict, description="An object, or the text of arguments that are not one."
+    )
 
 
 class AnswerError(Typed):
     message: str
     type: str | None = None
-    status: int | None = Field(default=None, ge=400, le=599)
-    """The HTTP status. Without one, the error ends the stream."""
+    status: int | None = Field(
+        default=None,
+        ge=400,
+        le=599,
+        description="The HTTP status. Without one, the error ends the stream.",
+    )
 
 
 class AnswerUsage(Typed):
@@ -53,8 +52,9 @@ class Answer(Typed):
     text: str | None = None
     refusal: str | None = None
     tool_calls: list[AnswerCall] | None = None
-    finish_reason: FinishReason | None = None
-    """Needed only where it is neither `stop` nor `tool_calls`."""
+    finish_reason: FinishReason | None = Field(
+        default=None, description="Needed only where it is neither `stop` nor `tool_calls`."
+    )
     usage: AnswerUsage | None = None
     error: AnswerError | None = None
 
@@ -66,23 +66,20 @@ def _call(call: ToolCall) -> AnswerCall:
 
 def answer_of(step: Step) -> Answer:
     response, status = step.response or Response(), step.exchange.http_status or 0
-    usage, error = response.usage, response.error
+    reason, usage, error = response.finish_reason, None, None
+    if counts := response.usage:
+        usage = AnswerUsage(input_tokens=counts.input_tokens, output_tokens=counts.output_tokens)
+    if failure := response.error:
+        code = status if 400 <= status < 600 else None
+        error = AnswerError(message=failure.message, type=failure.type, status=code)
     return Answer(
         reasoning=response.reasoning or None,
         text=response.text or None,
         refusal=response.message.refusal,
         tool_calls=[_call(call) for call in response.tool_calls] or None,
-        finish_reason=None
-        if response.finish_reason in ("stop", "tool_calls")
-        else response.finish_reason,
-        usage=AnswerUsage(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
-        if usage
-        else None,
-        error=AnswerError(
-            message=error.message, type=error.type, status=status if 400 <= status < 600 else None
-        )
-        if error
-        else None,
+        finish_reason=None if reason in ("stop", "tool_calls") else reason,
+        usage=usage,
+        error=error,
     )
 
 
@@ -101,7 +98,7 @@ def _new_parts(answer: Answer, old: Response, salt: str) -> dict[str, list[Part]
     for position, call in enumerate(answer.tool_calls or []):
         arguments = call.args if isinstance(call.args, str) else jsonio.dumps(call.args)
         same = (known for known in old.tool_calls if call.id and known.id == call.id)
-        call_id = call.id or f"call_{digest_of(salt, str(position)).hex()[:24]}"
+        call_id = call.id or made_up_call_id(salt, position)
         changes = {"id": call_id, "name": call.name, "arguments": arguments}
         calls.append(next(same, ToolCall()).model_copy(update=changes))
     return {
@@ -128,7 +125,7 @@ def with_answer(step: Step, answer: Answer, salt: str) -> Step:
     reason = answer.finish_reason or ("tool_calls" if message.tool_calls else "stop")
     counts = Usage(**dict(usage), total_tokens=sum(n or 0 for _, n in usage)) if usage else None
     response = Response(
-        id=old.id or f"resp_{digest_of(salt).hex()}",
+        id=old.id or made_up_response_id(salt),
         model=old.model or step.request.model,
         created=old.created or int(step.exchange.started_at),
         choices=[

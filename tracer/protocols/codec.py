@@ -1,8 +1,7 @@
 """What a wire protocol implements."""
 
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -69,8 +68,7 @@ class StreamDecoder(ABC):
         return []
 
     def payload(self, frame: Frame) -> Json:
-        value = jsonio.loads_or_none(frame.data)
-        return jsonio.loads_or_none(frame.data.decode(errors="replace")) if value is None else value
+        return jsonio.loads_or_none(frame.data.decode(errors="replace"))
 
     def events_of(self, frame: Frame, payload: Json) -> list[Event]:
         events: list[Event] = (
@@ -162,13 +160,12 @@ class Codec(ABC):
     def framer(self, content_type: str, head: bytes) -> Framer | None:
         return framer_for(content_type, head)
 
-    @cached_property
-    def last_frame_mark(self) -> re.Pattern[bytes]:
-        return re.compile(b"|".join(map(re.escape, self.last_frame_marks)) or b"(?!)")
+    def may_be_last(self, data: bytes | bytearray) -> bool:
+        return any(map(data.__contains__, self.last_frame_marks))
 
     def is_last(self, frame: Frame) -> bool:
         """Whether a client may stop reading after this frame."""
-        if not self.last_frame_mark.search(frame.data):
+        if not self.may_be_last(frame.data):
             return False
         decoder = self.stream_decoder()
         events = decoder.feed(frame) + decoder.close()
@@ -227,13 +224,3 @@ def decode_error(value: Json) -> Error:
         code=fields.text("code") or fields.number("code"),
         extra=fields.extra(),
     )
-
-
-def raw_finish_reason(
-    reasons: Mapping[Any, str], reason: str | None, raw: str | int | None
-) -> str | int | None:
-    """The provider's word for `reason`: `raw` if that is what it means, else the table's first."""
-    if reason is None or (raw is not None and reasons.get(raw, "other") == reason):
-        return raw
-    words: list[str] = [word for word, meaning in reasons.items() if meaning == reason]
-    return (words or list(reasons))[0]

@@ -1,14 +1,24 @@
 """Small things that several codecs do alike."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 from tracer.model import jsonio
 from tracer.model.events import Event, PartEnd, PartStart
 from tracer.model.fold import is_blank
 from tracer.model.jsonio import Json, JsonObject
-from tracer.model.messages import Media, Message, Opaque, Part, Role, Text, ToolResult, Usage
+from tracer.model.messages import (
+    FinishReason,
+    Media,
+    Message,
+    Opaque,
+    Part,
+    Role,
+    Text,
+    ToolResult,
+    Usage,
+)
 from tracer.protocols.fields import Fields, kind_of
 
 type MediaKind = Literal["image", "audio", "video", "document"]
@@ -40,6 +50,13 @@ def opaque(value: Json) -> Opaque:
 
 def without_blanks(parts: Iterable[Part]) -> list[Part]:
     return [part for part in parts if not is_blank(part)]
+
+
+def content(fields: Fields, key: str, part_of: Callable[[Json], Part]) -> list[Part]:
+    """The parts of a field that holds either a text or a list."""
+    if (text := fields.text(key)) is not None:
+        return [Text(text=text)] if text else []
+    return without_blanks(map(part_of, fields.items(key)))
 
 
 def located(location: str | None) -> dict[str, Any]:
@@ -85,6 +102,13 @@ def split_results(role: Role, parts: list[Part], extra: JsonObject) -> list[Mess
     ]
 
 
+def turn(value: Json, parts_of: Callable[[Fields], list[Part]]) -> list[Message]:
+    """A turn of a protocol in which tool results stand among a user's content."""
+    fields = Fields(value)
+    role, parts = take_role(fields), parts_of(fields)
+    return split_results(role, parts, fields.extra())
+
+
 def join_results(messages: Iterable[Message]) -> list[Message]:
     """The inverse of `split_results`: results, and the input after them, share a user turn."""
     turns: list[Message] = []
@@ -124,6 +148,22 @@ def input_parts(value: Json) -> list[Part]:
     return [Text(text=value) if isinstance(value, str) else Opaque(kind="input", value=value)]
 
 
+def finish_reason(
+    reasons: Mapping[Any, FinishReason], raw: str | int | None
+) -> FinishReason | None:
+    return reasons.get(raw, "other") if raw else None
+
+
+def raw_finish_reason(
+    reasons: Mapping[Any, str], reason: str | None, raw: str | int | None
+) -> str | int | None:
+    """The provider's word for `reason`: `raw` if that is what it means, else the table's first."""
+    if reason is None or (raw is not None and reasons.get(raw, "other") == reason):
+        return raw
+    words: list[str] = [word for word, meaning in reasons.items() if meaning == reason]
+    return (words or list(reasons))[0]
+
+
 def whole_parts(parts: Iterable[Part], choice: int = 0) -> Iterator[Event]:
     for index, part in enumerate(parts):
         yield PartStart(choice=choice, index=index, part=part)
@@ -150,6 +190,20 @@ def make_usage(counts: dict[str, Any], fields: Fields) -> Usage:
     if counts.get("total_tokens") is None and None not in both:
         counts["total_tokens"] = add(*both)
     return Usage(**counts, extra=fields.extra())
+
+
+def usage(value: JsonObject, paths: Mapping[str, str], *, cache_apart: bool = False) -> Usage:
+    """With `cache_apart`, the provider counts cache reads and writes outside the input."""
+    fields = Fields(value)
+    counts = read_usage(fields, paths)
+    if cache_apart:
+        cached = counts["cache_read_tokens"], counts["cache_write_tokens"]
+        counts["input_tokens"] = add(counts["input_tokens"], *cached)
+    return make_usage(counts, fields)
+
+
+def uncached_input(usage: Usage) -> int | None:
+    return subtract(usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
 
 
 def write_usage(usage: Usage, paths: Mapping[str, str], **instead: int | None) -> JsonObject:

@@ -46,6 +46,10 @@ class Framer(ABC):
     @abstractmethod
     def parse(self, raw: bytes) -> Frame: ...
 
+    def start_before(self, body: bytearray, position: int) -> int:
+        """Where some frame of `body` starts, at or before `position`."""
+        return 0
+
     def with_data(self, frame: Frame, data: bytes) -> bytes:
         """The bytes of `frame` with another payload."""
         return frame.raw.replace(frame.data, data, 1)
@@ -88,6 +92,10 @@ class ServerSentEvents(Framer):
             elif line.startswith(b"event:"):
                 name = line[6:].strip().decode(errors="replace")
         return Frame(raw, b"\n".join(data), name)
+
+    def start_before(self, body: bytearray, position: int) -> int:
+        found = body.rfind(b"\n\n", 0, position)
+        return found + 2 if found >= 0 else 0
 
     def with_data(self, frame: Frame, data: bytes) -> bytes:
         if frame.data in frame.raw:

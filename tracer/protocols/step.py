@@ -10,7 +10,7 @@ from tracer.model import jsonio
 from tracer.model.events import Event, Failure, Finish, PartDelta, PartStart
 from tracer.model.exchange import Exchange
 from tracer.model.fold import to_response
-from tracer.model.messages import Error, Request, Response, Status
+from tracer.model.messages import Error, Request, Response, Status, Usage
 from tracer.protocols.codec import Call, Codec, decode_error
 from tracer.protocols.framing import Frame, Framer
 from tracer.protocols.providers import provider_at
@@ -45,11 +45,8 @@ class Step:
     def replace(self, **changes: object) -> "Step":
         """This step with other fields in its exchange. The same request is not decoded again."""
         exchange = self.exchange.model_copy(update=changes)
-        if (exchange.method, exchange.url, exchange.request_body) != (
-            self.call.method,
-            self.exchange.url,
-            self.call.raw,
-        ):
+        asked = self.call.method, self.exchange.url, self.call.raw
+        if (exchange.method, exchange.url, exchange.request_body) != asked:
             return Step(exchange)
         step = Step(exchange, self.call)
         step.__dict__.update({k: v for k, v in vars(self).items() if k in ("codec", "request")})
@@ -100,6 +97,11 @@ class Step:
         answered = self.response.model if self.response else None
         return answered or (self.request.model if self.request else None)
 
+    @property
+    def usage(self) -> Usage:
+        """With None for each count that is unknown."""
+        return (self.response.usage if self.response else None) or Usage()
+
     def framer(self) -> Framer | None:
         """A new framer for the response, or None if it is whole."""
         if self.is_socket:
@@ -117,7 +119,8 @@ class Step:
     def frames(self) -> list[Frame]:
         """The response in frames, with their times. A whole response is one frame."""
         body, framer = self.exchange.response_body, self.framer()
-        frames = framer.feed(body) + framer.close() if framer else [Frame(body, body)] * bool(body)
+        whole = [Frame(body, body)] if body else []
+        frames = framer.feed(body) + framer.close() if framer else whole
         offset = 0
         for frame in frames:
             offset += len(frame.raw)
@@ -195,8 +198,8 @@ class Step:
     @property
     def tokens_per_second(self) -> float | None:
         """Output tokens over the time of the answer: for a stream, from its first token on."""
-        usage, waited = self.response.usage if self.response else None, self.first_token_ms
-        if not (usage and usage.output_tokens and self.exchange.duration_ms):
+        usage, waited = self.usage, self.first_token_ms
+        if not (usage.output_tokens and self.exchange.duration_ms):
             return None
         tokens, elapsed = usage.output_tokens, self.exchange.duration_ms
         if self.streamed and waited is not None and elapsed - waited >= 1:

@@ -16,7 +16,7 @@ from tracer.proxy import failures
 from tracer.proxy.capture import Capture, Captures, Sink
 from tracer.proxy.connections import Connections
 from tracer.proxy.corporate import CorporateProxy, basic_login
-from tracer.proxy.scope import tally
+from tracer.proxy.scope import Scope
 from tracer.redaction.redactor import Redactor
 from tracer.replay.access import Access
 from tracer.replay.app import TICKET, ReplayApp
@@ -25,6 +25,8 @@ from tracer.replay.library import host_of
 from tracer.replay.player import Player
 from tracer.replay.reply import MARK, Reply, refusal
 from tracer.replay.routes import Routes
+from tracer.replay.verdict import tally
+from tracer.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -36,17 +38,17 @@ class Addon(Connections):
     def __init__(
         self,
         routes: Routes,
-        redactor: Redactor,
+        settings: Settings,
         sink: Sink | None = None,
         app: ReplayApp | None = None,
     ) -> None:
-        super().__init__(CorporateProxy(os.environ))
+        super().__init__(Scope(settings), CorporateProxy(os.environ))
         self.routes = routes
         self.sink = sink
         self.app = app
-        self.access = Access()
+        self._access = Access(settings)
         self.captures = Captures()
-        self._redactor = redactor
+        self._redactor = Redactor(settings)
 
     @property
     def _player(self) -> Player | None:
@@ -75,8 +77,8 @@ class Addon(Connections):
             return None
         if gateway:
             headers = headers_of(request)
-            flow.metadata[_CORS] = self.access.cors(headers)
-            if reply := self.access.reply(request.method, headers, flow.client_conn.sockname[0]):
+            flow.metadata[_CORS] = self._access.cors(headers)
+            if reply := self._access.reply(request.method, headers, flow.client_conn.sockname[0]):
                 return reply
         url = self.routes.upstream(request.path) if gateway else request.url
         step, problem = _read(request, url or f"http://gateway{request.path}")

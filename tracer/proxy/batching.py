@@ -1,7 +1,8 @@
 """Fewer system calls for a fast stream, with no added wait.
 
 One read from a provider may hold dozens of events, and mitmproxy writes each by itself. Here the
-first goes out at once, and the rest together before the event loop does anything else.
+first two writes, which may be the headers and the first event, go out at once. The rest go together
+before the event loop does anything else.
 """
 
 import asyncio
@@ -10,23 +11,27 @@ from typing import Any
 from mitmproxy import connection
 from mitmproxy.addons.proxyserver import Proxyserver
 
+_UNBATCHED_WRITES = 2
+
 
 class _BatchingWriter:
     def __init__(self, writer: Any) -> None:
         self._writer = writer
-        self._pending: list[bytes] | None = None
+        self._writes = 0
+        self._pending: list[bytes] = []
         self.is_closing = writer.is_closing
 
     def write(self, data: bytes) -> None:
-        if self._pending is None:
-            self._pending = []
+        self._writes += 1
+        if self._writes == 1:
             asyncio.get_running_loop().call_soon(self._flush)
+        if self._writes <= _UNBATCHED_WRITES:
             self._writer.write(data)
         else:
             self._pending.append(data)
 
     def _flush(self) -> None:
-        pending, self._pending = self._pending, None
+        pending, self._pending, self._writes = self._pending, [], 0
         if pending and not self._writer.is_closing():
             self._writer.write(b"".join(pending))
 

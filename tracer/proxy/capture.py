@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from tracer.errors import FormatError
 from tracer.model.compression import Decompressor
-from tracer.model.exchange import Ending, Headers, header
+from tracer.model.exchange import STOPPED, Ending, Headers, header, milliseconds_since
 from tracer.protocols import eventstream
 from tracer.protocols.framing import Framer
 from tracer.protocols.sniffing import SNIFF_BYTES
@@ -88,7 +88,7 @@ class Capture:
         held = 0
         if self._decompressor and (plain := self._decompressor.feed(data)):
             self._body += plain
-            self._chunks.append((len(self._body), self._elapsed_ms()))
+            self._chunks.append((len(self._body), milliseconds_since(self._began)))
             if last := self._from_last_frame(len(plain)):
                 held = min(last, len(data)) if plain is data else len(data)
         if self._unread is not None:
@@ -103,23 +103,21 @@ class Capture:
             return 0
         # Most chunks cannot be the last, and are passed on without being framed.
         recent = max(0, len(body) - arrived - _LONGEST_MARK)
-        self._suspect = self._suspect or bool(codec.last_frame_mark.search(body, recent))
+        self._suspect = self._suspect or codec.may_be_last(body[recent:])
         if not self._suspect or len(body) < SNIFF_BYTES:
             return 0
-        self._framer = self._framer or codec.framer(
-            header(self._headers, "content-type") or "", bytes(body[:4096])
-        )
         if self._framer is None:
-            return 0
+            content_type = header(self._headers, "content-type") or ""
+            self._framer = codec.framer(content_type, bytes(body[:4096]))
+            if self._framer is None:
+                return 0
+            self._fed = self._framed = self._framer.start_before(body, recent)
         frames, self._fed = self._framer.feed(bytes(body[self._fed :])), len(body)
         for frame in frames:
             self._framed += len(frame.raw)
             if codec.is_last(frame):
                 return len(body) - self._framed + len(frame.raw)
         return 0
-
-    def _elapsed_ms(self) -> float:
-        return round((time.monotonic() - self._began) * 1000, 1)
 
     def finish(self, ending: Ending, note: str | None = None) -> None:
         """Save the exchange. Once its answer has ended, only more bytes are a reason to again."""
@@ -150,7 +148,7 @@ class Capture:
                 response_headers=self._headers,
                 response_body=bytes(self._body),
                 chunks=list(self._chunks),
-                duration_ms=self._elapsed_ms(),
+                duration_ms=milliseconds_since(self._began),
                 ending=ending,
                 note=self._note or note,
             )
@@ -182,7 +180,7 @@ class Captures:
 
     def close_all(self) -> None:
         for flow_id in list(self._open):
-            self.close(flow_id, "broken", "Tracer was stopped while this was open.")
+            self.close(flow_id, "broken", STOPPED)
 
     def wait_until_idle(self) -> None:
         """From another thread: give the flows of a client that has just gone a moment to end."""

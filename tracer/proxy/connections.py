@@ -7,15 +7,16 @@ from mitmproxy.proxy import layer, layers, server_hooks
 
 from tracer.protocols.providers import provider_at
 from tracer.proxy.corporate import CorporateProxy
-from tracer.proxy.scope import Scope, tally
+from tracer.proxy.scope import Scope
 from tracer.replay.access import is_loopback
+from tracer.replay.verdict import tally
 
 _PROXY_REQUEST = re.compile(rb"CONNECT |\S+ [a-zA-Z]+://|\x16\x03")
 
 
 class Connections:
-    def __init__(self, corporate: CorporateProxy) -> None:
-        self.scope = Scope()
+    def __init__(self, scope: Scope, corporate: CorporateProxy) -> None:
+        self.scope = scope
         self.corporate = corporate
         self.replay_port: int | None = None
         self._direct: dict[str, bool] = {}
@@ -51,10 +52,8 @@ class Connections:
 
     def tls_clienthello(self, data: tls.ClientHelloData) -> None:
         """gRPC speaks nothing but HTTP/2, which this proxy does not offer."""
-        offered, target = (
-            data.client_hello.alpn_protocols,
-            self._tunnels.get(data.context.client.id),
-        )
+        offered = data.client_hello.alpn_protocols
+        target = self._tunnels.get(data.context.client.id)
         if target and offered and not any(name.startswith(b"http/1") for name in offered):
             to_provider = provider_at(*target) is not None
             if to_provider:
@@ -70,10 +69,8 @@ class Connections:
         """The last line of --block-network, for what is not HTTP and so never was a request."""
         if self.scope.block and self.is_offline() and data.server.address:
             host, port = self._tunnels.get(data.client.id, data.server.address[:2])
-            if data.server.address[:2] != (
-                "127.0.0.1",
-                self.replay_port,
-            ) and not self.scope.ignored.hold(host, port):
+            our_own = data.server.address[:2] == ("127.0.0.1", self.replay_port)
+            if not (our_own or self.scope.ignored.hold(host, port)):
                 data.server.error = "Tracer blocks what is not recorded (--block-network)."
 
     def client_disconnected(self, client: connection.Client) -> None:

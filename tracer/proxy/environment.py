@@ -42,8 +42,8 @@ def adopt_base_urls(routes: Routes, environment: Mapping[str, str]) -> None:
     for base in _BASE_URLS:
         url = environment.get(base.variable, "").strip()
         if base.route == "ollama" and url and "://" not in url:
-            url = "127.0.0.1" * url.startswith(":") + url
-            url = f"http://{url}" + f":{OLLAMA_PORT}" * (":" not in url)
+            host = f"127.0.0.1{url}" if url.startswith(":") else url
+            url = f"http://{host}" if ":" in host else f"http://{host}:{OLLAMA_PORT}"
         if url and base.route not in routes.named:
             named = routes.named.get(base.route.partition("-")[0])
             if named:

@@ -8,14 +8,13 @@ from fnmatch import fnmatchcase
 from tracer.protocols.providers import is_api_path, provider_at
 from tracer.protocols.step import Step
 from tracer.replay.library import host_of
-
-_MOST_HOSTS = 200
+from tracer.settings import Settings
 
 
 class Hosts:
     """Host names, each with an optional port, in which `*` stands for anything."""
 
-    def __init__(self, patterns: Iterable[str] = ()) -> None:
+    def __init__(self, patterns: Iterable[str]) -> None:
         self._patterns = [
             re.sub(r"^\w+://|/.*", "", pattern.strip().lower()) for pattern in patterns
         ]
@@ -27,9 +26,14 @@ class Hosts:
 
 class Scope:
     def __init__(
-        self, include: Iterable[str] = (), ignore: Iterable[str] = (), block: bool = False
+        self,
+        settings: Settings,
+        include: Iterable[str] = (),
+        ignore: Iterable[str] = (),
+        block: bool = False,
     ) -> None:
-        self.included, self.ignored = Hosts(include), Hosts(ignore)
+        self.included = Hosts([*settings.include_hosts, *include])
+        self.ignored = Hosts([*settings.ignore_hosts, *ignore])
         self.block = block
         """Refuse whatever is not recorded."""
         self.passed: Counter[str] = Counter()
@@ -50,8 +54,3 @@ class Scope:
             or is_api_path(step.call.path)
             or self.included.hold(host, port)
         )
-
-
-def tally(counter: Counter[str], host: str) -> None:
-    if host in counter or len(counter) < _MOST_HOSTS:
-        counter[host] += 1

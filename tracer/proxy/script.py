@@ -9,10 +9,8 @@ from tracer.errors import TracerError
 from tracer.proxy import failures
 from tracer.proxy.addon import Addon
 from tracer.proxy.corporate import CorporateProxy
-from tracer.proxy.scope import Scope
 from tracer.proxy.server import MITMPROXY_OPTIONS
-from tracer.redaction.redactor import Redactor
-from tracer.replay.access import Access, is_loopback
+from tracer.replay.access import is_loopback
 from tracer.replay.routes import Routes, parse_upstreams
 from tracer.settings import database_path, load_settings
 from tracer.store.recorder import Recorder
@@ -25,9 +23,7 @@ class RecordScript(Addon):
     def __init__(self) -> None:
         self._settings = load_settings()
         self._recorder: Recorder | None = None
-        super().__init__(Routes({}), Redactor(self._settings))
-        self.access = Access(self._settings.allow_hosts, self._settings.allow_origins)
-        self.scope = Scope(self._settings.include_hosts, self._settings.ignore_hosts)
+        super().__init__(Routes({}), self._settings)
         # Here an upstream proxy is mitmproxy's own affair: --mode upstream:URL.
         self.corporate = CorporateProxy({})
 

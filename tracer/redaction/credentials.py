@@ -53,6 +53,11 @@ def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _NOT_SECRET.match(name)
 
 
+def _names_a_key(name: str) -> bool:
+    """In a query or a header, where a bare `key` or `sig` is a credential too."""
+    return is_secret_name(name) or bool(_SECRET_IN_QUERY.search(name))
+
+
 class Credentials:
     """Removes an exchange's credentials, and remembers them so that an echo can be found."""
 
@@ -77,7 +82,7 @@ class Credentials:
             self.doubtful.update(pair.partition("=")[2].strip() for pair in value.split(";"))
         elif name.endswith("authorization") and rest:
             self.values.update((rest.strip(), *_basic_password(scheme, rest)))
-        elif is_secret_name(name) or _SECRET_IN_QUERY.search(name):
+        elif _names_a_key(name):
             self.values.update((value, rest))
         else:
             self.doubtful.update((value, rest))
@@ -100,9 +105,7 @@ class Credentials:
         pairs = []
         for pair in query.split("&"):
             name, _, value = map(unquote_plus, pair.partition("="))
-            if (is_secret_name(name) or _SECRET_IN_QUERY.search(name)) and self._may_be_one(
-                name, value
-            ):
+            if _names_a_key(name) and self._may_be_one(name, value):
                 self.values.add(value)
                 pair = f"{pair.partition('=')[0]}={REDACTED}"
             pairs.append(pair)
@@ -133,15 +136,16 @@ class Credentials:
                 if not isinstance(child, str):
                     if key not in skipped:
                         yield from self._secret_fields(child, skipped, key)
-                elif (
-                    is_secret_name(key)
-                    or (parent.endswith("headers") and not self._harmless.match(key))
-                    or (
-                        key in ("value", "key")
-                        and (parent == "authentication" or is_secret_name(parent))
-                    )
-                ) or (key.endswith("url") and self.url(child) != child):
+                elif self._is_secret_field(parent, key, child):
                     yield key, child
+
+    def _is_secret_field(self, parent: str, key: str, text: str) -> bool:
+        return (
+            is_secret_name(key)
+            or (parent.endswith("headers") and not self._harmless.match(key))
+            or (key in ("value", "key") and (parent == "authentication" or is_secret_name(parent)))
+            or (key.endswith("url") and self.url(text) != text)
+        )
 
 
 def _basic_password(scheme: str, encoded: str) -> list[str]:

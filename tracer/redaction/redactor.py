@@ -99,11 +99,9 @@ class Mask:
             step = _whole_frames(step)
         self._expect_echoes(in_error=step.status == "failed")
         if exchange.ending == "open" and not step.is_socket:
-            return (
-                rewrite.rewrite_response(step, self._find_in_unfinished)
-                if self._may_hide_a_start(step)
-                else step
-            )
+            if self._may_hide_a_start(step):
+                return rewrite.rewrite_response(step, self._find_in_unfinished)
+            return step
         if self._suspects(exchange.response_body) or (step.streamed and self._suspects_split(step)):
             return rewrite.rewrite_response(step, self._find)
         return step
@@ -159,7 +157,8 @@ class Mask:
             starts.append(key.start())
         for value in self._echoes:
             at = text.rfind(value[:4], max(0, len(text) - len(value)))
-            starts += [at] * (at >= 0 and value.startswith(text[at:]))
+            if at >= 0 and value.startswith(text[at:]):
+                starts.append(at)
         return min(starts)
 
     def _find_in_unfinished(self, key: str, text: str) -> Iterator[Edit]:
@@ -200,11 +199,8 @@ def _whole_frames(step: Step) -> Step:
 
 
 def _texts(step: Step) -> list[str]:
-    parts = (
-        p
-        for choice in (step.response.choices if step.response else ())
-        for p in choice.message.parts
-    )
+    choices = step.response.choices if step.response else ()
+    parts = (part for choice in choices for part in choice.message.parts)
     return [
         getattr(part, STREAMED_FIELD[type(part)]) for part in parts if type(part) in STREAMED_FIELD
     ]

@@ -1,12 +1,12 @@
 """Who may talk to Tracer's servers. A web page can reach loopback, so binding it is not enough."""
 
 import re
-from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from ipaddress import ip_address
 
 from tracer.model.exchange import Headers, header
 from tracer.replay.reply import Reply, refusal
+from tracer.settings import Settings
 
 
 def is_loopback(host: str) -> bool:
@@ -21,9 +21,9 @@ def _name(authority: str) -> str:
 
 
 class Access:
-    def __init__(self, hosts: Iterable[str] = (), origins: Iterable[str] = ()) -> None:
-        self._hosts = [_name(host) for host in hosts]
-        self._origins = [origin.lower().rstrip("/") for origin in origins]
+    def __init__(self, settings: Settings) -> None:
+        self._hosts = [_name(host) for host in settings.allow_hosts]
+        self._origins = [origin.lower().rstrip("/") for origin in settings.allow_origins]
 
     def _allows_origin(self, origin: str) -> bool:
         return any(fnmatchcase(origin.lower(), allowed) for allowed in self._origins)

@@ -1,11 +1,13 @@
 """Fitting a recorded answer to the request that it is served to."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
 from tracer.analysis.tolerance import Bindings
 from tracer.model.messages import Response
-from tracer.protocols.conversion import answered_with, portable_response
+from tracer.protocols.conversion import portable_response
+from tracer.protocols.encoding import answered_with
 from tracer.protocols.rewrite import rewrite_response
 from tracer.protocols.step import Step
 from tracer.replay.library import Entry, Library
@@ -36,6 +38,14 @@ class Adapted(NamedTuple):
         return (
             ", ".join(name for name in ("tolerated", "converted") if getattr(self, name)) or "exact"
         )
+
+    def changes(self) -> Iterator[str]:
+        if self.tolerated:
+            yield f"tolerated a change of {self.tolerated}"
+        if self.converted:
+            yield f"converted to {self.converted}" + (
+                f", dropping {self.dropped}" if self.dropped else ""
+            )
 
 
 def with_response_of(asked: Step, answered: Step) -> Step:

@@ -22,16 +22,12 @@ def _sides(library: Library) -> list[Side]:
     return sides
 
 
+def _with_turns(source: Source) -> Source:
+    """A socket's turns stand in for it."""
+    return Source(source.name, [turn for step in source.steps for turn in turns_of(step) or [step]])
+
+
 def compare_sources(a: list[Source], b: list[Source], settings: Settings) -> Comparison:
-    libraries = [
-        Library(
-            [
-                Source(s.name, [t for step in s.steps for t in turns_of(step) or [step]])
-                for s in side
-            ],
-            settings,
-        )
-        for side in (a, b)
-    ]
+    old, new = (Library([*map(_with_turns, side)], settings) for side in (a, b))
     pricing = partial(cost_of, prices=settings.prices)
-    return compare(_sides(libraries[0]), _sides(libraries[1]), libraries[0].tolerance, pricing)
+    return compare(_sides(old), _sides(new), old.tolerance, pricing)

@@ -12,7 +12,8 @@ from tracer.model import jsonio
 from tracer.model.jsonio import JsonObject
 from tracer.protocols.fields import Fields, kind_of
 from tracer.replay.deck import Deck
-from tracer.replay.player import Options, Player
+from tracer.replay.options import Options
+from tracer.replay.player import Player
 from tracer.replay.reply import Reply
 from tracer.replay.stepper import Command, Stepper
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from tracer.model.jsonio import JsonObject
 from tracer.redaction.redactor import Redactor
 from tracer.replay.library import Source
-from tracer.replay.player import Options, Player
+from tracer.replay.options import Options
+from tracer.replay.player import Player
 from tracer.replay.sources import file_source
 from tracer.replay.verdict import Verdict
 from tracer.settings import Settings

@@ -16,6 +16,8 @@ _HOMES = {
     "bedrock-converse": ("bedrock", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "authorization"),
 }
 _OPENAI = ("openai", "OPENAI_BASE_URL", "authorization")
+# These take their key in one header, whichever protocol they speak.
+_OWN_KEY_HEADERS = {"azure": "api-key", "bedrock": "authorization"}
 # Anyone can own a host under azure.com or amazonaws.com, so a wildcard proves nothing.
 _BEDROCK = re.compile(
     r"bedrock-(runtime\.[a-z]{2}-[a-z]+-\d\.amazonaws\.com|mantle\.[a-z]{2}-[a-z]+-\d\.api\.aws)"
@@ -51,10 +53,8 @@ def key_headers(
     owner = _owner(url, protocol, named, environment)
     if not (owner and owner.key_variable):
         return {}
-    key = environment.get(owner.key_variable) or (
-        owner.name == "gemini" and environment.get("GOOGLE_API_KEY")
-    )
-    name = {"azure": "api-key", "bedrock": "authorization"}.get(owner.name) or _HOMES.get(
-        protocol, _OPENAI
-    )[2]
+    key = environment.get(owner.key_variable)
+    if owner.name == "gemini":
+        key = key or environment.get("GOOGLE_API_KEY")
+    name = _OWN_KEY_HEADERS.get(owner.name, _HOMES.get(protocol, _OPENAI)[2])
     return {name: KEY_HEADERS[name] + key} if key else {}

@@ -8,7 +8,7 @@ from http import HTTPStatus
 from tracer.errors import TracerError
 from tracer.model.jsonio import dump_bytes
 from tracer.model.messages import Error, ToolCall
-from tracer.protocols.conversion import answered_with, error_frames
+from tracer.protocols.encoding import answered_with, error_frames
 from tracer.protocols.step import Step
 
 KINDS = "an HTTP status, overload, disconnect:EVENTS, error:EVENTS, stall:SECONDS or bad-args"
@@ -32,12 +32,16 @@ class Fault:
             match["plain"] or match["kind"], float(match["amount"] or 0), int(match["times"] or 1)
         )
 
-    def check(self, step: Step) -> "Fault":
+    @property
+    def needs_an_answer(self) -> bool:
+        """Only a status can stand in for a step that was never recorded."""
+        return not (self.kind.isdecimal() or self.kind == "overload")
+
+    def check(self, step: Step) -> None:
         if self.kind in ("bad-args", "error") and not (step.codec and step.codec.encodes):
             raise TracerError(f"The fault {self.kind} needs a protocol that Tracer can write.")
         if self.kind == "bad-args" and not (step.response and step.response.tool_calls):
             raise TracerError("The fault bad-args needs a step that calls a tool.")
-        return self
 
     def inject(self, step: Step) -> Step:
         """`step`, failing in this way. A stall changes no bytes, and is left to the reply."""
@@ -91,11 +95,15 @@ def _with_bad_arguments(step: Step) -> Step:
     return answered_with(step, step.response.model_copy(update={"choices": [choice]}))
 
 
-def parse_faults(texts: Iterable[str]) -> dict[int, list[Fault]]:
-    """Faults given as STEP:KIND[:N], by step."""
-    faults: dict[int, list[Fault]] = {}
-    for text in texts:
-        if not (match := re.fullmatch(r"([1-9]\d{0,8}):(.+)", text.strip())):
-            raise TracerError(f"{text!r} is not STEP:KIND, such as 2:429. KIND is {KINDS}.")
-        faults.setdefault(int(match[1]), []).append(Fault.parse(match[2]))
-    return faults
+class FaultPlan:
+    """The faults that were asked for as STEP:KIND[:N], each until it has struck so often."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self.by_step: dict[int, list[Fault]] = {}
+        for text in texts:
+            if not (match := re.fullmatch(r"([1-9]\d{0,8}):(.+)", text.strip())):
+                raise TracerError(f"{text!r} is not STEP:KIND, such as 2:429. KIND is {KINDS}.")
+            self.by_step.setdefault(int(match[1]), []).append(Fault.parse(match[2]))
+
+    def due(self, number: int | None) -> list[Fault]:
+        return [fault for fault in self.by_step.get(number or 0, ()) if fault.times]

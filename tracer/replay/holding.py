@@ -3,21 +3,25 @@
 import time
 from collections.abc import Callable
 
-from tracer.model.exchange import header
+from tracer.model.exchange import Headers, decoded_headers, header
 from tracer.model.jsonio import loads_or_none
 from tracer.model.messages import Error
 from tracer.protocols.codec import decode_error
-from tracer.protocols.conversion import error_frames
+from tracer.protocols.encoding import error_frames
 from tracer.protocols.step import Step
-from tracer.replay.asgi import Event, Receive, Send
+from tracer.replay.asgi import Event, Receive, Send, hangs_up_within, response_body, response_start
 from tracer.replay.reply import Reply
-from tracer.replay.sending import hangs_up_within, send_reply
+from tracer.replay.sending import send_reply
 from tracer.replay.stepper import Decision, Pause
 
 _POLL_SECONDS = 0.03
 _LONGEST_SILENCE = 120
 _SILENCE_FOR_STRANGERS = 0.5
 _NOT_FORWARDED = ("connection", "content-encoding", "content-length", "transfer-encoding")
+
+
+def _forwarded(headers: Headers) -> Headers:
+    return [(name, value) for name, value in headers if name.lower() not in _NOT_FORWARDED]
 
 
 def _patience(incoming: Step) -> float:
@@ -71,32 +75,26 @@ class Holding:
         codec, request = self._incoming.codec, self._incoming.request
         assert codec and request
         kind = codec.stream_content_type(request) if request.stream else "application/json"
-        filler = b": paused\n\n" if kind == "text/event-stream" else b" " * ("json" in kind)
+        filler = b" " if "json" in kind else b": paused\n\n" if kind == "text/event-stream" else b""
         if filler and not self._started and (self._pause.step.exchange.http_status or 0) < 400:
             self._started = True
-            await send(
-                {
-                    "type": "http.response.start",
-                    "status": 200,
-                    "headers": [(b"content-type", kind.encode())],
-                }
-            )
+            await send(response_start(200, [("content-type", kind)]))
         if self._started:
-            await send({"type": "http.response.body", "body": filler, "more_body": True})
+            await send(response_body(filler, more=True))
 
     async def _fail_late(self, body: bytes, send: Send) -> None:
         codec, request = self._incoming.codec, self._incoming.request
         if codec and codec.encodes and request and request.stream:
             error = Error(message=decode_error(loads_or_none(body)).message)
             frames = error_frames(codec, request, error, opening=True)
-            await send({"type": "http.response.body", "body": b"".join(frames)})
+            await send(response_body(b"".join(frames)))
 
     async def _go_live(self, send: Send) -> None:
         """Through our own proxy, which now takes everything upstream and records it."""
         import httpx
 
         exchange = self._incoming.exchange
-        headers = [(n, v) for n, v in exchange.request_headers if n.lower() not in _NOT_FORWARDED]
+        headers = _forwarded(exchange.request_headers)
         # The only certificate here is our own proxy's, which checks the upstream's.
         async with (
             httpx.AsyncClient(
@@ -108,8 +106,10 @@ class Holding:
         ):
             if self._started and live.is_error:
                 return await self._fail_late(await live.aread(), send)
-            kept = [(n, v) for n, v in live.headers.raw if n.decode().lower() not in _NOT_FORWARDED]
-            await send({"type": "http.response.start", "status": live.status_code, "headers": kept})
+
+            await send(
+                response_start(live.status_code, _forwarded(decoded_headers(live.headers.raw)))
+            )
             async for piece in live.aiter_bytes():
-                await send({"type": "http.response.body", "body": piece, "more_body": True})
-        return await send({"type": "http.response.body", "body": b""})
+                await send(response_body(piece, more=True))
+        return await send(response_body(b""))

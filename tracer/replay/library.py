@@ -27,11 +27,23 @@ class Source:
 
 
 @dataclass(eq=False)
-class Entry:
+class Keyed:
+    """A request, recorded or live, with what it means."""
+
     step: Step
+    """Redacted."""
     request: Request | None
     """With its server-held history filled in."""
     key: Key
+
+    @cached_property
+    def portable_key(self) -> Key:
+        codec = self.step.codec
+        return portable_key(codec, self.request) if codec and self.request else self.key
+
+
+@dataclass(eq=False)
+class Entry(Keyed):
     source: str
     order: int
     """Its position among all the entries."""
@@ -46,11 +58,6 @@ class Entry:
         if self.number is None:
             return f"{self.step.exchange.method} {self.step.call.path[:100]}"
         return f"step {self.number} of {self.of}"
-
-    @cached_property
-    def portable_key(self) -> Key:
-        codec = self.step.codec
-        return portable_key(codec, self.request) if codec and self.request else self.key
 
 
 def host_of(step: Step) -> str:

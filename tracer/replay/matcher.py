@@ -3,37 +3,25 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 from tracer.analysis.keys import Key, behaviour_headers, operation_path, plain_key
-from tracer.analysis.portable import portable_key
 from tracer.analysis.tolerance import Bindings
-from tracer.model.messages import Request
 from tracer.protocols.step import Step
 from tracer.redaction.redactor import Mask, Redactor
 from tracer.replay.history import History
-from tracer.replay.library import Entry, Library, host_of
+from tracer.replay.library import Entry, Keyed, Library, host_of
+from tracer.replay.options import Options
 
 
-@dataclass
-class Asked:
+@dataclass(eq=False)
+class Asked(Keyed):
     """A live request."""
 
-    step: Step
-    """Redacted."""
-    request: Request | None
-    """With its server-held history filled in."""
-    key: Key
     originals: dict[str, str]
     """What its placeholders stand for."""
     by_proxy: bool
     at: float
-
-    @cached_property
-    def portable_key(self) -> Key:
-        codec = self.step.codec
-        return portable_key(codec, self.request) if codec and self.request else self.key
 
 
 class Hit(NamedTuple):
@@ -43,32 +31,30 @@ class Hit(NamedTuple):
 
 
 class Matcher:
-    def __init__(
-        self, library: Library, redactor: Redactor, *, exact: bool, portable: bool, repeat: bool
-    ) -> None:
+    def __init__(self, library: Library, redactor: Redactor, options: Options) -> None:
         self.history = History(library.history)
         self.bindings = Bindings()
-        self.exact, self.portable, self._repeat = exact, portable, repeat
-        self._library = library
+        self.options = options
+        self.library = library
         self._redactor = redactor
 
     def read(self, incoming: Step, by_proxy: bool, history: History | None = None) -> Asked:
-        now, known = time.time(), self._library.by_body.get(incoming.exchange.request_body)
+        now, known = time.time(), self.library.by_body.get(incoming.exchange.request_body)
         if known and _same_but_for_the_body(known.step, incoming):
             # The very bytes of a recorded request need neither redacting nor decoding.
             return Asked(known.step, known.request, known.key, {}, by_proxy, now)
         mask = Mask(self._redactor)
         step = mask.request(incoming)
-        request, key = self._library.read(step, history or self.history)
-        if request is None and not by_proxy and key.digest not in self._library.by_key:
+        request, key = self.library.read(step, history or self.history)
+        if request is None and not by_proxy and key.digest not in self.library.by_key:
             # The first segment may be the name of an upstream that this replay was not told of.
             shorter = plain_key(step, "/" + step.call.path.lstrip("/").partition("/")[2])
-            key = shorter if shorter.digest in self._library.by_key else key
+            key = shorter if shorter.digest in self.library.by_key else key
         return Asked(step, request, key, mask.originals, by_proxy, now)
 
     def candidates(self, asked: Asked) -> Iterator[Hit]:
         """The steps that equal the request, or may once masked. The closest kind comes first."""
-        library, mask = self._library, self._library.tolerance.mask
+        library, mask = self.library, self.library.tolerance.mask
 
         def hits(entries: list[Entry]) -> Iterator[Hit]:
             for entry in entries:
@@ -80,19 +66,24 @@ class Matcher:
                     yield Hit(entry, entry.key, asked.key)
 
         yield from hits(library.by_key.get(asked.key.digest, []))
-        if not self.exact:
+        if not self.options.exact:
             yield from hits(library.by_masked_key.get(mask(asked.key).digest, []))
-        if self.portable and asked.request and (codec := asked.step.codec) and codec.encodes:
+        if (
+            self.options.portable
+            and asked.request
+            and (codec := asked.step.codec)
+            and codec.encodes
+        ):
             new = asked.portable_key
             alike = library.by_portable_key.get(mask(new).digest, [])
             others = [Hit(e, e.portable_key, new) for e in alike if is_foreign(e, asked)]
             yield from (hit for hit in others if hit.old.digest == new.digest)
-            yield from [] if self.exact else others
+            yield from [] if self.options.exact else others
 
     def allows(self, hit: Hit, asked: Asked, bindings: Bindings) -> bool:
-        if self.exact:
+        if self.options.exact:
             return True
-        mask = self._library.tolerance.mask
+        mask = self.library.tolerance.mask
         return bindings.allow(
             mask(hit.old), hit.entry.step.exchange.started_at, mask(hit.new), asked.at
         )
@@ -100,7 +91,7 @@ class Matcher:
     def find(self, asked: Asked) -> Hit | None:
         unused = (hit for hit in self.candidates(asked) if not hit.entry.used)
         found = next((hit for hit in unused if self.allows(hit, asked, self.bindings)), None)
-        return found or (self._start_over(asked) if self._repeat else None)
+        return found or (self._start_over(asked) if self.options.repeat else None)
 
     def used_up(self, asked: Asked) -> list[Hit]:
         """The steps that would match, had they not been served already."""
@@ -115,7 +106,7 @@ class Matcher:
         for hit in fitting or used:
             hit.entry.used = False
             if not fitting:
-                self.bindings.release(self._library.tolerance.mask(hit.old))
+                self.bindings.release(self.library.tolerance.mask(hit.old))
         return next((h for h in fitting or used if self.allows(h, asked, self.bindings)), None)
 
 

@@ -1,12 +1,10 @@
 """The message of a miss."""
 
-from dataclasses import replace
-
 from tracer.analysis import volatile
 from tracer.analysis.differences import Difference, differences, distance, explain
 from tracer.analysis.keys import Key
 from tracer.analysis.text_diff import changed_lines
-from tracer.replay.library import Entry, Library, host_of
+from tracer.replay.library import Entry, host_of
 from tracer.replay.matcher import Asked, Matcher, is_foreign
 from tracer.replay.nearest import Nearest
 
@@ -14,8 +12,8 @@ _TEXTS = ("system", "user", "assistant", "result", "call", "body")
 
 
 class Explainer:
-    def __init__(self, library: Library, matcher: Matcher) -> None:
-        self._library = library
+    def __init__(self, matcher: Matcher) -> None:
+        self._library = library = matcher.library
         self._matcher = matcher
         self._nearest = Nearest(library.entries, lambda entry: entry.key)
         self._nearest_portable = Nearest(library.entries, lambda e: e.portable_key)
@@ -29,7 +27,7 @@ class Explainer:
                     "  To serve it again, use the `repeat` option",
                 ]
         finalists = self._nearest.finalists(asked.key, after)
-        if self._matcher.portable:
+        if self._matcher.options.portable:
             finalists |= self._nearest_portable.finalists(asked.portable_key, after)
         if not finalists:
             return [f"nothing is recorded in {', '.join(self._library.names[:3]) or 'the source'}"]
@@ -39,7 +37,7 @@ class Explainer:
         return [f"{entry} differs from {entry.source}", *(f"  {line}" for line in lines)]
 
     def _keys(self, entry: Entry, asked: Asked) -> tuple[Key, Key]:
-        if self._matcher.portable and is_foreign(entry, asked):
+        if self._matcher.options.portable and is_foreign(entry, asked):
             return entry.portable_key, asked.portable_key
         return entry.key, asked.key
 
@@ -49,9 +47,8 @@ class Explainer:
         tolerance, recorded_at = self._library.tolerance, entry.step.exchange.started_at
         found = []
         for old, new in differences(old_key.items, new_key.items):
-            if old and new and not self._matcher.exact and tolerance.item(new.item).values:
-                text = tolerance.aligned(old.item.text, recorded_at, new.item.text, asked.at)
-                new = new._replace(item=replace(new.item, text=text))
+            if old and new and not self._matcher.options.exact and tolerance.item(new.item).values:
+                new = tolerance.aligned(old, recorded_at, new, asked.at)
             if not (old and new and (old.item.digest, old.link) == (new.item.digest, new.link)):
                 found.append((old, new))
         return found
@@ -76,13 +73,12 @@ class Explainer:
     def _volatile(self, found: list[Difference]) -> list[str]:
         patterns: dict[str, None] = {}
         for old, new in found:
-            texts = old and new and old.item.kind in _TEXTS and old.item.detail == new.item.detail
-            if not (
-                texts and old and new and (own := volatile.suggest(old.item.text, new.item.text))
-            ):
+            if not (old and new and old.item.kind in _TEXTS and old.item.detail == new.item.detail):
+                return []
+            if not (own := volatile.suggest(old.item.text, new.item.text)):
                 return []
             patterns |= dict.fromkeys(own)
-        if self._matcher.exact or len(patterns) > 3:
+        if self._matcher.options.exact or len(patterns) > 3:
             return []
         listed = ", ".join(f"'{pattern}'" for pattern in patterns)
         return [

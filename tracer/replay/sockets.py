@@ -3,13 +3,11 @@
 import asyncio
 import json
 import time
-from collections.abc import Callable
 from functools import partial
 from itertools import groupby
 
 from tracer.analysis.differences import explain
 from tracer.analysis.keys import Key
-from tracer.analysis.tolerance import Bindings, Tolerance
 from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed
 from tracer.model.exchange import header
@@ -18,6 +16,8 @@ from tracer.protocols.sockets import SocketMessage
 from tracer.redaction.redactor import Mask
 from tracer.replay.asgi import Event, Receive, Send
 from tracer.replay.library import Entry
+from tracer.replay.matcher import Matcher
+from tracer.replay.verdict import Verdict
 
 _POLICY_VIOLATION = 1008
 _SENDABLE_CODES = {*range(1000, 1004), *range(1007, 1015), *range(3000, 5000)}
@@ -35,19 +35,10 @@ def _key(data: bytes) -> Key:
 class SocketReplay:
     """What the server said waits until the client has sent what it sent before it."""
 
-    def __init__(
-        self,
-        entry: Entry,
-        mask: Mask,
-        tolerance: Tolerance | None,
-        bindings: Bindings,
-        speed: float | None,
-        on_miss: Callable[[list[str]], str],
-        on_drift: Callable[[str], None],
-    ) -> None:
-        self._entry, self._mask, self._speed = entry, mask, speed
-        self._tolerance, self._bindings = tolerance, bindings
-        self._on_miss, self._on_drift = on_miss, on_drift
+    def __init__(self, entry: Entry, mask: Mask, matcher: Matcher, verdict: Verdict) -> None:
+        self._entry, self._mask, self._verdict = entry, mask, verdict
+        self._speed, self._bindings = matcher.options.speed, matcher.bindings
+        self._tolerance = None if matcher.options.exact else matcher.library.tolerance
         self._renamed: dict[str, str] = {}
 
     async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
@@ -70,9 +61,8 @@ class SocketReplay:
                     if not await self._expect(message, number, receive, send):
                         return
                 elif not from_client:
-                    await asyncio.sleep(
-                        ((message.at_ms or 0) - clock) / 1000 / self._speed if self._speed else 0
-                    )
+                    waited = ((message.at_ms or 0) - clock) / 1000
+                    await asyncio.sleep(waited / self._speed if self._speed else 0)
                     await send(_outgoing(message))
                     if message.kind == "c":
                         return
@@ -101,7 +91,7 @@ class SocketReplay:
             return True
         place = f"message {number} of the socket {self._entry} differs from {self._entry.source}"
         lines = explain([(old.items[0] if old else None, new.items[0])])
-        said = self._on_miss([place, *(f"  {line}" for line in lines)])
+        self._verdict.miss(said := "\n  ".join([place, *lines]))
         error = {"type": "invalid_request_error", "code": "tracer_replay_miss", "message": said}
         await send(
             {"type": "websocket.send", "text": json.dumps({"type": "error", "error": error})}
@@ -121,7 +111,7 @@ class SocketReplay:
         self._bindings.bind(was, now)
         self._renamed |= {a.text: b.text for a, b in zip(was.values, now.values, strict=True)}
         if was.values != now.values:
-            self._on_drift(f"{self._entry}: tolerated drift in a message")
+            self._verdict.note(f"{self._entry}: tolerated drift in a message")
         return True
 
 

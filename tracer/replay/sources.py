@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import closing, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from tracer.errors import FormatError, UnknownFormatError
@@ -37,8 +37,7 @@ def load_sources(names: Iterable[str], database: Path, redactor: Redactor) -> li
             from tracer.store.refs import resolve
             from tracer.store.store import open_writer, wire_steps
 
-            writer = open_writer(database)
-            with closing(writer.db):
+            with open_writer(database) as writer:
                 ref = resolve(writer.db, name)
-                sources.append(Source(name, wire_steps(writer, [ref]), str(ref)))
+                sources.append(Source(name, wire_steps(writer.db, [ref]), str(ref)))
     return sources

@@ -4,13 +4,14 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Literal
 
 from pydantic import Field
 
 from tracer.errors import TracerError
-from tracer.model.messages import Message
-from tracer.protocols.answer import Answer, Typed, answer_of, with_answer
+from tracer.model.messages import Message, Typed
+from tracer.protocols.answer import Answer, answer_of, with_answer
 from tracer.protocols.step import Step
 from tracer.replay.faults import Fault
 
@@ -36,16 +37,21 @@ class Decision:
 class Pause:
     title: str
     number: int | None
-    added: list[Message]
-    """What the request holds after its last answer."""
+    history: list[Message]
     step: Step
     """The request, with the answer that is about to be served if there is one."""
-    miss: str | None
+    miss: str | None = None
     decision: Future[Decision] = field(default_factory=Future)
 
     @property
     def answer(self) -> Answer:
         return Answer(text="") if self.miss else answer_of(self.step)
+
+    @property
+    def added(self) -> list[Message]:
+        """What the request holds after its last answer."""
+        new = takewhile(lambda message: message.role != "assistant", reversed(self.history))
+        return [*new][::-1]
 
     def calls(self, tool: str) -> bool:
         return any(call.name == tool for call in self.answer.tool_calls or ())
@@ -96,7 +102,8 @@ def _decision(command: Command, pause: Pause) -> Decision:
         case Command(action="fault", fault=str(text)):
             if pause.miss:
                 raise TracerError("A fault needs a recorded answer, and this request has none.")
-            (fault := Fault.parse(text)).check(pause.step)
+            fault = Fault.parse(text)
+            fault.check(pause.step)
             return Decision(fault=fault)
         case Command(action="until", step=None, tool=None):
             raise TracerError("`until` needs a step or a tool.")

@@ -3,7 +3,15 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-_MOST_NOTES = 1000
+from tracer.analysis.text_diff import and_more
+
+_MOST_TALLIED = 1000
+
+
+def tally(counted: Counter[str], text: str) -> None:
+    """Count `text`, unless so many different ones have come that memory would only grow."""
+    if text in counted or len(counted) < _MOST_TALLIED:
+        counted[text] += 1
 
 
 @dataclass
@@ -16,13 +24,11 @@ class Verdict:
     """What was tolerated, converted or injected."""
 
     def note(self, text: str) -> None:
-        if text in self.notes or len(self.notes) < _MOST_NOTES:
-            self.notes[text] += 1
+        tally(self.notes, text)
 
     def miss(self, message: str) -> None:
         self.miss_count += 1
-        if message in self.misses or len(self.misses) < _MOST_NOTES:
-            self.misses[message] += 1
+        tally(self.misses, message)
 
     def add(self, other: "Verdict") -> None:
         self.served += other.served
@@ -34,5 +40,5 @@ class Verdict:
 
 def listed(counted: Counter[str], most: int) -> list[str]:
     """The first few, each once."""
-    lines = [text + f" ({times} times)" * (times > 1) for text, times in counted.items()]
-    return lines[:most] + [f"… and {len(lines) - most} more"] * (len(lines) > most)
+    lines = [f"{text} ({times} times)" if times > 1 else text for text, times in counted.items()]
+    return and_more(lines[:most], len(lines) - most)

@@ -14,6 +14,9 @@ from tracer.store.schema import APPLICATION_ID, migrations
 
 type Row = dict[str, Any]
 
+EACH = "select value from json_each(?)"
+"""The numbers of a list that is passed as one parameter, however long it is."""
+
 PATIENCE_SECONDS = 60
 _LARGEST_CHECKED = 32 * 1024 * 1024
 

@@ -14,11 +14,8 @@ def give_feedback(db: Database, ref: Ref, rating: str, note: str | None) -> Ref:
     last_run = f"select max(run_id) from exchanges where {ref.column} = ?"
     where = "id = ?" if about == "step" else f"run_id = ({last_run})"
     with db.transaction():
-        if (
-            row := db.row(
-                f"select id, run_id from exchanges where {where} order by id limit 1", ref.id
-            )
-        ) is None:
+        row = db.row(f"select id, run_id from exchanges where {where} order by id limit 1", ref.id)
+        if row is None:
             raise StoreError(f"{ref} holds no run to give feedback on.")
         given = {"rating": rating, "note": note or None, "created_at": timestamp(time.time())}
         db.insert("feedback", **given, about=about, exchange_id=row["id"], run_id=row["run_id"])

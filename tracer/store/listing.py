@@ -20,7 +20,8 @@ class Filters:
     def where(self) -> tuple[str, list[object]]:
         given = {"status": self.status, "model": self.model, "session_id": self.session_id}
         tests = [f"runs.{name} = ?" for name, value in given.items() if value]
-        tests += ["exists (select 1 from findings where run_id = runs.id)"] * self.with_findings
+        if self.with_findings:
+            tests.append("exists (select 1 from findings where run_id = runs.id)")
         return " and ".join(tests) or "1", [value for value in given.values() if value]
 
 
@@ -80,3 +81,12 @@ def statistics(db: Database) -> Row:
             "select kind, count(*) as count from findings group by 1 order by 2 desc"
         ),
     }
+
+
+def session_totals(db: Database, session_uid: str) -> Row | None:
+    query = """select u.*, (select count(*) from runs where session_id = s.id) as runs,
+        (select count(*) from findings join runs on runs.id = run_id
+            where session_id = s.id) as findings
+        from sessions s join usage_by_session u on u.session_id = s.id
+        where u.session_id = (select id from sessions where uid = ?)"""
+    return db.row(query, session_uid)

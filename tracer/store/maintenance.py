@@ -1,11 +1,10 @@
 """Rebuilding what is derived, and removing for good."""
 
+from tracer.model.exchange import timestamp
 from tracer.store import search, tool_calls
-from tracer.store.database import Database, Row
-from tracer.store.refs import Ref, wire_ids
+from tracer.store.database import EACH, Database, Row
+from tracer.store.refs import Ref, exchange_ids, wire_ids
 from tracer.store.writer import Writer
-
-_CHOSEN = "select value from json_each(?)"
 
 
 def _clear_derived(db: Database, session_id: int) -> list[Row]:
@@ -51,18 +50,35 @@ def reindex_session(writer: Writer, session_id: int) -> int:
     return len(former)
 
 
+def threads_that_resend(db: Database, refs: list[Ref]) -> list[Ref]:
+    """The threads whose other requests hold the history that `refs` cover."""
+    query = f"""select distinct thread_id from exchanges
+        where (parent_id in ({EACH}) or retry_of in ({EACH})) and id not in ({EACH})"""
+    listed = str(exchange_ids(db, refs))
+    return [Ref("thread", number) for number in db.column(query, listed, listed, listed)]
+
+
+def old_sessions(db: Database, idle_since: float | None, keep: int) -> list[Ref]:
+    """The sessions with no call after `idle_since`, other than the newest `keep`."""
+    query = """select id from sessions s
+        where id not in (select id from sessions order by id desc limit ?)
+            and (select max(started_at) from exchanges where session_id = s.id) <= ?"""
+    cutoff = "9999" if idle_since is None else timestamp(idle_since)
+    return [Ref("session", number) for number in db.column(query, keep, cutoff)]
+
+
 def delete(writer: Writer, refs: list[Ref]) -> int:
     """Remove the exchanges that `refs` cover, with their polls and turns. Gives their number."""
     db = writer.db
     with writer.transaction():
         whole = str([number for ref in refs for number in wire_ids(db, [ref])])
         belonging = " or ".join(
-            f"{column} in ({_CHOSEN})" for column in ("id", "poll_of", "socket_id")
+            f"{column} in ({EACH})" for column in ("id", "poll_of", "socket_id")
         )
         doomed = set(db.column(f"select id from exchanges where {belonging}", whole, whole, whole))
         listed = str(sorted(doomed))
         sessions = db.column(
-            f"select distinct session_id from exchanges where id in ({_CHOSEN})", listed
+            f"select distinct session_id from exchanges where id in ({EACH})", listed
         )
         formers = {session_id: _clear_derived(db, session_id) for session_id in sessions}
         kept = {
@@ -71,13 +87,13 @@ def delete(writer: Writer, refs: list[Ref]) -> int:
         for rows in kept.values():
             for row in rows:
                 writer.wire.detach(row["id"], doomed)
-        db.execute(f"update exchanges set origin_id = null where origin_id in ({_CHOSEN})", listed)
+        db.execute(f"update exchanges set origin_id = null where origin_id in ({EACH})", listed)
         for table, column in (
             ("feedback", "exchange_id"),
             ("wire", "exchange_id"),
             ("exchanges", "id"),
         ):
-            db.execute(f"delete from {table} where {column} in ({_CHOSEN})", listed)
+            db.execute(f"delete from {table} where {column} in ({EACH})", listed)
         for session_id, rows in kept.items():
             _rebuild(writer, session_id, rows)
             if not rows:

@@ -34,10 +34,8 @@ def _lookup(db: Database, session_id: int, began: float, named: Row, key: int) -
         where k.session_id = ?1 and k.key = ?2 and (s.answered <= ?3 or s.began = ?3)
             and e.thread_id = coalesce(?4, e.thread_id)
         order by k.exchange_id desc limit ?5"""
-    thread_id = named.get("thread", None)
-    return [
-        Earlier(*row) for row in db.execute(query, session_id, key, began, thread_id, _CANDIDATES)
-    ]
+    rows = db.execute(query, session_id, key, began, named.get("thread"), _CANDIDATES)
+    return [Earlier(*row) for row in rows]
 
 
 def _named_by_headers(db: Database, row: Row, exchange: Exchange) -> Row:

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from tracer.errors import StoreError
-from tracer.store.database import Database
+from tracer.store.database import EACH, Database
 
 _KINDS = {"e": "exchange", "r": "run", "t": "thread", "s": "session"}
 
@@ -52,7 +52,6 @@ def exchange_ids(db: Database, refs: list[Ref]) -> list[int]:
 
 def wire_ids(db: Database, refs: list[Ref]) -> list[int]:
     """The same, as they were on the wire: a socket's turns give way to the socket."""
-    chosen = "select value from json_each(?)"
-    whole = f"select coalesce(socket_id, id) from exchanges where id in ({chosen})"
+    whole = f"select coalesce(socket_id, id) from exchanges where id in ({EACH})"
     query = f"select id from exchanges where id in ({whole}) order by started_at, id"
     return db.column(query, str(exchange_ids(db, refs)))

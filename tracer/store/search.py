@@ -26,16 +26,14 @@ def _words(message: Row) -> str:
     if message["role"] == "assistant" and message["parts"]:
         for part in jsonio.loads(message["parts"], 2 * jsonio.MAX_DEPTH):
             texts += part.get("name"), part.get("arguments")
-    # JSON may spell any character as an escape.
-    plain = (
-        jsonio.loads_or_none(text) if text[0] in "{[" and "\\" in text else None
-        for text in filter(None, texts)
-    )
-    both = zip(filter(None, texts), plain, strict=True)
-    joined = "\n".join(
-        text if value is None else jsonio.dumps(value).replace("\\n", " ") for text, value in both
-    )
+    joined = "\n".join(map(_unescaped, filter(None, texts)))
     return _spaced(joined[:_MOST_INDEXED]).replace("\0", " ")
+
+
+def _unescaped(text: str) -> str:
+    """JSON may spell any character as an escape."""
+    value = jsonio.loads_or_none(text) if text[0] in "{[" and "\\" in text else None
+    return text if value is None else jsonio.dumps(value).replace("\\n", " ")
 
 
 def index(db: Database, message: Row) -> None:
@@ -70,5 +68,5 @@ def excerpt(message: Row, text: str, width: int = 160) -> str:
         for term in terms(text):
             if (at := source.lower().find(term.lower())) >= 0:
                 start = max(0, at - width // 3)
-                return "…" * (start > 0) + " ".join(source[start : start + width].split())
+                return ("…" if start else "") + " ".join(source[start : start + width].split())
     return " ".join("".join(sources[:1])[:width].split())

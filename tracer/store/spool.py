@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from tracer.errors import FormatError
 from tracer.model import jsonio
-from tracer.model.exchange import Exchange
+from tracer.model.exchange import STOPPED, Exchange
 from tracer.protocols.step import Step
 from tracer.store.writer import Session, Writer
 
@@ -109,7 +109,6 @@ def recover(writer: Writer) -> None:
 
 
 def _interrupt(writer: Writer, exchange_id: int) -> None:
-    note = "Tracer was stopped while this was open."
-    step = Step(writer.wire.read(exchange_id)).replace(ending="broken", note=note)
+    step = Step(writer.wire.read(exchange_id)).replace(ending="broken", note=STOPPED)
     with writer.transaction():
         writer.update(step)

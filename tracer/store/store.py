@@ -1,7 +1,6 @@
 """The database as programs use it."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from pathlib import Path
 from typing import Self
 
@@ -66,14 +65,14 @@ def add_session(writer: Writer, session: Session, steps: Iterable[Step]) -> int:
 
 def runs_in(steps: list[Step], name: str) -> list[Run]:
     """The runs that redacted steps make, worked out in a database in memory."""
-    writer = open_writer(None)
-    with closing(writer.db):
+    with open_writer(None) as writer:
         session_id = add_session(writer, Session(name=name), steps)
         return queries.runs_of(writer.db, refs.Ref("session", session_id))
 
 
-def wire_steps(writer: Writer, chosen: list[refs.Ref]) -> list[Step]:
+def wire_steps(db: Database, chosen: list[refs.Ref]) -> list[Step]:
     """What the application itself sent. Resent variants are given only by themselves."""
-    steps = [Step(writer.wire.read(number)) for number in refs.wire_ids(writer.db, chosen)]
+    wire = Wire(db)
+    steps = [Step(wire.read(number)) for number in refs.wire_ids(db, chosen)]
     own = [step for step in steps if step.exchange.replayed or not step.exchange.origin]
     return own or steps

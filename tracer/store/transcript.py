@@ -1,5 +1,7 @@
 """What each step adds to its conversation: messages, tools and findings."""
 
+from cachetools import LRUCache
+
 from tracer.analysis import findings
 from tracer.analysis.keys import tool_item
 from tracer.analysis.links import Link
@@ -27,7 +29,9 @@ class Transcript:
     def __init__(self, db: Database, wire: Wire) -> None:
         self._db = db
         self._wire = wire
-        self._requests: dict[int, Request] = {}
+        self._requests: LRUCache[int, Request] = LRUCache(_REMEMBERED_REQUESTS)
+        self.unindexed: list[Row] = []
+        """The messages that were stored and are not yet in the search index."""
 
     def add_request(self, place: Place, step: Step, request: Request, link: Link) -> int | None:
         """Store what is new in `request`, and give the id of its last message."""
@@ -35,7 +39,7 @@ class Transcript:
         db = self._db
         before = self._request_of(link.parent.id) if link.parent else Request()
         if len(step.exchange.request_body) < _LARGEST_REMEMBERED:
-            self._remember(place.exchange_id, request)
+            self._requests[place.exchange_id] = request
         if link.repeats and link.repeats.run_id == place.run_id:
             return self._last_message(link.repeats.id, answer=False)
         last = self._last_message(link.parent.id, answer=True) if link.parent else None
@@ -84,11 +88,9 @@ class Transcript:
 
     def set_answer(self, row: Row, step: Step, request: Request, parent_id: int | None) -> None:
         """Store the answer, or what there is of it so far. Each choice is a message."""
-        db, response, place = (
-            self._db,
-            step.response,
-            Place(row["id"], row["run_id"], row["thread_id"]),
-        )
+        db = self._db
+        response = step.response
+        place = Place(row["id"], row["run_id"], row["thread_id"])
         if response is None:
             return
         stored = db.rows(
@@ -122,7 +124,7 @@ class Transcript:
         row["id"] = number = self._db.insert(
             "messages", **row, **place._asdict(), parent_id=parent_id
         )
-        search.index(self._db, row)
+        self.unindexed.append(row)
         return number
 
     def _last_message(self, exchange_id: int, answer: bool) -> int | None:
@@ -135,8 +137,3 @@ class Transcript:
     def _request_of(self, exchange_id: int) -> Request:
         known = self._requests.pop(exchange_id, None)
         return known or Step(self._wire.read(exchange_id)).request or Request()
-
-    def _remember(self, exchange_id: int, request: Request) -> None:
-        self._requests[exchange_id] = request
-        if len(self._requests) > _REMEMBERED_REQUESTS:
-            del self._requests[next(iter(self._requests))]

@@ -6,6 +6,8 @@ next to nothing and still comes back byte for byte.
 
 from itertools import accumulate, pairwise
 
+from cachetools import LRUCache
+
 from tracer.errors import StoreError
 from tracer.model import jsonio
 from tracer.model.compression import zstd
@@ -16,7 +18,7 @@ from tracer.store.database import Database
 _LONGEST_CHAIN = 256
 _LONGEST_CHAIN_OF_STRANGERS = 16
 _CACHED_BODIES = 64
-_CACHED_BYTES = 8 * 1024 * 1024
+_CACHED_BYTES = 16 * 1024 * 1024
 _SHORTEST_BASE = 64
 
 
@@ -55,10 +57,15 @@ def _pack_head(exchange: Exchange) -> bytes:
     return _compress(jsonio.dump_bytes(head))
 
 
+def _room_for(body: bytes) -> int:
+    """Small bodies are limited by their number, and even the largest is kept until the next."""
+    return min(max(len(body), _CACHED_BYTES // _CACHED_BODIES), _CACHED_BYTES)
+
+
 class Wire:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._bodies: dict[int, bytes] = {}
+        self._bodies: LRUCache[int, bytes] = LRUCache(_CACHED_BYTES, _room_for)
 
     def forget(self) -> None:
         """After a rollback the same ids will be given out again, to other bodies."""
@@ -82,7 +89,7 @@ class Wire:
             head=_pack_head(exchange),
             response=_compress(exchange.response_body),
         )
-        self._remember(exchange_id, exchange.request_body)
+        self._bodies[exchange_id] = exchange.request_body
 
     def update(self, exchange_id: int, exchange: Exchange) -> None:
         """Replace all but the request's body."""
@@ -120,12 +127,5 @@ class Wire:
         body = b"" if current is None else self._bodies[current]
         for blob in reversed(blobs):
             body = _decompress(blob, body)
-        self._remember(exchange_id, body)
+        self._bodies[exchange_id] = body
         return body
-
-    def _remember(self, exchange_id: int, body: bytes) -> None:
-        bodies = self._bodies
-        bodies.pop(exchange_id, None)
-        while len(bodies) >= _CACHED_BODIES or sum(map(len, bodies.values())) > _CACHED_BYTES:
-            del bodies[next(iter(bodies))]
-        bodies[exchange_id] = body

@@ -14,9 +14,10 @@ from tracer.testing import paths
 if TYPE_CHECKING:
     from tracer.testing.recording import Recording
     from tracer.testing.stage import Stage
+    from tracer.testing.trial import Trial
 
 _STAGE = pytest.StashKey["Stage"]()
-_RECORDING = pytest.StashKey["Recording"]()
+_TRIAL = pytest.StashKey["Trial"]()
 _USED = pytest.StashKey[list[pytest.Item]]()
 _NOTES = "tracer"
 
@@ -88,24 +89,27 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     paths.refuse_collisions(config.stash[_USED])
 
 
-def _begin(item: pytest.Item) -> Recording:
-    if _RECORDING not in item.stash:
+def _begin(item: pytest.Item) -> Trial:
+    if _TRIAL not in item.stash:
         options: dict[str, object] = {}
         for marker in reversed(list(item.iter_markers("tracer"))):
             options |= marker.kwargs
         options.pop("path", None)
         try:
             stage, mode = _stage(item.config), item.config.option.tracer_mode
-            item.stash[_RECORDING] = stage.begin(paths.recording_of(item), mode, options)
+            item.stash[_TRIAL] = stage.begin(paths.recording_of(item), mode, options)
         except TracerError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
-    return item.stash[_RECORDING]
+    return item.stash[_TRIAL]
 
 
 @pytest.fixture
 def tracer_recording(request: pytest.FixtureRequest) -> Recording:
     """This test's LLM traffic: replayed from its recording, and here for assertions."""
-    return _begin(request.node)
+    from tracer.testing.recording import Recording
+
+    trial = _begin(request.node)
+    return Recording(trial.path, _stage(request.config).url, trial.traffic)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -121,35 +125,35 @@ def _judged(item: pytest.Item, final: bool) -> Generator[None]:
     try:
         yield
     except (Exception, pytest.fail.Exception) as error:
-        if recording := item.stash.get(_RECORDING, None):
-            recording._passed = False
-            if complaint := recording._misses():
+        if trial := item.stash.get(_TRIAL, None):
+            trial.passed = False
+            if complaint := trial.misses():
                 error.add_note(f"\nTracer: {complaint}")
         raise
-    recording = item.stash.get(_RECORDING, None)
-    if recording and (complaint := recording._misses() or recording._unused(final)):
-        recording._passed = False
+    trial = item.stash.get(_TRIAL, None)
+    if trial and (complaint := trial.misses() or trial.unused(final)):
+        trial.passed = False
         pytest.fail(complaint, pytrace=False)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
-    if recording := item.stash.get(_RECORDING, None):
-        recording._passed = True
+    if trial := item.stash.get(_TRIAL, None):
+        trial.passed = True
     yield from _judged(item, final=False)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_teardown(item: pytest.Item) -> Generator[None]:
-    recording = item.stash.get(_RECORDING, None)
-    if recording is None:
+    trial = item.stash.get(_TRIAL, None)
+    if trial is None:
         return (yield)
-    recording._tearing_down = True
+    trial.traffic.tearing_down = True
     try:
         yield from _judged(item, final=True)
     finally:
-        del item.stash[_RECORDING]
-        notes = _stage(item.config).end(recording)
+        del item.stash[_TRIAL]
+        notes = _stage(item.config).end(trial)
         item.add_report_section("teardown", _NOTES, "\n".join(notes))
 
 
@@ -158,8 +162,8 @@ def pytest_runtest_makereport(
     item: pytest.Item,
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if not report.passed and (recording := item.stash.get(_RECORDING, None)):
-        recording._passed = False
+    if not report.passed and (trial := item.stash.get(_TRIAL, None)):
+        trial.passed = False
     return report
 
 

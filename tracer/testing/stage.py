@@ -19,13 +19,15 @@ from tracer.redaction.redactor import Redactor
 from tracer.replay.app import ReplayApp
 from tracer.replay.deck import Deck
 from tracer.replay.library import Source
-from tracer.replay.player import Options, Player
+from tracer.replay.options import Options
+from tracer.replay.player import Player
 from tracer.replay.routes import Routes, parse_upstreams
 from tracer.replay.serving import address, in_background
 from tracer.replay.sources import file_source
 from tracer.settings import load_settings, make_settings
 from tracer.testing.paths import shown
-from tracer.testing.recording import ADVICE, Recording
+from tracer.testing.traffic import Traffic
+from tracer.testing.trial import ADVICE, Trial
 
 
 class Marker(Options):
@@ -58,14 +60,14 @@ class Stage:
         self._redactor = Redactor(self._settings)
         self._routes = Routes(self._settings.upstreams)
         self._deck = Deck(self._settings)
-        self._addon = Addon(self._routes, self._redactor, app=ReplayApp(self._deck, self._routes))
+        self._addon = Addon(self._routes, self._settings, app=ReplayApp(self._deck, self._routes))
         self._stack = ExitStack()
         self._for_the_test = pytest.MonkeyPatch()
         self._before_holding: dict[str, str | None] = {}
         port = self._stack.enter_context(
             in_background(lambda: serve_proxy(self._addon, "127.0.0.1", 0))
         )
-        self._url = address("127.0.0.1", port)
+        self.url = address("127.0.0.1", port)
 
     def close(self) -> None:
         self._stack.close()
@@ -81,7 +83,7 @@ class Stage:
         environment = self._own_environment()
         self._routes.named = Routes(self._settings.upstreams | parse_upstreams(upstreams)).named
         adopt_base_urls(self._routes, environment)
-        variables = client_variables(self._url, self._routes, environment)
+        variables = client_variables(self.url, self._routes, environment)
         if mode != "record":
             variables |= placeholder_keys(os.environ, self._deck.player)
         for name, value in variables.items():
@@ -101,7 +103,7 @@ class Stage:
             name: before.get(name) for name in self._lead_clients_here(patch, mode, [])
         }
 
-    def begin(self, path: Path, mode: str, given: dict[str, Any]) -> Recording:
+    def begin(self, path: Path, mode: str, given: dict[str, Any]) -> Trial:
         try:
             marker = Marker.model_validate(given)
         except ValidationError as error:
@@ -125,27 +127,21 @@ class Stage:
             live_from=marker.live_from if mode == "update" else None,
             advice=ADVICE,
         )
-        recording = Recording(
-            path,
-            self._url,
-            mode,
-            player,
-            self._redactor,
-            marker.allow_unused,
-            self._addon.captures.wait_until_idle,
-        )
+        traffic = Traffic(self._redactor, self._addon.captures.wait_until_idle)
+        player.on_served = traffic.keep
         self._addon.scope = Scope(
-            [*settings.include_hosts, *marker.include_host],
-            [*settings.ignore_hosts, *marker.ignore_host],
+            settings,
+            marker.include_host,
+            marker.ignore_host,
             marker.block_network and mode == "replay",
         )
-        self._deck.player, self._addon.sink = player, recording._capture
+        self._deck.player, self._addon.sink = player, traffic.keep
         self._lead_clients_here(self._for_the_test, mode, marker.upstream)
-        return recording
+        return Trial(path, mode, player, traffic, marker.allow_unused)
 
-    def end(self, recording: Recording) -> list[str]:
+    def end(self, trial: Trial) -> list[str]:
         try:
-            return recording._finish()
+            return trial.finish()
         finally:
             self._deck.player = self._addon.sink = None
             self._for_the_test.undo()

@@ -15,13 +15,13 @@ _SHORTEST_SHARED_TEXT = 200
 def escape(value: Json) -> Json:
     """A key of the user's that reads like one of our markers gets another dollar sign."""
     if isinstance(value, dict):
-        return {"$" * bool(_MARKER.fullmatch(k)) + k: escape(v) for k, v in value.items()}
+        return {f"${k}" if _MARKER.fullmatch(k) else k: escape(v) for k, v in value.items()}
     return [escape(item) for item in value] if isinstance(value, list) else value
 
 
 def unescape(value: Json) -> Json:
     if isinstance(value, dict):
-        return {k[bool(_MARKER.fullmatch(k)) :]: unescape(v) for k, v in value.items()}
+        return {k[1:] if _MARKER.fullmatch(k) else k: unescape(v) for k, v in value.items()}
     return [unescape(item) for item in value] if isinstance(value, list) else value
 
 

@@ -10,7 +10,7 @@ from tracer.errors import FormatError, LimitError
 from tracer.model.jsonio import MAX_BODY_BYTES, TOO_LARGE, Json
 
 _SMALLEST = 8 * 1024
-_BASE64 = re.compile(r"(data:[^,]{0,200};base64,)?([\w+/-]+={0,2})", re.ASCII)
+_BASE64 = re.compile(r"(?:data:[^,]{0,200};base64,)?[\w+/-]+={0,2}", re.ASCII)
 _NAME = re.compile(r"media/([0-9a-f]{32})\.\w{1,8}")
 _SIGNATURES = {b"\x89PNG": ".png", b"\xff\xd8\xff": ".jpg", b"GIF8": ".gif", b"%PDF": ".pdf"}
 
@@ -33,11 +33,9 @@ def take_out(value: Json, files: dict[str, bytes]) -> Json:
         return {key: take_out(child, files) for key, child in value.items()}
     if isinstance(value, list):
         return [take_out(child, files) for child in value]
-    if not (
-        isinstance(value, str) and len(value) >= _SMALLEST and (match := _BASE64.fullmatch(value))
-    ):
+    if not (isinstance(value, str) and is_media(value)):
         return value
-    prefix, encoded = match.groups()
+    label, comma, encoded = value.rpartition(",")
     url_safe = "-" in encoded or "_" in encoded
     try:
         content = base64.urlsafe_b64decode(encoded)
@@ -47,7 +45,7 @@ def take_out(value: Json, files: dict[str, bytes]) -> Json:
         return value
     suffix = next((s for start, s in _SIGNATURES.items() if content.startswith(start)), ".bin")
     files[name := f"media/{_digest(content)}{suffix}"] = content
-    marks = {"prefix": prefix, "url_safe": url_safe}
+    marks = {"prefix": label + comma, "url_safe": url_safe}
     return {"$file": name, **{key: mark for key, mark in marks.items() if mark}}
 
 

@@ -5,41 +5,55 @@ from typing import Any, Literal
 from pydantic import AwareDatetime, Field
 
 from tracer.model.exchange import Ending
-from tracer.protocols.answer import Answer, Typed
+from tracer.model.messages import Typed
+from tracer.protocols.answer import Answer
 
 VERSION = 1
 
 
 class RecordedRequest(Typed):
-    base: int | None = None
-    """An earlier step. Its URL, and the keys of its body, hold unless they are given here."""
+    base: int | None = Field(
+        default=None,
+        description="An earlier step. Its URL and its body's keys hold unless given here.",
+    )
     method: str = "POST"
     url: str | None = None
-    headers: dict[str, str] = Field(default_factory=dict)
-    """Only those that change what the request means."""
-    body: dict[str, Any] | None = None
-    """The provider's JSON. `$items` and `$text` repeat parts of the base, `$file` names media."""
-    without: list[str] = Field(default_factory=list)
-    """The keys of the base's body that this one lacks."""
-    raw: Any = None
-    """A body that is not a JSON object: its text, or {"base64": ...}."""
+    headers: dict[str, str] = Field(
+        default_factory=dict, description="Only those that change what the request means."
+    )
+    body: dict[str, Any] | None = Field(
+        default=None,
+        description="The provider's JSON. `$items` and `$text` repeat the base, `$file` is media.",
+    )
+    without: list[str] = Field(
+        default_factory=list, description="The keys of the base's body that this one lacks."
+    )
+    raw: Any = Field(
+        default=None, description='A body that is not a JSON object: its text, or {"base64": ...}.'
+    )
 
 
 class Wire(Typed):
-    checksum: str | None = None
-    """Of the answer. Where it does not fit, the answer was edited and is served instead."""
+    checksum: str | None = Field(
+        default=None,
+        description="Of the answer. If it does not fit, the edited answer is served instead.",
+    )
     status: int | None = Field(default=None, ge=100, le=999)
     headers: dict[str, str] = Field(default_factory=dict)
     ending: Ending = "closed"
     note: str | None = None
     duration_ms: int | None = Field(default=None, ge=0, le=10**12)
-    frames: list[list[Any]] = Field(default_factory=list)
-    """[milliseconds, text or {"base64": ...}], or [milliseconds, template, value, ...]."""
+    frames: list[list[Any]] = Field(
+        default_factory=list,
+        description='[milliseconds, text or {"base64": ...}] or [milliseconds, template, values].',
+    )
 
 
 class RecordedStep(Typed):
-    step: int | None = None
-    """The number by which `base` names this step. Default: its position."""
+    step: int | None = Field(
+        default=None,
+        description="The number by which `base` names this step. Default: its position.",
+    )
     recorded_at: AwareDatetime | None = None
     request: RecordedRequest
     answer: Answer | None = None
@@ -50,5 +64,7 @@ class Recording(Typed):
     schema_location: str | None = Field(default=None, alias="$schema")
     version: Literal[1]
     steps: list[RecordedStep]
-    templates: list[list[str]] = Field(default_factory=list)
-    """Frames that recur, as the fixed pieces between their values. They count from 0."""
+    templates: list[list[str]] = Field(
+        default_factory=list,
+        description="Recurring frames, as the fixed pieces between their values. Counted from 0.",
+    )

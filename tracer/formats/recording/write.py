@@ -75,9 +75,8 @@ def _requests(steps: list[Step]) -> Iterator[JsonObject]:
         bodies[number] = delta.restore(old, changed, without)
         holders.update(dict.fromkeys(traits, number))
         latest_at[exchange.url] = number
-        yield _given({"base": base, **fields, "headers": headers, "without": without}) | {
-            "body": changed
-        }
+        head = _given({"base": base, **fields, "headers": headers, "without": without})
+        yield {**head, "body": changed}
 
 
 def _step(number: int, step: Step, request: JsonObject, rows: list[list[Json]]) -> JsonObject:

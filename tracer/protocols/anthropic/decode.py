@@ -29,8 +29,9 @@ from tracer.model.messages import (
 )
 from tracer.protocols import common
 from tracer.protocols.codec import Call, StreamDecoder, decode_error
-from tracer.protocols.fields import Fields, decoded_once, kind_of
+from tracer.protocols.fields import Fields, kind_of
 from tracer.protocols.framing import Frame
+from tracer.protocols.memo import decoded_once
 
 FINISH_REASONS: dict[Any, FinishReason] = {
     "end_turn": "stop",
@@ -79,17 +80,13 @@ def _tool(value: Json) -> Tool:
 
 @decoded_once
 def _turn(value: Json) -> list[Message]:
-    fields = Fields(value)
-    role, parts = common.take_role(fields), _content(fields)
-    return common.split_results(role, parts, fields.extra())
+    return common.turn(value, _content)
 
 
 def _content(fields: Fields) -> list[Part]:
-    if (text := fields.text("content")) is not None:
-        return [Text(text=text)] if text else []
     if (single := fields.object("content")) is not None:
         return [Opaque(kind=kind_of(single), value=single, extra={"alone": True})]
-    return common.without_blanks(map(_block, fields.items("content")))
+    return common.content(fields, "content", _block)
 
 
 def _block(value: Json) -> Part:
@@ -141,11 +138,7 @@ def _block(value: Json) -> Part:
 
 
 def usage(value: JsonObject) -> Usage:
-    fields = Fields(value)
-    counts = common.read_usage(fields, USAGE)
-    cached = counts["cache_read_tokens"], counts["cache_write_tokens"]
-    counts["input_tokens"] = common.add(counts["input_tokens"], *cached)
-    return common.make_usage(counts, fields)
+    return common.usage(value, USAGE, cache_apart=True)
 
 
 def _metadata(fields: Fields) -> Metadata:
@@ -156,7 +149,7 @@ def _metadata(fields: Fields) -> Metadata:
 def _finish(fields: Fields) -> Finish:
     raw = fields.text("stop_reason")
     details = {key: fields.take(key) for key in ("stop_sequence", "stop_details")}
-    reason = FINISH_REASONS.get(raw, "other") if raw else None
+    reason = common.finish_reason(FINISH_REASONS, raw)
     return Finish(reason=reason, raw_reason=raw, extra=jsonio.merge({}, details))
 
 

@@ -17,7 +17,6 @@ from tracer.model.messages import (
 )
 from tracer.protocols import common
 from tracer.protocols.anthropic.decode import FINISH_REASONS, USAGE
-from tracer.protocols.codec import raw_finish_reason
 
 _ERROR_TYPES = {
     401: "authentication_error",
@@ -94,14 +93,16 @@ def _block(part: Part) -> Json:
 def _usage(usage: Usage | None) -> JsonObject:
     """The SDKs need both counts, so here an unknown one has to be written as 0."""
     usage = usage or Usage()
-    fresh = common.subtract(usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
+    fresh = common.uncached_input(usage)
     output = usage.output_tokens or 0
     return common.write_usage(usage, USAGE, input_tokens=fresh or 0, output_tokens=output)
 
 
 def _ending(response: Response) -> JsonObject:
     choice = response.choice
-    reason = raw_finish_reason(FINISH_REASONS, choice.finish_reason, choice.raw_finish_reason)
+    reason = common.raw_finish_reason(
+        FINISH_REASONS, choice.finish_reason, choice.raw_finish_reason
+    )
     return {"stop_reason": reason, "stop_sequence": None, **choice.extra}
 
 

@@ -19,8 +19,9 @@ from tracer.model.messages import (
 )
 from tracer.protocols import common
 from tracer.protocols.codec import Call, StreamDecoder
-from tracer.protocols.fields import Fields, decoded_once, kind_of
+from tracer.protocols.fields import Fields, kind_of
 from tracer.protocols.framing import Frame
+from tracer.protocols.memo import decoded_once
 
 FINISH_REASONS: dict[Any, FinishReason] = {
     "end_turn": "stop",
@@ -56,7 +57,8 @@ def _without_cache_points(items: list[Json]) -> list[Json]:
 def request(call: Call) -> Request:
     fields = Fields(call.body)
     system = fields.items("system")
-    turns = [{"role": "system", "content": system}] * bool(system) + fields.items("messages")
+    turns = [{"role": "system", "content": system}] if system else []
+    turns += fields.items("messages")
     return Request(
         model=model_in(call.path),
         messages=[message for turn in turns for message in _turn(turn)],
@@ -83,9 +85,7 @@ def _tool(value: Json) -> Tool:
 
 @decoded_once
 def _turn(value: Json) -> list[Message]:
-    fields = Fields(value)
-    role, parts = common.take_role(fields), _content(fields)
-    return common.split_results(role, parts, fields.extra())
+    return common.turn(value, _content)
 
 
 def _content(fields: Fields) -> list[Part]:
@@ -138,16 +138,12 @@ def _block(value: Json) -> Part:
 
 def _finish(fields: Fields) -> Finish:
     raw = fields.text("stopReason")
-    return Finish(reason=FINISH_REASONS.get(raw, "other") if raw else None, raw_reason=raw)
+    return Finish(reason=common.finish_reason(FINISH_REASONS, raw), raw_reason=raw)
 
 
 def _closing(fields: Fields) -> Iterator[Event]:
-    """Cache reads and writes are counted outside the input."""
     if (value := fields.object("usage")) is not None:
-        counts = common.read_usage(usage := Fields(value), USAGE)
-        cached = counts["cache_read_tokens"], counts["cache_write_tokens"]
-        counts["input_tokens"] = common.add(counts["input_tokens"], *cached)
-        yield UsageUpdate(usage=common.make_usage(counts, usage))
+        yield UsageUpdate(usage=common.usage(value, USAGE, cache_apart=True))
     fields.drop("p")
     yield Metadata(extra=fields.extra())
 
@@ -176,7 +172,8 @@ class Stream(StreamDecoder):
                     part = part.model_copy(update={"arguments": ""})
                 yield self.start(key, part)
             case "contentBlockStop" if (index := self.index(key)) is not None:
-                yield from [PartDelta(index=index, text="{}")] * (key in self._without_input)
+                if key in self._without_input:
+                    yield PartDelta(index=index, text="{}")
                 yield PartEnd(index=index)
             case "messageStop":
                 yield _finish(fields)

@@ -19,7 +19,6 @@ from tracer.model.messages import (
 )
 from tracer.protocols import common
 from tracer.protocols.bedrock_converse.decode import FINISH_REASONS, USAGE
-from tracer.protocols.codec import raw_finish_reason
 from tracer.protocols.eventstream import event, exception
 
 _EXCEPTIONS = {
@@ -68,35 +67,20 @@ def _block(part: Part) -> Json:
         case Reasoning(redacted=True):
             known = {"reasoningContent.redactedContent": part.signature}
         case Reasoning():
-            known = {
-                "reasoningContent.reasoningText": nest(
-                    {"text": part.text, "signature": part.signature}
-                )
-            }
+            said = nest({"text": part.text, "signature": part.signature})
+            known = {"reasoningContent.reasoningText": said}
         case Media():
             form = (part.media_type or "").partition("/")[2]
-            known = {
-                part.kind: nest({"format": form, "name": part.name, "source.bytes": part.data})
-            }
+            media = {"format": form, "name": part.name, "source.bytes": part.data}
+            known = {part.kind: nest(media)}
         case ToolCall():
             kind = "server_tool_use" if part.provider_run else None
-            known = {
-                "toolUse": nest(
-                    {
-                        "toolUseId": part.id,
-                        "name": part.name,
-                        "input": part.args or {},
-                        "type": kind,
-                    }
-                )
-            }
+            use = {"toolUseId": part.id, "name": part.name, "input": part.args or {}, "type": kind}
+            known = {"toolUse": nest(use)}
         case ToolResult():
             content, status = [*map(_block, part.parts)], "error" if part.is_error else None
-            known = {
-                "toolResult": nest(
-                    {"toolUseId": part.call_id, "content": content, "status": status}
-                )
-            }
+            result = {"toolUseId": part.call_id, "content": content, "status": status}
+            known = {"toolResult": nest(result)}
         case Opaque():
             return part.value
     return merge(nest(known), part.extra)
@@ -104,7 +88,7 @@ def _block(part: Part) -> Json:
 
 def _closing(response: Response) -> JsonObject:
     usage = response.usage or Usage()
-    fresh = common.subtract(usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
+    fresh = common.uncached_input(usage)
     counts = common.write_usage(usage, USAGE, input_tokens=fresh)
     return {"metrics": {"latencyMs": 0}, **response.extra, "usage": counts}
 
@@ -112,7 +96,7 @@ def _closing(response: Response) -> JsonObject:
 def _stop(response: Response) -> JsonObject:
     choice = response.choice
     return {
-        "stopReason": raw_finish_reason(
+        "stopReason": common.raw_finish_reason(
             FINISH_REASONS, choice.finish_reason, choice.raw_finish_reason
         )
     }

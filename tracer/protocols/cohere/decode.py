@@ -30,11 +30,10 @@ USAGE = {
 
 def ending(fields: Fields, message_extra: JsonObject, usage_key: str = "usage") -> Iterator[Event]:
     raw = fields.text("finish_reason")
-    reason = FINISH_REASONS.get(raw, "other") if raw else None
+    reason = common.finish_reason(FINISH_REASONS, raw)
     yield Finish(reason=reason, raw_reason=raw, message_extra=message_extra)
     if (value := fields.object(usage_key)) is not None:
-        usage = Fields(value)
-        yield UsageUpdate(usage=common.make_usage(common.read_usage(usage, USAGE), usage))
+        yield UsageUpdate(usage=common.usage(value, USAGE))
     if (said := fields.text("error")) or raw == "ERROR":
         yield Failure(error=Error(message=said or "The generation failed."))
 

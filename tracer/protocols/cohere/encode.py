@@ -3,7 +3,6 @@ from collections.abc import Iterator
 from tracer.model.jsonio import JsonObject, merge, nest
 from tracer.model.messages import Reasoning, Request, Response, Text
 from tracer.protocols import common
-from tracer.protocols.codec import raw_finish_reason
 from tracer.protocols.cohere.decode import FINISH_REASONS, USAGE
 from tracer.protocols.framing import sse
 from tracer.protocols.openai_chat import encode as chat
@@ -30,7 +29,9 @@ def _ending(response: Response) -> JsonObject:
     reason = "error" if response.error else choice.finish_reason
     return nest(
         {
-            "finish_reason": raw_finish_reason(FINISH_REASONS, reason, choice.raw_finish_reason),
+            "finish_reason": common.raw_finish_reason(
+                FINISH_REASONS, reason, choice.raw_finish_reason
+            ),
             "usage": response.usage and common.write_usage(response.usage, USAGE),
             "error": response.error and response.error.message,
         }

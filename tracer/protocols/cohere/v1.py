@@ -55,7 +55,7 @@ def _messages(value: Json) -> list[Message]:
     results = [*map(_result, fields.items("tool_results"))]
     parts = common.without_blanks([Text(text=fields.text("message") or ""), *_calls(fields)])
     rest = fields.extra()
-    return results + [Message(role=role, parts=parts, extra=rest)] * bool(parts or rest)
+    return [*results, Message(role=role, parts=parts, extra=rest)] if parts or rest else results
 
 
 def _tool(value: Json) -> Tool:

@@ -11,6 +11,7 @@ from tracer.protocols.fields import Fields
 from tracer.protocols.framing import Frame
 from tracer.protocols.openai_chat import OPENAI_BOOKKEEPING
 from tracer.protocols.openai_chat import decode as chat
+from tracer.protocols.openai_chat.stream import Stream as ChatStream
 
 _ANTHROPICS_REASONS = {"stop_sequence": "stop", "max_tokens": "length"}
 
@@ -29,7 +30,7 @@ def _as_chat(payload: JsonObject, holder: str) -> JsonObject:
     return {**fields.extra(), "choices": moved}
 
 
-class _Stream(chat.Stream):
+class _Stream(ChatStream):
     def decode(self, payload: JsonObject, frame: Frame) -> Iterator[Event]:
         self.ended = self.ended or ("completion" in payload and bool(payload.get("stop_reason")))
         return super().decode(_as_chat(payload, "delta"), frame)

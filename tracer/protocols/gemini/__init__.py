@@ -6,7 +6,7 @@ from tracer.model.jsonio import JsonObject, dump_bytes
 from tracer.model.messages import Error, Request, Response
 from tracer.protocols.codec import Call, Codec
 from tracer.protocols.framing import Framer, JsonArray, sse
-from tracer.protocols.gemini import decode, encode
+from tracer.protocols.gemini import decode, encode, stream
 from tracer.protocols.options import Spelling
 from tracer.protocols.sniffing import first_bytes
 
@@ -37,7 +37,7 @@ class Gemini(Codec):
     )
 
     decode_request = staticmethod(decode.request)
-    decode_body = staticmethod(decode.body)
+    decode_body = staticmethod(stream.body)
     encode_response = staticmethod(encode.response)
 
     def recognises(self, call: Call) -> bool:
@@ -48,8 +48,8 @@ class Gemini(Codec):
             return JsonArray()
         return super().framer(content_type, head)
 
-    def stream_decoder(self) -> decode.Stream:
-        return decode.Stream()
+    def stream_decoder(self) -> stream.Stream:
+        return stream.Stream()
 
     def encode_request(self, request: Request) -> tuple[str, JsonObject]:
         action = "streamGenerateContent?alt=sse" if request.stream else "generateContent"

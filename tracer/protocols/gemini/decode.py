@@ -1,10 +1,8 @@
 import re
-from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
 from tracer.model import jsonio
-from tracer.model.events import Event, Failure, Finish, Metadata, Unknown, UsageUpdate
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import (
     FinishReason,
@@ -21,9 +19,9 @@ from tracer.model.messages import (
     Usage,
 )
 from tracer.protocols import common
-from tracer.protocols.codec import Call, StreamDecoder, decode_error
-from tracer.protocols.fields import Fields, decoded_once, kind_of
-from tracer.protocols.framing import Frame
+from tracer.protocols.codec import Call
+from tracer.protocols.fields import Fields, kind_of
+from tracer.protocols.memo import decoded_once
 
 FINISH_REASONS: dict[Any, FinishReason] = {
     "STOP": "stop",
@@ -58,6 +56,7 @@ _USER_DATA = frozenset(
         "responseSchema",
     }
 )
+_WRAPPERS = frozenset({"content", "error", "output", "result", "return_value"})
 _STANDARD_ALPHABET = str.maketrans("-_", "+/")
 
 
@@ -123,7 +122,7 @@ def _tools(value: Json) -> list[Tool]:
 def _content(value: Json) -> list[Message]:
     fields = Fields(camel(value))
     role = common.take_role(fields)
-    parts = common.without_blanks(map(_part, _listed(fields.take("parts"))))
+    parts = common.without_blanks(map(content_part, _listed(fields.take("parts"))))
     return common.split_results("user" if role == "tool" else role, parts, fields.extra())
 
 
@@ -134,7 +133,7 @@ def _answer(contents: Json) -> Message:
     return Message(parts=[part for message in messages for part in message.parts], extra=extra)
 
 
-def _part(value: Json) -> Part:
+def content_part(value: Json) -> Part:
     fields = Fields(value)
     # Clients echo bytes in the other base64 alphabet.
     signature = (fields.text("thoughtSignature") or "").translate(_STANDARD_ALPHABET) or None
@@ -168,20 +167,16 @@ def _result(fields: Fields) -> ToolResult:
     """A result must be an object, so clients wrap what a tool returned under some one key."""
     result = fields.child("functionResponse")
     value, key = result.take("response"), None
-    if (
-        isinstance(value, dict)
-        and len(value) == 1
-        and next(iter(value)) in ("output", "result", "return_value", "content", "error")
-    ):
+    if isinstance(value, dict) and len(value) == 1 and value.keys() <= _WRAPPERS:
         [(key, value)] = value.items()
     shape = {"key": key or "", "json": not isinstance(value, str)}
+    unusual = {} if shape == {"key": "output", "json": False} else {"shape": shape}
     return ToolResult(
         call_id=result.text("id"),
         name=result.text("name"),
         parts=[Text(text=jsonio.dumps(value) if shape["json"] else value)],
         is_error=key == "error",
-        extra=fields.extra()
-        | ({} if shape == {"key": "output", "json": False} else {"shape": shape}),
+        extra=fields.extra() | unusual,
     )
 
 
@@ -194,77 +189,3 @@ def usage(value: JsonObject) -> Usage:
     )
     counts["output_tokens"] = common.add(counts["output_tokens"], counts["reasoning_tokens"])
     return common.make_usage(counts, fields)
-
-
-def body(payload: JsonObject) -> Iterator[Event]:
-    return Stream().decode(payload, Frame(b""))
-
-
-class Stream(StreamDecoder):
-    """Each chunk is a small response. Text goes on in the part before it, until that is signed."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._usage: JsonObject = {}
-        self._named = False
-        self._open: dict[int, tuple[type[Part], object] | None] = {}
-        self._called: set[int] = set()
-        self._finished: set[int] = set()
-        self._extras: dict[int, JsonObject] = {}
-
-    def decode(self, payload: JsonObject, frame: Frame) -> Iterator[Event]:
-        if payload.get("error"):
-            yield Failure(error=decode_error(payload))
-            return
-        fields = Fields(payload)
-        candidates, counts = fields.items("candidates"), fields.object("usageMetadata")
-        if not (candidates or counts or "promptFeedback" in fields):
-            yield Unknown()
-        elif not self._named:
-            self._named = True
-            yield Metadata(
-                id=fields.text("responseId"),
-                model=fields.text("modelVersion"),
-                extra=fields.extra(),
-            )
-        for position, candidate in enumerate(map(Fields, candidates)):
-            number = candidate.number("index")
-            yield from self._candidate(position if number is None else number, candidate)
-        if jsonio.dig(payload, "promptFeedback.blockReason"):
-            self.ended = True
-            yield Finish(reason="content_filter")
-        if counts is not None:
-            self._usage = jsonio.merge(self._usage, counts)
-            yield UsageUpdate(usage=usage(self._usage))
-
-    def _candidate(self, number: int, candidate: Fields) -> Iterator[Event]:
-        self._open.setdefault(number, None)
-        for part in common.without_blanks(
-            map(_part, Fields(candidate.take("content")).items("parts"))
-        ):
-            yield from self._add(number, part)
-        raw = candidate.text("finishReason") or candidate.number("finishReason")
-        extra = self._extras[number] = self._extras.get(number, {}) | candidate.extra()
-        if raw:
-            reason = FINISH_REASONS.get(raw, "other")
-            reason = "tool_calls" if reason == "stop" and number in self._called else reason
-            self._finished.add(number)
-            self.ended = self._finished == self._open.keys()
-            yield from self.end_parts(number)
-            yield Finish(choice=number, reason=reason, raw_reason=raw, extra=extra)
-
-    def _add(self, number: int, part: Part) -> Iterator[Event]:
-        if isinstance(part, Text | Reasoning):
-            kind, key = self._open[number] or (None, None)
-            key = key if kind is type(part) else object()
-            marks = {
-                name: value
-                for name in ("extra", "signature")
-                if (value := getattr(part, name, None))
-            }
-            yield from self.grow(key, type(part), part.text, number, **marks)
-            self._open[number] = None if marks else (type(part), key)
-        else:
-            self._open[number] = None
-            self._called.update([number] * isinstance(part, ToolCall))
-            yield self.start(object(), part, number)

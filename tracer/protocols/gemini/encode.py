@@ -17,7 +17,6 @@ from tracer.model.messages import (
     ToolResult,
 )
 from tracer.protocols import common
-from tracer.protocols.codec import raw_finish_reason
 from tracer.protocols.gemini.decode import FINISH_REASONS, USAGE
 
 _STATUSES = {
@@ -44,7 +43,7 @@ def request(request: Request) -> JsonObject:
         for turn in turns
     ]
     functions = [_function(tool) for tool in request.tools if tool.kind == "function"]
-    tools = [{"functionDeclarations": functions}] * bool(functions)
+    tools = [{"functionDeclarations": functions}] if functions else []
     tools += [tool.extra for tool in request.tools if tool.kind != "function"]
     known = {
         "contents": contents,
@@ -79,22 +78,16 @@ def _part(part: Part) -> Json:
             }
             known = {source: merge({}, where)}
         case ToolCall():
-            known = {
-                "functionCall": merge(
-                    {}, {"id": part.id, "name": part.name, "args": part.args or {}}
-                )
-            }
+            call = {"id": part.id, "name": part.name, "args": part.args or {}}
+            known = {"functionCall": nest(call)}
         case ToolResult():
             shape = extra.pop(
                 "shape", {"key": "error" if part.is_error else "output", "json": False}
             )
             value = jsonio.loads_or_none(part.text) if shape["json"] else part.text
             response = {shape["key"]: value} if shape["key"] else value
-            known = {
-                "functionResponse": merge(
-                    {}, {"id": part.call_id, "name": part.name, "response": response}
-                )
-            }
+            result = {"id": part.call_id, "name": part.name, "response": response}
+            known = {"functionResponse": nest(result)}
         case Opaque():
             return part.value
     return merge(extra, known)
@@ -105,7 +98,7 @@ def _candidate(index: int, parts: list[Json], ending: Choice | None = None) -> J
     if ending is None:
         return candidate
     reason = "stop" if ending.finish_reason == "tool_calls" else ending.finish_reason
-    raw = raw_finish_reason(FINISH_REASONS, reason, ending.raw_finish_reason)
+    raw = common.raw_finish_reason(FINISH_REASONS, reason, ending.raw_finish_reason)
     return merge(ending.extra, {**candidate, "finishReason": raw})
 
 

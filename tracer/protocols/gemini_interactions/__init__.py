@@ -68,21 +68,17 @@ def _parts(value: Json) -> list[Part]:
             text = "".join(kind_of(piece, "text") for piece in fields.items("summary"))
             return [Reasoning(text=text, signature=fields.text("signature"), extra=fields.extra())]
         case "function_call":
-            name, arguments = (
-                fields.text("name") or "",
-                common.arguments_text(fields.take("arguments") or None),
-            )
+            name = fields.text("name") or ""
+            arguments = common.arguments_text(fields.take("arguments") or None)
             return [
                 ToolCall(id=fields.text("id"), name=name, arguments=arguments, extra=fields.extra())
             ]
         case "function_result":
             result = fields.take("result")
             parts = _parts(jsonio.dumps(result) if isinstance(result, dict) else result)
-            call_id, named, failed = (
-                fields.text("call_id"),
-                fields.text("name"),
-                fields.flag("is_error"),
-            )
+            call_id = fields.text("call_id")
+            named = fields.text("name")
+            failed = fields.flag("is_error")
             return [
                 ToolResult(
                     call_id=call_id, name=named, parts=parts, is_error=failed, extra=fields.extra()
@@ -104,7 +100,7 @@ def _head(interaction: Fields) -> Metadata:
 
 def _ending(interaction: Fields) -> Iterator[Event]:
     raw = interaction.text("status")
-    yield Finish(reason=_STATUSES.get(raw, "other") if raw else None, raw_reason=raw)
+    yield Finish(reason=common.finish_reason(_STATUSES, raw), raw_reason=raw)
     if (value := interaction.object("usage")) is not None:
         counts = common.read_usage(usage := Fields(value), _USAGE)
         counts["input_tokens"] = common.add(
@@ -157,7 +153,7 @@ class GeminiInteractions(Codec):
     def decode_request(self, call: Call) -> Request:
         fields = Fields(call.body)
         system, given = _parts(fields.take("system_instruction")), fields.take("input")
-        messages = [Message(role="system", parts=system)] * bool(system)
+        messages = [Message(role="system", parts=system)] if system else []
         for role, items in groupby(given if isinstance(given, list) else [given], _role):
             messages += common.split_results(role, _parts(list(items)), {})
         return Request(

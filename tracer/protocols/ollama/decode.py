@@ -16,8 +16,9 @@ from tracer.model.messages import (
 )
 from tracer.protocols import common
 from tracer.protocols.codec import Call, StreamDecoder, decode_error
-from tracer.protocols.fields import Fields, decoded_once
+from tracer.protocols.fields import Fields
 from tracer.protocols.framing import Frame
+from tracer.protocols.memo import decoded_once
 from tracer.protocols.openai_chat.decode import tool
 
 FINISH_REASONS: dict[Any, FinishReason] = {"stop": "stop", "length": "length"}
@@ -35,11 +36,9 @@ def request(call: Call) -> Request:
     fields = Fields(call.body)
     items = fields.items("messages")
     if call.path.endswith("/generate"):
-        system, prompt = (
-            fields.text("system"),
-            {"content": fields.take("prompt"), "images": fields.take("images")},
-        )
-        items = [*items, *[{"role": "system", "content": system}] * bool(system), prompt]
+        if system := fields.text("system"):
+            items = [*items, {"role": "system", "content": system}]
+        items = [*items, {"content": fields.take("prompt"), "images": fields.take("images")}]
     return Request(
         model=fields.text("model"),
         messages=[_message(item) for item in items],

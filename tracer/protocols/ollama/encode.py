@@ -4,7 +4,6 @@ from tracer.model.exchange import timestamp
 from tracer.model.jsonio import JsonObject, merge, nest
 from tracer.model.messages import Media, Message, Request, Response, ToolCall
 from tracer.protocols import common
-from tracer.protocols.codec import raw_finish_reason
 from tracer.protocols.ollama.decode import FINISH_REASONS, USAGE
 from tracer.protocols.openai_chat.encode import tool
 
@@ -49,7 +48,7 @@ def _line(response: Response, said: JsonObject) -> JsonObject:
 def _last_line(response: Response, said: JsonObject) -> JsonObject:
     choice = response.choice
     reason = "stop" if choice.finish_reason == "tool_calls" else choice.finish_reason
-    raw = raw_finish_reason(FINISH_REASONS, reason, choice.raw_finish_reason)
+    raw = common.raw_finish_reason(FINISH_REASONS, reason, choice.raw_finish_reason)
     counts = common.write_usage(response.usage, USAGE) if response.usage else {}
     return merge(
         response.extra | _line(response, said), {"done": True, "done_reason": raw, **counts}

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from tracer.model.messages import Request
 from tracer.protocols.codec import Call, Codec
 from tracer.protocols.fields import kind_of
-from tracer.protocols.openai_chat import decode, encode
+from tracer.protocols.openai_chat import decode, encode, stream
 from tracer.protocols.options import SAMPLING, Spelling
 
 OPENAI_BOOKKEEPING = frozenset(
@@ -63,8 +63,8 @@ class OpenAIChat(Codec):
         messages = call.body["messages"] if call.posts("/v1/chat", "messages") else None
         return isinstance(messages, list) and any(kind_of(item, "role") for item in messages)
 
-    def stream_decoder(self) -> decode.Stream:
-        return decode.Stream()
+    def stream_decoder(self) -> stream.Stream:
+        return stream.Stream()
 
     def delivery(self, request: Request) -> Hashable:
         return request.stream, request.stream and encode.wants_usage(request)

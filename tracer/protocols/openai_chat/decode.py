@@ -1,5 +1,5 @@
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from tracer.model import jsonio
@@ -8,8 +8,6 @@ from tracer.model.events import (
     Failure,
     Finish,
     Metadata,
-    PartDelta,
-    Unknown,
     UsageUpdate,
 )
 from tracer.model.jsonio import Json, JsonObject
@@ -27,9 +25,9 @@ from tracer.model.messages import (
     Usage,
 )
 from tracer.protocols import common
-from tracer.protocols.codec import Call, StreamDecoder, decode_error
-from tracer.protocols.fields import Fields, decoded_once, kind_of
-from tracer.protocols.framing import Frame
+from tracer.protocols.codec import Call, decode_error
+from tracer.protocols.fields import Fields, kind_of
+from tracer.protocols.memo import decoded_once
 
 FINISH_REASONS: dict[Any, FinishReason] = {
     "stop": "stop",
@@ -95,16 +93,14 @@ def message(value: Json) -> Message:
     role, name = common.take_role(fields), fields.text("name")
     parts = _parts(fields)
     if role == "tool":
-        parts, name = (
-            [ToolResult(call_id=fields.text("tool_call_id"), name=name, parts=parts)],
-            None,
-        )
+        parts = [ToolResult(call_id=fields.text("tool_call_id"), name=name, parts=parts)]
+        name = None
     return Message(role=role, name=name, parts=parts, extra=fields.extra())
 
 
 def _parts(fields: Fields) -> list[Part]:
     parts: list[Part] = []
-    if reasoning := _reasoning(fields):
+    if reasoning := take_reasoning(fields):
         parts.append(Reasoning(text=reasoning))
     content = content_parts(fields)
     if content and isinstance(content[0], Text) and (cited := fields.items("annotations")):
@@ -113,16 +109,14 @@ def _parts(fields: Fields) -> list[Part]:
     parts += content
     if refusal := fields.text("refusal"):
         parts.append(Text(text=refusal, refusal=True))
-    return parts + [tool_call(item) for item in _calls(fields)]
+    return parts + [tool_call(item) for item in take_calls(fields)]
 
 
 def content_parts(fields: Fields) -> list[Part]:
-    if (text := fields.text("content")) is not None:
-        return [Text(text=text)] if text else []
-    return common.without_blanks(map(_content_part, fields.items("content")))
+    return common.content(fields, "content", _content_part)
 
 
-def _reasoning(fields: Fields) -> str:
+def take_reasoning(fields: Fields) -> str:
     """Dialects send the same reasoning under up to three names. The details also hold signatures,
     which go back as they came, so they stay among the extra fields."""
     if text := fields.text("reasoning_content"):
@@ -168,7 +162,7 @@ def _content_part(value: Json) -> Part:
     return common.opaque(value)
 
 
-def _calls(fields: Fields) -> list[Json]:
+def take_calls(fields: Fields) -> list[Json]:
     """The tool calls, with the older single `function_call` as one of them."""
     calls = fields.items("tool_calls")
     legacy = fields.object("function_call")
@@ -205,7 +199,7 @@ def usage(value: JsonObject) -> Usage:
     return common.make_usage(counts, fields)
 
 
-def _metadata(fields: Fields) -> Metadata:
+def metadata(fields: Fields) -> Metadata:
     fields.drop("object", "obfuscation", "choices", "usage", "error")
     return Metadata(
         id=fields.text("id"),
@@ -215,19 +209,19 @@ def _metadata(fields: Fields) -> Metadata:
     )
 
 
-def _finish(number: int, choice: Fields, message_extra: JsonObject) -> Finish:
+def finish(number: int, choice: Fields, message_extra: JsonObject) -> Finish:
     raw = choice.text("finish_reason") or None
     choice.drop("index", "delta", "message")
     return Finish(
         choice=number,
-        reason=FINISH_REASONS.get(raw, "other") if raw else None,
+        reason=common.finish_reason(FINISH_REASONS, raw),
         raw_reason=raw,
         extra=choice.extra(),
         message_extra=message_extra,
     )
 
 
-def _usage_and_error(payload: JsonObject) -> Iterator[Event]:
+def usage_and_error(payload: JsonObject) -> Iterator[Event]:
     counts = payload.get("usage") or jsonio.dig(payload.get("x_groq"), "usage")
     if isinstance(counts, dict):
         yield UsageUpdate(usage=usage(counts))
@@ -238,7 +232,7 @@ def _usage_and_error(payload: JsonObject) -> Iterator[Event]:
 def body(payload: JsonObject) -> Iterator[Event]:
     fields = Fields(payload)
     choices = fields.items("choices")
-    yield _metadata(fields)
+    yield metadata(fields)
     for position, item in enumerate(choices):
         choice = Fields(item)
         number = choice.number("index")
@@ -246,137 +240,5 @@ def body(payload: JsonObject) -> Iterator[Event]:
         said = Fields(choice.object("message") or {})
         said.drop("role")
         yield from common.whole_parts(_parts(said), number)
-        yield _finish(number, choice, said.extra())
-    yield from _usage_and_error(payload)
-
-
-class _ChoiceState:
-    def __init__(self) -> None:
-        self.calls: dict[Hashable, tuple[Hashable, ToolCall]] = {}
-        """By the provider's index: the key of the part, and the call as first seen."""
-        self.last_call: Hashable = 0
-        self.message_extra: JsonObject = {}
-        self.logprobs: list[Json] = []
-        self.finished = False
-
-
-class Stream(StreamDecoder):
-    def __init__(self) -> None:
-        super().__init__()
-        self._choices: dict[int, _ChoiceState] = {}
-        self._named = False
-
-    def events_of(self, frame: Frame, payload: Json) -> list[Event]:
-        # Nearly every frame is one more word of a text, so that case takes the short way.
-        match payload:
-            case {
-                "choices": [{"index": 0, "delta": {"content": str(text)} as delta} as choice]
-            } if (
-                len(delta) == 1
-                and text
-                and self._named
-                and not (choice.get("finish_reason") or choice.get("logprobs"))
-                and not (payload.get("usage") or "error" in payload or "x_groq" in payload)
-                and (index := self.index("text")) is not None
-            ):
-                return [PartDelta(index=index, text=text, at_ms=frame.at_ms, frame=frame.raw)]
-        return super().events_of(frame, payload)
-
-    def feed(self, frame: Frame) -> list[Event]:
-        if not frame.data.startswith(b"[DONE]"):
-            return super().feed(frame)
-        self.ended = True
-        return self.events_of(frame, {"choices": [], "done": True})
-
-    def decode(self, payload: JsonObject, frame: Frame) -> Iterator[Event]:
-        choices = payload.get("choices")
-        if self.ended and payload.get("done"):
-            for number, state in self._choices.items():
-                if not state.finished:
-                    yield from self._end(number, Fields({}))
-            return
-        if not self._named and (payload.get("id") or payload.get("model")):
-            self._named = True
-            yield _metadata(Fields(payload))
-        if isinstance(choices, list):
-            for item in choices:
-                yield from self._choice(Fields(item))
-        elif not (payload.get("usage") or payload.get("error")):
-            yield Unknown()
-        yield from _usage_and_error(payload)
-
-    def _choice(self, choice: Fields) -> Iterator[Event]:
-        number = choice.number("index") or 0
-        state = self._choices.get(number) or self._choices.setdefault(number, _ChoiceState())
-        delta = Fields(choice.object("delta") or {})
-        text = delta.text("content")
-        delta.drop("role")
-        if rest := delta.extra():
-            yield from self._rarer_fields(number, Fields(rest))
-        if text:
-            yield from self.grow("text", Text, text, number)
-        if "logprobs" in choice:
-            state.logprobs += Fields(choice.take("logprobs")).items("content")
-        if choice.peek("finish_reason"):
-            yield from self._end(number, choice)
-
-    def _rarer_fields(self, number: int, delta: Fields) -> Iterator[Event]:
-        if reasoning := _reasoning(delta):
-            yield from self.grow("reasoning", Reasoning, reasoning, number)
-        for part in content_parts(delta):
-            if isinstance(part, Text | Reasoning):
-                yield from self.grow(part.type, type(part), part.text, number)
-            else:
-                yield self.start(object(), part, number)
-        if cited := delta.items("annotations"):
-            yield from self.grow("text", Text, "", number, citations=cited)
-        if refusal := delta.text("refusal"):
-            yield from self.grow("refusal", Text, refusal, number, refusal=True)
-        for item in _calls(delta):
-            yield from self._call(number, item)
-        _accumulate(self._choices[number].message_extra, delta.extra())
-
-    def _call(self, number: int, item: Json) -> Iterator[Event]:
-        state = self._choices[number]
-        position: Hashable = Fields(item).number("index")
-        position = state.last_call = state.last_call if position is None else position
-        key, first = state.calls.get(position, (None, None))
-        if first and first.free_form and isinstance(item, dict):
-            item = {**item, "type": "custom"}
-        call = tool_call(item)
-        late = {}
-        # Some dialects give every call the index 0, or none, and tell them apart by id.
-        if first is None or (call.name and call.id and first.id and call.id != first.id):
-            key, first = object(), call.model_copy(update={"arguments": ""})
-            yield self.start(key, first, number)
-        else:
-            names = ("id", "name", "extra")
-            late = {
-                n: getattr(call, n) for n in names if getattr(call, n) and not getattr(first, n)
-            }
-        state.calls[position] = key, first.model_copy(update=late) if late else first
-        if call.arguments or late:
-            index = self.index(key, number) or 0
-            yield PartDelta(choice=number, index=index, text=call.arguments, fields=late or None)
-
-    def _end(self, number: int, choice: Fields) -> Iterator[Event]:
-        state = self._choices[number]
-        if not state.finished:
-            yield from self.end_parts(number)
-        state.finished = True
-        finish = _finish(number, choice, dict(state.message_extra))
-        if state.logprobs:
-            finish.extra["logprobs"] = {"content": state.logprobs}
-        yield finish
-
-
-def _accumulate(whole: JsonObject, delta: JsonObject) -> None:
-    """Gather the message fields that have no part: lists grow, and so does spoken audio."""
-    for key, value in delta.items():
-        if isinstance(value, list) and isinstance(whole.get(key), list):
-            whole[key].extend(value)
-        elif key == "audio" and isinstance(value, dict) and isinstance(whole.get(key), dict):
-            grown = {n: kind_of(whole[key], n) + kind_of(value, n) for n in ("transcript", "data")}
-            whole[key] = {**whole[key], **value, **grown}
-        else:
-            whole[key] = list(value) if isinstance(value, list) else value
+        yield finish(number, choice, said.extra())
+    yield from usage_and_error(payload)

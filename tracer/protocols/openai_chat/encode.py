@@ -15,7 +15,6 @@ from tracer.model.messages import (
     ToolCall,
 )
 from tracer.protocols import common
-from tracer.protocols.codec import raw_finish_reason
 from tracer.protocols.framing import sse
 from tracer.protocols.openai_chat.decode import FINISH_REASONS, USAGE
 
@@ -118,7 +117,9 @@ def _answer(choice: Choice) -> JsonObject:
 
 
 def _ending(choice: Choice) -> JsonObject:
-    reason = raw_finish_reason(FINISH_REASONS, choice.finish_reason, choice.raw_finish_reason)
+    reason = common.raw_finish_reason(
+        FINISH_REASONS, choice.finish_reason, choice.raw_finish_reason
+    )
     return {**choice.extra, "finish_reason": reason}
 
 

@@ -18,7 +18,8 @@ from tracer.model.messages import (
 )
 from tracer.protocols import common
 from tracer.protocols.codec import Call, decode_error
-from tracer.protocols.fields import Fields, decoded_once, kind_of
+from tracer.protocols.fields import Fields, kind_of
+from tracer.protocols.memo import decoded_once
 
 STATUSES: dict[str, FinishReason] = {"completed": "stop", "failed": "error"}
 INCOMPLETE: dict[str, FinishReason] = {
@@ -114,9 +115,7 @@ def _input(item: Json) -> Message:
 
 
 def _content(fields: Fields, key: str) -> list[Part]:
-    if (text := fields.text(key)) is not None:
-        return [Text(text=text)] if text else []
-    return common.without_blanks(map(content_part, fields.items(key)))
+    return common.content(fields, key, content_part)
 
 
 def content_part(value: Json) -> Part:
@@ -226,8 +225,7 @@ def ending(snapshot: JsonObject, parts: list[Part]) -> Iterator[Event]:
         extra = {"incomplete_details": details} if details and reason == "other" else {}
         yield Finish(reason=reason if status else None, raw_reason=status, extra=extra)
     if (counts := fields.object("usage")) is not None:
-        usage = Fields(counts)
-        yield UsageUpdate(usage=common.make_usage(common.read_usage(usage, USAGE), usage))
+        yield UsageUpdate(usage=common.usage(counts, USAGE))
     if snapshot.get("error") or status == "failed":
         yield Failure(error=decode_error(snapshot.get("error") or "The response failed."))
 

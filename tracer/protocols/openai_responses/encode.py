@@ -59,17 +59,13 @@ def request(request: Request) -> tuple[str, JsonObject]:
 def standalone(request: Request) -> Request:
     """An item's id names a stored item, and reasoning that is not encrypted is only such a name."""
 
+    def unnamed(part: Part) -> Part:
+        extra = {key: value for key, value in part.extra.items() if key not in ("id", "item")}
+        return part if isinstance(part, Reasoning) else part.model_copy(update={"extra": extra})
+
     def detached(message: Message) -> Message:
-        parts = [
-            part.model_copy(
-                update={"extra": {k: v for k, v in part.extra.items() if k not in ("id", "item")}}
-            )
-            if not isinstance(part, Reasoning)
-            else part
-            for part in message.parts
-            if not isinstance(part, Reasoning) or part.signature
-        ]
-        return message.model_copy(update={"id": None, "parts": parts})
+        kept = (part for part in message.parts if not isinstance(part, Reasoning) or part.signature)
+        return message.model_copy(update={"id": None, "parts": [*map(unnamed, kept)]})
 
     return request.model_copy(update={"messages": [*map(detached, request.messages)]})
 

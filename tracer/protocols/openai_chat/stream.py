@@ -1,0 +1,149 @@
+from collections.abc import Hashable, Iterator
+
+from tracer.model.events import Event, PartDelta, Unknown
+from tracer.model.jsonio import Json, JsonObject
+from tracer.model.messages import Reasoning, Text, ToolCall
+from tracer.protocols.codec import StreamDecoder
+from tracer.protocols.fields import Fields, kind_of
+from tracer.protocols.framing import Frame
+from tracer.protocols.openai_chat import decode
+
+
+class _ChoiceState:
+    def __init__(self) -> None:
+        self.calls: dict[Hashable, tuple[Hashable, ToolCall]] = {}
+        """By the provider's index: the key of the part, and the call as first seen."""
+        self.last_call: Hashable = 0
+        self.message_extra: JsonObject = {}
+        self.logprobs: list[Json] = []
+        self.finished = False
+
+
+class Stream(StreamDecoder):
+    def __init__(self) -> None:
+        super().__init__()
+        self._choices: dict[int, _ChoiceState] = {}
+        self._named = False
+
+    def feed(self, frame: Frame) -> list[Event]:
+        if frame.data.startswith(b"[DONE]"):
+            self.ended = True
+            return self.events_of(frame, {"choices": [], "done": True})
+        payload = self.payload(frame)
+        # Nearly every frame is one more word of a text, so that case takes the short way.
+        text = _nothing_but_text(payload) if self._named else None
+        if text and (index := self.index("text")) is not None:
+            return [PartDelta(index=index, text=text, at_ms=frame.at_ms, frame=frame.raw)]
+        return self.events_of(frame, payload) if frame.data else []
+
+    def decode(self, payload: JsonObject, frame: Frame) -> Iterator[Event]:
+        choices = payload.get("choices")
+        if self.ended and payload.get("done"):
+            for number, state in self._choices.items():
+                if not state.finished:
+                    yield from self._end(number, Fields({}))
+            return
+        if not self._named and (payload.get("id") or payload.get("model")):
+            self._named = True
+            yield decode.metadata(Fields(payload))
+        if isinstance(choices, list):
+            for item in choices:
+                yield from self._choice(Fields(item))
+        elif not (payload.get("usage") or payload.get("error")):
+            yield Unknown()
+        yield from decode.usage_and_error(payload)
+
+    def _choice(self, choice: Fields) -> Iterator[Event]:
+        number = choice.number("index") or 0
+        state = self._choices.get(number) or self._choices.setdefault(number, _ChoiceState())
+        delta = Fields(choice.object("delta") or {})
+        text = delta.text("content")
+        delta.drop("role")
+        if rest := delta.extra():
+            yield from self._rarer_fields(number, Fields(rest))
+        if text:
+            yield from self.grow("text", Text, text, number)
+        if "logprobs" in choice:
+            state.logprobs += Fields(choice.take("logprobs")).items("content")
+        if choice.peek("finish_reason"):
+            yield from self._end(number, choice)
+
+    def _rarer_fields(self, number: int, delta: Fields) -> Iterator[Event]:
+        if reasoning := decode.take_reasoning(delta):
+            yield from self.grow("reasoning", Reasoning, reasoning, number)
+        for part in decode.content_parts(delta):
+            if isinstance(part, Text | Reasoning):
+                yield from self.grow(part.type, type(part), part.text, number)
+            else:
+                yield self.start(object(), part, number)
+        if cited := delta.items("annotations"):
+            yield from self.grow("text", Text, "", number, citations=cited)
+        if refusal := delta.text("refusal"):
+            yield from self.grow("refusal", Text, refusal, number, refusal=True)
+        for item in decode.take_calls(delta):
+            yield from self._call(number, item)
+        _accumulate(self._choices[number].message_extra, delta.extra())
+
+    def _call(self, number: int, item: Json) -> Iterator[Event]:
+        state = self._choices[number]
+        position: Hashable = Fields(item).number("index")
+        position = state.last_call = state.last_call if position is None else position
+        key, first = state.calls.get(position, (None, None))
+        if first and first.free_form and isinstance(item, dict):
+            item = {**item, "type": "custom"}
+        call = decode.tool_call(item)
+        late = {}
+        # Some dialects give every call the index 0, or none, and tell them apart by id.
+        if first is None or (call.name and call.id and first.id and call.id != first.id):
+            key, first = object(), call.model_copy(update={"arguments": ""})
+            yield self.start(key, first, number)
+        else:
+            names = ("id", "name", "extra")
+            late = {
+                n: getattr(call, n) for n in names if getattr(call, n) and not getattr(first, n)
+            }
+        state.calls[position] = key, first.model_copy(update=late) if late else first
+        if call.arguments or late:
+            index = self.index(key, number) or 0
+            yield PartDelta(choice=number, index=index, text=call.arguments, fields=late or None)
+
+    def _end(self, number: int, choice: Fields) -> Iterator[Event]:
+        state = self._choices[number]
+        if not state.finished:
+            yield from self.end_parts(number)
+        state.finished = True
+        finish = decode.finish(number, choice, dict(state.message_extra))
+        if state.logprobs:
+            finish.extra["logprobs"] = {"content": state.logprobs}
+        yield finish
+
+
+def _accumulate(whole: JsonObject, delta: JsonObject) -> None:
+    """Gather the message fields that have no part: lists grow, and so does spoken audio."""
+    for key, value in delta.items():
+        if isinstance(value, list) and isinstance(whole.get(key), list):
+            whole[key].extend(value)
+        elif key == "audio" and isinstance(value, dict) and isinstance(whole.get(key), dict):
+            grown = {n: kind_of(whole[key], n) + kind_of(value, n) for n in ("transcript", "data")}
+            whole[key] = {**whole[key], **value, **grown}
+        else:
+            whole[key] = list(value) if isinstance(value, list) else value
+
+
+def _nothing_but_text(payload: Json) -> str | None:
+    """The text that a chunk adds to the first choice, if it says nothing else."""
+    try:
+        [choice] = payload["choices"]
+        text = choice["delta"]["content"]
+    except (KeyError, TypeError, ValueError):
+        return None
+    more = (
+        len(choice["delta"]) > 1
+        or choice.get("index") != 0
+        or choice.get("finish_reason")
+        or choice.get("logprobs")
+        or payload.get("usage")
+        or "error" in payload
+        or "x_groq" in payload
+    )
+    return text if type(text) is str and not more else None
