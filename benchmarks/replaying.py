@@ -130,6 +130,6 @@ def start():
     helps = alternating(7, run(BIN / "tracer", "--help"), run(BIN / "mitmdump", "--version"))
     yield Figure("`tracer --help`, against `mitmdump --version`", *helps, "ms", at_most=0.25)
     listens = alternating(
-        7, lambda _: listening(tracer("replay", "one.har")), lambda _: listening(mitmdump())
+        15, lambda _: listening(tracer("replay", "one.har")), lambda _: listening(mitmdump())
     )
     yield Figure("offline `tracer replay` until it listens", *listens, "ms", at_most=0.6)

@@ -2,6 +2,7 @@
 
 import base64
 import random
+import re
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -31,6 +32,12 @@ def _session(number):
             yield decode(traffic.exchange(body, b"".join(traffic.frames(call_id, 8, call_id))))
 
 
+def _shifted(column, copy):
+    if column == "id" or (column.endswith("_id") and column != "call_id"):
+        return f"{column} + {copy * 10**6}"
+    return f"uid || {copy}" if column == "uid" else column
+
+
 def _tenfold(path):
     """Nine more copies of every row that the pages read, under new ids."""
     with closing(open_writer(path).db) as db, db.transaction():
@@ -38,14 +45,7 @@ def _tenfold(path):
         for table in _COPIED:
             columns = db.column("select name from pragma_table_info(?)", table)
             for copy in range(1, 10):
-                shifted = (
-                    f"{name} + {copy * 10**6}"
-                    if name == "id" or (name.endswith("_id") and name != "call_id")
-                    else f"uid || {copy}"
-                    if name == "uid"
-                    else name
-                    for name in columns
-                )
+                shifted = (_shifted(name, copy) for name in columns)
                 db.execute(
                     f"insert into {table} select {', '.join(shifted)} from {table} where id < 1e6"
                 )
@@ -69,30 +69,22 @@ def inspector():
             )
 
 
+def _peak_mb(server):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1000
+
+
 def _cost_of_one(provider, image_bytes, events):
     """The CPU, and the growth of the peak memory, that one exchange costs a fresh recorder."""
     picture = base64.b64encode(random.Random(1).randbytes(image_bytes * 3 // 4)).decode()
     content = [{"type": "image_url", "image_url": {"url": f"data:image/png;base64,{picture}"}}]
+    body = traffic.encoded(traffic.request(traffic.message("user", content)))
     with tracer("record", "--db", f"{image_bytes}-{events}.db") as ours:
-
-        def peak():
-            return (
-                int(
-                    Path(f"/proc/{ours.process.pid}/status")
-                    .read_text()
-                    .split("VmHWM:")[1]
-                    .split()[0]
-                )
-                / 1000
-            )
-
         url = f"http://127.0.0.1:{provider.port}{PATH}?seed=1&events="
         ours.call(f"{url}8", traffic.encoded(traffic.first_request(0)))
-        before = ours.cpu_ms(), peak()
-        ours.call(
-            f"{url}{events}", traffic.encoded(traffic.request(traffic.message("user", content)))
-        )
-        return ours.cpu_ms() - before[0], peak() - before[1]
+        before = ours.cpu_ms(), _peak_mb(ours)
+        ours.call(f"{url}{events}", body)
+        return ours.cpu_ms() - before[0], _peak_mb(ours) - before[1]
 
 
 def linearity():

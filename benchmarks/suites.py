@@ -89,5 +89,5 @@ def pytest_suite():
     with Provider() as provider:
         run("tracer", "tracer", "--tracer-mode=record")
         run("recording", "vcr", "--record-mode=once")
-    times = alternating(1, lambda _: run("tracer", "tracer"), lambda _: run("recording", "vcr"))
+    times = alternating(3, lambda _: run("tracer", "tracer"), lambda _: run("recording", "vcr"))
     yield Figure("200 three-step tests, against pytest-recording", *times, "s", at_most=1)

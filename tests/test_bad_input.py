@@ -1,18 +1,21 @@
-"""No input crashes a command or loses the raw exchange, and none past a limit is worked through."""
+"""No input crashes a command or loses the raw exchange."""
 
 import json
-import resource
-import zlib
 
-import httpx
 import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.replay.test_mutations import with_value
-from tests.support.replaying import player_of, replaying
-from tests.support.traffic import CHAT, as_bytes, ask, exchange, har, sse, user, weather_loop
+from tests.support.replaying import player_of
+from tests.support.traffic import (
+    CASSETTE_REQUEST,
+    as_bytes,
+    exchange,
+    sse,
+    weather_loop,
+)
 from tracer import (
     Choice,
     Media,
@@ -27,7 +30,6 @@ from tracer import (
     TracerError,
     Usage,
     decode,
-    open_store,
 )
 from tracer.formats import ag_ui, har_export, jsonl
 from tracer.formats.files import read_steps
@@ -36,7 +38,7 @@ from tracer.inspector.rendering import standalone_page
 from tracer.protocols.encoding import answered_with
 from tracer.protocols.registry import BUILT_IN
 from tracer.redaction.redactor import Redactor
-from tracer.settings import Settings, load_settings
+from tracer.settings import Settings
 from tracer.store import queries
 from tracer.store.refs import Ref
 from tracer.store.store import add_session, open_writer
@@ -117,15 +119,10 @@ SAMPLES = list(samples())
 
 
 def places(value, path=()):
-    for key, child in (
-        value.items()
-        if isinstance(value, dict)
-        else enumerate(value)
-        if isinstance(value, list)
-        else ()
-    ):
-        yield (*path, key)
-        yield from places(child, (*path, key))
+    if isinstance(value, dict | list):
+        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield (*path, key)
+            yield from places(child, (*path, key))
 
 
 def spoilt_json(draw, value):
@@ -200,18 +197,15 @@ def test_a_spoilt_exchange_is_stored_whole_and_goes_through_every_reader(writer,
     )
 
 
-REQUEST = {
-    "method": "POST",
-    "uri": CHAT,
-    "body": json.dumps(ask(user("Hi"))),
-    "headers": {"a": ["b"]},
-}
 FILES = {
     "a.har": json.loads(har_export.to_bytes([decode(item) for item in weather_loop()[:1]])),
     "a.json": json.loads(to_bytes([decode(item) for item in weather_loop()[:2]])),
     "a.yaml": {
         "interactions": [
-            {"request": REQUEST, "response": {"status": {"code": 200}, "body": {"string": "{}"}}}
+            {
+                "request": CASSETTE_REQUEST,
+                "response": {"status": {"code": 200}, "body": {"string": "{}"}},
+            }
         ]
     },
 }
@@ -231,97 +225,3 @@ def test_a_spoilt_file_is_read_or_refused_by_name(writer, tmp_path_factory, name
         add_session(writer, Session(name=name), read_steps(path, Redactor(Settings())))
     except TracerError as error:
         assert str(error).startswith(str(path))
-
-
-@pytest.fixture(scope="module")
-def bomb():
-    """A gigabyte of zeros, as gzip members."""
-    return zlib.compress(bytes(16 * 2**20), wbits=31) * 64
-
-
-def test_bombs_are_refused_under_a_memory_cap(tracer, bomb):
-    aliases = "a0: &a0 [x, x]\n" + "".join(
-        f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60)
-    )
-    response = {
-        "status": {"code": 200},
-        "headers": {"content-encoding": ["gzip"]},
-        "body": {"string": bomb},
-    }
-    files = {
-        "whole.yaml.gz": bomb,
-        "body.yaml": yaml.dump(
-            {"interactions": [{"request": REQUEST, "response": response}]}, Dumper=yaml.CSafeDumper
-        ),
-        "aliases.yaml": aliases + "interactions: [{request: {parsed_body: *a59}}]",
-        "deep.yaml": "[" * 100_000,
-        "deep.json": "[" * 100_000,
-        "deep.har": har([exchange(b'{"messages": ' + b"[" * 200 + b"]" * 200 + b"}")]),
-    }
-
-    def cap():
-        resource.setrlimit(resource.RLIMIT_AS, (900 * 2**20,) * 2)
-
-    said = tracer.run(
-        "import", *(tracer.write(*file) for file in files.items()), code=1, preexec_fn=cap
-    ).stderr
-    assert [
-        ("limit of" in line, name in line)
-        for name, line in zip(files, said.splitlines(), strict=True)
-    ] == [(True, True)] * 6
-
-
-def test_past_a_limit_the_proxy_forwards_and_stores_a_note_and_replay_refuses(
-    tracer, provider, bomb
-):
-    deep = b'{"messages": ' + b"[" * 5000 + b"]" * 5000 + b"}"
-    packed = {"content-encoding": "gzip"}
-    server = tracer.serve("record", "--upstream", provider.url)
-    for sent, headers, answer in (
-        (deep, {}, b"{}"),
-        (bomb, packed, b"{}"),
-        (as_bytes(ask(user("Hi"))), {}, bomb),
-    ):
-        provider.will(answer, headers=packed if answer is bomb else {})
-        with httpx.stream(
-            "POST", f"{server.url}/v1/chat/completions", content=sent, headers=headers, timeout=60
-        ) as reply:
-            assert (b"".join(reply.iter_raw()), provider.requests[-1].body) == (answer, sent)
-    server.stop()
-    assert ["limit of" in row["problem"] for row in tracer.exported()] == [True] * 3
-    with (
-        open_store(tracer.db) as store,
-        replaying([step.exchange for step in store.steps("e3")]) as client,
-    ):
-        assert client.post("/v1/chat/completions", content=deep).status_code == 413
-        assert (
-            client.post(
-                "/v1/chat/completions", content=bomb, headers=packed, timeout=60
-            ).status_code
-            == 413
-        )
-        assert "cannot be replayed" in client.ask(ask(user("Hi"))).text
-
-
-@pytest.mark.parametrize("name", ["tracer.toml", "pyproject.toml"])
-def test_settings_as_a_windows_editor_saves_them(tmp_path, name):
-    (tmp_path / name).write_bytes("[tool.tracer]\r\n\tvolatile = ['é\\d+']\r\n".encode("utf-8-sig"))
-    assert load_settings(tmp_path / "below").volatile == [r"é\d+"]
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("volatil = []", "Did you mean 'volatile'"),
-        ("ignore-params = []", "Did you mean 'ignore_params'"),
-        ("volatile = 'one'", "volatile: Input should be a valid list"),
-        ("redact = ['(']", "not a regular expression"),
-        ('redact = ["\\d"]', "not valid TOML.*line 1"),
-        ("prices.m = {input = 1, ouput = 2}", "prices.m.ouput is not a known key"),
-        ("redact = []".encode("utf-16"), "not UTF-8"),
-    ],
-)
-def test_a_mistake_in_the_settings_is_named(tracer, content, message):
-    tracer.write("tracer.toml", content)
-    with pytest.raises(TracerError, match=f"tracer.toml.*{message}"):
-        load_settings(tracer.folder)

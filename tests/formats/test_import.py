@@ -11,7 +11,16 @@ from mitmproxy.test.tflow import tflow
 
 from tests.support import corpus
 from tests.support.replaying import replaying
-from tests.support.traffic import CHAT, as_bytes, ask, completion, har, user, weather_loop
+from tests.support.traffic import (
+    CASSETTE_REQUEST,
+    CHAT,
+    as_bytes,
+    ask,
+    completion,
+    har,
+    user,
+    weather_loop,
+)
 from tracer.formats.files import read_file
 
 HI = ask(user("Hi"))
@@ -140,3 +149,12 @@ def test_real_cassettes_give_what_their_har_files_give(tracer):
         from_cassette = results("last")
         tracer("import", twin)
         assert from_cassette == results("last"), cassette
+
+
+@pytest.mark.parametrize("method", ["POST.", "ＰＯＳＴ", ""])
+def test_a_mistyped_method_is_refused_and_not_imported_undecoded(tracer, method):
+    response = {"status": {"code": 200}, "body": {"string": "{}"}}
+    interaction = {"request": CASSETTE_REQUEST | {"method": method}, "response": response}
+    tracer.write("old.json", json.dumps({"interactions": [interaction]}))
+    said = tracer("import", "old.json", code=1).stderr
+    assert f"old.json: exchange 1: {method!r} is not an HTTP method" in said

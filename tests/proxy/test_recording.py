@@ -4,6 +4,7 @@ import gzip
 import json
 import threading
 import zlib
+from contextlib import nullcontext
 from functools import partial
 
 import brotli
@@ -49,6 +50,23 @@ def rig(tmp_path_factory):
     with Tracer(tmp_path_factory.mktemp("rig")) as tracer, Provider() as provider:
         yield (running := Rig(tracer, provider))
         assert running.server.stop() == 0
+
+
+@pytest.mark.parametrize("broken", [False, True])
+def test_chunks_that_arrive_together_reach_the_client_one_by_one(rig, broken):
+    """Some clients parse each chunk by itself."""
+    chunks = [sse(chunk(content=f" word{number}")) for number in range(20)]
+    ending = [] if broken else [sse(chunk(finish="stop")), b"data: [DONE]\n\n", b": bye\n\n"]
+    rig.provider.will([(*chunks, *ending), *([HANG_UP] if broken else [])])
+    received = []
+    outcome = pytest.raises(httpx.RemoteProtocolError) if broken else nullcontext()
+    with outcome, rig.stream() as response:
+        for piece in response.iter_raw():
+            received.append(piece)
+    assert received == chunks + ending
+    step = rig.recorded()
+    assert step.exchange.response_body == b"".join(received)
+    assert step.status == ("interrupted" if broken else "complete")
 
 
 def test_chunks_pass_through_at_once_and_keep_their_times(rig):

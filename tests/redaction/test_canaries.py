@@ -175,3 +175,14 @@ def test_masked_values_still_match_one_to_one_and_come_back_in_the_answer(first,
     with replaying([chat([user(f"Swap {KEY} for {OTHER_KEY}")], f"Now {OTHER_KEY}")]) as client:
         reply = client.ask(ask(user(f"Swap {first} for {second}")))
     assert (f'"Now {second}"' in reply.text) == (reply.status_code == 200) == served
+
+
+@pytest.mark.parametrize("shared", [0, 5, 19])
+def test_a_key_is_found_where_a_request_parts_from_the_one_before(shared):
+    """Only what is new in a request is scanned, and a key may begin in what is not new."""
+    key, history = "sk-proj-" + "A1b2" * 10, "Some words. " * 5000
+    redactor = Redactor(Settings())
+    for text, masked in ((key[:shared], False), (key, True), (f"{key} and more", True)):
+        step = redactor.redact(decode(exchange(ask(user(history + text)))))
+        assert ("[REDACTED:" in step.request.messages[0].text) == masked
+        assert key.encode() not in step.exchange.request_body

@@ -21,7 +21,10 @@ HANG_UP = object()
 
 @dataclass
 class Script:
-    """A piece is bytes to send, an Event to wait for, or HANG_UP. Bytes alone are a whole body."""
+    """A piece is a chunk, a tuple of chunks for one write, an Event to wait for, or HANG_UP.
+
+    Bytes alone are a whole body.
+    """
 
     pieces: list | bytes
     status: int = 200
@@ -76,7 +79,8 @@ class _Handler(BaseHTTPRequestHandler):
             if isinstance(piece, threading.Event):
                 piece.wait(60)
             elif piece:
-                self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))
+                chunks = piece if isinstance(piece, tuple) else [piece]
+                self.wfile.write(b"".join(b"%x\r\n%s\r\n" % (len(c), c) for c in chunks))
         self.wfile.write(b"0\r\n\r\n")
 
     do_GET = do_DELETE = do_POST

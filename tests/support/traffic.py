@@ -167,3 +167,11 @@ def har(exchanges):
         for item in exchanges
     ]
     return json.dumps({"log": {"version": "1.2", "entries": entries}})
+
+
+CASSETTE_REQUEST = {
+    "method": "POST",
+    "uri": CHAT,
+    "body": json.dumps(ask(user("Hi"))),
+    "headers": {"a": ["b"]},
+}

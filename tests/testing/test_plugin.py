@@ -4,6 +4,9 @@ import json
 import sys
 
 import pytest
+import trustme
+
+from tests.support.provider import Provider
 
 AGENT = """
 import json, os, urllib.request
@@ -215,3 +218,27 @@ def test_updating_a_shared_file_keeps_the_other_tests_steps(project):
     project.pytest("--tracer-mode=update")
     answers = {step["answer"]["text"] for step in json.loads(project.files()["all.json"])["steps"]}
     assert answers == {"You said: a", "You said: b"}
+
+
+TRUST = """
+import os, httpx, pytest
+
+@pytest.mark.tracer
+def test_a_page_may_call(tracer_recording):
+    reply = httpx.options(tracer_recording.url, headers={"origin": "http://app.test"})
+    assert reply.headers["access-control-allow-origin"] == "http://app.test"
+
+@pytest.mark.tracer(ignore_host="127.0.0.1")
+def test_the_users_own_roots_are_still_trusted():
+    assert httpx.get(os.environ["TUNNELLED"]).json() == {"path": "/"}
+"""
+
+
+def test_the_projects_origins_and_the_users_roots_hold_in_a_test(project):
+    authority = trustme.CA()
+    project.env["SSL_CERT_FILE"] = str(project.write("own.pem", authority.cert_pem.bytes()))
+    project.write("tracer.toml", 'allow_origins = ["http://app.test"]')
+    project.write("test_trust.py", TRUST)
+    with Provider(authority.issue_cert("127.0.0.1")) as tunnelled:
+        project.env["TUNNELLED"] = tunnelled.url
+        assert "2 passed" in project.pytest()

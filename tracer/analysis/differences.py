@@ -8,12 +8,12 @@ from tracer.analysis.text_diff import (
     Piece,
     and_more,
     changed_lines,
-    common_ends,
     shorten,
     word_diff,
 )
 from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed
+from tracer.model.prefixes import common_ends
 
 type Difference = tuple[Placed | None, Placed | None]
 

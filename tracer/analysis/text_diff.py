@@ -4,25 +4,13 @@ import re
 from difflib import SequenceMatcher
 from typing import Literal
 
+from tracer.model.prefixes import common_ends
+
 type Piece = tuple[Literal["same", "removed", "added"], str]
 
 _WORDS = re.compile(r"[A-Za-z0-9_]+|\s+|.", re.DOTALL)
 _MOST_WORDS = 2000
 _CONTEXT = 40
-
-
-def common_prefix(old: str, new: str) -> int:
-    low, high = 0, min(len(old), len(new))
-    while low < high:
-        middle = (low + high + 1) // 2
-        low, high = (middle, high) if old[low:middle] == new[low:middle] else (low, middle - 1)
-    return low
-
-
-def common_ends(old: str, new: str) -> tuple[int, int]:
-    """How many characters the two share at the start, and then at the end."""
-    head = common_prefix(old, new)
-    return head, common_prefix(old[head:][::-1], new[head:][::-1])
 
 
 def word_diff(old: str, new: str) -> list[Piece]:

@@ -2,9 +2,9 @@
 
 import re
 
-from tracer.analysis.text_diff import common_ends
 from tracer.analysis.tolerance import Tolerance
 from tracer.model.canonical import Item
+from tracer.model.prefixes import common_ends
 
 _TOKEN = re.compile(r"[\w./\\~-]+|.", re.ASCII | re.DOTALL)
 _MOST_PATTERNS = 3

@@ -177,10 +177,11 @@ class Step:
     @property
     def error(self) -> Error | None:
         """What the provider reported, or else what broke the connection."""
-        failure = next((e for e in reversed(self.events) if isinstance(e, Failure)), None)
-        if failure is None and self.status == "interrupted":
+        if self.status == "failed":
+            return next(e.error for e in reversed(self.events) if isinstance(e, Failure))
+        if self.status == "interrupted":
             return Error(message=self.exchange.note or "The stream ended before its last event.")
-        return failure.error if failure else None
+        return None
 
     @property
     def problem(self) -> str | None:
@@ -208,7 +209,7 @@ class Step:
             tokens, elapsed = max(0, tokens - (unsent or 0)), elapsed - waited
         return round(tokens * 1000 / elapsed, 1)
 
-    @property
+    @cached_property
     def first_token_ms(self) -> float | None:
         return next((event.at_ms for event in self.events if _has_content(event)), None)
 

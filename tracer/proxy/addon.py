@@ -9,7 +9,7 @@ from mitmproxy import http
 
 from tracer.errors import FormatError
 from tracer.formats.flows import body_of, headers_of
-from tracer.model.exchange import Exchange
+from tracer.model.exchange import Ending, Exchange
 from tracer.protocols.sockets import SocketMessage
 from tracer.protocols.step import Step
 from tracer.proxy import failures
@@ -138,21 +138,27 @@ class Addon(Connections):
             # Another addon may have made the response, which then was not streamed.
             if flow.response and flow.response.raw_content:
                 list(capture.relay(flow.response.raw_content))
-            self.captures.close(flow.id, "closed")
+            self._close(flow, "closed")
+
+    def _close(self, flow: http.HTTPFlow, ending: Ending, note: str | None = None) -> None:
+        self.captures.close(flow.id, ending, note)
+        # A flow lingers until the garbage collector comes, and must not keep its capture so long.
+        if flow.response:
+            flow.response.stream = True
 
     def error(self, flow: http.HTTPFlow) -> None:
         if (capture := self.captures.get(flow.id)) is None:
             return
         cause = flow.error.msg if flow.error else "unknown cause"
         if failures.client_hung_up(flow):
-            self.captures.close(flow.id, "cancelled")
+            self._close(flow, "cancelled")
         elif flow.response:
-            self.captures.close(flow.id, "broken", f"The upstream broke off: {cause}")
+            self._close(flow, "broken", f"The upstream broke off: {cause}")
         else:
             reply = failures.bad_gateway(cause)
             capture.begin(reply.status, reply.headers)
             list(capture.relay(reply.body))
-            self.captures.close(flow.id, "closed")
+            self._close(flow, "closed")
 
     def websocket_message(self, flow: http.HTTPFlow) -> None:
         assert flow.websocket
@@ -172,9 +178,9 @@ class Addon(Connections):
         if socket.close_code != _ABNORMAL_CLOSE:
             said = f"{socket.close_code} {socket.close_reason or ''}".strip()
             capture.hear(SocketMessage(by_client, "c", said.encode()))
-            self.captures.close(flow.id, "closed")
+            self._close(flow, "closed")
         else:
-            self.captures.close(flow.id, "cancelled" if by_client else "broken")
+            self._close(flow, "cancelled" if by_client else "broken")
 
     def done(self) -> None:
         self.captures.close_all()

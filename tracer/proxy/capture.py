@@ -13,6 +13,7 @@ from tracer.protocols.framing import Framer
 from tracer.protocols.sniffing import SNIFF_BYTES
 from tracer.protocols.sockets import SocketMessage
 from tracer.protocols.step import Step
+from tracer.proxy.bursts import cut
 from tracer.redaction.redactor import Mask, Redactor
 
 log = logging.getLogger(__name__)
@@ -69,12 +70,13 @@ class Capture:
             cause = error if isinstance(error, FormatError) else type(error).__name__
             self._note = f"The response is not kept: {cause}."
             self._body, self._chunks, self._framer = bytearray(), [], None
-        if held < len(data):
-            yield data[: len(data) - held]
-        if held or not data:
+        passed, last = cut(data, len(data) - held) if held else (data, b"")
+        if passed:
+            yield passed
+        if last or not data:
             self.finish("closed")
-        if held:
-            yield data[-held:]
+        if last:
+            yield last
 
     def hear(self, message: SocketMessage) -> None:
         if self._note is None:

@@ -10,9 +10,8 @@ from typing import Any
 from mitmproxy import master, options
 from mitmproxy.addons import core, disable_h2c, next_layer, proxyserver, tlsconfig
 
-from tracer.proxy import failures, trust
+from tracer.proxy import bursts, failures, trust
 from tracer.proxy.addon import Addon
-from tracer.proxy.batching import Batching
 from tracer.replay.serving import cannot_listen, serve_app
 
 MITMPROXY_OPTIONS = {
@@ -37,6 +36,7 @@ def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
 async def serve_proxy(addon: Addon, host: str, port: int) -> AsyncIterator[int]:
     """Serve the proxy, and give its port. A process can hold only one."""
     failures.answer_failures_in_json()
+    bursts.relay_in_bursts()
     # mitmproxy logs whole URLs, and a URL may hold a key.
     logging.getLogger("mitmproxy").setLevel(logging.CRITICAL)
     folder = trust.authority_folder()
@@ -49,9 +49,7 @@ async def serve_proxy(addon: Addon, host: str, port: int) -> AsyncIterator[int]:
     proxy._legacy_log_events.uninstall()
     server = proxyserver.Proxyserver()
     layers = (next_layer.NextLayer(), tlsconfig.TlsConfig())
-    proxy.addons.add(
-        core.Core(), disable_h2c.DisableH2C(), server, Batching(server), addon, *layers
-    )
+    proxy.addons.add(core.Core(), disable_h2c.DisableH2C(), server, addon, *layers)
     roots = trust.bundle(folder, *trust.existing_roots(os.environ))
     proxy.options.update(**MITMPROXY_OPTIONS, ssl_verify_upstream_trusted_ca=str(roots))
     loop = asyncio.get_running_loop()

@@ -4,7 +4,7 @@ import hmac
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from urllib.parse import urlsplit
@@ -32,6 +32,7 @@ _NEEDED_HEADERS = frozenset({"accept", "accept-encoding", "anthropic-beta", "con
 class Redactor:
     def __init__(self, settings: Settings) -> None:
         self.patterns = [re.compile(pattern) for pattern in settings.redact]
+        self.requests = shapes.RequestScanner()
         self.harmless = harmless_headers(settings.keep_headers)
 
     @cached_property
@@ -78,7 +79,7 @@ class Mask:
         if form and not step.call.body:
             body = credentials.query(body.decode("latin-1")).encode("latin-1")
         self._expect_echoes(in_error=False)
-        if self._suspects(body):
+        if self._suspects(body, self._redactor.requests.may_hold_key):
             [body] = rewrite.rewrite_payloads([body], self._find)
         return step.replace(
             url=self._url(url), request_headers=self._headers(headers), request_body=body
@@ -135,8 +136,8 @@ class Mask:
         shortest = _SHORTEST_ECHO_IN_ERROR if in_error else _SHORTEST_ECHO
         self._echoes = [value for value in values if len(value) >= shortest and value != REDACTED]
 
-    def _suspects(self, data: bytes) -> bool:
-        if self._redactor.patterns or self._credentials.fields or shapes.may_hold_key(data):
+    def _suspects(self, data: bytes, scan: Callable[[bytes], bool] = shapes.may_hold_key) -> bool:
+        if self._redactor.patterns or self._credentials.fields or scan(data):
             return True
         # Punctuation may be escaped in JSON, so look for the longest stretch without any.
         stretches = (max(re.split(r"[^\w-]", v, flags=re.ASCII), key=len) for v in self._echoes)

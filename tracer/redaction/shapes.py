@@ -3,6 +3,8 @@
 import re
 import string
 
+from tracer.model.prefixes import common_prefix
+
 _SHAPES = (
     r"sk-(?:ant|proj|svcacct|admin|or)-[\w-]{16,}",
     r"sk-(?=[\w-]{0,64}[A-Z0-9])[\w-]{20,}",
@@ -41,6 +43,7 @@ _KEY_BYTES = (string.ascii_letters + string.digits + "_-.+/").encode()
 _AS_RUNS = bytes(ord("k") if byte in _KEY_BYTES else ord(" ") for byte in range(256))
 _SHORTEST = b"k" * 20
 _LONGEST = 16_384
+_REMEMBERED = 4 * 1024 * 1024
 
 
 def is_opaque(key: str, text: str) -> bool:
@@ -64,3 +67,17 @@ def may_hold_key(data: bytes) -> bool:
         if end - start < _LONGEST:
             found.add(data[start:end])
     return b"PRIVATE KEY" in data or bool(_CANDIDATE.search(b" ".join(found)))
+
+
+class RequestScanner:
+    """`may_hold_key`, less the start that a request shares with the last one that held none."""
+
+    def __init__(self) -> None:
+        self._clean = b""
+
+    def may_hold_key(self, body: bytes) -> bool:
+        # A key may begin in the shared part, though no further back than the longest.
+        found = may_hold_key(body[max(0, common_prefix(self._clean, body) - _LONGEST) :])
+        if not found:
+            self._clean = body[:_REMEMBERED]
+        return found

@@ -7,7 +7,6 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from tracer.errors import TracerError, explain
-from tracer.formats import ag_ui
 from tracer.model import jsonio
 from tracer.model.jsonio import JsonObject
 from tracer.protocols.fields import Fields, kind_of
@@ -112,6 +111,8 @@ class Control:
 
     def _ag_ui(self, body: JsonObject) -> Reply:
         """The run that began with the user's last message, or else each run in turn."""
+        # Imported here, since a replay starts sooner without them.
+        from tracer.formats import ag_ui
         from tracer.store.store import runs_in
 
         if not (runs := runs_in([entry.step for entry in self._player.library.entries], "replay")):

@@ -4,7 +4,8 @@ A request is compressed against an earlier one, as a rule its parent's, so a res
 next to nothing and still comes back byte for byte.
 """
 
-from itertools import accumulate, pairwise
+from itertools import accumulate
+from operator import sub
 
 from cachetools import LRUCache
 
@@ -51,9 +52,10 @@ def _pack_head(exchange: Exchange) -> bytes:
         exclude={"uid", "request_body", "response_body", "chunks"}, exclude_defaults=True
     )
     # As differences, in bytes and in microseconds, these compress far better.
-    points = [(0, 0), *((end, round(at_ms * 1000)) for end, at_ms in exchange.chunks)]
-    head["chunk_bytes"] = [after[0] - before[0] for before, after in pairwise(points)]
-    head["chunk_waits"] = [after[1] - before[1] for before, after in pairwise(points)]
+    ends = [end for end, _ in exchange.chunks]
+    times = [round(at_ms * 1000) for _, at_ms in exchange.chunks]
+    head["chunk_bytes"] = [*map(sub, ends, [0, *ends])]
+    head["chunk_waits"] = [*map(sub, times, [0, *times])]
     return _compress(jsonio.dump_bytes(head))
 
 

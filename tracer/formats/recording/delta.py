@@ -3,10 +3,10 @@
 import re
 from difflib import SequenceMatcher
 
-from tracer.analysis.text_diff import common_ends
 from tracer.errors import FormatError
 from tracer.formats.recording.media import is_media
 from tracer.model.jsonio import Json, JsonObject, dumps
+from tracer.model.prefixes import common_ends
 
 _MARKER = re.compile(r"\$+(?:items|text|file)")
 _SHORTEST_SHARED_TEXT = 200
