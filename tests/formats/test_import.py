@@ -17,6 +17,7 @@ from tests.support.traffic import (
     as_bytes,
     ask,
     completion,
+    exchange,
     har,
     user,
     weather_loop,
@@ -158,3 +159,9 @@ def test_a_mistyped_method_is_refused_and_not_imported_undecoded(tracer, method)
     tracer.write("old.json", json.dumps({"interactions": [interaction]}))
     said = tracer("import", "old.json", code=1).stderr
     assert f"old.json: exchange 1: {method!r} is not an HTTP method" in said
+
+
+def test_calls_that_are_not_decoded_are_counted(tracer):
+    said = tracer.load(*weather_loop(), exchange(b'{"messages": [', completion("Hi"))).stderr
+    assert "4 exchanges, as s1 (1 not decoded: tracer show s1 says why)" in said
+    assert "not valid JSON" in tracer("show", "s1").stdout

@@ -64,5 +64,11 @@ def _import(writer: Writer, redactor: Redactor, path: Path) -> str:
         if known := writer.db.value("select id from sessions where uid = ?", session.uid):
             return f"already imported, as s{known}"
         number = add_session(writer, session, chain([first], steps))
-    total = writer.db.value("select count(*) from exchanges where session_id = ?", number)
-    return f"{count(total, 'exchange')}, as s{number}"
+    query = "select count(*), count(protocol) from exchanges where session_id = ?"
+    total, decoded = writer.db.execute(query, number).fetchone()
+    raw = (
+        f" ({total - decoded} not decoded: tracer show s{number} says why)"
+        if decoded < total
+        else ""
+    )
+    return f"{count(total, 'exchange')}, as s{number}{raw}"
