@@ -1,6 +1,8 @@
 import json
+import signal
 import threading
 import uuid
+from contextlib import contextmanager
 
 import pytest
 from websockets.exceptions import ConnectionClosed
@@ -86,10 +88,29 @@ def talk(base, **options):
     return heard
 
 
+@contextmanager
+def upstream():
+    with serve(provider, "127.0.0.1", 0, subprotocols=["graphql-ws"]) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"127.0.0.1:{server.socket.getsockname()[1]}"
+
+
+def test_a_turn_whose_end_the_client_saw_outlives_a_kill(tracer):
+    with upstream() as address:
+        recorder = tracer.serve("record", "--upstream", f"http://{address}")
+        url = recorder.url.replace("http", "ws") + "/v1/responses"
+        with connect(url, subprotocols=["graphql-ws"]) as socket:
+            responses(socket)
+            recorder.stop(signal.SIGKILL)
+    assert [(row["status"], row["text"]) for row in tracer.exported()] == [
+        ("interrupted", ""),
+        ("complete", ""),
+        ("complete", "Sunny."),
+    ]
+
+
 def test_sockets_are_recorded_decoded_into_turns_and_replayed_in_step(tracer):
-    with serve(provider, "127.0.0.1", 0, subprotocols=["graphql-ws"]) as upstream:
-        threading.Thread(target=upstream.serve_forever, daemon=True).start()
-        address = f"127.0.0.1:{upstream.socket.getsockname()[1]}"
+    with upstream() as address:
         recorder = tracer.serve("record", "--upstream", f"http://{address}", "-o", "sockets.json")
         live = talk(recorder.url.replace("http", "ws"))
         recorder.stop()

@@ -105,6 +105,12 @@ def _chosen(fields: JsonObject | None) -> JsonObject:
     return {key: value for key, value in (fields or {}).items() if key in _SESSION_FIELDS}
 
 
+def may_end_a_turn(message: SocketMessage) -> bool:
+    return not message.from_client and any(
+        f'"{kind}"'.encode() in message.data for kind in _ENDINGS
+    )
+
+
 def turns_of(socket: Step) -> list[Step]:
     """The turns of a Responses or Realtime socket. While it is open, only the finished ones."""
     path, exchange = socket.call.path, socket.exchange

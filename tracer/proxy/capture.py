@@ -13,6 +13,7 @@ from tracer.protocols.framing import Framer
 from tracer.protocols.sniffing import SNIFF_BYTES
 from tracer.protocols.sockets import SocketMessage
 from tracer.protocols.step import Step
+from tracer.protocols.turns import may_end_a_turn
 from tracer.proxy.bursts import cut
 from tracer.redaction.redactor import Mask, Redactor
 
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 _LONGEST_MARK = 64
 _TICK_SECONDS = 0.05
 _SNAPSHOT_SECONDS = 0.2
+_LONGEST_SAVED_BY_TURN = 2 * 1024 * 1024
 
 type Sink = Callable[[Step], None]
 """Takes a redacted step. It may be given the same exchange again, with more of its response."""
@@ -79,11 +81,15 @@ class Capture:
             yield last
 
     def hear(self, message: SocketMessage) -> None:
+        """Keep a socket's message, which is passed on only after this."""
         if self._note is None:
             try:
                 self._take(message.to_bytes())
             except FormatError as error:
                 self._note = f"The rest of the socket is not kept: {error}."
+            # Each save writes the whole socket, so a long one is left to the snapshots.
+            if len(self._body) <= _LONGEST_SAVED_BY_TURN and may_end_a_turn(message):
+                self._save_so_far()
 
     def _take(self, data: bytes) -> int:
         """Keep a chunk, and say how many of its last bytes would show the client the end."""
@@ -134,13 +140,16 @@ class Capture:
         now, progress = time.monotonic(), (self._status, len(self._body))
         if now < self._snapshot_due or progress == self._snapshot_progress:
             return
-        with self._saving:
-            if self._saved_bytes is None:
-                self._save("open")
+        self._save_so_far()
         # A snapshot costs more as the stream grows, so long streams get fewer.
         done = time.monotonic()
         self._snapshot_due = done + max(_SNAPSHOT_SECONDS, 20 * (done - now))
         self._snapshot_progress = progress
+
+    def _save_so_far(self) -> None:
+        with self._saving:
+            if self._saved_bytes is None:
+                self._save("open")
 
     def _save(self, ending: Ending, note: str | None = None) -> None:
         try:
