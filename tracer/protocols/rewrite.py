@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from tracer.model import jsonio
+from tracer.protocols.framing import ServerSentEvents
 from tracer.protocols.step import Step
 
 type Edit = tuple[int, int, str]
@@ -21,6 +22,7 @@ type Finder = Callable[[str, str], Iterable[Edit]]
 """Given a JSON key and the text under it, the edits to make, in order."""
 
 STRING = re.compile(rb'"(?:[^"\\]++|\\.?)*+(?:"|\Z)', re.DOTALL)
+_SIDE_LINE = re.compile(rb"^(?:id)?:[^\r\n]*", re.MULTILINE)
 _COLON = re.compile(rb"\s*:")
 _PLACE = re.compile(
     rb'[iI]ndex"\s*:\s*(\d+)|"(?:type|item_id)"\s*:\s*"([^"]*[._]delta|\w+_\w{8,})"'
@@ -78,6 +80,11 @@ def _literals(number: int, data: bytes) -> Iterator[Literal]:
         is_key = _COLON.match(data, match.end()) is not None
         key = text if is_key else key
         yield Literal(number, *match.span(), "" if is_key else key, text)
+
+
+def keyed_strings(data: bytes) -> Iterator[tuple[str, str]]:
+    """Each string with the key before it, also where the JSON is broken."""
+    return ((literal.key, literal.text) for literal in _literals(0, data) if literal.key)
 
 
 def channels(payloads: list[bytes]) -> list[list[Literal]]:
@@ -144,7 +151,10 @@ def rewrite_response(step: Step, find: Finder) -> Step:
         if framer is None or not frame.data:
             raws.append(data or rewrite_text(frame.raw, find))
         else:
-            raws.append(frame.raw if data == frame.data else framer.with_data(frame, data))
+            raw = frame.raw if data == frame.data else framer.with_data(frame, data)
+            if isinstance(framer, ServerSentEvents):
+                raw = _SIDE_LINE.sub(lambda line: rewrite_text(line[0], find), raw)
+            raws.append(raw)
     body = b"".join(raws)
     if body == step.exchange.response_body:
         return step

@@ -3,14 +3,19 @@
 import base64
 import binascii
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fnmatch import translate
 from urllib.parse import unquote, unquote_plus
 
+from tracer.model import jsonio
 from tracer.model.exchange import Headers
 from tracer.model.jsonio import Json
+from tracer.protocols.rewrite import keyed_strings
 
 REDACTED = "REDACTED"
+
+type _Field = tuple[str, str, str]
+"""The key of an object, a key in it, and the text under that."""
 
 # A secret can stand in a header of any name, so only the values of these are kept.
 _HARMLESS_HEADERS = """
@@ -25,14 +30,23 @@ _HARMLESS_HEADERS = """
 """
 _SECRET_NAME = re.compile(
     r"(api|access|secret|private|subscription|auth)[-_]?key$|secret|passw(or)?d|credential"
-    r"|authorization|bearer|cookie|(^|[-_])(auth|jwt|pwd)$"
+    r"|authorization|bearer|cookie|connection[-_]?string|(^|[-_])(auth|jwt|pwd)$"
     r"|(^|[-_]|auth|access|refresh|session|api|id)token$",
+    re.IGNORECASE,
+)
+# In a body, other such names are often plain data, as `secretary` and `end_token` are.
+_SURELY_SECRET_NAME = re.compile(
+    r"(key|secret|passw(or)?d(\d|[-_]?confirm\w*)?|pwd|credentials?|authorization|auth|bearer|jwt"
+    r"|connection[-_]?string|(access|auth|authorization|refresh|session|api|id|bearer)[-_]?token)$",
     re.IGNORECASE,
 )
 _SECRET_IN_QUERY = re.compile(r"(^|[-_])(key|sig|signature|hmac)$", re.IGNORECASE)
 _AMBIGUOUS = re.compile(r"(key|token)$", re.IGNORECASE)
 _PLAIN = re.compile(r"api|access|auth|secret|private|refresh|session|subscription", re.IGNORECASE)
 _CREDENTIAL = re.compile(r"(?=.*[\d-])[!-~]{12,}|[A-Za-z]{20,}")
+_COOKIES = re.compile(r"[\w.-]+=.+")
+_SHORTEST_CODE = 32
+_FORM_FIELD = re.compile(r'; name="([^"]{1,100})"\r\n\r\n([^\r]{1,4096})\r\n--')
 _USER_INFO = re.compile(r"(?<=://)([^/?#]*)@")
 _NOT_SECRET = re.compile(r"page|next|continu|cursor|sync|(stop|eos|bos|pad)_", re.IGNORECASE)
 _SUBPROTOCOL_SECRET = re.compile(r"key|token|secret|auth|bearer|organi[sz]ation|project", re.I)
@@ -40,7 +54,9 @@ _PLAIN_SUBPROTOCOL = re.compile(r"[a-z]+(?:[-.][a-z]+|[-.]v?\d{1,2}){0,4}")
 # What the model reads or writes is masked by shape and pattern, never by a field's name.
 _CONVERSATION = frozenset(
     {"candidates", "choices", "content", "contents", "input", "message", "messages", "output"}
-    | {"inputSchema", "input_schema", "parameters", "properties", "schema"}
+    | {"chat_history", "documents", "promptVariables", "tool_results", "variables"}
+    | {"chat_template_kwargs"}
+    | {"$defs", "definitions", "inputSchema", "input_schema", "properties", "schema"}
 )
 
 
@@ -74,7 +90,7 @@ class Credentials:
 
     def _header(self, name: str, value: str) -> str:
         if self._harmless.match(name):
-            return self.url(value) if "?" in value or "@" in value else value
+            return self.url(value) if any(mark in value for mark in "?@#") else value
         if name == "sec-websocket-protocol":
             return ", ".join(self._subprotocol(item.strip()) for item in value.split(","))
         scheme, _, rest = value.partition(" ")
@@ -98,14 +114,19 @@ class Credentials:
         if user := _USER_INFO.search(url):
             self.values.add(unquote(user[1].rpartition(":")[2]))
             url = url[: user.start()] + url[user.end() :]
+        url, hash_mark, fragment = url.partition("#")
         address, mark, query = url.partition("?")
-        return address + mark + self.query(query)
+        return address + mark + self.query(query) + hash_mark + self.query(fragment)
 
     def query(self, query: str) -> str:
         pairs = []
         for pair in query.split("&"):
             name, _, value = map(unquote_plus, pair.partition("="))
-            if _names_a_key(name) and self._may_be_one(name, value):
+            # A long `code` is OAuth's, or the key of an Azure function.
+            is_code = (
+                name == "code" and len(value) >= _SHORTEST_CODE and _CREDENTIAL.fullmatch(value)
+            )
+            if is_code or (_names_a_key(name) and self._may_be_one(name, value)):
                 self.values.add(value)
                 pair = f"{pair.partition('=')[0]}={REDACTED}"
             pairs.append(pair)
@@ -120,32 +141,57 @@ class Credentials:
 
     def note_fields(self, body: Json, *, model_call: bool) -> None:
         """Remember the credentials in a JSON body, such as an MCP server's token."""
-        for key, value in self._secret_fields(body, _CONVERSATION if model_call else frozenset()):
-            if value != REDACTED and self._may_be_one(key, value):
-                self.fields.add((key, value))
-                self.values.add(value.removeprefix("Bearer "))
+        self._note(_strings(body, _CONVERSATION if model_call else frozenset()))
 
-    def _secret_fields(
-        self, value: Json, skipped: frozenset[str], parent: str = ""
-    ) -> Iterator[tuple[str, str]]:
-        if isinstance(value, list):
-            for child in value:
-                yield from self._secret_fields(child, skipped, parent)
-        elif isinstance(value, dict):
-            for key, child in value.items():
-                if not isinstance(child, str):
-                    if key not in skipped:
-                        yield from self._secret_fields(child, skipped, key)
-                elif self._is_secret_field(parent, key, child):
-                    yield key, child
+    def unknown_body(self, body: bytes, content_type: str) -> bytes:
+        """Find the credentials in a body that is no model call's. Those of a form are removed."""
+        if (value := jsonio.loads_or_none(body)) is not None:
+            self.note_fields(value, model_call=False)
+        elif body.lstrip()[:1] in (b"{", b"["):
+            self._note(("", key, text) for key, text in keyed_strings(body))
+        elif "multipart/form-data" in content_type:
+            self._note(("", key, text) for key, text in _FORM_FIELD.findall(body.decode("latin-1")))
+        elif "x-www-form-urlencoded" in content_type:
+            return self.query(body.decode("latin-1")).encode("latin-1")
+        return body
+
+    def _note(self, fields: Iterable[_Field]) -> None:
+        for parent, key, text in fields:
+            secret = self._is_secret_field(parent, key, text) and self._may_be_one(key, text)
+            if secret and text != REDACTED:
+                self.fields.add((key, text))
+                self.values.add(text.removeprefix("Bearer "))
 
     def _is_secret_field(self, parent: str, key: str, text: str) -> bool:
-        return (
-            is_secret_name(key)
-            or (parent.endswith("headers") and not self._harmless.match(key))
-            or (key in ("value", "key") and (parent == "authentication" or is_secret_name(parent)))
-            or (key.endswith("url") and self.url(text) != text)
-        )
+        if parent == "authentication" and key != "type" and not is_secret_name(key):
+            return key in ("value", "key") or _looks_secret(text)
+        if parent.endswith("headers") and not self._harmless.match(key):
+            return True
+        if key in ("value", "key") and is_secret_name(parent):
+            key = parent
+        if is_secret_name(key):
+            return bool(_SURELY_SECRET_NAME.search(key)) or _looks_secret(text)
+        if parent == "parameters" and key in ("key", "embeddingKey"):
+            return _looks_secret(text)
+        return key.endswith("url") and self.url(text) != text
+
+
+def _looks_secret(text: str) -> bool:
+    return bool(_CREDENTIAL.fullmatch(text.removeprefix("Bearer ")) or _COOKIES.fullmatch(text))
+
+
+def _strings(
+    value: Json, skipped: frozenset[str], parent: str = "", key: str = ""
+) -> Iterator[_Field]:
+    if isinstance(value, str):
+        yield parent, key, value
+    elif isinstance(value, list):
+        for child in value:
+            yield from _strings(child, skipped, parent, key)
+    elif isinstance(value, dict):
+        for name, child in value.items():
+            if name not in skipped:
+                yield from _strings(child, skipped, key, name)
 
 
 def _basic_password(scheme: str, encoded: str) -> list[str]:

@@ -73,11 +73,11 @@ class Mask:
         provider = provider_at(urlsplit(exchange.url).hostname)
         credentials.for_a_provider = bool(step.codec or provider or is_api_path(step.call.path))
         url, headers = credentials.url(exchange.url), credentials.headers(exchange.request_headers)
-        credentials.note_fields(step.call.body, model_call=step.codec is not None)
         body = exchange.request_body
-        form = "x-www-form-urlencoded" in (header(headers, "content-type") or "")
-        if form and not step.call.body:
-            body = credentials.query(body.decode("latin-1")).encode("latin-1")
+        if step.codec:
+            credentials.note_fields(step.call.body, model_call=True)
+        else:
+            body = credentials.unknown_body(body, header(headers, "content-type") or "")
         self._expect_echoes(in_error=False)
         if self._suspects(body, self._redactor.requests.may_hold_key):
             [body] = rewrite.rewrite_payloads([body], self._find)
@@ -92,7 +92,8 @@ class Mask:
             for frame in step.frames:
                 credentials.note_fields(jsonio.loads_or_none(frame.data), model_call=True)
         elif step.codec is None:
-            credentials.note_fields(jsonio.loads_or_none(exchange.response_body), model_call=False)
+            body = credentials.unknown_body(exchange.response_body, exchange.content_type)
+            step = step.replace(response_body=body)
         note = exchange.note and self.text(exchange.note)
         self._expect_echoes(in_error=False)
         step = step.replace(response_headers=self._headers(headers), note=note)

@@ -26,12 +26,15 @@ _ANYWHERE = "|".join(_SHAPES)
 _PRIVATE_KEY = (
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s\\+/=:,]*+(?:-----END [A-Z ]{0,20}KEY-----)?"
 )
-# A key starts a word. In JSON that is itself inside a string, so does one after an escaped newline.
-KEYS = re.compile(rf"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))(?:{_ANYWHERE})|{_PRIVATE_KEY}", re.ASCII)
-
+# A key starts a word, or follows an escape of JSON or of a URL, or a terminal's colour code.
+_START = (
+    r"(?:(?<![A-Za-z0-9])|(?<=\\[bfnrt])|(?<=\\u[0-9a-fA-F]{4})|(?<=%[0-9a-fA-F]{2})"
+    r"|(?<=\[m)|(?<=[\[;]\dm)|(?<=[\[;]\d\dm)|(?<=[\[;]\d{3}m))"
+)
+KEYS = re.compile(rf"{_START}(?:{_ANYWHERE})|{_PRIVATE_KEY}", re.ASCII)
 # The start of a key, at the end of a text that may still grow.
 UNFINISHED_KEY = re.compile(
-    r"(?<![A-Za-z0-9])(?:sk-|[sr]k_|ek_|AIza|ya29\.|A[KS]IA|ABSK|gh[pousr]_|github_pat_|glpat-|xox.-"
+    rf"{_START}(?:sk-|[sr]k_|ek_|AIza|ya29\.|A[KS]IA|ABSK|gh[pousr]_|github_pat_|glpat-|xox.-"
     r"|(?:gsk|hf|r8|npm)_|(?:xai|pplx|csk|tvly)-|eyJ)[\w.+/-]{0,8192}\Z"
 )
 
@@ -48,7 +51,7 @@ _REMEMBERED = 4 * 1024 * 1024
 
 def is_opaque(key: str, text: str) -> bool:
     """Signatures, encrypted reasoning and media hold key-like text by chance, and stay whole."""
-    if _SIGNATURE_KEYS.search(key):
+    if _SIGNATURE_KEYS.search(key) and " " not in text:
         return True
     return (
         (key == "data" or len(text) > 512)

@@ -49,6 +49,7 @@ USAGE = {
     "reasoning_tokens": "completion_tokens_details.reasoning_tokens",
 }
 _OTHER_CACHE_COUNTS = ("prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens")
+_SERVED_MODEL = re.compile(r"/endpoints/(\d+)/|/models/(.+)/v1/")
 _DEPLOYMENT = re.compile(r"/deployments/([^/]+)/")
 
 
@@ -70,7 +71,9 @@ def model_of(call: Call, fields: Fields) -> str | None:
     if deployment := _DEPLOYMENT.search(call.path):
         fields.take_if("model", deployment[1])
         return deployment[1]
-    return fields.text("model")
+    # A Vertex endpoint and a Hugging Face route serve one model, so the body need name none.
+    served = _SERVED_MODEL.search(call.path)
+    return fields.text("model") or (served[1] or served[2] if served else None)
 
 
 @decoded_once
