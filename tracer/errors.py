@@ -26,6 +26,10 @@ class StoreError(TracerError):
     """The database cannot be used, or does not hold what was asked for."""
 
 
+class NotStoredError(StoreError):
+    """There is no such database, or no such thing in it."""
+
+
 def explain(error: "ValidationError") -> str:
     """The first of pydantic's complaints, with its place and without the offending value."""
     first = error.errors()[0]

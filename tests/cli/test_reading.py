@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support.traffic import chat, exchange, user, weather_loop
 
 STABLE_KEYS = """id session session_id thread_id run_id parent_id retry_of method url http_status
@@ -36,3 +38,33 @@ def test_mistakes_say_what_to_do(tracer):
     tracer.load(*weather_loop())
     assert "tracer list" in tracer("show", "r9", code=1).stderr
     assert "Put -- before" in tracer("record", "python", "agent.py", code=2).stderr
+
+
+@pytest.mark.parametrize("command", ["replay a.json --speed nan", "prune --older-than nan"])
+def test_nan_is_no_number(tracer, command):
+    assert "nan is not a number" in tracer(*command.split(), code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        ("replay last sh agent.sh", "put -- before it"),
+        ("record python -u agent.py", "put -- before it"),
+        ("replay recordings/gone.json", "gone.json: No such file"),
+        ("replay recordings/tracer.db", "Name it with --db"),
+        ("replay recordings -- true", "recordings holds no recording"),
+        ("import out.jsonl", "Export as `har`"),
+    ],
+)
+def test_a_newcomers_slip_is_named(tracer, command, said):
+    tracer.load(*weather_loop())
+    tracer("export", "--format", "jsonl", "-o", "out.jsonl")
+    assert said in tracer(*command.split(), code=2 if "-u" in command else 1).stderr
+
+
+def test_git_sees_recordings_but_not_the_database(tracer, tool):
+    tracer.load(*weather_loop())
+    tracer("export", "--format", "recording", "-o", "recordings/a.json")
+    tracer.run("init", "-q", program=[tool("git")])
+    status = tracer.run("status", "--porcelain", "-uall", "recordings", program=["git"])
+    assert status.stdout == "?? recordings/a.json\n"

@@ -5,11 +5,14 @@ import sys
 from itertools import product
 
 import httpx
+import pytest
 import trustme
 
 from tests.support import agents
-from tests.support.provider import Provider
-from tests.support.traffic import har, weather_loop
+from tests.support.provider import Provider, closed_port
+from tests.support.traffic import ask, har, user, weather_loop
+from tracer.proxy.environment import adopt_base_urls
+from tracer.replay.routes import Routes
 
 AGENT = [sys.executable, agents.__file__]
 ANSWER = "It is sunny in Paris.\n"
@@ -84,3 +87,23 @@ def test_the_demo(tracer):
     assert [(row["run_id"], row["streamed"]) for row in tracer.exported("demo")] == [
         ("r1", True)
     ] * 3
+
+
+def test_a_server_takes_its_upstream_from_the_environment_unless_that_names_it(tracer, provider):
+    port = closed_port()
+    tracer.env["OPENAI_BASE_URL"] = f"{provider.url}/v1"
+    routes = Routes({})
+    adopt_base_urls(routes, tracer.env | {"OLLAMA_HOST": f"http://127.0.0.1:{port}/ollama"}, port)
+    assert routes.named == {"openai/v1": f"{provider.url}/v1"}
+    # Were the variable ignored, this proxy would keep the call from the real provider.
+    tracer.env["HTTPS_PROXY"] = f"http://127.0.0.1:{port}"
+    url = tracer.serve("record").url + "/openai/v1/chat/completions"
+    assert "You said: Hi" in httpx.post(url, json=ask(user("Hi"))).text
+
+
+@pytest.mark.parametrize(("flags", "key"), [([], "tracer-replay"), (["--live"], "")])
+def test_a_key_in_dotenv_is_left_to_it_only_where_a_call_may_go_live(tracer, flags, key):
+    tracer.load(*weather_loop())
+    tracer.write(".env", "OPENAI_API_KEY=real")
+    echoed = tracer.run("replay", "last", *flags, "--", "sh", "-c", 'printf %s "$OPENAI_API_KEY"')
+    assert echoed.stdout == key

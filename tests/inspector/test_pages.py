@@ -323,3 +323,11 @@ def test_the_html_export_is_one_file_that_needs_nothing(site, page):
     expect(page.locator(".step").first).to_have_css("border-radius", "10px")
     assert [url for url in asked if not url.startswith("data:")] == [page.url]
     expect(page.locator("script, form")).to_have_count(0)
+
+
+def test_every_table_can_be_browsed(site):
+    tables = httpx.get(f"{site.url}/tracer.json").json()["tables"]
+    assert all(table["count"] is not None for table in tables)
+    assert {httpx.get(f"{site.url}/tracer/{table['name']}").status_code for table in tables} == {
+        200
+    }

@@ -69,6 +69,19 @@ def test_chunks_that_arrive_together_reach_the_client_one_by_one(rig, broken):
     assert step.status == ("interrupted" if broken else "complete")
 
 
+@pytest.mark.parametrize(
+    "rarity",
+    [
+        {"interim": b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nlink: </a>\r\n\r\n"},
+        {"trailer": b"server-timing: total;dur=1\r\n"},
+    ],
+)
+def test_interim_responses_and_trailers_hold_nothing_up(rig, rarity):
+    rig.provider.will([streamed("It", " is")], **rarity)
+    assert rig.ask().content == streamed("It", " is")
+    assert rig.recorded().response.text == "It is"
+
+
 def test_chunks_pass_through_at_once_and_keep_their_times(rig):
     gate = threading.Event()
     rig.provider.will([sse(chunk(content="It")), gate, streamed(" is")])

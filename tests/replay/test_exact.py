@@ -184,3 +184,20 @@ def test_a_tools_own_call_matches_on_its_whole_address_and_its_arguments():
         )
     ]
     assert statuses == [200, 400, 400, 400]
+
+
+@pytest.mark.parametrize("path", ["/v1/projects/p/endpoints/{}", "/hf-inference/models/org/m{}/v1"])
+def test_a_model_that_only_the_path_names_counts(path):
+    def call(number):
+        url = f"https://llm.test{path.format(number)}/chat/completions"
+        return exchange({"messages": [user("Hi")]}, completion("Hello"), url)
+
+    player = player_of([call(111)])
+    assert [player.answer(decode(call(n)), False).status for n in (222, 111)] == [400, 200]
+
+
+def test_a_visit_is_no_miss_and_an_unrecorded_call_is_named():
+    with replaying(weather_loop()) as client:
+        assert [client.get(path).status_code for path in ("/", "/favicon.ico")] == [404, 404]
+        assert not client.verdict.misses
+        assert "GET /v1/models is not recorded in weather.json" in client.get("/v1/models").text

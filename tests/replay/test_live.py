@@ -1,12 +1,14 @@
 import json
 
 import httpx
+import pytest
 
 from tests.support import agents
-from tests.support.traffic import RESPONSES, ask, chat, exchange, har, user
+from tests.support.traffic import RESPONSES, ask, chat, exchange, har, step, user
 from tracer import decode
 from tracer.redaction.redactor import Redactor
 from tracer.replay.library import Source
+from tracer.replay.live import GoLive
 from tracer.replay.player import Player
 from tracer.settings import Settings
 
@@ -72,3 +74,14 @@ def test_history_that_goes_live_has_its_masked_values_back():
         decode(exchange({"input": "And?", "previous_response_id": "r"}, url=RESPONSES)), False
     )
     assert b"I am bob@example.test" in live.body
+
+
+@pytest.mark.parametrize(("host", "goes"), [("api.openai.com", False), ("local.test", True)])
+def test_the_placeholder_key_is_not_sent_to_a_provider(host, goes):
+    """The player only decides. Nothing here opens a connection."""
+    headers = [("authorization", "Bearer tracer-replay")]
+    asked = step(
+        ask(user("Hi")), url=f"https://{host}/v1/chat/completions", request_headers=headers
+    )
+    decision = Player([], Settings(), live=True).answer(asked, False)
+    assert decision == GoLive() if goes else b"Set OPENAI_API_KEY" in decision.body

@@ -2,6 +2,7 @@
 
 import random
 import resource
+import shutil
 import signal
 import sqlite3
 import sys
@@ -170,3 +171,14 @@ def test_a_database_that_cannot_be_written_is_an_error_at_start(tracer):
         "Cannot use the database"
         in tracer("record", "--db", "file/tracer.db", "--", "true", code=1).stderr
     )
+
+
+def test_a_database_that_is_removed_meanwhile_is_made_again(tracer, provider):
+    server = tracer.serve("record", "--upstream", provider.url)
+    with client_of(server) as client:
+        assert call(client, "before")
+        eventually(lambda: "You said: before" in server.output)
+        shutil.rmtree(tracer.db.parent)
+        assert call(client, "after")
+    assert server.stop() == 0 and "tracer.db was removed" in server.output
+    assert stored(tracer) == {"after": "complete"}

@@ -29,6 +29,8 @@ class Script:
     pieces: list | bytes
     status: int = 200
     headers: dict = field(default_factory=dict)
+    interim: bytes = b""
+    trailer: bytes = b""
 
 
 def weather(request):
@@ -65,6 +67,7 @@ class _Handler(BaseHTTPRequestHandler):
         framing = (
             {"content-length": len(script.pieces)} if whole else {"transfer-encoding": "chunked"}
         )
+        self.wfile.write(script.interim)
         self.send_response(script.status)
         for name, value in (usual | framing | script.headers).items():
             self.send_header(name, str(value))
@@ -81,7 +84,7 @@ class _Handler(BaseHTTPRequestHandler):
             elif piece:
                 chunks = piece if isinstance(piece, tuple) else [piece]
                 self.wfile.write(b"".join(b"%x\r\n%s\r\n" % (len(c), c) for c in chunks))
-        self.wfile.write(b"0\r\n\r\n")
+        self.wfile.write(b"0\r\n%b\r\n" % script.trailer)
 
     do_GET = do_DELETE = do_POST
 

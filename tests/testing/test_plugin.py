@@ -242,3 +242,19 @@ def test_the_projects_origins_and_the_users_roots_hold_in_a_test(project):
     with Provider(authority.issue_cert("127.0.0.1")) as tunnelled:
         project.env["TUNNELLED"] = tunnelled.url
         assert "2 passed" in project.pytest()
+
+
+def test_a_client_that_goes_round_tracer_is_pointed_out(project):
+    project.write(
+        "test_early.py",
+        """if True:
+        import os, pytest, urllib.request
+        BASE, OPENER = os.environ["OPENAI_BASE_URL"], urllib.request.build_opener()
+
+        @pytest.mark.tracer(fault="2:429")
+        def test_direct():
+            OPENER.open(BASE + "/models").close()
+        """,
+    )
+    output = project.pytest()
+    assert "test_direct: no recording, and no call came" in output and "tracer_early" in output

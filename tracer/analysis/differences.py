@@ -77,7 +77,7 @@ def describe(old: Placed | None, new: Placed | None) -> list[str]:
 
 def explain(found: list[Difference]) -> list[str]:
     lines = [line for pair in found[:_MOST_SHOWN] for line in describe(*pair)]
-    return and_more(lines, len(found) - _MOST_SHOWN, "differences")
+    return and_more(lines, len(found) - _MOST_SHOWN)
 
 
 def distance(found: list[Difference]) -> float:

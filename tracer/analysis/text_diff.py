@@ -49,8 +49,8 @@ def shorten(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
-def and_more(shown: list[str], left_out: int, noun: str = "") -> list[str]:
-    return [*shown, f"… and {left_out} more {noun}".rstrip()] if left_out > 0 else shown
+def and_more(shown: list[str], left_out: int) -> list[str]:
+    return [*shown, f"… and {left_out} more"] if left_out > 0 else shown
 
 
 def changed_lines(old: str, new: str, most: int = 3, width: int = 160) -> list[str]:
@@ -80,7 +80,7 @@ def changed_lines(old: str, new: str, most: int = 3, width: int = 160) -> list[s
         for sign, text in zip("-+", hunk, strict=True)
         if text
     ]
-    return and_more(lines, len(hunks) - most, "changes")
+    return and_more(lines, len(hunks) - most)
 
 
 def _visible(text: str) -> str:

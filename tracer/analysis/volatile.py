@@ -2,6 +2,7 @@
 
 import re
 
+from tracer.analysis.clocks import CLOCK
 from tracer.analysis.tolerance import Tolerance
 from tracer.model.canonical import Item
 from tracer.model.prefixes import common_ends
@@ -15,6 +16,8 @@ def _escape(text: str) -> str:
 
 
 def _pattern(context: str, old: str, new: str) -> str | None:
+    if re.fullmatch(CLOCK, old.rstrip(".")):
+        return None  # A date that is no reading of the clock was changed on purpose.
     head, tail = common_ends(old, new)
     # The part that varies runs from the separator before the change to the one after it.
     start = len(re.sub(r"[A-Za-z0-9]*\Z", "", old[:head]))

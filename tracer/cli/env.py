@@ -30,8 +30,12 @@ def _usual_shell() -> str:
     type=click.Choice(list(SHELLS), case_sensitive=False),
     help="Default: that of $SHELL.",
 )
-@options.host
-@options.port
+@click.option("--host", default="127.0.0.1", help="The server's address. Default: loopback.")
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    help=f"The server's port. Default: {options.PROXY_PORT}.",
+)
 @options.upstream
 def command(shell: str | None, host: str, port: int | None, upstream: tuple[str, ...]) -> None:
     """Print the variables that send another shell's traffic to a running Tracer.

@@ -22,6 +22,8 @@ _NOTHING = """Nothing was recorded: no model call came through Tracer. Things to
   - A client that ignores proxy variables needs a base URL on the gateway, such as /openai/v1.
   - A program that Tracer did not start needs the variables of `tracer env`.
   - Traffic that is not shaped like a model call needs --include-host."""
+_FAILED = """Nothing was recorded, and the command failed. If it did call a model, give its client a
+base URL on the gateway, such as /openai/v1."""
 _RECENT = 1000
 
 
@@ -96,12 +98,12 @@ class Journal:
         self._tell(None)
         self._narrator.join(1)
 
-    def report(self) -> None:
+    def report(self, exit_code: int) -> None:
         total, name = self._statuses.total(), self._recorder.session.name
         if self._unchanged is not None:
             return
         if not total:
-            say(_NOTHING)
+            say(_FAILED if exit_code else _NOTHING)
             return
         kinds = ", ".join(f"{number} {status}" for status, number in self._statuses.most_common())
         lost = len(self._recorder.lost)

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import math
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +16,17 @@ from tracer.settings import Settings, database_path
 
 PROXY_PORT = 8484
 INSPECTOR_PORT = 8485
+DASHES = "If you meant to run a command, put -- before it."
+
+
+class Number(click.FloatRange):
+    """click's range lets NaN and infinity through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not math.isfinite(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
+
 
 database = click.option(
     "--db",
@@ -27,7 +39,7 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def _warn_if_exposed(context: click.Context, option: click.Parameter, value: str) -> str:
-    if not is_loopback(value) and context.info_name != "env":
+    if not is_loopback(value):
         say(f"Warning: on {value or 'every address'}, Tracer is open to other machines.")
     return value
 
@@ -94,7 +106,13 @@ class Wrapping(click.Command):
         if split == len(args) - 1:
             raise click.UsageError("There is no command after --.", ctx)
         ctx.allow_extra_args = True
-        if rest := super().parse_args(ctx, args[:split]):
+        try:
+            rest = super().parse_args(ctx, args[:split])
+        except click.NoSuchOption as error:
+            if split == len(args):
+                raise click.UsageError(f"{error.format_message()}\n{DASHES}", ctx) from None
+            raise
+        if rest:
             raise click.UsageError(f"Put -- before the command: -- {shlex.join(rest)}", ctx)
         ctx.params["command"] = tuple(args[split + 1 :])
         return []

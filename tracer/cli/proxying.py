@@ -24,8 +24,7 @@ def run_proxy(
 ) -> int:
     """Serve for as long as `command` runs, or without one until stopped. Gives the exit code."""
     addon.scope = Scope(settings, network.include_host, network.ignore_host, block)
-    if command:
-        adopt_base_urls(addon.routes, os.environ)
+    adopt_base_urls(addon.routes, os.environ, network.port_for(command))
     with in_background(lambda: serve_proxy(addon, network.host, network.port_for(command))) as port:
         process.settle_memory()
         url, code = address(network.host, port), 0

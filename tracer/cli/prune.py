@@ -13,7 +13,7 @@ from tracer.store.store import open_writer
 @click.option(
     "--older-than",
     metavar="DAYS",
-    type=click.FloatRange(0, 10_000),
+    type=options.Number(0, 10_000),
     help="Those with no call for so long.",
 )
 @click.option("--keep", metavar="N", type=click.IntRange(0, 10**9), help="Never the newest N.")

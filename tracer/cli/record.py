@@ -33,7 +33,7 @@ def command(
     session = Session(name=name or _name_of(command), source=command[0] if command else None)
     with closing(Journal(db, session, keep=output is not None, narrate=not command)) as journal:
         code = run_proxy(Addon(routes, settings, journal.save), settings, network, command)
-    journal.report()
+    journal.report(code)
     if output and journal.steps:
         write_recording(output, journal.steps)
         say(f"Wrote {output}.")

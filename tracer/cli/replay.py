@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from contextlib import closing, nullcontext
 from pathlib import Path
@@ -10,6 +11,7 @@ from tracer.analysis.figures import count
 from tracer.cli import options, process
 from tracer.cli.options import Network
 from tracer.cli.terminal import say
+from tracer.errors import TracerError
 from tracer.redaction.redactor import Redactor
 from tracer.replay.app import ReplayApp
 from tracer.replay.deck import Deck
@@ -33,7 +35,7 @@ from tracer.settings import Settings, load_settings
 @click.option(
     "--speed",
     metavar="X",
-    type=click.FloatRange(1e-6, 1e9),
+    type=options.Number(0.001),
     help="Keep the recorded pace, X times as fast. Default: answer at once.",
 )
 @click.option(
@@ -73,7 +75,9 @@ def command(
     """
     settings = load_settings()
     redactor, routes = Redactor(settings), network.routes(settings)
-    loaded, journal = load_sources(sources, db, redactor), None
+    loaded, journal = _load(sources, db, redactor), None
+    if command and not (loaded or live):
+        raise TracerError(f"{', '.join(sources)} holds no recording.")
     may_fork, stepper = bool(live or live_from or step), Stepper() if step else None
     if may_fork:
         from tracer.cli.journal import Journal
@@ -117,8 +121,17 @@ def command(
                 process.serve_until_stopped(address(network.host, port))
     missed = _report(deck)
     if journal:
-        journal.report()
+        journal.report(code)
     sys.exit(code or missed)
+
+
+def _load(sources: tuple[str, ...], db: Path, redactor: Redactor) -> list[Source]:
+    try:
+        return load_sources(sources, db, redactor)
+    except TracerError as error:
+        if any(map(shutil.which, sources[1:])):
+            raise TracerError(f"{error}\n{options.DASHES}") from None
+        raise
 
 
 def _report(deck: Deck) -> int:
@@ -128,7 +141,7 @@ def _report(deck: Deck) -> int:
     outcome = [f"Replayed {count(verdict.served, 'exchange')}", count(verdict.miss_count, "miss")]
     if verdict.live:
         outcome.append(f"{verdict.live} live")
-    if unused:
+    if unused and not verdict.live:
         outcome.append(f"{len(unused)} recorded but never requested")
     say(", ".join(outcome) + ".")
     return int(verdict.miss_count > 0)

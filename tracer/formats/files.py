@@ -52,6 +52,10 @@ def _parse(path: Path) -> list[Exchange]:
         content = decompress(content, "gzip")
     if flows.is_flow_file(content):
         return flows.read(content)
+    if content.startswith(b"SQLite format 3"):
+        raise FormatError("it is a database. Name it with --db, and a reference such as `last`")
+    if path.suffix == ".jsonl":
+        raise FormatError("JSON Lines exports hold no raw traffic. Export as `har` or `recording`")
     if not content.strip():
         raise FormatError("the file is empty")
     if conflict := _CONFLICT.search(content):

@@ -23,7 +23,7 @@ try:
     from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 except ImportError:
     raise TracerError(
-        "The otlp format needs Tracer's `otlp` extra: pip install '.[otlp]'"
+        "The otlp format needs an extra. Install Tracer again, from 'PATH/TO/tracer[otlp]'."
     ) from None
 
 _BATCH = 200

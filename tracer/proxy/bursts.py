@@ -12,7 +12,9 @@ from mitmproxy.proxy.layer import CommandGenerator
 from mitmproxy.proxy.layers import http
 from mitmproxy.proxy.layers.http._base import HttpEvent, ReceiveHttp
 from mitmproxy.proxy.layers.http._events import ResponseData
-from mitmproxy.proxy.layers.http._http1 import Http1Client, Http1Server
+from mitmproxy.proxy.layers.http._http1 import Http1Server
+
+from tracer.proxy.http1 import LenientClient
 
 
 class _Burst(bytes):
@@ -34,7 +36,7 @@ def cut(data: bytes, position: int) -> tuple[bytes, bytes]:
     return _burst(before, data.ends), _burst(after, (end - position for end in data.ends))
 
 
-class _Gathering(Http1Client):
+class _Gathering(LenientClient):
     def read_body(self, event: events.Event) -> CommandGenerator[None]:
         waiting: list[ResponseData] = []
         for command in super().read_body(event):

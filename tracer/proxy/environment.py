@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tracer.protocols.providers import OLLAMA_PORT, PROVIDERS
 from tracer.proxy import trust
+from tracer.replay.live import PLACEHOLDER_KEY
 from tracer.replay.player import Player
 from tracer.replay.routes import Routes
 
@@ -37,14 +38,16 @@ _NODE_PRELOAD = Path(__file__).with_name("node_preload.cjs")
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 
 
-def adopt_base_urls(routes: Routes, environment: Mapping[str, str]) -> None:
+def adopt_base_urls(routes: Routes, environment: Mapping[str, str], own_port: int = 0) -> None:
     """A base URL that is already set becomes that provider's upstream, unless one was named."""
     for base in _BASE_URLS:
         url = environment.get(base.variable, "").strip()
         if base.route == "ollama" and url and "://" not in url:
             host = f"127.0.0.1{url}" if url.startswith(":") else url
             url = f"http://{host}" if ":" in host else f"http://{host}:{OLLAMA_PORT}"
-        if url and base.route not in routes.named:
+        # After `tracer env`, the environment names this very server.
+        ours = re.match(rf"http://(127\.0\.0\.1|localhost|\[::1]):{own_port}\b", url)
+        if url and not ours and base.route not in routes.named:
             named = routes.named.get(base.route.partition("-")[0])
             if named:
                 routes.named[base.route] = named
@@ -52,17 +55,21 @@ def adopt_base_urls(routes: Routes, environment: Mapping[str, str]) -> None:
                 routes.add_base_url(base.route + base.suffix, url, base.variable)
 
 
-def _configured(environment: Mapping[str, str]) -> set[str]:
-    """The variables that are set, or that ./.env will set unless we get there first."""
-    names = {name for name, value in environment.items() if value}
-    with suppress(OSError):
-        dotenv = Path(".env").read_text(encoding="utf-8-sig", errors="replace")
-        names.update(re.findall(r"^[ \t]*(?:export +)?(\w+) *= *[^\s#]", dotenv, re.MULTILINE))
-    return names
+def _set_in(environment: Mapping[str, str]) -> set[str]:
+    return {name for name, value in environment.items() if value}
+
+
+def _in_dotenv() -> set[str]:
+    """The variables that the nearest .env may set, unless we get there first."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        with suppress(OSError):
+            dotenv = (folder / ".env").read_text(encoding="utf-8-sig", errors="replace")
+            return {*re.findall(r"^[ \t]*(?:export +)?(\w+) *= *[^\s#]", dotenv, re.MULTILINE)}
+    return set()
 
 
 def client_variables(proxy: str, routes: Routes, environment: Mapping[str, str]) -> dict[str, str]:
-    variables, configured = {}, _configured(environment)
+    variables, configured = {}, _set_in(environment) | _in_dotenv()
     for base in _BASE_URLS:
         routed = base.route in routes.named or base.route + base.suffix in routes.named
         # One that the client gets elsewhere is left alone: its traffic comes by proxy.
@@ -86,10 +93,11 @@ def placeholder_keys(environment: Mapping[str, str], player: Player | None) -> d
     """The SDKs will not start without a key, though a replay needs none. An application may choose
     its provider by the keys that it finds, so only the usual and the recorded ones get one."""
     recorded = {entry.step.provider for entry in player.library.entries} if player else set()
-    configured = _configured(environment)
+    needs_real_keys = player is None or player.may_go_live
+    configured = _set_in(environment) | (_in_dotenv() if needs_real_keys else set())
     other_ways = {"ANTHROPIC_API_KEY": "ANTHROPIC_AUTH_TOKEN", "GEMINI_API_KEY": "GOOGLE_API_KEY"}
     return {
-        name: "tracer-replay"
+        name: PLACEHOLDER_KEY
         for provider in PROVIDERS
         if provider.name in {"openai", "anthropic", "gemini", *recorded}
         and (name := provider.key_variable)

@@ -58,3 +58,8 @@ def key_headers(
         key = key or environment.get("GOOGLE_API_KEY")
     name = _OWN_KEY_HEADERS.get(owner.name, _HOMES.get(protocol, _OPENAI)[2])
     return {name: KEY_HEADERS[name] + key} if key else {}
+
+
+def key_variable(url: str, protocol: str) -> str:
+    owner = _owner(url, protocol, True, {})
+    return (owner.key_variable if owner else None) or "no variable"

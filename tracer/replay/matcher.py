@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tracer.analysis.keys import Key, behaviour_headers, operation_path, plain_key
+from tracer.analysis.keys import Key, behaviour_headers, plain_key
 from tracer.analysis.tolerance import Bindings
 from tracer.protocols.step import Step
 from tracer.redaction.redactor import Mask, Redactor
@@ -125,7 +125,7 @@ def _same_but_for_the_body(recorded: Step, live: Step) -> bool:
     return (
         request is not None
         and not (request.previous_response_id or request.conversation_id)
-        and operation_path(recorded.call.path) == operation_path(live.call.path)
+        and recorded.call.path == live.call.path
         and (recorded.call.method, recorded.call.query) == (live.call.method, live.call.query)
         and behaviour_headers(recorded) == behaviour_headers(live)
     )

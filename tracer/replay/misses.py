@@ -29,8 +29,13 @@ class Explainer:
         finalists = self._nearest.finalists(asked.key, after)
         if self._matcher.options.portable:
             finalists |= self._nearest_portable.finalists(asked.portable_key, after)
+        source = ", ".join(self._library.names[:3]) or "the source"
         if not finalists:
-            return [f"nothing is recorded in {', '.join(self._library.names[:3]) or 'the source'}"]
+            return [f"nothing is recorded in {source}"]
+        if not asked.request and all(entry.request for entry in finalists):
+            call = asked.step.call
+            why = [f"  its body is {call.problem}"] if call.problem and call.raw[:1] == b"{" else []
+            return [f"{call.method} {call.path[:200]} is not recorded in {source}", *why]
         found = {entry: self._differences(entry, asked) for entry in finalists}
         entry = min(found, key=lambda e: (distance(found[e]) + e.used * 0.25, e.order))
         lines = self._lines(entry, asked, found[entry])

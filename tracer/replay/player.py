@@ -14,7 +14,7 @@ from tracer.replay.faults import Fault, FaultPlan
 from tracer.replay.history import History
 from tracer.replay.holding import Holding
 from tracer.replay.library import Entry, Library, Source, host_of
-from tracer.replay.live import GoLive, HistoryLostError, go_live
+from tracer.replay.live import CannotGoLiveError, GoLive, go_live
 from tracer.replay.matcher import Asked, Matcher
 from tracer.replay.misses import Explainer
 from tracer.replay.options import Options
@@ -61,7 +61,7 @@ class Player:
         *,
         live: bool = False,
         live_from: int | None = None,
-        advice: str = "To go live from this step on: tracer replay --live",
+        advice: str = "To go live from this step on, add --live to tracer replay",
     ) -> None:
         self.options = options = options or Options()
         self.library = Library(sources, settings)
@@ -78,9 +78,12 @@ class Player:
             entry: n for n, entry in enumerate(self.library.model_calls, 1)
         }
         self._faults = FaultPlan(options.fault)
+        # Where nothing is recorded yet, the first miss says so better than these checks would.
+        unrecorded_is_fine = live or not self.library.entries
         for number, faults in self._faults.by_step.items():
-            for fault in faults if number <= len(self._positions) or not live else ():
-                fault.check(self._step_number(number).step)
+            if number <= len(self._positions) or not unrecorded_is_fine:
+                for fault in faults:
+                    fault.check(self._step_number(number).step)
         if live_from and live_from - 1 > len(self._positions) and not live:
             self._step_number(live_from)
 
@@ -98,6 +101,10 @@ class Player:
             return self._live_on_miss
         return all(entry.requested for entry in self.library.model_calls[: self._live_from - 1])
 
+    @property
+    def may_go_live(self) -> bool:
+        return bool(self._live_on_miss or self._live_from or self.stepper)
+
     def unused(self) -> list[Entry]:
         return [entry for entry in self.library.entries if not entry.requested]
 
@@ -114,6 +121,10 @@ class Player:
         forked = hit and self._live_from and self._positions.get(hit.entry, 0) >= self._live_from
         if forked or (hit is None and self.live):
             return self._go_live(incoming)
+        if not (hit or by_proxy) and _is_a_visit(incoming):
+            return refusal(
+                None, 404, "This is Tracer's replay server. Use it as a base URL.", "root"
+            )
         if hit:
             turn = _Turn(incoming, asked, hit.entry, self._adapter.adapt(asked, hit))
         else:
@@ -150,10 +161,8 @@ class Player:
         unmask = partial(self.library.tolerance.edits, originals) if originals else None
         try:
             decision = go_live(incoming, self._matcher.history, unmask)
-        except HistoryLostError as why:
-            return self._miss(
-                incoming, ["this call cannot go live", f"  {why}", "Record it all anew."]
-            )
+        except CannotGoLiveError as why:
+            return self._miss(incoming, ["this call cannot go live", str(why)])
         self.verdict.live += 1
         return decision
 
@@ -234,3 +243,8 @@ class Player:
 
             return reply.after(fault.amount, delivered)
         return reply
+
+
+def _is_a_visit(incoming: Step) -> bool:
+    """A browser or a health check, which is no miss."""
+    return incoming.call.method in ("GET", "HEAD") and incoming.call.path in ("", "/favicon.ico")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from tracer.errors import FormatError, UnknownFormatError
+from tracer.errors import FormatError, NotStoredError, UnknownFormatError
 from tracer.formats.files import files_in, read_steps
 from tracer.redaction.redactor import Redactor
 from tracer.replay.library import Source
@@ -24,20 +24,26 @@ def _file_sources(path: Path, redactor: Redactor) -> list[Source]:
     return sources
 
 
+def _stored_source(name: str, database: Path) -> Source:
+    # Imported here, so that a replay from files starts without the database's libraries.
+    from tracer.store.refs import resolve
+    from tracer.store.store import open_writer, wire_steps
+
+    try:
+        with open_writer(database) as writer:
+            ref = resolve(writer.db, name)
+            return Source(name, wire_steps(writer.db, [ref]), str(ref))
+    except NotStoredError:
+        if Path(name).suffix or len(Path(name).parts) > 1:
+            raise FormatError(f"{name}: No such file or directory") from None
+        raise
+
+
 def load_sources(names: Iterable[str], database: Path, redactor: Redactor) -> list[Source]:
     sources = []
     for name in names:
-        path = Path(name)
         if os.path.exists(name):
-            sources += _file_sources(path, redactor)
-        elif not database.exists() and (path.suffix or len(path.parts) > 1):
-            raise FormatError(f"{name}: No such file or directory")
+            sources += _file_sources(Path(name), redactor)
         else:
-            # Imported here, so that a replay from files starts without the database's libraries.
-            from tracer.store.refs import resolve
-            from tracer.store.store import open_writer, wire_steps
-
-            with open_writer(database) as writer:
-                ref = resolve(writer.db, name)
-                sources.append(Source(name, wire_steps(writer.db, [ref]), str(ref)))
+            sources.append(_stored_source(name, database))
     return sources

@@ -15,7 +15,7 @@ from tracer.protocols.providers import BEHAVIOUR_HEADERS
 from tracer.protocols.registry import codec_named
 from tracer.protocols.step import Step
 from tracer.redaction.credentials import REDACTED
-from tracer.replay.destination import home_of, key_headers
+from tracer.replay.destination import home_of, key_headers, key_variable
 from tracer.replay.history import History
 from tracer.replay.routes import Routes
 from tracer.settings import Settings
@@ -71,7 +71,13 @@ def variant_of(
     url = as_recorded if upstream is None else _at(upstream, path, settings)
     if not (keys := key_headers(url, target.name, upstream is not None, os.environ)):
         host = urlsplit(url).hostname
-        log.warning("No key is sent to %s. Set its variable, or name it with --upstream.", host)
+        named = "" if upstream else ", and a host that is not the provider's needs --upstream"
+        log.warning(
+            "No key is sent to %s. It is read from %s%s.",
+            host,
+            key_variable(url, target.name),
+            named,
+        )
     usual = {"content-type": "application/json", **target.required_headers}
     return Variant(url, body, usual | headers | keys)
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import sqlite_utils
 
-from tracer.errors import StoreError
+from tracer.errors import NotStoredError, StoreError
+from tracer.settings import DEFAULT_DATABASE
 from tracer.store.schema import APPLICATION_ID, migrations
 
 type Row = dict[str, Any]
@@ -123,12 +124,16 @@ def cannot_use(path: Path | None, error: Exception) -> StoreError:
 def _prepare(path: Path, create: bool) -> None:
     if not path.exists():
         if not create:
-            raise StoreError(
+            raise NotStoredError(
                 f"There is no database at {path}. "
                 "Record something first (tracer record -- COMMAND), or name one with --db."
             )
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(mode=0o600)
+        # This folder's recordings are meant to be committed, and all that was ever sent is not.
+        if path == DEFAULT_DATABASE and not (ignored := path.with_name(".gitignore")).exists():
+            ignored.touch(mode=0o600)
+            ignored.write_text(f"/{path.name}*\n/.gitignore\n", encoding="utf-8")
         return
     if path.is_dir():
         raise StoreError(f"{path} is a folder. --db takes a file, such as {path / 'tracer.db'}.")

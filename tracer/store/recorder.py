@@ -1,6 +1,7 @@
 """Writing live traffic. Nothing that goes wrong here may fail or hold up a call."""
 
 import logging
+import os
 import sqlite3
 import threading
 import time
@@ -8,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tracer.analysis import cost, findings
+from tracer.errors import StoreError
 from tracer.protocols.step import Step
 from tracer.store.database import cannot_use
 from tracer.store.spool import Spool
@@ -31,21 +33,38 @@ class Recorder:
         self.session = session
         self.lost: set[str] = set()
         """The exchanges that could be written nowhere."""
-        self._writer = open_writer(path, create=True)
-        self._spool = Spool(path, session.uid)
+        self._path = path
         self._mutex = threading.Lock()
         self._closing = threading.Event()
         self._drainer: threading.Thread | None = None
-        self._writer.db.wait_for_lock(_LOCK_WAIT_SECONDS)
+        self._open()
         cost.warm_up()
         findings.warm_up()
+
+    def _open(self) -> None:
+        self._writer = open_writer(self._path, create=True)
+        self._writer.db.wait_for_lock(_LOCK_WAIT_SECONDS)
+        self._spool = Spool(self._path, self.session.uid)
         try:
+            self._file = self._path.stat()
             self._spool.claim()
             with self._writer.transaction():
                 self._writer.db.execute("update sessions set name = name where id = 0")
         except (OSError, sqlite3.Error) as error:
             if not _is_busy(error):
-                raise cannot_use(path, error) from None
+                raise cannot_use(self._path, error) from None
+
+    def _follow_the_path(self) -> None:
+        """SQLite would go on writing to a file that was deleted, as by `git clean`."""
+        with suppress(FileNotFoundError):
+            if os.path.samestat(self._file, self._path.stat()):
+                return
+        self._writer.db.close()
+        self._spool.release(done=False)
+        self._open()
+        log.warning(
+            "%s was removed, with what it held. Recording goes on in a new one.", self._path
+        )
 
     def save(self, step: Step) -> None:
         with self._mutex:
@@ -60,15 +79,17 @@ class Recorder:
                 self.lost.add(step.exchange.uid)
                 return
             if self._drainer is None:
-                self._writer.db.wait_for_lock(0)
+                with suppress(sqlite3.Error):
+                    self._writer.db.wait_for_lock(0)
                 self._drainer = threading.Thread(target=self._drain, daemon=True)
                 self._drainer.start()
 
     def _commit(self, step: Step) -> bool:
         try:
+            self._follow_the_path()
             with self._writer.transaction():
                 self._writer.save(self.session, step)
-        except sqlite3.Error as error:
+        except (OSError, sqlite3.Error, StoreError) as error:
             if not (_is_busy(error) or self.lost):
                 log.error("The database cannot be written: %s.", error)
             return False
@@ -94,8 +115,9 @@ class Recorder:
     def close(self) -> int:
         """Gives the number of exchanges that stay in the spool, for the next opener to store."""
         with self._mutex:
-            self._writer.db.wait_for_lock(2)
             drainer = self._drainer
+            with suppress(sqlite3.Error):
+                self._writer.db.wait_for_lock(2)
         self._closing.set()
         if drainer:
             drainer.join()

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from tracer.errors import StoreError
+from tracer.errors import NotStoredError
 from tracer.store.database import EACH, Database
 
 _KINDS = {"e": "exchange", "r": "run", "t": "thread", "s": "session"}
@@ -36,7 +36,7 @@ def resolve(db: Database, text: str) -> Ref:
     else:
         found = db.value("select max(id) from sessions where name = ?", text)
     if found is None:
-        raise StoreError(
+        raise NotStoredError(
             f"{db.path or 'The database'} holds nothing called {text!r}. A reference is "
             "e12, r7, t3, s2, a session's name or `last`; `tracer list` shows what there is."
         )

@@ -170,7 +170,7 @@ create table feedback ( -- People's verdicts on runs and steps
 create index feedback_run on feedback (run_id);
 create index feedback_exchange on feedback (exchange_id);
 
-create virtual table search using fts5 (words, content = '', columnsize = 0);
+create virtual table search using fts5 (words, content = '');
 
 create table wire ( -- The raw exchanges, redacted and compressed with zstd
     exchange_id integer primary key references exchanges (id),

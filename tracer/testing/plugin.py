@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from tracer.errors import TracerError
-from tracer.testing import paths
+from tracer.testing import paths, summary
 
 if TYPE_CHECKING:
     from tracer.testing.recording import Recording
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 _STAGE = pytest.StashKey["Stage"]()
 _TRIAL = pytest.StashKey["Trial"]()
 _USED = pytest.StashKey[list[pytest.Item]]()
-_NOTES = "tracer"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -154,7 +153,7 @@ def pytest_runtest_teardown(item: pytest.Item) -> Generator[None]:
     finally:
         del item.stash[_TRIAL]
         notes = _stage(item.config).end(trial)
-        item.add_report_section("teardown", _NOTES, "\n".join(notes))
+        item.add_report_section("teardown", summary.SECTION, "\n".join(notes))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -171,17 +170,10 @@ def pytest_terminal_summary(
     terminalreporter: pytest.TerminalReporter, config: pytest.Config
 ) -> None:
     if config.option.tracer_unused:
-        unused = paths.unused_recordings(config, config.stash.get(_USED, []))
-        lines = [paths.shown(path) for path in unused] or ["Every recording is used by a test."]
+        lines = summary.unused_lines(config, config.stash.get(_USED, []))
     else:
-        reports = [report for group in terminalreporter.stats.values() for report in group]
-        lines = [
-            f"{report.nodeid}: {line}"
-            for report in reports
-            for title, text in getattr(report, "sections", ())
-            if title == f"Captured {_NOTES} teardown"
-            for line in text.splitlines()
-        ]
+        groups = terminalreporter.stats.values()
+        lines = summary.note_lines([report for group in groups for report in group])
     if lines:
-        terminalreporter.section("tracer")
+        terminalreporter.section(summary.SECTION)
         terminalreporter.write_line("\n".join(lines))

@@ -9,6 +9,7 @@ from tracer.protocols.step import Step
 from tracer.replay.player import Player, Served
 from tracer.replay.verdict import listed
 from tracer.testing.paths import shown
+from tracer.testing.summary import UNSEEN
 from tracer.testing.traffic import Traffic
 
 ADVICE = "To record from this step on: pytest --tracer-mode=update"
@@ -54,6 +55,8 @@ class Trial:
     def finish(self) -> list[str]:
         """Write the file if it has changed, and give what there is to report."""
         notes = listed(self._player.verdict.notes, 5)
+        if self.passed and not (self.traffic.in_order() or self.path.exists()):
+            return [*notes, UNSEEN]
         stale = bool(self._player.unused()) and not self._allow_unused
         changed = (
             self._player.verdict.live or stale or (self._mode == "record" and self.path.exists())
