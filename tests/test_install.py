@@ -1,36 +1,33 @@
 """The package as someone installs it, away from the checkout."""
 
 import os
+import shlex
 import subprocess
 import sys
 
 import httpx
 import pytest
 
+from tests.support import documents
 from tests.support.commands import ROOT
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["readme", "wheel", "git"])
 def test_the_demo_and_the_inspector_work_when_installed(tracer, tool, source):
     uv, target = tool(os.environ.get("UV", "uv")), tracer.folder / "site"
-    package = f"git+{ROOT.as_uri()}"
-    if source == "wheel":
+    line = documents.blocks((ROOT / "README.md").read_text(), "sh")[0]
+    *install, package = shlex.split(line, comments=True)
+    if source == "readme":
+        package = package.replace("PATH/TO/tracer", str(ROOT))
+    elif source == "wheel":
         subprocess.run([uv, "build", "-q", "--wheel", "-o", tracer.folder, ROOT], check=True)
         [package] = tracer.folder.glob("*.whl")
-    elif not (ROOT / ".git").exists():
+    elif (ROOT / ".git").exists():
+        package = f"git+{ROOT.as_uri()}"
+    else:
         pytest.skip("this is not a git checkout")
-    install = [
-        uv,
-        "pip",
-        "install",
-        "-q",
-        "--no-deps",
-        "--python",
-        sys.executable,
-        "--target",
-        target,
-    ]
-    subprocess.run([*install, package], check=True)
+    aside = ["-q", "--no-deps", "--python", sys.executable, "--target", target]
+    subprocess.run([uv, *install, package, *aside], check=True)
     tracer.env["PYTHONPATH"] = str(target)
     where = tracer.run("-c", "import tracer; print(tracer.__file__)", program=[sys.executable])
     assert where.stdout.startswith(str(target))

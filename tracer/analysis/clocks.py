@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _MONTH = (
@@ -44,6 +45,7 @@ def _seconds_of_day(text: str) -> int:
     return hour * 3600 + minute * 60
 
 
+@lru_cache(maxsize=1024)
 def _spans(text: str, year: int) -> list[tuple[float, float]]:
     """When `text` may mean. A date is a whole day, and 03/04 may be either way round."""
     if re.fullmatch(r"\d{10}(\.\d+)?|\d{13}", text):

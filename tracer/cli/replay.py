@@ -73,6 +73,9 @@ def command(
     A SOURCE is a file, a folder of files, or a reference: e12, r7, t3, s2, a session's name or
     `last`.
     """
+    if not command:
+        # pydantic would search every installed package for plugins. A command would inherit this.
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     settings = load_settings()
     redactor, routes = Redactor(settings), network.routes(settings)
     loaded, journal = _load(sources, db, redactor), None
