@@ -73,7 +73,7 @@ def throughput():
     ):
         for kind, make in kinds.items():
             rates = alternating(
-                7,
+                15,
                 lambda round, make=make: _per_second(ours, PATH, make(round)),
                 lambda round: _per_second(peer, exchanges[0].url, kinds["identical bytes"](round)),
             )

@@ -6,6 +6,8 @@ import re
 import shutil
 from contextlib import closing
 from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
 
 from benchmarks import traffic
 from benchmarks.harness import PATH, Figure, alternating, tracer, upstream
@@ -79,7 +81,7 @@ def _cost_of_one(provider, image_bytes, events):
     picture = base64.b64encode(random.Random(1).randbytes(image_bytes * 3 // 4)).decode()
     content = [{"type": "image_url", "image_url": {"url": f"data:image/png;base64,{picture}"}}]
     body = traffic.encoded(traffic.request(traffic.message("user", content)))
-    with tracer("record", "--db", f"{image_bytes}-{events}.db") as ours:
+    with TemporaryDirectory() as folder, tracer("record", "--db", f"{folder}/one.db") as ours:
         url = f"http://127.0.0.1:{provider.port}{PATH}?seed=1&events="
         ours.call(f"{url}8", traffic.encoded(traffic.first_request(0)))
         before = ours.cpu_ms(), _peak_mb(ours)
@@ -95,8 +97,10 @@ def linearity():
     }
     with upstream() as provider:
         for what, pair in sizes.items():
-            large, small = (_cost_of_one(provider, *size) for size in pair)
-            yield Figure(f"CPU for {what}, against a tenth", large[0], small[0], "ms", at_most=15)
-            yield Figure(
-                f"added memory for {what}, against a tenth", large[1], small[1], "MB", at_most=15
+            rounds = [[_cost_of_one(provider, *size) for size in pair] for _ in range(5)]
+            cpu, memory = (
+                [median(costs[size][kind] for costs in rounds) for size in (0, 1)]
+                for kind in (0, 1)
             )
+            yield Figure(f"CPU for {what}, against a tenth", *cpu, "ms", at_most=15)
+            yield Figure(f"added memory for {what}, against a tenth", *memory, "MB", at_most=15)

@@ -32,6 +32,7 @@ HIDDEN = {
         ask(user("Hi")), f": {KEY}\nid: {KEY}\n".encode() + sse(chunk(content="Hi"))
     ),
     "in JSON that is cut short": exchange(b'{"authorization_token": "%b", "mo' % SECRET.encode()),
+    "in a variable that is no prompt's": exchange(ask(user("Hi"), variables={"password": SECRET})),
     "in a list": exchange([{"api_key": [SECRET]}], url=TOOL),
     "under a doubtful name": exchange(
         {"upload_token": SECRET, "cookie": f"a={SECRET}; b=1"}, url=TOOL

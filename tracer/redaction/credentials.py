@@ -54,8 +54,8 @@ _PLAIN_SUBPROTOCOL = re.compile(r"[a-z]+(?:[-.][a-z]+|[-.]v?\d{1,2}){0,4}")
 # What the model reads or writes is masked by shape and pattern, never by a field's name.
 _CONVERSATION = frozenset(
     {"candidates", "choices", "content", "contents", "input", "message", "messages", "output"}
-    | {"chat_history", "documents", "promptVariables", "tool_results", "variables"}
-    | {"chat_template_kwargs"}
+    | {"chat_history", "chat_template_kwargs", "documents", "tool_results"}
+    | {"prompt", "promptVariables"}
     | {"$defs", "definitions", "inputSchema", "input_schema", "properties", "schema"}
 )
 

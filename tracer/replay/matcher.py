@@ -105,9 +105,11 @@ class Matcher:
         fitting = [hit for hit in used if self.allows(hit, asked, self.bindings)]
         for hit in fitting or used:
             hit.entry.used = False
-            if not fitting:
-                self.bindings.release(self.library.tolerance.mask(hit.old))
-        return next((h for h in fitting or used if self.allows(h, asked, self.bindings)), None)
+        if fitting:
+            return fitting[0]
+        for hit in used:
+            self.bindings.release(self.library.tolerance.mask(hit.old))
+        return next((hit for hit in used if self.allows(hit, asked, self.bindings)), None)
 
 
 def _address(step: Step) -> tuple[str, str]:
