@@ -72,11 +72,13 @@ def throughput():
         replaying as peer,
     ):
         for kind, make in kinds.items():
-            rates = alternating(
-                15,
-                lambda round, make=make: _per_second(ours, PATH, make(round)),
-                lambda round: _per_second(peer, exchanges[0].url, kinds["identical bytes"](round)),
-            )
+            identical = kinds["identical bytes"](0)
+            rounds = [
+                (_per_second(ours, PATH, make(n)), _per_second(peer, exchanges[0].url, identical))
+                for n in range(15)
+            ]
+            # The machine's speed drifts, so the two rates are those of one round: the median one.
+            rates = sorted(rounds, key=lambda pair: pair[0] / pair[1])[len(rounds) // 2]
             yield Figure(
                 f"replays per second, {kind}",
                 *rates,

@@ -22,11 +22,14 @@ _UUID = (
     # Without dashes, only the version and variant digits tell a UUID from a hash.
     rf"|(?<!{_HEX})[0-9a-f]{{12}}4[0-9a-f]{{3}}[89ab][0-9a-f]{{15}}(?!{_HEX})"
 )
-_WITH_DIGITS = re.compile(f"(?P<uuid>{_UUID})|(?P<clock>{CLOCK})", re.ASCII)
-# That expression is slow, so it is tried only around digits that could be part of a match.
+_WITH_DIGITS = re.compile(
+    f"(?=[0-9A-Za-f])(?:(?P<uuid>{_UUID})|(?=[0-9A-Z])(?P<clock>{CLOCK}))", re.ASCII
+)
+# That expression is slow, so it is tried only around digits that could be part of a match. They
+# are all made 0 first, because a search for one character is many times quicker.
+_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _DIGITS = re.compile(
-    r"[0-9](?:[0-9]{3}|[:/][0-9]|[0-9a-fA-F]{3}[-0-9a-fA-F]{12}|(?:[a-z]{2})? [JFMASOND]"
-    r"|(?<=[a-z.] [0-9]))"
+    rb"0(?:000|[:/]0|[0a-fA-F]{3}[-0a-fA-F]{12}|(?:[a-z]{2})? [JFMASOND]|(?<=[a-z.] 0))"
 )
 _REACH = 72
 _NONCES = re.compile(r"cch=[0-9a-f]+")
@@ -47,7 +50,7 @@ class Masked(NamedTuple):
 
 def _windows(text: str) -> Iterator[tuple[int, int]]:
     start = end = 0
-    for match in _DIGITS.finditer(text):
+    for match in _DIGITS.finditer(text.encode("ascii", "replace").translate(_AS_ZEROS)):
         if match.start() - _REACH > end:
             yield start, end
             start = match.start() - _REACH

@@ -16,7 +16,15 @@ from tracer.store.schema import APPLICATION_ID, descriptions
 if TYPE_CHECKING:
     from datasette.app import Datasette
 
-_PLUMBING = ("_sqlite_migrations", "link_keys", "link_states", "search", "sqlite_sequence", "wire")
+_PLUMBING = (
+    "_sqlite_migrations",
+    "link_keys",
+    "link_states",
+    "search",
+    "sqlite_sequence",
+    "wire_requests",
+    "wire_responses",
+)
 
 
 def tracer_database(datasette: "Datasette") -> str | None:

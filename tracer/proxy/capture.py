@@ -153,7 +153,9 @@ class Capture:
 
     def _save(self, ending: Ending, note: str | None = None) -> None:
         try:
-            self._redacted = self._redacted or self._mask.request(self.step)
+            if self._redacted is None:
+                self._redacted = self._mask.request(self.step)
+                _ = self._redacted.request  # Decoded here, so that each later save finds it done.
             step = self._redacted.replace(
                 http_status=self._status,
                 response_headers=self._headers,

@@ -80,7 +80,8 @@ class RequestScanner:
 
     def may_hold_key(self, body: bytes) -> bool:
         # A key may begin in the shared part, though no further back than the longest.
-        found = may_hold_key(body[max(0, common_prefix(self._clean, body) - _LONGEST) :])
+        shared = common_prefix(self._clean, body) if body.startswith(self._clean[:_LONGEST]) else 0
+        found = may_hold_key(body[max(0, shared - _LONGEST) :])
         if not found:
             self._clean = body[:_REMEMBERED]
         return found

@@ -90,7 +90,8 @@ def delete(writer: Writer, refs: list[Ref]) -> int:
         db.execute(f"update exchanges set origin_id = null where origin_id in ({EACH})", listed)
         for table, column in (
             ("feedback", "exchange_id"),
-            ("wire", "exchange_id"),
+            ("wire_requests", "exchange_id"),
+            ("wire_responses", "exchange_id"),
             ("exchanges", "id"),
         ):
             db.execute(f"delete from {table} where {column} in ({EACH})", listed)

@@ -1,6 +1,6 @@
 """The tables. A released migration never changes: later ones are appended.
 
-`sessions`, `wire` and `feedback` are the truth, with each exchange's id and session.
+`sessions`, `feedback` and the `wire_` tables are the truth, with each exchange's id and session.
 `tracer reindex` rebuilds the rest. The inspector shows the comments in the SQL as descriptions.
 """
 
@@ -172,13 +172,17 @@ create index feedback_exchange on feedback (exchange_id);
 
 create virtual table search using fts5 (words, content = '');
 
-create table wire ( -- The raw exchanges, redacted and compressed with zstd
+create table wire_requests ( -- The raw requests' bodies, redacted and compressed with zstd
     exchange_id integer primary key references exchanges (id),
-    base_id integer, -- The exchange whose request this one's is compressed against
+    base_id integer, -- The exchange whose request this one is compressed against
     depth integer not null,
-    request blob not null,
-    head blob not null, -- Headers, timing and ending, as JSON
-    response blob not null
+    body blob not null
+);
+
+create table wire_responses ( -- The rest of each raw exchange, written again as a stream grows
+    exchange_id integer primary key references exchanges (id),
+    head blob not null, -- The URL, headers, timing and ending, as JSON
+    body blob not null
 );
 
 create table link_states ( -- What linking needs to know of each step

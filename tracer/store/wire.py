@@ -1,4 +1,4 @@
-"""Raw exchanges in the `wire` table.
+"""Raw exchanges in the `wire_` tables.
 
 A request is compressed against an earlier one, as a rule its parent's, so a resent history costs
 next to nothing and still comes back byte for byte.
@@ -77,38 +77,33 @@ class Wire:
         self, exchange_id: int, exchange: Exchange, parent: int | None, latest: int | None
     ) -> None:
         base_id = parent or latest
-        depth = self._db.value("select depth + 1 from wire where exchange_id = ?", base_id) or 0
+        query = "select depth + 1 from wire_requests where exchange_id = ?"
+        depth = self._db.value(query, base_id) or 0
         if not 0 < depth < (_LONGEST_CHAIN if parent else _LONGEST_CHAIN_OF_STRANGERS):
             base_id, depth = None, 0
+        body = _compress(exchange.request_body, self.request_body(base_id) if base_id else b"")
         self._db.insert(
-            "wire",
-            exchange_id=exchange_id,
-            base_id=base_id,
-            depth=depth,
-            request=_compress(
-                exchange.request_body, self.request_body(base_id) if base_id else b""
-            ),
-            head=_pack_head(exchange),
-            response=_compress(exchange.response_body),
+            "wire_requests", exchange_id=exchange_id, base_id=base_id, depth=depth, body=body
         )
         self._bodies[exchange_id] = exchange.request_body
+        self.update(exchange_id, exchange)
 
     def update(self, exchange_id: int, exchange: Exchange) -> None:
         """Replace all but the request's body."""
-        response = _compress(exchange.response_body)
-        self._db.update("wire", exchange_id, head=_pack_head(exchange), response=response)
+        head, body = _pack_head(exchange), _compress(exchange.response_body)
+        self._db.execute("replace into wire_responses values (?, ?, ?)", exchange_id, head, body)
 
     def detach(self, exchange_id: int, doomed: set[int]) -> None:
         """Make a request whole in itself, if its base is about to be deleted."""
-        if self._db.value("select base_id from wire where exchange_id = ?", exchange_id) in doomed:
+        query = "select base_id from wire_requests where exchange_id = ?"
+        if self._db.value(query, exchange_id) in doomed:
             whole = _compress(self.request_body(exchange_id))
-            self._db.update("wire", exchange_id, base_id=None, depth=0, request=whole)
+            self._db.update("wire_requests", exchange_id, base_id=None, depth=0, body=whole)
 
     def read(self, exchange_id: int) -> Exchange:
-        uid, packed, response = self._db.execute(
-            "select uid, head, response from wire join exchanges on id = exchange_id where id = ?",
-            exchange_id,
-        ).fetchone()
+        query = """select uid, head, body from wire_responses join exchanges on id = exchange_id
+            where id = ?"""
+        uid, packed, response = self._db.execute(query, exchange_id).fetchone()
         head = jsonio.loads(_decompress(packed))
         ends, waits = accumulate(head.pop("chunk_bytes")), accumulate(head.pop("chunk_waits"))
         return Exchange(
@@ -123,7 +118,7 @@ class Wire:
         blobs = []
         current: int | None = exchange_id
         while current is not None and current not in self._bodies:
-            query = "select base_id, request from wire where exchange_id = ?"
+            query = "select base_id, body from wire_requests where exchange_id = ?"
             current, blob = self._db.execute(query, current).fetchone()
             blobs.append(blob)
         body = b"" if current is None else self._bodies[current]
