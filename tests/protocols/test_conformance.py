@@ -9,15 +9,12 @@ from hypothesis import strategies as st
 from tests.support import strategies
 from tests.support.provider import Provider
 from tests.support.sdk_readers import READERS
-from tests.support.traffic import step
+from tests.support.traffic import WRITABLE, step
 from tracer import Error, Message, Request, Response, Text, to_events, to_response
 from tracer.model.jsonio import dump_bytes
 from tracer.protocols.common import with_result_names
-from tracer.protocols.registry import BUILT_IN
 
-# Ollama's generate endpoint has neither history nor tools, and is tested by itself.
-CODECS = [codec for codec in BUILT_IN if codec.encodes and codec.operation != "generate"]
-every_codec = pytest.mark.parametrize("codec", CODECS, ids=lambda codec: type(codec).__name__)
+every_codec = pytest.mark.parametrize("codec", WRITABLE, ids=lambda codec: type(codec).__name__)
 ASKED = Request(
     model="m",
     messages=[Message(role="user", parts=[Text(text="Hi")])],

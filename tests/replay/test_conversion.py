@@ -7,9 +7,8 @@ import pytest
 from tests.support import agents
 from tests.support.provider import Provider
 from tests.support.replaying import replaying
-from tests.support.traffic import MESSAGES, ask, chat, chunk, exchange, sse, step, user
+from tests.support.traffic import MESSAGES, WRITABLE, ask, chat, chunk, exchange, sse, step, user
 from tracer import Message, Request, Text, Tool, ToolResult
-from tracer.protocols.registry import BUILT_IN
 
 APIS = ["chat", "responses", "messages"]
 
@@ -67,9 +66,6 @@ def run_in(codec, client):
             response.message,
             *(Message(role="tool", parts=[o]) for o in outcomes),
         ]
-
-
-WRITABLE = [codec for codec in BUILT_IN if codec.encodes and codec.operation != "generate"]
 
 
 @pytest.mark.parametrize("recorded", WRITABLE, ids=lambda codec: type(codec).__name__)

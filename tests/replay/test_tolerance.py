@@ -153,6 +153,7 @@ def test_the_suggested_volatile_setting_works(old, new):
 
 def test_no_setting_is_suggested_for_a_changed_word_or_birthday():
     assert "volatile" not in outcome("It is sunny.", "It is hail.").text
+    assert "volatile" not in outcome("Born on 1990-01-02.", "Born on 1990-01-03.").text
 
 
 def test_a_miss_in_a_huge_prompt_fits_on_a_screen():
@@ -197,4 +198,3 @@ def test_server_held_history_is_expanded_before_matching():
         assert status(input="Go on", previous_response_id="resp_1") == 200
         assert status(input="Go on", previous_response_id="resp_2") == 400
         assert status(input=[user("A"), said("answer 1"), user("Go on")]) == 200
-    assert "volatile" not in outcome("Born on 1990-01-02.", "Born on 1990-01-03.").text

@@ -5,11 +5,11 @@ import json
 import os
 import sys
 
-QUESTION = os.environ.get("QUESTION", "What is the weather in Paris?")
+QUESTION = "What is the weather in Paris?"
 SYSTEM = "You report the weather."
 TOOLS = {
     "get_city_code": ("city", "PAR"),
-    "get_weather": ("code", os.environ.get("WEATHER", "sunny")),
+    "get_weather": ("code", "sunny"),
 }
 
 

@@ -6,6 +6,7 @@ import random
 
 from tracer import Exchange, decode
 from tracer.model.exchange import timestamp
+from tracer.protocols.registry import BUILT_IN
 
 CHAT = "https://llm.test/v1/chat/completions"
 RESPONSES = "https://llm.test/v1/responses"
@@ -175,3 +176,6 @@ CASSETTE_REQUEST = {
     "body": json.dumps(ask(user("Hi"))),
     "headers": {"a": ["b"]},
 }
+
+# Ollama's generate endpoint has neither history nor tools, and is tested by itself.
+WRITABLE = [codec for codec in BUILT_IN if codec.encodes and codec.operation != "generate"]
