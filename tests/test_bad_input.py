@@ -35,8 +35,8 @@ from tracer.formats import ag_ui, har_export, jsonl
 from tracer.formats.files import read_steps
 from tracer.formats.recording.write import to_bytes
 from tracer.inspector.rendering import standalone_page
-from tracer.protocols.encoding import answered_with
 from tracer.protocols.registry import BUILT_IN
+from tracer.protocols.writing.encoding import answered_with
 from tracer.redaction.redactor import Redactor
 from tracer.settings import Settings
 from tracer.store import queries

@@ -41,8 +41,8 @@ if TYPE_CHECKING:
     from tracer.model.run_events import RunEnd, RunStart, ToolOutcome, run_events
     from tracer.model.runs import Feedback, Finding, Run, RunStep, ToolUse
     from tracer.protocols.codec import Call, Codec, StreamDecoder
-    from tracer.protocols.framing import Frame
-    from tracer.protocols.step import Step, decode
+    from tracer.protocols.decoding.step import Step, decode
+    from tracer.protocols.framing.frames import Frame
     from tracer.replay.resend import resend
     from tracer.store.store import Store, open_store
 
@@ -55,7 +55,7 @@ _MODULES = (
     "model.runs",
     "model.run_events",
     "protocols.codec",
-    "protocols.step",
+    "protocols.decoding.step",
     "store.store",
     "replay.resend",
 )

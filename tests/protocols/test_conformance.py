@@ -12,7 +12,7 @@ from tests.support.sdk_readers import READERS
 from tests.support.traffic import WRITABLE, step
 from tracer import Error, Message, Request, Response, Text, to_events, to_response
 from tracer.model.jsonio import dump_bytes
-from tracer.protocols.common import with_result_names
+from tracer.protocols.parts.common import with_result_names
 
 every_codec = pytest.mark.parametrize("codec", WRITABLE, ids=lambda codec: type(codec).__name__)
 ASKED = Request(

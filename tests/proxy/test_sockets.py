@@ -14,7 +14,7 @@ from tests.support.replaying import replaying
 from tests.support.traffic import said, user
 from tracer import decode
 from tracer.formats.files import read_file
-from tracer.protocols.sockets import SocketMessage
+from tracer.protocols.framing.sockets import SocketMessage
 
 CALL = {"type": "function_call", "call_id": "call_w1x", "name": "get_weather", "arguments": "{}"}
 RESULT = {"type": "function_call_output", "call_id": "call_w1x", "output": "sunny"}

@@ -26,7 +26,7 @@ from tests.support.traffic import (
 )
 from tracer import decode, open_store
 from tracer.cli.export import FORMATS
-from tracer.protocols import eventstream
+from tracer.protocols.framing import eventstream
 from tracer.redaction.redactor import Redactor
 from tracer.settings import Settings
 

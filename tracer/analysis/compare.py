@@ -13,8 +13,8 @@ from tracer.analysis.text_diff import Piece
 from tracer.analysis.tolerance import Tolerance
 from tracer.model.canonical import PORTABLE, Item, Placed, conversation
 from tracer.model.messages import Request, Response
-from tracer.protocols.common import add
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.parts.common import add
 
 type Cause = Literal["application", "model"]
 

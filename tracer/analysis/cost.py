@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from tracer.model.messages import Usage
+from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import provider_at
-from tracer.protocols.step import Step
 from tracer.settings import Price
 
 if TYPE_CHECKING:

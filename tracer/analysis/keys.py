@@ -14,8 +14,8 @@ from tracer.model.exchange import header
 from tracer.model.jsonio import Json
 from tracer.model.messages import Request, Tool, derived
 from tracer.protocols.codec import Codec
+from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import BEHAVIOUR_HEADERS
-from tracer.protocols.step import Step
 from tracer.redaction.credentials import REDACTED
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from tracer.model.canonical import PORTABLE, Item, Placed, conversation
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import Request, Tool
 from tracer.protocols.codec import Codec
-from tracer.protocols.options import read_options
+from tracer.protocols.parts.options import read_options
 
 _COUNTING = ("must_call", "must_not_call", "forced_tool", "json_output", "output_schema")
 # Clients write the same schema with and without these.

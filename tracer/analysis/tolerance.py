@@ -12,7 +12,7 @@ from tracer.analysis.clocks import CLOCK, are_readings
 from tracer.analysis.keys import Key
 from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed, digest_of
-from tracer.protocols.rewrite import Edit, apply
+from tracer.protocols.writing.rewrite import Edit, apply
 from tracer.redaction.redactor import PLACEHOLDER
 from tracer.redaction.shapes import is_opaque
 

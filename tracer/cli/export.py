@@ -13,7 +13,7 @@ from tracer.formats import ag_ui, har_export, jsonl
 from tracer.formats.atomic import replace_file
 from tracer.formats.recording import write as recording
 from tracer.model.runs import Run
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
 from tracer.replay.routes import checked_url
 from tracer.store import queries
 from tracer.store.refs import Ref, exchange_ids, resolve

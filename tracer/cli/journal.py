@@ -12,7 +12,7 @@ from tracer.analysis import figures
 from tracer.analysis.figures import count
 from tracer.analysis.text_diff import shorten
 from tracer.cli.terminal import say
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
 from tracer.store.database import connect
 from tracer.store.listing import session_totals
 from tracer.store.recorder import Recorder

@@ -12,7 +12,7 @@ from tracer.cli.terminal import printable, say
 from tracer.errors import TracerError, explain
 from tracer.formats.recording.layout import indented
 from tracer.model import jsonio
-from tracer.protocols.answer import Answer
+from tracer.protocols.writing.answer import Answer
 from tracer.replay.faults import KINDS
 from tracer.replay.stepper import Command, Pause, Stepper
 

@@ -11,7 +11,7 @@ from tracer.formats.recording import read as recording
 from tracer.model import jsonio
 from tracer.model.compression import GZIP_MAGIC, decompress
 from tracer.model.exchange import Exchange
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
 from tracer.redaction.redactor import Redactor
 
 type Progress = Callable[[list[Exchange]], Iterable[Exchange]]

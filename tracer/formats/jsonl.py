@@ -3,7 +3,7 @@
 from tracer.model.exchange import timestamp
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Response
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
 
 
 def describe(step: Step, place: JsonObject) -> JsonObject:

@@ -7,7 +7,7 @@ So a client that reconnects with its last id misses nothing, and applying one tw
 from collections.abc import Awaitable, Callable
 
 from tracer.model.jsonio import JsonObject
-from tracer.protocols.framing import sse
+from tracer.protocols.framing.frames import sse
 from tracer.replay.asgi import Receive, Send, hangs_up_within, response_body, response_start
 
 type Changes = Callable[[int], Awaitable[tuple[int, JsonObject] | None]]

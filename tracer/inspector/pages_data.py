@@ -13,8 +13,8 @@ from tracer.model.canonical import Placed
 from tracer.model.events import Event, PartDelta
 from tracer.model.messages import Status
 from tracer.model.runs import Run
-from tracer.protocols.sockets import SocketMessage
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.framing.sockets import SocketMessage
 from tracer.replay.comparing import compare_sources
 from tracer.replay.library import Source
 from tracer.settings import Settings

@@ -12,11 +12,11 @@ from tracer.model import jsonio
 from tracer.model.events import Event, Failure, PartDelta, PartEnd, PartStart, Unknown
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import Error, Part, Request, Response
-from tracer.protocols.eventstream import EXCEPTION
-from tracer.protocols.fields import Fields
-from tracer.protocols.framing import Frame, Framer
-from tracer.protocols.options import Option, Spelling
-from tracer.protocols.sniffing import framer_for
+from tracer.protocols.framing.eventstream import EXCEPTION
+from tracer.protocols.framing.frames import Frame, Framer
+from tracer.protocols.framing.sniffing import framer_for
+from tracer.protocols.parts.fields import Fields
+from tracer.protocols.parts.options import Option, Spelling
 
 
 @dataclass

@@ -10,8 +10,8 @@ from mitmproxy import http
 from tracer.errors import FormatError
 from tracer.formats.flows import body_of, headers_of
 from tracer.model.exchange import Ending, Exchange
-from tracer.protocols.sockets import SocketMessage
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.framing.sockets import SocketMessage
 from tracer.proxy import failures
 from tracer.proxy.capture import Capture, Captures, Sink
 from tracer.proxy.connections import Connections

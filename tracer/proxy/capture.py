@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from tracer.errors import FormatError
 from tracer.model.compression import Decompressor
 from tracer.model.exchange import STOPPED, Ending, Headers, header, milliseconds_since
-from tracer.protocols import eventstream
-from tracer.protocols.framing import Framer
-from tracer.protocols.sniffing import SNIFF_BYTES
-from tracer.protocols.sockets import SocketMessage
-from tracer.protocols.step import Step
-from tracer.protocols.turns import may_end_a_turn
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.decoding.turns import may_end_a_turn
+from tracer.protocols.framing import eventstream
+from tracer.protocols.framing.frames import Framer
+from tracer.protocols.framing.sniffing import SNIFF_BYTES
+from tracer.protocols.framing.sockets import SocketMessage
 from tracer.proxy.bursts import cut
 from tracer.redaction.redactor import Mask, Redactor
 

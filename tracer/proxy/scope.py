@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
+from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import is_api_path, provider_at
-from tracer.protocols.step import Step
 from tracer.replay.library import host_of
 from tracer.settings import Settings
 

@@ -10,7 +10,7 @@ from urllib.parse import unquote, unquote_plus
 from tracer.model import jsonio
 from tracer.model.exchange import Headers
 from tracer.model.jsonio import Json
-from tracer.protocols.rewrite import keyed_strings
+from tracer.protocols.writing.rewrite import keyed_strings
 
 REDACTED = "REDACTED"
 

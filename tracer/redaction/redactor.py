@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 from tracer.model import jsonio
 from tracer.model.exchange import Headers, header
 from tracer.model.fold import STREAMED_FIELD
-from tracer.protocols import rewrite
+from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import is_api_path, provider_at
-from tracer.protocols.rewrite import Edit
-from tracer.protocols.step import Step
+from tracer.protocols.writing import rewrite
+from tracer.protocols.writing.rewrite import Edit
 from tracer.redaction import shapes
 from tracer.redaction.credentials import REDACTED, Credentials, harmless_headers
 from tracer.settings import Settings, private_folder

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from tracer.analysis.tolerance import Bindings
 from tracer.model.messages import Response
-from tracer.protocols.conversion import portable_response
-from tracer.protocols.encoding import answered_with
-from tracer.protocols.rewrite import rewrite_response
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.writing.conversion import portable_response
+from tracer.protocols.writing.encoding import answered_with
+from tracer.protocols.writing.rewrite import rewrite_response
 from tracer.replay.library import Entry, Library
 from tracer.replay.matcher import Asked, Hit
 

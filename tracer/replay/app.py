@@ -5,7 +5,7 @@ import uuid
 
 from tracer.errors import FormatError
 from tracer.model.exchange import Exchange, Headers, decoded_headers, header
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
 from tracer.replay.asgi import Event, Receive, Send, read_body
 from tracer.replay.control import PREFIX, Control
 from tracer.replay.deck import Deck

@@ -4,7 +4,7 @@ from functools import partial
 
 from tracer.analysis.compare import Comparison, Side, compare
 from tracer.analysis.cost import cost_of
-from tracer.protocols.turns import turns_of
+from tracer.protocols.decoding.turns import turns_of
 from tracer.replay.adapting import with_response_of
 from tracer.replay.library import Library, Source
 from tracer.settings import Settings

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from tracer.errors import TracerError, explain
 from tracer.model import jsonio
 from tracer.model.jsonio import JsonObject
-from tracer.protocols.fields import Fields, kind_of
+from tracer.protocols.parts.fields import Fields, kind_of
 from tracer.replay.deck import Deck
 from tracer.replay.options import Options
 from tracer.replay.player import Player

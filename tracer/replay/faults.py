@@ -8,8 +8,8 @@ from http import HTTPStatus
 from tracer.errors import TracerError
 from tracer.model.jsonio import dump_bytes
 from tracer.model.messages import Error, ToolCall
-from tracer.protocols.encoding import answered_with, error_frames
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.writing.encoding import answered_with, error_frames
 
 KINDS = "an HTTP status, overload, disconnect:EVENTS, error:EVENTS, stall:SECONDS or bad-args"
 _KIND = re.compile(

@@ -7,8 +7,8 @@ from tracer.model.exchange import Headers, decoded_headers, header
 from tracer.model.jsonio import loads_or_none
 from tracer.model.messages import Error
 from tracer.protocols.codec import decode_error
-from tracer.protocols.encoding import error_frames
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.writing.encoding import error_frames
 from tracer.replay.asgi import Event, Receive, Send, hangs_up_within, response_body, response_start
 from tracer.replay.reply import Reply
 from tracer.replay.sending import send_reply

@@ -10,9 +10,9 @@ from tracer.analysis.keys import Key, model_call_key, plain_key, without_paramet
 from tracer.analysis.portable import portable_key
 from tracer.analysis.tolerance import Tolerance
 from tracer.model.messages import Request
+from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import provider_at
-from tracer.protocols.rewrite import channels
-from tracer.protocols.step import Step
+from tracer.protocols.writing.rewrite import channels
 from tracer.replay.history import History
 from tracer.settings import Settings
 

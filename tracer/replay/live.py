@@ -5,9 +5,9 @@ from urllib.parse import urlsplit
 
 from tracer.errors import TracerError
 from tracer.model import jsonio
+from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import provider_at
-from tracer.protocols.rewrite import Finder, rewrite_payloads
-from tracer.protocols.step import Step
+from tracer.protocols.writing.rewrite import Finder, rewrite_payloads
 from tracer.replay.history import History
 
 PLACEHOLDER_KEY = "tracer-replay"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tracer.analysis.keys import Key, behaviour_headers, plain_key
 from tracer.analysis.tolerance import Bindings
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
 from tracer.redaction.redactor import Mask, Redactor
 from tracer.replay.history import History
 from tracer.replay.library import Entry, Keyed, Library, host_of

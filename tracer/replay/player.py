@@ -7,7 +7,7 @@ from functools import partial
 from tracer.analysis.figures import count
 from tracer.analysis.text_diff import shorten
 from tracer.errors import FormatError, LimitError, TracerError
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
 from tracer.redaction.redactor import Mask, Redactor
 from tracer.replay.adapting import Adapted, Adapter, with_response_of
 from tracer.replay.faults import Fault, FaultPlan

@@ -9,8 +9,8 @@ from tracer.model import jsonio
 from tracer.model.exchange import Exchange, Headers, header
 from tracer.model.messages import Error
 from tracer.protocols.codec import Codec
+from tracer.protocols.decoding.step import Step
 from tracer.protocols.registry import BUILT_IN
-from tracer.protocols.step import Step
 from tracer.redaction.credentials import REDACTED
 from tracer.replay.asgi import App
 

@@ -14,9 +14,9 @@ from tracer.model.events import Event
 from tracer.model.exchange import Ending, Exchange, milliseconds_since
 from tracer.model.jsonio import JsonObject
 from tracer.protocols.codec import StreamDecoder
-from tracer.protocols.framing import Frame, Framer
-from tracer.protocols.sniffing import SNIFF_BYTES
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.framing.frames import Frame, Framer
+from tracer.protocols.framing.sniffing import SNIFF_BYTES
 from tracer.redaction.redactor import PLACEHOLDER, Redactor
 from tracer.replay.variant import variant_of
 from tracer.settings import database_path, load_settings

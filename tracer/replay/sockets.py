@@ -11,8 +11,8 @@ from tracer.analysis.keys import Key
 from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed
 from tracer.model.exchange import header
-from tracer.protocols.rewrite import rewrite_payloads
-from tracer.protocols.sockets import SocketMessage
+from tracer.protocols.framing.sockets import SocketMessage
+from tracer.protocols.writing.rewrite import rewrite_payloads
 from tracer.redaction.redactor import Mask
 from tracer.replay.asgi import Event, Receive, Send
 from tracer.replay.library import Entry

@@ -11,8 +11,8 @@ from pydantic import Field
 
 from tracer.errors import TracerError
 from tracer.model.messages import Message, Typed
-from tracer.protocols.answer import Answer, answer_of, with_answer
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.writing.answer import Answer, answer_of, with_answer
 from tracer.replay.faults import Fault
 
 

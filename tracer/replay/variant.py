@@ -10,10 +10,10 @@ from tracer.analysis.keys import operation_path
 from tracer.errors import TracerError
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Request
-from tracer.protocols.conversion import portable_request
+from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import BEHAVIOUR_HEADERS
 from tracer.protocols.registry import codec_named
-from tracer.protocols.step import Step
+from tracer.protocols.writing.conversion import portable_request
 from tracer.redaction.credentials import REDACTED
 from tracer.replay.destination import home_of, key_headers, key_variable
 from tracer.replay.history import History

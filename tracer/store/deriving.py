@@ -8,7 +8,7 @@ from functools import cached_property
 from tracer.analysis import findings, links
 from tracer.analysis.cost import cost_of
 from tracer.model.messages import Request
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
 from tracer.settings import Price, load_settings
 from tracer.store import placement, search, tool_calls
 from tracer.store.database import Database, Row

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tracer.analysis import cost, findings
 from tracer.errors import StoreError
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
 from tracer.store.database import cannot_use
 from tracer.store.spool import Spool
 from tracer.store.store import open_writer

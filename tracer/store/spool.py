@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from tracer.errors import FormatError
 from tracer.model import jsonio
 from tracer.model.exchange import STOPPED, Exchange
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
 from tracer.store.writer import Session, Writer
 
 if TYPE_CHECKING:

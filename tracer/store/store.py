@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from tracer.model.runs import Run
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
 from tracer.settings import database_path
 from tracer.store import queries, refs
 from tracer.store.database import PATIENCE_SECONDS, Database, connect

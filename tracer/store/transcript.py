@@ -9,8 +9,8 @@ from tracer.analysis.text_diff import changed_lines
 from tracer.model import jsonio
 from tracer.model.canonical import Rules, digest_of
 from tracer.model.messages import Message, Request, Text
-from tracer.protocols.common import split_system
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.parts.common import split_system
 from tracer.store import search, tool_calls
 from tracer.store.database import Database, Row
 from tracer.store.message_rows import from_row, to_columns, tools_of

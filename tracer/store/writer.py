@@ -10,8 +10,8 @@ from pydantic import Field
 
 from tracer.model.exchange import timestamp
 from tracer.model.messages import Model
-from tracer.protocols.step import Step
-from tracer.protocols.turns import turns_of
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.decoding.turns import turns_of
 from tracer.store import tool_calls
 from tracer.store.database import Database, Row
 from tracer.store.deriving import Deriver

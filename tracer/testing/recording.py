@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tracer.model.runs import Run, ToolUse
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
 from tracer.replay.player import Served
 from tracer.testing.traffic import Traffic
 

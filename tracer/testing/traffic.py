@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
 from tracer.redaction.redactor import Redactor
 from tracer.replay.player import Served
 

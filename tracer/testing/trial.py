@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tracer.formats.recording.write import write_recording
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
 from tracer.replay.player import Player, Served
 from tracer.replay.verdict import listed
 from tracer.testing.paths import shown

@@ -9,7 +9,7 @@ from itertools import chain, zip_longest
 from tracer.errors import FormatError, LimitError
 from tracer.formats.recording.media import is_media
 from tracer.model.jsonio import MAX_BODY_BYTES, TOO_LARGE, Json
-from tracer.protocols.framing import Frame
+from tracer.protocols.framing.frames import Frame
 
 _TOKEN = re.compile(r'"((?:[^"\\]++|\\.?)*+)(?:"(\s*:)?|\Z)|(\d+)', re.DOTALL)
 _SHORTEST_TEMPLATE = 40

@@ -12,8 +12,8 @@ from tracer.formats.recording.write import checksum
 from tracer.model import jsonio
 from tracer.model.exchange import Exchange
 from tracer.model.jsonio import Json, JsonObject
-from tracer.protocols.answer import Answer, with_answer
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.writing.answer import Answer, with_answer
 
 
 def is_recording(document: Json) -> bool:

@@ -6,7 +6,7 @@ from pydantic import AwareDatetime, Field
 
 from tracer.model.exchange import Ending
 from tracer.model.messages import Typed
-from tracer.protocols.answer import Answer
+from tracer.protocols.writing.answer import Answer
 
 VERSION = 1
 

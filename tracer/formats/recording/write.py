@@ -12,9 +12,9 @@ from tracer.model import jsonio
 from tracer.model.canonical import digest_of
 from tracer.model.exchange import Headers, header, timestamp
 from tracer.model.jsonio import Json, JsonObject
-from tracer.protocols.answer import Answer, answer_of
+from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import BEHAVIOUR_HEADERS
-from tracer.protocols.step import Step
+from tracer.protocols.writing.answer import Answer, answer_of
 from tracer.redaction.credentials import REDACTED
 
 # The rest, such as dates and rate limits, would change at each recording and mean nothing.

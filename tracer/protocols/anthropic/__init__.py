@@ -7,8 +7,8 @@ from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Error, Request, Response
 from tracer.protocols.anthropic import decode, encode
 from tracer.protocols.codec import Call, Codec
-from tracer.protocols.framing import sse
-from tracer.protocols.options import SAMPLING, Spelling
+from tracer.protocols.framing.frames import sse
+from tracer.protocols.parts.options import SAMPLING, Spelling
 
 
 class Anthropic(Codec):

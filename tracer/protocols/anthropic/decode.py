@@ -27,11 +27,11 @@ from tracer.model.messages import (
     ToolResult,
     Usage,
 )
-from tracer.protocols import common
 from tracer.protocols.codec import Call, StreamDecoder, decode_error
-from tracer.protocols.fields import Fields, kind_of
-from tracer.protocols.framing import Frame
-from tracer.protocols.memo import decoded_once
+from tracer.protocols.framing.frames import Frame
+from tracer.protocols.parts import common
+from tracer.protocols.parts.fields import Fields, kind_of
+from tracer.protocols.parts.memo import decoded_once
 
 FINISH_REASONS: dict[Any, FinishReason] = {
     "end_turn": "stop",

@@ -15,8 +15,8 @@ from tracer.model.messages import (
     ToolResult,
     Usage,
 )
-from tracer.protocols import common
 from tracer.protocols.anthropic.decode import FINISH_REASONS, USAGE
+from tracer.protocols.parts import common
 
 _ERROR_TYPES = {
     401: "authentication_error",

@@ -1,10 +1,10 @@
 """Amazon Bedrock's Converse API."""
 
 from tracer.model.messages import Request
-from tracer.protocols import eventstream
 from tracer.protocols.bedrock_converse import decode, encode
 from tracer.protocols.codec import Call, Codec
-from tracer.protocols.options import Spelling
+from tracer.protocols.framing import eventstream
+from tracer.protocols.parts.options import Spelling
 
 
 class BedrockConverse(Codec):

@@ -17,11 +17,11 @@ from tracer.model.messages import (
     ToolCall,
     ToolResult,
 )
-from tracer.protocols import common
 from tracer.protocols.codec import Call, StreamDecoder
-from tracer.protocols.fields import Fields, kind_of
-from tracer.protocols.framing import Frame
-from tracer.protocols.memo import decoded_once
+from tracer.protocols.framing.frames import Frame
+from tracer.protocols.parts import common
+from tracer.protocols.parts.fields import Fields, kind_of
+from tracer.protocols.parts.memo import decoded_once
 
 FINISH_REASONS: dict[Any, FinishReason] = {
     "end_turn": "stop",

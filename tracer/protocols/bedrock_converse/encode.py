@@ -17,9 +17,9 @@ from tracer.model.messages import (
     ToolResult,
     Usage,
 )
-from tracer.protocols import common
 from tracer.protocols.bedrock_converse.decode import FINISH_REASONS, USAGE
-from tracer.protocols.eventstream import event, exception
+from tracer.protocols.framing.eventstream import event, exception
+from tracer.protocols.parts import common
 
 _EXCEPTIONS = {
     403: "AccessDeniedException",

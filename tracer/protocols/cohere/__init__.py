@@ -5,7 +5,7 @@ from tracer.model.messages import Error
 from tracer.protocols.codec import Call, Codec
 from tracer.protocols.cohere import decode, encode
 from tracer.protocols.openai_chat import decode as chat
-from tracer.protocols.options import Spelling
+from tracer.protocols.parts.options import Spelling
 
 
 class Cohere(Codec):

@@ -4,11 +4,11 @@ from typing import Any
 from tracer.model.events import Event, Failure, Finish, Metadata, Unknown, UsageUpdate
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Error, FinishReason, Reasoning, Text, ToolCall
-from tracer.protocols import common
 from tracer.protocols.codec import StreamDecoder
-from tracer.protocols.fields import Fields, kind_of
-from tracer.protocols.framing import Frame
+from tracer.protocols.framing.frames import Frame
 from tracer.protocols.openai_chat import decode as chat
+from tracer.protocols.parts import common
+from tracer.protocols.parts.fields import Fields, kind_of
 
 FINISH_REASONS: dict[Any, FinishReason] = {
     "COMPLETE": "stop",

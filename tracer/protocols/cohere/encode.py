@@ -2,10 +2,10 @@ from collections.abc import Iterator
 
 from tracer.model.jsonio import JsonObject, merge, nest
 from tracer.model.messages import Reasoning, Request, Response, Text
-from tracer.protocols import common
 from tracer.protocols.cohere.decode import FINISH_REASONS, USAGE
-from tracer.protocols.framing import sse
+from tracer.protocols.framing.frames import sse
 from tracer.protocols.openai_chat import encode as chat
+from tracer.protocols.parts import common
 
 
 def request(request: Request) -> tuple[str, JsonObject]:

@@ -16,11 +16,11 @@ from tracer.model.messages import (
     ToolCall,
     ToolResult,
 )
-from tracer.protocols import common
 from tracer.protocols.codec import Call, Codec, StreamDecoder
 from tracer.protocols.cohere.decode import ending
-from tracer.protocols.fields import Fields, kind_of
-from tracer.protocols.framing import Frame
+from tracer.protocols.framing.frames import Frame
+from tracer.protocols.parts import common
+from tracer.protocols.parts.fields import Fields, kind_of
 
 _ROLES: dict[str, Role] = {
     "USER": "user",

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from tracer.model.events import Event, Metadata, UsageUpdate
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import Message, Request, Usage
-from tracer.protocols import common
 from tracer.protocols.codec import Call, Codec
-from tracer.protocols.fields import Fields, kind_of
 from tracer.protocols.openai_chat.decode import model_of
+from tracer.protocols.parts import common
+from tracer.protocols.parts.fields import Fields, kind_of
 
 _PATHS = (
     "/embeddings",

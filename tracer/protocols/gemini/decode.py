@@ -18,10 +18,10 @@ from tracer.model.messages import (
     ToolResult,
     Usage,
 )
-from tracer.protocols import common
 from tracer.protocols.codec import Call
-from tracer.protocols.fields import Fields, kind_of
-from tracer.protocols.memo import decoded_once
+from tracer.protocols.parts import common
+from tracer.protocols.parts.fields import Fields, kind_of
+from tracer.protocols.parts.memo import decoded_once
 
 FINISH_REASONS: dict[Any, FinishReason] = {
     "STOP": "stop",

@@ -16,8 +16,8 @@ from tracer.model.messages import (
     ToolCall,
     ToolResult,
 )
-from tracer.protocols import common
 from tracer.protocols.gemini.decode import FINISH_REASONS, USAGE
+from tracer.protocols.parts import common
 
 _STATUSES = {
     400: "INVALID_ARGUMENT",

@@ -11,11 +11,11 @@ from tracer.model.messages import (
     Text,
     ToolCall,
 )
-from tracer.protocols import common
 from tracer.protocols.codec import StreamDecoder, decode_error
-from tracer.protocols.fields import Fields
-from tracer.protocols.framing import Frame
+from tracer.protocols.framing.frames import Frame
 from tracer.protocols.gemini.decode import FINISH_REASONS, content_part, usage
+from tracer.protocols.parts import common
+from tracer.protocols.parts.fields import Fields
 
 
 def body(payload: JsonObject) -> Iterator[Event]:

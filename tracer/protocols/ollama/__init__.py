@@ -6,7 +6,7 @@ from tracer.model.jsonio import JsonObject, dump_bytes
 from tracer.model.messages import Error, Request, Response
 from tracer.protocols.codec import Call, Codec
 from tracer.protocols.ollama import decode, encode
-from tracer.protocols.options import Spelling
+from tracer.protocols.parts.options import Spelling
 
 
 class Ollama(Codec):

@@ -14,12 +14,12 @@ from tracer.model.messages import (
     ToolCall,
     ToolResult,
 )
-from tracer.protocols import common
 from tracer.protocols.codec import Call, StreamDecoder, decode_error
-from tracer.protocols.fields import Fields
-from tracer.protocols.framing import Frame
-from tracer.protocols.memo import decoded_once
+from tracer.protocols.framing.frames import Frame
 from tracer.protocols.openai_chat.decode import tool
+from tracer.protocols.parts import common
+from tracer.protocols.parts.fields import Fields
+from tracer.protocols.parts.memo import decoded_once
 
 FINISH_REASONS: dict[Any, FinishReason] = {"stop": "stop", "length": "length"}
 USAGE = {"input_tokens": "prompt_eval_count", "output_tokens": "eval_count"}

@@ -3,9 +3,9 @@ from collections.abc import Iterator
 from tracer.model.exchange import timestamp
 from tracer.model.jsonio import JsonObject, merge, nest
 from tracer.model.messages import Media, Message, Request, Response, ToolCall
-from tracer.protocols import common
 from tracer.protocols.ollama.decode import FINISH_REASONS, USAGE
 from tracer.protocols.openai_chat.encode import tool
+from tracer.protocols.parts import common
 
 
 def request(request: Request) -> JsonObject:

@@ -4,9 +4,9 @@ from collections.abc import Hashable
 
 from tracer.model.messages import Request
 from tracer.protocols.codec import Call, Codec
-from tracer.protocols.fields import kind_of
 from tracer.protocols.openai_chat import decode, encode, stream
-from tracer.protocols.options import SAMPLING, Spelling
+from tracer.protocols.parts.fields import kind_of
+from tracer.protocols.parts.options import SAMPLING, Spelling
 
 OPENAI_BOOKKEEPING = frozenset(
     {

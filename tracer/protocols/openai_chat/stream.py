@@ -4,9 +4,9 @@ from tracer.model.events import Event, PartDelta, Unknown
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import Reasoning, Text, ToolCall
 from tracer.protocols.codec import StreamDecoder
-from tracer.protocols.fields import Fields, kind_of
-from tracer.protocols.framing import Frame
+from tracer.protocols.framing.frames import Frame
 from tracer.protocols.openai_chat import decode
+from tracer.protocols.parts.fields import Fields, kind_of
 
 
 class _ChoiceState:

@@ -16,10 +16,10 @@ from tracer.model.messages import (
     ToolCall,
     ToolResult,
 )
-from tracer.protocols import common
 from tracer.protocols.codec import Call, decode_error
-from tracer.protocols.fields import Fields, kind_of
-from tracer.protocols.memo import decoded_once
+from tracer.protocols.parts import common
+from tracer.protocols.parts.fields import Fields, kind_of
+from tracer.protocols.parts.memo import decoded_once
 
 STATUSES: dict[str, FinishReason] = {"completed": "stop", "failed": "error"}
 INCOMPLETE: dict[str, FinishReason] = {

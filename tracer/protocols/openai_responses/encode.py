@@ -15,14 +15,14 @@ from tracer.model.messages import (
     ToolCall,
     ToolResult,
 )
-from tracer.protocols import common
-from tracer.protocols.framing import sse
+from tracer.protocols.framing.frames import sse
 from tracer.protocols.openai_responses.decode import (
     INCOMPLETE,
     PROVIDER_TOOLS,
     USAGE,
     section_text,
 )
+from tracer.protocols.parts import common
 
 _ID_PREFIXES = {
     "message": "msg",

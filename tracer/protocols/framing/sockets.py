@@ -8,7 +8,7 @@ times, redacts or exports a stream does the same for a socket.
 import re
 from typing import NamedTuple
 
-from tracer.protocols.framing import Frame, Framer
+from tracer.protocols.framing.frames import Frame, Framer
 
 TURN = "WS"
 """The method of an exchange that stands for one turn of a socket."""

@@ -9,10 +9,10 @@ from itertools import accumulate, takewhile
 
 from tracer.model import jsonio
 from tracer.model.jsonio import Json, JsonObject
-from tracer.protocols.fields import Fields, kind_of
-from tracer.protocols.framing import sse
-from tracer.protocols.sockets import TURN, SocketMessage
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.framing.frames import sse
+from tracer.protocols.framing.sockets import TURN, SocketMessage
+from tracer.protocols.parts.fields import Fields, kind_of
 
 _ENDINGS = ("response.done", "response.completed", "response.incomplete", "response.failed")
 _SESSION_FIELDS = ("model", "instructions", "tools", "tool_choice")

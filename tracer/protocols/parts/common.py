@@ -19,7 +19,7 @@ from tracer.model.messages import (
     ToolResult,
     Usage,
 )
-from tracer.protocols.fields import Fields, kind_of
+from tracer.protocols.parts.fields import Fields, kind_of
 
 type MediaKind = Literal["image", "audio", "video", "document"]
 

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from tracer.model import jsonio
-from tracer.protocols.framing import ServerSentEvents
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.framing.frames import ServerSentEvents
 
 type Edit = tuple[int, int, str]
 """Where a piece of text starts and ends, and what replaces it."""

@@ -18,9 +18,9 @@ from tracer.model.messages import (
     Typed,
     Usage,
 )
-from tracer.protocols.conversion import made_up_call_id, made_up_response_id
-from tracer.protocols.encoding import answered_with
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.writing.conversion import made_up_call_id, made_up_response_id
+from tracer.protocols.writing.encoding import answered_with
 
 
 class AnswerCall(Typed):

@@ -18,7 +18,7 @@ from tracer.model.messages import (
     ToolResult,
 )
 from tracer.protocols.codec import Codec
-from tracer.protocols.options import read_options, write_options
+from tracer.protocols.parts.options import read_options, write_options
 
 
 def made_up_call_id(salt: str, position: int) -> str:

@@ -1,7 +1,7 @@
 """Telling how a response is framed."""
 
-from tracer.protocols import eventstream
-from tracer.protocols.framing import Framer, JsonLines, ServerSentEvents
+from tracer.protocols.framing import eventstream
+from tracer.protocols.framing.frames import Framer, JsonLines, ServerSentEvents
 
 SNIFF_BYTES = 12
 

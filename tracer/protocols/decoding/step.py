@@ -12,11 +12,11 @@ from tracer.model.exchange import Exchange
 from tracer.model.fold import to_response
 from tracer.model.messages import Error, Request, Response, Status, Usage
 from tracer.protocols.codec import Call, Codec, decode_error
-from tracer.protocols.framing import Frame, Framer
+from tracer.protocols.framing.frames import Frame, Framer
+from tracer.protocols.framing.sniffing import framer_for
+from tracer.protocols.framing.sockets import SocketMessages
 from tracer.protocols.providers import provider_at
 from tracer.protocols.registry import codec_for
-from tracer.protocols.sniffing import framer_for
-from tracer.protocols.sockets import SocketMessages
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from zlib import crc32
 
 from tracer.model import jsonio
 from tracer.model.jsonio import JsonObject
-from tracer.protocols.fields import kind_of
-from tracer.protocols.framing import Frame, Framer
+from tracer.protocols.framing.frames import Frame, Framer
+from tracer.protocols.parts.fields import kind_of
 
 CONTENT_TYPE = "application/vnd.amazon.eventstream"
 EXCEPTION = "exception "

@@ -12,7 +12,7 @@ from tracer.model.messages import (
     Text,
 )
 from tracer.protocols.codec import Codec
-from tracer.protocols.step import Step
+from tracer.protocols.decoding.step import Step
 
 _OVERLOADED = 503
 

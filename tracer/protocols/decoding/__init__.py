@@ -1,0 +1,1 @@
+"""From a raw exchange to what it says, in whichever protocol."""

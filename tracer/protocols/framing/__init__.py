@@ -1,0 +1,1 @@
+"""Cutting a response into frames, in each form that a stream takes."""

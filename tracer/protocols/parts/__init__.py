@@ -1,0 +1,1 @@
+"""The pieces from which the codecs are built."""
