@@ -14,7 +14,7 @@ from benchmarks.harness import PATH, Figure, alternating, tracer, upstream
 from tracer import decode
 from tracer.store import search
 from tracer.store.store import add_session, open_writer
-from tracer.store.writer import Session
+from tracer.store.writer import SessionRow
 
 _COPIED = (
     "sessions",
@@ -58,7 +58,7 @@ def _tenfold(path):
 def inspector():
     with open_writer(Path("small.db"), create=True) as writer:
         for number in range(100):
-            add_session(writer, Session(name=f"session {number}"), _session(number))
+            add_session(writer, SessionRow(name=f"session {number}"), _session(number))
     _tenfold(Path(shutil.copy("small.db", "large.db")))
     pages = {"home": "/", "run page": "/-/tracer/r1000", "search": "/?q=function+object"}
     with tracer("ui", "--db", "large.db") as large, tracer("ui", "--db", "small.db") as small:

@@ -5,8 +5,8 @@ from functools import lru_cache
 from urllib.parse import parse_qsl
 
 from benchmarks import traffic
-from tracer.replay.asgi import read_body, response_body, response_start
-from tracer.replay.serving import serve_app
+from tracer.server.asgi import read_body, response_body, response_start
+from tracer.server.serving import serve_app
 
 frames = lru_cache(maxsize=1024)(traffic.frames)
 

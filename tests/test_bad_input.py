@@ -42,7 +42,7 @@ from tracer.settings import Settings
 from tracer.store import queries
 from tracer.store.refs import Ref
 from tracer.store.store import add_session, open_writer
-from tracer.store.writer import Session
+from tracer.store.writer import SessionRow
 
 JUNK = st.sampled_from(
     [
@@ -177,7 +177,7 @@ def writer():
 @given(spoilt=spoilt_exchanges())
 def test_a_spoilt_exchange_is_stored_whole_and_goes_through_every_reader(writer, spoilt):
     step = Redactor(Settings()).redact(decode(spoilt))
-    session_id = add_session(writer, Session(name="spoilt"), [step])
+    session_id = add_session(writer, SessionRow(name="spoilt"), [step])
     [(number, problem)] = writer.db.execute(
         "select id, problem from exchanges where session_id = ?", session_id
     )
@@ -222,6 +222,6 @@ def test_a_spoilt_file_is_read_or_refused_by_name(writer, tmp_path_factory, name
     else:
         path.write_text(dump(spoilt_json(data.draw, FILES[name])))
     try:
-        add_session(writer, Session(name=name), read_steps(path, Redactor(Settings())))
+        add_session(writer, SessionRow(name=name), read_steps(path, Redactor(Settings())))
     except TracerError as error:
         assert str(error).startswith(str(path))

@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from tracer.protocols.codec import Call, Codec, StreamDecoder
     from tracer.protocols.decoding.step import Step, decode
     from tracer.protocols.framing.frames import Frame
-    from tracer.replay.resend import resend
+    from tracer.rerun.resend import resend
     from tracer.store.store import Store, open_store
 
 _MODULES = (
@@ -57,7 +57,7 @@ _MODULES = (
     "protocols.codec",
     "protocols.decoding.step",
     "store.store",
-    "replay.resend",
+    "rerun.resend",
 )
 
 __all__ = [

@@ -12,7 +12,7 @@ from tests.support import agents
 from tests.support.provider import Provider, closed_port
 from tests.support.traffic import ask, har, user, weather_loop
 from tracer.proxy.environment import adopt_base_urls
-from tracer.replay.routes import Routes
+from tracer.upstreams import Routes
 
 AGENT = [sys.executable, agents.__file__]
 ANSWER = "It is sunny in Paris.\n"

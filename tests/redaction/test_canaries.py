@@ -25,7 +25,7 @@ from tests.support.traffic import (
     user,
 )
 from tracer import decode, open_store
-from tracer.cli.export import FORMATS
+from tracer.cli.commands.export import FORMATS
 from tracer.protocols.framing import eventstream
 from tracer.redaction.redactor import Redactor
 from tracer.settings import Settings

@@ -22,8 +22,8 @@ from tests.support.traffic import (
     weather_loop,
 )  # fmt: skip
 from tracer import TracerError, decode
+from tracer.matching.options import Options
 from tracer.replay.live import GoLive
-from tracer.replay.options import Options
 from tracer.replay.player import Player
 from tracer.settings import Settings
 

@@ -6,8 +6,8 @@ import pytest
 from tests.support import agents
 from tests.support.traffic import RESPONSES, ask, chat, exchange, har, step, user
 from tracer import decode
+from tracer.matching.library import Source
 from tracer.redaction.redactor import Redactor
-from tracer.replay.library import Source
 from tracer.replay.live import GoLive
 from tracer.replay.player import Player
 from tracer.settings import Settings

@@ -5,7 +5,7 @@ import pytest
 import tracer as api
 from tests.support import agents
 from tests.support.traffic import chat, user, weather_loop
-from tracer.replay.destination import key_headers
+from tracer.rerun.destination import key_headers
 
 KEYS = {
     "OPENAI_API_KEY": "openai-key",

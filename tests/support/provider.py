@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tracer import Choice, Exchange, Message, Response, Text, ToolCall, Usage, decode
+from tracer.matching.history import History
 from tracer.model.jsonio import dump_bytes
 from tracer.protocols.codec import Call
 from tracer.protocols.registry import codec_for
 from tracer.protocols.writing.encoding import answered_with
-from tracer.replay.history import History
 
 HANG_UP = object()
 

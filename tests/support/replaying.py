@@ -5,15 +5,15 @@ from contextlib import contextmanager
 import httpx
 
 from tracer import decode
+from tracer.matching.library import Source
+from tracer.matching.options import Options
 from tracer.redaction.redactor import Redactor
-from tracer.replay.app import ReplayApp
 from tracer.replay.deck import Deck
-from tracer.replay.library import Source
-from tracer.replay.options import Options
 from tracer.replay.player import Player
-from tracer.replay.routes import Routes
-from tracer.replay.serving import in_background, serve_app
+from tracer.server.app import ReplayApp
+from tracer.server.serving import in_background, serve_app
 from tracer.settings import Settings
+from tracer.upstreams import Routes
 
 
 def player_of(exchanges, settings=None, **options):

@@ -6,10 +6,10 @@ from functools import lru_cache
 from itertools import takewhile
 from typing import Any
 
-from tracer.analysis.differences import Difference, call_text, describe, differences
-from tracer.analysis.keys import tool_item
 from tracer.analysis.links import Link
-from tracer.analysis.text_diff import shorten
+from tracer.matching.differences import Difference, call_text, describe, differences
+from tracer.matching.keys import tool_item
+from tracer.matching.text_diff import shorten
 from tracer.model import jsonio
 from tracer.model.canonical import LOOSE, Item, Placed, Rules, conversation, respelled
 from tracer.model.messages import Message, Opaque, Request, Tool, ToolCall, ToolResult

@@ -36,13 +36,12 @@ _ALLOCATIONS_PER_COLLECTION = 20_000
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        # Once the module of that name is imported, `list` here is no longer the built-in.
         return [*COMMANDS]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = import_module(f"tracer.cli.{cmd_name}").command
+        command: click.Command = import_module(f"tracer.cli.commands.{cmd_name}").command
         command.help = command.help or COMMANDS[cmd_name]
         return command
 

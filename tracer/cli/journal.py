@@ -10,13 +10,13 @@ from cachetools import LRUCache
 
 from tracer.analysis import figures
 from tracer.analysis.figures import count
-from tracer.analysis.text_diff import shorten
 from tracer.cli.terminal import say
+from tracer.matching.text_diff import shorten
 from tracer.protocols.decoding.step import Step
 from tracer.store.database import connect
 from tracer.store.listing import session_totals
 from tracer.store.recorder import Recorder
-from tracer.store.writer import Session
+from tracer.store.writer import SessionRow
 
 _NOTHING = """Nothing was recorded: no model call came through Tracer. Things to try:
   - A client that ignores proxy variables needs a base URL on the gateway, such as /openai/v1.
@@ -44,7 +44,7 @@ class Journal:
     def __init__(
         self,
         db: Path,
-        session: Session,
+        session: SessionRow,
         keep: bool = False,
         narrate: bool = False,
         only_if_changed: bool = False,

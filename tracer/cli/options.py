@@ -10,9 +10,9 @@ from typing import Any
 import click
 
 from tracer.cli.terminal import say
-from tracer.replay.access import is_loopback
-from tracer.replay.routes import Routes, parse_upstreams
+from tracer.server.access import is_loopback
 from tracer.settings import Settings, database_path
+from tracer.upstreams import Routes, parse_upstreams
 
 PROXY_PORT = 8484
 INSPECTOR_PORT = 8485

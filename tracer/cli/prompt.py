@@ -7,10 +7,10 @@ from io import FileIO
 import click
 from pydantic import ValidationError
 
-from tracer.analysis.text_diff import shorten
 from tracer.cli.terminal import printable, say
 from tracer.errors import TracerError, explain
 from tracer.formats.recording.layout import indented
+from tracer.matching.text_diff import shorten
 from tracer.model import jsonio
 from tracer.protocols.writing.answer import Answer
 from tracer.replay.faults import KINDS

@@ -8,10 +8,10 @@ from tracer.cli.options import Network
 from tracer.cli.terminal import say
 from tracer.proxy.addon import Addon
 from tracer.proxy.environment import adopt_base_urls, client_variables, placeholder_keys
-from tracer.proxy.scope import Scope
 from tracer.proxy.server import serve_proxy
 from tracer.proxy.trust import authority_folder
-from tracer.replay.serving import address, in_background
+from tracer.server.serving import address, in_background
+from tracer.sessions.scope import Scope
 from tracer.settings import Settings
 
 

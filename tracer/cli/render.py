@@ -5,8 +5,8 @@ from datetime import datetime
 
 from tracer.analysis import figures, reading
 from tracer.analysis.figures import count
-from tracer.analysis.text_diff import shorten
 from tracer.cli.screen import Screen
+from tracer.matching.text_diff import shorten
 from tracer.model.messages import Media, Message, Opaque, Reasoning, Text, ToolCall
 from tracer.model.runs import Feedback, Run, RunStep, RunSummary, ToolUse
 

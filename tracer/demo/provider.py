@@ -6,9 +6,9 @@ from tracer.model import jsonio
 from tracer.model.messages import Choice, Message, Part, Request, Response, Text, ToolCall
 from tracer.protocols.codec import Call
 from tracer.protocols.openai_chat import OpenAIChat
-from tracer.replay.asgi import Event, Receive, Send, read_body
 from tracer.replay.reply import Reply
-from tracer.replay.sending import send_reply
+from tracer.server.asgi import Event, Receive, Send, read_body
+from tracer.server.sending import send_reply
 
 MODEL = "scripted-demo"
 _SECONDS_PER_FRAME = 0.02

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 
 from tracer.model.jsonio import JsonObject
 from tracer.protocols.framing.frames import sse
-from tracer.replay.asgi import Receive, Send, hangs_up_within, response_body, response_start
+from tracer.server.asgi import Receive, Send, hangs_up_within, response_body, response_start
 
 type Changes = Callable[[int], Awaitable[tuple[int, JsonObject] | None]]
 """Given a revision: a newer one and what has changed since, or None if nothing has."""

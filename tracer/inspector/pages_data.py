@@ -2,12 +2,14 @@
 
 from typing import get_args
 
-from tracer.analysis.differences import differences, shown_change
-from tracer.analysis.keys import model_call_key
+from tracer.analysis.comparing import compare_sources
 from tracer.analysis.reading import compared_totals
 from tracer.errors import StoreError
 from tracer.inspector import charts
 from tracer.inspector.curl import curl_command
+from tracer.matching.differences import differences, shown_change
+from tracer.matching.keys import model_call_key
+from tracer.matching.library import Source
 from tracer.model import jsonio
 from tracer.model.canonical import Placed
 from tracer.model.events import Event, PartDelta
@@ -15,8 +17,6 @@ from tracer.model.messages import Status
 from tracer.model.runs import Run
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.framing.sockets import SocketMessage
-from tracer.replay.comparing import compare_sources
-from tracer.replay.library import Source
 from tracer.settings import Settings
 from tracer.store import listing, queries
 from tracer.store.database import Database, Row

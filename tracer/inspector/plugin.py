@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from datasette import hookimpl
 
-from tracer.replay.asgi import App
+from tracer.server.asgi import App
 from tracer.settings import load_settings
 from tracer.store.schema import APPLICATION_ID, descriptions
 
@@ -75,6 +75,6 @@ def asgi_wrapper(datasette: "Datasette") -> Callable[[App], App]:
     """Datasette by itself answers to any Host, so any web page could read the database."""
     if tracer_database(datasette) is None:
         return lambda app: app
-    from tracer.replay.guard import guarded
+    from tracer.server.guard import guarded
 
     return partial(guarded, settings=load_settings())

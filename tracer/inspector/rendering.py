@@ -10,8 +10,8 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
 from tracer.analysis import figures, reading
-from tracer.analysis.text_diff import in_context, shorten
 from tracer.inspector import charts
+from tracer.matching.text_diff import in_context, shorten
 from tracer.model import jsonio
 from tracer.model.messages import Media, Message, Part, Text
 from tracer.model.runs import Run

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from datasette.app import Datasette
 
-from tracer.replay.serving import serve_app
+from tracer.server.serving import serve_app
 from tracer.store.store import open_writer
 
 

@@ -15,7 +15,7 @@ from tracer.inspector import feeds, pages_data
 from tracer.inspector.rendering import ASSETS, render
 from tracer.model.jsonio import JsonObject
 from tracer.redaction.redactor import Redactor
-from tracer.replay.asgi import Receive, Send
+from tracer.server.asgi import Receive, Send
 from tracer.settings import Settings
 from tracer.store.database import Database, Row
 from tracer.store.feedback import give_feedback

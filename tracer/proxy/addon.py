@@ -9,24 +9,24 @@ from mitmproxy import http
 
 from tracer.errors import FormatError
 from tracer.formats.flows import body_of, headers_of
+from tracer.matching.library import host_of
 from tracer.model.exchange import Ending, Exchange
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.framing.sockets import SocketMessage
-from tracer.proxy import failures
-from tracer.proxy.capture import Capture, Captures, Sink
 from tracer.proxy.connections import Connections
 from tracer.proxy.corporate import CorporateProxy, basic_login
-from tracer.proxy.scope import Scope
+from tracer.proxy.patches import failures
 from tracer.redaction.redactor import Redactor
-from tracer.replay.access import Access
-from tracer.replay.app import TICKET, ReplayApp
-from tracer.replay.control import PREFIX
-from tracer.replay.library import host_of
 from tracer.replay.player import Player
 from tracer.replay.reply import MARK, Reply, refusal
-from tracer.replay.routes import Routes
 from tracer.replay.verdict import tally
+from tracer.server.access import Access
+from tracer.server.app import TICKET, ReplayApp
+from tracer.server.control import PREFIX
+from tracer.sessions.scope import Scope
 from tracer.settings import Settings
+from tracer.store.capture import Capture, Captures, Sink
+from tracer.upstreams import Routes
 
 log = logging.getLogger(__name__)
 

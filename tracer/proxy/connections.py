@@ -7,9 +7,9 @@ from mitmproxy.proxy import layer, layers, server_hooks
 
 from tracer.protocols.providers import provider_at
 from tracer.proxy.corporate import CorporateProxy
-from tracer.proxy.scope import Scope
-from tracer.replay.access import is_loopback
 from tracer.replay.verdict import tally
+from tracer.server.access import is_loopback
+from tracer.sessions.scope import Scope
 
 _PROXY_REQUEST = re.compile(rb"CONNECT |\S+ [a-zA-Z]+://|\x16\x03")
 

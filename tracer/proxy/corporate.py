@@ -9,7 +9,7 @@ from mitmproxy.addons.upstream_auth import parse_upstream_auth
 from mitmproxy.net import server_spec
 
 from tracer.errors import TracerError
-from tracer.replay.access import is_loopback
+from tracer.server.access import is_loopback
 
 
 def basic_login(url: SplitResult) -> bytes | None:

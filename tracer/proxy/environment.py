@@ -11,7 +11,7 @@ from tracer.protocols.providers import OLLAMA_PORT, PROVIDERS
 from tracer.proxy import trust
 from tracer.replay.live import PLACEHOLDER_KEY
 from tracer.replay.player import Player
-from tracer.replay.routes import Routes
+from tracer.upstreams import Routes
 
 
 class BaseUrl(NamedTuple):

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from mitmproxy import addonmanager, connection, ctx
 
 from tracer.errors import TracerError
-from tracer.proxy import failures
 from tracer.proxy.addon import Addon
 from tracer.proxy.corporate import CorporateProxy
+from tracer.proxy.patches import failures
 from tracer.proxy.server import MITMPROXY_OPTIONS
-from tracer.replay.access import is_loopback
-from tracer.replay.routes import Routes, parse_upstreams
+from tracer.server.access import is_loopback
 from tracer.settings import database_path, load_settings
 from tracer.store.recorder import Recorder
-from tracer.store.writer import Session
+from tracer.store.writer import SessionRow
+from tracer.upstreams import Routes, parse_upstreams
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class RecordScript(Addon):
         try:
             named = self._settings.upstreams | parse_upstreams(options.tracer_upstream)
             self.routes = Routes(named)
-            session = Session(name=options.tracer_name, source="mitmproxy")
+            session = SessionRow(name=options.tracer_name, source="mitmproxy")
             self._recorder = Recorder(database_path(options.tracer_db), session)
         except TracerError as error:
             log.error("%s", error)

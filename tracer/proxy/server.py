@@ -10,9 +10,10 @@ from typing import Any
 from mitmproxy import master, options
 from mitmproxy.addons import core, disable_h2c, next_layer, proxyserver, tlsconfig
 
-from tracer.proxy import bursts, failures, trust
+from tracer.proxy import trust
 from tracer.proxy.addon import Addon
-from tracer.replay.serving import cannot_listen, serve_app
+from tracer.proxy.patches import bursts, failures
+from tracer.server.serving import cannot_listen, serve_app
 
 MITMPROXY_OPTIONS = {
     # No upstream is contacted before its request is seen, so an offline replay contacts none.

@@ -51,14 +51,14 @@ class Redactor:
         return f"[REDACTED:{hmac.digest(self._key, jsonio.to_bytes(value), 'sha256')[:6].hex()}]"
 
     def redact(self, step: Step) -> Step:
-        mask = Mask(self)
+        mask = Redaction(self)
         return mask.response(mask.request(step))
 
     def text(self, text: str) -> str:
-        return Mask(self).text(text)
+        return Redaction(self).text(text)
 
 
-class Mask:
+class Redaction:
     """The redaction of one exchange: first its request, then its response, as often as it grows."""
 
     def __init__(self, redactor: Redactor) -> None:

@@ -1,1 +1,1 @@
-"""Serving recorded exchanges as a fake provider."""
+"""One recording being played."""

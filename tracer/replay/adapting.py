@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from tracer.analysis.tolerance import Bindings
+from tracer.matching.library import Entry, Library
+from tracer.matching.matcher import Asked, Hit
+from tracer.matching.tolerance import Bindings
 from tracer.model.messages import Response
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.writing.conversion import portable_response
 from tracer.protocols.writing.encoding import answered_with
 from tracer.protocols.writing.rewrite import rewrite_response
-from tracer.replay.library import Entry, Library
-from tracer.replay.matcher import Asked, Hit
 
 _OF_THE_RESPONSE = (
     "http_status",

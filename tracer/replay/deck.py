@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from tracer.matching.library import Source
+from tracer.matching.options import Options
 from tracer.model.jsonio import JsonObject
 from tracer.redaction.redactor import Redactor
-from tracer.replay.library import Source
-from tracer.replay.options import Options
 from tracer.replay.player import Player
 from tracer.replay.sources import file_source
 from tracer.replay.verdict import Verdict

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from tracer.errors import TracerError
+from tracer.matching.history import History
 from tracer.model import jsonio
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import provider_at
 from tracer.protocols.writing.rewrite import Finder, rewrite_payloads
-from tracer.replay.history import History
 
 PLACEHOLDER_KEY = "tracer-replay"
 

@@ -5,23 +5,23 @@ from dataclasses import dataclass
 from functools import partial
 
 from tracer.analysis.figures import count
-from tracer.analysis.text_diff import shorten
 from tracer.errors import FormatError, LimitError, TracerError
+from tracer.matching.history import History
+from tracer.matching.library import Entry, Library, Source, host_of
+from tracer.matching.matcher import Asked, Matcher
+from tracer.matching.misses import Explainer
+from tracer.matching.options import Options
+from tracer.matching.text_diff import shorten
 from tracer.protocols.decoding.step import Step
-from tracer.redaction.redactor import Mask, Redactor
+from tracer.redaction.redactor import Redaction, Redactor
 from tracer.replay.adapting import Adapted, Adapter, with_response_of
 from tracer.replay.faults import Fault, FaultPlan
-from tracer.replay.history import History
-from tracer.replay.holding import Holding
-from tracer.replay.library import Entry, Library, Source, host_of
 from tracer.replay.live import CannotGoLiveError, GoLive, go_live
-from tracer.replay.matcher import Asked, Matcher
-from tracer.replay.misses import Explainer
-from tracer.replay.options import Options
 from tracer.replay.reply import MARK, Reply, recorded_reply, refusal, unreadable
 from tracer.replay.sockets import SocketReplay
 from tracer.replay.stepper import Decision, Pause, Stepper
 from tracer.replay.verdict import Verdict
+from tracer.server.holding import Holding
 from tracer.settings import Settings
 
 
@@ -136,7 +136,7 @@ class Player:
         return unreadable(problem)
 
     def block(self, incoming: Step) -> Reply:
-        step = Mask(self._redactor).request(incoming)
+        step = Redaction(self._redactor).request(incoming)
         what = f"{step.exchange.method} {shorten(step.exchange.url, 200)}"
         advice = f"To record such calls: --include-host {host_of(step)}"
         return self._miss(step, [f"{what} is not recorded, and the network is blocked", advice])
@@ -234,7 +234,9 @@ class Player:
     ) -> Reply:
         entry.requested, entry.used, self._last = True, fault is None, entry.order
         if entry.step.is_socket:
-            reply.takeover = SocketReplay(entry, Mask(self._redactor), self._matcher, self.verdict)
+            reply.takeover = SocketReplay(
+                entry, Redaction(self._redactor), self._matcher, self.verdict
+            )
         if fault and fault.kind == "stall":
             # A client that gives up waiting will ask again, and must find the answer still there.
             def delivered() -> None:

@@ -12,7 +12,7 @@ from tracer.protocols.codec import Codec
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.registry import BUILT_IN
 from tracer.redaction.credentials import REDACTED
-from tracer.replay.asgi import App
+from tracer.server.asgi import App
 
 MARK = "x-tracer-replay"
 # The SDKs ignore `retry-after: 0`, but not this.

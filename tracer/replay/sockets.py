@@ -6,18 +6,18 @@ import time
 from functools import partial
 from itertools import groupby
 
-from tracer.analysis.differences import explain
-from tracer.analysis.keys import Key
+from tracer.matching.differences import explain
+from tracer.matching.keys import Key
+from tracer.matching.library import Entry
+from tracer.matching.matcher import Matcher
 from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed
 from tracer.model.exchange import header
 from tracer.protocols.framing.sockets import SocketMessage
 from tracer.protocols.writing.rewrite import rewrite_payloads
-from tracer.redaction.redactor import Mask
-from tracer.replay.asgi import Event, Receive, Send
-from tracer.replay.library import Entry
-from tracer.replay.matcher import Matcher
+from tracer.redaction.redactor import Redaction
 from tracer.replay.verdict import Verdict
+from tracer.server.asgi import Event, Receive, Send
 
 _POLICY_VIOLATION = 1008
 _SENDABLE_CODES = {*range(1000, 1004), *range(1007, 1015), *range(3000, 5000)}
@@ -35,7 +35,7 @@ def _key(data: bytes) -> Key:
 class SocketReplay:
     """What the server said waits until the client has sent what it sent before it."""
 
-    def __init__(self, entry: Entry, mask: Mask, matcher: Matcher, verdict: Verdict) -> None:
+    def __init__(self, entry: Entry, mask: Redaction, matcher: Matcher, verdict: Verdict) -> None:
         self._entry, self._mask, self._verdict = entry, mask, verdict
         self._speed, self._bindings = matcher.options.speed, matcher.bindings
         self._tolerance = None if matcher.options.exact else matcher.library.tolerance

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tracer.errors import FormatError, NotStoredError, UnknownFormatError
 from tracer.formats.files import files_in, read_steps
+from tracer.matching.library import Source
 from tracer.redaction.redactor import Redactor
-from tracer.replay.library import Source
 
 
 def file_source(path: Path, redactor: Redactor, name: str | None = None) -> Source:

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from tracer.analysis.text_diff import and_more
+from tracer.matching.text_diff import and_more
 
 _MOST_TALLIED = 1000
 

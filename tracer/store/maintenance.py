@@ -1,8 +1,9 @@
 """Rebuilding what is derived, and removing for good."""
 
 from tracer.model.exchange import timestamp
-from tracer.store import search, tool_calls
+from tracer.store import search
 from tracer.store.database import EACH, Database, Row
+from tracer.store.derived import tool_calls
 from tracer.store.refs import Ref, exchange_ids, wire_ids
 from tracer.store.writer import Writer
 

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 
-from tracer.analysis.differences import describe, differences
-from tracer.analysis.keys import tool_item
+from tracer.matching.differences import describe, differences
+from tracer.matching.keys import tool_item
 from tracer.model.canonical import Placed, Rules
 from tracer.model.messages import Tool, ToolCall, Usage
 from tracer.model.runs import Feedback, Finding, Run, RunStep, ToolUse
 from tracer.store.database import Database, Row
-from tracer.store.message_rows import from_row, tools_of
+from tracer.store.derived.message_rows import from_row, tools_of
 from tracer.store.refs import Ref, ref_text
 
 RUNS = "select runs.*, (select name from sessions where id = session_id) as session from runs"

@@ -14,7 +14,7 @@ from tracer.protocols.decoding.step import Step
 from tracer.store.database import cannot_use
 from tracer.store.spool import Spool
 from tracer.store.store import open_writer
-from tracer.store.writer import Session
+from tracer.store.writer import SessionRow
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def _is_busy(error: Exception) -> bool:
 class Recorder:
     """Saves the steps of one session. When `save` returns, the step is committed or spooled."""
 
-    def __init__(self, path: Path, session: Session) -> None:
+    def __init__(self, path: Path, session: SessionRow) -> None:
         self.session = session
         self.lost: set[str] = set()
         """The exchanges that could be written nowhere."""

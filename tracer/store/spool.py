@@ -15,7 +15,7 @@ from tracer.errors import FormatError
 from tracer.model import jsonio
 from tracer.model.exchange import STOPPED, Exchange
 from tracer.protocols.decoding.step import Step
-from tracer.store.writer import Session, Writer
+from tracer.store.writer import SessionRow, Writer
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -51,7 +51,7 @@ class Spool:
     def files(self) -> list[Path]:
         return sorted(self._folder.glob("*.exchange"))
 
-    def put(self, session: Session, exchange: Exchange) -> None:
+    def put(self, session: SessionRow, exchange: Exchange) -> None:
         """A line of JSON and then the two bodies. A later state replaces an earlier one."""
         head = {
             "session": dict(session),
@@ -74,7 +74,7 @@ class Spool:
             **head["exchange"], request_body=bodies[:size], response_body=bodies[size:]
         )
         with writer.transaction():
-            writer.save(Session(**head["session"]), Step(exchange))
+            writer.save(SessionRow(**head["session"]), Step(exchange))
         file.unlink()
 
 

@@ -11,7 +11,7 @@ from tracer.store import queries, refs
 from tracer.store.database import PATIENCE_SECONDS, Database, connect
 from tracer.store.spool import recover
 from tracer.store.wire import Wire
-from tracer.store.writer import Session, Writer
+from tracer.store.writer import SessionRow, Writer
 
 
 class Store:
@@ -53,7 +53,7 @@ def open_writer(path: Path | None, *, create: bool = False) -> Writer:
     return writer
 
 
-def add_session(writer: Writer, session: Session, steps: Iterable[Step]) -> int:
+def add_session(writer: Writer, session: SessionRow, steps: Iterable[Step]) -> int:
     """Store redacted steps as one session: all of them, or none."""
     with writer.transaction():
         for step in steps:
@@ -66,7 +66,7 @@ def add_session(writer: Writer, session: Session, steps: Iterable[Step]) -> int:
 def runs_in(steps: list[Step], name: str) -> list[Run]:
     """The runs that redacted steps make, worked out in a database in memory."""
     with open_writer(None) as writer:
-        session_id = add_session(writer, Session(name=name), steps)
+        session_id = add_session(writer, SessionRow(name=name), steps)
         return queries.runs_of(writer.db, refs.Ref("session", session_id))
 
 

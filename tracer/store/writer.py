@@ -12,13 +12,13 @@ from tracer.model.exchange import timestamp
 from tracer.model.messages import Model
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.decoding.turns import turns_of
-from tracer.store import tool_calls
 from tracer.store.database import Database, Row
-from tracer.store.deriving import Deriver
+from tracer.store.derived import tool_calls
+from tracer.store.derived.deriving import Deriver
 from tracer.store.wire import Wire
 
 
-class Session(Model):
+class SessionRow(Model):
     """A session's row is made with its first exchange, so that there are no empty ones."""
 
     name: str
@@ -49,11 +49,11 @@ class Writer:
             self.wire.forget()
             raise
 
-    def session_id(self, session: Session) -> int:
+    def session_id(self, session: SessionRow) -> int:
         known: int | None = self.db.value("select id from sessions where uid = ?", session.uid)
         return known or self.db.insert("sessions", **dict(session))
 
-    def save(self, session: Session, step: Step) -> None:
+    def save(self, session: SessionRow, step: Step) -> None:
         """Store a redacted exchange, or more of the response of one that is already stored."""
         if not self.update(step):
             self._add(step, session_id=self.session_id(session))

@@ -10,24 +10,24 @@ import pytest
 from pydantic import Field, ValidationError, field_validator
 
 from tracer.errors import TracerError, explain
+from tracer.matching.library import Source
+from tracer.matching.options import Options
 from tracer.proxy.addon import Addon
 from tracer.proxy.environment import adopt_base_urls, client_variables, placeholder_keys
-from tracer.proxy.scope import Scope
 from tracer.proxy.server import serve_proxy
 from tracer.proxy.trust import as_folder
 from tracer.redaction.redactor import Redactor
-from tracer.replay.app import ReplayApp
 from tracer.replay.deck import Deck
-from tracer.replay.library import Source
-from tracer.replay.options import Options
 from tracer.replay.player import Player
-from tracer.replay.routes import Routes, parse_upstreams
-from tracer.replay.serving import address, in_background
 from tracer.replay.sources import file_source
+from tracer.server.app import ReplayApp
+from tracer.server.serving import address, in_background
+from tracer.sessions.scope import Scope
 from tracer.settings import load_settings, make_settings
 from tracer.testing.paths import shown
 from tracer.testing.traffic import Traffic
 from tracer.testing.trial import ADVICE, Trial
+from tracer.upstreams import Routes, parse_upstreams
 
 
 class Marker(Options):

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from tracer.errors import FormatError, TracerError, explain
 from tracer.formats.recording import delta, frames, media
-from tracer.formats.recording.shape import VERSION, RecordedStep, Recording, Wire
+from tracer.formats.recording.shape import VERSION, RecordedStep, RecordedWire, Recording
 from tracer.formats.recording.write import checksum
 from tracer.model import jsonio
 from tracer.model.exchange import Exchange
@@ -68,7 +68,7 @@ class _Reader:
         if step.answer is None and step.wire is None:
             raise FormatError("it needs an `answer`")
         url, body = self._request(number, step)
-        wire = step.wire or Wire()
+        wire = step.wire or RecordedWire()
         response, chunks = frames.unpack(wire.frames, self._templates)
         # The file's order is the order, whatever the times say.
         self._clock = max(self._clock, step.recorded_at.timestamp() if step.recorded_at else 0)

@@ -33,7 +33,7 @@ class RecordedRequest(Typed):
     )
 
 
-class Wire(Typed):
+class RecordedWire(Typed):
     checksum: str | None = Field(
         default=None,
         description="Of the answer. If it does not fit, the edited answer is served instead.",
@@ -57,7 +57,7 @@ class RecordedStep(Typed):
     recorded_at: AwareDatetime | None = None
     request: RecordedRequest
     answer: Answer | None = None
-    wire: Wire | None = None
+    wire: RecordedWire | None = None
 
 
 class Recording(Typed):

@@ -1,0 +1,33 @@
+"""Comparing two sources, whose steps are read as a replay would read them."""
+
+from functools import partial
+
+from tracer.analysis.compare import Comparison, Side, compare
+from tracer.analysis.cost import cost_of
+from tracer.matching.library import Library, Source
+from tracer.protocols.decoding.turns import turns_of
+from tracer.replay.adapting import with_response_of
+from tracer.settings import Settings
+
+
+def _sides(library: Library) -> list[Side]:
+    polls = (entry.step for entry in library.entries if entry.step.is_poll)
+    finished = {poll.response.id: poll for poll in polls if poll.response and poll.response.choices}
+    sides = []
+    for number, entry in enumerate(library.model_calls, 1):
+        step, request = entry.step, entry.request
+        poll = finished.get(step.response.id) if step.response else None
+        assert request
+        sides.append(Side(number, with_response_of(step, poll) if poll else step, request))
+    return sides
+
+
+def _with_turns(source: Source) -> Source:
+    """A socket's turns stand in for it."""
+    return Source(source.name, [turn for step in source.steps for turn in turns_of(step) or [step]])
+
+
+def compare_sources(a: list[Source], b: list[Source], settings: Settings) -> Comparison:
+    old, new = (Library([*map(_with_turns, side)], settings) for side in (a, b))
+    pricing = partial(cost_of, prices=settings.prices)
+    return compare(_sides(old), _sides(new), old.tolerance, pricing)

@@ -1,0 +1,73 @@
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tracer.cli import options
+from tracer.cli.commands import ui
+from tracer.cli.render import RunScreen
+from tracer.cli.terminal import is_interactive
+from tracer.demo import agent
+from tracer.demo.provider import MODEL, scripted_provider
+from tracer.errors import TracerError
+from tracer.matching.library import Source
+from tracer.proxy.addon import Addon
+from tracer.proxy.server import serve_proxy
+from tracer.replay.deck import Deck
+from tracer.server.app import ReplayApp
+from tracer.server.serving import address, in_background, listen, serve_app
+from tracer.settings import Settings
+from tracer.store.recorder import Recorder
+from tracer.store.store import open_store
+from tracer.store.writer import SessionRow
+from tracer.upstreams import Routes
+
+_LOOPBACK = "127.0.0.1"
+
+
+@click.command()
+@click.option("--no-ui", is_flag=True, help="Do not open the inspector afterwards.")
+@options.database
+def command(no_ui: bool, db: Path) -> None:
+    screen, settings = RunScreen(), Settings()
+    screen.line(("1. Recording an agent. Its provider is a script, not a real model.", "bold"))
+    with (
+        closing(Recorder(db, SessionRow(name="demo", source="tracer demo"))) as recorder,
+        in_background(lambda: serve_app(scripted_provider)) as provider_port,
+    ):
+        routes = Routes({"": address(_LOOPBACK, provider_port)})
+        addon = Addon(routes, settings, recorder.save)
+        with in_background(lambda: serve_proxy(addon, _LOOPBACK, 0)) as port:
+            live = _run_agent(port)
+
+    screen.line(("\n2. The provider has stopped. Replaying to the same agent.", "bold"))
+    with open_store(db) as store:
+        steps, [run] = list(store.steps("demo")), store.runs("demo")
+    deck = Deck(settings)
+    deck.play([Source("demo", steps)])
+    app = ReplayApp(deck, Routes({}))
+    with in_background(lambda: serve_app(app)) as port:
+        if _run_agent(port) != live:
+            raise TracerError("The replay's answers differ from the recorded ones.")
+    screen.line(("The replay gave the same answers.", "green"))
+
+    screen.line((f"\n3. What {db} now holds (tracer show last):", "bold"))
+    screen.run(run)
+    if is_interactive() and not no_ui:
+        screen.line(("4. Opening the inspector (tracer ui). Ctrl-C stops it.", "bold"))
+        ui.inspect(db, _LOOPBACK, _free(options.INSPECTOR_PORT), f"/-/tracer/{run.id}")
+
+
+def _run_agent(port: int) -> list[dict[str, Any]]:
+    base_url = f"{address(_LOOPBACK, port)}/v1"
+    return agent.run(base_url, MODEL, lambda text: click.echo(text, nl=False))
+
+
+def _free(port: int) -> int:
+    """The usual port, or any other if an inspector is already on it."""
+    try:
+        listen(_LOOPBACK, port).close()
+    except TracerError:
+        return 0
+    return port

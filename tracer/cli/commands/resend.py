@@ -1,0 +1,65 @@
+import json
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tracer.cli import options
+from tracer.cli.terminal import printable, say
+from tracer.errors import FormatError
+from tracer.model import jsonio
+from tracer.model.events import PartDelta, PartStart
+from tracer.model.fold import STREAMED_FIELD
+from tracer.model.jsonio import JsonObject
+from tracer.model.messages import Part, Reasoning, ToolCall
+from tracer.rerun.resend import resend
+from tracer.store.database import connect
+
+
+def _in_editor(body: JsonObject) -> JsonObject:
+    text = json.dumps(body, indent=2, ensure_ascii=False)
+    while True:
+        text = click.edit(text, extension=".json", require_save=False) or text
+        try:
+            if isinstance(edited := jsonio.loads(text), dict):
+                return edited
+            raise FormatError("not a JSON object")
+        except FormatError as error:
+            say(f"The edited request is {error}.")
+            click.confirm("Edit it again?", default=True, abort=True, err=True)
+
+
+def _label(part: Part) -> str:
+    if isinstance(part, ToolCall):
+        return f"→ {part.name} "
+    return "reasoning: " if isinstance(part, Reasoning) else ""
+
+
+@click.command()
+@click.argument("exchange")
+@click.option("--model", metavar="M", help="Ask another model.")
+@click.option("--upstream", metavar="URL", help="Send it there, or to a provider of that name.")
+@click.option("--protocol", metavar="NAME", help="Convert it to another protocol.")
+@click.option("--edit", is_flag=True, help="Change the request in $EDITOR first.")
+@options.database
+def command(exchange: str, edit: bool, db: Path, **chosen: Any) -> None:
+    opening = ""
+    for event in resend(exchange, db=db, edit=_in_editor if edit else None, **chosen):
+        if isinstance(event, PartStart):
+            part = event.part
+            text = getattr(part, STREAMED_FIELD.get(type(part), ""), "")
+            click.echo(printable(opening + _label(part) + text), nl=False)
+            opening = "\n"
+        elif isinstance(event, PartDelta):
+            click.echo(printable(event.text), nl=False)
+    click.echo(opening, nl=False)
+    with closing(connect(db)) as database:
+        [row] = database.rows(
+            "select * from exchanges where origin_id and replayed is null order by id desc limit 1"
+        )
+    if row["error"]:
+        say(f"Error: {row['error']}")
+    say(f"Stored as e{row['id']}. To compare: tracer diff {exchange} e{row['id']}")
+    sys.exit(row["status"] != "complete")

@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import click
+
+from tracer.cli import options, process
+from tracer.cli.terminal import is_interactive
+
+
+@click.command()
+@options.host
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=options.INSPECTOR_PORT,
+    help=f"0 picks a free one. Default: {options.INSPECTOR_PORT}.",
+)
+@click.option("--no-open", is_flag=True, help="Do not open a browser.")
+@options.database
+def command(host: str, port: int, no_open: bool, db: Path) -> None:
+    inspect(db, host, port, None if no_open or not is_interactive() else "/")
+
+
+def inspect(db: Path, host: str, port: int, open_at: str | None) -> None:
+    import threading
+    import webbrowser
+
+    from tracer.inspector.server import serve_inspector
+    from tracer.server.serving import address, in_background
+
+    with in_background(lambda: serve_inspector(db, host, port)) as bound:
+        url = address(host, bound)
+        if open_at:
+            threading.Thread(target=webbrowser.open, args=[url + open_at], daemon=True).start()
+        process.serve_until_stopped(url)

@@ -1,0 +1,101 @@
+"""How two requests differ, item by item, and how to say so."""
+
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from itertools import zip_longest
+
+from tracer.matching.text_diff import (
+    Piece,
+    and_more,
+    changed_lines,
+    shorten,
+    word_diff,
+)
+from tracer.model import jsonio
+from tracer.model.canonical import Item, Placed
+from tracer.model.prefixes import common_ends
+
+type Difference = tuple[Placed | None, Placed | None]
+
+_MOST_SHOWN = 3
+_LABELS = {
+    "system": "system prompt",
+    "user": "user message",
+    "assistant": "assistant message",
+    "call": "call of",
+    "tool": "definition of the tool",
+    "media": "attached",
+    "opaque": "content of type",
+    "query": "query parameter",
+}
+
+
+def call_text(call: Item) -> str:
+    args = jsonio.loads_or_none(call.text)
+    if not isinstance(args, dict):
+        return shorten(f"{call.name}({call.text})", 100)
+    listed = ", ".join(f"{name}={jsonio.dumps(value)}" for name, value in args.items())
+    return f"{shorten(call.name, 60)}({shorten(listed, 60)})"
+
+
+def label(placed: Placed) -> str:
+    item = placed.item
+    if item.kind == "result":
+        return f"result of {call_text(placed.call)}" if placed.call else "tool result"
+    return f"{_LABELS.get(item.kind, item.kind)} {shorten(item.name, 60)}".strip()
+
+
+def differences(old: list[Placed], new: list[Placed]) -> Iterator[Difference]:
+    """The items that differ, paired where one became the other."""
+    before, after = ([(placed.item.digest, placed.link) for placed in side] for side in (old, new))
+    for tag, i, j, k, m in SequenceMatcher(None, before, after).get_opcodes():
+        if tag == "equal":
+            continue
+        come = new[k:m]
+        for gone in old[i:j]:
+            named = gone.item.kind in ("parameter", "header", "query")
+            alike = (
+                position
+                for position, other in enumerate(come[:50])
+                if other.item.kind == gone.item.kind
+                and (other.item.name == gone.item.name or not named)
+            )
+            position = next(alike, None)
+            yield gone, None if position is None else come.pop(position)
+        yield from zip_longest([], come)
+
+
+def describe(old: Placed | None, new: Placed | None) -> list[str]:
+    if old and new:
+        pairs = [(getattr(old.item, f), getattr(new.item, f)) for f in ("name", "text", "detail")]
+        lines = [line for pair in pairs for line in changed_lines(*pair, most=2)]
+        return [label(old), *(lines[:5] or [f"- {label(old)}", f"+ {label(new)}"])]
+    if old:
+        return [f"{label(old)} is missing", *changed_lines(old.item.text, "")]
+    return [f"{label(new)} is new", *changed_lines("", new.item.text)] if new else []
+
+
+def explain(found: list[Difference]) -> list[str]:
+    lines = [line for pair in found[:_MOST_SHOWN] for line in describe(*pair)]
+    return and_more(lines, len(found) - _MOST_SHOWN)
+
+
+def distance(found: list[Difference]) -> float:
+    total = 0.0
+    for old, new in found:
+        if old and new:
+            texts = old.item.text, new.item.text
+            shared = sum(common_ends(*texts)) / max(*map(len, texts), 1)
+            total += 5 if old.item.kind in ("protocol", "operation") else 1 - shared / 2
+        else:
+            total += 1
+    return total
+
+
+def shown_change(old: Placed | None, new: Placed | None) -> tuple[str, list[Piece]]:
+    """What changed, and its text word by word."""
+    before, after = (side.item.text if side else "" for side in (old, new))
+    if old and new and before == after:
+        before, after = (f"{side.item.name} {side.item.detail}" for side in (old, new))
+    subject = old or new
+    return label(subject) if subject else "", word_diff(before, after)

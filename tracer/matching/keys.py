@@ -1,0 +1,143 @@
+"""What a request means, as a list of items. Two requests match when their lists are equal."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from email.message import EmailMessage
+from functools import cached_property
+from urllib.parse import parse_qsl, urlsplit
+
+from tracer.model import jsonio
+from tracer.model.canonical import Item, Placed, Rules, conversation, prune
+from tracer.model.exchange import header
+from tracer.model.jsonio import Json
+from tracer.model.messages import Request, Tool, derived
+from tracer.protocols.codec import Codec
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.providers import BEHAVIOUR_HEADERS
+from tracer.redaction.credentials import REDACTED
+
+_TRANSPORT_QUERY = frozenset({"$alt", "alt", "api-version", "beta"})
+_PATH_PREFIX = re.compile(r"^.*?(?=/v\d+(?:alpha|beta)?\d*/)")
+
+
+@dataclass(eq=False)
+class Key:
+    items: list[Placed]
+
+    @cached_property
+    def digest(self) -> bytes:
+        parts = [placed.item.digest + jsonio.to_bytes(placed.link) for placed in self.items]
+        return hashlib.sha256(b"\n".join(parts)).digest()
+
+
+def model_call_key(step: Step, codec: Codec, request: Request) -> Key:
+    """`request` is the step's, with any server-held history filled in."""
+    rules = Rules("strict", codec.ignored_fields | codec.cache_markers)
+    parameters = {
+        name: value
+        for name, value in request.parameters.items()
+        if name not in codec.ignored_parameters
+    }
+    items = [
+        Item("protocol", text=codec.dialect),
+        # What cannot be written anew can be served only in the form that it was recorded in.
+        *([Item("parameter", "stream", "true")] if request.stream and not codec.encodes else ()),
+        Item("model", text=request.model or ""),
+        *behaviour_headers(step),
+        *_query(step, _TRANSPORT_QUERY),
+        *held_by_server(request),
+        *(
+            Item("parameter", name, jsonio.canonical(value))
+            for name, value in sorted(prune(parameters, codec.cache_markers).items())
+            if value != REDACTED
+        ),
+        *(tool_item(tool, Rules("strict", codec.cache_markers)) for tool in request.tools),
+    ]
+    return Key([*map(Placed, items), *conversation(request.messages, rules)])
+
+
+def held_by_server(request: Request) -> list[Item]:
+    """The ids of history that could not be filled in."""
+    held = {
+        "previous response": request.previous_response_id,
+        "conversation": request.conversation_id,
+    }
+    return [Item(kind, text=value) for kind, value in held.items() if value]
+
+
+def operation_path(path: str) -> str:
+    """A path without the prefix that a provider or gateway puts before its version."""
+    return _PATH_PREFIX.sub("", path) or "/"
+
+
+def without_parameters(step: Step, paths: list[str]) -> Step:
+    """`step` less the fields at dotted paths, in which `*` stands for any key or position."""
+    if not (paths and step.call.body):
+        return step
+    body = step.call.body
+    for path in paths:
+        body = _without(body, path.split("."))
+    return step.replace(request_body=jsonio.dump_bytes(body))
+
+
+def _without(value: Json, path: list[str]) -> Json:
+    if not isinstance(value, dict | list):
+        return value
+    kept = {}
+    for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+        if path[0] not in ("*", str(key)):
+            kept[key] = child
+        elif path[1:] and (rest := _without(child, path[1:])) != {}:
+            kept[key] = rest
+    return kept if isinstance(value, dict) else list(kept.values())
+
+
+def tool_item(tool: Tool, rules: Rules) -> Item:
+    def item(tool: Tool) -> Item:
+        definition = {"description": tool.description or "", "parameters": tool.parameters}
+        detail = {"type": tool.kind, **prune(tool.extra, rules.ignored)}
+        return Item("tool", tool.name, jsonio.canonical(definition), jsonio.canonical(detail))
+
+    return derived(tool, rules, item)
+
+
+def behaviour_headers(step: Step) -> list[Item]:
+    headers = step.exchange.request_headers
+    names = {name.lower() for name, _ in headers if BEHAVIOUR_HEADERS.fullmatch(name)}
+    values = {name: (header(headers, name) or "").replace(",", " ").split() for name in names}
+    return [Item("header", name, ",".join(sorted({*values[name]}))) for name in sorted(names)]
+
+
+def _query(step: Step, ignored: frozenset[str] = frozenset()) -> list[Item]:
+    pairs = parse_qsl(urlsplit(step.exchange.url).query, keep_blank_values=True)
+    return [
+        Item("query", name, value)
+        for name, value in sorted(pairs, key=lambda pair: pair[0])
+        if name not in ignored and value != REDACTED
+    ]
+
+
+def plain_key(step: Step, path: str | None = None) -> Key:
+    """The key of traffic that is not decoded. The host is checked apart from it."""
+    operation = f"{step.exchange.method} {operation_path(path or step.call.path)}"
+    items = [
+        Item("operation", text=operation),
+        *behaviour_headers(step),
+        *_query(step),
+        _body(step),
+    ]
+    return Key([*map(Placed, items)])
+
+
+def _body(step: Step) -> Item:
+    body = step.exchange.request_body
+    if (value := step.call.body or jsonio.loads_or_none(body)) is not None:
+        return Item("body", text=jsonio.canonical(value))
+    label = EmailMessage()
+    label["content-type"] = " ".join(
+        (header(step.exchange.request_headers, "content-type") or "").split()
+    )
+    if boundary := label.get_boundary():
+        body = body.replace(jsonio.to_bytes(boundary), b"boundary")
+    return Item("body", text=body.decode("utf-8", "surrogateescape"))

@@ -1,0 +1,134 @@
+"""The recorded steps of a replay, indexed by what their requests mean."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from urllib.parse import urlsplit
+
+from tracer.matching.history import History
+from tracer.matching.keys import Key, model_call_key, plain_key, without_parameters
+from tracer.matching.portable import portable_key
+from tracer.matching.tolerance import Tolerance
+from tracer.model.messages import Request
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.providers import provider_at
+from tracer.protocols.writing.rewrite import channels
+from tracer.settings import Settings
+
+
+@dataclass
+class Source:
+    name: str
+    steps: list[Step]
+    """Redacted, and oldest first."""
+    origin: str | None = None
+    """What `name` stood for when it was read, such as `s2` for `last`."""
+
+
+@dataclass(eq=False)
+class Keyed:
+    """A request, recorded or live, with what it means."""
+
+    step: Step
+    """Redacted."""
+    request: Request | None
+    """With its server-held history filled in."""
+    key: Key
+
+    @cached_property
+    def portable_key(self) -> Key:
+        codec = self.step.codec
+        return portable_key(codec, self.request) if codec and self.request else self.key
+
+
+@dataclass(eq=False)
+class Entry(Keyed):
+    source: str
+    order: int
+    """Its position among all the entries."""
+    number: int | None
+    """Its position among its source's model calls, from 1."""
+    of: int
+    used: bool = False
+    requested: bool = False
+    answer_values: frozenset[str] | None = None
+
+    def __str__(self) -> str:
+        if self.number is None:
+            return f"{self.step.exchange.method} {self.step.call.path[:100]}"
+        return f"step {self.number} of {self.of}"
+
+
+def host_of(step: Step) -> str:
+    netloc = urlsplit(step.exchange.url).netloc.rpartition("@")[2]
+    return netloc.lower().removesuffix(":443").removesuffix(":80")
+
+
+type Index = dict[bytes, list[Entry]]
+
+
+class Library:
+    def __init__(self, sources: list[Source], settings: Settings) -> None:
+        self.names = [source.name for source in sources]
+        self.entries: list[Entry] = []
+        self.history = History()
+        self.tolerance = Tolerance(settings.volatile)
+        self._ignored = settings.ignore_params
+        for source in sources:
+            self._add(source)
+        self.model_calls = [entry for entry in self.entries if entry.number]
+        self.hosts = {host_of(entry.step) for entry in self.entries}
+        self._model_hosts = {host_of(entry.step) for entry in self.model_calls}
+        self.by_key = self._index(lambda entry: entry.key.digest)
+        self.by_body = {entry.step.exchange.request_body: entry for entry in self.model_calls}
+
+    def _add(self, source: Source) -> None:
+        total = sum(step.request is not None and not step.is_poll for step in source.steps)
+        number = 0
+        for step in source.steps:
+            request, key = self.read(step, self.history)
+            self.history.add(request, step)
+            number += request is not None
+            position = number if request else None
+            self.entries.append(
+                Entry(step, request, key, source.name, len(self.entries), position, total)
+            )
+
+    def read(self, step: Step, history: History) -> tuple[Request | None, Key]:
+        """A redacted request with its whole history, and its key."""
+        step = without_parameters(step, self._ignored)
+        if step.codec is None or step.request is None or step.is_poll:
+            return None, plain_key(step)
+        request = history.expand(step.codec, step.request)
+        return request, model_call_key(step, step.codec, request)
+
+    def _index(self, digest: Callable[[Entry], bytes]) -> Index:
+        index = defaultdict(list)
+        for entry in self.entries:
+            index[digest(entry)].append(entry)
+        return dict(index)
+
+    @cached_property
+    def by_masked_key(self) -> Index:
+        return self._index(lambda entry: self.tolerance.mask(entry.key).digest)
+
+    @cached_property
+    def by_portable_key(self) -> Index:
+        return self._index(lambda entry: self.tolerance.mask(entry.portable_key).digest)
+
+    def values_in_answer(self, entry: Entry) -> frozenset[str]:
+        """The values in a recorded answer that a request may have given new ones for."""
+        if entry.answer_values is None:
+            payloads = [frame.data for frame in entry.step.frames]
+            texts = {"".join(piece.text for piece in channel) for channel in channels(payloads)}
+            found = (
+                text[start:end] for text in texts for start, end, _ in self.tolerance.find(text)
+            )
+            entry.answer_values = frozenset(found)
+        return entry.answer_values
+
+    def is_a_tools_own(self, entry: Entry) -> bool:
+        """Traffic to a host that is no provider. By proxy, it matches only on that host."""
+        host = host_of(entry.step)
+        return host not in self._model_hosts and provider_at(host) is None

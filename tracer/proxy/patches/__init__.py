@@ -1,0 +1,1 @@
+"""All that touches mitmproxy's and h11's private parts."""

@@ -1,0 +1,73 @@
+"""The chunks that one read brings, taken through mitmproxy's layers together.
+
+A fast stream brings dozens of events at a time, and the trip through the layers costs more for each
+than recording it does. Nothing waits for a later read, and the client gets the same chunks.
+"""
+
+from collections.abc import Iterable
+from itertools import accumulate, pairwise
+
+from mitmproxy.proxy import commands, events
+from mitmproxy.proxy.layer import CommandGenerator
+from mitmproxy.proxy.layers import http
+from mitmproxy.proxy.layers.http._base import HttpEvent, ReceiveHttp
+from mitmproxy.proxy.layers.http._events import ResponseData
+from mitmproxy.proxy.layers.http._http1 import Http1Server
+
+from tracer.proxy.patches.http1 import LenientClient
+
+
+class _Burst(bytes):
+    ends: list[int]
+    """Where each of its chunks ends."""
+
+
+def _burst(data: bytes, ends: Iterable[int]) -> _Burst:
+    burst = _Burst(data)
+    burst.ends = [*(end for end in ends if 0 < end < len(data)), len(data)]
+    return burst
+
+
+def cut(data: bytes, position: int) -> tuple[bytes, bytes]:
+    """What is before `position` and what is after, each still in its chunks."""
+    before, after = data[:position], data[position:]
+    if not isinstance(data, _Burst):
+        return before, after
+    return _burst(before, data.ends), _burst(after, (end - position for end in data.ends))
+
+
+class _Gathering(LenientClient):
+    def read_body(self, event: events.Event) -> CommandGenerator[None]:
+        waiting: list[ResponseData] = []
+        for command in super().read_body(event):
+            if isinstance(command, ReceiveHttp) and isinstance(command.event, ResponseData):
+                waiting.append(command.event)
+            else:
+                yield from _together(waiting)
+                waiting = []
+                yield command
+        yield from _together(waiting)
+
+
+def _together(waiting: list[ResponseData]) -> CommandGenerator[None]:
+    if len(waiting) > 1:
+        chunks = [event.data for event in waiting]
+        waiting[0].data = _burst(b"".join(chunks), accumulate(map(len, chunks)))
+    if waiting:
+        yield ReceiveHttp(waiting[0])
+
+
+class _Scattering(Http1Server):
+    def send(self, event: HttpEvent) -> CommandGenerator[None]:
+        if not (isinstance(event, ResponseData) and isinstance(event.data, _Burst)):
+            yield from super().send(event)
+            return
+        # Only a chunked response is read in several pieces at a time.
+        chunks = (event.data[start:end] for start, end in pairwise([0, *event.data.ends]))
+        framed = b"".join(b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in chunks)
+        yield commands.SendData(self.conn, framed)
+
+
+def relay_in_bursts() -> None:
+    """mitmproxy has no option or hook for this, so its two HTTP/1 classes are replaced."""
+    vars(http).update(Http1Client=_Gathering, Http1Server=_Scattering)

@@ -1,0 +1,1 @@
+"""What answers over HTTP: access, the gateway, the control API and the ASGI application."""

@@ -1,0 +1,56 @@
+"""Which traffic is Tracer's business, and a tally of what was not."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from tracer.matching.library import host_of
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.providers import is_api_path, provider_at
+from tracer.settings import Settings
+
+
+class Hosts:
+    """Host names, each with an optional port, in which `*` stands for anything."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self._patterns = [
+            re.sub(r"^\w+://|/.*", "", pattern.strip().lower()) for pattern in patterns
+        ]
+
+    def hold(self, host: str, port: int) -> bool:
+        names = (host.lower(), f"{host.lower()}:{port}")
+        return any(fnmatchcase(name, pattern) for pattern in self._patterns for name in names)
+
+
+class Scope:
+    def __init__(
+        self,
+        settings: Settings,
+        include: Iterable[str] = (),
+        ignore: Iterable[str] = (),
+        block: bool = False,
+    ) -> None:
+        self.included = Hosts([*settings.include_hosts, *include])
+        self.ignored = Hosts([*settings.ignore_hosts, *ignore])
+        self.block = block
+        """Refuse whatever is not recorded."""
+        self.passed: Counter[str] = Counter()
+        self.distrusting: Counter[str] = Counter()
+        """The hosts whose clients refused our certificate."""
+        self.unreadable: Counter[str] = Counter()
+        """Providers that were spoken to in gRPC."""
+        self._model_hosts: set[str] = set()
+
+    def covers(self, step: Step, host: str, port: int) -> bool:
+        """Whether a request that came by proxy is recorded or replayed, and not just passed on."""
+        if step.codec:
+            self._model_hosts.add(host_of(step))
+            return True
+        return (
+            host_of(step) in self._model_hosts
+            or provider_at(host, port) is not None
+            or is_api_path(step.call.path)
+            or self.included.hold(host, port)
+        )

@@ -1,0 +1,87 @@
+"""Putting an exchange into its thread and run."""
+
+from functools import partial
+
+from tracer.analysis import links
+from tracer.analysis.links import Earlier, Link
+from tracer.matching.text_diff import shorten
+from tracer.model.exchange import Exchange, header
+from tracer.model.messages import Message, Request
+from tracer.store.database import Database, Row
+
+_TITLE_LENGTH = 300
+_CANDIDATES = 32
+
+
+def leave_keys(db: Database, row: Row, keys: list[int]) -> None:
+    rows = [(row["session_id"], key, row["id"]) for key in keys]
+    db.connection.executemany("insert or ignore into link_keys values (?, ?, ?)", rows)
+
+
+def first_to_leave(db: Database, session_id: int, key: int) -> Row | None:
+    found = "select min(exchange_id) from link_keys where session_id = ? and key = ?"
+    return db.row(f"select * from exchanges where id = ({found})", session_id, key)
+
+
+def _lookup(db: Database, session_id: int, began: float, named: Row, key: int) -> list[Earlier]:
+    # Imported entries whose times tie count as one after another.
+    query = """
+        select e.id, e.thread_id, e.run_id, e.status, s.history,
+            exists (select 1 from exchanges where parent_id = e.id and relation is not 'retry'),
+            exists (select 1 from exchanges where retry_of = e.id)
+        from link_keys k join link_states s using (exchange_id)
+            join exchanges e on e.id = k.exchange_id
+        where k.session_id = ?1 and k.key = ?2 and (s.answered <= ?3 or s.began = ?3)
+            and e.thread_id = coalesce(?4, e.thread_id)
+        order by k.exchange_id desc limit ?5"""
+    rows = db.execute(query, session_id, key, began, named.get("thread"), _CANDIDATES)
+    return [Earlier(*row) for row in rows]
+
+
+def _named_by_headers(db: Database, row: Row, exchange: Exchange) -> Row:
+    """The thread and the run that X-Tracer headers name. One that is not there yet is 0."""
+    named, scope = {}, ""
+    for kind in ("thread", "run"):
+        if name := header(exchange.request_headers, f"x-tracer-{kind}"):
+            key = links.key(kind, scope := f"{scope}\n{name}")
+            first = first_to_leave(db, row["session_id"], key)
+            named[kind] = first[f"{kind}_id"] if first else 0
+            if first:
+                named["thread"] = first["thread_id"]
+            else:
+                leave_keys(db, row, [key])
+    return named
+
+
+def place(db: Database, row: Row, exchange: Exchange, request: Request) -> tuple[Link, int, int]:
+    """The exchange's link, thread and run. A thread or run that it starts is made here."""
+    named = _named_by_headers(db, row, exchange)
+    link = links.find_link(
+        request, partial(_lookup, db, row["session_id"], exchange.started_at, named)
+    )
+    new = request.messages[link.first_new :]
+    resent = exchange.origin and not exchange.replayed
+    if resent and (original := db.row("select * from exchanges where uid = ?", exchange.origin)):
+        link.relation, link.repeats = "variant", None
+        title = db.value("select input from runs where id = ?", original["run_id"])
+        if thread_id := original["thread_id"]:
+            return link, thread_id, _start(db, "run", row, input=title, thread_id=thread_id)
+    before = link.repeats if link.relation == "retry" else link.parent
+    goes_on = before and (link.relation == "retry" or not links.starts_run(new))
+    run_id = named.get("run", before.run_id if before and goes_on else 0)
+    thread_id = named.get("thread") or (before.thread_id if before else 0)
+    thread_id = thread_id or _start(db, "thread", row, title=_title(new))
+    return link, thread_id, run_id or _start(db, "run", row, input=_title(new), thread_id=thread_id)
+
+
+def _start(db: Database, kind: str, row: Row, **columns: object) -> int:
+    """A new thread or run. In a reindex it takes the id that this exchange's had before."""
+    former = row.get(f"{kind}_id")
+    taken = former and db.value(f"select 1 from {kind}s where id = ?", former)
+    start = {"session_id": row["session_id"], "started_at": row["started_at"]}
+    return db.insert(f"{kind}s", id=None if taken else former, **start, **columns)
+
+
+def _title(messages: list[Message]) -> str | None:
+    said = (m.text.strip() for m in reversed(messages) if m.role == "user")
+    return shorten(next(filter(None, said), ""), _TITLE_LENGTH) or None

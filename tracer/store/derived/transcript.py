@@ -1,0 +1,140 @@
+"""What each step adds to its conversation: messages, tools and findings."""
+
+from cachetools import LRUCache
+
+from tracer.analysis import findings
+from tracer.analysis.links import Link
+from tracer.matching.keys import tool_item
+from tracer.matching.text_diff import changed_lines
+from tracer.model import jsonio
+from tracer.model.canonical import Rules, digest_of
+from tracer.model.messages import Message, Request, Text
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.parts.common import split_system
+from tracer.store import search
+from tracer.store.database import Database, Row
+from tracer.store.derived import tool_calls
+from tracer.store.derived.message_rows import from_row, to_columns, tools_of
+from tracer.store.derived.tool_calls import Place, add_finding
+from tracer.store.wire import Wire
+
+_REMEMBERED_REQUESTS = 32
+_LARGEST_REMEMBERED = 4 * 1024 * 1024
+
+
+def _system_prompt(request: Request) -> str:
+    return "\n\n".join(p.text for p in split_system(request.messages)[0] if isinstance(p, Text))
+
+
+class Transcript:
+    def __init__(self, db: Database, wire: Wire) -> None:
+        self._db = db
+        self._wire = wire
+        self._requests: LRUCache[int, Request] = LRUCache(_REMEMBERED_REQUESTS)
+        self.unindexed: list[Row] = []
+        """The messages that were stored and are not yet in the search index."""
+
+    def add_request(self, place: Place, step: Step, request: Request, link: Link) -> int | None:
+        """Store what is new in `request`, and give the id of its last message."""
+        assert step.codec
+        db = self._db
+        before = self._request_of(link.parent.id) if link.parent else Request()
+        if len(step.exchange.request_body) < _LARGEST_REMEMBERED:
+            self._requests[place.exchange_id] = request
+        if link.repeats and link.repeats.run_id == place.run_id:
+            return self._last_message(link.repeats.id, answer=False)
+        last = self._last_message(link.parent.id, answer=True) if link.parent else None
+        if link.parent:
+            said = db.row("select * from messages where id = ?", last) if link.rewritten else None
+            for finding in findings.since_parent(
+                step.codec, before, from_row(said) if said else Message(), request, link
+            ):
+                add_finding(db, place._asdict(), finding)
+        prompt, earlier = _system_prompt(request), _system_prompt(before)
+        if prompt and prompt != earlier:
+            text = "\n".join(changed_lines(earlier, prompt, 20, 2000)) if earlier else prompt
+            stored = self._insert(
+                place, last, {"role": "system", "text": text, "is_change": bool(earlier)}
+            )
+            last = last or stored
+        answer, opening = last, len(request.messages) - len(split_system(request.messages)[1])
+        for message in request.messages[max(opening, link.first_new) :]:
+            last = self._insert(
+                place, answer if message.role == "tool" else last, to_columns(message)
+            )
+            answer = last if message.role == "assistant" else answer
+        tool_calls.answer_calls(db, place, link, request.messages, step.exchange.started_at)
+        return last
+
+    def toolset(self, session_id: int, step: Step, request: Request, link: Link) -> int | None:
+        """The id of the tools on offer. Each set is stored once for a session."""
+        assert step.codec
+        if not request.tools:
+            held = link.parent and link.reason == "server-held history" and step.codec.holds_tools
+            query = "select toolset_id from exchanges where id = ?"
+            return self._db.value(query, link.parent.id) if link.parent and held else None
+        rules = Rules("strict", step.codec.cache_markers)
+        digest = digest_of(*(tool_item(tool, rules).digest.hex() for tool in request.tools)).hex()
+        query = "select id from toolsets where session_id = ? and digest = ?"
+        known: int | None = self._db.value(query, session_id, digest)
+        return known or self._db.insert(
+            "toolsets",
+            names=", ".join(tool.name for tool in request.tools),
+            definitions=jsonio.dumps(
+                [tool.model_dump(exclude_defaults=True) for tool in request.tools]
+            ),
+            session_id=session_id,
+            digest=digest,
+        )
+
+    def set_answer(self, row: Row, step: Step, request: Request, parent_id: int | None) -> None:
+        """Store the answer, or what there is of it so far. Each choice is a message."""
+        db = self._db
+        response = step.response
+        place = Place(row["id"], row["run_id"], row["thread_id"])
+        if response is None:
+            return
+        stored = db.rows(
+            "select * from messages where exchange_id = ? and is_answer order by id", row["id"]
+        )
+        for choice in response.choices:
+            columns = to_columns(choice.message) | {"is_answer": True, "status": response.status}
+            if stored:
+                search.unindex(db, old := stored.pop(0))
+                db.update("messages", old["id"], **columns)
+                search.index(db, old | columns)
+            else:
+                self._insert(place, parent_id, columns)
+        if response.status == "streaming":
+            return
+        if not db.value("select 1 from tool_calls where exchange_id = ?", row["id"]):
+            tool_calls.add_calls(db, place, response.message)
+        if row["toolset_id"] and not request.tools:
+            request = request.model_copy(update={"tools": tools_of(db, row["toolset_id"])})
+        for finding in findings.in_answer(step, request):
+            add_finding(db, place._asdict(), finding)
+
+    def _insert(self, place: Place, parent_id: int | None, columns: Row) -> int:
+        row = {
+            "is_answer": False,
+            "status": "complete",
+            "reasoning": None,
+            "parts": None,
+            **columns,
+        }
+        row["id"] = number = self._db.insert(
+            "messages", **row, **place._asdict(), parent_id=parent_id
+        )
+        self.unindexed.append(row)
+        return number
+
+    def _last_message(self, exchange_id: int, answer: bool) -> int | None:
+        query = """select coalesce(
+            (select min(id) from messages where exchange_id = ?1 and is_answer and ?2),
+            (select last_message_id from link_states where exchange_id = ?1))"""
+        found: int | None = self._db.value(query, exchange_id, answer)
+        return found
+
+    def _request_of(self, exchange_id: int) -> Request:
+        known = self._requests.pop(exchange_id, None)
+        return known or Step(self._wire.read(exchange_id)).request or Request()
