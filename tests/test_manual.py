@@ -13,8 +13,8 @@ from tests.support import documents
 from tests.support.commands import ROOT
 from tests.support.traffic import exchange, har
 from tracer.cli import main
+from tracer.options import option_names
 from tracer.settings import Price, Settings, make_settings
-from tracer.testing.stage import Marker
 
 COMMANDS = main.list_commands(click.Context(main))
 
@@ -41,7 +41,7 @@ def test_the_reference_shows_each_setting_with_a_valid_value():
 
 
 @pytest.mark.parametrize(
-    ("name", "names"), [("python", package.__all__), ("testing", Marker.model_fields)]
+    ("name", "names"), [("python", package.__all__), ("testing", option_names())]
 )
 def test_public_names_and_marker_options_are_documented(name, names):
     assert [each for each in names if f"`{each}`" not in page(name)] == []

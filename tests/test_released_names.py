@@ -9,8 +9,8 @@ import tracer
 from tests.support.commands import ROOT
 from tests.support.replaying import replaying
 from tracer.cli import main
+from tracer.options import option_names
 from tracer.settings import Settings
-from tracer.testing.stage import Marker
 
 LINES = (ROOT / "tests" / "fixtures" / "public-names.txt").read_text().splitlines()
 RELEASED = dict(line.split(":") for line in LINES)
@@ -25,7 +25,9 @@ def names_of(owner):
     if owner == "/_tracer/":
         with replaying([]) as client:
             return [route.replace(f" {owner}", "/") for route in client.get(owner).json()["routes"]]
-    thing = {"settings": Settings, "marker": Marker}.get(owner) or getattr(tracer, owner)
+    if owner == "marker":
+        return option_names()
+    thing = Settings if owner == "settings" else getattr(tracer, owner)
     if inspect.isfunction(thing):
         return inspect.signature(thing).parameters
     declared = [*getattr(thing, "model_fields", ()), *getattr(thing, "__annotations__", ())]

@@ -30,6 +30,10 @@ class NotStoredError(StoreError):
     """There is no such database, or no such thing in it."""
 
 
+class NoSessionError(TracerError):
+    """A request names no session, or one that is not open."""
+
+
 def explain(error: "ValidationError") -> str:
     """The first of pydantic's complaints, with its place and without the offending value."""
     first = error.errors()[0]

@@ -5,10 +5,10 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import platformdirs
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from tracer.errors import FormatError, explain
 
@@ -26,29 +26,44 @@ class Price(BaseModel):
     cache_write: float | None = Field(default=None, ge=0)
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+def _compiles(patterns: list[str]) -> list[str]:
+    for pattern in patterns:
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+    return patterns
 
-    volatile: list[str] = Field(default_factory=list)
-    ignore_params: list[str] = Field(default_factory=list)
-    redact: list[str] = Field(default_factory=list)
-    keep_headers: list[str] = Field(default_factory=list)
-    include_hosts: list[str] = Field(default_factory=list)
-    ignore_hosts: list[str] = Field(default_factory=list)
-    allow_hosts: list[str] = Field(default_factory=list)
-    allow_origins: list[str] = Field(default_factory=list)
-    prices: dict[str, Price] = Field(default_factory=dict)
-    upstreams: dict[str, str] = Field(default_factory=dict)
 
-    @field_validator("redact", "volatile")
-    @classmethod
-    def _compiles(cls, patterns: list[str]) -> list[str]:
-        for pattern in patterns:
-            try:
-                re.compile(pattern)
-            except re.error as error:
-                raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
-        return patterns
+Patterns = Annotated[list[str], AfterValidator(_compiles)]
+
+
+class Lasting(BaseModel):
+    """The settings that one session may add to. A title is what stands for a flag's value."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+    volatile: Patterns = []
+    ignore_params: list[str] = []
+    include_hosts: list[str] = Field(
+        default=[], title="H", description="Record all traffic to H too."
+    )
+    ignore_hosts: list[str] = Field(
+        default=[], title="H", description="Tunnel traffic to H untouched."
+    )
+    upstreams: dict[str, str] = Field(
+        default={},
+        title="[NAME=]URL",
+        description="Send the gateway's /NAME/ paths, or without a name all others, to URL.",
+    )
+
+
+class Settings(Lasting):
+    redact: Patterns = []
+    keep_headers: list[str] = []
+    allow_hosts: list[str] = []
+    allow_origins: list[str] = []
+    prices: dict[str, Price] = {}
 
 
 def load_settings(start: Path | None = None) -> Settings:

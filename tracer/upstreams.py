@@ -1,21 +1,16 @@
 """The gateway's paths, and the upstreams behind them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from tracer.errors import TracerError
-from tracer.protocols.providers import OLLAMA_PORT, PROVIDERS
+from tracer.protocols.providers import PROVIDERS, Provider
+
+NOWHERE = "gateway"
+"""The host under which a request is matched when its path leads to no upstream."""
 
 _BUILT_IN = {provider.name: provider.origin for provider in PROVIDERS if provider.origin}
-_BUILT_IN["ollama"] = f"http://127.0.0.1:{OLLAMA_PORT}"
-_NAMED = re.compile(r"([A-Za-z0-9][\w.-]*)=(.*)", re.DOTALL)
-
-
-def parse_upstreams(arguments: Iterable[str]) -> dict[str, str]:
-    """`NAME=URL` by its name, and a plain `URL` under the empty name."""
-    matches = ((_NAMED.fullmatch(argument), argument) for argument in arguments)
-    return dict((named[1], named[2]) if named else ("", plain) for named, plain in matches)
 
 
 def checked_url(url: str, what: str) -> str:
@@ -28,18 +23,46 @@ def checked_url(url: str, what: str) -> str:
     raise TracerError(f"{what} must be an http or https URL, such as http://127.0.0.1:1234.")
 
 
-class Routes:
-    def __init__(self, upstreams: Mapping[str, str]) -> None:
+def _as_url(text: str, provider: Provider) -> str:
+    """Ollama's variable may hold just a host, or just a port."""
+    if not provider.local_port or "://" in text:
+        return text
+    host = f"127.0.0.1{text}" if text.startswith(":") else text
+    return f"http://{host}" if ":" in host else f"http://{host}:{provider.local_port}"
+
+
+class Upstreams:
+    """Says where each path on the gateway leads. It never changes once it is made.
+
+    A base URL in `environment` becomes its provider's upstream, unless one is named, or it leads
+    to `own_port` on this machine, as it does after `tracer env`.
+    """
+
+    def __init__(
+        self,
+        named: Mapping[str, str],
+        environment: Mapping[str, str] | None = None,
+        own_port: int = 0,
+    ) -> None:
         self.named = {
             name: checked_url(url, f"The upstream {name!r}" if name else "An upstream")
-            for name, url in upstreams.items()
+            for name, url in named.items()
         }
+        ours = rf"http://(127\.0\.0\.1|localhost|\[::1]):{own_port}\b"
+        for provider in PROVIDERS:
+            for variable, route, suffix, _ in provider.base_urls:
+                url = (environment or {}).get(variable, "").strip()
+                if not (route and url) or route in self.named:
+                    continue
+                if re.match(ours, url := _as_url(url, provider)):
+                    continue
+                if provider.name in self.named:
+                    self.named[route] = self.named[provider.name]
+                else:
+                    self.named[route + suffix] = checked_url(url, variable)
+        self.hosts = {urlsplit(url).netloc.rpartition("@")[2] for url in self.named.values()}
 
-    def add_base_url(self, prefix: str, url: str, variable: str) -> None:
-        """Send the paths under `prefix` to a base URL that a client was configured with."""
-        self.named[prefix] = checked_url(url, variable)
-
-    def upstream(self, target: str) -> str | None:
+    def url_for(self, target: str) -> str | None:
         """The URL for a path and query on the gateway, or None where it leads nowhere."""
         path, mark, query = target.partition("?")
         segments = path.split("/")
@@ -51,9 +74,6 @@ class Routes:
             if base and len(segments) > depth and not (azure and name):
                 return _join(base, segments[depth + 1 :], query if mark else None)
         return None
-
-    def hosts(self) -> set[str]:
-        return {urlsplit(url).netloc.rpartition("@")[2] for url in self.named.values()}
 
     def nowhere(self, path: str) -> str:
         names = ", ".join(

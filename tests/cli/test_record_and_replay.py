@@ -11,8 +11,7 @@ import trustme
 from tests.support import agents
 from tests.support.provider import Provider, closed_port
 from tests.support.traffic import ask, har, user, weather_loop
-from tracer.proxy.environment import adopt_base_urls
-from tracer.upstreams import Routes
+from tracer.upstreams import Upstreams
 
 AGENT = [sys.executable, agents.__file__]
 ANSWER = "It is sunny in Paris.\n"
@@ -92,8 +91,7 @@ def test_the_demo(tracer):
 def test_a_server_takes_its_upstream_from_the_environment_unless_that_names_it(tracer, provider):
     port = closed_port()
     tracer.env["OPENAI_BASE_URL"] = f"{provider.url}/v1"
-    routes = Routes({})
-    adopt_base_urls(routes, tracer.env | {"OLLAMA_HOST": f"http://127.0.0.1:{port}/ollama"}, port)
+    routes = Upstreams({}, tracer.env | {"OLLAMA_HOST": f"http://127.0.0.1:{port}/ollama"}, port)
     assert routes.named == {"openai/v1": f"{provider.url}/v1"}
     # Were the variable ignored, this proxy would keep the call from the real provider.
     tracer.env["HTTPS_PROXY"] = f"http://127.0.0.1:{port}"

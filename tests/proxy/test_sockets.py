@@ -132,7 +132,7 @@ def test_sockets_are_recorded_decoded_into_turns_and_replayed_in_step(tracer):
             with pytest.raises(TimeoutError):
                 socket.recv(0.05)
             realtime(socket, {**RESULT, "output": "hail"})
-        [miss] = client.verdict.misses
+        [miss] = client.verdict()["misses"]
         assert "message 3 of the socket" in miss and "hail" in miss
 
 

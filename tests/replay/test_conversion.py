@@ -121,7 +121,7 @@ def test_what_a_conversion_drops_is_reported():
             client.ask(ask(user("Hi"))).headers["x-tracer-dropped"]
             == "citations, reasoning signatures"
         )
-        assert "dropping citations" in next(iter(client.verdict.notes))
+        assert "dropping citations" in next(iter(client.verdict()["notes"]))
 
 
 def test_a_usage_chunk_goes_only_to_a_client_that_asks_for_it():

@@ -199,5 +199,5 @@ def test_a_model_that_only_the_path_names_counts(path):
 def test_a_visit_is_no_miss_and_an_unrecorded_call_is_named():
     with replaying(weather_loop()) as client:
         assert [client.get(path).status_code for path in ("/", "/favicon.ico")] == [404, 404]
-        assert not client.verdict.misses
+        assert not client.verdict()["misses"]
         assert "GET /v1/models is not recorded in weather.json" in client.get("/v1/models").text

@@ -22,10 +22,6 @@ from tests.support.traffic import (
     weather_loop,
 )  # fmt: skip
 from tracer import TracerError, decode
-from tracer.matching.options import Options
-from tracer.replay.live import GoLive
-from tracer.replay.player import Player
-from tracer.settings import Settings
 
 HI = ask(user("Hi"), stream=True)
 STREAM = exchange(HI, streamed("a", "b", "c"))
@@ -142,9 +138,3 @@ def test_a_conversation_can_be_retried_after_a_fault_and_repeated():
     )
     player = player_of([turn], fault=["1:disconnect:0"], repeat=True)
     assert [player.answer(decode(turn), False).status for _ in range(3)] == [200] * 3
-
-
-def test_a_status_is_injected_before_a_step_is_first_recorded():
-    player = Player([], Settings(), Options(fault=["1:429"]), live=True)
-    assert player.answer(decode(STREAM), False).status == 429
-    assert player.answer(decode(STREAM), False) == GoLive()

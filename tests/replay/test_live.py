@@ -4,13 +4,10 @@ import httpx
 import pytest
 
 from tests.support import agents
+from tests.support.replaying import player_of
 from tests.support.traffic import RESPONSES, ask, chat, exchange, har, step, user
 from tracer import decode
-from tracer.matching.library import Source
-from tracer.redaction.redactor import Redactor
 from tracer.replay.live import GoLive
-from tracer.replay.player import Player
-from tracer.settings import Settings
 
 
 def test_hits_are_replayed_misses_go_upstream_and_the_whole_is_a_new_session(
@@ -60,7 +57,7 @@ def test_the_control_api_loads_only_from_the_served_folders(tracer):
 
 
 def test_history_that_goes_live_has_its_masked_values_back():
-    settings = Settings(redact=[r"\w+@example\.test"])
+    settings = {"redact": [r"\w+@example\.test"]}
     first = decode(
         exchange(
             {"input": "I am bob@example.test"},
@@ -68,7 +65,7 @@ def test_history_that_goes_live_has_its_masked_values_back():
             RESPONSES,
         )
     )
-    player = Player([Source("a", [Redactor(settings).redact(first)])], settings, live=True)
+    player = player_of([first.exchange], settings, "update")
     assert player.answer(first, False).status == 200
     live = player.answer(
         decode(exchange({"input": "And?", "previous_response_id": "r"}, url=RESPONSES)), False
@@ -83,5 +80,5 @@ def test_the_placeholder_key_is_not_sent_to_a_provider(host, goes):
     asked = step(
         ask(user("Hi")), url=f"https://{host}/v1/chat/completions", request_headers=headers
     )
-    decision = Player([], Settings(), live=True).answer(asked, False)
+    decision = player_of([], mode="update").answer(asked, False)
     assert decision == GoLive() if goes else b"Set OPENAI_API_KEY" in decision.body

@@ -92,7 +92,7 @@ def test_uuids_bind_one_to_one_for_the_whole_replay():
         assert "open second" in client.ask(ask(user(f"open {OTHER_NEW}"))).text
         assert "close second" in client.ask(ask(user(f"close {OTHER_NEW}"))).text
         assert "same old one" in client.ask(ask(user(f"close {uuid.uuid4()}"))).text
-        assert "tolerated a change of uuid" in next(iter(client.verdict.notes))
+        assert "tolerated a change of uuid" in next(iter(client.verdict()["notes"]))
 
 
 def test_the_answer_gets_the_new_value_even_where_the_stream_split_the_old():

@@ -6,7 +6,7 @@ from tracer.analysis.compare import Comparison, Side, compare
 from tracer.analysis.cost import cost_of
 from tracer.matching.library import Library, Source
 from tracer.protocols.decoding.turns import turns_of
-from tracer.replay.adapting import with_response_of
+from tracer.protocols.writing.encoding import with_response_of
 from tracer.settings import Settings
 
 

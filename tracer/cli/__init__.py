@@ -14,6 +14,7 @@ COMMANDS = {
     "demo": "Record, replay and show a small agent, with no key and no network.",
     "record": "Record a command's LLM traffic, or serve as a recording proxy.",
     "replay": "Serve recorded answers as a fake provider.",
+    "serve": "Serve many tests at once, each in a session of its own.",
     "ui": "Open the inspector.",
     "list": "List recent runs.",
     "show": "Print a run, thread, session or exchange.",

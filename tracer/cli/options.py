@@ -3,16 +3,16 @@
 import math
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import wraps
 from typing import Any
 
 import click
+from pydantic import ValidationError
 
 from tracer.cli.terminal import say
+from tracer.options import Options, spelling, takes_many
 from tracer.server.access import is_loopback
-from tracer.settings import Settings, database_path
-from tracer.upstreams import Routes, parse_upstreams
+from tracer.settings import database_path
 
 PROXY_PORT = 8484
 INSPECTOR_PORT = 8485
@@ -57,45 +57,47 @@ port = click.option(
     type=click.IntRange(0, 65535),
     help=f"0 picks a free one. Default: {PROXY_PORT}, or a free one with a COMMAND.",
 )
-upstream = click.option(
-    "--upstream",
-    metavar="[NAME=]URL",
-    multiple=True,
-    help="Send the gateway's /NAME/ paths, or without a name all others, to URL.",
-)
 
 
-@dataclass
-class Network:
-    host: str = "127.0.0.1"
-    port: int | None = None
-    upstream: tuple[str, ...] = ()
-    include_host: tuple[str, ...] = ()
-    ignore_host: tuple[str, ...] = ()
-
-    def routes(self, settings: Settings) -> Routes:
-        return Routes(settings.upstreams | parse_upstreams(self.upstream))
-
-    def port_for(self, command: tuple[str, ...]) -> int:
-        return self.port if self.port is not None else 0 if command else PROXY_PORT
+def _checked(context: click.Context, option: click.Parameter, value: Any) -> Any:
+    try:
+        Options.model_validate({option.name: value})
+    except ValidationError as error:
+        raise click.BadParameter(error.errors()[0]["msg"]) from None
+    return value
 
 
-def network(function: Callable[..., None]) -> Callable[..., None]:
-    """Adds the network options, and passes them on as one `network` argument."""
+def session_flags(*fields: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Adds a flag for each of these fields of `Options`, and passes them on as `chosen`."""
 
-    @host
-    @port
-    @upstream
-    @click.option("--include-host", metavar="H", multiple=True, help="Record all traffic to H too.")
-    @click.option(
-        "--ignore-host", metavar="H", multiple=True, help="Tunnel traffic to H untouched."
-    )
-    @wraps(function)
-    def gathered(**arguments: Any) -> None:
-        given = {name: arguments.pop(name) for name in Network.__dataclass_fields__}
-        function(network=Network(**given), **arguments)
+    def decorate(function: Callable[..., None]) -> Callable[..., None]:
+        @wraps(function)
+        def gathered(**arguments: Any) -> None:
+            given = {name: arguments.pop(name) for name in map(spelling, fields)}
+            function(chosen=Options.model_validate(given), **arguments)
 
-    return gathered
+        command: Callable[..., None] = gathered
+        for name in reversed(fields):
+            field = Options.model_fields[name]
+            command = click.option(
+                f"--{spelling(name).replace('_', '-')}",
+                is_flag=field.annotation is bool,
+                multiple=takes_many(name),
+                type=Number() if field.annotation == float | None else None,
+                metavar=field.title,
+                help=field.description,
+                callback=_checked,
+            )(command)
+        return command
+
+    return decorate
+
+
+NETWORK = ("upstreams", "include_hosts", "ignore_hosts")
+
+
+def port_for(port: int | None, command: tuple[str, ...] = ()) -> int:
+    return port if port is not None else 0 if command else PROXY_PORT
 
 
 class Wrapping(click.Command):

@@ -12,8 +12,8 @@ from tracer.errors import TracerError, explain
 from tracer.formats.recording.layout import indented
 from tracer.matching.text_diff import shorten
 from tracer.model import jsonio
+from tracer.options import FAULT_KINDS
 from tracer.protocols.writing.answer import Answer
-from tracer.replay.faults import KINDS
 from tracer.replay.stepper import Command, Pause, Stepper
 
 _HELP = f"""  next, or Enter   serve this answer and stop at the next
@@ -21,7 +21,7 @@ _HELP = f"""  next, or Enter   serve this answer and stop at the next
   until STEP       run to a step
   until TOOL       run to the answer that calls a tool
   edit             change the answer in $EDITOR, and serve it
-  fault KIND       fail instead: {KINDS}
+  fault KIND       fail instead: {FAULT_KINDS}
   live             send this request and all later ones upstream"""
 _ACTIONS = ("next", "continue", "until", "edit", "fault", "live")
 
@@ -47,9 +47,7 @@ def _shown(pause: Pause) -> str:
 class Prompt:
     def __init__(self, stepper: Stepper) -> None:
         self._stepper = stepper
-        self._paused = threading.Event()
         self._draft: tuple[Pause, str] | None = None
-        stepper.on_pause = self._paused.set
         threading.Thread(target=self._run, daemon=True).start()
 
     def _run(self) -> None:
@@ -57,14 +55,12 @@ class Prompt:
             terminal = FileIO("/dev/tty", "r+")
         except OSError:
             terminal = None
-        while self._paused.wait():
-            self._paused.clear()
-            while pause := self._stepper.current:
-                if terminal is None:
-                    say(f"{_shown(pause)}\nThere is no terminal: decide with POST /_tracer/step.")
-                    pause.decision.result()
-                else:
-                    self._ask(terminal, pause)
+        while pause := self._stepper.wait():
+            if terminal is None:
+                say(f"{_shown(pause)}\nThere is no terminal: decide with POST /_tracer/step.")
+                pause.decision.result()
+            else:
+                self._ask(terminal, pause)
 
     def _ask(self, terminal: FileIO, pause: Pause) -> None:
         def write(text: str) -> None:

@@ -4,39 +4,32 @@ import os
 from collections import Counter
 
 from tracer.cli import process
-from tracer.cli.options import Network
 from tracer.cli.terminal import say
-from tracer.proxy.addon import Addon
-from tracer.proxy.environment import adopt_base_urls, client_variables, placeholder_keys
+from tracer.proxy.environment import client_variables, placeholder_keys
 from tracer.proxy.server import serve_proxy
 from tracer.proxy.trust import authority_folder
+from tracer.server.gateway import Gateway
 from tracer.server.serving import address, in_background
 from tracer.sessions.scope import Scope
-from tracer.settings import Settings
+from tracer.sessions.session import Session
 
 
 def run_proxy(
-    addon: Addon,
-    settings: Settings,
-    network: Network,
-    command: tuple[str, ...],
-    block: bool = False,
+    gateway: Gateway, session: Session, host: str, port: int, command: tuple[str, ...]
 ) -> int:
     """Serve for as long as `command` runs, or without one until stopped. Gives the exit code."""
-    addon.scope = Scope(settings, network.include_host, network.ignore_host, block)
-    adopt_base_urls(addon.routes, os.environ, network.port_for(command))
-    with in_background(lambda: serve_proxy(addon, network.host, network.port_for(command))) as port:
+    with in_background(lambda: serve_proxy(gateway, host, port)) as bound:
         process.settle_memory()
-        url, code = address(network.host, port), 0
-        if addon.app and addon.app.deck.player and (stepper := addon.app.deck.player.stepper):
-            stepper.proxy_url = url
+        url, code = address(host, bound), 0
         if command:
             say(f"Listening on {url}")
-            keys = placeholder_keys(os.environ, addon.app.deck.player) if addon.app else {}
-            code = process.run(command, client_variables(url, addon.routes, os.environ) | keys)
+            variables = client_variables(url, url, session.upstreams, os.environ)
+            code = process.run(command, variables | placeholder_keys(os.environ, session))
         else:
             process.serve_until_stopped(url)
-    _report_what_went_by(addon.scope)
+        session.settle()
+        session.close()
+    _report_what_went_by(session.scope)
     return code
 
 

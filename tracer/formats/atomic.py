@@ -1,7 +1,10 @@
 """Replacing a file so that a reader sees the old one or the new one, never half of either."""
 
 import os
+import sys
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from tracer.errors import TracerError
@@ -37,3 +40,24 @@ def check_writable(path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(path.parent, os.W_OK) and not (path.exists() and not path.is_file()):
         raise TracerError(f"{path} cannot be written: its folder is read-only.")
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep every other thread and process that asks for this folder waiting."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if sys.platform == "win32":
+        from filelock import FileLock
+
+        with FileLock(folder / ".lock"):
+            yield
+    else:
+        import fcntl
+
+        # The folder itself is locked, which leaves no file to be committed by mistake.
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(handle)

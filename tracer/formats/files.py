@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Generator, Iterable
+from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -22,22 +24,33 @@ _METHOD = re.compile(r"[A-Z][A-Z_-]*")
 _LAST_SECOND = 253_402_214_400
 
 
-def read_file(path: Path) -> list[Exchange]:
-    """The file's exchanges, oldest first, and not yet redacted."""
+def read_file(path: Path, *, own_times: bool = False) -> list[Exchange]:
+    """The file's exchanges in order, and not yet redacted.
+
+    A recording's order is that of its steps. Their times are made to agree with it, unless
+    `own_times` keeps each as it stands, as a replay needs to tell the dates in its text.
+    """
     try:
-        exchanges = _parse(path)
+        exchanges, is_recording = _parse(path)
         for number, exchange in enumerate(exchanges, 1):
             _check(number, exchange)
     except OSError as error:
         raise FormatError(f"{path}: {error.strerror or error}") from None
     except FormatError as error:
         raise type(error)(f"{path}: {error}") from None
-    return sorted(exchanges, key=lambda exchange: exchange.started_at)
+    if not is_recording:
+        return sorted(exchanges, key=lambda exchange: exchange.started_at)
+    if own_times:
+        return exchanges
+    times = accumulate((exchange.started_at for exchange in exchanges), max)
+    return [e.model_copy(update={"started_at": at}) for e, at in zip(exchanges, times, strict=True)]
 
 
-def read_steps(path: Path, redactor: Redactor, progress: Progress = iter) -> Generator[Step]:
+def read_steps(
+    path: Path, redactor: Redactor, progress: Progress = iter, *, own_times: bool = False
+) -> Generator[Step]:
     """The file's exchanges, redacted."""
-    for number, exchange in enumerate(progress(read_file(path)), 1):
+    for number, exchange in enumerate(progress(read_file(path, own_times=own_times)), 1):
         step = redactor.redact(Step(exchange))
         if isinstance(step.call.problem, LimitError) or (
             not step.streamed and step.problem == jsonio.TOO_DEEP
@@ -46,12 +59,26 @@ def read_steps(path: Path, redactor: Redactor, progress: Progress = iter) -> Gen
         yield step
 
 
-def _parse(path: Path) -> list[Exchange]:
+def is_foreign(path: Path) -> bool:
+    """Whether a file is, or by its name would be read as, a kind that Tracer does not write."""
+    if _is_yaml(path):
+        return True
+    with suppress(FormatError, OSError):
+        return path.is_file() and not _parse(path)[1]
+    return False
+
+
+def _is_yaml(path: Path) -> bool:
+    return bool({".yaml", ".yml"} & {suffix.lower() for suffix in path.suffixes[-2:]})
+
+
+def _parse(path: Path) -> tuple[list[Exchange], bool]:
+    """The exchanges, and whether the file is a recording."""
     content = path.read_bytes()
     if content.startswith(GZIP_MAGIC):
         content = decompress(content, "gzip")
     if flows.is_flow_file(content):
-        return flows.read(content)
+        return flows.read(content), False
     if content.startswith(b"SQLite format 3"):
         raise FormatError("it is a database. Name it with --db, and a reference such as `last`")
     if path.suffix == ".jsonl":
@@ -63,18 +90,18 @@ def _parse(path: Path) -> list[Exchange]:
         raise FormatError(
             f"line {line} is a merge-conflict marker. Resolve the conflict, or record it anew"
         )
-    if {".yaml", ".yml"} & {suffix.lower() for suffix in path.suffixes[-2:]}:
+    if _is_yaml(path):
         from tracer.formats import safe_yaml
 
         document = safe_yaml.load(content)
     else:
         document = jsonio.loads(content, jsonio.MAX_FILE_DEPTH)
     if har.is_har(document):
-        return har.read(document)
+        return har.read(document), False
     if vcr.is_cassette(document):
-        return vcr.read(document, path.stat().st_mtime)
+        return vcr.read(document, path.stat().st_mtime), False
     if recording.is_recording(document):
-        return recording.read(document, path.parent)
+        return recording.read(document, path.parent), True
     raise UnknownFormatError(
         "it is not a recording, a HAR file, a VCR cassette or a mitmproxy flow file"
     )

@@ -1,8 +1,9 @@
 """How two requests differ, item by item, and how to say so."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import zip_longest
+from typing import NamedTuple
 
 from tracer.matching.text_diff import (
     Piece,
@@ -16,6 +17,15 @@ from tracer.model.canonical import Item, Placed
 from tracer.model.prefixes import common_ends
 
 type Difference = tuple[Placed | None, Placed | None]
+
+
+class Change(NamedTuple):
+    """One place in a request. What is new has no old value, and what is gone has no new one."""
+
+    place: str
+    old: str | None
+    new: str | None
+
 
 _MOST_SHOWN = 3
 _LABELS = {
@@ -65,19 +75,30 @@ def differences(old: list[Placed], new: list[Placed]) -> Iterator[Difference]:
         yield from zip_longest([], come)
 
 
+def change_of(old: Placed | None, new: Placed | None) -> Change:
+    if not (old and new):
+        [there] = filter(None, (old, new))
+        return Change(label(there), *(side.item.text if side else None for side in (old, new)))
+    fields = [(getattr(old.item, f), getattr(new.item, f)) for f in ("name", "text", "detail")]
+    changed = [pair for pair in fields if pair[0] != pair[1]] or [(label(old), label(new))]
+    return Change(label(old), *map("\n".join, zip(*changed, strict=True)))
+
+
+def _lines(change: Change) -> list[str]:
+    place, old, new = change
+    if old is None or new is None:
+        what = "new" if old is None else "missing"
+        return [f"{place} is {what}", *changed_lines(old or "", new or "")]
+    return [place, *(changed_lines(old, new, most=2) or [f"- {old}", f"+ {new}"])]
+
+
 def describe(old: Placed | None, new: Placed | None) -> list[str]:
-    if old and new:
-        pairs = [(getattr(old.item, f), getattr(new.item, f)) for f in ("name", "text", "detail")]
-        lines = [line for pair in pairs for line in changed_lines(*pair, most=2)]
-        return [label(old), *(lines[:5] or [f"- {label(old)}", f"+ {label(new)}"])]
-    if old:
-        return [f"{label(old)} is missing", *changed_lines(old.item.text, "")]
-    return [f"{label(new)} is new", *changed_lines("", new.item.text)] if new else []
+    return _lines(change_of(old, new))
 
 
-def explain(found: list[Difference]) -> list[str]:
-    lines = [line for pair in found[:_MOST_SHOWN] for line in describe(*pair)]
-    return and_more(lines, len(found) - _MOST_SHOWN)
+def explain(changes: Sequence[Change]) -> list[str]:
+    lines = [line for change in changes[:_MOST_SHOWN] for line in _lines(change)]
+    return and_more(lines, len(changes) - _MOST_SHOWN)
 
 
 def distance(found: list[Difference]) -> float:

@@ -52,12 +52,14 @@ class Entry(Keyed):
     of: int
     used: bool = False
     requested: bool = False
+    live: bool = False
+    """It came from the upstream in this very session."""
     answer_values: frozenset[str] | None = None
 
     def __str__(self) -> str:
         if self.number is None:
             return f"{self.step.exchange.method} {self.step.call.path[:100]}"
-        return f"step {self.number} of {self.of}"
+        return f"step {self.number}" if self.live else f"step {self.number} of {self.of}"
 
 
 def host_of(step: Step) -> str:
@@ -69,7 +71,10 @@ type Index = dict[bytes, list[Entry]]
 
 
 class Library:
+    """Holds the steps of its sources in their order, and finds them by key in constant time."""
+
     def __init__(self, sources: list[Source], settings: Settings) -> None:
+        self.sources = sources
         self.names = [source.name for source in sources]
         self.entries: list[Entry] = []
         self.history = History()
@@ -94,6 +99,16 @@ class Library:
             self.entries.append(
                 Entry(step, request, key, source.name, len(self.entries), position, total)
             )
+
+    def add_live(self, asked: Keyed, answered: Step, number: int) -> Entry:
+        """Make a live answer one that its request can be served again."""
+        order = len(self.entries)
+        entry = Entry(answered, asked.request, asked.key, "this run", order, number, number)
+        entry.live = entry.requested = True
+        self.entries.append(entry)
+        self.by_key.setdefault(entry.key.digest, []).append(entry)
+        vars(self).pop("by_masked_key", None)
+        return entry
 
     def read(self, step: Step, history: History) -> tuple[Request | None, Key]:
         """A redacted request with its whole history, and its key."""

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from tracer.matching.history import History
 from tracer.matching.keys import Key, behaviour_headers, plain_key
 from tracer.matching.library import Entry, Keyed, Library, host_of
-from tracer.matching.options import Options
 from tracer.matching.tolerance import Bindings
+from tracer.options import Options
 from tracer.protocols.decoding.step import Step
 from tracer.redaction.redactor import Redaction, Redactor
 
@@ -31,6 +31,8 @@ class Hit(NamedTuple):
 
 
 class Matcher:
+    """Finds only steps that mean what a request means, up to the drift that is tolerated."""
+
     def __init__(self, library: Library, redactor: Redactor, options: Options) -> None:
         self.history = History(library.history)
         self.bindings = Bindings()

@@ -1,9 +1,22 @@
-"""Who is behind a host. This names traffic and routes the gateway; decoding never looks at it."""
+"""The providers: their hosts, keys and variables. Decoding never looks at this."""
 
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from typing import NamedTuple
+
+
+class BaseUrl(NamedTuple):
+    """A variable from which clients take their base URL."""
+
+    variable: str
+    route: str | None = None
+    """The first segment of its path on the gateway. With none, its calls come by proxy."""
+    suffix: str = ""
+    """What the client expects its base URL to end in."""
+    always: bool = False
+    """Set even where the user had not. Merely setting the others changes what a client does."""
 
 
 @dataclass(frozen=True)
@@ -12,29 +25,98 @@ class Provider:
     hosts: tuple[str, ...]
     """Patterns. The first is where the gateway's /NAME/ leads, unless it has a wildcard."""
     key_variable: str | None = None
+    other_key_variable: str | None = None
+    token_variable: str | None = None
+    """Holds a login that clients take instead of a key."""
+    key_header: str = "authorization"
+    """Where the key goes in the provider's own protocols, whoever serves them."""
+    header_is_fixed: bool = False
+    """It takes its key there whichever protocol it speaks."""
+    protocols: tuple[str, ...] = ()
+    """Those that are its own. Any that nobody lists is OpenAI's."""
+    base_urls: tuple[BaseUrl, ...] = ()
+    local_port: int | None = None
+    """For a server that usually runs on the user's machine, and there needs no key."""
+    own_hosts: str | None = None
+    """Anyone can own a host under a cloud's domain. Only those of this pattern get the key."""
 
     @property
     def origin(self) -> str | None:
+        if self.local_port:
+            return f"http://127.0.0.1:{self.local_port}"
         return None if "*" in self.hosts[0] else f"https://{self.hosts[0]}"
 
 
 PROVIDERS = (
-    Provider("openai", ("api.openai.com", "*.api.openai.com"), "OPENAI_API_KEY"),
-    Provider("anthropic", ("api.anthropic.com",), "ANTHROPIC_API_KEY"),
-    Provider("gemini", ("generativelanguage.googleapis.com",), "GEMINI_API_KEY"),
-    Provider("vertex", ("aiplatform.googleapis.com", "*-aiplatform.googleapis.com")),
+    Provider(
+        "openai",
+        ("api.openai.com", "*.api.openai.com"),
+        "OPENAI_API_KEY",
+        base_urls=(
+            BaseUrl("OPENAI_BASE_URL", "openai", "/v1", always=True),
+            BaseUrl("OPENAI_API_BASE", "openai-api-base", "/v1"),
+        ),
+    ),
+    Provider(
+        "anthropic",
+        ("api.anthropic.com",),
+        "ANTHROPIC_API_KEY",
+        token_variable="ANTHROPIC_AUTH_TOKEN",
+        key_header="x-api-key",
+        protocols=("anthropic",),
+        base_urls=(
+            BaseUrl("ANTHROPIC_BASE_URL", "anthropic", always=True),
+            BaseUrl("ANTHROPIC_API_URL", "anthropic-api-url"),
+        ),
+    ),
+    Provider(
+        "gemini",
+        ("generativelanguage.googleapis.com",),
+        "GEMINI_API_KEY",
+        "GOOGLE_API_KEY",
+        key_header="x-goog-api-key",
+        protocols=("gemini", "gemini-interactions"),
+        base_urls=(BaseUrl("GOOGLE_GEMINI_BASE_URL", "gemini", always=True),),
+    ),
+    Provider(
+        "vertex",
+        ("aiplatform.googleapis.com", "*-aiplatform.googleapis.com"),
+        base_urls=(BaseUrl("GOOGLE_VERTEX_BASE_URL", "vertex"),),
+    ),
     Provider(
         "azure",
         ("*.openai.azure.com", "*.services.ai.azure.com", "*.cognitiveservices.azure.com"),
         "AZURE_OPENAI_API_KEY",
+        key_header="api-key",
+        header_is_fixed=True,
+        base_urls=(BaseUrl("AZURE_OPENAI_ENDPOINT", "azure"),),
     ),
     Provider(
         "bedrock",
         ("bedrock-runtime*.amazonaws.com", "bedrock-mantle.*.api.aws"),
         "AWS_BEARER_TOKEN_BEDROCK",
+        header_is_fixed=True,
+        protocols=("bedrock-converse",),
+        base_urls=(BaseUrl("AWS_ENDPOINT_URL_BEDROCK_RUNTIME"),),
+        own_hosts=r"bedrock-runtime\.[a-z]{2}-[a-z]+-\d\.amazonaws\.com"
+        r"|bedrock-mantle\.[a-z]{2}-[a-z]+-\d\.api\.aws",
+    ),
+    Provider(
+        "ollama",
+        ("ollama.com",),
+        "OLLAMA_API_KEY",
+        protocols=("ollama",),
+        base_urls=(BaseUrl("OLLAMA_HOST", "ollama"),),
+        local_port=11434,
+    ),
+    Provider(
+        "cohere",
+        ("api.cohere.com", "api.cohere.ai"),
+        "CO_API_KEY",
+        protocols=("cohere",),
+        base_urls=(BaseUrl("CO_API_URL"),),
     ),
     Provider("cerebras", ("api.cerebras.ai",), "CEREBRAS_API_KEY"),
-    Provider("cohere", ("api.cohere.com", "api.cohere.ai"), "CO_API_KEY"),
     Provider(
         "dashscope", ("dashscope.aliyuncs.com", "dashscope-*.aliyuncs.com"), "DASHSCOPE_API_KEY"
     ),
@@ -54,18 +136,17 @@ PROVIDERS = (
 )
 
 
-_OLLAMA = Provider("ollama", ("ollama.com",), "OLLAMA_API_KEY")
-OLLAMA_PORT = 11434
-
-
 @lru_cache(maxsize=256)
 def provider_at(host: str | None, port: int | None = None) -> Provider | None:
-    if port == OLLAMA_PORT or host in _OLLAMA.hosts:
-        return _OLLAMA
     for provider in PROVIDERS:
-        if any(fnmatchcase((host or "").lower(), pattern) for pattern in provider.hosts):
+        named = any(fnmatchcase((host or "").lower(), pattern) for pattern in provider.hosts)
+        if named or (port and port == provider.local_port):
             return provider
     return None
+
+
+def home_of(protocol: str) -> Provider:
+    return next((known for known in PROVIDERS if protocol in known.protocols), PROVIDERS[0])
 
 
 _API_PATH = re.compile(

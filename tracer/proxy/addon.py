@@ -1,153 +1,153 @@
 """The mitmproxy addon: a forward proxy and a gateway on one port."""
 
 import logging
-import os
-import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from urllib.parse import urlsplit
 
 from mitmproxy import http
 
-from tracer.errors import FormatError
+from tracer.errors import FormatError, NoSessionError
 from tracer.formats.flows import body_of, headers_of
-from tracer.matching.library import host_of
-from tracer.model.exchange import Ending, Exchange
-from tracer.protocols.decoding.step import Step
+from tracer.model.exchange import Ending, Headers
 from tracer.protocols.framing.sockets import SocketMessage
 from tracer.proxy.connections import Connections
 from tracer.proxy.corporate import CorporateProxy, basic_login
 from tracer.proxy.patches import failures
-from tracer.redaction.redactor import Redactor
-from tracer.replay.player import Player
+from tracer.proxy.patches.answering import AnswersFlows, answer_with
+from tracer.replay.player import Paused
 from tracer.replay.reply import MARK, Reply, refusal
-from tracer.replay.verdict import tally
-from tracer.server.access import Access
-from tracer.server.app import TICKET, ReplayApp
-from tracer.server.control import PREFIX
-from tracer.sessions.scope import Scope
-from tracer.settings import Settings
-from tracer.store.capture import Capture, Captures, Sink
-from tracer.upstreams import Routes
+from tracer.server.asgi import App, Event, Receive, Send, adding_headers
+from tracer.server.gateway import Gateway, Incoming
+from tracer.server.holding import Holding
+from tracer.server.sending import respond, send_reply
+from tracer.sessions.session import Onward
 
 log = logging.getLogger(__name__)
 
 _ABNORMAL_CLOSE = 1006
-_CORS = "tracer-cors"
 
 
-class Addon(Connections):
-    def __init__(
-        self,
-        routes: Routes,
-        settings: Settings,
-        sink: Sink | None = None,
-        app: ReplayApp | None = None,
-    ) -> None:
-        super().__init__(Scope(settings), CorporateProxy(os.environ))
-        self.routes = routes
-        self.sink = sink
-        self.app = app
-        self._access = Access(settings)
-        self.captures = Captures()
-        self._redactor = Redactor(settings)
+@dataclass
+class _Relayed:
+    """A flow on its way upstream."""
 
-    @property
-    def _player(self) -> Player | None:
-        return self.app.deck.player if self.app else None
+    onward: Onward
+    cors: Headers
+    holding: Holding | None
+    reply: Reply | None = None
+    """What the client gets instead of the upstream's answer."""
 
-    def is_offline(self) -> bool:
-        return self._player is not None and not self._player.live
+
+class Addon(Connections, AnswersFlows):
+    """Carries out what the gateway decides for each flow, and decides nothing itself."""
+
+    def __init__(self, gateway: Gateway, corporate: CorporateProxy) -> None:
+        super().__init__(gateway, corporate)
+        self._relayed: dict[str, _Relayed] = {}
 
     def request(self, flow: http.HTTPFlow) -> None:
         try:
-            if reply := self._route(flow):
-                self._reply(flow, reply)
+            request = self._incoming(flow)
+            outcome, cors = self.gateway.decide(request), self.gateway.cors(request)
         except Exception as error:
             log.error("A request could not be handled, because of %s.", type(error).__name__)
-            # mitmproxy would send it on, which is right only where nothing is being replayed.
-            if self._player:
-                self._reply(flow, refusal(None, 500, "Tracer failed on this request.", "fault"))
-        self.corporate.steer(flow, self.is_tunnelled(flow))
+            outcome, cors = refusal(None, 500, "Tracer failed on this request.", "fault"), []
+            # A fault of ours must not break a call that is only being recorded.
+            with suppress(NoSessionError):
+                if self.gateway.find(None).player is None:
+                    outcome = Onward()
+        if isinstance(outcome, Onward):
+            self._send_on(flow, _Relayed(outcome, cors, None))
+        elif isinstance(outcome, Paused):
+            answer_with(flow, partial(self._hold, flow, Holding(outcome), cors))
+        elif isinstance(outcome, Reply) and outcome.is_instant:
+            fields = [(name.encode(), value.encode()) for name, value in outcome.headers + cors]
+            flow.response = http.Response.make(outcome.status, outcome.body, fields)
+        else:
+            app: App = partial(respond, outcome) if isinstance(outcome, Reply) else outcome
+            answer_with(flow, lambda scope, get, send: app(scope, get, adding_headers(send, cors)))
 
-    def _route(self, flow: http.HTTPFlow) -> Reply | None:
-        """Our own reply, or None once the flow is ready to go upstream."""
-        request, gateway, player = flow.request, self.is_for_the_gateway(flow), self._player
-        request.headers.pop("proxy-authorization", None)
-        request.headers.pop("proxy-connection", None)
-        if not gateway and self.scope.ignored.hold(request.host, request.port):
-            return None
-        if gateway:
-            headers = headers_of(request)
-            flow.metadata[_CORS] = self._access.cors(headers)
-            if reply := self._access.reply(request.method, headers, flow.client_conn.sockname[0]):
-                return reply
-        url = self.routes.upstream(request.path) if gateway else request.url
-        step, problem = _read(request, url or f"http://gateway{request.path}")
-        if gateway and self.app and request.path.startswith(PREFIX):
-            return self.app.control.handle(
-                request.method, step.call.path, step.exchange.request_body
-            )
-        if not (gateway or self._covers(step, request)):
-            if player and self.scope.block:
-                return player.block(step)
-            tally(self.scope.passed, host_of(step))
-            return None
-        if problem and player and not player.live:
-            return player.refuse(problem)
-        decision = player.answer(step, by_proxy=not gateway) if player else None
-        if isinstance(decision, Reply):
-            return decision
-        if url is None:
-            return refusal(step.codec, 404, self.routes.nowhere(request.path), "no_upstream")
-        if gateway:
-            _redirect(request, url)
-        if decision:
-            flow.metadata[MARK] = "live"
-            if decision.body:
-                request.content = decision.body
-        if self.sink:
-            self.captures.open(flow.id, Capture(step, self._redactor, self.sink))
-        return None
+    def _incoming(self, flow: http.HTTPFlow) -> Incoming:
+        """The request as the client sent it. Tracer's own headers then go no further."""
+        request, to_gateway = flow.request, self.is_for_the_gateway(flow)
+        incoming = Incoming(
+            request.method,
+            request.path if to_gateway else request.url,
+            headers_of(request),
+            b"",
+            flow.client_conn.sockname[:2],
+            None if to_gateway else (request.host, request.port),
+            self.login_of(flow),
+        )
+        for name, _ in incoming.headers:
+            if name.lower().startswith(("x-tracer-", "proxy-authorization", "proxy-connection")):
+                request.headers.pop(name, None)
+        try:
+            incoming.body = body_of(request)
+        except FormatError as error:
+            incoming.problem = error
+        return incoming
 
-    def _covers(self, step: Step, request: http.Request) -> bool:
-        known = self.routes.hosts() | (self._player.library.hosts if self._player else set())
-        return self.scope.covers(step, request.host, request.port) or host_of(step) in known
+    async def _hold(
+        self,
+        flow: http.HTTPFlow,
+        holding: Holding,
+        cors: Headers,
+        scope: Event,
+        receive: Receive,
+        send: Send,
+    ) -> bool:
+        if onward := await holding.hold(receive, adding_headers(send, cors)):
+            if holding.started:
+                flow.request.headers["accept-encoding"] = "identity"
+            self._send_on(flow, _Relayed(onward, cors, holding))
+        return onward is not None
 
-    def _reply(self, flow: http.HTTPFlow, reply: Reply) -> None:
-        if reply.is_instant or self.app is None:
-            fields = [(name.encode(), value.encode()) for name, value in reply.headers]
-            flow.response = http.Response.make(reply.status, reply.body, fields)
-            return
-        flow.request.headers[TICKET] = self.app.ticket_for(reply)
-        flow.request.headers.pop("content-encoding", None)
-        flow.request.content = b""
-        flow.request.url = f"http://127.0.0.1:{self.replay_port}/"
+    def _send_on(self, flow: http.HTTPFlow, relayed: _Relayed) -> None:
+        request, onward = flow.request, relayed.onward
+        if onward.url:
+            request.url = onward.url
+            if login := basic_login(urlsplit(onward.url)):
+                request.headers["authorization"] = login
+        if onward.live and onward.live.body:
+            request.content = onward.live.body
+        self._relayed[flow.id] = relayed
+        self.clear(flow)
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         assert flow.response
         flow.response.stream = True
-        if capture := self.captures.get(flow.id):
+        if (relayed := self._relayed.get(flow.id)) is None:
+            return
+        capture, live, holding = relayed.onward.capture, relayed.onward.live, relayed.holding
+        if capture:
             capture.begin(flow.response.status_code, headers_of(flow.response))
             flow.response.stream = capture.relay
-        flow.response.headers.update(flow.metadata.get(_CORS, ()))
-        if MARK in flow.metadata:
-            flow.response.headers[MARK] = flow.metadata[MARK]
+        flow.response.headers.update([*relayed.cors, *([(MARK, "live")] if live else [])])
+        too_late = holding and holding.started and flow.response.status_code >= 400
+        if (live and live.fail) or too_late:
+            flow.response.stream = False
+            answer_with(flow, partial(_answer_instead, flow.response, relayed))
 
     def response(self, flow: http.HTTPFlow) -> None:
-        capture = self.captures.get(flow.id)
-        if capture and not flow.websocket:
-            # Another addon may have made the response, which then was not streamed.
-            if flow.response and flow.response.raw_content:
+        if flow.id in self._relayed and not flow.websocket:
+            # A response that was held back, or that another addon made, was not streamed.
+            capture = self._relayed[flow.id].onward.capture
+            if capture and flow.response and flow.response.raw_content:
                 list(capture.relay(flow.response.raw_content))
             self._close(flow, "closed")
 
     def _close(self, flow: http.HTTPFlow, ending: Ending, note: str | None = None) -> None:
-        self.captures.close(flow.id, ending, note)
+        relayed = self._relayed.pop(flow.id)
+        relayed.reply = relayed.onward.close(ending, note)
         # A flow lingers until the garbage collector comes, and must not keep its capture so long.
         if flow.response:
             flow.response.stream = True
 
     def error(self, flow: http.HTTPFlow) -> None:
-        if (capture := self.captures.get(flow.id)) is None:
+        if (relayed := self._relayed.get(flow.id)) is None:
             return
         cause = flow.error.msg if flow.error else "unknown cause"
         if failures.client_hung_up(flow):
@@ -155,59 +155,40 @@ class Addon(Connections):
         elif flow.response:
             self._close(flow, "broken", f"The upstream broke off: {cause}")
         else:
-            reply = failures.bad_gateway(cause)
-            capture.begin(reply.status, reply.headers)
-            list(capture.relay(reply.body))
+            if capture := relayed.onward.capture:
+                reply = failures.bad_gateway(cause)
+                capture.begin(reply.status, reply.headers)
+                list(capture.relay(reply.body))
             self._close(flow, "closed")
+
+    def _hear(self, flow: http.HTTPFlow, message: SocketMessage) -> None:
+        if (relayed := self._relayed.get(flow.id)) and relayed.onward.capture:
+            relayed.onward.capture.hear(message)
 
     def websocket_message(self, flow: http.HTTPFlow) -> None:
         assert flow.websocket
         # mitmproxy would keep every message for as long as the socket lives.
         del flow.websocket.messages[:-1]
-        if capture := self.captures.get(flow.id):
-            [sent] = flow.websocket.messages
-            capture.hear(
-                SocketMessage(sent.from_client, "t" if sent.is_text else "b", sent.content)
-            )
+        [sent] = flow.websocket.messages
+        self._hear(
+            flow, SocketMessage(sent.from_client, "t" if sent.is_text else "b", sent.content)
+        )
 
     def websocket_end(self, flow: http.HTTPFlow) -> None:
-        socket = flow.websocket
-        if not (socket and (capture := self.captures.get(flow.id))):
+        if not ((socket := flow.websocket) and flow.id in self._relayed):
             return
         by_client = bool(socket.closed_by_client)
         if socket.close_code != _ABNORMAL_CLOSE:
             said = f"{socket.close_code} {socket.close_reason or ''}".strip()
-            capture.hear(SocketMessage(by_client, "c", said.encode()))
+            self._hear(flow, SocketMessage(by_client, "c", said.encode()))
             self._close(flow, "closed")
         else:
             self._close(flow, "cancelled" if by_client else "broken")
 
-    def done(self) -> None:
-        self.captures.close_all()
 
-
-def _read(request: http.Request, url: str) -> tuple[Step, FormatError | None]:
-    """The request as the client sent it. Tracer's own headers then go no further."""
-    body, problem = b"", None
-    try:
-        body = body_of(request)
-    except FormatError as error:
-        problem = error
-    exchange = Exchange(
-        started_at=time.time(),
-        method=request.method,
-        url=url,
-        request_headers=[pair for pair in headers_of(request) if pair[0].lower() != "host"],
-        request_body=body,
-        note=f"The request is not kept: {problem}." if problem else None,
-    )
-    for name, _ in exchange.request_headers:
-        if name.lower().startswith("x-tracer-"):
-            request.headers.pop(name, None)
-    return Step(exchange), problem
-
-
-def _redirect(request: http.Request, url: str) -> None:
-    request.url = url
-    if login := basic_login(urlsplit(url)):
-        request.headers["authorization"] = login
+async def _answer_instead(
+    upstream: http.Response, relayed: _Relayed, scope: Event, receive: Receive, send: Send
+) -> None:
+    reply = relayed.reply or Reply(upstream.status_code, [], [(0, body_of(upstream))])
+    writer = relayed.holding.send_reply if relayed.holding else send_reply
+    await writer(reply, receive, adding_headers(send, relayed.cors))

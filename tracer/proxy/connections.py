@@ -1,41 +1,67 @@
 """The part of the addon that deals with connections, before any request is read."""
 
+import base64
 import re
+from contextlib import suppress
+from typing import NamedTuple
 
 from mitmproxy import connection, http, tls
 from mitmproxy.proxy import layer, layers, server_hooks
 
+from tracer.errors import NoSessionError
 from tracer.protocols.providers import provider_at
 from tracer.proxy.corporate import CorporateProxy
-from tracer.replay.verdict import tally
+from tracer.replay.tally import tally
 from tracer.server.access import is_loopback
-from tracer.sessions.scope import Scope
+from tracer.server.gateway import Gateway
+from tracer.sessions.session import Session
 
 _PROXY_REQUEST = re.compile(rb"CONNECT |\S+ [a-zA-Z]+://|\x16\x03")
 
 
-class Connections:
-    def __init__(self, scope: Scope, corporate: CorporateProxy) -> None:
-        self.scope = scope
-        self.corporate = corporate
-        self.replay_port: int | None = None
-        self._direct: dict[str, bool] = {}
-        self._tunnels: dict[str, tuple[str, int]] = {}
+class _Tunnel(NamedTuple):
+    host: str
+    port: int
+    login: str | None
 
-    def is_offline(self) -> bool:
-        """Whether no call to a provider may leave the machine."""
-        raise NotImplementedError
+
+def _login(request: http.Request) -> str | None:
+    with suppress(ValueError):
+        encoded = request.headers.get("proxy-authorization", "").partition(" ")[2]
+        return base64.b64decode(encoded).decode().partition(":")[0] or None
+    return None
+
+
+class Connections:
+    def __init__(self, gateway: Gateway, corporate: CorporateProxy) -> None:
+        self.gateway = gateway
+        self.corporate = corporate
+        self._direct: dict[str, bool] = {}
+        self._tunnels: dict[str, _Tunnel] = {}
+        self._cleared: set[str] = set()
+        """The clients with a request that its session has let go upstream."""
+
+    def login_of(self, flow: http.HTTPFlow) -> str | None:
+        tunnel = self._tunnels.get(flow.client_conn.id)
+        return tunnel.login if tunnel else _login(flow.request)
+
+    def clear(self, flow: http.HTTPFlow) -> None:
+        self._cleared.add(flow.client_conn.id)
+        self.corporate.steer(flow, flow.client_conn.id in self._tunnels)
+
+    def _session(self, tunnel: _Tunnel) -> Session | None:
+        with suppress(NoSessionError):
+            return self.gateway.find(tunnel.login)
+        return None
 
     def is_for_the_gateway(self, flow: http.HTTPFlow) -> bool:
         request, (own_host, own_port, *_) = flow.request, flow.client_conn.sockname
         to_us = request.port == own_port and (is_loopback(request.host) or request.host == own_host)
         return self._direct.get(flow.client_conn.id, False) or to_us
 
-    def is_tunnelled(self, flow: http.HTTPFlow) -> bool:
-        return flow.client_conn.id in self._tunnels
-
     def http_connect(self, flow: http.HTTPFlow) -> None:
-        self._tunnels[flow.client_conn.id] = flow.request.host, flow.request.port
+        request = flow.request
+        self._tunnels[flow.client_conn.id] = _Tunnel(request.host, request.port, _login(request))
 
     def http_connect_upstream(self, flow: http.HTTPFlow) -> None:
         self.corporate.log_in(flow)
@@ -45,34 +71,48 @@ class Connections:
         # By the time of the request hook, mitmproxy has made the two ways in look alike.
         if start := data.data_client():
             self._direct.setdefault(client, not _PROXY_REQUEST.match(start))
-        if client in self._tunnels and self.scope.ignored.hold(*self._tunnels[client]):
-            if self.corporate.is_bypassed(*self._tunnels[client]):
-                data.context.server = connection.Server(address=self._tunnels[client])
+        tunnel = self._tunnels.get(client)
+        if (
+            tunnel
+            and (session := self._session(tunnel))
+            and session.scope.ignored.hold(*tunnel[:2])
+        ):
+            if self.corporate.is_bypassed(*tunnel[:2]):
+                data.context.server = connection.Server(address=tunnel[:2])
             data.layer = layers.TCPLayer(data.context, ignore=True)
 
     def tls_clienthello(self, data: tls.ClientHelloData) -> None:
         """gRPC speaks nothing but HTTP/2, which this proxy does not offer."""
         offered = data.client_hello.alpn_protocols
-        target = self._tunnels.get(data.context.client.id)
-        if target and offered and not any(name.startswith(b"http/1") for name in offered):
-            to_provider = provider_at(*target) is not None
+        tunnel = self._tunnels.get(data.context.client.id)
+        if not (tunnel and offered) or any(name.startswith(b"http/1") for name in offered):
+            return
+        if session := self._session(tunnel):
+            to_provider = provider_at(*tunnel[:2]) is not None
             if to_provider:
-                tally(self.scope.unreadable, target[0])
-            data.ignore_connection = not (to_provider and self.is_offline())
+                tally(session.scope.unreadable, tunnel.host)
+            data.ignore_connection = not (to_provider and session.is_offline)
 
     def tls_failed_client(self, data: tls.TlsData) -> None:
-        target = self._tunnels.get(data.context.client.id)
-        if target and target[0] not in self.scope.unreadable:
-            tally(self.scope.distrusting, target[0])
+        tunnel = self._tunnels.get(data.context.client.id)
+        session = self._session(tunnel) if tunnel else None
+        if tunnel and session and tunnel.host not in session.scope.unreadable:
+            tally(session.scope.distrusting, tunnel.host)
 
     def server_connect(self, data: server_hooks.ServerConnectionHookData) -> None:
-        """The last line of --block-network, for what is not HTTP and so never was a request."""
-        if self.scope.block and self.is_offline() and data.server.address:
-            host, port = self._tunnels.get(data.client.id, data.server.address[:2])
-            our_own = data.server.address[:2] == ("127.0.0.1", self.replay_port)
-            if not (our_own or self.scope.ignored.hold(host, port)):
-                data.server.error = "Tracer blocks what is not recorded (--block-network)."
+        """The last line of defence, for what is not HTTP and so never was a request."""
+        if data.client.id in self._cleared or not (tunnel := self._tunnels.get(data.client.id)):
+            return
+        if (session := self._session(tunnel)) is None:
+            data.server.error = "This connection belongs to no open session."
+        elif (
+            session.options.block_network
+            and session.is_offline
+            and not session.scope.ignored.hold(*tunnel[:2])
+        ):
+            data.server.error = "Tracer blocks what is not recorded (--block-network)."
 
     def client_disconnected(self, client: connection.Client) -> None:
         self._direct.pop(client.id, None)
         self._tunnels.pop(client.id, None)
+        self._cleared.discard(client.id)

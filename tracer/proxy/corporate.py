@@ -22,7 +22,9 @@ def _spec(url: SplitResult) -> server_spec.ServerSpec:
 
 
 class CorporateProxy:
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(self, environment: Mapping[str, str], own_port: int = 0) -> None:
+        """The environment may name this very server, as it does after `tracer env`."""
+
         def setting(name: str) -> str:
             return (environment.get(name) or environment.get(name.upper()) or "").strip()
 
@@ -38,14 +40,10 @@ class CorporateProxy:
                         f"{scheme.upper()}_PROXY or ALL_PROXY names no http or https proxy, "
                         "and Tracer can go through no other kind."
                     ) from None
-
-    def forget(self, port: int) -> None:
-        """The environment may name this very server, as it does after `tracer env`."""
-        self._urls = {
-            s: u
-            for s, u in self._urls.items()
-            if not (u.port == port and is_loopback(u.hostname or ""))
-        }
+                if self._urls[scheme].port == own_port and is_loopback(
+                    self._urls[scheme].hostname or ""
+                ):
+                    del self._urls[scheme]
 
     @property
     def mode(self) -> str:

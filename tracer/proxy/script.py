@@ -1,37 +1,41 @@
-"""The addon as a script for `mitmdump -s` and `mitmweb -s`."""
+"""The addon of `tracer record`, as a script for `mitmdump -s` and `mitmweb -s`."""
 
 import logging
+import os
 from collections.abc import Sequence
 
 from mitmproxy import addonmanager, connection, ctx
 
 from tracer.errors import TracerError
+from tracer.options import Options
+from tracer.proxy import patches
 from tracer.proxy.addon import Addon
 from tracer.proxy.corporate import CorporateProxy
-from tracer.proxy.patches import failures
-from tracer.proxy.server import MITMPROXY_OPTIONS
+from tracer.proxy.server import mitmproxy_options
 from tracer.server.access import is_loopback
+from tracer.server.gateway import gateway_to
+from tracer.sessions.journal import Journal
+from tracer.sessions.session import Session
 from tracer.settings import database_path, load_settings
-from tracer.store.recorder import Recorder
 from tracer.store.writer import SessionRow
-from tracer.upstreams import Routes, parse_upstreams
 
 log = logging.getLogger(__name__)
 
+_USUAL_PORT = 8080
 
-class RecordScript(Addon):
+
+class RecordScript:
     def __init__(self) -> None:
-        self._settings = load_settings()
-        self._recorder: Recorder | None = None
-        super().__init__(Routes({}), self._settings)
-        # Here an upstream proxy is mitmproxy's own affair: --mode upstream:URL.
-        self.corporate = CorporateProxy({})
+        self.addons: list[Addon] = []
+        """mitmproxy gives each of these every event."""
+        self._session: Session | None = None
 
     def load(self, loader: addonmanager.Loader) -> None:
         loader.add_option("tracer_db", str, "", "The database. Default: as for `tracer record`.")
         loader.add_option("tracer_name", str, "mitmproxy", "The session's name.")
         loader.add_option("tracer_upstream", Sequence[str], [], "[NAME=]URL for the gateway.")
-        unset = {k: v for k, v in MITMPROXY_OPTIONS.items() if not ctx.options.has_changed(k)}
+        patches.install()
+        unset = {k: v for k, v in mitmproxy_options().items() if not ctx.options.has_changed(k)}
         ctx.options.update(**unset)
 
     def client_connected(self, client: connection.Client) -> None:
@@ -41,19 +45,23 @@ class RecordScript(Addon):
             client.error = "Tracer serves only this machine, unless --listen-host is given."
 
     def running(self) -> None:
-        options = ctx.options
-        failures.answer_failures_in_json()
+        options, row = ctx.options, SessionRow(name=ctx.options.tracer_name, source="mitmproxy")
         try:
-            named = self._settings.upstreams | parse_upstreams(options.tracer_upstream)
-            self.routes = Routes(named)
-            session = SessionRow(name=options.tracer_name, source="mitmproxy")
-            self._recorder = Recorder(database_path(options.tracer_db), session)
+            settings = load_settings()
+            self._session = Session(
+                "record",
+                settings,
+                Options.model_validate({"upstream": list(options.tracer_upstream)}),
+                journal=Journal(database_path(options.tracer_db), row).open(),
+                environment=os.environ,
+                own_port=options.listen_port or _USUAL_PORT,
+            )
         except TracerError as error:
             log.error("%s", error)
             return
-        self.sink = self._recorder.save
+        # Here an upstream proxy is mitmproxy's own affair: --mode upstream:URL.
+        self.addons = [Addon(gateway_to(self._session, settings), CorporateProxy({}))]
 
     def done(self) -> None:
-        super().done()
-        if self._recorder:
-            self._recorder.close()
+        if self._session:
+            self._session.close()

@@ -1,21 +1,22 @@
-"""Starting mitmproxy with the addon, and the replay application behind it."""
+"""Starting mitmproxy with the addon."""
 
 import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from typing import Any
 
 from mitmproxy import master, options
 from mitmproxy.addons import core, disable_h2c, next_layer, proxyserver, tlsconfig
 
-from tracer.proxy import trust
+from tracer.proxy import patches, trust
 from tracer.proxy.addon import Addon
-from tracer.proxy.patches import bursts, failures
-from tracer.server.serving import cannot_listen, serve_app
+from tracer.proxy.corporate import CorporateProxy
+from tracer.server.gateway import Gateway
+from tracer.server.serving import cannot_listen
 
-MITMPROXY_OPTIONS = {
+_OPTIONS = {
     # No upstream is contacted before its request is seen, so an offline replay contacts none.
     "connection_strategy": "lazy",
     "upstream_cert": False,
@@ -33,39 +34,39 @@ def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         logging.getLogger(__name__).error("A connection failed with %s.", type(error).__name__)
 
 
+def _eager_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
+    """asyncio's own eager factory refuses the `eager_start` that uvloop passes on Python 3.13."""
+    return asyncio.Task(work, loop=loop, **{**options, "eager_start": True})
+
+
+def mitmproxy_options() -> dict[str, Any]:
+    roots = trust.bundle(trust.authority_folder(), *trust.existing_roots(os.environ))
+    return {**_OPTIONS, "ssl_verify_upstream_trusted_ca": str(roots)}
+
+
 @asynccontextmanager
-async def serve_proxy(addon: Addon, host: str, port: int) -> AsyncIterator[int]:
+async def serve_proxy(gateway: Gateway, host: str, port: int) -> AsyncIterator[int]:
     """Serve the proxy, and give its port. A process can hold only one."""
-    failures.answer_failures_in_json()
-    bursts.relay_in_bursts()
+    patches.install()
     # mitmproxy logs whole URLs, and a URL may hold a key.
     logging.getLogger("mitmproxy").setLevel(logging.CRITICAL)
-    folder = trust.authority_folder()
-    addon.corporate.forget(port)
+    corporate, folder = CorporateProxy(os.environ, port), str(trust.authority_folder())
     proxy = master.Master(
-        options.Options(
-            mode=[addon.corporate.mode], listen_host=host, listen_port=port, confdir=str(folder)
-        )
+        options.Options(mode=[corporate.mode], listen_host=host, listen_port=port, confdir=folder)
     )
-    proxy._legacy_log_events.uninstall()
-    server = proxyserver.Proxyserver()
+    patches.without_log_hooks(proxy)
+    server, addon = proxyserver.Proxyserver(), Addon(gateway, corporate)
     layers = (next_layer.NextLayer(), tlsconfig.TlsConfig())
     proxy.addons.add(core.Core(), disable_h2c.DisableH2C(), server, addon, *layers)
-    roots = trust.bundle(folder, *trust.existing_roots(os.environ))
-    proxy.options.update(**MITMPROXY_OPTIONS, ssl_verify_upstream_trusted_ca=str(roots))
+    proxy.options.update(**mitmproxy_options())
     loop = asyncio.get_running_loop()
-    loop.set_task_factory(asyncio.eager_task_factory)
+    loop.set_task_factory(_eager_task)
     loop.set_exception_handler(_report)
-    async with AsyncExitStack() as stack:
-        if addon.app:
-            addon.replay_port = await stack.enter_async_context(serve_app(addon.app))
-        if not await server.setup_servers():
-            error = next(iter(server.servers)).last_exception
-            raise cannot_listen(host, port, error)
-        await proxy.running()
-        try:
-            yield server.listen_addrs()[0][1]
-        finally:
-            await asyncio.to_thread(addon.captures.wait_until_idle)
-            await proxy.done()
-            await server.servers.update([])
+    if not await server.setup_servers():
+        raise cannot_listen(host, port, next(iter(server.servers)).last_exception)
+    await proxy.running()
+    try:
+        yield server.listen_addrs()[0][1]
+    finally:
+        await proxy.done()
+        await server.servers.update([])

@@ -32,7 +32,11 @@ _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICAT
 
 def authority_folder() -> Path:
     """mitmproxy's configuration folder, with the authority made on first use."""
-    folder = private_folder() / "ca"
+    return _authority_in(private_folder() / "ca")
+
+
+@cache
+def _authority_in(folder: Path) -> Path:
     folder.mkdir(mode=0o700, exist_ok=True)
     with FileLock(folder / "lock"):
         if not (folder / "mitmproxy-ca.pem").exists():

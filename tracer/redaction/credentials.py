@@ -5,6 +5,7 @@ import binascii
 import re
 from collections.abc import Iterable, Iterator
 from fnmatch import translate
+from functools import cache
 from urllib.parse import unquote, unquote_plus
 
 from tracer.model import jsonio
@@ -60,7 +61,8 @@ _CONVERSATION = frozenset(
 )
 
 
-def harmless_headers(also: list[str]) -> re.Pattern[str]:
+@cache
+def harmless_headers(*also: str) -> re.Pattern[str]:
     names = [*_HARMLESS_HEADERS.split(), *also]
     return re.compile("|".join(map(translate, names)), re.IGNORECASE)
 

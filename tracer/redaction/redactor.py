@@ -30,10 +30,12 @@ _NEEDED_HEADERS = frozenset({"accept", "accept-encoding", "anthropic-beta", "con
 
 
 class Redactor:
+    """What it gives back holds no credential and no match of `redact`, and may be written."""
+
     def __init__(self, settings: Settings) -> None:
         self.patterns = [re.compile(pattern) for pattern in settings.redact]
         self.requests = shapes.RequestScanner()
-        self.harmless = harmless_headers(settings.keep_headers)
+        self.harmless = harmless_headers(*settings.keep_headers)
 
     @cached_property
     def _key(self) -> bytes:

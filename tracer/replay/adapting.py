@@ -10,18 +10,8 @@ from tracer.matching.tolerance import Bindings
 from tracer.model.messages import Response
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.writing.conversion import portable_response
-from tracer.protocols.writing.encoding import answered_with
+from tracer.protocols.writing.encoding import answered_with, with_response_of
 from tracer.protocols.writing.rewrite import rewrite_response
-
-_OF_THE_RESPONSE = (
-    "http_status",
-    "response_headers",
-    "response_body",
-    "chunks",
-    "duration_ms",
-    "ending",
-    "note",
-)
 
 
 class Adapted(NamedTuple):
@@ -46,10 +36,6 @@ class Adapted(NamedTuple):
             yield f"converted to {self.converted}" + (
                 f", dropping {self.dropped}" if self.dropped else ""
             )
-
-
-def with_response_of(asked: Step, answered: Step) -> Step:
-    return asked.replace(**{name: getattr(answered.exchange, name) for name in _OF_THE_RESPONSE})
 
 
 class Adapter:

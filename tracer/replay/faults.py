@@ -8,10 +8,10 @@ from http import HTTPStatus
 from tracer.errors import TracerError
 from tracer.model.jsonio import dump_bytes
 from tracer.model.messages import Error, ToolCall
+from tracer.options import FAULT_KINDS
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.writing.encoding import answered_with, error_frames
 
-KINDS = "an HTTP status, overload, disconnect:EVENTS, error:EVENTS, stall:SECONDS or bad-args"
 _KIND = re.compile(
     r"(?:(?P<plain>[45]\d\d|overload|bad-args)|(?P<kind>disconnect|error|stall):(?P<amount>\d{1,9}(?:\.\d+)?))"
     r"(?::(?P<times>[1-9]\d{0,8}))?"
@@ -27,15 +27,10 @@ class Fault:
     @classmethod
     def parse(cls, text: str) -> "Fault":
         if not (match := _KIND.fullmatch(text.strip())):
-            raise TracerError(f"{text!r} is not a fault. A fault is {KINDS}.")
+            raise TracerError(f"{text!r} is not a fault. A fault is {FAULT_KINDS}.")
         return cls(
             match["plain"] or match["kind"], float(match["amount"] or 0), int(match["times"] or 1)
         )
-
-    @property
-    def needs_an_answer(self) -> bool:
-        """Only a status can stand in for a step that was never recorded."""
-        return not (self.kind.isdecimal() or self.kind == "overload")
 
     def check(self, step: Step) -> None:
         if self.kind in ("bad-args", "error") and not (step.codec and step.codec.encodes):
@@ -102,8 +97,10 @@ class FaultPlan:
         self.by_step: dict[int, list[Fault]] = {}
         for text in texts:
             if not (match := re.fullmatch(r"([1-9]\d{0,8}):(.+)", text.strip())):
-                raise TracerError(f"{text!r} is not STEP:KIND, such as 2:429. KIND is {KINDS}.")
+                raise TracerError(
+                    f"{text!r} is not STEP:KIND, such as 2:429. KIND is {FAULT_KINDS}."
+                )
             self.by_step.setdefault(int(match[1]), []).append(Fault.parse(match[2]))
 
-    def due(self, number: int | None) -> list[Fault]:
-        return [fault for fault in self.by_step.get(number or 0, ()) if fault.times]
+    def due(self, number: int | None) -> Fault | None:
+        return next((fault for fault in self.by_step.get(number or 0, ()) if fault.times), None)

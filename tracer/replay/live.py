@@ -1,42 +1,58 @@
 """Sending a request upstream in the middle of a replay."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from tracer.errors import TracerError
 from tracer.matching.history import History
+from tracer.matching.misses import Miss
 from tracer.model import jsonio
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import provider_at
 from tracer.protocols.writing.rewrite import Finder, rewrite_payloads
+from tracer.replay.reply import Reply
+from tracer.upstreams import NOWHERE
 
 PLACEHOLDER_KEY = "tracer-replay"
+UNREACHED = "tracer_upstream"
+"""The code of the error that Tracer makes when an upstream gives no answer."""
 
 
 @dataclass
 class GoLive:
     body: bytes | None = None
     """What to send instead of the client's own body."""
+    fail: Callable[[Step], Reply | None] | None = None
+    """Where a fault is due. It takes the redacted exchange, and gives the client's reply."""
 
 
-class CannotGoLiveError(TracerError):
-    """Its lines say why, and what to do."""
-
-
-def go_live(incoming: Step, history: History, unmask: Finder | None) -> GoLive:
+def go_live(incoming: Step, history: History, unmask: Finder | None) -> GoLive | Miss:
     """The provider never saw the replayed steps, so it cannot hold them as history."""
-    exchange = incoming.exchange
-    provider = provider_at(urlsplit(exchange.url).hostname)
+    exchange, host = incoming.exchange, urlsplit(incoming.exchange.url).hostname
+    if host == NOWHERE:
+        return _cannot(
+            f"no upstream is known for {incoming.call.path[:200]}",
+            "Name one with --upstream [NAME=]URL, or use a base URL such as /openai/v1.",
+        )
+    provider = provider_at(host)
     if provider and any(value.endswith(PLACEHOLDER_KEY) for _, value in exchange.request_headers):
         variable = provider.key_variable or "your API key"
-        raise CannotGoLiveError(f"  it has only Tracer's placeholder for a key\nSet {variable}.")
+        return _cannot("it has only Tracer's placeholder for a key", f"Set {variable}.")
     codec, request = incoming.codec, incoming.request
     if not (codec and request) or (whole := history.expand(codec, request)) is request:
         return GoLive()
     if whole.conversation_id or not codec.encodes:
-        raise CannotGoLiveError(
-            "  the provider never saw its earlier steps, and they cannot be sent along\n"
-            "Record it all anew."
-        )
+        cause = "the provider never saw its earlier steps, and they cannot be sent along"
+        return _cannot(cause, "Record it all anew.")
     body = jsonio.dump_bytes(codec.encode_request(codec.standalone(whole))[1])
     return GoLive(rewrite_payloads([body], unmask)[0] if unmask else body)
+
+
+def _cannot(cause: str, advice: str) -> Miss:
+    return Miss("cannot_go_live", causes=(cause,), advice=advice)
+
+
+def was_answered(step: Step) -> bool:
+    """Whether a live call came to its end, with an answer that the upstream itself gave."""
+    unreached = step.error is not None and step.error.code == UNREACHED
+    return step.exchange.ending == "closed" and not unreached

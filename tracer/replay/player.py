@@ -1,28 +1,29 @@
-"""Deciding what each request gets: a recorded answer, a miss, or the upstream."""
+"""Deciding what each request gets: a recorded answer, a miss, a pause or the upstream."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import count as counter
 
 from tracer.analysis.figures import count
 from tracer.errors import FormatError, LimitError, TracerError
+from tracer.matching.explaining import Explainer
 from tracer.matching.history import History
-from tracer.matching.library import Entry, Library, Source, host_of
-from tracer.matching.matcher import Asked, Matcher
-from tracer.matching.misses import Explainer
-from tracer.matching.options import Options
-from tracer.matching.text_diff import shorten
+from tracer.matching.library import Entry, Library
+from tracer.matching.matcher import Asked, Hit, Matcher
+from tracer.matching.misses import Miss
+from tracer.options import Options
 from tracer.protocols.decoding.step import Step
+from tracer.protocols.writing.encoding import with_response_of
 from tracer.redaction.redactor import Redaction, Redactor
-from tracer.replay.adapting import Adapted, Adapter, with_response_of
+from tracer.replay.adapting import Adapted, Adapter
 from tracer.replay.faults import Fault, FaultPlan
-from tracer.replay.live import CannotGoLiveError, GoLive, go_live
-from tracer.replay.reply import MARK, Reply, recorded_reply, refusal, unreadable
+from tracer.replay.live import GoLive, go_live, was_answered
+from tracer.replay.reply import MARK, Reply, missed, recorded_reply, refusal, unreadable
+from tracer.replay.served import Served
 from tracer.replay.sockets import SocketReplay
 from tracer.replay.stepper import Decision, Pause, Stepper
-from tracer.replay.verdict import Verdict
-from tracer.server.holding import Holding
-from tracer.settings import Settings
+from tracer.replay.tally import Tally
 
 
 @dataclass
@@ -32,60 +33,60 @@ class _Turn:
     incoming: Step
     asked: Asked
     entry: Entry | None
-    found: Adapted | list[str]
-    """An answer, or the lines that explain a miss."""
+    found: Adapted | Miss
 
 
 @dataclass
-class Served:
-    """A replayed exchange, for those who keep one."""
+class Paused[T]:
+    """A request that waits until `pause` is decided. Then `resume` says what it gets."""
 
-    step: Step
-    """The live request and the answer that it got. Not yet redacted."""
-    entry: Entry | None
-    how: str
-    """As in the X-Tracer-Replay header, or `fault`."""
-
-    def as_instant(self) -> Step:
-        """With the times that it took here, and marked as replayed, so that it costs nothing."""
-        origin = self.entry.step.exchange.uid if self.entry else None
-        return self.step.replace(chunks=[], duration_ms=None, replayed=self.how, origin=origin)
+    incoming: Step
+    pause: Pause
+    resume: Callable[[Decision], T]
+    release: Callable[[], None]
+    """For a client that goes away meanwhile."""
 
 
 class Player:
+    """Plays a library once. It opens no connection, and says `GoLive` only where it was asked to.
+
+    With `live`, a request that has no recorded answer goes upstream. With `rewriting`, the steps
+    are about to be saved in the order in which they come, so faults count them in that order.
+    """
+
     def __init__(
         self,
-        sources: list[Source],
-        settings: Settings,
-        options: Options | None = None,
+        library: Library,
+        redactor: Redactor,
+        options: Options,
         *,
         live: bool = False,
-        live_from: int | None = None,
-        advice: str = "To go live from this step on, add --live to tracer replay",
+        rewriting: bool = False,
+        stepper: Stepper | None = None,
+        keep: Callable[[Served], None] | None = None,
+        advice: str | None = None,
     ) -> None:
-        self.options = options = options or Options()
-        self.library = Library(sources, settings)
-        self.verdict = Verdict()
-        self.on_served: Callable[[Served], None] | None = None
-        self.stepper: Stepper | None = None
-        self._redactor, self._advice = Redactor(settings), advice
-        self._matcher = Matcher(self.library, self._redactor, options)
-        self._adapter = Adapter(self.library, None if options.exact else self._matcher.bindings)
+        self.library, self.options, self.tally = library, options, Tally()
+        self._redactor, self._stepper, self._keep, self._advice = redactor, stepper, keep, advice
+        self._matcher = Matcher(library, redactor, options)
+        self._adapter = Adapter(library, None if options.exact else self._matcher.bindings)
         self._explainer = Explainer(self._matcher)
         self._last = -1
-        self._live_on_miss, self._live_from = live, live_from
+        self._live_on_miss, self._live_from = live, options.live_from
         self._positions: dict[Entry | None, int] = {
-            entry: n for n, entry in enumerate(self.library.model_calls, 1)
+            entry: n for n, entry in enumerate(library.model_calls, 1)
         }
+        self._arrivals: dict[Entry, int] = {}
+        self._counter, self._rewriting = counter(1), rewriting
         self._faults = FaultPlan(options.fault)
         # Where nothing is recorded yet, the first miss says so better than these checks would.
-        unrecorded_is_fine = live or not self.library.entries
-        for number, faults in self._faults.by_step.items():
+        unrecorded_is_fine = live or not library.entries
+        for number, faults in () if rewriting else self._faults.by_step.items():
             if number <= len(self._positions) or not unrecorded_is_fine:
                 for fault in faults:
                     fault.check(self._step_number(number).step)
-        if live_from and live_from - 1 > len(self._positions) and not live:
-            self._step_number(live_from)
+        if self._live_from and self._live_from - 1 > len(self._positions) and not live:
+            self._step_number(self._live_from)
 
     def _step_number(self, number: int) -> Entry:
         if number > len(calls := self.library.model_calls):
@@ -101,14 +102,10 @@ class Player:
             return self._live_on_miss
         return all(entry.requested for entry in self.library.model_calls[: self._live_from - 1])
 
-    @property
-    def may_go_live(self) -> bool:
-        return bool(self._live_on_miss or self._live_from or self.stepper)
-
     def unused(self) -> list[Entry]:
         return [entry for entry in self.library.entries if not entry.requested]
 
-    def answer(self, incoming: Step, by_proxy: bool) -> Reply | GoLive:
+    def answer(self, incoming: Step, by_proxy: bool) -> Reply | GoLive | Paused[Reply | GoLive]:
         asked = self._matcher.read(incoming, by_proxy)
         if isinstance(problem := asked.step.call.problem, LimitError) and not self.live:
             return self.refuse(problem)
@@ -118,13 +115,16 @@ class Player:
             first = self._matcher.read(incoming, by_proxy, History())
             if hit := self._matcher.find(first):
                 asked = first
-        forked = hit and self._live_from and self._positions.get(hit.entry, 0) >= self._live_from
-        if forked or (hit is None and self.live):
-            return self._go_live(incoming)
-        if not (hit or by_proxy) and _is_a_visit(incoming):
+        if not (hit or by_proxy or self.live) and _is_a_visit(incoming):
             return refusal(
                 None, 404, "This is Tracer's replay server. Use it as a base URL.", "root"
             )
+        if hit and hit.entry.live and not was_answered(hit.entry.step):
+            hit.entry.used = True
+            return self._go_live(incoming, asked, instead_of=hit.entry)
+        forked = hit and self._live_from and self._positions.get(hit.entry, 0) >= self._live_from
+        if forked or (hit is None and self.live):
+            return self._go_live(incoming, asked)
         if hit:
             turn = _Turn(incoming, asked, hit.entry, self._adapter.adapt(asked, hit))
         else:
@@ -132,42 +132,46 @@ class Player:
         return self._paused(turn) or self._reply(turn, Decision())
 
     def refuse(self, problem: FormatError) -> Reply:
-        self.verdict.miss(f"a request was refused: {problem}")
+        self.tally.miss(Miss("refused", str(problem)))
         return unreadable(problem)
 
-    def block(self, incoming: Step) -> Reply:
-        step = Redaction(self._redactor).request(incoming)
-        what = f"{step.exchange.method} {shorten(step.exchange.url, 200)}"
-        advice = f"To record such calls: --include-host {host_of(step)}"
-        return self._miss(step, [f"{what} is not recorded, and the network is blocked", advice])
+    def miss(self, step: Step, miss: Miss) -> Reply:
+        self.tally.miss(miss)
+        return missed(step.codec, miss)
 
-    def _miss(self, step: Step, lines: list[str]) -> Reply:
-        self.verdict.miss(message := "\n".join(lines))
-        reply = refusal(step.codec, 400, message, "replay_miss")
-        reply.headers.append((MARK, "miss"))
-        return reply
-
-    def _go_live(self, incoming: Step) -> Reply | GoLive:
-        if self._faults.by_step and incoming.request:
-            number = self.verdict.live + sum(entry.used for entry in self.library.model_calls) + 1
-            for fault in self._faults.due(number) if number > len(self._positions) else ():
-                if not fault.needs_an_answer:
-                    fault.times -= 1
-                    return recorded_reply(fault.inject(incoming))
-                self.verdict.note(
-                    f"step {number}: the fault {fault.kind} needs the step recorded first"
-                )
+    def _go_live(
+        self, incoming: Step, asked: Asked, instead_of: Entry | None = None
+    ) -> Reply | GoLive:
         originals = self._adapter.originals
         unmask = partial(self.library.tolerance.edits, originals) if originals else None
-        try:
-            decision = go_live(incoming, self._matcher.history, unmask)
-        except CannotGoLiveError as why:
-            return self._miss(incoming, ["this call cannot go live", str(why)])
-        self.verdict.live += 1
+        if isinstance(decision := go_live(incoming, self._matcher.history, unmask), Miss):
+            return self.miss(incoming, decision)
+        self.tally.live += 1
+        if asked.request:
+            number = self._arrivals[instead_of] if instead_of else next(self._counter)
+            if (self._rewriting or number > len(self._positions)) and self._faults.due(number):
+                decision.fail = partial(self._fail_live, incoming, asked, number)
         return decision
 
-    def _paused(self, turn: _Turn) -> Reply | None:
-        stepper, asked, entry = self.stepper, turn.asked, turn.entry
+    def _fail_live(self, incoming: Step, asked: Asked, number: int, answered: Step) -> Reply | None:
+        """The step is recorded first and then fails, just as it will in a replay."""
+        entry = self.library.add_live(asked, answered, number)
+        self._arrivals[entry] = number
+        if was_answered(answered):
+            found = self._adapter.adapt(asked, Hit(entry, entry.key, asked.key))
+            return self._reply(_Turn(incoming, asked, entry, found), Decision())
+        # The client has had its failure already.
+        if fault := self._faults.due(number):
+            fault.times -= 1
+        return None
+
+    def superseded(self) -> set[str]:
+        """The live exchanges that stood in for a fault, and were then asked for again."""
+        failed = (e for e in self._arrivals if e.live and e.used and not was_answered(e.step))
+        return {entry.step.exchange.uid for entry in failed}
+
+    def _paused(self, turn: _Turn) -> Paused[Reply | GoLive] | None:
+        stepper, asked, entry = self._stepper, turn.asked, turn.entry
         if not (stepper and asked.request):
             return None
         key, history = asked.key.digest, asked.request.messages
@@ -175,7 +179,7 @@ class Player:
             step = with_response_of(asked.step, turn.found.step)
             pause = Pause(str(entry), self._positions.get(entry), history, step)
         else:
-            miss = "\n".join(turn.found)
+            miss = turn.found.message
             pause = Pause("a request that is not recorded", None, history, asked.step, miss)
         if (waiting := stepper.arrive(key, pause)) is None:
             return None
@@ -184,49 +188,55 @@ class Player:
             if entry:
                 entry.used = used
 
-        def resume(decision: Decision) -> Reply | None:
+        def resume(decision: Decision) -> Reply | GoLive:
             stepper.leave(key)
             reserve(False)
             if decision.live:
                 self._live_from = 1
-                return None
+                return self._go_live(turn.incoming, asked)
             return self._reply(turn, decision)
 
         reserve(True)
-        release = partial(reserve, False)
-        return Reply(
-            200, [], takeover=Holding(turn.incoming, waiting, resume, release, stepper.proxy_url)
-        )
+        return Paused(turn.incoming, waiting, resume, partial(reserve, False))
+
+    def _fault_for(self, entry: Entry | None) -> Fault | None:
+        if not (entry and entry.request):
+            return None
+        if entry not in self._arrivals:
+            self._arrivals[entry] = next(self._counter)
+        by_arrival = self._rewriting or entry.live
+        return self._faults.due(self._arrivals[entry] if by_arrival else self._positions[entry])
 
     def _reply(self, turn: _Turn, decision: Decision) -> Reply:
         asked, entry, found = turn.asked, turn.entry, turn.found
         if decision.edited:
-            step, how = decision.edited, "edited"
+            sound, how = decision.edited, "edited"
         elif isinstance(found, Adapted):
-            step, how = found.step, found.how
+            sound, how = found.step, "live" if entry and entry.live else found.how
             for change in found.changes():
-                self.verdict.note(f"{entry}: {change}")
+                self.tally.note(f"{entry}: {change}")
         else:
-            return self._miss(asked.step, [*found, self._advice])
-        fault = decision.fault or next(iter(self._faults.due(self._positions.get(entry))), None)
-        if fault:
+            return self.miss(asked.step, found._replace(advice=self._advice))
+        step, planned = sound, self._fault_for(entry)
+        if fault := decision.fault or planned:
+            try:
+                fault.check(sound)
+            except TracerError as error:
+                return self.refuse(FormatError(f"{entry}: {error}".rstrip(".")))
             fault.times -= 1
-            step = fault.inject(step)
-            self.verdict.note(f"{entry}: injected the fault {fault.kind}")
-        reply = recorded_reply(step, self.options.speed)
+            step = fault.inject(sound)
+            self.tally.note(f"{entry}: injected the fault {fault.kind}")
+        reply = recorded_reply(step, None if how == "live" else self.options.speed)
         reply.headers.append((MARK, how))
         if isinstance(found, Adapted) and found.dropped:
             reply.headers.append(("x-tracer-dropped", ascii(found.dropped)[1:-1][:300]))
-        self.verdict.served += 1
+        self.tally.served += how != "live"
         # A turn that failed is asked again, so a conversation must not hold it yet.
         remember = partial(self._matcher.history.add, asked.request, step)
-        if not (fault and asked.request and asked.request.conversation_id):
+        if how != "live" and not (fault and asked.request and asked.request.conversation_id):
             remember()
-        if self.on_served:
-            served = with_response_of(turn.incoming, step).replace(started_at=asked.at)
-            self.on_served(
-                Served(served, entry, "fault" if fault and fault.kind != "stall" else how)
-            )
+        if self._keep:
+            self._keep(Served(turn.incoming, step, sound, entry, how))
         return self._use(entry, reply, fault, remember) if entry else reply
 
     def _use(
@@ -234,14 +244,13 @@ class Player:
     ) -> Reply:
         entry.requested, entry.used, self._last = True, fault is None, entry.order
         if entry.step.is_socket:
-            reply.takeover = SocketReplay(
-                entry, Redaction(self._redactor), self._matcher, self.verdict
-            )
+            reply.socket = SocketReplay(entry, Redaction(self._redactor), self._matcher, self.tally)
         if fault and fault.kind == "stall":
             # A client that gives up waiting will ask again, and must find the answer still there.
             def delivered() -> None:
                 entry.used = True
-                remember()
+                if not entry.live:
+                    remember()
 
             return reply.after(fault.amount, delivered)
         return reply

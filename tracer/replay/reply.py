@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from tracer.errors import FormatError, LimitError
+from tracer.matching.misses import Miss
 from tracer.model import jsonio
 from tracer.model.exchange import Exchange, Headers, header
 from tracer.model.messages import Error
@@ -12,7 +13,7 @@ from tracer.protocols.codec import Codec
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.registry import BUILT_IN
 from tracer.redaction.credentials import REDACTED
-from tracer.server.asgi import App
+from tracer.replay.sockets import SocketReplay
 
 MARK = "x-tracer-replay"
 # The SDKs ignore `retry-after: 0`, but not this.
@@ -28,6 +29,8 @@ _VALUE = re.compile(r"[\t -~]*")
 
 @dataclass
 class Reply:
+    """An answer of Tracer's own, which either server can write."""
+
     status: int
     headers: Headers
     pieces: list[tuple[float, bytes]] = field(default_factory=list)
@@ -36,8 +39,8 @@ class Reply:
     """The connection is dropped after the last piece."""
     delay: float = 0
     """Seconds before the status is sent."""
-    takeover: App | None = None
-    """What takes the connection over, for a WebSocket or a pause."""
+    socket: SocketReplay | None = None
+    """What speaks once the client's WebSocket is accepted."""
     on_sent: Callable[[], None] | None = None
     """Called if the client is still there when the status goes out."""
 
@@ -54,7 +57,7 @@ class Reply:
         return not (
             self.broken
             or self.delay
-            or self.takeover
+            or self.socket
             or self.on_sent
             or any(at for at, _ in self.pieces)
         )
@@ -69,6 +72,12 @@ def error_reply(codec: Codec | None, status: int, error: Error, headers: Headers
 def refusal(codec: Codec | None, status: int, message: str, code: str) -> Reply:
     error = Error(message=message, code=f"tracer_{code}")
     return error_reply(codec, status, error, [("x-should-retry", "false")])
+
+
+def missed(codec: Codec | None, miss: Miss) -> Reply:
+    reply = refusal(codec, 400, miss.message, "replay_miss")
+    reply.headers.append((MARK, "miss"))
+    return reply
 
 
 def unreadable(error: FormatError) -> Reply:

@@ -12,7 +12,7 @@ from tracer.redaction.redactor import Redactor
 
 
 def file_source(path: Path, redactor: Redactor, name: str | None = None) -> Source:
-    return Source(name or str(path), list(read_steps(path, redactor)))
+    return Source(name or str(path), list(read_steps(path, redactor, own_times=True)))
 
 
 def _file_sources(path: Path, redactor: Redactor) -> list[Source]:

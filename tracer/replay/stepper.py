@@ -58,9 +58,10 @@ class Pause:
 
 
 class Stepper:
+    """Holds the requests that wait. Any thread may decide, and each pause is decided once."""
+
     def __init__(self) -> None:
-        self.on_pause: Callable[[], None] = lambda: None
-        self.proxy_url: str | None = None
+        self._arrived = threading.Event()
         self._pauses: dict[bytes, Pause] = {}
         self._stops_at: Callable[[Pause], bool] = lambda pause: True
         self._mutex = threading.Lock()
@@ -69,6 +70,13 @@ class Stepper:
     def current(self) -> Pause | None:
         return next((p for p in list(self._pauses.values()) if not p.decision.done()), None)
 
+    def wait(self) -> Pause:
+        """For the one thread that prompts: the next pause that nobody has decided."""
+        while (pause := self.current) is None:
+            self._arrived.wait()
+            self._arrived.clear()
+        return pause
+
     def arrive(self, key: bytes, pause: Pause) -> Pause | None:
         """The pause that a request waits in, if any. A retry finds its first attempt's."""
         with self._mutex:
@@ -76,7 +84,7 @@ class Stepper:
                 self._pauses[key], self._stops_at = pause, lambda pause: True
             found = self._pauses.get(key)
         if found:
-            self.on_pause()
+            self._arrived.set()
         return found
 
     def leave(self, key: bytes) -> None:

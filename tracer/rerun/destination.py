@@ -4,31 +4,14 @@ import re
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from tracer.protocols.providers import KEY_HEADERS, PROVIDERS, Provider, provider_at
-
-# By protocol: its own provider, the variable of its base URL, and the header of its key.
-_HOMES = {
-    "anthropic": ("anthropic", "ANTHROPIC_BASE_URL", "x-api-key"),
-    "gemini": ("gemini", "GOOGLE_GEMINI_BASE_URL", "x-goog-api-key"),
-    "gemini-interactions": ("gemini", "GOOGLE_GEMINI_BASE_URL", "x-goog-api-key"),
-    "cohere": ("cohere", "CO_API_URL", "authorization"),
-    "ollama": ("ollama", "OLLAMA_HOST", "authorization"),
-    "bedrock-converse": ("bedrock", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "authorization"),
-}
-_OPENAI = ("openai", "OPENAI_BASE_URL", "authorization")
-# These take their key in one header, whichever protocol they speak.
-_OWN_KEY_HEADERS = {"azure": "api-key", "bedrock": "authorization"}
-# Anyone can own a host under azure.com or amazonaws.com, so a wildcard proves nothing.
-_BEDROCK = re.compile(
-    r"bedrock-(runtime\.[a-z]{2}-[a-z]+-\d\.amazonaws\.com|mantle\.[a-z]{2}-[a-z]+-\d\.api\.aws)"
-)
+from tracer.protocols.providers import KEY_HEADERS, Provider, home_of, provider_at
 
 
-def home_of(protocol: str, environment: Mapping[str, str]) -> str:
+def usual_upstream(protocol: str, environment: Mapping[str, str]) -> str:
     """The base URL that the user set for a protocol, or else the name of its provider."""
-    name, variable, _ = _HOMES.get(protocol, _OPENAI)
-    base = environment.get(variable, "")
-    return base if "://" in base else name
+    home = home_of(protocol)
+    base = environment.get(home.base_urls[0].variable, "")
+    return base if "://" in base else home.name
 
 
 def _origin(url: str) -> tuple[str, str]:
@@ -37,13 +20,13 @@ def _origin(url: str) -> tuple[str, str]:
 
 
 def _owner(url: str, protocol: str, named: bool, environment: Mapping[str, str]) -> Provider | None:
-    home, variable, _ = _HOMES.get(protocol, _OPENAI)
-    origin, provider = _origin(url), provider_at(urlsplit(url).hostname)
-    bases = (environment.get(name, "") for name in (variable, "AZURE_OPENAI_ENDPOINT"))
-    if named or origin in map(_origin, bases):
-        return provider or next((known for known in PROVIDERS if known.name == home), None)
-    own = provider and (origin[1] in provider.hosts or _BEDROCK.fullmatch(origin[1]))
-    return provider if own and origin[0] == "https" else None
+    home, provider = home_of(protocol), provider_at(urlsplit(url).hostname)
+    scheme, host = _origin(url)
+    bases = home.base_urls[:1] + (provider.base_urls[:1] if provider else ())
+    if named or (scheme, host) in (_origin(environment.get(b.variable, "")) for b in bases):
+        return provider or home
+    own = provider and (host in provider.hosts or re.fullmatch(provider.own_hosts or "(?!)", host))
+    return provider if own and scheme == "https" else None
 
 
 def key_headers(
@@ -53,10 +36,8 @@ def key_headers(
     owner = _owner(url, protocol, named, environment)
     if not (owner and owner.key_variable):
         return {}
-    key = environment.get(owner.key_variable)
-    if owner.name == "gemini":
-        key = key or environment.get("GOOGLE_API_KEY")
-    name = _OWN_KEY_HEADERS.get(owner.name, _HOMES.get(protocol, _OPENAI)[2])
+    key = environment.get(owner.key_variable) or environment.get(owner.other_key_variable or "")
+    name = (owner if owner.header_is_fixed else home_of(protocol)).key_header
     return {name: KEY_HEADERS[name] + key} if key else {}
 
 

@@ -11,15 +11,13 @@ import httpx
 from tracer.errors import TracerError
 from tracer.model import jsonio
 from tracer.model.events import Event
-from tracer.model.exchange import Ending, Exchange, milliseconds_since
+from tracer.model.exchange import Ending, Exchange
 from tracer.model.jsonio import JsonObject
-from tracer.protocols.codec import StreamDecoder
 from tracer.protocols.decoding.step import Step
-from tracer.protocols.framing.frames import Frame, Framer
-from tracer.protocols.framing.sniffing import SNIFF_BYTES
 from tracer.redaction.redactor import PLACEHOLDER, Redactor
 from tracer.rerun.variant import variant_of
 from tracer.settings import database_path, load_settings
+from tracer.store.capture import Capture
 from tracer.store.refs import resolve
 from tracer.store.store import open_writer
 from tracer.store.writer import SessionRow
@@ -66,47 +64,17 @@ def resend(
         query = "select s.* from sessions s join exchanges e on e.session_id = s.id where e.id = ?"
         session = SessionRow.model_validate(writer.db.row(query, ref.id))
 
-        def store(step: Step) -> None:
+        answered: list[Step] = []
+        try:
+            yield from _send(Capture(Step(sent), Redactor(settings), answered.append))
+        finally:
             with writer.transaction():
-                writer.save(session, Redactor(settings).redact(step))
-
-        yield from _send(Step(sent), store)
-
-
-class _Listener:
-    """Decodes an answer while it arrives, if it is a stream."""
-
-    def __init__(self, begun: Step) -> None:
-        self.begun = begun
-        self.body = bytearray()
-        self.chunks: list[tuple[int, float]] = []
-        self._stream: tuple[Framer, StreamDecoder] | None = None
-
-    def hear(self, piece: bytes, at_ms: float) -> list[Event]:
-        unsniffed = len(self.body) < SNIFF_BYTES
-        self.body += piece
-        self.chunks.append((len(self.body), at_ms))
-        if unsniffed and len(self.body) >= SNIFF_BYTES and self.begun.codec:
-            piece = bytes(self.body)
-            if framer := self.begun.replace(response_body=piece).framer():
-                self._stream = framer, self.begun.codec.stream_decoder()
-        return self._decode(self._stream[0].feed(piece)) if self._stream else []
-
-    def rest(self, whole: Step) -> list[Event]:
-        """The events that `hear` has not given."""
-        if self._stream is None:
-            return whole.events
-        return self._decode(self._stream[0].close()) + self._stream[1].close()
-
-    def _decode(self, frames: list[Frame]) -> list[Event]:
-        assert self._stream
-        for frame in frames:
-            frame.at_ms = self.chunks[-1][1]
-        return [event for frame in frames for event in self._stream[1].feed(frame)]
+                for step in answered[-1:]:
+                    writer.save(session, step)
 
 
-def _send(asked: Step, store: Callable[[Step], None]) -> Iterator[Event]:
-    sent, listener, began = asked.exchange, _Listener(asked), time.monotonic()
+def _send(capture: Capture) -> Iterator[Event]:
+    sent = capture.step.exchange
     ending: Ending = "cancelled"
     note = None
     try:
@@ -117,22 +85,15 @@ def _send(asked: Step, store: Callable[[Step], None]) -> Iterator[Event]:
             content=sent.request_body,
             timeout=_TIMEOUT,
         ) as live:
-            headers = live.headers.multi_items()
-            listener.begun = asked.replace(http_status=live.status_code, response_headers=headers)
-            for piece in live.iter_bytes():
-                yield from listener.hear(piece, milliseconds_since(began))
+            capture.begin(live.status_code, live.headers.multi_items())
+            for piece in live.iter_raw():
+                list(capture.relay(piece))
+                yield from capture.new_events()
         ending = "closed"
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         ending, note = "broken", f"{type(error).__name__}: {error}"
         host = urlsplit(sent.url).hostname
         raise TracerError(f"The request to {host} failed with {note}") from None
     finally:
-        step = listener.begun.replace(
-            response_body=bytes(listener.body),
-            chunks=listener.chunks,
-            duration_ms=milliseconds_since(began),
-            ending=ending,
-            note=note,
-        )
-        store(step)
-    yield from listener.rest(step)
+        capture.finish(ending, note)
+    yield from capture.new_events(ended=True)

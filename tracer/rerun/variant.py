@@ -16,10 +16,10 @@ from tracer.protocols.providers import BEHAVIOUR_HEADERS
 from tracer.protocols.registry import codec_named
 from tracer.protocols.writing.conversion import portable_request
 from tracer.redaction.credentials import REDACTED
-from tracer.rerun.destination import home_of, key_headers, key_variable
+from tracer.rerun.destination import key_headers, key_variable, usual_upstream
 from tracer.settings import Settings
 from tracer.store.writer import Writer
-from tracer.upstreams import Routes
+from tracer.upstreams import Upstreams
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ def variant_of(
         path, body = target.encode_request(
             plain.model_copy(update={"model": model or request.model})
         )
-        upstream, headers = upstream or home_of(target.name, os.environ), {}
+        upstream, headers = upstream or usual_upstream(target.name, os.environ), {}
     else:
         replayed = original.exchange.replayed is not None
         if (upstream or replayed) and request.previous_response_id:
@@ -99,6 +99,6 @@ def _at(upstream: str, path: str, settings: Settings) -> str:
     named = {name: url for name, url in settings.upstreams.items() if name}
     if "://" in upstream:
         named, upstream = {"given": upstream}, "given"
-    if url := Routes(named).upstream(f"/{upstream}{path}"):
+    if url := Upstreams(named).url_for(f"/{upstream}{path}"):
         return url
     raise TracerError(f"{upstream!r} is neither a URL nor a known provider. Give --upstream URL.")

@@ -21,6 +21,8 @@ def _name(authority: str) -> str:
 
 
 class Access:
+    """Refuses a foreign Host or Origin, unless the settings name it."""
+
     def __init__(self, settings: Settings) -> None:
         self._hosts = [_name(host) for host in settings.allow_hosts]
         self._origins = [origin.lower().rstrip("/") for origin in settings.allow_origins]

@@ -1,63 +1,33 @@
-"""The replay server, as a bare ASGI application."""
-
-import time
-import uuid
+"""The gateway as a bare ASGI application, for a replay that never goes upstream."""
 
 from tracer.errors import FormatError
-from tracer.model.exchange import Exchange, Headers, decoded_headers, header
-from tracer.protocols.decoding.step import Step
-from tracer.replay.deck import Deck
-from tracer.replay.reply import Reply, refusal, unreadable
-from tracer.server.asgi import Event, Receive, Send, read_body
-from tracer.server.control import PREFIX, Control
+from tracer.model.exchange import decoded_headers
+from tracer.replay.player import Paused
+from tracer.replay.reply import Reply, refusal
+from tracer.server.asgi import App, Event, Receive, Send, adding_headers, read_body
+from tracer.server.gateway import Gateway, Incoming
 from tracer.server.sending import respond
-from tracer.upstreams import Routes
-
-TICKET = "x-tracer-ticket"
+from tracer.sessions.session import Onward
 
 
-class ReplayApp:
-    def __init__(self, deck: Deck, routes: Routes) -> None:
-        self.deck = deck
-        self.control = Control(deck)
-        self._routes = routes
-        self._tickets: dict[str, Reply] = {}
-
-    def ticket_for(self, reply: Reply) -> str:
-        """The proxy cannot pace or break a reply of its own, so it sends the client here for it."""
-        ticket = uuid.uuid4().hex
-        self._tickets[ticket] = reply
-        return ticket
-
-    async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
-        headers = decoded_headers(scope["headers"])
-        is_socket = scope["type"] == "websocket"
+def offline_app(gateway: Gateway) -> App:
+    async def app(scope: Event, receive: Receive, send: Send) -> None:
+        headers, query = decoded_headers(scope["headers"]), scope["query_string"].decode("latin-1")
+        target = scope["raw_path"].decode("latin-1") + (f"?{query}" if query else "")
+        request = Incoming(scope.get("method", "GET"), target, headers, b"", scope["server"])
         try:
-            reply = self._tickets.pop(header(headers, TICKET) or "", None)
-            if reply is None:
-                reply = self._answer(
-                    scope, headers, b"" if is_socket else await read_body(receive, headers)
-                )
+            if scope["type"] == "http":
+                request.body = await read_body(receive, headers)
         except FormatError as error:
-            reply = self.deck.player.refuse(error) if self.deck.player else unreadable(error)
+            request.problem = error
         except ConnectionAbortedError:
             return
-        await respond(reply, scope, receive, send)
+        outcome, send = gateway.decide(request), adding_headers(send, gateway.cors(request))
+        if isinstance(outcome, Onward | Paused):
+            outcome = refusal(None, 400, "Only the proxy can take this upstream.", "no_upstream")
+        if isinstance(outcome, Reply):
+            await respond(outcome, scope, receive, send)
+        else:
+            await outcome(scope, receive, send)
 
-    def _answer(self, scope: Event, headers: Headers, body: bytes) -> Reply:
-        if scope["path"].startswith(PREFIX):
-            return self.control.handle(scope.get("method", "GET"), scope["path"], body)
-        query = scope["query_string"].decode("latin-1")
-        target = scope["raw_path"].decode("latin-1") + (f"?{query}" if query else "")
-        exchange = Exchange(
-            started_at=time.time(),
-            method=scope.get("method", "GET"),
-            url=self._routes.upstream(target) or f"http://gateway/{target.lstrip('/')}",
-            request_headers=headers,
-            request_body=body,
-        )
-        player = self.deck.player
-        reply = player.answer(Step(exchange), by_proxy=False) if player else None
-        if isinstance(reply, Reply):
-            return reply
-        return refusal(None, 400, "Only the proxy can take this request upstream.", "no_upstream")
+    return app

@@ -23,6 +23,16 @@ def response_body(data: bytes, more: bool = False) -> Event:
     return {"type": "http.response.body", "body": data, "more_body": more}
 
 
+def adding_headers(send: Send, headers: Headers) -> Send:
+    extra = response_start(0, headers)["headers"] if headers else []
+
+    async def onward(event: Event) -> None:
+        starts = event["type"] == "http.response.start"
+        await send({**event, "headers": [*event["headers"], *extra]} if starts else event)
+
+    return onward if headers else send
+
+
 async def read_body(receive: Receive, headers: Headers) -> bytes:
     decompressor, pieces = Decompressor(header(headers, "content-encoding")), []
     while True:

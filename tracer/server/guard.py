@@ -2,7 +2,7 @@
 
 from tracer.model.exchange import decoded_headers
 from tracer.server.access import Access
-from tracer.server.asgi import App, Event, Receive, Send
+from tracer.server.asgi import App, Event, Receive, Send, adding_headers
 from tracer.server.sending import respond
 from tracer.settings import Settings
 
@@ -14,13 +14,7 @@ def guarded(app: App, settings: Settings) -> App:
         if scope["type"] == "lifespan":
             return await app(scope, receive, send)
         headers, own_address = decoded_headers(scope["headers"]), (scope.get("server") or [""])[0]
-        cors = [(name.encode(), value.encode("latin-1")) for name, value in access.cors(headers)]
-
-        async def with_cors(event: Event) -> None:
-            starts = event["type"] == "http.response.start"
-            await send({**event, "headers": [*event["headers"], *cors]} if starts else event)
-
-        onward = with_cors if cors else send
+        onward = adding_headers(send, access.cors(headers))
         if reply := access.reply(scope.get("method", "GET"), headers, own_address):
             return await respond(reply, scope, receive, onward)
         return await app(scope, receive, onward)

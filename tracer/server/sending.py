@@ -3,20 +3,53 @@
 import asyncio
 import time
 
-from tracer.replay.reply import Reply
+from tracer.protocols.framing.sockets import SocketMessage
+from tracer.replay.reply import MARK, Reply, refusal
 from tracer.server.asgi import Event, Receive, Send, hangs_up_within, response_body, response_start
+
+_SENDABLE_CODES = {*range(1000, 1004), *range(1007, 1015), *range(3000, 5000)}
+
+
+class _Socket:
+    def __init__(self, receive: Receive, send: Send) -> None:
+        self._receive, self._send = receive, send
+
+    async def receive(self) -> bytes | None:
+        event = await self._receive()
+        if event["type"] != "websocket.receive":
+            return None
+        return event.get("bytes") or (event.get("text") or "").encode()
+
+    async def send(self, message: SocketMessage) -> None:
+        event: Event = {"type": "websocket.send", "bytes": message.data}
+        if message.kind == "t":
+            event = {"type": "websocket.send", "text": message.data.decode(errors="replace")}
+        elif message.kind == "c":
+            code, _, reason = message.data.decode(errors="replace").partition(" ")
+            number = int(code) if code.isdecimal() and int(code[:9]) in _SENDABLE_CODES else 1000
+            event = {"type": "websocket.close", "code": number, "reason": reason}
+        await self._send(event)
 
 
 async def respond(reply: Reply, scope: Event, receive: Receive, send: Send) -> None:
-    is_socket = scope["type"] == "websocket"
-    if is_socket:
-        await receive()
-    if reply.takeover:
-        await reply.takeover(scope, receive, send)
-    elif is_socket:
-        await send_reply(reply, receive, lambda e: send({**e, "type": f"websocket.{e['type']}"}))
-    else:
-        await send_reply(reply, receive, send)
+    if scope["type"] != "websocket":
+        if reply.socket:
+            reply = refusal(None, 426, "This was recorded as a WebSocket.", "not_a_socket")
+        return await send_reply(reply, receive, send)
+    await receive()
+    if reply.socket is None:
+        return await send_reply(
+            reply, receive, lambda event: send({**event, "type": f"websocket.{event['type']}"})
+        )
+    chosen = reply.socket.subprotocol
+    await send(
+        {
+            "type": "websocket.accept",
+            "subprotocol": chosen if chosen in scope["subprotocols"] else None,
+            "headers": [(MARK.encode(), b"exact")],
+        }
+    )
+    return await reply.socket.play(_Socket(receive, send))
 
 
 async def send_reply(reply: Reply, receive: Receive, send: Send) -> None:

@@ -7,7 +7,8 @@ import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
+from functools import cache
 from typing import Any, cast
 
 import uvicorn
@@ -41,11 +42,16 @@ def address(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _websocket_protocol(**connection: Any) -> asyncio.Protocol:
-    """Imported for the first socket, since it is a twentieth of a replay's start."""
-    from uvicorn.protocols.websockets.wsproto_impl import WSProtocol
+@cache
+def _websocket_class() -> Any:
+    config = uvicorn.Config(lambda: None, ws="wsproto", interface="asgi3", log_config=None)
+    config.load()
+    return config.ws_protocol_class
 
-    return WSProtocol(**connection)
+
+def _websocket_protocol(**connection: Any) -> Any:
+    """Loaded for the first socket, since it is a twentieth of a replay's start."""
+    return _websocket_class()(**connection)
 
 
 @asynccontextmanager
@@ -66,20 +72,19 @@ async def serve_app(app: Any, host: str = "127.0.0.1", port: int = 0) -> AsyncIt
         # A client that reuses a connection just as the server closes it sees an error.
         timeout_keep_alive=3600,
     )
-    config.load()
     server = uvicorn.Server(config)
-    server.lifespan = config.lifespan_class(config)
     with listen(host, port) as bound:
-        await server.startup([bound])
+        serving = asyncio.create_task(server.serve([bound]))
+        while not server.started:
+            if (await asyncio.wait([serving], timeout=0.001))[0]:
+                raise cannot_listen(host, port, serving.exception())
         try:
             yield bound.getsockname()[1]
         finally:
-            for listener in server.servers:
-                listener.close()
-            for task in list(server.server_state.tasks):
-                task.cancel()
-            for connection in list(server.server_state.connections):
-                connection.transport.close()
+            serving.cancel()
+            # This closes the connections at once, and would then wait for open streams to end.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(server.shutdown(), 0.005)
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:

@@ -25,31 +25,24 @@ class Hosts:
 
 
 class Scope:
-    def __init__(
-        self,
-        settings: Settings,
-        include: Iterable[str] = (),
-        ignore: Iterable[str] = (),
-        block: bool = False,
-    ) -> None:
-        self.included = Hosts([*settings.include_hosts, *include])
-        self.ignored = Hosts([*settings.ignore_hosts, *ignore])
-        self.block = block
-        """Refuse whatever is not recorded."""
+    """Decides which traffic by proxy a session records or replays. The rest is only passed on."""
+
+    def __init__(self, settings: Settings, known: Iterable[str]) -> None:
+        """`known` are the hosts of the upstreams and of what is recorded."""
+        self.included = Hosts(settings.include_hosts)
+        self.ignored = Hosts(settings.ignore_hosts)
         self.passed: Counter[str] = Counter()
         self.distrusting: Counter[str] = Counter()
         """The hosts whose clients refused our certificate."""
         self.unreadable: Counter[str] = Counter()
         """Providers that were spoken to in gRPC."""
-        self._model_hosts: set[str] = set()
+        self.hosts = set(known)
 
     def covers(self, step: Step, host: str, port: int) -> bool:
-        """Whether a request that came by proxy is recorded or replayed, and not just passed on."""
         if step.codec:
-            self._model_hosts.add(host_of(step))
-            return True
+            self.hosts.add(host_of(step))
         return (
-            host_of(step) in self._model_hosts
+            host_of(step) in self.hosts
             or provider_at(host, port) is not None
             or is_api_path(step.call.path)
             or self.included.hold(host, port)

@@ -1,4 +1,4 @@
-"""Collecting one response while it passes through."""
+"""Collecting responses while they pass through."""
 
 import logging
 import threading
@@ -7,14 +7,15 @@ from collections.abc import Callable, Iterator
 
 from tracer.errors import FormatError
 from tracer.model.compression import Decompressor
+from tracer.model.events import Event
 from tracer.model.exchange import STOPPED, Ending, Headers, header, milliseconds_since
+from tracer.protocols.codec import StreamDecoder
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.decoding.turns import may_end_a_turn
 from tracer.protocols.framing import eventstream
 from tracer.protocols.framing.frames import Framer
 from tracer.protocols.framing.sniffing import SNIFF_BYTES
 from tracer.protocols.framing.sockets import SocketMessage
-from tracer.proxy.patches.bursts import cut
 from tracer.redaction.redactor import Redaction, Redactor
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 _LONGEST_MARK = 64
 _TICK_SECONDS = 0.05
 _SNAPSHOT_SECONDS = 0.2
+_QUIET_SECONDS = 2
 _LONGEST_SAVED_BY_TURN = 2 * 1024 * 1024
 
 type Sink = Callable[[Step], None]
@@ -29,9 +31,16 @@ type Sink = Callable[[Step], None]
 
 
 class Capture:
+    """One exchange on its way. It never raises for what it is given, and never changes a byte.
+
+    The sink has the whole exchange before the client can have its end.
+    """
+
     def __init__(self, step: Step, redactor: Redactor, sink: Sink) -> None:
         self.step = step
-        self._mask = Redaction(redactor)
+        self.saved: Step | None = None
+        """What the sink was last given."""
+        self._redaction = Redaction(redactor)
         self._sink = sink
         self._redacted: Step | None = None
         self._began = time.monotonic()
@@ -45,6 +54,8 @@ class Capture:
         self._framer: Framer | None = None
         self._fed = self._framed = 0
         self._suspect = False
+        self._decoding: tuple[Framer, StreamDecoder] | None = None
+        self._decoded = 0
         self._saving = threading.Lock()
         self._snapshot_due = self._began + _TICK_SECONDS
         self._snapshot_progress: object = None
@@ -72,7 +83,7 @@ class Capture:
             cause = error if isinstance(error, FormatError) else type(error).__name__
             self._note = f"The response is not kept: {cause}."
             self._body, self._chunks, self._framer = bytearray(), [], None
-        passed, last = cut(data, len(data) - held) if held else (data, b"")
+        passed, last = (data[:-held], data[-held:]) if held else (data, b"")
         if passed:
             yield passed
         if last or not data:
@@ -127,6 +138,22 @@ class Capture:
                 return len(body) - self._framed + len(frame.raw)
         return 0
 
+    def new_events(self, ended: bool = False) -> list[Event]:
+        """The answer's events since the last call, unredacted. A whole answer's come at its end."""
+        if self._decoding is None and self.step.codec and len(self._body) >= SNIFF_BYTES:
+            first = self.step.replace(http_status=self._status, response_headers=self._headers)
+            if framer := first.replace(response_body=bytes(self._body[:4096])).framer():
+                self._decoding = framer, self.step.codec.stream_decoder()
+        if self._decoding is None:
+            return self._so_far(self.step, "closed").events if ended else []
+        framer, decoder = self._decoding
+        frames = framer.feed(bytes(self._body[self._decoded :])) + (framer.close() if ended else [])
+        self._decoded = len(self._body)
+        for frame in frames:
+            frame.at_ms = self._chunks[-1][1] if self._chunks else None
+        events = [event for frame in frames for event in decoder.feed(frame)]
+        return events + (decoder.close() if ended else [])
+
     def finish(self, ending: Ending, note: str | None = None) -> None:
         """Save the exchange. Once its answer has ended, only more bytes are a reason to again."""
         with self._saving:
@@ -151,21 +178,24 @@ class Capture:
             if self._saved_bytes is None:
                 self._save("open")
 
+    def _so_far(self, asked: Step, ending: Ending, note: str | None = None) -> Step:
+        return asked.replace(
+            http_status=self._status,
+            response_headers=self._headers,
+            response_body=bytes(self._body),
+            chunks=list(self._chunks),
+            duration_ms=milliseconds_since(self._began),
+            ending=ending,
+            note=self._note or note,
+        )
+
     def _save(self, ending: Ending, note: str | None = None) -> None:
         try:
             if self._redacted is None:
-                self._redacted = self._mask.request(self.step)
+                self._redacted = self._redaction.request(self.step)
                 _ = self._redacted.request  # Decoded here, so that each later save finds it done.
-            step = self._redacted.replace(
-                http_status=self._status,
-                response_headers=self._headers,
-                response_body=bytes(self._body),
-                chunks=list(self._chunks),
-                duration_ms=milliseconds_since(self._began),
-                ending=ending,
-                note=self._note or note,
-            )
-            self._sink(self._mask.response(step))
+            self.saved = self._redaction.response(self._so_far(self._redacted, ending, note))
+            self._sink(self.saved)
         except Exception as error:
             # The message might quote the traffic, so only its type is shown.
             log.error("An exchange was NOT recorded, because of %s.", type(error).__name__)
@@ -175,25 +205,27 @@ class Captures:
     """Open exchanges. A thread saves them as they grow, to be watched and to outlive a crash."""
 
     def __init__(self) -> None:
-        self._open: dict[str, Capture] = {}
-        self._busy = threading.Event()
-        threading.Thread(target=self._take_snapshots, daemon=True).start()
+        self._open: set[Capture] = set()
+        self._mutex = threading.Lock()
+        self._watching = False
 
-    def get(self, flow_id: str) -> Capture | None:
-        return self._open.get(flow_id)
+    def __bool__(self) -> bool:
+        return bool(self._open)
 
-    def open(self, flow_id: str, capture: Capture) -> None:
-        self._open[flow_id] = capture
-        if not self._busy.is_set():
-            self._busy.set()
+    def add(self, capture: Capture) -> None:
+        with self._mutex:
+            self._open.add(capture)
+            if not self._watching:
+                self._watching = True
+                threading.Thread(target=self._take_snapshots, daemon=True).start()
 
-    def close(self, flow_id: str, ending: Ending, note: str | None = None) -> None:
-        self._open[flow_id].finish(ending, note)
-        del self._open[flow_id]
+    def discard(self, capture: Capture) -> None:
+        self._open.discard(capture)
 
     def close_all(self) -> None:
-        for flow_id in list(self._open):
-            self.close(flow_id, "broken", STOPPED)
+        for capture in self._open.copy():
+            capture.finish("broken", STOPPED)
+            self.discard(capture)
 
     def wait_until_idle(self) -> None:
         """From another thread: give the flows of a client that has just gone a moment to end."""
@@ -202,9 +234,13 @@ class Captures:
                 time.sleep(0.003)
 
     def _take_snapshots(self) -> None:
-        while self._busy.wait():
+        busy_at = time.monotonic()
+        while True:
             time.sleep(_TICK_SECONDS)
-            self._busy.clear()
-            for capture in self._open.copy().values():
-                self._busy.set()
+            for capture in self._open.copy():
                 capture.snapshot()
+                busy_at = time.monotonic()
+            with self._mutex:
+                if not self._open and time.monotonic() > busy_at + _QUIET_SECONDS:
+                    self._watching = False
+                    return

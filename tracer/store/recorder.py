@@ -31,6 +31,8 @@ class Recorder:
 
     def __init__(self, path: Path, session: SessionRow) -> None:
         self.session = session
+        self.session_id: int | None = None
+        """Known once an exchange has been committed."""
         self.lost: set[str] = set()
         """The exchanges that could be written nowhere."""
         self._path = path
@@ -43,6 +45,7 @@ class Recorder:
 
     def _open(self) -> None:
         self._writer = open_writer(self._path, create=True)
+        self.session_id = None
         self._writer.db.wait_for_lock(_LOCK_WAIT_SECONDS)
         self._spool = Spool(self._path, self.session.uid)
         try:
@@ -89,6 +92,7 @@ class Recorder:
             self._follow_the_path()
             with self._writer.transaction():
                 self._writer.save(self.session, step)
+                self.session_id = self.session_id or self._writer.session_id(self.session)
         except (OSError, sqlite3.Error, StoreError) as error:
             if not (_is_busy(error) or self.lost):
                 log.error("The database cannot be written: %s.", error)

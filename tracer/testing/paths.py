@@ -16,15 +16,15 @@ def _folder(config: pytest.Config) -> Path:
     return config.rootpath / str(config.getini("tracer_recordings"))
 
 
-def _named(item: pytest.Item) -> str | None:
+def named(item: pytest.Item) -> str | None:
     markers = item.iter_markers("tracer")
     given = (marker.args[0] if marker.args else marker.kwargs.get("path") for marker in markers)
     return next(filter(None, given), None)
 
 
 def recording_of(item: pytest.Item) -> Path:
-    if named := _named(item):
-        return _folder(item.config) / named
+    if given := named(item):
+        return _folder(item.config) / given
     classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
     name = ".".join([*classes, item.name])
     safe = _UNSAFE.sub("_", name).encode()[:_LONGEST_NAME].decode(errors="ignore")
@@ -40,7 +40,7 @@ def shown(path: Path) -> str:
 def refuse_collisions(items: list[pytest.Item]) -> None:
     """Two tests that would overwrite each other's file. Sharing one on purpose is allowed."""
     owners: dict[str, str] = {}
-    for item in (item for item in items if not _named(item)):
+    for item in (item for item in items if not named(item)):
         path = str(recording_of(item))
         folded = path.lower() if sys.platform in ("darwin", "win32") else path
         if owners.setdefault(folded, item.nodeid) != item.nodeid:

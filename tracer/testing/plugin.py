@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import warnings
+from collections import Counter
 from collections.abc import Generator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
@@ -12,12 +14,14 @@ from tracer.errors import TracerError
 from tracer.testing import paths, summary
 
 if TYPE_CHECKING:
-    from tracer.testing.recording import Recording
+    from tracer.sessions.session import Session
+    from tracer.testing.recording import SoFar
     from tracer.testing.stage import Stage
-    from tracer.testing.trial import Trial
 
 _STAGE = pytest.StashKey["Stage"]()
-_TRIAL = pytest.StashKey["Trial"]()
+_SESSION = pytest.StashKey["Session"]()
+_PASSED = pytest.StashKey[bool]()
+_USERS = pytest.StashKey[Counter[Path]]()
 _USED = pytest.StashKey[list[pytest.Item]]()
 
 
@@ -86,29 +90,32 @@ def _uses_tracer(item: pytest.Item) -> bool:
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     config.stash[_USED] = list(filter(_uses_tracer, items))
     paths.refuse_collisions(config.stash[_USED])
+    config.stash[_USERS] = Counter(map(paths.recording_of, config.stash[_USED]))
 
 
-def _begin(item: pytest.Item) -> Trial:
-    if _TRIAL not in item.stash:
+def _begin(item: pytest.Item) -> Session:
+    if _SESSION not in item.stash:
         options: dict[str, object] = {}
         for marker in reversed(list(item.iter_markers("tracer"))):
             options |= marker.kwargs
         options.pop("path", None)
+        path = paths.recording_of(item)
+        shared = item.config.stash[_USERS][path] > 1 or (None if paths.named(item) else False)
         try:
             stage, mode = _stage(item.config), item.config.option.tracer_mode
-            item.stash[_TRIAL] = stage.begin(paths.recording_of(item), mode, options)
+            item.stash[_SESSION] = stage.begin(path, mode, options, test=item.nodeid, shared=shared)
         except TracerError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
-    return item.stash[_TRIAL]
+    return item.stash[_SESSION]
 
 
 @pytest.fixture
-def tracer_recording(request: pytest.FixtureRequest) -> Recording:
+def tracer_recording(request: pytest.FixtureRequest) -> SoFar:
     """This test's LLM traffic: replayed from its recording, and here for assertions."""
-    from tracer.testing.recording import Recording
+    from tracer.testing.recording import SoFar
 
-    trial = _begin(request.node)
-    return Recording(trial.path, _stage(request.config).url, trial.traffic)
+    session = _begin(request.node)
+    return SoFar(paths.recording_of(request.node), _stage(request.config).url, session)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -119,51 +126,36 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None]:
     return (yield)
 
 
-def _judged(item: pytest.Item, final: bool) -> Generator[None]:
-    """Run a phase of a test, and fail it for what the replay holds against it."""
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
     try:
         yield
     except (Exception, pytest.fail.Exception) as error:
-        if trial := item.stash.get(_TRIAL, None):
-            trial.passed = False
-            if complaint := trial.misses():
-                error.add_note(f"\nTracer: {complaint}")
+        if _SESSION in item.stash and (failure := item.stash[_SESSION].check(False).failure):
+            error.add_note(f"\nTracer: {failure}")
         raise
-    trial = item.stash.get(_TRIAL, None)
-    if trial and (complaint := trial.misses() or trial.unused(final)):
-        trial.passed = False
-        pytest.fail(complaint, pytrace=False)
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
-    if trial := item.stash.get(_TRIAL, None):
-        trial.passed = True
-    yield from _judged(item, final=False)
+    if _SESSION in item.stash and (failure := item.stash[_SESSION].check(True).failure):
+        pytest.fail(failure, pytrace=False)
+    item.stash[_PASSED] = True
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_teardown(item: pytest.Item) -> Generator[None]:
-    trial = item.stash.get(_TRIAL, None)
-    if trial is None:
+    if _SESSION not in item.stash:
         return (yield)
-    trial.traffic.tearing_down = True
+    passed, session = False, item.stash[_SESSION]
     try:
-        yield from _judged(item, final=True)
+        yield
+        passed = item.stash.get(_PASSED, False)
     finally:
-        del item.stash[_TRIAL]
-        notes = _stage(item.config).end(trial)
+        del item.stash[_SESSION]
+        verdict = _stage(item.config).end(passed)
+        notes = verdict.as_json()["notes"]
+        if passed and not (session.traffic or paths.recording_of(item).exists()):
+            notes.append(summary.UNSEEN)
         item.add_report_section("teardown", summary.SECTION, "\n".join(notes))
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(
-    item: pytest.Item,
-) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
-    if not report.passed and (trial := item.stash.get(_TRIAL, None)):
-        trial.passed = False
-    return report
+    if passed and verdict.failure:
+        pytest.fail(verdict.failure, pytrace=False)
 
 
 def pytest_terminal_summary(

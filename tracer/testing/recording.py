@@ -4,32 +4,27 @@ from pathlib import Path
 
 from tracer.model.runs import Run, ToolUse
 from tracer.protocols.decoding.step import Step
-from tracer.replay.player import Served
-from tracer.testing.traffic import Traffic
+from tracer.sessions.session import Session
 
 
-class Recording:
-    def __init__(self, path: Path, url: str, traffic: Traffic) -> None:
+class SoFar:
+    def __init__(self, path: Path, url: str, session: Session) -> None:
         self.path = path
         """The recording file."""
         self.url = url
-        """The address of the proxy and gateway, for a client that reads no variables."""
-        self._traffic = traffic
+        """The address of the gateway, for a client that reads no variables."""
+        self._session = session
 
     @property
     def exchanges(self) -> list[Step]:
         """The calls so far, each with the request that was really sent and the answer it got."""
-        return [self._traffic.redacted(item) for item in self._traffic.in_order()]
+        self._session.settle()
+        return self._session.traffic.exchanges()
 
     @property
     def runs(self) -> list[Run]:
-        from tracer.store.store import runs_in
-
-        steps = [
-            self._traffic.redactor.redact(item.as_instant()) if isinstance(item, Served) else item
-            for item in self._traffic.in_order()
-        ]
-        return runs_in(steps, self.path.stem)
+        self._session.settle()
+        return self._session.traffic.runs(self.path.stem)
 
     @property
     def tool_calls(self) -> list[ToolUse]:

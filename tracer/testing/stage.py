@@ -1,147 +1,86 @@
-"""The proxy of a pytest process, and the environment that leads each test's clients to it."""
+"""The server of a pytest process, and the environment that leads each test's clients to it."""
 
 import os
-import sys
+import secrets
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import pytest
-from pydantic import Field, ValidationError, field_validator
+from pydantic import ValidationError
 
 from tracer.errors import TracerError, explain
-from tracer.matching.library import Source
-from tracer.matching.options import Options
-from tracer.proxy.addon import Addon
-from tracer.proxy.environment import adopt_base_urls, client_variables, placeholder_keys
+from tracer.options import Options, option_names
+from tracer.proxy.environment import leading_to
 from tracer.proxy.server import serve_proxy
-from tracer.proxy.trust import as_folder
-from tracer.redaction.redactor import Redactor
-from tracer.replay.deck import Deck
-from tracer.replay.player import Player
-from tracer.replay.sources import file_source
-from tracer.server.app import ReplayApp
-from tracer.server.serving import address, in_background
-from tracer.sessions.scope import Scope
-from tracer.settings import load_settings, make_settings
-from tracer.testing.paths import shown
-from tracer.testing.traffic import Traffic
-from tracer.testing.trial import ADVICE, Trial
-from tracer.upstreams import Routes, parse_upstreams
+from tracer.server.gateway import SESSION_PATH
+from tracer.server.serving import in_background
+from tracer.server.sessions_api import serving_gateway
+from tracer.sessions.registry import Opening, Sessions
+from tracer.sessions.session import Session
+from tracer.sessions.verdict import Verdict
+from tracer.settings import database_path, load_settings
 
-
-class Marker(Options):
-    allow_unused: bool = False
-    live_from: int | None = Field(default=None, ge=1)
-    block_network: bool = False
-    include_host: list[str] = Field(default_factory=list)
-    ignore_host: list[str] = Field(default_factory=list)
-    upstream: list[str] = Field(default_factory=list)
-    volatile: list[str] = Field(default_factory=list)
-    ignore_params: list[str] = Field(default_factory=list)
-
-    @field_validator(
-        "fault",
-        "include_host",
-        "ignore_host",
-        "upstream",
-        "volatile",
-        "ignore_params",
-        mode="before",
-    )
-    @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
+_WORDING = {
+    "update": "pytest --tracer-mode=update",
+    "allow_unused": "@pytest.mark.tracer(allow_unused=True)",
+}
 
 
 class Stage:
     def __init__(self, root: Path) -> None:
-        self._settings = load_settings(root)
-        self._redactor = Redactor(self._settings)
-        self._routes = Routes(self._settings.upstreams)
-        self._deck = Deck(self._settings)
-        self._addon = Addon(self._routes, self._settings, app=ReplayApp(self._deck, self._routes))
-        self._stack = ExitStack()
-        self._for_the_test = pytest.MonkeyPatch()
-        self._before_holding: dict[str, str | None] = {}
-        port = self._stack.enter_context(
-            in_background(lambda: serve_proxy(self._addon, "127.0.0.1", 0))
+        settings, self._channel = load_settings(root), secrets.token_hex(16)
+        self._own = dict(os.environ)
+        self._sessions = Sessions(Path(root.anchor), settings, database_path(), self._own)
+        gateway = serving_gateway(self._sessions, settings, leading_to, {}, secrets.token_hex(16))
+        self._stack, self._for_the_test = ExitStack(), pytest.MonkeyPatch()
+        self._port = self._stack.enter_context(
+            in_background(lambda: serve_proxy(gateway, "127.0.0.1", 0))
         )
-        self.url = address("127.0.0.1", port)
+        self.url = f"http://127.0.0.1:{self._port}{SESSION_PATH}{self._channel}"
+        self._held = False
 
     def close(self) -> None:
         self._stack.close()
 
-    def _own_environment(self) -> dict[str, str]:
-        """The environment as it would be without Tracer."""
-        merged = {**os.environ, **self._before_holding}
-        return {name: value for name, value in merged.items() if value is not None}
-
-    def _lead_clients_here(
-        self, patch: pytest.MonkeyPatch, mode: str, upstreams: list[str]
-    ) -> list[str]:
-        environment = self._own_environment()
-        self._routes.named = Routes(self._settings.upstreams | parse_upstreams(upstreams)).named
-        adopt_base_urls(self._routes, environment)
-        variables = client_variables(self.url, self._routes, environment)
-        if mode != "record":
-            variables |= placeholder_keys(os.environ, self._deck.player)
-        for name, value in variables.items():
-            patch.setenv(name, value)
-        if sys.platform == "linux":
-            # httpx parses a whole bundle for each proxy variable, in each client that a test makes.
-            folders = as_folder(Path(variables["SSL_CERT_FILE"])), environment.get("SSL_CERT_DIR")
-            patch.setenv("SSL_CERT_DIR", ":".join(str(folder) for folder in folders if folder))
-            patch.delenv("SSL_CERT_FILE")
-        return [*variables, "SSL_CERT_DIR"]
+    def _open(self, patch: pytest.MonkeyPatch | None, **asked: Any) -> Session:
+        opening = Opening.model_validate({**asked, "channel": self._channel, "wording": _WORDING})
+        session = self._sessions.open(opening, self._port)[1]
+        if patch:
+            own = self._own if self._held else dict(os.environ)
+            proxy = f"http://{self._channel}:tracer@127.0.0.1:{self._port}"
+            keys = dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"), "")
+            leading = leading_to(self.url, proxy, session, {}, keys | own)
+            for name, value in leading["env"].items():
+                patch.setenv(name, value)
+            if leading["roots_folder"]:
+                folders = leading["roots_folder"], own.get("SSL_CERT_DIR")
+                patch.setenv("SSL_CERT_DIR", ":".join(filter(None, folders)))
+                patch.delenv("SSL_CERT_FILE")
+        return session
 
     def hold_environment(self, mode: str) -> None:
-        """For the whole session. Tests without a recording then pass through to their upstream."""
-        before = dict(os.environ)
-        patch = self._stack.enter_context(pytest.MonkeyPatch.context())
-        self._before_holding = {
-            name: before.get(name) for name in self._lead_clients_here(patch, mode, [])
-        }
+        """For the whole run. Tests without a recording then pass through to their upstream."""
+        self._held = True
+        self._open(
+            self._stack.enter_context(pytest.MonkeyPatch.context()),
+            mode=mode if mode != "update" else "replay",
+        )
+        self._open(None, mode="pass")
 
-    def begin(self, path: Path, mode: str, given: dict[str, Any]) -> Trial:
+    def begin(self, path: Path, mode: str, marker: dict[str, Any], **owner: Any) -> Session:
         try:
-            marker = Marker.model_validate(given)
+            Options.model_validate(marker)
         except ValidationError as error:
-            known = ", ".join(["path", *Marker.model_fields])
+            known = ", ".join(["path", *option_names()])
             raise TracerError(
                 f"@pytest.mark.tracer: {explain(error)}. It takes: {known}."
             ) from None
-        added = {
-            name: [*getattr(self._settings, name), *getattr(marker, name)]
-            for name in ("volatile", "ignore_params")
-        }
-        settings = make_settings(dict(self._settings) | added, "@pytest.mark.tracer")
-        source = Source(shown(path), [])
-        if mode != "record" and path.exists():
-            source = file_source(path, self._redactor, shown(path))
-        player = Player(
-            [source],
-            settings,
-            marker,
-            live=mode != "replay",
-            live_from=marker.live_from if mode == "update" else None,
-            advice=ADVICE,
-        )
-        traffic = Traffic(self._redactor, self._addon.captures.wait_until_idle)
-        player.on_served = traffic.keep
-        self._addon.scope = Scope(
-            settings,
-            marker.include_host,
-            marker.ignore_host,
-            marker.block_network and mode == "replay",
-        )
-        self._deck.player, self._addon.sink = player, traffic.keep
-        self._lead_clients_here(self._for_the_test, mode, marker.upstream)
-        return Trial(path, mode, player, traffic, marker.allow_unused)
+        return self._open(self._for_the_test, recording=str(path), mode=mode, **marker, **owner)
 
-    def end(self, trial: Trial) -> list[str]:
+    def end(self, passed: bool) -> Verdict:
         try:
-            return trial.finish()
+            return self._sessions.take(self._channel).finish(passed)
         finally:
-            self._deck.player = self._addon.sink = None
             self._for_the_test.undo()
+            self._open(None, mode="pass")

@@ -12,16 +12,16 @@ from tracer.demo import agent
 from tracer.demo.provider import MODEL, scripted_provider
 from tracer.errors import TracerError
 from tracer.matching.library import Source
-from tracer.proxy.addon import Addon
+from tracer.options import Options
 from tracer.proxy.server import serve_proxy
-from tracer.replay.deck import Deck
-from tracer.server.app import ReplayApp
+from tracer.server.app import offline_app
+from tracer.server.gateway import gateway_to
 from tracer.server.serving import address, in_background, listen, serve_app
+from tracer.sessions.journal import Journal
+from tracer.sessions.session import Session
 from tracer.settings import Settings
-from tracer.store.recorder import Recorder
 from tracer.store.store import open_store
 from tracer.store.writer import SessionRow
-from tracer.upstreams import Routes
 
 _LOOPBACK = "127.0.0.1"
 
@@ -32,21 +32,21 @@ _LOOPBACK = "127.0.0.1"
 def command(no_ui: bool, db: Path) -> None:
     screen, settings = RunScreen(), Settings()
     screen.line(("1. Recording an agent. Its provider is a script, not a real model.", "bold"))
-    with (
-        closing(Recorder(db, SessionRow(name="demo", source="tracer demo"))) as recorder,
-        in_background(lambda: serve_app(scripted_provider)) as provider_port,
-    ):
-        routes = Routes({"": address(_LOOPBACK, provider_port)})
-        addon = Addon(routes, settings, recorder.save)
-        with in_background(lambda: serve_proxy(addon, _LOOPBACK, 0)) as port:
+    journal = Journal(db, SessionRow(name="demo", source="tracer demo")).open()
+    with in_background(lambda: serve_app(scripted_provider)) as provider_port:
+        scripted = Options.model_validate({"upstream": address(_LOOPBACK, provider_port)})
+        recording = Session("record", settings, scripted, journal=journal)
+        gateway = gateway_to(recording, settings)
+        with closing(recording), in_background(lambda: serve_proxy(gateway, _LOOPBACK, 0)) as port:
             live = _run_agent(port)
+            recording.settle()
 
     screen.line(("\n2. The provider has stopped. Replaying to the same agent.", "bold"))
     with open_store(db) as store:
         steps, [run] = list(store.steps("demo")), store.runs("demo")
-    deck = Deck(settings)
-    deck.play([Source("demo", steps)])
-    app = ReplayApp(deck, Routes({}))
+    app = offline_app(
+        gateway_to(Session("replay", settings, sources=[Source("demo", steps)]), settings)
+    )
     with in_background(lambda: serve_app(app)) as port:
         if _run_agent(port) != live:
             raise TracerError("The replay's answers differ from the recorded ones.")

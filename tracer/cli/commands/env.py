@@ -6,10 +6,11 @@ from collections.abc import Callable
 import click
 
 from tracer.cli import options
-from tracer.cli.options import Network
+from tracer.options import Options
 from tracer.proxy.environment import client_variables
 from tracer.server.serving import address
 from tracer.settings import load_settings
+from tracer.upstreams import Upstreams
 
 SHELLS: dict[str, Callable[[str, str], str]] = {
     "sh": lambda name, value: f"export {name}={shlex.quote(value)}",
@@ -36,13 +37,13 @@ def _usual_shell() -> str:
     type=click.IntRange(1, 65535),
     help=f"The server's port. Default: {options.PROXY_PORT}.",
 )
-@options.upstream
-def command(shell: str | None, host: str, port: int | None, upstream: tuple[str, ...]) -> None:
+@options.session_flags("upstreams")
+def command(shell: str | None, host: str, port: int | None, chosen: Options) -> None:
     """Print the variables that send another shell's traffic to a running Tracer.
 
     Give it the same options as the server. In sh: eval "$(tracer env)"
     """
-    network = Network(host, port, upstream)
-    url = address(host, network.port_for(()))
-    for name, value in client_variables(url, network.routes(load_settings()), os.environ).items():
+    url = address(host, options.port_for(port))
+    upstreams = Upstreams(chosen.added_to(load_settings()).upstreams)
+    for name, value in client_variables(url, url, upstreams, os.environ).items():
         click.echo(SHELLS[shell or _usual_shell()](name, value))

@@ -1,3 +1,4 @@
+import os
 import re
 import sys
 from contextlib import closing
@@ -5,14 +6,15 @@ from pathlib import Path
 
 import click
 
-from tracer.cli import options
-from tracer.cli.journal import Journal
-from tracer.cli.options import Network
+from tracer.cli import narration, options
 from tracer.cli.proxying import run_proxy
-from tracer.cli.terminal import say
+from tracer.errors import TracerError
 from tracer.formats.atomic import check_writable
-from tracer.formats.recording.write import write_recording
-from tracer.proxy.addon import Addon
+from tracer.options import Options
+from tracer.server.gateway import gateway_to
+from tracer.sessions.journal import Journal
+from tracer.sessions.saving import RecordingFile
+from tracer.sessions.session import Session
 from tracer.settings import load_settings
 from tracer.store.writer import SessionRow
 
@@ -20,24 +22,47 @@ from tracer.store.writer import SessionRow
 @click.command(cls=options.Wrapping)
 @click.option("--name", help="The session's name. Default: that of the script or program.")
 @click.option("-o", "--output", metavar="RECORDING", type=Path, help="Also write a recording file.")
-@options.network
+@options.host
+@options.port
+@options.session_flags(*options.NETWORK)
 @options.database
 def command(
-    name: str | None, output: Path | None, network: Network, db: Path, command: tuple[str, ...]
+    name: str | None,
+    output: Path | None,
+    host: str,
+    port: int | None,
+    chosen: Options,
+    db: Path,
+    command: tuple[str, ...],
 ) -> None:
-    settings = load_settings()
-    routes = network.routes(settings)
+    settings, port, file = load_settings(), options.port_for(port, command), None
     if output:
         check_writable(output)
+        file = RecordingFile(output, settings, shared=False, anew=True)
+        if file.is_foreign:
+            raise TracerError(f"{output} is not a JSON recording, which is what -o writes.")
     # A command's arguments may hold secrets of any shape, so only its program is kept.
-    session = SessionRow(name=name or _name_of(command), source=command[0] if command else None)
-    with closing(Journal(db, session, keep=output is not None, narrate=not command)) as journal:
-        code = run_proxy(Addon(routes, settings, journal.save), settings, network, command)
-    journal.report(code)
-    if output and journal.steps:
-        write_recording(output, journal.steps)
-        say(f"Wrote {output}.")
-    sys.exit(code)
+    row = SessionRow(name=name or _name_of(command), source=command[0] if command else None)
+    narrator = narration.Narrator()
+    journal = Journal(db, row, watch=None if command else narrator.tell)
+    session = Session(
+        "record",
+        settings,
+        chosen,
+        file=file,
+        journal=journal,
+        environment=os.environ,
+        own_port=port,
+    )
+    with closing(narrator), closing(session):
+        journal.open()
+        code = run_proxy(gateway_to(session, settings), session, host, port, command)
+    # A failure is worth recording too, so long as it replaces nothing.
+    verdict = session.finish(passed=code == 0 or not (output and output.is_file()))
+    narration.report(journal, code)
+    if file:
+        narration.report_file(verdict, file)
+    sys.exit(code or int(not verdict.ok))
 
 
 def _name_of(command: tuple[str, ...]) -> str:

@@ -70,8 +70,7 @@ class _Reader:
         url, body = self._request(number, step)
         wire = step.wire or RecordedWire()
         response, chunks = frames.unpack(wire.frames, self._templates)
-        # The file's order is the order, whatever the times say.
-        self._clock = max(self._clock, step.recorded_at.timestamp() if step.recorded_at else 0)
+        self._clock = step.recorded_at.timestamp() if step.recorded_at else self._clock
         exchange = Exchange(
             started_at=self._clock,
             method=step.request.method.upper(),

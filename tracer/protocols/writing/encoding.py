@@ -76,3 +76,18 @@ def answered_with(asked: Step, response: Response, http_status: int = 200) -> St
         ending="broken" if unfinished else "closed",
         note=exchange.note if unfinished else None,
     )
+
+
+_OF_THE_RESPONSE = (
+    "http_status",
+    "response_headers",
+    "response_body",
+    "chunks",
+    "duration_ms",
+    "ending",
+    "note",
+)
+
+
+def with_response_of(asked: Step, answered: Step) -> Step:
+    return asked.replace(**{name: getattr(answered.exchange, name) for name in _OF_THE_RESPONSE})

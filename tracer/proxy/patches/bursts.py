@@ -6,10 +6,10 @@ than recording it does. Nothing waits for a later read, and the client gets the 
 
 from collections.abc import Iterable
 from itertools import accumulate, pairwise
+from typing import Any
 
 from mitmproxy.proxy import commands, events
 from mitmproxy.proxy.layer import CommandGenerator
-from mitmproxy.proxy.layers import http
 from mitmproxy.proxy.layers.http._base import HttpEvent, ReceiveHttp
 from mitmproxy.proxy.layers.http._events import ResponseData
 from mitmproxy.proxy.layers.http._http1 import Http1Server
@@ -21,6 +21,14 @@ class _Burst(bytes):
     ends: list[int]
     """Where each of its chunks ends."""
 
+    def __getitem__(self, key: Any) -> Any:
+        """A part of it is still in its chunks."""
+        part = super().__getitem__(key)
+        if not isinstance(key, slice):
+            return part
+        start = key.indices(len(self))[0]
+        return _burst(part, (end - start for end in self.ends))
+
 
 def _burst(data: bytes, ends: Iterable[int]) -> _Burst:
     burst = _Burst(data)
@@ -28,15 +36,7 @@ def _burst(data: bytes, ends: Iterable[int]) -> _Burst:
     return burst
 
 
-def cut(data: bytes, position: int) -> tuple[bytes, bytes]:
-    """What is before `position` and what is after, each still in its chunks."""
-    before, after = data[:position], data[position:]
-    if not isinstance(data, _Burst):
-        return before, after
-    return _burst(before, data.ends), _burst(after, (end - position for end in data.ends))
-
-
-class _Gathering(LenientClient):
+class Gathering(LenientClient):
     def read_body(self, event: events.Event) -> CommandGenerator[None]:
         waiting: list[ResponseData] = []
         for command in super().read_body(event):
@@ -57,17 +57,13 @@ def _together(waiting: list[ResponseData]) -> CommandGenerator[None]:
         yield ReceiveHttp(waiting[0])
 
 
-class _Scattering(Http1Server):
+class Scattering(Http1Server):
     def send(self, event: HttpEvent) -> CommandGenerator[None]:
         if not (isinstance(event, ResponseData) and isinstance(event.data, _Burst)):
             yield from super().send(event)
             return
         # Only a chunked response is read in several pieces at a time.
-        chunks = (event.data[start:end] for start, end in pairwise([0, *event.data.ends]))
+        data = b"".join([event.data])  # Plain bytes, which are quicker to cut.
+        chunks = (data[start:end] for start, end in pairwise([0, *event.data.ends]))
         framed = b"".join(b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in chunks)
         yield commands.SendData(self.conn, framed)
-
-
-def relay_in_bursts() -> None:
-    """mitmproxy has no option or hook for this, so its two HTTP/1 classes are replaced."""
-    vars(http).update(Http1Client=_Gathering, Http1Server=_Scattering)

@@ -3,28 +3,22 @@
 from mitmproxy import http
 from mitmproxy.connection import ConnectionState
 from mitmproxy.net.http.http1 import assemble_response
-from mitmproxy.proxy.layers.http import _http1
 
 from tracer.model.messages import Error
+from tracer.replay.live import UNREACHED
 from tracer.replay.reply import Reply, error_reply
 
 
 def bad_gateway(cause: str, status: int = 502) -> Reply:
-    error = Error(
-        message=f"Tracer got no answer from the upstream: {cause}", code="tracer_upstream"
-    )
+    error = Error(message=f"Tracer got no answer from the upstream: {cause}", code=UNREACHED)
     return error_reply(None, status, error, [])
 
 
-def _error_response(status_code: int, message: str = "") -> bytes:
+def error_response(status_code: int, message: str = "") -> bytes:
+    """mitmproxy writes an HTML page, which an SDK cannot read."""
     reply = bad_gateway(message, status_code)
     headers = [(b"content-type", b"application/json"), (b"connection", b"close")]
     return bytes(assemble_response(http.Response.make(status_code, reply.body, headers)))
-
-
-def answer_failures_in_json() -> None:
-    """mitmproxy writes an HTML page, which an SDK cannot read, and has no hook for another."""
-    _http1.make_error_response = _error_response
 
 
 def client_hung_up(flow: http.HTTPFlow) -> bool:

@@ -1,0 +1,80 @@
+"""A session's options. The flags, the pytest marker and the HTTP API all follow from this class."""
+
+import re
+from typing import Any, get_origin
+
+from pydantic import ConfigDict, Field, model_validator
+
+from tracer.settings import Lasting, Settings
+
+FAULT_KINDS = "an HTTP status, overload, disconnect:EVENTS, error:EVENTS, stall:SECONDS or bad-args"
+
+_NAMED_URL = re.compile(r"([A-Za-z0-9][\w.-]*)=(.*)", re.DOTALL)
+
+
+def spelling(field: str) -> str:
+    """A flag names one host or upstream, where the setting lists them."""
+    return field.removesuffix("s") if field.endswith(("_hosts", "upstreams")) else field
+
+
+class Options(Lasting):
+    model_config = ConfigDict(alias_generator=spelling)
+
+    repeat: bool = Field(
+        default=False, description="Start over when a request's answers are used up."
+    )
+    exact: bool = Field(
+        default=False, description="Tolerate no drift, not even a new date or UUID."
+    )
+    portable: bool = Field(default=False, description="Also answer a client of another protocol.")
+    speed: float | None = Field(
+        default=None,
+        gt=0,
+        title="X",
+        description="Keep the recorded pace, X times as fast. Default: answer at once.",
+    )
+    fault: list[str] = Field(
+        default=[],
+        title="STEP:KIND[:N]",
+        description=f"Fail a step, N times. KIND is {FAULT_KINDS}.",
+    )
+    live_from: int | None = Field(
+        default=None,
+        ge=1,
+        title="STEP",
+        description="Replay the steps before STEP, then go upstream.",
+    )
+    block_network: bool = Field(
+        default=False, description="Refuse all traffic that is not recorded."
+    )
+    allow_unused: bool = Field(default=False, description="Let recorded steps go unrequested.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_typed(cls, given: Any) -> Any:
+        """One text stands for a list of one, and upstreams come as `NAME=URL` or a plain `URL`."""
+        if not isinstance(given, dict):
+            return given
+        given = dict(given)
+        for name in map(spelling, filter(takes_many, Options.model_fields)):
+            if isinstance(given.get(name), str):
+                given[name] = [given[name]]
+        if isinstance(urls := given.get("upstream"), list | tuple):
+            matches = ((_NAMED_URL.fullmatch(str(url)), url) for url in urls)
+            given["upstream"] = dict((m[1], m[2]) if m else ("", url) for m, url in matches)
+        return given
+
+    def added_to(self, settings: Settings) -> Settings:
+        more = {}
+        for name in Lasting.model_fields:
+            old, new = getattr(settings, name), getattr(self, name)
+            more[name] = old | new if isinstance(old, dict) else [*old, *new]
+        return settings.model_copy(update=more)
+
+
+def takes_many(field: str) -> bool:
+    return get_origin(Options.model_fields[field].annotation) in (list, dict)
+
+
+def option_names() -> list[str]:
+    return [*map(spelling, Options.model_fields)]

@@ -1,0 +1,38 @@
+"""A replayed exchange, for those who keep one."""
+
+import uuid
+from dataclasses import dataclass
+
+from tracer.matching.library import Entry
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.writing.encoding import with_response_of
+
+
+@dataclass(eq=False)
+class Served:
+    """The request in here is the client's own, and is not yet redacted."""
+
+    incoming: Step
+    answer: Step
+    sound: Step
+    """The answer before any fault."""
+    entry: Entry | None
+    how: str
+    """As in the X-Tracer-Replay header."""
+
+    @property
+    def step(self) -> Step:
+        """The request with the answer that it got."""
+        return with_response_of(self.incoming, self.answer)
+
+    def as_instant(self) -> Step:
+        """With the times that it took here, and marked as replayed, so that it costs nothing."""
+        exchange = self.incoming.exchange
+        origin = self.entry.step.exchange.uid if self.entry else None
+        return self.step.replace(
+            uid=uuid.uuid4().hex if origin == exchange.uid else exchange.uid,
+            chunks=[],
+            duration_ms=None,
+            replayed=self.how if self.answer is self.sound else "fault",
+            origin=origin,
+        )

@@ -1,0 +1,121 @@
+"""The way of every request: access, then its session, then that session's decision."""
+
+import re
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tracer.errors import FormatError, NoSessionError
+from tracer.model.exchange import Exchange, Headers, header
+from tracer.protocols.decoding.step import Step
+from tracer.replay.reply import Reply, refusal
+from tracer.server.access import Access
+from tracer.server.asgi import App
+from tracer.sessions.session import Onward, Outcome, Session
+from tracer.settings import Settings
+from tracer.upstreams import NOWHERE
+
+if TYPE_CHECKING:
+    from tracer.server.control import Control
+
+CONTROL = "/_tracer/"
+SESSION_PATH = "/_session/"
+SESSION_HEADER = "x-tracer-session"
+
+_IN_A_SESSION = re.compile(rf"{SESSION_PATH}([^/?]*)/?(.*)", re.DOTALL)
+
+
+@dataclass
+class Incoming:
+    """A request as either server hands it over."""
+
+    method: str
+    target: str
+    """The path and query on the gateway, or the whole URL of a request by proxy."""
+    headers: Headers
+    body: bytes
+    own_address: tuple[str, int]
+    """The address that the client reached."""
+    by_proxy_to: tuple[str, int] | None = None
+    login: str | None = None
+    """The user name that the client gave the proxy."""
+    problem: FormatError | None = None
+    """Why the body could not be read."""
+
+
+class Gateway:
+    """Says what a request gets. Nothing goes upstream but as an `Onward` from its own session.
+
+    `find` gives the session of a name, or raises `NoSessionError`.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        find: Callable[[str | None], Session],
+        control: Callable[[], "Control"],
+    ) -> None:
+        self.find = find
+        self._access = Access(settings)
+        self._make_control = control
+
+    @cached_property
+    def _control(self) -> "Control":
+        return self._make_control()
+
+    def cors(self, request: Incoming) -> Headers:
+        return [] if request.by_proxy_to else self._access.cors(request.headers)
+
+    def decide(self, request: Incoming) -> Outcome | App:
+        target, name = request.target, request.login
+        if not request.by_proxy_to:
+            if reply := self._access.reply(request.method, request.headers, request.own_address[0]):
+                return reply
+            if prefixed := _IN_A_SESSION.fullmatch(target):
+                name, target = prefixed[1], f"/{prefixed[2]}"
+        name = header(request.headers, SESSION_HEADER) or name
+        if target.startswith(CONTROL):
+            return self._control.answering(request, target, lambda: self.find(name))
+        try:
+            session = self.find(name)
+        except NoSessionError as error:
+            return _unknown(_step(request, target), error)
+        if request.by_proxy_to:
+            if session.scope.ignored.hold(*request.by_proxy_to):
+                return Onward()
+        else:
+            target = session.upstreams.url_for(target) or f"http://{NOWHERE}/{target.lstrip('/')}"
+        return session.decide(_step(request, target), request.by_proxy_to, request.problem)
+
+
+def _step(request: Incoming, url: str) -> Step:
+    ours = ("host", "proxy-authorization", "proxy-connection", SESSION_HEADER)
+    exchange = Exchange(
+        started_at=time.time(),
+        method=request.method,
+        url=url,
+        request_headers=[pair for pair in request.headers if pair[0].lower() not in ours],
+        request_body=request.body,
+        note=f"The request is not kept: {request.problem}." if request.problem else None,
+    )
+    return Step(exchange)
+
+
+def _unknown(step: Step, error: NoSessionError) -> Reply:
+    return refusal(step.codec, 404, str(error), "no_session")
+
+
+def gateway_to(session: Session, settings: Settings, served: Iterable[Path] = ()) -> Gateway:
+    """A gateway on which every request is this session's. `served` is where `load` may look."""
+
+    def control() -> "Control":
+        # Imported for the first such request, since a replay starts sooner without Starlette.
+        from tracer.server.control import Control
+        from tracer.server.playing import PlayingRoutes
+
+        return Control(PlayingRoutes(settings, served).routes)
+
+    return Gateway(settings, lambda name: session, control)

@@ -1,0 +1,117 @@
+"""The routes that steer what one session is playing."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from tracer.errors import TracerError
+from tracer.model.jsonio import JsonObject
+from tracer.options import Options
+from tracer.protocols.parts.fields import Fields, kind_of
+from tracer.redaction.redactor import Redactor
+from tracer.replay.player import Player
+from tracer.replay.reply import Reply
+from tracer.replay.sources import file_source
+from tracer.replay.stepper import Command, Stepper
+from tracer.server.control import Handler, Order, RefusedError
+from tracer.settings import Settings
+
+_CHANGED_BY_LOAD = {"repeat", "exact", "portable", "speed", "fault"}
+
+
+class Load(Options):
+    recording: str
+
+
+def _player(order: Order) -> Player:
+    if (session := order.session()).player is None or session.mode == "record":
+        raise RefusedError(409, "Nothing is being replayed.")
+    return session.player
+
+
+def _stepper(order: Order) -> Stepper:
+    _player(order)
+    if (stepper := order.session().stepper) is None:
+        raise RefusedError(409, "This replay does not stop at its steps. Start it with --step.")
+    return stepper
+
+
+class PlayingRoutes:
+    def __init__(self, settings: Settings, served: Iterable[Path] = ()) -> None:
+        self._settings, self._served = settings, list(served)
+        self._next_run = 0
+        self.routes: dict[str, Handler] = {
+            "POST load": self._load,
+            "POST reset": self._reset,
+            "GET verdict": self._verdict,
+            "GET step": self._pause,
+            "POST step": self._decide,
+            "POST ag-ui": self._ag_ui,
+        }
+
+    def _find(self, name: str) -> Path:
+        if "\0" in name:
+            raise TracerError("A recording's name cannot hold a NUL.")
+        for served in self._served:
+            for path in (served / name, Path(name)):
+                if path.resolve().is_relative_to(served.resolve()) and os.path.isfile(path):
+                    return path
+        folders = ", ".join(map(str, self._served)) or "none"
+        raise RefusedError(
+            404, f"There is no recording {name!r} in the served folders ({folders})."
+        )
+
+    async def _load(self, order: Order) -> JsonObject:
+        load, session = Load.model_validate(body := order.body), order.session()
+        if others := sorted(body.keys() - _CHANGED_BY_LOAD - {"recording"}):
+            raise TracerError(f"{others[0]} is not a known key")
+        source = file_source(self._find(load.recording), Redactor(self._settings))
+        changes = load.model_dump(include=_CHANGED_BY_LOAD, exclude_unset=True)
+        session.play([source], session.options.model_copy(update=changes))
+        return await self._verdict(order)
+
+    async def _reset(self, order: Order) -> JsonObject:
+        player = _player(order)
+        order.session().play(player.library.sources, player.options)
+        return await self._verdict(order)
+
+    async def _verdict(self, order: Order) -> JsonObject:
+        _player(order)
+        return order.session().verdict().as_json()
+
+    async def _pause(self, order: Order) -> JsonObject:
+        if (pause := _stepper(order).current) is None:
+            return {"paused": False}
+        return {
+            "paused": True,
+            "step": pause.number,
+            "added": [message.model_dump() for message in pause.added],
+            "answer": pause.answer.model_dump(exclude_none=True),
+            "miss": pause.miss,
+        }
+
+    async def _decide(self, order: Order) -> JsonObject:
+        _stepper(order).decide(Command.model_validate(order.body))
+        return await self._pause(order)
+
+    async def _ag_ui(self, order: Order) -> Reply:
+        """The run that began with the user's last message, or else each run in turn."""
+        from tracer.formats import ag_ui
+        from tracer.store.store import runs_in
+
+        player, body = _player(order), order.body
+        if not (runs := runs_in([entry.step for entry in player.library.entries], "replay")):
+            raise RefusedError(404, "The source holds no run.")
+        said = [kind_of(item, "content") for item in Fields(body).items("messages")][-1:]
+        asked = (
+            n for n, run in enumerate(runs) if [m.text for m in run.steps[0].added[-1:]] == said
+        )
+        number = next(asked, self._next_run % len(runs))
+        self._next_run, run, speed = number + 1, runs[number], player.options.speed
+        frames = ag_ui.stream(run, kind_of(body, "threadId"), kind_of(body, "runId"))
+        pace = (run.duration_ms or 0) / 1000 / speed / len(frames) if speed else 0
+        return Reply(
+            200,
+            [("content-type", "text/event-stream")],
+            [(n * pace, f) for n, f in enumerate(frames)],
+        )

@@ -1,0 +1,93 @@
+"""The routes that open, read and finish the sessions of `tracer serve`."""
+
+import asyncio
+import hmac
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from tracer.model.exchange import header
+from tracer.model.jsonio import JsonObject
+from tracer.model.messages import Typed
+from tracer.replay.reply import Reply
+from tracer.server.control import Control, Handler, Order, RefusedError, json_reply
+from tracer.server.gateway import SESSION_PATH, Gateway
+from tracer.server.playing import PlayingRoutes
+from tracer.server.serving import address
+from tracer.sessions.described import described
+from tracer.sessions.registry import Opening, Sessions
+from tracer.sessions.session import Session
+from tracer.settings import Settings
+
+API = 1
+"""Rises only if a client that is written for the routes of today would no longer work."""
+
+type Leading = Callable[[str, str, Session, Mapping[str, str], Mapping[str, str]], JsonObject]
+"""Says how to lead a process to a session. It takes the gateway's URL, the proxy's, the session,
+the server's environment and what the client told of its own."""
+
+
+class Ending(Typed):
+    passed: bool
+
+
+class SessionRoutes:
+    def __init__(self, sessions: Sessions, leading: Leading, token: str | None) -> None:
+        self._sessions, self._leading, self._token = sessions, leading, token
+        handlers: dict[str, Handler] = {
+            "POST sessions": self._open,
+            "GET sessions/{ID}": self._read,
+            "POST sessions/{ID}/check": self._check,
+            "POST sessions/{ID}/finish": self._finish,
+        }
+        self.routes: dict[str, Handler] = {
+            name: partial(self._guarded, each) for name, each in handlers.items()
+        }
+
+    async def _guarded(self, handler: Handler, order: Order) -> JsonObject | Reply:
+        given = (header(order.request.headers, "authorization") or "").partition(" ")[2].strip()
+        if self._token and not hmac.compare_digest(given.encode(), self._token.encode()):
+            raise RefusedError(
+                401,
+                "This server needs the token that it printed at its start. "
+                "Send it as `Authorization: Bearer TOKEN`.",
+            )
+        return await handler(order)
+
+    async def _open(self, order: Order) -> Reply:
+        asked, (own_host, own_port, *_) = (
+            Opening.model_validate(order.body),
+            order.request.own_address,
+        )
+        id, session = await asyncio.to_thread(self._sessions.open, asked, own_port)
+        # Behind a container's port mapping, only the client knows how it reaches this server.
+        host = header(order.request.headers, "host") or address(own_host, own_port).split("/")[2]
+        name = asked.channel or id
+        url, proxy = f"http://{host}{SESSION_PATH}{name}", f"http://{name}:tracer@{host}"
+        leading = self._leading(url, proxy, session, self._sessions.environment, asked.env)
+        return json_reply(201, {"id": id, "url": url, **leading})
+
+    async def _read(self, order: Order) -> JsonObject:
+        return await asyncio.to_thread(described, self._sessions.find(order.id))
+
+    async def _check(self, order: Order) -> JsonObject:
+        passed = Ending.model_validate(order.body).passed
+        session = self._sessions.find(order.id)
+        return (await _without_blocking(session, lambda: session.check(passed))).as_json()
+
+    async def _finish(self, order: Order) -> JsonObject:
+        passed = Ending.model_validate(order.body).passed
+        session = self._sessions.take(order.id)
+        return (await _without_blocking(session, lambda: session.finish(passed))).as_json()
+
+
+async def _without_blocking[T](session: Session, work: Callable[[], T]) -> T:
+    """A session that can go live may have calls to wait for and a file to write."""
+    return await asyncio.to_thread(work) if session.may_go_live else work()
+
+
+def serving_gateway(
+    sessions: Sessions, settings: Settings, leading: Leading, about: JsonObject, token: str | None
+) -> Gateway:
+    routes = {**PlayingRoutes(settings).routes, **SessionRoutes(sessions, leading, token).routes}
+    control = Control(routes, {"api": API, **about})
+    return Gateway(settings, sessions.find, lambda: control)

@@ -1,0 +1,143 @@
+"""The sessions that are open on one server."""
+
+import os
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from tracer.errors import NoSessionError, TracerError
+from tracer.model.jsonio import JsonObject
+from tracer.options import Options
+from tracer.redaction.redactor import Redactor
+from tracer.sessions.journal import Journal
+from tracer.sessions.saving import RecordingFile
+from tracer.sessions.session import Session
+from tracer.sessions.verdict import Wording
+from tracer.settings import Settings
+from tracer.store.writer import SessionRow
+
+IDLE_SECONDS = 3600
+
+
+class Opening(Options):
+    """What a client sends to open a session."""
+
+    recording: str | None = None
+    mode: Literal["replay", "update", "record", "pass"] = "replay"
+    env: dict[str, str] = {}
+    test: str = ""
+    shared: bool | None = None
+    channel: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_-]{16,64}$")
+    wording: Wording = Field(default_factory=Wording)
+
+
+def inside(folder: Path, name: str) -> Path:
+    """The path of a recording, which neither `..` nor a link may lead out of `folder`."""
+    if "\0" in name:
+        raise TracerError("A recording's name cannot hold a NUL.")
+    try:
+        path = Path(os.path.abspath(folder / name))
+        # Media files are written into a folder beside the recording.
+        ends = [path.resolve(), (path.parent / "media").resolve()]
+        is_folder = path.is_dir()
+    except (OSError, RuntimeError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or type(error).__name__
+        raise TracerError(f"{name[:200]!r} cannot be a recording's path: {cause}.") from None
+    if is_folder:
+        raise TracerError(f"{name[:200]!r} is a folder. Name a file.")
+    if not all(end.is_relative_to(folder.resolve()) for end in ends):
+        raise TracerError(f"{name[:200]!r} leads outside the served folder, {folder}.")
+    return path
+
+
+class Sessions:
+    """A session is found by its id from `open` until `take`, and never after.
+
+    A channel is a second name, which a client gives to one session after another. So a process
+    that outlives a test, and cannot be given new variables, reaches the test that is running.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        settings: Settings,
+        db: Path,
+        environment: Mapping[str, str],
+        idle_seconds: float = IDLE_SECONDS,
+    ) -> None:
+        self.folder, self.environment, self.idle_seconds = folder, environment, idle_seconds
+        self._settings, self._db = settings, db
+        self._open: dict[str, Session] = {}
+        self._channels: dict[str, str] = {}
+
+    def open(self, asked: Opening, own_port: int) -> tuple[str, Session]:
+        mode, file, journal = asked.mode, None, None
+        if asked.recording is None and mode == "update":
+            raise TracerError("recording is missing, and update mode needs one.")
+        if asked.recording is not None and mode != "pass":
+            file = RecordingFile(
+                inside(self.folder, asked.recording),
+                asked.added_to(self._settings),
+                test=asked.test,
+                shared=asked.shared,
+                anew=mode == "record",
+            )
+        if mode in ("update", "record"):
+            name = Redactor(self._settings).text(asked.test) or (
+                file.path.stem if file else "serve"
+            )
+            kind = "record" if mode == "record" else "replay"
+            row = SessionRow(name=name, kind=kind, source=file.name if file else None)
+            journal = Journal(self._db, row, only_if_live=True)
+        # One marker serves a test in every mode, so each of these holds only where it makes sense.
+        in_this_mode: JsonObject = {
+            "live_from": asked.live_from if mode == "update" else None,
+            "block_network": asked.block_network and mode == "replay",
+        }
+        session = Session(
+            mode,
+            self._settings,
+            asked.model_copy(update=in_this_mode),
+            file=file,
+            journal=journal,
+            environment={**self.environment, **asked.env},
+            own_port=own_port,
+            wording=asked.wording,
+            keep_traffic=mode != "pass",
+        )
+        self._open[id := secrets.token_hex(16)] = session
+        if asked.channel:
+            self._channels[asked.channel] = id
+        return id, session
+
+    def find(self, name: str | None) -> Session:
+        if name is None:
+            raise NoSessionError(
+                "This request names no session. Open one with POST /_tracer/sessions, "
+                "and use the `url` or the `env` of the answer."
+            )
+        if (session := self._open.get(self._channels.get(name, name))) is None:
+            raise NoSessionError(
+                f"There is no open session {name[:64]!r}. It has finished, was idle for more than "
+                f"{self.idle_seconds:g} seconds, or was never opened on this server."
+            )
+        session.touch()
+        return session
+
+    def take(self, name: str) -> Session:
+        """Remove a session, which is then the caller's to finish or close."""
+        session = self.find(name)
+        self._remove(self._channels.get(name, name))
+        return session
+
+    def take_idle(self, seconds: float) -> list[Session]:
+        idle = [id for id, each in list(self._open.items()) if each.idle_seconds >= seconds]
+        return [self._remove(id) for id in idle]
+
+    def _remove(self, id: str) -> Session:
+        for channel in [name for name, to in list(self._channels.items()) if to == id]:
+            del self._channels[channel]
+        return self._open.pop(id)

@@ -1,0 +1,124 @@
+"""A session's part of a recording file.
+
+The rule for writing is that after a passing run that writes, the same tests pass in replay. So
+where tests share a file, each step says whose it is, and a test plays and replaces only its own.
+"""
+
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from urllib.parse import quote
+
+from tracer.errors import FormatError
+from tracer.formats.atomic import locked
+from tracer.formats.files import is_foreign
+from tracer.matching.library import Library, Source, host_of
+from tracer.matching.matcher import Matcher
+from tracer.model.exchange import header
+from tracer.options import Options
+from tracer.protocols.decoding.step import Step
+from tracer.redaction.redactor import Redactor
+from tracer.replay.sources import file_source
+from tracer.settings import Settings
+
+OWNER = "x-tracer-test"
+PHASE = "x-tracer-phase"
+
+
+def with_header(step: Step, name: str, value: str | None) -> Step:
+    others = [pair for pair in step.exchange.request_headers if pair[0].lower() != name]
+    return step.replace(request_headers=[*others, (name, value)] if value else others)
+
+
+def _owner(step: Step) -> str:
+    return header(step.exchange.request_headers, OWNER) or ""
+
+
+def _fingerprint(step: Step) -> tuple[str, int, bytes]:
+    """The same when the step has been read and written again, which may reorder its keys."""
+    exchange = step.exchange
+    return exchange.url, len(exchange.request_body), exchange.response_body
+
+
+class RecordingFile:
+    """Reads its part when it is made. `save` merges with what the file holds by then, under a lock.
+
+    `test` names the owner. `shared` says whether other tests use the file, where that is known.
+    With `anew` the old answers are not wanted, and a file that cannot be read is no obstacle.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        settings: Settings,
+        *,
+        test: str = "",
+        shared: bool | None = None,
+        anew: bool = False,
+    ) -> None:
+        self.path = path
+        self.name = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+        self._settings, self._redactor = settings, Redactor(settings)
+        self._shared, self._anew = shared, anew
+        self._test = quote(self._redactor.text(test), safe=":/[] ", errors="backslashreplace")
+        self._opened = self._read()
+        own = [step for step in self._opened if self._test and _owner(step) == self._test]
+        part = own or [step for step in self._opened if not _owner(step)]
+        self.borrowed = bool(self._opened) and not part
+        """All that the file holds is other tests'. This one may use any of it."""
+        self.source = Source(self.name, part or self._opened)
+        self.hosts = {host_of(step) for step in self._opened}
+
+    def _read(self) -> list[Step]:
+        with suppress(FormatError) if self._anew else nullcontext():
+            if self.path.is_file():
+                return file_source(self.path, self._redactor).steps
+        return []
+
+    @property
+    def is_foreign(self) -> bool:
+        return is_foreign(self.path)
+
+    def save(self, steps: list[Step], allow_unused: bool) -> bool:
+        """Says whether the file changed."""
+        from tracer.formats.recording.write import write_recording
+
+        with locked(self.path.parent):
+            return write_recording(self.path, self._merged(self._read(), steps, allow_unused))
+
+    def _merged(self, now: list[Step], steps: list[Step], allow_unused: bool) -> list[Step]:
+        me = self._test if self._shared or any(map(_owner, now)) else ""
+        if self._anew and not self._test and self._shared is False:
+            now = []
+        # With no owners, the unused steps may be another test's, and so may those that are new.
+        unsure = not me and self._shared is None
+        known = set(map(_fingerprint, self._opened))
+        kept = [
+            step
+            for step in now
+            if _owner(step) == me
+            and (
+                (allow_unused and (unsure or not self._anew))
+                or (unsure and _fingerprint(step) not in known)
+            )
+        ]
+        parts = {me: [*(with_header(s, OWNER, me) for s in steps), *self._unmatched(kept, steps)]}
+        for step in now:
+            if _owner(step) != me:
+                parts.setdefault(_owner(step), []).append(step)
+        if me and self._anew and "" in parts:
+            parts[""] = self._unmatched(parts[""], steps)
+        return [step for owner in sorted(parts) for step in parts[owner]]
+
+    def _unmatched(self, old: list[Step], new: list[Step]) -> list[Step]:
+        """`old` less the steps that the requests of `new` would be served."""
+        if not old:
+            return []
+        library = Library([Source(self.name, old)], self._settings)
+        matcher = Matcher(library, self._redactor, Options())
+        for step in new:
+            asked = matcher.read(step, by_proxy=True)
+            asked.at = step.exchange.started_at
+            if hit := matcher.find(asked):
+                hit.entry.used = True
+            matcher.history.add(asked.request, step)
+        return [entry.step for entry in library.entries if not entry.used]

@@ -1,0 +1,288 @@
+"""One use of Tracer, from its first request to its verdict."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
+
+from tracer.analysis.figures import count
+from tracer.errors import FormatError
+from tracer.matching.library import Entry, Library, Source, host_of
+from tracer.matching.misses import Miss
+from tracer.matching.text_diff import shorten
+from tracer.model.exchange import Ending, header
+from tracer.options import Options
+from tracer.protocols.decoding.step import Step
+from tracer.redaction.redactor import Redaction, Redactor
+from tracer.replay.faults import FaultPlan
+from tracer.replay.live import GoLive, was_answered
+from tracer.replay.player import Paused, Player
+from tracer.replay.reply import Reply, refusal
+from tracer.replay.served import Served
+from tracer.replay.stepper import Stepper
+from tracer.replay.tally import Tally, tally
+from tracer.sessions.saving import PHASE, RecordingFile
+from tracer.sessions.scope import Scope
+from tracer.sessions.traffic import Traffic
+from tracer.sessions.verdict import Verdict, Wording
+from tracer.settings import Settings
+from tracer.store.capture import Capture, Captures
+from tracer.upstreams import NOWHERE, Upstreams
+
+if TYPE_CHECKING:
+    from tracer.sessions.journal import Journal
+
+type Mode = Literal["replay", "update", "record", "pass"]
+
+
+@dataclass
+class Onward:
+    """A request that goes upstream. With none of its fields, it is only passed on."""
+
+    url: str | None = None
+    """Where to, for a request that came to the gateway."""
+    live: GoLive | None = None
+    """For a call that goes live in the middle of a replay."""
+    capture: Capture | None = None
+    captures: Captures | None = None
+
+    def close(self, ending: Ending, note: str | None = None) -> Reply | None:
+        """The exchange has ended. Where a fault is due, this gives the client's reply."""
+        if self.capture is None:
+            return None
+        self.capture.finish(ending, note)
+        if self.captures is not None:
+            self.captures.discard(self.capture)
+        fail = self.live and self.live.fail
+        return fail(self.capture.saved) if fail and self.capture.saved else None
+
+
+type Outcome = Reply | Onward | Paused[Reply | Onward]
+
+
+class Session:
+    """Decides what each of its requests gets, judges the whole, and saves it. It shares no state.
+
+    In `replay` mode no model call goes upstream, unless `live_from` or the stepper says so.
+    `update` sends the misses, `record` sends all, and `pass` sends all and keeps nothing. It plays
+    `sources`, or its part of `file`, and only `finish` writes that file. Live calls go to the
+    journal.
+    """
+
+    def __init__(
+        self,
+        mode: Mode,
+        settings: Settings,
+        options: Options | None = None,
+        *,
+        sources: Iterable[Source] = (),
+        file: RecordingFile | None = None,
+        journal: "Journal | None" = None,
+        stepper: Stepper | None = None,
+        environment: Mapping[str, str] | None = None,
+        own_port: int = 0,
+        wording: Wording | None = None,
+        keep_traffic: bool = False,
+    ) -> None:
+        self.mode, self.file, self.journal, self.stepper = mode, file, journal, stepper
+        self.options = options = options or Options()
+        self._settings = options.added_to(settings)
+        self._wording = wording or Wording()
+        self._redactor = Redactor(settings)
+        self._writes = file is not None and mode in ("update", "record")
+        self._keeps = keep_traffic or self._writes
+        self.traffic = Traffic(self._redactor)
+        self.upstreams = Upstreams(self._settings.upstreams, environment, own_port)
+        self.scope = Scope(self._settings, self.upstreams.hosts | (file.hosts if file else set()))
+        self._captures, self._earlier = Captures(), Tally()
+        self._reported: Counter[Miss] = Counter()
+        self._used_at = time.monotonic()
+        self.player: Player | None = None
+        if mode in ("replay", "update"):
+            self.play([file.source] if file else list(sources), options)
+        elif mode == "record" and options.fault:
+            self.play([], options)
+
+    def play(self, sources: list[Source], options: Options) -> None:
+        """Start on these steps. What happened so far still counts in `whole_tally`."""
+        verb = "record" if self.file else "go live"
+        player = Player(
+            Library(sources, self._settings),
+            self._redactor,
+            options,
+            live=self.mode != "replay",
+            rewriting=self._writes,
+            stepper=self.stepper,
+            keep=self._keep_served if self._keeps or self.journal else None,
+            advice=f"To {verb} from this step on: {self._wording.update}",
+        )
+        self._earlier, self.player = self.whole_tally, player
+        self.scope.hosts |= player.library.hosts
+
+    @property
+    def whole_tally(self) -> Tally:
+        return self._earlier + self.player.tally if self.player else self._earlier
+
+    @property
+    def is_offline(self) -> bool:
+        """Whether no call to a provider may leave the machine just now."""
+        return self.player is not None and not self.player.live
+
+    @property
+    def may_go_live(self) -> bool:
+        return bool(self.mode != "replay" or self.options.live_from or self.stepper)
+
+    @property
+    def idle_seconds(self) -> float:
+        if self._captures:
+            self.touch()
+        return time.monotonic() - self._used_at
+
+    def touch(self) -> None:
+        self._used_at = time.monotonic()
+
+    def decide(
+        self, step: Step, target: tuple[str, int] | None, problem: FormatError | None = None
+    ) -> Outcome:
+        """`target` is the host and port of a request by proxy. `problem` is its unread body's."""
+        player, by_proxy = self.player, target is not None
+        if target and not self.scope.covers(step, *target):
+            return self._outside(step)
+        if player is None:
+            return self._onward(step, None, by_proxy)
+        if problem and not player.live:
+            return player.refuse(problem)
+
+        def carried_out(decision: Reply | GoLive) -> Reply | Onward:
+            return (
+                decision if isinstance(decision, Reply) else self._onward(step, decision, by_proxy)
+            )
+
+        found = player.answer(step, by_proxy)
+        if isinstance(found, Paused):
+            resume = found.resume
+            return Paused(step, found.pause, lambda how: carried_out(resume(how)), found.release)
+        return carried_out(found)
+
+    def _outside(self, incoming: Step) -> Reply | Onward:
+        if self.player and self.options.block_network:
+            step = Redaction(self._redactor).request(incoming)
+            what = f"{step.exchange.method} {shorten(step.exchange.url, 200)}"
+            advice = f"To record such calls: --include-host {host_of(step)}"
+            return self.player.miss(step, Miss("blocked", what, advice=advice))
+        tally(self.scope.passed, host_of(incoming))
+        if not self._writes:
+            return Onward()
+        # If a model call goes to this host later, a replay will be asked for this one too.
+        capture = Capture(incoming, self._redactor, self.traffic.set_aside)
+        self.traffic.arrive(incoming.exchange.uid)
+        return Onward(capture=capture)
+
+    def _onward(self, step: Step, live: GoLive | None, by_proxy: bool) -> Reply | Onward:
+        if not by_proxy and host_of(step) == NOWHERE:
+            return refusal(step.codec, 404, self.upstreams.nowhere(step.call.path), "no_upstream")
+        url = None if by_proxy else step.exchange.url
+        if self.mode == "pass":
+            return Onward(url)
+        self._earlier.live += live is None
+        if self._keeps:
+            self.traffic.arrive(step.exchange.uid)
+        self._captures.add(capture := Capture(step, self._redactor, self._keep_live))
+        return Onward(url, live, capture, self._captures)
+
+    def _keep_live(self, step: Step) -> None:
+        if self.journal:
+            self.journal.save(step)
+        if self._keeps:
+            self.traffic.keep(step)
+
+    def _keep_served(self, served: Served) -> None:
+        if self.journal:
+            self.journal.save(self._redactor.redact(served.as_instant()))
+        if self._keeps:
+            self.traffic.arrive(served)
+
+    def settle(self) -> None:
+        """Give the calls that are just ending a moment. This blocks, so not on the event loop."""
+        self._captures.wait_until_idle()
+
+    def verdict(self, passed: bool = True) -> Verdict:
+        """How it has gone so far."""
+        borrowed = self.file is not None and self.file.borrowed
+        return Verdict(
+            self.player.tally if self.player else self._earlier,
+            self.player.unused() if self.player and not borrowed else [],
+            not (self._writes or self.options.allow_unused),
+            self._wording,
+            passed,
+            self._reported,
+            kept=self.journal.reference if self.journal else None,
+            file=self.file.name if self.file else None,
+        )
+
+    def check(self, passed: bool) -> Verdict:
+        """The verdict on a test's body. Calls from now on are its teardown's, and may yet come."""
+        self.settle()
+        self.traffic.begin_teardown()
+        verdict = self.verdict(passed)
+        unused = [e for e in verdict.unused if not header(e.step.exchange.request_headers, PHASE)]
+        self._reported = verdict.tally.misses.copy()
+        return replace(verdict, unused=unused, problem=self._obstacle(self._has_changed(unused)))
+
+    def finish(self, passed: bool) -> Verdict:
+        """Judge the session, and write its file if it has changed and all went well."""
+        self.settle()
+        self.close()
+        verdict, file = replace(self.verdict(passed), tally=self.whole_tally), self.file
+        if not (file and self._has_changed(verdict.unused)):
+            return verdict
+        steps = self.traffic.to_save(self.player.superseded() if self.player else ())
+        verdict.problem = self._obstacle(True) or self._fault_past(steps)
+        live = self.traffic.live
+        if not (passed and verdict.ok):
+            verdict.unsaved = "failed"
+        elif not steps:
+            verdict.unsaved = "silent"
+        elif live and file.path.is_file() and not any(map(_reached, live)):
+            verdict.unsaved = "unreached"
+        else:
+            try:
+                verdict.saved = file.save(steps, self.options.allow_unused)
+            except (OSError, FormatError) as error:
+                cause = getattr(error, "strerror", None) or error
+                verdict.problem = f"{file.name} could not be written: {cause}"
+        return verdict
+
+    def close(self) -> None:
+        """End it with no file written. Its live calls stay in the database."""
+        self._captures.close_all()
+        if self.journal:
+            self.journal.close()
+
+    def _has_changed(self, unused: list[Entry]) -> bool:
+        if not (self.file and self._writes):
+            return False
+        stale = bool(unused) and not self.options.allow_unused
+        anew = self.mode == "record" and self.file.path.exists()
+        # What is borrowed is copied, since its owner may drop it.
+        return bool(self.whole_tally.live or stale or anew or (self.file.borrowed and self.traffic))
+
+    def _obstacle(self, changed: bool) -> str | None:
+        if not (changed and self.file and self.file.is_foreign):
+            return None
+        return (
+            f"{self.file.name} is out of date, but Tracer writes only its own JSON recordings, "
+            "and leaves this file alone. Name a .json file instead."
+        )
+
+    def _fault_past(self, steps: list[Step]) -> str | None:
+        """A replay would refuse to start with a fault on a step that the file lacks."""
+        last = max(FaultPlan(self.options.fault).by_step, default=0)
+        if last and steps and last > (made := sum(not s.is_poll for s in steps if s.request)):
+            return f"There is no step {last} for the fault: the test has {count(made, 'step')}."
+        return None
+
+
+def _reached(step: Step) -> bool:
+    return was_answered(step) or (step.exchange.http_status or 500) < 400

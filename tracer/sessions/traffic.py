@@ -1,0 +1,108 @@
+"""The calls of one session, replayed and live, in the order in which they came."""
+
+from collections.abc import Collection, Iterator
+
+from tracer.matching.library import Entry, host_of
+from tracer.model.runs import Run
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.writing.encoding import with_response_of
+from tracer.redaction.redactor import Redactor
+from tracer.replay.served import Served
+from tracer.sessions.saving import PHASE, with_header
+
+_MOST_ASIDE = 1000
+_LARGEST_ASIDE = 1024 * 1024
+
+
+class Traffic:
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
+        self._calls: list[str | Served] = []
+        """A live call stands here by its uid, since its exchange is still growing."""
+        self._live: dict[str, Step] = {}
+        self._aside: dict[str, Step] = {}
+        self._teardown_from: int | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self._live) or any(isinstance(call, Served) for call in self._calls)
+
+    def arrive(self, call: str | Served) -> None:
+        self._calls.append(call)
+
+    def keep(self, step: Step) -> None:
+        """The latest state of a live exchange, without the decoded forms that take memory."""
+        self._live[step.exchange.uid] = Step(step.exchange)
+
+    def set_aside(self, step: Step) -> None:
+        """A call that is none of the session's business, unless its host turns out to be."""
+        exchange = step.exchange
+        size = len(exchange.request_body) + len(exchange.response_body)
+        self._aside.pop(exchange.uid, None)
+        if size <= _LARGEST_ASIDE and len(self._aside) < _MOST_ASIDE:
+            self._aside[exchange.uid] = Step(exchange)
+
+    def begin_teardown(self) -> None:
+        if self._teardown_from is None:
+            self._teardown_from = len(self._calls)
+
+    @property
+    def live(self) -> list[Step]:
+        return list(self._live.values())
+
+    def _seen(self) -> Iterator[Step | Served]:
+        """What the client saw, which is not a live answer that a fault was put in front of."""
+        served = (call for call in self._calls if isinstance(call, Served))
+        hidden = {call.entry.step.exchange.uid for call in served if call.entry}
+        for call in list(self._calls):
+            if isinstance(call, Served):
+                yield call
+            elif call in self._live and call not in hidden:
+                yield self._live[call]
+
+    def exchanges(self) -> list[Step]:
+        """Each with the request that was really sent, redacted, and the answer that it got."""
+        return [
+            self._redactor.redact(call.step) if isinstance(call, Served) else call
+            for call in self._seen()
+        ]
+
+    def runs(self, name: str) -> list[Run]:
+        from tracer.store.store import runs_in
+
+        steps = [
+            self._redactor.redact(call.as_instant()) if isinstance(call, Served) else call
+            for call in self._seen()
+        ]
+        return runs_in(steps, name)
+
+    def to_save(self, superseded: Collection[str]) -> list[Step]:
+        """Each step once, as it was before any fault, however often it was asked for.
+
+        An exact hit stays as it was, so that the diff shows only what changed. Any other takes the
+        live request, and keeps its recorded pace by pushing the later steps back.
+        """
+        hosts = {
+            host_of(call if isinstance(call, Step) else call.incoming) for call in self._seen()
+        }
+        live = {uid: step for uid, step in self._aside.items() if host_of(step) in hosts}
+        live |= {uid: step for uid, step in self._live.items() if uid not in superseded}
+        steps: list[Step] = []
+        taken: set[Entry] = set()
+        delay = 0.0
+        for position, call in enumerate(list(self._calls)):
+            if isinstance(call, str):
+                if call not in live:
+                    continue
+                step = live[call].replace(started_at=live[call].exchange.started_at + delay)
+            elif call.entry is None or call.entry.live or call.entry in taken:
+                continue
+            else:
+                taken.add(call.entry)
+                step = call.entry.step
+                if call.how != "exact":
+                    step = self._redactor.redact(with_response_of(call.incoming, call.sound))
+                    step = step.replace(started_at=step.exchange.started_at + delay)
+                    delay += (step.exchange.duration_ms or 0) / 1000
+            late = self._teardown_from is not None and position >= self._teardown_from
+            steps.append(with_header(step, PHASE, "teardown" if late else None))
+        return steps

@@ -1,0 +1,93 @@
+"""How a session went, as data, and in words."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tracer.matching.library import Entry
+from tracer.matching.misses import Miss
+from tracer.model.jsonio import JsonObject
+from tracer.model.messages import Typed
+from tracer.replay.tally import Tally, listed, messages
+
+type Unsaved = Literal["failed", "silent", "unreached"]
+
+_WHY_UNSAVED: dict[Unsaved, str] = {
+    "failed": "the {} did not pass",
+    "silent": "no call reached Tracer",
+    "unreached": "no upstream answered",
+}
+
+
+class Wording(Typed):
+    """How a client's users ask for things, so that messages can tell them what to type."""
+
+    update: str = 'open the session with "mode": "update"'
+    allow_unused: str = 'open the session with "allow_unused": true'
+
+
+@dataclass
+class Verdict:
+    tally: Tally
+    unused: list[Entry]
+    unused_fails: bool
+    wording: Wording
+    passed: bool = True
+    """What the client said of its test."""
+    reported: Counter[Miss] = field(default_factory=Counter)
+    """The misses that an earlier `failure` held."""
+    problem: str | None = None
+    """Why a file that needs writing cannot be written."""
+    saved: bool = False
+    kept: str | None = None
+    """The session in the database that holds the live calls."""
+    file: str | None = None
+    unsaved: Unsaved | None = None
+    """Why a file that is out of date was left alone."""
+
+    @property
+    def ok(self) -> bool:
+        return not (self.tally.misses or self.problem or (self.unused and self.unused_fails))
+
+    @property
+    def failure(self) -> str | None:
+        """What to tell the user of a test that fails, or that must fail since `ok` is false."""
+        parts = listed(messages(self.tally.misses - self.reported), 3)
+        if self.passed and not self.tally.misses:
+            parts += filter(None, [self.problem, self._never_requested()])
+        if self.kept and (parts or not self.passed):
+            parts.append(f"The live calls are kept as {self.kept}: tracer show {self.kept}")
+        return "\n\n".join(parts) or None
+
+    def _never_requested(self) -> str | None:
+        if not (self.unused and self.unused_fails):
+            return None
+        lines = [
+            f"{self.unused[0].source} holds steps that were never requested",
+            *(f"  {line}" for line in listed(Counter(map(str, self.unused)), 5)),
+            f"To drop them: {self.wording.update}",
+            f"To allow them: {self.wording.allow_unused}",
+        ]
+        return "\n".join(lines)
+
+    def why_unsaved(self, what: str) -> str:
+        return _WHY_UNSAVED[self.unsaved].format(what) if self.unsaved else ""
+
+    def _of_the_file(self) -> list[str]:
+        if self.unsaved:
+            return [f"{self.file} was not written, because {self.why_unsaved('test')}"]
+        return [f"wrote {self.file}"] if self.saved else []
+
+    def as_json(self) -> JsonObject:
+        return {
+            "ok": self.ok,
+            "served": self.tally.served,
+            "live": self.tally.live,
+            "misses": list(messages(self.tally.misses)),
+            "unused": [f"{entry} of {entry.source}" for entry in self.unused],
+            "notes": [*self.tally.notes, *self._of_the_file()],
+            "saved": self.saved,
+            "differences": [miss.as_json() for miss in self.tally.misses],
+            "kept": self.kept,
+            "failure": self.failure,
+        }
