@@ -4,9 +4,10 @@ BIN := .venv/bin
 # Tests start many processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 READY := .venv/.ready
+PYTHONS := $(foreach version,3.12 3.13 3.14,.tools/python$(version)/bin/python)
 NODE_READY := examples/node/node_modules/.ready
 
-.PHONY: install demo test lint bench pins
+.PHONY: install demo test test-versions lint bench pins
 
 install: $(READY)
 
@@ -15,6 +16,10 @@ demo: $(READY)
 
 test: $(READY) $(if $(shell command -v npm),$(NODE_READY))
 	UV=$(abspath $(UV)) $(BIN)/pytest -n auto $(ARGS)
+
+test-versions: $(READY) $(PYTHONS)
+	UV=$(abspath $(UV)) TRACER_PYTHONS="$(abspath $(PYTHONS))" \
+		$(BIN)/pytest -n auto tests/test_versions.py $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -38,6 +43,9 @@ $(READY): pyproject.toml constraints.txt | $(UV)
 $(NODE_READY): examples/node/package.json
 	cd examples/node && npm install --silent --no-audit --no-fund --no-package-lock
 	touch $@
+
+.tools/python%/bin/python:
+	micromamba create --quiet --yes --prefix $(abspath .tools/python$*) -c conda-forge python=$*
 
 # Run from / so that pyenv does not insist on the Python that .python-version names: any Python 3
 # can fetch uv. Debian's Python may lack either pip or venv, so both are tried.

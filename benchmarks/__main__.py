@@ -5,7 +5,7 @@ import sys
 import tempfile
 from contextlib import chdir
 
-from benchmarks import recording, replaying, storing, suites
+from benchmarks import recording, replaying, sessions, storing, suites
 
 BENCHMARKS = [
     recording.latency,
@@ -14,6 +14,7 @@ BENCHMARKS = [
     replaying.throughput,
     replaying.scale,
     replaying.start,
+    sessions.sessions,
     suites.sdk_call,
     suites.pytest_suite,
     storing.inspector,

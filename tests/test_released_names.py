@@ -3,13 +3,20 @@
 import inspect
 
 import click
+import httpx
 import pytest
 
 import tracer
 from tests.support.commands import ROOT
-from tests.support.replaying import replaying
+from tests.support.replaying import session_of
 from tracer.cli import main
 from tracer.options import option_names
+from tracer.proxy.environment import leading_to
+from tracer.server.app import offline_app
+from tracer.server.gateway import gateway_to
+from tracer.server.serving import in_background, serve_app
+from tracer.server.sessions_api import serving_gateway
+from tracer.sessions.registry import Opening, Sessions
 from tracer.settings import Settings
 
 LINES = (ROOT / "tests" / "fixtures" / "public-names.txt").read_text().splitlines()
@@ -18,13 +25,26 @@ CALL = tracer.Exchange(url="/")
 INSTANCES = {"Step": tracer.decode(CALL), "Call": tracer.decode(CALL).call}
 
 
+def routes(of_serve):
+    settings = Settings()
+    gateway = gateway_to(session_of([]), settings)
+    if of_serve:
+        sessions = Sessions(ROOT, settings, ROOT, {})
+        gateway = serving_gateway(sessions, settings, leading_to, {}, None)
+    with in_background(lambda: serve_app(offline_app(gateway))) as port:
+        return httpx.get(f"http://127.0.0.1:{port}/_tracer/").json()["routes"]
+
+
 def names_of(owner):
     if owner.startswith("tracer "):
         command = main.get_command(click.Context(main), owner.removeprefix("tracer "))
         return [flag for option in command.params for flag in option.opts]
-    if owner == "/_tracer/":
-        with replaying([]) as client:
-            return [route.replace(f" {owner}", "/") for route in client.get(owner).json()["routes"]]
+    if owner.endswith("/_tracer/"):
+        return [route.replace(" /_tracer/", "/") for route in routes(owner.startswith("serve"))]
+    if owner == "verdict":
+        return session_of([]).verdict().as_json()
+    if owner == "opening":
+        return Opening.model_fields
     if owner == "marker":
         return option_names()
     thing = Settings if owner == "settings" else getattr(tracer, owner)

@@ -1,11 +1,16 @@
 import sys
 from pathlib import Path
 
+import httpx
+
 from tests.support import agents
 from tests.support.commands import ROOT
+from tests.support.provider import closed_port
+from tests.support.traffic import ask, streamed, user
 
 
 def test_the_addon_runs_in_mitmdump(tracer, provider):
+    tracer.env["ANTHROPIC_BASE_URL"] = f"http://127.0.0.1:{closed_port()}"
     options = [
         f"tracer_upstream={provider.url}",
         f"confdir={tracer.folder / 'ca'}",
@@ -18,7 +23,15 @@ def test_the_addon_runs_in_mitmdump(tracer, provider):
         ready=r"listening at (127\.0\.0\.1:\d+)",
     )
     assert agents.run_at(server.url, "chat", stream=True) == "It is sunny in Paris."
+    provider.will(
+        [streamed("It")], interim=b"HTTP/1.1 103 Early Hints\r\n\r\n", trailer=b"a: b\r\n"
+    )
+    body = ask(user("Hi"), stream=True)
+    assert httpx.post(f"{server.url}/v1/chat/completions", json=body).content == streamed("It")
+    # As for `tracer record`, a base URL in the environment is an upstream, and errors are JSON.
+    refused = httpx.post(f"{server.url}/anthropic/v1/messages", json=body)
+    assert refused.json()["error"]["code"] == "tracer_upstream"
     server.stop()
     assert [(row["run_id"], row["status"]) for row in tracer.exported("own")] == [
         ("r1", "complete")
-    ] * 3
+    ] * 3 + [("r2", "complete"), ("r3", "failed")]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.replaying import player_of
-from tests.support.traffic import RESPONSES, ask, chunk, exchange, result, sse, user
+from tests.support.traffic import RESPONSES, ask, chunk, exchange, result, sse, step, user
 from tracer import decode
 from tracer.redaction.redactor import Redactor
 from tracer.settings import Settings
@@ -78,3 +78,9 @@ def test_data_that_is_named_like_a_secret_still_counts(place):
     player = player_of([DATA[place]("oat")])
     asked = (decode(DATA[place](word)) for word in ("chocolate", "oat"))
     assert [player.answer(step, False).status for step in asked] == [400, 200]
+
+
+def test_keep_headers_stores_the_values_of_more_headers():
+    headers = [("X-Tenant", "acme"), ("x-region", "north")]
+    redacted = Redactor(Settings(keep_headers=["x-ten*"])).redact(step({}, request_headers=headers))
+    assert redacted.exchange.request_headers == [("X-Tenant", "acme"), ("x-region", "REDACTED")]

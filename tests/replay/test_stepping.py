@@ -84,3 +84,31 @@ def test_the_api_steps_and_a_pause_outlasts_the_clients_timeout(tracer, provider
     assert decide(1.3, action="live")["step"] == 2
     assert second.result().choices[0].message.content == "You said: b"
     assert len(provider.requests) == 1
+
+
+def test_with_no_upstream_live_says_so_and_sends_nothing(tracer, provider):
+    tracer.load(chat([user("a")], "old"))
+    # Whatever left Tracer would come to this proxy.
+    tracer.env["HTTP_PROXY"] = provider.url
+    url = tracer.serve("replay", "last", "--step").url
+    asked = ThreadPoolExecutor().submit(
+        httpx.post,
+        f"{url}/v1/chat/completions",
+        json=ask(user("a")),
+        headers={"x-stainless-timeout": "600"},
+        timeout=30,
+    )
+    eventually(lambda: httpx.post(f"{url}/_tracer/step", json={"action": "live"}).is_success)
+    assert "no upstream is known" in asked.result().json()["error"]["message"]
+    assert not provider.requests
+
+
+def test_an_upstreams_error_after_a_long_pause_comes_inside_the_stream(tracer, provider):
+    tracer.load(exchange(ask(user("a"), stream=True), streamed("old")))
+    provider.will(b'{"error": {"message": "Too many"}}', status=429)
+    url = tracer.serve("replay", "last", "--step", "--upstream", provider.url).url
+    body = ask(user("a"), stream=True)
+    with httpx.stream("POST", f"{url}/v1/chat/completions", json=body, timeout=30) as reply:
+        httpx.post(f"{url}/_tracer/step", json={"action": "live"}).raise_for_status()
+        assert (reply.status_code, b"Too many" in reply.read()) == (200, True)
+    assert [row["http_status"] for row in tracer.exported("s2")] == [429]

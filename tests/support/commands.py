@@ -55,6 +55,7 @@ class Tracer:
         self.folder = folder
         self.db = folder / "recordings" / "tracer.db"
         self.env = {}
+        self.program = TRACER
         self._servers = []
 
     def __enter__(self):
@@ -77,9 +78,9 @@ class Tracer:
     def environment(self):
         return {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1", **self.env}
 
-    def run(self, *args, code=0, program=(TRACER,), **options):
+    def run(self, *args, code=0, program=None, **options):
         result = subprocess.run(
-            [*program, *map(str, args)],
+            [*(program or [self.program]), *map(str, args)],
             cwd=self.folder,
             env=self.environment(),
             capture_output=True,
@@ -96,7 +97,7 @@ class Tracer:
         return server
 
     def serve(self, verb, *args):
-        return self.start(TRACER, verb, "--port", "0", *args)
+        return self.start(self.program, verb, "--port", "0", *args)
 
     def exported(self, *refs):
         lines = self("export", *refs, "--format", "jsonl").stdout.splitlines()

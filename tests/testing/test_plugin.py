@@ -258,3 +258,49 @@ def test_a_client_that_goes_round_tracer_is_pointed_out(project):
     )
     output = project.pytest()
     assert "test_direct: no recording, and no call came" in output and "tracer_early" in output
+
+
+UNTESTED = """
+import os, urllib.request, pytest
+from agent import ask
+
+def fetch(path):
+    return urllib.request.build_opener().open(os.environ["TOOL"] + path).read()
+
+@pytest.mark.tracer(live_from=2)
+def test_live_from():
+    ask("one"), ask("two")
+
+@pytest.mark.tracer(include_host=os.environ["TOOL"])
+def test_include_host():
+    assert b"/rates" in fetch("/rates")
+
+@pytest.mark.tracer(block_network=True)
+def test_block_network():
+    ask("one"), fetch("/other")
+
+@pytest.mark.parametrize("text", "ab")
+@pytest.mark.tracer("both.json")
+def test_shared(text):
+    ask(text)
+"""
+
+
+def test_live_from_hosts_a_shared_file_and_another_folder(project, provider):
+    project.write("test_rest.py", UNTESTED)
+    options = ["-o", "tracer_recordings=tapes"]
+    with Provider() as tool:
+        project.env["TOOL"] = tool.url
+        project.pytest("--tracer-mode=record", *options)
+        assert (project.folder / "tapes/test_rest/test_live_from.json").exists()
+        provider.requests.clear()
+        tool.requests.clear()
+        output = project.pytest(*options, code=1)
+        assert (
+            "1 failed, 4 passed" in output and "/other is not recorded, and the network" in output
+        )
+        assert not (provider.requests or tool.requests)
+        project.pytest("--tracer-mode=update", *options)
+    assert [json.loads(seen.body)["messages"][0]["content"] for seen in provider.requests] == [
+        "two"
+    ]

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
@@ -35,10 +36,22 @@ def settle_memory() -> None:
     gc.freeze()
 
 
-def serve_until_stopped(url: str) -> None:
+def _watch(pid: int, stopped: threading.Event) -> None:
+    import psutil
+
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(pid)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.2)
+    stopped.set()
+
+
+def serve_until_stopped(url: str, or_end_of: int | None = None) -> None:
     stopped = threading.Event()
     with _on_signal(lambda number: stopped.set()):
         say(f"Listening on {url}")
+        if or_end_of:
+            threading.Thread(target=_watch, args=(or_end_of, stopped), daemon=True).start()
         while not stopped.wait(0.5):
             pass
 

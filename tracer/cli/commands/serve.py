@@ -30,12 +30,21 @@ from tracer.upstreams import Upstreams
     default=IDLE_SECONDS,
     help=f"Drop a session that is unused for so long. Default: {IDLE_SECONDS}.",
 )
+@click.option(
+    "--exit-with", metavar="PID", type=click.IntRange(1), help="Stop when that process has ended."
+)
 @options.host
 @options.port
 @options.session_flags(*options.NETWORK)
 @options.database
 def command(
-    folder: Path, idle: float, host: str, port: int | None, chosen: Options, db: Path
+    folder: Path,
+    idle: float,
+    exit_with: int | None,
+    host: str,
+    port: int | None,
+    chosen: Options,
+    db: Path,
 ) -> None:
     """Serve many tests at once, each in a session of its own.
 
@@ -50,7 +59,7 @@ def command(
     gateway = serving_gateway(sessions, settings, leading_to, wanted_from_clients(), token)
     with in_background(lambda: _serve(gateway, sessions, host, options.port_for(port))) as bound:
         process.settle_memory()
-        process.serve_until_stopped(address(host, bound))
+        process.serve_until_stopped(address(host, bound), exit_with)
 
 
 @asynccontextmanager
