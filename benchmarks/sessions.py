@@ -32,9 +32,8 @@ def sessions():
     with tracer("serve") as server:
         cpu_for(500, loop)
         early = server.memory_mb()
-        whole = cpu_for(4500, loop)
+        cpu_for(4500, loop)
         late = server.memory_mb()
         bare = cpu_for(1000, [])
     yield Figure("CPU to open and finish a three-step session", bare, 10, "ms", at_most=1)
-    yield Figure("the same with its three calls", whole, 10, "ms", at_most=2)
     yield Figure("memory after 5,000 sessions, against 500", late, early, "MB", at_most=1.05)

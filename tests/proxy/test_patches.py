@@ -4,6 +4,7 @@ import inspect
 import re
 
 import pytest
+from mitmproxy.proxy import mode_servers
 
 from tests.support.commands import ROOT
 from tracer import TracerError
@@ -30,6 +31,10 @@ def test_each_method_that_is_overridden_is_still_there(ours):
     for name in OVERRIDDEN[ours].split():
         own, base = (inspect.signature(getattr(kind, name)) for kind in ours.__mro__[:2])
         assert name in vars(ours) and list(own.parameters) == list(base.parameters)
+
+
+def test_mitmproxy_still_hands_its_events_to_the_method_that_is_replaced():
+    assert "addons.handle_lifecycle(hook)" in inspect.getsource(mode_servers)
 
 
 def test_a_name_that_is_gone_is_an_error(monkeypatch):

@@ -52,8 +52,9 @@ def read_steps(
     """The file's exchanges, redacted."""
     for number, exchange in enumerate(progress(read_file(path, own_times=own_times)), 1):
         step = redactor.redact(Step(exchange))
+        brackets = sum(map(exchange.response_body.count, b"[{"))
         if isinstance(step.call.problem, LimitError) or (
-            not step.streamed and step.problem == jsonio.TOO_DEEP
+            brackets > jsonio.MAX_DEPTH and not step.streamed and step.problem == jsonio.TOO_DEEP
         ):
             raise LimitError(f"{path}: exchange {number}: {jsonio.TOO_DEEP}")
         yield step

@@ -18,7 +18,7 @@ from tracer.proxy.patches import failures
 from tracer.proxy.patches.answering import AnswersFlows, answer_with
 from tracer.replay.player import Paused
 from tracer.replay.reply import MARK, Reply, refusal
-from tracer.server.asgi import App, Event, Receive, Send, adding_headers
+from tracer.server.asgi import Event, Receive, Send, adding_headers
 from tracer.server.gateway import Gateway, Incoming
 from tracer.server.holding import Holding
 from tracer.server.sending import respond, send_reply
@@ -47,10 +47,10 @@ class Addon(Connections, AnswersFlows):
         super().__init__(gateway, corporate)
         self._relayed: dict[str, _Relayed] = {}
 
-    def request(self, flow: http.HTTPFlow) -> None:
+    async def request(self, flow: http.HTTPFlow) -> None:
         try:
             request = self._incoming(flow)
-            outcome, cors = self.gateway.decide(request), self.gateway.cors(request)
+            outcome, cors = await self.gateway.decide(request), self.gateway.cors(request)
         except Exception as error:
             log.error("A request could not be handled, because of %s.", type(error).__name__)
             outcome, cors = refusal(None, 500, "Tracer failed on this request.", "fault"), []
@@ -62,11 +62,11 @@ class Addon(Connections, AnswersFlows):
             self._send_on(flow, _Relayed(outcome, cors, None))
         elif isinstance(outcome, Paused):
             answer_with(flow, partial(self._hold, flow, Holding(outcome), cors))
-        elif isinstance(outcome, Reply) and outcome.is_instant:
+        elif outcome.is_instant:
             fields = [(name.encode(), value.encode()) for name, value in outcome.headers + cors]
             flow.response = http.Response.make(outcome.status, outcome.body, fields)
         else:
-            app: App = partial(respond, outcome) if isinstance(outcome, Reply) else outcome
+            app = partial(respond, outcome)
             answer_with(flow, lambda scope, get, send: app(scope, get, adding_headers(send, cors)))
 
     def _incoming(self, flow: http.HTTPFlow) -> Incoming:

@@ -2,9 +2,11 @@
 
 import io
 import json
+import os
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from dotenv.parser import parse_stream
@@ -24,11 +26,16 @@ def _set_in(environment: Mapping[str, str]) -> set[str]:
     return {name for name, value in environment.items() if value}
 
 
+@cache
+def _places_of_dotenv(folder: str) -> list[Path]:
+    return [above / ".env" for above in (Path(folder), *Path(folder).parents)]
+
+
 def _in_dotenv() -> set[str]:
     """The variables that the nearest .env may set, unless we get there first."""
-    for folder in (Path.cwd(), *Path.cwd().parents):
+    for path in _places_of_dotenv(os.getcwd()):
         with suppress(OSError):
-            text = (folder / ".env").read_text(encoding="utf-8-sig", errors="replace")
+            text = path.read_text(encoding="utf-8-sig", errors="replace")
             return {line.key for line in parse_stream(io.StringIO(text)) if line.key and line.value}
     return set()
 

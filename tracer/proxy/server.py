@@ -54,10 +54,10 @@ async def serve_proxy(gateway: Gateway, host: str, port: int) -> AsyncIterator[i
     proxy = master.Master(
         options.Options(mode=[corporate.mode], listen_host=host, listen_port=port, confdir=folder)
     )
-    patches.without_log_hooks(proxy)
     server, addon = proxyserver.Proxyserver(), Addon(gateway, corporate)
     layers = (next_layer.NextLayer(), tlsconfig.TlsConfig())
     proxy.addons.add(core.Core(), disable_h2c.DisableH2C(), server, addon, *layers)
+    patches.trim(proxy)
     proxy.options.update(**mitmproxy_options())
     loop = asyncio.get_running_loop()
     loop.set_task_factory(_eager_task)

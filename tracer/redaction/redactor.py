@@ -101,7 +101,8 @@ class Redaction:
         step = step.replace(response_headers=self._headers(headers), note=note)
         if exchange.ending == "open":
             step = _whole_frames(step)
-        self._expect_echoes(in_error=step.status == "failed")
+        if credentials.values or credentials.doubtful:  # Otherwise it need not be decoded yet.
+            self._expect_echoes(in_error=step.status == "failed")
         if exchange.ending == "open" and not step.is_socket:
             if self._may_hide_a_start(step):
                 return rewrite.rewrite_response(step, self._find_in_unfinished)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from tracer.errors import FormatError, LimitError
-from tracer.matching.misses import Miss
 from tracer.model import jsonio
 from tracer.model.exchange import Exchange, Headers, header
 from tracer.model.messages import Error
@@ -13,7 +13,10 @@ from tracer.protocols.codec import Codec
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.registry import BUILT_IN
 from tracer.redaction.credentials import REDACTED
-from tracer.replay.sockets import SocketReplay
+
+if TYPE_CHECKING:
+    from tracer.matching.misses import Miss
+    from tracer.replay.sockets import SocketReplay
 
 MARK = "x-tracer-replay"
 # The SDKs ignore `retry-after: 0`, but not this.
@@ -39,7 +42,7 @@ class Reply:
     """The connection is dropped after the last piece."""
     delay: float = 0
     """Seconds before the status is sent."""
-    socket: SocketReplay | None = None
+    socket: "SocketReplay | None" = None
     """What speaks once the client's WebSocket is accepted."""
     on_sent: Callable[[], None] | None = None
     """Called if the client is still there when the status goes out."""
@@ -74,7 +77,7 @@ def refusal(codec: Codec | None, status: int, message: str, code: str) -> Reply:
     return error_reply(codec, status, error, [("x-should-retry", "false")])
 
 
-def missed(codec: Codec | None, miss: Miss) -> Reply:
+def missed(codec: Codec | None, miss: "Miss") -> Reply:
     reply = refusal(codec, 400, miss.message, "replay_miss")
     reply.headers.append((MARK, "miss"))
     return reply

@@ -3,7 +3,7 @@
 from tracer.errors import FormatError
 from tracer.model.exchange import decoded_headers
 from tracer.replay.player import Paused
-from tracer.replay.reply import Reply, refusal
+from tracer.replay.reply import refusal
 from tracer.server.asgi import App, Event, Receive, Send, adding_headers, read_body
 from tracer.server.gateway import Gateway, Incoming
 from tracer.server.sending import respond
@@ -22,12 +22,9 @@ def offline_app(gateway: Gateway) -> App:
             request.problem = error
         except ConnectionAbortedError:
             return
-        outcome, send = gateway.decide(request), adding_headers(send, gateway.cors(request))
+        outcome = await gateway.decide(request)
         if isinstance(outcome, Onward | Paused):
             outcome = refusal(None, 400, "Only the proxy can take this upstream.", "no_upstream")
-        if isinstance(outcome, Reply):
-            await respond(outcome, scope, receive, send)
-        else:
-            await outcome(scope, receive, send)
+        await respond(outcome, scope, receive, adding_headers(send, gateway.cors(request)))
 
     return app

@@ -13,7 +13,6 @@ from tracer.model.exchange import Exchange, Headers, header
 from tracer.protocols.decoding.step import Step
 from tracer.replay.reply import Reply, refusal
 from tracer.server.access import Access
-from tracer.server.asgi import App
 from tracer.sessions.session import Onward, Outcome, Session
 from tracer.settings import Settings
 from tracer.upstreams import NOWHERE
@@ -69,7 +68,7 @@ class Gateway:
     def cors(self, request: Incoming) -> Headers:
         return [] if request.by_proxy_to else self._access.cors(request.headers)
 
-    def decide(self, request: Incoming) -> Outcome | App:
+    async def decide(self, request: Incoming) -> Outcome:
         target, name = request.target, request.login
         if not request.by_proxy_to:
             if reply := self._access.reply(request.method, request.headers, request.own_address[0]):
@@ -78,7 +77,7 @@ class Gateway:
                 name, target = prefixed[1], f"/{prefixed[2]}"
         name = header(request.headers, SESSION_HEADER) or name
         if target.startswith(CONTROL):
-            return self._control.answering(request, target, lambda: self.find(name))
+            return await self._control.answer(request, target, lambda: self.find(name))
         try:
             session = self.find(name)
         except NoSessionError as error:

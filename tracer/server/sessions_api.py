@@ -21,6 +21,8 @@ from tracer.settings import Settings
 API = 1
 """Rises only if a client that is written for the routes of today would no longer work."""
 
+_QUICKLY_READ = 64 * 1024
+
 type Leading = Callable[[str, str, Session, Mapping[str, str], Mapping[str, str]], JsonObject]
 """Says how to lead a process to a session. It takes the gateway's URL, the proxy's, the session,
 the server's environment and what the client told of its own."""
@@ -58,7 +60,8 @@ class SessionRoutes:
             Opening.model_validate(order.body),
             order.request.own_address,
         )
-        id, session = await asyncio.to_thread(self._sessions.open, asked, own_port)
+        opening = partial(self._sessions.open, asked, own_port)
+        id, session = await _run(opening, slow=self._sessions.size_of(asked) > _QUICKLY_READ)
         # Behind a container's port mapping, only the client knows how it reaches this server.
         host = header(order.request.headers, "host") or address(own_host, own_port).split("/")[2]
         name = asked.channel or id
@@ -72,17 +75,18 @@ class SessionRoutes:
     async def _check(self, order: Order) -> JsonObject:
         passed = Ending.model_validate(order.body).passed
         session = self._sessions.find(order.id)
-        return (await _without_blocking(session, lambda: session.check(passed))).as_json()
+        return (await _run(partial(session.check, passed), session.may_go_live)).as_json()
 
     async def _finish(self, order: Order) -> JsonObject:
         passed = Ending.model_validate(order.body).passed
         session = self._sessions.take(order.id)
-        return (await _without_blocking(session, lambda: session.finish(passed))).as_json()
+        return (await _run(partial(session.finish, passed), session.may_go_live)).as_json()
 
 
-async def _without_blocking[T](session: Session, work: Callable[[], T]) -> T:
-    """A session that can go live may have calls to wait for and a file to write."""
-    return await asyncio.to_thread(work) if session.may_go_live else work()
+async def _run[T](work: Callable[[], T], slow: bool) -> T:
+    """Reading a large file, waiting for live calls or writing must not hold up other sessions.
+    For anything else, a thread would cost more than the work does."""
+    return await asyncio.to_thread(work) if slow else work()
 
 
 def serving_gateway(

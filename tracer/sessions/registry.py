@@ -3,6 +3,7 @@
 import os
 import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -41,14 +42,15 @@ def inside(folder: Path, name: str) -> Path:
     try:
         path = Path(os.path.abspath(folder / name))
         # Media files are written into a folder beside the recording.
-        ends = [path.resolve(), (path.parent / "media").resolve()]
+        ends = [os.path.realpath(end) for end in (path, path.parent / "media")]
         is_folder = path.is_dir()
-    except (OSError, RuntimeError, ValueError) as error:
+    except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or type(error).__name__
         raise TracerError(f"{name[:200]!r} cannot be a recording's path: {cause}.") from None
     if is_folder:
         raise TracerError(f"{name[:200]!r} is a folder. Name a file.")
-    if not all(end.is_relative_to(folder.resolve()) for end in ends):
+    within = os.path.join(os.path.realpath(folder), "")
+    if not all(end.startswith(within) for end in ends):
         raise TracerError(f"{name[:200]!r} leads outside the served folder, {folder}.")
     return path
 
@@ -112,6 +114,12 @@ class Sessions:
         if asked.channel:
             self._channels[asked.channel] = id
         return id, session
+
+    def size_of(self, asked: Opening) -> int:
+        """The bytes that opening it would read."""
+        with suppress(OSError, ValueError):
+            return (self.folder / (asked.recording or "")).stat().st_size
+        return 0
 
     def find(self, name: str | None) -> Session:
         if name is None:

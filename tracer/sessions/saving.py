@@ -4,6 +4,7 @@ The rule for writing is that after a passing run that writes, the same tests pas
 where tests share a file, each step says whose it is, and a test plays and replaces only its own.
 """
 
+import os
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -56,7 +57,7 @@ class RecordingFile:
         anew: bool = False,
     ) -> None:
         self.path = path
-        self.name = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+        self.name = str(path).removeprefix(os.path.join(os.getcwd(), ""))
         self._settings, self._redactor = settings, Redactor(settings)
         self._shared, self._anew = shared, anew
         self._test = quote(self._redactor.text(test), safe=":/[] ", errors="backslashreplace")

@@ -1,6 +1,7 @@
 """Reading a recording, which people may have edited."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -28,11 +29,14 @@ def read(document: JsonObject, folder: Path) -> list[Exchange]:
         raise FormatError(
             f"its `version` is {version}, newer than this Tracer's {VERSION}. Upgrade to read it"
         )
+    # Most files have neither media nor escaped keys, and a search is quicker than a walk.
+    text = jsonio.dumps(document)
     try:
-        recording = Recording.model_validate(media.put_back(document, folder, {}))
+        whole = media.put_back(document, folder, {}) if '"$file"' in text else document
+        recording = Recording.model_validate(whole)
     except ValidationError as error:
         raise FormatError(explain(error)) from None
-    reader = _Reader(recording)
+    reader = _Reader(recording, delta.unescape if '"$$' in text else lambda value: value)
     exchanges = []
     for position, step in enumerate(recording.steps, 1):
         try:
@@ -43,7 +47,8 @@ def read(document: JsonObject, folder: Path) -> list[Exchange]:
 
 
 class _Reader:
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, unescape: Callable[[Json], Json]) -> None:
+        self._unescape = unescape
         self._templates = recording.templates
         self._requests: dict[int, tuple[str, JsonObject]] = {}
         times = (step.recorded_at.timestamp() for step in recording.steps if step.recorded_at)
@@ -62,7 +67,7 @@ class _Reader:
             self._requests[number] = url, body
         if request.raw is not None or not body:
             return url, frames.unpack_bytes(request.raw or "")
-        return url, jsonio.dump_bytes(delta.unescape(body))
+        return url, jsonio.dump_bytes(self._unescape(body))
 
     def exchange(self, number: int, step: RecordedStep) -> Exchange:
         if step.answer is None and step.wire is None:
@@ -87,7 +92,7 @@ class _Reader:
         )
         if step.answer is None:
             return exchange
-        answer = Answer.model_validate(delta.unescape(step.answer.model_dump()))
+        answer = Answer.model_validate(self._unescape(step.answer.model_dump()))
         if wire.checksum == checksum(answer):
             return exchange
         return with_answer(Step(exchange), answer, f"{number} {body!r}").exchange

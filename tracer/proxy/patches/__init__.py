@@ -1,11 +1,18 @@
 """All that touches the private parts of mitmproxy and h11. Both are capped in pyproject.toml."""
 
-from mitmproxy import master
+import inspect
+import logging
+from collections.abc import Callable
+from functools import cache
+
+from mitmproxy import hooks, master
 from mitmproxy.proxy.layers import http
 from mitmproxy.proxy.layers.http import _http1
 
 from tracer.errors import TracerError
 from tracer.proxy.patches import answering, bursts, failures
+
+log = logging.getLogger(__name__)
 
 REPLACED = (
     (http, "Http1Client", bursts.Gathering),
@@ -23,6 +30,25 @@ def install() -> None:
         setattr(module, name, ours)
 
 
-def without_log_hooks(proxy: master.Master) -> None:
-    """Otherwise each log record of the whole process would go through the addons."""
+def trim(proxy: master.Master) -> None:
+    """For a mitmproxy of our own, whose addons never change and never look at logs or updates.
+
+    mitmproxy would offer each event, and then an update, to every addon in turn. That is a
+    good part of what a small request costs.
+    """
     proxy._legacy_log_events.uninstall()
+    addons = list(proxy.addons.chain)
+
+    @cache
+    def handlers(name: str) -> list[Callable[..., object]]:
+        return [getattr(addon, name) for addon in addons if hasattr(addon, name)]
+
+    async def handle(event: hooks.Hook) -> None:
+        for handler in handlers(event.name):
+            try:
+                if inspect.isawaitable(result := handler(*event.args())):
+                    await result
+            except Exception as error:
+                log.error("The hook %s failed with %s.", event.name, type(error).__name__)
+
+    proxy.addons.handle_lifecycle = handle  # type: ignore[method-assign]
