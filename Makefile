@@ -4,6 +4,7 @@ BIN := .venv/bin
 # Tests start many processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 READY := .venv/.ready
+THIN := .tools/plugin-alone
 PYTHONS := $(foreach version,3.12 3.13 3.14,.tools/python$(version)/bin/python)
 NODE_READY := examples/node/node_modules/.ready
 
@@ -17,9 +18,13 @@ demo: $(READY)
 test: $(READY) $(if $(shell command -v npm),$(NODE_READY))
 	UV=$(abspath $(UV)) $(BIN)/pytest -n auto $(ARGS)
 
-test-versions: $(READY) $(PYTHONS)
+test-versions: $(READY) $(PYTHONS) .tools/python3.10/bin/python
+	$(UV) venv --quiet --clear --python .tools/python3.10/bin/python $(THIN)
+	$(UV) pip install --quiet --compile-bytecode --reinstall-package pytest-tracer --python $(THIN) ./clients/python \
+		aiohttp httpx openai pytest-asyncio pytest-recording pytest-xdist requests
 	UV=$(abspath $(UV)) TRACER_PYTHONS="$(abspath $(PYTHONS))" \
-		$(BIN)/pytest -n auto tests/test_versions.py $(ARGS)
+		TRACER_PLUGIN_PYTHON=$(abspath $(THIN))/bin/python \
+		$(BIN)/pytest -n auto tests/test_versions.py tests/clients/test_pytest*.py $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.commands import Tracer
+from tests.support.projects import as_project
 from tests.support.provider import Provider
 
 settings.register_profile(
@@ -66,3 +67,9 @@ def tool():
         return give_up(f"{names[0]} is not installed")
 
     return find
+
+
+@pytest.fixture
+def project(tracer, provider):
+    """The same folder, set up for pytest."""
+    return as_project(tracer, provider)

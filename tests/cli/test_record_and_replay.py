@@ -8,7 +8,7 @@ import httpx
 import pytest
 import trustme
 
-from tests.support import agents
+from tests.support import agents, projects
 from tests.support.provider import Provider, closed_port
 from tests.support.traffic import ask, har, user, weather_loop
 from tracer.upstreams import Upstreams
@@ -105,3 +105,15 @@ def test_a_key_in_dotenv_is_left_to_it_only_where_a_call_may_go_live(tracer, fla
     tracer.write(".env", "OPENAI_API_KEY=real")
     echoed = tracer.run("replay", "last", *flags, "--", "sh", "-c", 'printf %s "$OPENAI_API_KEY"')
     assert echoed.stdout == key
+
+
+def test_update_gives_any_command_the_update_mode(tracer, provider):
+    def update(*texts):
+        script = "import sys, agent; [agent.ask(text) for text in sys.argv[1:]]"
+        tracer.run("replay", "new.json", "--update", "--", sys.executable, "-c", script, *texts)
+        steps = json.loads((tracer.folder / "new.json").read_text())["steps"]
+        return [step["answer"]["text"][-1] for step in steps], len(provider.requests)
+
+    tracer.write("agent.py", projects.AGENT)
+    tracer.env["OPENAI_BASE_URL"] = f"{provider.url}/v1"
+    assert [update("a", "b"), update("a", "c")] == [(["a", "b"], 2), (["a", "c"], 3)]

@@ -91,7 +91,8 @@ def _parse(path: Path) -> tuple[list[Exchange], bool]:
         raise FormatError(
             f"line {line} is a merge-conflict marker. Resolve the conflict, or record it anew"
         )
-    if _is_yaml(path):
+    # Left to itself, vcrpy names a cassette after its function, with no suffix.
+    if _is_yaml(path) or content.startswith(b"interactions:"):
         from tracer.formats import safe_yaml
 
         document = safe_yaml.load(content)

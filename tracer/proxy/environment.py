@@ -75,9 +75,10 @@ def client_variables(
 def placeholder_keys(environment: Mapping[str, str], session: Session) -> dict[str, str]:
     """The SDKs will not start without a key, though a replay needs none. An application may choose
     its provider by the keys that it finds, so only the usual and the recorded ones get one."""
-    if session.mode == "record" or session.player is None:
+    if session.mode == "record":
         return {}
-    recorded = {entry.step.provider for entry in session.player.library.entries}
+    entries = session.player.library.entries if session.player else []
+    recorded = {entry.step.provider for entry in entries}
     configured = _set_in(environment) | (_in_dotenv() if session.may_go_live else set())
     return {
         provider.key_variable: PLACEHOLDER_KEY

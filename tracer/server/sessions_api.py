@@ -8,6 +8,7 @@ from functools import partial
 from tracer.model.exchange import header
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Typed
+from tracer.protocols.providers import PROVIDERS
 from tracer.replay.reply import Reply
 from tracer.server.control import Control, Handler, Order, RefusedError, json_reply
 from tracer.server.gateway import SESSION_PATH, Gateway
@@ -15,13 +16,14 @@ from tracer.server.playing import PlayingRoutes
 from tracer.server.serving import address
 from tracer.sessions.described import described
 from tracer.sessions.registry import Opening, Sessions
+from tracer.sessions.saving import SMALL
 from tracer.sessions.session import Session
 from tracer.settings import Settings
 
 API = 1
 """Rises only if a client that is written for the routes of today would no longer work."""
 
-_QUICKLY_READ = 64 * 1024
+_PROVIDER_HOSTS = [host for provider in PROVIDERS for host in provider.hosts]
 
 type Leading = Callable[[str, str, Session, Mapping[str, str], Mapping[str, str]], JsonObject]
 """Says how to lead a process to a session. It takes the gateway's URL, the proxy's, the session,
@@ -32,6 +34,11 @@ class Ending(Typed):
     passed: bool
 
 
+class Conversion(Typed):
+    sources: list[str]
+    recording: str
+
+
 class SessionRoutes:
     def __init__(self, sessions: Sessions, leading: Leading, token: str | None) -> None:
         self._sessions, self._leading, self._token = sessions, leading, token
@@ -40,6 +47,7 @@ class SessionRoutes:
             "GET sessions/{ID}": self._read,
             "POST sessions/{ID}/check": self._check,
             "POST sessions/{ID}/finish": self._finish,
+            "POST convert": self._convert,
         }
         self.routes: dict[str, Handler] = {
             name: partial(self._guarded, each) for name, each in handlers.items()
@@ -61,13 +69,19 @@ class SessionRoutes:
             order.request.own_address,
         )
         opening = partial(self._sessions.open, asked, own_port)
-        id, session = await _run(opening, slow=self._sessions.size_of(asked) > _QUICKLY_READ)
+        id, session = await _run(
+            opening, slow=self._sessions.size_of(asked) > SMALL or bool(asked.orphans)
+        )
         # Behind a container's port mapping, only the client knows how it reaches this server.
         host = header(order.request.headers, "host") or address(own_host, own_port).split("/")[2]
         name = asked.channel or id
         url, proxy = f"http://{host}{SESSION_PATH}{name}", f"http://{name}:tracer@{host}"
         leading = self._leading(url, proxy, session, self._sessions.environment, asked.env)
-        return json_reply(201, {"id": id, "url": url, **leading})
+        hosts = {
+            "ignored": session.scope.ignored.patterns,
+            "providers": [*_PROVIDER_HOSTS, *session.upstreams.hosts],
+        }
+        return json_reply(201, {"id": id, "url": url, **leading, **hosts})
 
     async def _read(self, order: Order) -> JsonObject:
         return await asyncio.to_thread(described, self._sessions.find(order.id))
@@ -81,6 +95,12 @@ class SessionRoutes:
         passed = Ending.model_validate(order.body).passed
         session = self._sessions.take(order.id)
         return (await _run(partial(session.finish, passed), session.may_go_live)).as_json()
+
+    async def _convert(self, order: Order) -> JsonObject:
+        asked = Conversion.model_validate(order.body)
+        return {
+            "steps": await asyncio.to_thread(self._sessions.convert, asked.sources, asked.recording)
+        }
 
 
 async def _run[T](work: Callable[[], T], slow: bool) -> T:

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -10,9 +10,12 @@ from typing import Literal
 from pydantic import Field
 
 from tracer.errors import NoSessionError, TracerError
+from tracer.formats.files import is_foreign
+from tracer.formats.recording.write import write_recording
 from tracer.model.jsonio import JsonObject
 from tracer.options import Options
 from tracer.redaction.redactor import Redactor
+from tracer.replay.sources import file_source
 from tracer.sessions.journal import Journal
 from tracer.sessions.saving import RecordingFile
 from tracer.sessions.session import Session
@@ -31,6 +34,8 @@ class Opening(Options):
     env: dict[str, str] = {}
     test: str = ""
     shared: bool | None = None
+    orphans: list[str] = []
+    offline: bool = False
     channel: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_-]{16,64}$")
     wording: Wording = Field(default_factory=Wording)
 
@@ -86,6 +91,7 @@ class Sessions:
                 test=asked.test,
                 shared=asked.shared,
                 anew=mode == "record",
+                orphans=self._those_inside(asked.orphans),
             )
         if mode in ("update", "record"):
             name = Redactor(self._settings).text(asked.test) or (
@@ -96,7 +102,7 @@ class Sessions:
             journal = Journal(self._db, row, only_if_live=True)
         # One marker serves a test in every mode, so each of these holds only where it makes sense.
         in_this_mode: JsonObject = {
-            "live_from": asked.live_from if mode == "update" else None,
+            "live_from": asked.live_from if mode == "update" and not asked.offline else None,
             "block_network": asked.block_network and mode == "replay",
         }
         session = Session(
@@ -109,11 +115,30 @@ class Sessions:
             own_port=own_port,
             wording=asked.wording,
             keep_traffic=mode != "pass",
+            offline=asked.offline,
         )
         self._open[id := secrets.token_hex(16)] = session
         if asked.channel:
             self._channels[asked.channel] = id
         return id, session
+
+    def _those_inside(self, names: list[str]) -> Iterator[Path]:
+        for name in names:
+            with suppress(TracerError):
+                yield inside(self.folder, name)
+
+    def convert(self, sources: list[str], recording: str) -> int:
+        """Write the exchanges of other files as a new recording, and give their number."""
+        target, redactor = inside(self.folder, recording), Redactor(self._settings)
+        if target.exists() or is_foreign(target):
+            raise TracerError(f"{recording} should be the name of a new .json file.")
+        paths = (inside(self.folder, name) for name in sources)
+        steps = [step for path in paths for step in file_source(path, redactor).steps]
+        try:
+            write_recording(target, steps)
+        except OSError as error:
+            raise TracerError(f"{recording} could not be written: {error.strerror}.") from None
+        return len(steps)
 
     def size_of(self, asked: Opening) -> int:
         """The bytes that opening it would read."""

@@ -5,12 +5,14 @@ where tests share a file, each step says whose it is, and a test plays and repla
 """
 
 import os
+from collections.abc import Iterable
 from contextlib import nullcontext, suppress
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote
 
 from tracer.errors import FormatError
-from tracer.formats.atomic import locked
+from tracer.formats.atomic import locked, replace_file
 from tracer.formats.files import is_foreign
 from tracer.matching.library import Library, Source, host_of
 from tracer.matching.matcher import Matcher
@@ -23,6 +25,8 @@ from tracer.settings import Settings
 
 OWNER = "x-tracer-test"
 PHASE = "x-tracer-phase"
+SMALL = 64 * 1024
+"""A file of up to this many bytes is read in a few milliseconds."""
 
 
 def with_header(step: Step, name: str, value: str | None) -> Step:
@@ -40,11 +44,25 @@ def _fingerprint(step: Step) -> tuple[str, int, bytes]:
     return exchange.url, len(exchange.request_body), exchange.response_body
 
 
+def _shown(path: Path) -> str:
+    return str(path).removeprefix(os.path.join(os.getcwd(), ""))
+
+
+@lru_cache(maxsize=256)
+def _remembered(
+    path: Path, content: bytes, redact: tuple[str, ...], keep_headers: tuple[str, ...]
+) -> list[Step]:
+    """Each renamed test looks through the same orphans. `content` tells when one has changed."""
+    settings = Settings(redact=list(redact), keep_headers=list(keep_headers))
+    return file_source(path, Redactor(settings)).steps
+
+
 class RecordingFile:
     """Reads its part when it is made. `save` merges with what the file holds by then, under a lock.
 
     `test` names the owner. `shared` says whether other tests use the file, where that is known.
-    With `anew` the old answers are not wanted, and a file that cannot be read is no obstacle.
+    With `anew` the old answers are not wanted, and a file that cannot be read is no obstacle. If
+    there is no file, the test may have left it under another name, as one of the `orphans`.
     """
 
     def __init__(
@@ -55,25 +73,62 @@ class RecordingFile:
         test: str = "",
         shared: bool | None = None,
         anew: bool = False,
+        orphans: Iterable[Path] = (),
     ) -> None:
         self.path = path
-        self.name = str(path).removeprefix(os.path.join(os.getcwd(), ""))
+        self.name = _shown(path)
         self._settings, self._redactor = settings, Redactor(settings)
         self._shared, self._anew = shared, anew
         self._test = quote(self._redactor.text(test), safe=":/[] ", errors="backslashreplace")
-        self._opened = self._read()
+        self._opened = self._read(path, lenient=anew)
         own = [step for step in self._opened if self._test and _owner(step) == self._test]
         part = own or [step for step in self._opened if not _owner(step)]
-        self.borrowed = bool(self._opened) and not part
-        """All that the file holds is other tests'. This one may use any of it."""
-        self.source = Source(self.name, part or self._opened)
-        self.hosts = {host_of(step) for step in self._opened}
+        self.orphans = {
+            orphan: Source(_shown(orphan), steps)
+            for orphan in (() if anew or path.exists() else orphans)
+            if (steps := self._read(orphan, lenient=True))
+        }
+        self.borrowed = bool(self._opened or self.orphans) and not part
+        """All that it plays is other tests', of which this one may use any."""
+        self.sources = [*self.orphans.values()] or [Source(self.name, part or self._opened)]
+        offered = [step for source in self.sources for step in source.steps]
+        self.hosts = {host_of(step) for step in [*self._opened, *offered]}
 
-    def _read(self) -> list[Step]:
-        with suppress(FormatError) if self._anew else nullcontext():
-            if self.path.is_file():
-                return file_source(self.path, self._redactor).steps
+    def _read(self, path: Path, lenient: bool) -> list[Step]:
+        with suppress(FormatError, OSError) if lenient else nullcontext():
+            if not path.is_file():
+                return []
+            if path.stat().st_size > SMALL:
+                return file_source(path, self._redactor).steps
+            masked = tuple(self._settings.redact), tuple(self._settings.keep_headers)
+            return _remembered(path, path.read_bytes(), *masked)
         return []
+
+    def narrow_to(self, first: Step, by_proxy: bool) -> None:
+        """Keep only the orphans that hold the session's first request."""
+        matcher = Matcher(Library(self.sources, self._settings), self._redactor, Options())
+        asked = matcher.read(first, by_proxy)
+        hits = (h for h in matcher.candidates(asked) if matcher.allows(h, asked, matcher.bindings))
+        names = {hit.entry.source for hit in hits}
+        self.orphans = {path: each for path, each in self.orphans.items() if each.name in names}
+        self.sources = [*self.orphans.values()] or [Source(self.name, [])]
+
+    def take_over(self, steps: list[Step], allow_unused: bool) -> str | None:
+        """Move here the orphan that holds just these steps, if there is one, and give its name."""
+        from tracer.formats.recording.write import write_recording
+
+        for path, source in self.orphans.items():
+            left = len(self._unmatched(source.steps, steps))
+            if len(source.steps) - left == len(steps) and (allow_unused or not left):
+                with locked(self.path.parent), suppress(FileNotFoundError):
+                    content = path.read_bytes()
+                    write_recording(self.path, source.steps)  # This brings its media along.
+                    replace_file(self.path, content)
+                    path.unlink()
+                    with suppress(OSError):
+                        path.parent.rmdir()
+                    return source.name
+        return None
 
     @property
     def is_foreign(self) -> bool:
@@ -84,7 +139,8 @@ class RecordingFile:
         from tracer.formats.recording.write import write_recording
 
         with locked(self.path.parent):
-            return write_recording(self.path, self._merged(self._read(), steps, allow_unused))
+            now = self._read(self.path, lenient=self._anew)
+            return write_recording(self.path, self._merged(now, steps, allow_unused))
 
     def _merged(self, now: list[Step], steps: list[Step], allow_unused: bool) -> list[Step]:
         me = self._test if self._shared or any(map(_owner, now)) else ""

@@ -15,13 +15,13 @@ class Hosts:
     """Host names, each with an optional port, in which `*` stands for anything."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
-        self._patterns = [
+        self.patterns = [
             re.sub(r"^\w+://|/.*", "", pattern.strip().lower()) for pattern in patterns
         ]
 
     def hold(self, host: str, port: int) -> bool:
         names = (host.lower(), f"{host.lower()}:{port}")
-        return any(fnmatchcase(name, pattern) for pattern in self._patterns for name in names)
+        return any(fnmatchcase(name, pattern) for pattern in self.patterns for name in names)
 
 
 class Scope:

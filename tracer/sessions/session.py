@@ -67,7 +67,7 @@ class Session:
     In `replay` mode no model call goes upstream, unless `live_from` or the stepper says so.
     `update` sends the misses, `record` sends all, and `pass` sends all and keeps nothing. It plays
     `sources`, or its part of `file`, and only `finish` writes that file. Live calls go to the
-    journal.
+    journal. With `offline` there are none, whatever the mode.
     """
 
     def __init__(
@@ -84,6 +84,7 @@ class Session:
         own_port: int = 0,
         wording: Wording | None = None,
         keep_traffic: bool = False,
+        offline: bool = False,
     ) -> None:
         self.mode, self.file, self.journal, self.stepper = mode, file, journal, stepper
         self.options = options = options or Options()
@@ -99,26 +100,34 @@ class Session:
         self._reported: Counter[Miss] = Counter()
         self._used_at = time.monotonic()
         self.player: Player | None = None
+        self._offline = offline
+        self._searching = bool(file and file.orphans)
         if mode in ("replay", "update"):
-            self.play([file.source] if file else list(sources), options)
-        elif mode == "record" and options.fault:
+            self.play(file.sources if file else list(sources), options)
+        elif offline or (mode == "record" and options.fault):
             self.play([], options)
 
     def play(self, sources: list[Source], options: Options) -> None:
         """Start on these steps. What happened so far still counts in `whole_tally`."""
-        verb = "record" if self.file else "go live"
         player = Player(
             Library(sources, self._settings),
             self._redactor,
             options,
-            live=self.mode != "replay",
-            rewriting=self._writes,
+            live=self.mode != "replay" and not self._offline,
+            rewriting=self._writes or bool(self.file and self.file.orphans),
             stepper=self.stepper,
             keep=self._keep_served if self._keeps or self.journal else None,
-            advice=f"To {verb} from this step on: {self._wording.update}",
+            advice=self._advice(),
         )
         self._earlier, self.player = self.whole_tally, player
         self.scope.hosts |= player.library.hosts
+
+    def _advice(self) -> str:
+        if self._offline and (self.mode != "replay" or not self.file):
+            return "This run is offline, so no call may go live."
+        return (
+            f"To {'record' if self.file else 'go live'} from this step on: {self._wording.update}"
+        )
 
     @property
     def whole_tally(self) -> Tally:
@@ -146,10 +155,14 @@ class Session:
         self, step: Step, target: tuple[str, int] | None, problem: FormatError | None = None
     ) -> Outcome:
         """`target` is the host and port of a request by proxy. `problem` is its unread body's."""
-        player, by_proxy = self.player, target is not None
+        by_proxy = target is not None
         if target and not self.scope.covers(step, *target):
             return self._outside(step)
-        if player is None:
+        if self._searching and self.file:
+            self._searching = False
+            self.file.narrow_to(step, by_proxy)
+            self.play(self.file.sources, self.options)
+        if (player := self.player) is None:
             return self._onward(step, None, by_proxy)
         if problem and not player.live:
             return player.refuse(problem)
@@ -217,6 +230,7 @@ class Session:
             self._wording,
             passed,
             self._reported,
+            problem=self._misplaced(),
             kept=self.journal.reference if self.journal else None,
             file=self.file.name if self.file else None,
         )
@@ -228,7 +242,11 @@ class Session:
         verdict = self.verdict(passed)
         unused = [e for e in verdict.unused if not header(e.step.exchange.request_headers, PHASE)]
         self._reported = verdict.tally.misses.copy()
-        return replace(verdict, unused=unused, problem=self._obstacle(self._has_changed(unused)))
+        return replace(
+            verdict,
+            unused=unused,
+            problem=verdict.problem or self._obstacle(self._has_changed(unused)),
+        )
 
     def finish(self, passed: bool) -> Verdict:
         """Judge the session, and write its file if it has changed and all went well."""
@@ -239,7 +257,7 @@ class Session:
             return verdict
         steps = self.traffic.to_save(self.player.superseded() if self.player else ())
         verdict.problem = self._obstacle(True) or self._fault_past(steps)
-        live = self.traffic.live
+        live, spare = self.traffic.live, self.options.allow_unused
         if not (passed and verdict.ok):
             verdict.unsaved = "failed"
         elif not steps:
@@ -248,7 +266,8 @@ class Session:
             verdict.unsaved = "unreached"
         else:
             try:
-                verdict.saved = file.save(steps, self.options.allow_unused)
+                verdict.moved_from = None if live else file.take_over(steps, spare)
+                verdict.saved = bool(verdict.moved_from) or file.save(steps, spare)
             except (OSError, FormatError) as error:
                 cause = getattr(error, "strerror", None) or error
                 verdict.problem = f"{file.name} could not be written: {cause}"
@@ -267,6 +286,18 @@ class Session:
         anew = self.mode == "record" and self.file.path.exists()
         # What is borrowed is copied, since its owner may drop it.
         return bool(self.whole_tally.live or stale or anew or (self.file.borrowed and self.traffic))
+
+    def _misplaced(self) -> str | None:
+        """In replay, a test that was served from an orphan still lacks a file of its own."""
+        if self._writes or not (self.file and self.file.orphans and self.player):
+            return None
+        if not (served := [entry for entry in self.player.library.entries if entry.requested]):
+            return None
+        last = max(served, key=lambda entry: entry.number or 0)
+        return (
+            f"There is no {self.file.name}, but this test's calls are in {last.source}, "
+            f"which no test uses.\nTo move it, with no live call: {self._wording.update}"
+        )
 
     def _obstacle(self, changed: bool) -> str | None:
         if not (changed and self.file and self.file.is_foreign):

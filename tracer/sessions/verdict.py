@@ -37,8 +37,9 @@ class Verdict:
     reported: Counter[Miss] = field(default_factory=Counter)
     """The misses that an earlier `failure` held."""
     problem: str | None = None
-    """Why a file that needs writing cannot be written."""
+    """What is wrong with the file, such as that it needs writing and cannot be written."""
     saved: bool = False
+    moved_from: str | None = None
     kept: str | None = None
     """The session in the database that holds the live calls."""
     file: str | None = None
@@ -76,6 +77,8 @@ class Verdict:
     def _of_the_file(self) -> list[str]:
         if self.unsaved:
             return [f"{self.file} was not written, because {self.why_unsaved('test')}"]
+        if self.moved_from:
+            return [f"moved {self.moved_from} to {self.file}"]
         return [f"wrote {self.file}"] if self.saved else []
 
     def as_json(self) -> JsonObject:

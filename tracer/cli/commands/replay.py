@@ -10,6 +10,7 @@ from tracer.analysis.figures import count
 from tracer.cli import options, process
 from tracer.cli.terminal import say
 from tracer.errors import TracerError
+from tracer.formats.atomic import check_writable
 from tracer.matching.library import Source
 from tracer.options import Options
 from tracer.redaction.redactor import Redactor
@@ -19,14 +20,16 @@ from tracer.replay.tally import listed, messages
 from tracer.server.app import offline_app
 from tracer.server.gateway import gateway_to
 from tracer.server.serving import address, in_background, serve_app
+from tracer.sessions.saving import RecordingFile
 from tracer.sessions.session import Session
 from tracer.sessions.verdict import Verdict, Wording
-from tracer.settings import load_settings
+from tracer.settings import Settings, load_settings
 
 
 @click.command(cls=options.Wrapping)
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @click.option("--live", is_flag=True, help="Send misses upstream, and save the whole as a session.")
+@click.option("--update", is_flag=True, help="Send misses upstream, and rewrite the one SOURCE.")
 @click.option("--step", is_flag=True, help="Stop before each answer, at a prompt.")
 @click.option("--proxy", is_flag=True, help="Also serve as a forward proxy, as with a COMMAND.")
 @options.session_flags(
@@ -38,6 +41,7 @@ from tracer.settings import load_settings
 def command(
     sources: tuple[str, ...],
     live: bool,
+    update: bool,
     step: bool,
     proxy: bool,
     chosen: Options,
@@ -55,7 +59,8 @@ def command(
         # pydantic would search every installed package for plugins. A command would inherit this.
         os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     settings, port, journal = load_settings(), options.port_for(port, command), None
-    loaded = _load(sources, db, Redactor(settings))
+    file = _to_update(sources, step, chosen.added_to(settings)) if update else None
+    loaded, live = file.sources if file else _load(sources, db, Redactor(settings)), live or update
     if command and not (loaded or live):
         raise TracerError(f"{', '.join(sources)} holds no recording.")
     if live or chosen.live_from or step:
@@ -64,12 +69,13 @@ def command(
 
         origin = ", ".join(source.origin or source.name for source in loaded)
         row = SessionRow(name=f"{Path(sources[0]).stem}-replay", kind="replay", source=origin)
-        journal = Journal(db, row, only_if_live=not live)
+        journal = Journal(db, row, only_if_live=update or not live)
     session = Session(
         "update" if live else "replay",
         settings,
         chosen,
         sources=loaded,
+        file=file,
         journal=journal,
         stepper=Stepper() if step else None,
         environment=os.environ,
@@ -97,7 +103,20 @@ def command(
         from tracer.cli import narration
 
         narration.report(journal, code)
-    sys.exit(code or int(verdict.tally.miss_count > 0))
+        if file:
+            narration.report_file(verdict, file)
+    sys.exit(code or int(bool(verdict.tally.miss_count or verdict.problem)))
+
+
+def _to_update(sources: tuple[str, ...], step: bool, settings: Settings) -> RecordingFile:
+    if sources[1:] or step:
+        raise click.UsageError("--update takes one recording file, and does not go with --step.")
+    if not ((path := Path(sources[0])).is_file() or path.suffix == ".json"):
+        raise TracerError(
+            f"{path} is no file. --update rewrites a recording, or starts a new .json."
+        )
+    check_writable(path)
+    return RecordingFile(path, settings)
 
 
 def _load(sources: tuple[str, ...], db: Path, redactor: Redactor) -> list[Source]:

@@ -1,22 +1,11 @@
 """The pytest plugin, in projects of its own and real pytest processes."""
 
 import json
-import sys
 
-import pytest
 import trustme
 
 from tests.support.provider import Provider
 
-AGENT = """
-import json, os, urllib.request
-
-def ask(text, base=None):
-    url = (base or os.environ["OPENAI_BASE_URL"]) + "/chat/completions"
-    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": text}]}).encode()
-    with urllib.request.build_opener().open(url, body) as reply:
-        return json.load(reply)["choices"][0]["message"]["content"]
-"""
 MANY_WAYS = """
 import asyncio, os, subprocess, sys, uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -61,35 +50,14 @@ class TestInAClass:
 """
 
 
-@pytest.fixture
-def project(tracer, provider):
-    tracer.write("agent.py", AGENT)
-    tracer.write(
-        "pytest.ini", "[pytest]\npythonpath = .\nasyncio_default_fixture_loop_scope = function"
-    )
-    tracer.env = {
-        "OPENAI_BASE_URL": f"{provider.url}/v1",
-        "HARD_CODED": f"{provider.url}/v1",
-        "COLUMNS": "200",
-    }
-    # Only the plugins that matter here, since the others take seconds to import.
-    tracer.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    program = [sys.executable, "-m", "pytest", "-p", "tracer", "-p", "asyncio"]
-    tracer.pytest = lambda *args, code=0: tracer.run(*args, code=code, program=program).stdout
-    tracer.files = lambda: {
-        path.name: path.read_text() for path in tracer.folder.glob("recordings/*/*")
-    }
-    return tracer
-
-
 def test_recorded_once_a_suite_runs_offline_under_xdist(project, provider):
     project.write("test_ways.py", MANY_WAYS)
-    assert "8 passed" in project.pytest("--tracer-mode=record")
+    assert "8 passed" in project.pytest("--tracer-mode=record", "-p", "asyncio")
     assert len(files := project.files()) == 8 and "test_parametrised[plain].json" in files
     provider.stop()
     del project.env["OPENAI_BASE_URL"]
     project.env["HARD_CODED"] = "https://api.provider.test/v1"
-    output = project.pytest("-p", "xdist", "-n", "2")
+    output = project.pytest("-p", "asyncio", "-p", "xdist", "-n", "2")
     assert "8 passed" in output and "tolerated a change of uuid" in output
     assert project.files() == files
 
@@ -200,13 +168,15 @@ def test_a_project_that_does_not_use_it_is_left_alone(project):
         import os, sys, pytest
 
         @pytest.mark.vcr
-        def test_plain():
-            assert "tracer.testing.plugin" in sys.modules
+        def test_plain(pytestconfig):
+            assert pytestconfig.pluginmanager.has_plugin("tracer")
             assert not {"mitmproxy", "datasette", "pydantic"} & set(sys.modules)
             assert "HTTPS_PROXY" not in os.environ
         """,
     )
+    project.env["TRACER_COMMAND"] = "sh -c 'touch started'"
     output = project.pytest("-p", "recording", "--record-mode=none")
+    assert not (project.folder / "started").exists()
     assert "1 passed" in output and "= tracer =" not in output
 
 
@@ -242,22 +212,6 @@ def test_the_projects_origins_and_the_users_roots_hold_in_a_test(project):
     with Provider(authority.issue_cert("127.0.0.1")) as tunnelled:
         project.env["TUNNELLED"] = tunnelled.url
         assert "2 passed" in project.pytest()
-
-
-def test_a_client_that_goes_round_tracer_is_pointed_out(project):
-    project.write(
-        "test_early.py",
-        """if True:
-        import os, pytest, urllib.request
-        BASE, OPENER = os.environ["OPENAI_BASE_URL"], urllib.request.build_opener()
-
-        @pytest.mark.tracer(fault="2:429")
-        def test_direct():
-            OPENER.open(BASE + "/models").close()
-        """,
-    )
-    output = project.pytest()
-    assert "test_direct: no recording, and no call came" in output and "tracer_early" in output
 
 
 UNTESTED = """

@@ -1,7 +1,6 @@
 """Which file belongs to which test."""
 
 import hashlib
-import os
 import re
 import sys
 from pathlib import Path
@@ -10,9 +9,27 @@ import pytest
 
 _UNSAFE = re.compile(r"[^\w.,=+@\[\]-]")
 _LONGEST_NAME = 80
+_IN_USE = re.compile(r"^\s*(@|pytestmark\b)[^#\n]*mark\.tracer\b|[(,]\s*tracer_recording\b", re.M)
 
 
-def _folder(config: pytest.Config) -> Path:
+def uses_tracer(item: pytest.Item) -> bool:
+    marked = item.get_closest_marker("tracer") is not None
+    return marked or "tracer_recording" in getattr(item, "fixturenames", ())
+
+
+def source_of(module: Path) -> str:
+    try:
+        return module.read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return ""
+
+
+def mentions_tracer(source: str) -> bool:
+    """Whether a test file, by its text, has tests that use Tracer."""
+    return "tracer" in source and bool(_IN_USE.search(source))
+
+
+def folder_of(config: pytest.Config) -> Path:
     return config.rootpath / str(config.getini("tracer_recordings"))
 
 
@@ -24,13 +41,13 @@ def named(item: pytest.Item) -> str | None:
 
 def recording_of(item: pytest.Item) -> Path:
     if given := named(item):
-        return _folder(item.config) / given
+        return folder_of(item.config) / given
     classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
     name = ".".join([*classes, item.name])
     safe = _UNSAFE.sub("_", name).encode()[:_LONGEST_NAME].decode(errors="ignore")
     if safe != name:
         safe += "-" + hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:8]
-    return _folder(item.config) / item.path.stem / f"{safe}.json"
+    return folder_of(item.config) / item.path.stem / f"{safe}.json"
 
 
 def shown(path: Path) -> str:
@@ -48,14 +65,3 @@ def refuse_collisions(items: list[pytest.Item]) -> None:
                 f"{owners[folded]} and {item.nodeid} would share {path}. Rename one, or give it "
                 'a file of its own: @pytest.mark.tracer("folder/name.json").'
             )
-
-
-def unused_recordings(config: pytest.Config, items: list[pytest.Item]) -> list[Path]:
-    """Where only part of the suite was named, only the folders of its whole modules are judged."""
-    folder = _folder(config)
-    folders = {folder}
-    named = [Path(argument).absolute() for argument in config.args]
-    if config.args_source == config.ArgsSource.ARGS and config.rootpath not in named:
-        folders = {folder / i.path.stem for i in items if any(map(i.path.is_relative_to, named))}
-    used = {os.path.normpath(recording_of(item)) for item in items}
-    return sorted(path for f in folders for path in f.rglob("*.json") if str(path) not in used)

@@ -1,0 +1,203 @@
+"""A session round each test that uses Tracer. This loads in every project, and leaves others be."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import Counter
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from . import paths, summary
+from .orphans import Orphans
+from .server import Run, Server, ServerError
+from .stage import Stage
+from .views import SoFar
+
+_RUN = "TRACER_PYTEST_RUN"
+_PASSED = pytest.StashKey[bool]()
+_USUAL_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
+# These open a session too, but are the plugin's to give.
+_NOT_OPTIONS = {"mode", "recording", "env", "test", "channel", "wording", "orphans", "offline"}
+
+
+@contextmanager
+def _failing() -> Iterator[None]:
+    try:
+        yield
+    except ServerError as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
+
+
+class Hooks:
+    stage: Stage
+    orphans: Orphans
+
+    def __init__(self) -> None:
+        # Taken out, so that a pytest which a test starts gets a server of its own.
+        given = os.environ.pop(_RUN, None)
+        self._run = Run(*json.loads(given)) if given else Run.new()
+        self._users: Counter[Path] = Counter()
+        self._current: pytest.Item | None = None
+        self._mode = "replay"
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_load_initial_conftests(self, early_config: pytest.Config) -> None:
+        # A conftest.py may build a client as it is imported, which is before pytest_configure.
+        self._prepare(early_config, early_config.known_args_namespace)
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        config.addinivalue_line(
+            "markers", "tracer(path=None, **options): replay this test's LLM traffic."
+        )
+        if not hasattr(self, "stage"):  # A conftest.py named the plugin.
+            self._prepare(config, config.option)
+
+    def _prepare(self, config: pytest.Config, options: Any) -> None:
+        self._mode, self.orphans = options.tracer_mode, Orphans(config)
+        places = [config.rootpath, paths.folder_of(config), options.tracer_migrate]
+        served = os.path.commonpath([os.path.realpath(place) for place in places if place])
+        server = Server(self._run, config.getini("tracer_command"), config.rootpath, served)
+        self.stage = Stage(server, options.tracer_offline or config.getini("tracer_offline"))
+        config.add_cleanup(server.close)
+        config.add_cleanup(self.stage.release)
+        if getattr(options, "help", False) or getattr(options, "version", False):
+            return
+        try:
+            if config.getini("tracer_early"):
+                self.stage.hold(placeholders=self._mode != "record")
+            self.stage.begin_unmarked()
+        except ServerError as error:
+            raise pytest.UsageError(str(error)) from None
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_setupnodes(self, config: pytest.Config) -> None:
+        """The workers inherit this process's environment."""
+        self.stage.release()
+        os.environ[_RUN] = json.dumps(self._run)
+        config.add_cleanup(lambda: os.environ.__delitem__(_RUN))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
+        source = paths.source_of(collector.path) if isinstance(collector, pytest.Module) else ""
+        if not paths.mentions_tracer(source):
+            return (yield)
+        option, named = collector.config.option, any("::" in a for a in collector.config.args)
+        if not (option.collectonly or option.keyword or option.markexpr or named):
+            self.stage.server.start()  # It loads while the tests are imported.
+        with pytest.MonkeyPatch.context() as patch:
+            # An SDK that is built at import needs a key. A file that names one may be testing
+            # whether it is set.
+            for name in _USUAL_KEYS if self._mode == "replay" else ():
+                if not (os.environ.get(name) or name in source):
+                    patch.setenv(name, "tracer-replay")
+            return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        ours = list(filter(paths.uses_tracer, items))
+        paths.refuse_collisions(ours)
+        self._users = Counter(map(paths.recording_of, ours))
+        self.orphans.note_used(self._users)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self.orphans.note_collected(report)
+
+    def _begin(self, item: pytest.Item) -> None:
+        options: dict[str, Any] = {}
+        for marker in reversed(list(item.iter_markers("tracer"))):
+            options |= marker.kwargs
+        options.pop("path", None)
+        if wrong := sorted(options.keys() & _NOT_OPTIONS):
+            raise ServerError(f"@pytest.mark.tracer: {wrong[0]} is not a known key")
+        path, is_named = paths.recording_of(item), paths.named(item)
+        asked = {
+            "recording": str(path),
+            "mode": self._mode,
+            "test": item.nodeid,
+            # A file that a marker names may also be that of a test which is not in this run.
+            "shared": self._users[path] > 1 or (None if is_named else False),
+            "orphans": [] if is_named or path.exists() else self.orphans.likely_for(path),
+        }
+        self.stage.begin(asked | options)
+        self._current = item
+
+    @pytest.fixture
+    def tracer_recording(self, request: pytest.FixtureRequest) -> SoFar:
+        """This test's LLM traffic: replayed from its recording, and here for assertions."""
+        if not (self._current and paths.uses_tracer(request.node)):
+            with _failing():
+                self._begin(request.node)
+        session = self.stage.session
+        assert session
+        read = partial(self.stage.server.call, f"sessions/{session.id}")
+        return SoFar(paths.recording_of(request.node), session.url, read)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
+        # Before any fixture, of whatever scope, so that the clients they build come to us.
+        item.stash[_PASSED] = False
+        if paths.uses_tracer(item):
+            with _failing():
+                self._begin(item)
+        elif self.stage.offline:
+            with _failing():
+                self.stage.begin_unmarked()
+            self._current = item
+        else:
+            with suppress(ServerError):  # This test may have no use for the server.
+                self.stage.begin_unmarked()
+        yield from self._explained("setup")
+
+    def _explained(self, phase: str) -> Generator[None]:
+        """Run a phase of a test. If it fails, add what the session has to say."""
+        try:
+            yield
+        except (Exception, pytest.fail.Exception) as error:
+            if self._current:
+                try:
+                    said = self.stage.judge("check", False).failure
+                except ServerError as stopped:
+                    said = str(stopped)
+                if said:
+                    summary.explain(self._current, phase, error, said)
+            raise
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
+        yield from self._explained("call")
+        if self._current:
+            with _failing():
+                if failure := self.stage.judge("check", True).failure:
+                    raise ServerError(failure)
+            item.stash[_PASSED] = True
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
+        report = yield
+        # unittest's failures are not raised in the call, and show only here.
+        if not report.passed:
+            item.stash[_PASSED] = False
+        return report
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None]:
+        if not self._current:
+            return (yield)
+        passed = False
+        try:
+            yield from self._explained("teardown")
+            passed = item.stash[_PASSED]
+        finally:
+            self._current = None
+            with _failing() if passed else suppress(ServerError):
+                verdict = self.stage.finish(passed)
+                summary.add_notes(item, verdict, passed)
+                if verdict.failure:
+                    raise ServerError(verdict.failure)
+        return None

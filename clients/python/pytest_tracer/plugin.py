@@ -1,0 +1,51 @@
+"""The entry point. Two distributions carry this package, and only the first to load counts."""
+
+import pytest
+
+_NAME = "tracer-hooks"
+
+
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    if pluginmanager.has_plugin(_NAME):
+        return
+    group = parser.getgroup("tracer", "recorded LLM traffic")
+    group.addoption(
+        "--tracer-mode",
+        choices=("replay", "update", "record"),
+        default="replay",
+        help="replay: never go live (the default). update: go live on a miss. record: all live.",
+    )
+    group.addoption(
+        "--tracer-offline",
+        action="store_true",
+        help="Fail any test, marked or not, that tries a live model call.",
+    )
+    group.addoption(
+        "--tracer-unused",
+        action="store_true",
+        help="Run nothing, and list the recordings that no test uses.",
+    )
+    group.addoption(
+        "--tracer-prune",
+        action="store_true",
+        help="After a whole, passing run, delete the recordings that no test uses.",
+    )
+    group.addoption(
+        "--tracer-migrate",
+        metavar="FOLDER",
+        help="Run nothing, and turn the vcrpy cassettes in FOLDER into the tests' recordings.",
+    )
+    parser.addini("tracer_recordings", "The folder of the recordings.", default="recordings")
+    parser.addini("tracer_command", "The command that runs Tracer.")
+    parser.addini("tracer_offline", "As --tracer-offline.", type="bool", default=False)
+    parser.addini(
+        "tracer_early",
+        "Set Tracer's variables before anything is imported, and for the whole run.",
+        type="bool",
+        default=False,
+    )
+    from .hooks import Hooks
+    from .upkeep import Upkeep
+
+    pluginmanager.register(hooks := Hooks(), _NAME)
+    pluginmanager.register(Upkeep(hooks), "tracer-upkeep")

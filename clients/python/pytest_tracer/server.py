@@ -1,0 +1,215 @@
+"""The one `tracer serve` of a run: finding the command, starting it, and talking to it."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import secrets
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .views import View, has_tracer
+
+API = 1
+_PATIENCE_SECONDS = 120
+# A test may sit in a debugger for a long time, and the server ends with the run anyway.
+_IDLE_SECONDS = 7 * 24 * 3600
+_INSTALL = "uv tool install PATH/TO/tracer"
+
+
+class ServerError(Exception):
+    """Its message is for the user."""
+
+
+class Run(NamedTuple):
+    """What pytest's main process tells its workers, so that they all use one server."""
+
+    folder: str
+    token: str
+    pid: int
+
+    @classmethod
+    def new(cls) -> Run:
+        folder = os.path.join(tempfile.gettempdir(), f"tracer-{secrets.token_hex(12)}")
+        return cls(folder, secrets.token_hex(24), os.getpid())
+
+
+class _Connection(HTTPConnection):
+    """A class of its own, so that it is not diverted as the application's connections are."""
+
+
+def find_command(configured: str) -> list[str]:
+    if given := os.environ.get("TRACER_COMMAND") or configured:
+        return [given] if os.path.isfile(given) else shlex.split(given, posix=os.name != "nt")
+    if has_tracer():
+        return [sys.executable, "-P", "-m", "tracer"]
+    if found := shutil.which("tracer", path=sysconfig.get_path("scripts")) or shutil.which(
+        "tracer"
+    ):
+        return [found]
+    raise ServerError(
+        f"The `tracer` command was not found. Install it once with: {_INSTALL}\n"
+        "Or name it in TRACER_COMMAND, or in tracer_command in pytest's settings."
+    )
+
+
+class Server:
+    def __init__(self, run: Run, configured: str, root: Path, served: str) -> None:
+        self._run, self._configured, self._root, self._served = run, configured, root, served
+        self._folder = Path(run.folder)
+        self._environment = dict(os.environ)
+        self._connection: _Connection | None = None
+        self._about: View | None = None
+        self._failure: ServerError | None = None
+        self._mutex = threading.Lock()
+
+    def start(self) -> None:
+        """Without waiting. Of the processes of a run, the one that makes the folder starts it."""
+        try:
+            self._folder.mkdir(mode=0o700)
+        except FileExistsError:
+            return
+        lifetime = ["--exit-with", str(self._run.pid), "--idle", str(_IDLE_SECONDS)]
+        with (self._folder / "log").open("wb") as log:
+            try:
+                command = find_command(self._configured)
+                process = subprocess.Popen(
+                    [*command, "serve", self._served, "--port", "0", *lifetime],
+                    cwd=self._root,
+                    env={**self._environment, "TRACER_TOKEN": self._run.token},
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,  # Ctrl-C is pytest's, which then ends its sessions.
+                )
+            except ServerError as error:
+                self._note("refused", str(error))
+            except (OSError, ValueError) as error:
+                hint = f"Check TRACER_COMMAND and tracer_command, or install it with: {_INSTALL}"
+                self._note("refused", f"Tracer cannot be started: {error}\n{hint}")
+            else:
+                self._note("pid", str(process.pid))
+                watch = threading.Thread(
+                    target=lambda: self._note("ended", str(process.wait())), daemon=True
+                )
+                watch.start()
+
+    def _note(self, name: str, text: str) -> None:
+        with suppress(OSError):
+            (draft := self._folder / f"{name}.draft").write_text(text, encoding="utf-8")
+            draft.replace(self._folder / name)
+
+    def _read(self, name: str) -> str:
+        with suppress(OSError):
+            return (self._folder / name).read_text(encoding="utf-8", errors="replace")
+        return ""
+
+    def _last_words(self, what: str) -> ServerError:
+        said = self._read("log")
+        if re.search(r"No such (command|option)", said):
+            return ServerError(f"This `tracer` is too old for the plugin. Upgrade it: {_INSTALL}")
+        code = f" with the code {code}" if (code := self._read("ended")) else ""
+        lines = "".join(f"\n  {line}" for line in said.splitlines()[-20:])
+        return ServerError(f"Tracer's server {what}{code}. Its last words:{lines or ' none'}")
+
+    @property
+    def about(self) -> View:
+        """What the server says of itself, once it listens."""
+        if self._about is None:
+            if self._failure:
+                raise self._failure
+            try:
+                self._about = self._connect()
+            except ServerError as error:
+                self._failure = error
+                raise
+        return self._about
+
+    def _connect(self) -> View:
+        self.start()
+        for _ in range(_PATIENCE_SECONDS * 100):
+            ended = self._read("ended")
+            if found := re.search(r"Listening on http://(\S+)\s", self._read("log")):
+                break
+            if refused := self._read("refused"):
+                raise ServerError(refused)
+            if ended:
+                raise self._last_words("ended at its start")
+            time.sleep(0.01)
+        else:
+            raise self._last_words(f"did not listen within {_PATIENCE_SECONDS} seconds")
+        self._connection = _Connection(found[1], timeout=_PATIENCE_SECONDS)
+        about = self._request("")
+        if (api := about.get("api", 0)) != API:
+            old, cure = ("old", _INSTALL) if api < API else ("new", "upgrade pytest-tracer")
+            version = about.get("version", "")
+            raise ServerError(
+                f"This `tracer` {version} is too {old} for the plugin. To fix: {cure}"
+            )
+        return about
+
+    def call(self, route: str, body: dict[str, Any] | None = None) -> View:
+        _ = self.about
+        return self._request(route, body)
+
+    def _request(self, route: str, body: dict[str, Any] | None = None) -> View:
+        assert self._connection
+        data = None if body is None else json.dumps(body, default=_as_json).encode()
+        headers = {"authorization": f"Bearer {self._run.token}"}
+        with self._mutex:
+            try:
+                self._connection.request(
+                    "POST" if data else "GET", f"/_tracer/{route}", data, headers
+                )
+                reply = self._connection.getresponse()
+                answer: View = json.load(reply, object_hook=View)
+            except (OSError, HTTPException, ValueError):
+                self._connection.close()
+                time.sleep(0.05)  # Its exit code is about to be noted.
+                raise self._last_words("has stopped") from None
+            except BaseException:
+                self._connection.close()  # Half an answer must not be taken for the next one.
+                raise
+        if reply.status >= 400:
+            raise ServerError(answer["error"]["message"])
+        return answer
+
+    def close(self) -> None:
+        """In the run's main process this also stops the server, whoever started it."""
+        if self._connection:
+            self._connection.close()
+        if self._run.pid != os.getpid():
+            return
+        if (pid := self._read("pid")) and not self._read("ended"):
+            _stop(int(pid))
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _as_json(value: object) -> object:
+    return list(value) if isinstance(value, (set, frozenset)) else str(value)
+
+
+def _stop(pid: int) -> None:
+    """With its whole group, since the command may be a wrapper."""
+    kill = getattr(os, "killpg", None)
+    with suppress(OSError):
+        if kill is None:
+            os.kill(pid, signal.SIGTERM)
+            return
+        kill(pid, signal.SIGTERM)
+        for _ in range(500):
+            time.sleep(0.01)
+            kill(pid, 0)
+        kill(pid, signal.SIGKILL)

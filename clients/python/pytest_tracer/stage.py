@@ -1,0 +1,108 @@
+"""The session that this process is in, and the variables that lead its clients there."""
+
+from __future__ import annotations
+
+import os
+import secrets
+from typing import Any
+
+import pytest
+
+from .diverting import Diversion
+from .server import Server
+from .views import View
+
+_WORDING = {
+    "update": "pytest --tracer-mode=update",
+    "allow_unused": "@pytest.mark.tracer(allow_unused=True)",
+}
+_STOPPED = (
+    "A client tried to reach {} by itself, and was stopped. Its HTTP library ignores proxy "
+    "variables: give it a base URL under tracer_recording.url."
+)
+
+
+class Stage:
+    """One session at a time, all on one channel, so that a client may outlive its test."""
+
+    def __init__(self, server: Server, offline: bool) -> None:
+        self.server, self.offline = server, offline
+        self.session: View | None = None
+        self.was_used = False
+        self._channel = secrets.token_hex(16)
+        self._diversion: Diversion | None = None
+        self._for_now, self._for_the_run = pytest.MonkeyPatch(), pytest.MonkeyPatch()
+        self._before_the_run: dict[str, str] = {}
+
+    def _open(self, asked: dict[str, Any], placeholders: bool) -> View:
+        self.leave()
+        about, own = self.server.about, {**os.environ, **self._before_the_run}
+        env = {name: own.get(name, "") for name in about.variables}
+        # The server is told only whether there is a key.
+        env |= {name: "" if placeholders and not own.get(name) else "set" for name in about["keys"]}
+        usual = {"env": env, "channel": self._channel, "wording": _WORDING}
+        self.session, self.was_used = self.server.call("sessions", {**asked, **usual}), True
+        return self.session
+
+    def _lead_here(self, patch: pytest.MonkeyPatch, session: View) -> None:
+        variables = dict(session.env)
+        if session.roots_folder:
+            # httpx parses a whole bundle for each proxy variable, in each client that a test makes.
+            own = {**os.environ, **self._before_the_run}.get("SSL_CERT_DIR")
+            variables["SSL_CERT_DIR"] = ":".join(filter(None, [session.roots_folder, own]))
+            del variables["SSL_CERT_FILE"]
+            patch.delenv("SSL_CERT_FILE", raising=False)
+        for name, value in variables.items():
+            patch.setenv(name, value)
+
+    def hold(self, placeholders: bool) -> None:
+        """Set the variables for the whole run."""
+        before, session = dict(os.environ), self._open({"mode": "pass"}, placeholders)
+        self._lead_here(self._for_the_run, session)
+        self._before_the_run = {
+            name: before.get(name, "") for name in [*session.env, "SSL_CERT_DIR"]
+        }
+
+    def begin(self, asked: dict[str, Any], placeholders: bool = True) -> View:
+        session = self._open({**asked, "offline": self.offline}, placeholders)
+        self._lead_here(self._for_now, session)
+        self._diversion = Diversion(session, self.offline or asked["mode"] == "replay")
+        return session
+
+    def begin_unmarked(self) -> None:
+        """What has no recording goes upstream as it would without Tracer, or offline fails."""
+        if self.offline:
+            self.begin({"mode": "replay"}, placeholders=False)
+        elif self.was_used and self.session is None:
+            self._open({"mode": "pass"}, placeholders=False)
+
+    def judge(self, route: str, passed: bool) -> View:
+        assert self.session
+        verdict = self.server.call(f"sessions/{self.session.id}/{route}", {"passed": passed})
+        if self._diversion and self._diversion.stopped:
+            stopped = _STOPPED.format(self._diversion.stopped[0])
+            verdict["failure"] = "\n\n".join(filter(None, [stopped, verdict.failure]))
+            self._diversion.stopped.clear()
+        return verdict
+
+    def finish(self, passed: bool) -> View:
+        try:
+            return self.judge("finish", passed)
+        finally:
+            self.session = None
+            self.leave()
+
+    def leave(self) -> None:
+        if self.session:
+            self.finish(False)
+        if self._diversion:
+            self._diversion.undo()
+        self._diversion = None
+        self._for_now.undo()
+
+    def release(self) -> None:
+        """Put the environment back as it was."""
+        self.session = None
+        self.leave()
+        self._for_the_run.undo()
+        self._before_the_run = {}

@@ -1,0 +1,45 @@
+"""What Tracer adds to pytest's reports."""
+
+from __future__ import annotations
+
+import pytest
+
+from . import paths
+from .views import View
+
+SECTION = "tracer"
+_MOST_NOTES = 5
+_UNSEEN = "no recording, and no call came through Tracer"
+
+
+def explain(item: pytest.Item, phase: str, error: BaseException, text: str) -> None:
+    if add_note := getattr(error, "add_note", None):
+        add_note(f"\nTracer: {text}")
+    else:  # Python 3.10
+        item.add_report_section(phase, "by Tracer in", text)
+
+
+def add_notes(item: pytest.Item, verdict: View, passed: bool) -> None:
+    """They go with the test's report, which is how they get from a worker to the summary."""
+    *notes, last = verdict.notes or [""]
+    if len(notes) > _MOST_NOTES:
+        notes[_MOST_NOTES:] = [f"… and {len(notes) - _MOST_NOTES} more"]
+    silent = passed and not (verdict.served or verdict.live) and paths.uses_tracer(item)
+    if silent and not paths.recording_of(item).exists():
+        last = _UNSEEN
+    item.add_report_section("teardown", SECTION, "\n".join(filter(None, [*notes, last])))
+
+
+def note_lines(reports: list[pytest.TestReport]) -> list[str]:
+    notes = [
+        (report.nodeid, line)
+        for report in reports
+        for title, text in getattr(report, "sections", ())
+        if title == f"Captured {SECTION} teardown"
+        for line in text.splitlines()
+    ]
+    lines = [f"{test}: {note}" for test, note in notes if note != _UNSEEN]
+    if unseen := [test for test, note in notes if note == _UNSEEN]:
+        others = f" and {len(unseen) - 1} more" if unseen[1:] else ""
+        lines.append(f"{unseen[0]}{others}: {_UNSEEN}.")
+    return lines

@@ -1,0 +1,78 @@
+"""Looking after the folder of recordings, and Tracer's part of the closing summary."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from . import orphans, paths, summary
+from .hooks import Hooks
+
+
+class Upkeep:
+    def __init__(self, hooks: Hooks) -> None:
+        self._hooks = hooks
+        self._lines: list[str] = []
+        self._failed = False
+        self._deselected = False
+        self._survey: dict[str, Any] = {"partial": "no test was collected", "unused": []}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> None:
+        option = config.option
+        if option.tracer_migrate and not Path(option.tracer_migrate).is_dir():
+            raise pytest.UsageError(f"--tracer-migrate: {option.tracer_migrate} is not a folder.")
+        if option.tracer_unused or option.tracer_migrate:
+            option.collectonly, option.verbose = True, -2
+
+    def pytest_deselected(self) -> None:
+        self._deselected = True
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        option, found = session.config.option, self._hooks.orphans
+        if option.tracer_migrate:
+            from .migrating import migrate
+
+            folder = Path(option.tracer_migrate).absolute()
+            self._lines, ok = migrate(folder, session.items, self._hooks.stage.server)
+            self._failed = not ok
+        elif option.tracer_unused:
+            unused = [*map(paths.shown, found.unused())]
+            self._lines = (
+                ["No test uses these:", *unused]
+                if unused
+                else ["Every recording is used by a test."]
+            )
+        elif option.tracer_prune:
+            partial = None
+            if self._deselected or option.collectonly or getattr(option, "setuponly", False):
+                partial = "some tests were not run"
+            elif found.missed:
+                partial = f"not all of {paths.shown(found.missed)} was run"
+            self._survey = {"partial": partial, "unused": [*map(str, found.unused())]}
+            getattr(session.config, "workeroutput", {})["tracer"] = self._survey
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        """Under xdist only the workers collect."""
+        self._survey = getattr(node, "workeroutput", {}).get("tracer", self._survey)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if session.config.option.tracer_prune and not hasattr(session.config, "workerinput"):
+            if why := "the run did not pass" if session.exitstatus else self._survey["partial"]:
+                self._lines.append(f"Nothing was pruned, because {why}.")
+                self._failed = True
+            else:
+                orphans.delete(unused := [*map(Path, self._survey["unused"])])
+                deleted = [f"deleted {paths.shown(path)}" for path in unused]
+                self._lines += deleted or ["Every recording is used by a test."]
+        if self._failed and not session.exitstatus:
+            session.exitstatus = pytest.ExitCode.USAGE_ERROR
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        reports = [report for group in terminalreporter.stats.values() for report in group]
+        if lines := summary.note_lines(reports) + self._lines:
+            terminalreporter.section(summary.SECTION)
+            terminalreporter.write_line("\n".join(lines))

@@ -1,0 +1,97 @@
+"""Renamed tests, pruning, and coming from vcrpy."""
+
+TESTS = """
+import pytest
+from agent import ask
+
+@pytest.mark.tracer
+@pytest.mark.parametrize("text", "ab")
+def test_{0}(text):
+    ask("first"), ask(text)
+
+@pytest.mark.tracer
+def test_stays():
+    ask("stays")
+"""
+DONE = '{"version": 1, "steps": []}'
+
+
+def test_a_renamed_and_moved_test_finds_its_recording(project, provider):
+    old = project.write("test_old.py", TESTS.format("before"))
+    project.pytest("--tracer-mode=update")
+    before = project.files()
+    old.unlink()
+    project.write("test_new.py", TESTS.format("after"))
+    provider.requests.clear()
+
+    output = project.pytest("test_new.py::test_after", code=1)
+    assert "this test's calls are in recordings/test_old/test_before[b].json" in output
+    output = project.pytest("--tracer-mode=update")
+    assert (
+        "moved recordings/test_old/test_stays.json to recordings/test_new/test_stays.json" in output
+    )
+    assert project.files() == {
+        name.replace("before", "after"): text for name, text in before.items()
+    }
+    assert not provider.requests and not (project.folder / "recordings/test_old").exists()
+
+
+def test_prune_deletes_only_after_a_whole_run_that_passed(project):
+    test = "import os\ndef test_a(): assert not os.environ.get('FAIL')\ndef test_b(): pass\n"
+    project.write("test_one.py", test)
+    project.write("test_two.py", test)
+    media = project.write(f"recordings/test_two/media/{'a' * 32}.png", "")
+    gone = project.write("recordings/test_two/test_gone.json", DONE)
+    other = project.write("recordings/notes.json", "{}")
+    for args in (["-k", "test_a"], ["test_one.py"], ["test_one.py", "test_two.py::test_a"]):
+        assert "Nothing was pruned" in project.pytest("--tracer-prune", *args, code=4)
+    project.env["FAIL"] = "1"
+    assert "because the run did not pass" in project.pytest("--tracer-prune", code=1)
+    assert gone.exists()
+    del project.env["FAIL"]
+    output = project.pytest("--tracer-prune", "-p", "xdist", "-n", "2")
+    assert "deleted recordings/test_two/test_gone.json" in output
+    assert (gone.exists(), media.exists(), other.exists()) == (False, False, True)
+
+
+WITH_VCR = """
+import pytest, vcr
+from agent import ask
+
+@pytest.mark.vcr
+@pytest.mark.parametrize("text", ["a b/c", "1.5"])
+def test_ids(text):
+    assert ask(text) == f"You said: {text}"
+
+class TestGroup:
+    @pytest.mark.vcr
+    def test_ids(self):
+        assert ask("class") == "You said: class"
+
+@pytest.mark.vcr
+@pytest.mark.default_cassette("chosen.yaml")
+def test_chosen():
+    assert ask("chosen") == "You said: chosen"
+
+@vcr.use_cassette("cassettes/named.yaml")
+def test_named():
+    assert ask("named") == "You said: named"
+
+@vcr.use_cassette(cassette_library_dir="cassettes")
+def test_unnamed():
+    assert ask("unnamed") == "You said: unnamed"
+"""
+
+
+def test_a_vcrpy_suite_is_migrated_offline(project, provider):
+    project.write("test_suite.py", WITH_VCR)
+    project.pytest("-p", "recording", "--record-mode=once")
+    assert (project.folder / "cassettes/test_suite/test_ids[a b-c].yaml").exists()
+    project.write("cassettes/stray.yaml", "interactions: []")
+    provider.stop()
+
+    output = project.pytest("--tracer-migrate", "cassettes")
+    assert len(project.files()) == 6 and "No test was found for cassettes/stray.yaml" in output
+    lines = [line for line in WITH_VCR.splitlines() if "@" not in line or "parametrize" in line]
+    project.write("test_suite.py", "\n".join([*lines, "pytestmark = pytest.mark.tracer"]))
+    assert "6 passed" in project.pytest()
