@@ -3,15 +3,20 @@
 import json
 from pathlib import Path
 
-from benchmarks.harness import PATH, Figure, tracer
+from benchmarks.harness import PATH, Figure, alternating, tracer
 from tests.support.traffic import weather_loop
 from tracer import decode
 from tracer.formats.recording.write import write_recording
 
+_FILES = 500
+"""More than the server remembers."""
+
 
 def sessions():
     loop = weather_loop()
-    write_recording(Path("recordings/loop.json"), [*map(decode, loop)])
+    write_recording(first := Path("recordings/0.json"), [*map(decode, loop)])
+    for number in range(1, _FILES):
+        first.with_stem(str(number)).write_bytes(first.read_bytes())
 
     def post(path, body):
         server.connection.request("POST", path, body)
@@ -19,10 +24,10 @@ def sessions():
         assert reply.status < 300, reply.read()
         return json.load(reply)
 
-    def cpu_for(count, calls):
+    def cpu_for(count, calls, files):
         before = server.cpu_ms()
-        for _ in range(count):
-            opened = post("/_tracer/sessions", b'{"recording": "loop.json"}')
+        for number in range(count):
+            opened = post("/_tracer/sessions", b'{"recording": "%d.json"}' % (number % files))
             for step in calls:
                 post(f"/_session/{opened['id']}{PATH}", step.request_body)
             verdict = post(f"/_tracer/sessions/{opened['id']}/finish", b'{"passed": true}')
@@ -30,10 +35,13 @@ def sessions():
         return (server.cpu_ms() - before) / count
 
     with tracer("serve") as server:
-        cpu_for(500, loop)
+        cpu_for(500, loop, _FILES)
         early = server.memory_mb()
-        cpu_for(4500, loop)
+        cpu_for(4500, loop, _FILES)
         late = server.memory_mb()
-        bare = cpu_for(1000, [])
-    yield Figure("CPU to open and finish a three-step session", bare, 10, "ms", at_most=1)
+        new, known = alternating(
+            5, lambda _: cpu_for(500, [], _FILES), lambda _: cpu_for(500, [], 1)
+        )
+    yield Figure("CPU to open and finish a three-step session", new, 10, "ms", at_most=1)
+    yield Figure("the same, of a file that was read before", known, 10, "ms", at_most=1)
     yield Figure("memory after 5,000 sessions, against 500", late, early, "MB", at_most=1.05)

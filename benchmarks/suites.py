@@ -16,14 +16,13 @@ from tests.support.provider import Provider
 
 MATCH_ON = ["method", "path", "body"]
 SUITE = """
-import json, os
 import openai, pytest
 
 @pytest.fixture(scope="module")
 def vcr_config():
     return {"match_on": %r}
 
-@getattr(pytest.mark, os.environ["MARK"])
+@pytest.mark.MARK
 @pytest.mark.parametrize("number", range(200))
 def test_loop(number):
     names = ("get_city_code", "get_weather")
@@ -72,16 +71,16 @@ def sdk_call():
 
 
 def pytest_suite():
-    Path("test_suite.py").write_text(SUITE % (MATCH_ON, traffic.prose("system", 2000)))
+    suite = SUITE % (MATCH_ON, traffic.prose("system", 2000))
 
     def run(plugin, mark, *args):
+        Path(name := f"test_{mark}.py").write_text(suite.replace("MARK", mark))
         env = {
             **os.environ,
-            "MARK": mark,
             "OPENAI_BASE_URL": f"{provider.url}/v1",
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         }
-        command = [sys.executable, "-m", "pytest", "-q", "-p", plugin, *args]
+        command = [sys.executable, "-m", "pytest", "-q", "-p", plugin, name, *args]
         return (
             timed(lambda: subprocess.run(command, env=env, check=True, capture_output=True)) / 1000
         )
@@ -90,4 +89,4 @@ def pytest_suite():
         run("tracer", "tracer", "--tracer-mode=record")
         run("recording", "vcr", "--record-mode=once")
     times = alternating(3, lambda _: run("tracer", "tracer"), lambda _: run("recording", "vcr"))
-    yield Figure("200 three-step tests, against pytest-recording", *times, "s", at_most=1)
+    yield Figure("200 three-step tests, against pytest-recording", *times, "s", at_most=0.7)

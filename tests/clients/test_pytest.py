@@ -6,6 +6,7 @@ import trustme
 
 from tests.support.provider import Provider
 
+ASYNC = ["-p", "asyncio", "-o", "asyncio_default_fixture_loop_scope=function"]
 MANY_WAYS = """
 import asyncio, os, subprocess, sys, uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -52,12 +53,12 @@ class TestInAClass:
 
 def test_recorded_once_a_suite_runs_offline_under_xdist(project, provider):
     project.write("test_ways.py", MANY_WAYS)
-    assert "8 passed" in project.pytest("--tracer-mode=record", "-p", "asyncio")
+    assert "8 passed" in project.pytest("--tracer-mode=record", *ASYNC)
     assert len(files := project.files()) == 8 and "test_parametrised[plain].json" in files
     provider.stop()
     del project.env["OPENAI_BASE_URL"]
     project.env["HARD_CODED"] = "https://api.provider.test/v1"
-    output = project.pytest("-p", "asyncio", "-p", "xdist", "-n", "2")
+    output = project.pytest(*ASYNC, "-p", "xdist", "-n", "2")
     assert "8 passed" in output and "tolerated a change of uuid" in output
     assert project.files() == files
 

@@ -19,7 +19,8 @@ def test_loop(tracer_recording):
     body = {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "tools": tools}
     url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
     urllib.request.urlopen(url, json.dumps(body).encode()).close()
-    [call], [run], [step] = (getattr(tracer_recording, n) for n in ("tool_calls", "runs", "exchanges"))
+    [call], [run] = tracer_recording.tool_calls, tracer_recording.runs
+    [step] = tracer_recording.exchanges
     assert (call.name, call.args, run.text) == ("get_city_code", {"city": "Paris"}, "")
     assert step.request.messages[0].text == run.input == "Hi" and step.usage.input_tokens == 100
     assert step.exchange.request_body == json.dumps(body).encode()
@@ -63,9 +64,9 @@ def test_each_distribution_alone_and_both_together(tracer, provider, tool):
     (site / "lent.pth").write_text(str(lent))
     pip("install", "--no-deps", whole)
     project.env["PATH"] = ""
-    assert "It is a Run" in project.pytest(
-        "-p", "pytest_tracer.plugin", "-p", "tracer.testing.plugin"
-    )
+    assert "It is a Run" in project.pytest()
+    both = ["-p", "no:tracer", "-p", "pytest_tracer.plugin", "-p", "tracer.testing.plugin"]
+    assert "--tracer-mode" in project.pytest(*both, "--help")
     pip("uninstall", "pytest-tracer")
     assert "It is a Run" in project.pytest()
 

@@ -21,9 +21,7 @@ THIN = os.environ.get("TRACER_PLUGIN_PYTHON")
 
 def as_project(tracer, provider, python=THIN):
     tracer.write("agent.py", AGENT)
-    tracer.write(
-        "pytest.ini", "[pytest]\npythonpath = .\nasyncio_default_fixture_loop_scope = function"
-    )
+    tracer.write("pytest.ini", "[pytest]\npythonpath = .")
     tracer.env = {
         "OPENAI_BASE_URL": f"{provider.url}/v1",
         "HARD_CODED": f"{provider.url}/v1",
