@@ -6,7 +6,9 @@ unexport PYTHONDONTWRITEBYTECODE
 READY := .venv/.ready
 THIN := .tools/plugin-alone
 PYTHONS := $(foreach version,3.12 3.13 3.14,.tools/python$(version)/bin/python)
-NODE_READY := examples/node/node_modules/.ready
+NODE_READY := clients/node/node_modules/.ready
+NODE := $(if $(shell command -v npm),$(NODE_READY))
+GO := $(if $(shell command -v go),,$(if $(shell command -v micromamba),.tools/go/bin/go))
 
 .PHONY: install demo test test-versions lint bench pins
 
@@ -15,8 +17,8 @@ install: $(READY)
 demo: $(READY)
 	$(BIN)/tracer demo
 
-test: $(READY) $(if $(shell command -v npm),$(NODE_READY))
-	UV=$(abspath $(UV)) $(BIN)/pytest -n auto $(ARGS)
+test: $(READY) $(NODE) $(GO)
+	PATH="$$PATH:$(abspath .tools/go/bin)" UV=$(abspath $(UV)) $(BIN)/pytest -n auto $(ARGS)
 
 test-versions: $(READY) $(PYTHONS) .tools/python3.10/bin/python
 	$(UV) venv --quiet --clear --python .tools/python3.10/bin/python $(THIN)
@@ -26,11 +28,12 @@ test-versions: $(READY) $(PYTHONS) .tools/python3.10/bin/python
 		TRACER_PLUGIN_PYTHON=$(abspath $(THIN))/bin/python \
 		$(BIN)/pytest -n auto tests/test_versions.py tests/clients/test_pytest*.py $(ARGS)
 
-lint: $(READY)
+lint: $(READY) $(NODE)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(if $(NODE),cd clients/node && npm run --silent lint)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -45,12 +48,15 @@ $(READY): pyproject.toml constraints.txt | $(UV)
 		-e '.[otlp]' --group dev
 	touch $@
 
-$(NODE_READY): examples/node/package.json
-	cd examples/node && npm install --silent --no-audit --no-fund --no-package-lock
+$(NODE_READY): clients/node/package.json
+	cd clients/node && npm install --silent --no-audit --no-fund --no-package-lock
 	touch $@
 
 .tools/python%/bin/python:
 	micromamba create --quiet --yes --prefix $(abspath .tools/python$*) -c conda-forge python=$*
+
+.tools/go/bin/go:
+	micromamba create --quiet --yes --prefix $(abspath .tools/go) -c conda-forge go-nocgo
 
 # Run from / so that pyenv does not insist on the Python that .python-version names: any Python 3
 # can fetch uv. Debian's Python may lack either pip or venv, so both are tried.

@@ -49,7 +49,7 @@ def test_ag_ui_events_are_valid_and_name_their_parents(recorded):
 
 
 def test_npms_client_plays_runs_from_the_replay_server(tracer, tool):
-    (tracer.folder / "node_modules").symlink_to(ROOT / "examples" / "node" / "node_modules")
+    (tracer.folder / "node_modules").symlink_to(ROOT / "clients" / "node" / "node_modules")
     with replaying(TRAFFIC) as client:
         shown = tracer.run(
             tracer.write("app.mjs", FRONT_END),

@@ -1,0 +1,10 @@
+"use strict";
+const { configs } = require("@eslint/js");
+
+module.exports = [
+  configs.recommended,
+  {
+    languageOptions: { sourceType: "commonjs", globals: { process: "readonly", Buffer: "readonly" } },
+    rules: { eqeqeq: "error", "prefer-const": "error", "max-len": ["error", 104] },
+  },
+];

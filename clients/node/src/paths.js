@@ -1,0 +1,69 @@
+// Which file belongs to which test. The rule for names is that of the pytest plugin.
+"use strict";
+const { createHash } = require("node:crypto");
+const fs = require("node:fs");
+const path = require("node:path");
+const { StringDecoder } = require("node:string_decoder");
+const { createOnce, folderOfRun } = require("./run.js");
+
+/** @typedef {import("./runners.js").Test} Test */
+
+const FOLDER = "recordings";
+const UNSAFE = /[^\p{L}\p{N}_.,=+@[\]-]/gu;
+const LONGEST_NAME = 80;
+
+/** @param {string} text */
+const digest = (text) => createHash("sha256").update(text).digest("hex");
+
+/**
+ * The package that a test file belongs to, so that it does not matter where the runner is started.
+ * @param {string} file
+ */
+function rootOf(file) {
+  for (let at = path.dirname(file); at !== path.dirname(at); at = path.dirname(at)) {
+    if (fs.existsSync(path.join(at, "package.json"))) return at;
+  }
+  return process.cwd();
+}
+
+/** @param {Test} test */
+function nameOf({ file, titles }) {
+  return [path.relative(rootOf(file), file).replaceAll(path.sep, "/"), ...titles].join("::");
+}
+
+/**
+ * The test's own file within the recordings folder. No other test of the run may have it.
+ * @param {Test} test
+ */
+function claimRecording(test) {
+  const name = test.titles.join(".");
+  const bytes = Buffer.from(name.replace(UNSAFE, "_")).subarray(0, LONGEST_NAME);
+  const safe = new StringDecoder().write(bytes);
+  const suffix = safe === name ? "" : `-${digest(name).slice(0, 8)}`;
+  const recording = `${path.parse(test.file).name}/${safe}${suffix}.json`;
+  const rival = test.hasTwin ? "another test of that name" : rivalFor(recording, test);
+  if (rival) {
+    throw new Error(
+      `Tracer: ${nameOf(test)} and ${rival} would share ${FOLDER}/${recording}. Rename one, or ` +
+        'give it a file of its own: recorded({ path: "folder/name.json" }, ...).',
+    );
+  }
+  return recording;
+}
+
+/**
+ * Workers do not see each other's tests, so the claims are files.
+ * @param {string} recording
+ * @param {Test} test
+ */
+function rivalFor(recording, test) {
+  const whole = path.join(rootOf(test.file), recording);
+  const folded = ["darwin", "win32"].includes(process.platform) ? whole.toLowerCase() : whole;
+  const claim = path.join(folderOfRun(test.runner), `${digest(folded)}.claim`);
+  createOnce(claim, JSON.stringify({ file: test.file, name: nameOf(test) }));
+  const owner = JSON.parse(fs.readFileSync(claim, "utf8"));
+  // In watch mode, the owner's file may have been moved since.
+  return owner.name !== nameOf(test) && fs.existsSync(owner.file) ? owner.name : undefined;
+}
+
+module.exports = { FOLDER, claimRecording, digest, nameOf, rootOf };

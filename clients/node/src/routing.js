@@ -1,0 +1,137 @@
+// Sends a test's requests to its session. The hooks lie below `fetch` and `http.request`, so it
+// does not matter when a client was built, or which of those functions it holds on to.
+"use strict";
+const { AsyncLocalStorage } = require("node:async_hooks");
+const { subscribe } = require("node:diagnostics_channel");
+const http = require("node:http");
+const { URL } = require("node:url");
+const { realGlobal } = require("./realm.js");
+
+/**
+ * @typedef {object} Route
+ * @property {string} id The session.
+ * @property {URL} server
+ * @property {() => boolean} runsAlone
+ * @property {string[]} refusals Why requests were stopped here.
+ */
+
+const HEADER = "x-tracer-session";
+const DISPATCHERS = [1, 2].map((version) => Symbol.for(`undici.globalDispatcher.${version}`));
+
+/**
+ * jest loads this module anew for each file, while the hooks stay.
+ * @type {{context: AsyncLocalStorage<Route>, running: Set<Route>, origins: Set<string>,
+ *   hooked: WeakSet<object>}}
+ */
+const { context, running, origins, hooked } = (realGlobal[Symbol.for("tracer-client.routing.1")] ??=
+  { context: new AsyncLocalStorage(), running: new Set(), origins: new Set(), hooked: new WeakSet() });
+
+/**
+ * Runs a test's body. What it starts keeps the route for good, so a late call meets a finished
+ * session and goes nowhere.
+ * @param {Route} route
+ * @param {() => unknown} body
+ */
+async function routed(route, body) {
+  hook();
+  origins.add(route.server.origin);
+  running.add(route);
+  try {
+    await context.run(route, body);
+  } finally {
+    running.delete(route);
+  }
+}
+
+/** A server or a queue that was started before the test works for it, but outside its context. */
+function currentRoute() {
+  const own = context.getStore();
+  if (own) return own;
+  const alone = [...running].filter((route) => route.runsAlone());
+  return alone.length === 1 ? alone[0] : undefined;
+}
+
+function hook() {
+  // Node loads undici, and sets the dispatcher, when one of its classes is first asked for.
+  void realGlobal.Response;
+  // On each test, since the application may have set another dispatcher.
+  for (const dispatcher of DISPATCHERS.map((key) => realGlobal[key])) {
+    if (dispatcher && !hooked.has(dispatcher)) hookDispatcher(dispatcher);
+  }
+  if (hooked.has(http.Agent)) return;
+  hookAgents();
+  subscribe("undici:request:create", refuseBypass);
+}
+
+/** @param {any} dispatcher */
+function hookDispatcher(dispatcher) {
+  hooked.add(dispatcher);
+  const usual = dispatcher.dispatch.bind(dispatcher);
+  dispatcher.dispatch = (/** @type {any} */ options, /** @type {unknown} */ handler) => {
+    const route = currentRoute();
+    if (!options.origin || !options.path?.startsWith("/")) return usual(options, handler);
+    const { origin, host } = new URL(options.origin);
+    const path = origin + options.path;
+    // Tracer judges a pooled connection by its first request, so all take the absolute form.
+    if (origins.has(origin)) return usual({ ...options, path }, handler);
+    if (!route) return usual(options, handler);
+    const headers = withHeaders(options.headers, { host, [HEADER]: route.id });
+    return usual({ ...options, origin: route.server.origin, path, headers }, handler);
+  };
+}
+
+/**
+ * undici takes an object, a flat array or pairs. This gives the flat array.
+ * @param {any} given
+ * @param {Record<string, string>} added
+ */
+function withHeaders(given, added) {
+  const pairs = given?.[Symbol.iterator] ? [...given] : Object.entries(given ?? {});
+  const flat = typeof pairs[0] === "string" ? pairs : pairs.flat();
+  const names = flat.filter((_, index) => index % 2 === 0).map((name) => name.toLowerCase());
+  return [...flat, ...Object.entries(added).filter(([name]) => !names.includes(name)).flat()];
+}
+
+/** Every agent inherits this method, for HTTPS too. */
+function hookAgents() {
+  hooked.add(http.Agent);
+  const prototype = /** @type {any} */ (http.Agent.prototype);
+  const usual = prototype.addRequest;
+  const plain = new http.Agent();
+  /** @param {any} request @param {any} options @param {unknown[]} rest */
+  prototype.addRequest = function (request, options, ...rest) {
+    const route = currentRoute();
+    if (!route || options.socketPath) return usual.call(this, request, options, ...rest);
+    const host = request.host.includes(":") ? `[${request.host}]` : request.host;
+    const { origin } = new URL(`${request.protocol}//${host}:${options.port}`);
+    if (origins.has(origin)) return usual.call(this, request, options, ...rest);
+    if (request.path.startsWith("/")) request.path = origin + request.path;
+    if (request.headersSent) {
+      // Node has written the head already if the headers came as an array, or hold `Expect`.
+      const start = `${request.method} ${request.path} HTTP/1.1\r\n${HEADER}: ${route.id}`;
+      const [before, queued] = [request._header, request.outputData[0]];
+      request._header = start + before.slice(before.indexOf("\r\n"));
+      if (queued?.data === before) queued.data = request._header;
+    } else {
+      request.setHeader(HEADER, route.id);
+    }
+    request.agent = plain;
+    return usual.call(plain, request, { host: route.server.hostname, port: route.server.port });
+  };
+}
+
+/**
+ * A dispatcher of the client's own cannot be redirected, but its request can be stopped.
+ * @param {any} message
+ */
+function refuseBypass({ request }) {
+  const route = currentRoute();
+  if (!route || !request.origin || origins.has(new URL(request.origin).origin)) return;
+  const refusal =
+    `A request to ${request.origin} was stopped, since its own undici dispatcher would take it ` +
+    "past Tracer. Leave the dispatcher out in tests, or use a base URL under recording.url.";
+  route.refusals.push(refusal);
+  (request.onError ?? request.onResponseError).call(request, new Error(refusal));
+}
+
+module.exports = { routed };

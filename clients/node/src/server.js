@@ -1,0 +1,164 @@
+// One `tracer serve` for a run. The first worker that needs it starts it, and the others find it.
+"use strict";
+const { spawn } = require("node:child_process");
+const { randomBytes } = require("node:crypto");
+const { once } = require("node:events");
+const fs = require("node:fs");
+const http = require("node:http");
+const net = require("node:net");
+const path = require("node:path");
+const { text } = require("node:stream/consumers");
+// Taken now, before a test fakes the timers.
+const { setTimeout: sleep } = require("node:timers/promises");
+const { FOLDER, digest } = require("./paths.js");
+const { birthOf, createOnce, folderOfRun } = require("./run.js");
+
+const API = 1;
+const START_SECONDS = 60;
+const POLLS_A_SECOND = 40;
+const INSTALL = "uv tool install PATH/TO/tracer";
+const TOO_OLD = `is too old for this tracer-client. Install a newer one: ${INSTALL}`;
+const TOO_NEW = "is too new for this tracer-client. Upgrade the package tracer-client.";
+
+/** @type {Map<string, Promise<Server>>} */
+const servers = new Map();
+
+/**
+ * @param {number} runner The process that the server must not outlive.
+ * @param {string} root The folder that holds the recordings folder.
+ */
+function serverFor(runner, root) {
+  const found = servers.get(root) ?? new Server(runner, root).ready();
+  servers.set(root, found);
+  return found;
+}
+
+function command() {
+  const given = process.env.TRACER_COMMAND?.trim() || "tracer";
+  const quoted = given.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? [];
+  const words = quoted.map((word) => word.replace(/"([^"]*)"|'([^']*)'/g, "$1$2"));
+  const [program, ...args] = path.isAbsolute(given) && fs.existsSync(given) ? [given] : words;
+  return [path.basename(program) === program ? program : path.resolve(program), ...args];
+}
+
+class Server {
+  /** @type {{api: number, variables: string[], keys: string[]}} */
+  about = { api: 0, variables: [], keys: [] };
+  port = 0;
+
+  /** @param {number} runner @param {string} root */
+  constructor(runner, root) {
+    this.runner = runner;
+    this.root = root;
+  }
+
+  /** @param {"token" | "log" | "pid" | "problem"} kind */
+  #file(kind) {
+    return path.join(folderOfRun(this.runner), `${digest(this.root).slice(0, 16)}.${kind}`);
+  }
+
+  /** @param {"token" | "log" | "pid" | "problem"} kind */
+  #read(kind) {
+    return fs.existsSync(this.#file(kind)) ? fs.readFileSync(this.#file(kind), "utf8") : "";
+  }
+
+  async ready() {
+    // Whoever makes the token holds the lock.
+    if (createOnce(this.#file("token"), randomBytes(24).toString("hex"))) await this.#start();
+    this.port = await this.#listening();
+    this.about = await this.ask("GET", "");
+    if (this.about.api === API) return this;
+    throw new Error(`Tracer: \`${command().join(" ")}\` ${this.about.api > API ? TOO_NEW : TOO_OLD}`);
+  }
+
+  async #start() {
+    const [program, ...args] = command();
+    const log = fs.openSync(this.#file("log"), "a", 0o600);
+    try {
+      args.push("serve", FOLDER, "--port", "0", "--exit-with", `${this.runner}`);
+      const child = spawn(program, args, {
+        cwd: this.root,
+        env: { ...process.env, TRACER_TOKEN: this.#read("token") },
+        // No pipe, since this worker may end long before the run does.
+        stdio: ["ignore", log, log],
+        detached: true,
+        windowsHide: true,
+      });
+      child.unref();
+      if (child.pid) createOnce(this.#file("pid"), `${child.pid}`);
+      else await once(child, "spawn");
+    } catch (error) {
+      const { code } = /** @type {NodeJS.ErrnoException} */ (error);
+      createOnce(
+        this.#file("problem"),
+        `cannot run \`${program}\` (${code}). Install it with \`${INSTALL}\`, ` +
+          "or name it in TRACER_COMMAND.",
+      );
+    } finally {
+      fs.closeSync(log);
+    }
+  }
+
+  async #listening() {
+    for (let polls = 0; polls < START_SECONDS * POLLS_A_SECOND; polls++) {
+      const pid = Number(this.#read("pid"));
+      const ended = pid && !birthOf(pid);
+      const [log, problem] = [this.#read("log"), this.#read("problem")];
+      const port = /^Listening on http:\/\/\S+:(\d+)\s/m.exec(log)?.[1];
+      if (problem) throw new Error(`Tracer: ${problem}`);
+      if (ended && /No such (command|option)/.test(log)) {
+        throw new Error(`Tracer: \`${command().join(" ")}\` ${TOO_OLD}`);
+      }
+      if (ended) throw this.#gone("has stopped");
+      if (port) return Number(port);
+      await sleep(1000 / POLLS_A_SECOND);
+    }
+    throw this.#gone(`did not start in ${START_SECONDS} seconds`);
+  }
+
+  /** @param {string} how */
+  #gone(how) {
+    const words = this.#read("log").trim().split("\n").slice(-20).join("\n");
+    return new Error(`Tracer: the server ${how}. Its last words:\n${words || "(none)"}`);
+  }
+
+  /**
+   * @param {"GET" | "POST"} method
+   * @param {string} route
+   * @param {object} [body]
+   * @returns {Promise<any>}
+   */
+  async ask(method, route, body) {
+    const address = { host: "127.0.0.1", port: this.port };
+    const payload = body && JSON.stringify(body);
+    const request = http.request({
+      ...address,
+      method,
+      path: `/_tracer/${route}`,
+      headers: { authorization: `Bearer ${this.#read("token")}` },
+      // With no agent, neither our own routing nor a proxy takes this call.
+      createConnection: () => net.connect(address),
+    });
+    let response, answer;
+    try {
+      [response] = await once(request.end(payload), "response");
+      answer = await text(response);
+    } catch (error) {
+      throw this.#gone(`does not answer (${/** @type {NodeJS.ErrnoException} */ (error).code})`);
+    }
+    if (response.statusCode < 300) return JSON.parse(answer);
+    throw new Error(`Tracer: ${messageIn(answer)}`);
+  }
+}
+
+/** @param {string} refusal */
+function messageIn(refusal) {
+  try {
+    const { error } = JSON.parse(refusal);
+    return error.message ?? error;
+  } catch {
+    return refusal;
+  }
+}
+
+module.exports = { START_SECONDS, Server, serverFor };

@@ -1,0 +1,83 @@
+// One test's session on the server.
+"use strict";
+const path = require("node:path");
+const { URL } = require("node:url");
+const { hasRealKey, mode } = require("./keys.js");
+const { FOLDER, claimRecording, nameOf, rootOf } = require("./paths.js");
+const { serverFor } = require("./server.js");
+
+/** @typedef {import("./runners.js").Test} Test */
+/** @typedef {import("./server.js").Server} Server */
+
+const WORDING = {
+  update: "run the test with TRACER_MODE=update",
+  allow_unused: "recorded({ allow_unused: true }, ...)",
+};
+
+/**
+ * What the server wants to know of our variables. An empty text overrides the server's own value,
+ * which is that of whichever worker started it.
+ * @param {Server} server
+ */
+function environmentFor({ about }) {
+  return Object.fromEntries([
+    ...about.variables.map((name) => [name, process.env[name] ?? ""]),
+    ...about.keys.map((name) => [name, hasRealKey(name) ? "set" : ""]),
+  ]);
+}
+
+class Session {
+  /** @param {Test} test @param {import("./index").Options} options */
+  static async open(test, { path: named, shared, ...options }) {
+    const recording = named ?? claimRecording(test);
+    const server = await serverFor(test.runner, rootOf(test.file));
+    const opened = await server.ask("POST", "sessions", {
+      ...options,
+      recording,
+      mode: mode(),
+      test: nameOf(test),
+      shared: named === undefined ? false : shared,
+      env: environmentFor(server),
+      wording: WORDING,
+    });
+    return new Session(server, test, path.resolve(server.root, FOLDER, recording), opened);
+  }
+
+  /**
+   * @param {Server} server
+   * @param {Test} test
+   * @param {string} file
+   * @param {{id: string, url: string, env: Record<string, string>}} opened
+   */
+  constructor(server, test, file, { id, url, env }) {
+    this.server = server;
+    this.test = test;
+    /** @type {import("./routing.js").Route} */
+    this.route = { id, server: new URL(url), runsAlone: test.runsAlone, refusals: [] };
+    const soFar = () => server.ask("GET", `sessions/${id}`);
+    /** @type {import("./index").Recording} */
+    this.recording = {
+      url,
+      env,
+      path: file,
+      exchanges: async () => (await soFar()).exchanges,
+      runs: async () => (await soFar()).runs,
+      toolCalls: async () => (await soFar()).tool_calls,
+    };
+  }
+
+  /**
+   * Shows the verdict's notes, and gives what the test must fail with, if anything.
+   * @param {boolean} passed
+   * @returns {Promise<string | null>}
+   */
+  async finish(passed) {
+    const { id, refusals } = this.route;
+    const ending = { passed: passed && !refusals.length };
+    const verdict = await this.server.ask("POST", `sessions/${id}/finish`, ending);
+    for (const note of verdict.notes) process.stderr.write(`Tracer: ${nameOf(this.test)}: ${note}\n`);
+    return [...new Set(refusals), verdict.failure].filter(Boolean).join("\n\n") || null;
+  }
+}
+
+module.exports = { Session };
