@@ -1,0 +1,270 @@
+"""tracer-client, packed and installed outside the checkout, in the real runners."""
+
+import hashlib
+import itertools
+import json
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import psutil
+import pytest
+
+from tests.support import documents
+from tests.support.commands import ROOT, TRACER, eventually
+from tests.support.provider import Provider
+from tracer import Text
+from tracer.options import option_names
+
+PACKAGE = ROOT / "clients" / "node"
+HELLO = {
+    "request": {
+        "url": "https://provider.test/v1/chat/completions",
+        "body": {"model": "m", "messages": [{"role": "user", "content": "Hi"}]},
+    },
+    "answer": {"text": "Hello."},
+}
+VITEST = ["node_modules/vitest/vitest.mjs", "run", "--maxWorkers=2", "--reporter=junit"]
+JEST = ["node_modules/jest/bin/jest.js", "--json", "--no-watchman", "--no-cache"]
+NODE = ["--test", "--test-reporter=junit"]
+IMPORTS = {
+    "vitest.mjs": 'import { test } from "vitest"; import { recorded } from "tracer-client";'
+    'import { note } from "%s/cases.cjs";',
+    "jest.cjs": 'const { recorded } = require("tracer-client"), { note } = require("%s/cases.cjs");',
+    "node.mjs": 'import { test } from "node:test"; import { recorded } from "tracer-client";'
+    'import { note } from "%s/cases.cjs";',
+}
+MISS = r"step 1 of 1 differs.*New.*TRACER_MODE=update"
+FAIL_IN_REPLAY = {
+    "swallowed": MISS,
+    "own_error": f"my own words.*{MISS}",
+    "unused": r"never requested.*recorded\(\{ allow_unused: true",
+    "own_dispatcher": "its own undici dispatcher",
+    "bad_option": "repaet",
+}
+
+
+@pytest.fixture(scope="session")
+def installed(tool, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    if not (PACKAGE / "node_modules").exists():
+        tool("npm")
+        pytest.fail("run `npm install` in clients/node, as `make test` does")
+    (folder / "package.json").write_text("{}")
+
+    def npm(*args):
+        command = [tool("npm"), *args, "--offline", "--silent", "--cache", folder / "cache"]
+        return subprocess.check_output(command, cwd=folder, text=True).strip()
+
+    npm("install", "--no-audit", f"./{npm('pack', PACKAGE)}")
+    assert [each.name for each in folder.glob("node_modules/[!.]*")] == ["tracer-client"]
+    return folder / "node_modules" / "tracer-client"
+
+
+class Project:
+    def __init__(self, tracer, node):
+        self.tracer, self.folder, self.node = tracer, tracer.folder, node
+
+    def run(self, *args, code=1, **env):
+        """Gives each failed test's message by its title."""
+        before = self.tracer.env
+        self.tracer.env = before | env
+        self.result = result = self.tracer.run(*args, program=[self.node], code=code)
+        self.tracer.env = before
+        if args[0] == JEST[0]:
+            files = json.loads(result.stdout)["testResults"]
+            assert all(file["assertionResults"] for file in files), result.stderr
+            tests = [test for file in files for test in file["assertionResults"]]
+            return {t["title"]: t["failureMessages"][0] for t in tests if t["failureMessages"]}
+        report = ElementTree.fromstring(result.stdout[result.stdout.index("<?xml") :])
+        return {
+            case.get("name"): "".join(case.itertext())
+            for case in report.iter("testcase")
+            if case.find("failure") is not None
+        }
+
+    def take_answers(self):
+        lines = (log := self.folder / "answers.jsonl").read_text().splitlines()
+        log.unlink()
+        return dict(map(json.loads, lines))
+
+    def write_test(self, name, text='test("same", recorded((recording) => note(recording)));'):
+        imports = IMPORTS[name.partition(".")[2]] % self.folder
+        return self.tracer.write(name, f"{imports}\n{text}")
+
+    def servers(self):
+        log = self.folder / "servers.log"
+        return [int(pid) for pid in log.read_text().split()] if log.exists() else []
+
+    def wait_for_the_servers_to_end(self):
+        def ended(pid):
+            try:
+                return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+            except psutil.NoSuchProcess:
+                return True
+
+        eventually(lambda: all(map(ended, self.servers())))
+
+
+@pytest.fixture
+def project(tracer, tool, installed, provider):
+    shutil.copytree(Path(__file__).with_name("node"), tracer.folder, dirs_exist_ok=True)
+    shutil.copytree(installed, tracer.folder / "node_modules" / "tracer-client")
+    for each in (PACKAGE / "node_modules").glob("[!.]*"):
+        (tracer.folder / "node_modules" / each.name).symlink_to(each)
+    jest = {"testMatch": ["**/*.jest.cjs"], "transform": {}, "cacheDirectory": "tmp"}
+    tracer.write("package.json", json.dumps({"jest": jest}))
+    tracer.write("vitest.config.mjs", 'export default { test: { include: ["**/*.vitest.mjs"] } }')
+    tracer.write("recordings/hello.json", json.dumps({"version": 1, "steps": [HELLO]}))
+    python = ROOT / "recordings" / "test_weather" / "test_openai.json"
+    tracer.write("recordings/python.json", python.read_bytes())
+    script = tracer.write("log it.sh", f'echo $$ >> servers.log; exec {shlex.quote(TRACER)} "$@"')
+    (tracer.folder / "tmp").mkdir()
+    numbers = itertools.count()
+    provider.brain = lambda request: [Text(text=f"Answer {next(numbers)}.")]
+    tracer.env = {
+        "TRACER_COMMAND": f"sh '{script}'",
+        "TRACER_MODE": "",
+        "TMPDIR": str(tracer.folder / "tmp"),
+        "OPENAI_BASE_URL": f"{provider.url}/v1",
+        "ANTHROPIC_BASE_URL": provider.url,
+        "LANGSMITH_TRACING": "false",
+        "LANGCHAIN_TRACING_V2": "false",
+        "TZ": "UTC",
+        "NO_COLOR": "1",
+    }
+    return Project(tracer, tool("node"))
+
+
+def assert_failures(found, expected):
+    assert found.keys() == expected.keys(), found
+    for title, pattern in expected.items():
+        assert re.search(pattern, found[title], re.DOTALL), found[title]
+
+
+@pytest.mark.parametrize(
+    ("kind", "recording", "replaying", "own_failures", "count"),
+    [
+        (
+            "vitest.mjs",
+            [*VITEST, "--pool=threads"],
+            [*VITEST, "--pool=forks"],
+            {"soft": "never", "nameless": "use `test.for`"},
+            16,
+        ),
+        ("jest.cjs", [*JEST, "--maxWorkers=2"], [*JEST, "--runInBand"], {}, 11),
+        ("node.mjs", NODE, NODE, {}, 10),
+    ],
+    ids=["vitest", "jest", "node"],
+)
+def test_record_then_replay(project, provider, kind, recording, replaying, own_failures, count):
+    files = [project.write_test(f"{name}.{kind}") for name in "ab"]
+    files = [*files, f"main.{kind}"] if recording is NODE else []
+    failures = {"twin": r"would share recordings/main\.\w+/twin\.json", **own_failures}
+    keys = {"OPENAI_API_KEY": "test", "ANTHROPIC_API_KEY": "test"}
+    with Provider() as other:
+        project.tracer.env["OTHER_URL"] = f"{other.url}/v1"
+        assert_failures(project.run(*recording, *files, TRACER_MODE="update", **keys), failures)
+        assert "wrote recordings/a." in project.result.stdout + project.result.stderr
+        assert not list(project.folder.glob("recordings/*/soft.json"))
+        answers = project.take_answers()
+        assert len(set(answers.values())) == count
+        for path, answer in answers.items():
+            [step] = json.loads(Path(path).read_text())["steps"]
+            assert step["answer"]["text"] == answer
+        suffix = hashlib.sha256("agent.naïve / title?".encode()).hexdigest()[:8]
+        folder = project.folder / "recordings" / Path(f"main.{kind}").stem
+        assert str(folder / f"agent.naïve___title_-{suffix}.json") in answers
+
+        provider.stop()
+        assert_failures(project.run(*replaying, *files), failures | FAIL_IN_REPLAY)
+        assert project.take_answers() == answers
+        assert not [seen for seen in other.requests if b"Leak" in seen.body]
+    assert len(project.servers()) == 2
+    project.wait_for_the_servers_to_end()
+
+
+@pytest.mark.parametrize(("kind", "runner"), [("vitest.mjs", VITEST), ("jest.cjs", JEST)])
+def test_a_server_starts_only_for_a_wrapped_test_and_not_on_its_clock(project, kind, runner):
+    project.write_test(
+        f"only.{kind}",
+        'test("plain", () => {}); test("wrapped", recorded(() => {}), 1000);'
+        'test.skip("plain too", recorded(() => {}));',
+    )
+    project.run(*runner, "only.", "-t", "plain", code=0)
+    assert project.servers() == []
+    slow = project.tracer.write("slow.sh", "sleep 1.2; echo Not today >&2")
+    failures = project.run(*runner, "only.", TRACER_COMMAND=f"sh {slow}")
+    assert_failures(failures, {"wrapped": "has stopped. Its last words:\nNot today"})
+
+
+def test_bad_modes_collisions_and_a_server_that_dies(project):
+    files = [project.write_test(name) for name in ("x/one.node.mjs", "y/one.node.mjs")]
+    files.append(
+        project.write_test(
+            "z.node.mjs",
+            """
+            import { readFileSync } from "node:fs";
+            test("mode", (t) => recorded(() => {})(t));
+            test("dies", (t) => {
+              process.env.TRACER_MODE = "replay";
+              return recorded({ path: "hello.json" }, () => {
+                process.kill(Number(readFileSync("servers.log", "utf8")), "SIGKILL");
+              })(t);
+            });
+            """,
+        )
+    )
+    failures = project.run(*NODE, "--test-concurrency=1", *files, TRACER_MODE="replya")
+    expected = {
+        "same": "y/one.node.mjs::same and x/one.node.mjs::same would share",
+        "mode": "mode.*'replay'",
+        "dies": "does not answer.*last words:\nListening on",
+    }
+    assert_failures(failures, expected)
+
+
+def test_the_server_ends_with_a_runner_that_is_killed(project):
+    killing = 'test("t", recorded(() => process.kill(process.pid, "SIGKILL")));'
+    project.tracer.run(project.write_test("k.node.mjs", killing), program=[project.node], code=-9)
+    assert len(project.servers()) == 1
+    project.wait_for_the_servers_to_end()
+    [run] = project.folder.glob("tmp/tracer-client-*/*")
+    assert run.stat().st_mode & 0o777 == 0o700
+
+
+OTHER_API = """
+const server = require("http").createServer((_, response) => response.end('{"api": %d}', process.exit));
+server.listen(0, "127.0.0.1", () => console.error(`Listening on http://127.0.0.1:${server.address().port}`));
+"""
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        (None, "cannot run `tracer`.*uv tool install PATH/TO/tracer"),
+        ("console.error(`Error: No such command 'serve'.`); process.exit(2)", "too old"),
+        (OTHER_API % 0, "too old"),
+        (OTHER_API % 2, "too new"),
+    ],
+    ids=["none", "no serve", "api 0", "api 2"],
+)
+def test_a_missing_or_unfit_server(project, script, message):
+    fake = script and shlex.join([project.node, str(project.tracer.write("fake.cjs", script))])
+    file = project.write_test("a.node.mjs")
+    failures = project.run(*NODE, file, TRACER_COMMAND=fake or "", PATH=str(project.folder))
+    assert_failures(failures, {"same": message})
+
+
+def test_the_types_fit_vitest_the_manual_and_the_servers_options(project):
+    [example, *_] = documents.blocks((ROOT / "docs" / "node.md").read_text(), "ts")
+    project.tracer.write("manual.mts", example)
+    project.tracer.write("agent.ts", "export declare function run(): Promise<string>;")
+    flags = ["--noEmit", "--strict", "--skipLibCheck", "--module", "nodenext", "--types", "node"]
+    tsc = [project.node, "node_modules/typescript/bin/tsc"]
+    project.tracer.run(*flags, "typed.mts", "manual.mts", program=tsc)
+    types = (PACKAGE / "src" / "index.d.ts").read_text()
+    assert [name for name in option_names() if f"  {name}?:" not in types] == []
