@@ -9,7 +9,16 @@ def test_the_manuals_go_test_records_replays_and_misses(tracer, provider, tool):
     tracer.write("agent_test.go", source)
     tracer.write("go.mod", "module agent\n\ngo 1.19\n")
     tracer.env = {"GOTOOLCHAIN": "local", "GOPROXY": "off", "GOFLAGS": "", "CGO_ENABLED": "0"}
-    tracer.run("test", "-c", "-vet=off", "-o", "agent.test", program=[tool("go")])
+    tracer.run(
+        "test",
+        "-c",
+        "-vet=off",
+        "-gcflags=all=-N -l -dwarf=false",
+        "-ldflags=-w",
+        "-o",
+        "agent.test",
+        program=[tool("go")],
+    )
     program, file = [tracer.folder / "agent.test", "-test.v"], "recordings/TestParis.json"
 
     tracer.env = {"OPENAI_BASE_URL": f"{provider.url}/v1", "TRACER_TOKEN": "test"}

@@ -14,7 +14,7 @@ from tracer.model.jsonio import Json
 from tracer.model.messages import Request, Tool, derived
 from tracer.protocols.codec import Codec
 from tracer.protocols.decoding.step import Step
-from tracer.protocols.providers import BEHAVIOUR_HEADERS
+from tracer.protocols.headers import BEHAVIOUR_HEADERS
 from tracer.redaction.credentials import REDACTED
 
 _TRANSPORT_QUERY = frozenset({"$alt", "alt", "api-version", "beta"})

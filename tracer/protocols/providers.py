@@ -161,11 +161,5 @@ def is_api_path(path: str) -> bool:
     return bool(_API_PATH.search(path))
 
 
-BEHAVIOUR_HEADERS = re.compile(
-    r"anthropic-beta|openai-beta|x-amzn-bedrock-(guardrail.*|trace|performanceconfig-.*)",
-    re.IGNORECASE,
-)
-"""The request headers that change what a provider does."""
-
 KEY_HEADERS = {"authorization": "Bearer ", "x-api-key": "", "api-key": "", "x-goog-api-key": ""}
 """The headers that carry an API key, and what stands before it in each."""

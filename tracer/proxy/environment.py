@@ -93,7 +93,7 @@ def wanted_from_clients() -> JsonObject:
     """The variables whose values a session needs, and the keys, of which it needs no value."""
     bases = [base.variable for provider in PROVIDERS for base in provider.base_urls if base.route]
     return {
-        "variables": [*bases, "NODE_OPTIONS", *trust.BUNDLE_VARIABLES],
+        "variables": [*bases, "HOME", "TMPDIR", "TZ", "NODE_OPTIONS", *trust.BUNDLE_VARIABLES],
         "keys": sorted(name for provider in PROVIDERS for name in _logins(provider)),
     }
 

@@ -12,7 +12,7 @@ from tracer.matching.keys import operation_path
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Request
 from tracer.protocols.decoding.step import Step
-from tracer.protocols.providers import BEHAVIOUR_HEADERS
+from tracer.protocols.headers import BEHAVIOUR_HEADERS
 from tracer.protocols.registry import codec_named
 from tracer.protocols.writing.conversion import portable_request
 from tracer.redaction.credentials import REDACTED

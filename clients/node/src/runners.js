@@ -68,7 +68,8 @@ const vitest = {
   },
 };
 
-const jest = {
+// jest gives each module a variable named `jest`.
+const circus = {
   matchers: () => sandbox[Symbol.for("$$jest-matchers-object")]?.state,
   runner: () => (/jest-worker.*processChild/.test(argv[1]) ? ppid : pid),
   state() {
@@ -77,25 +78,25 @@ const jest = {
   },
 
   /** @param {any} entry @returns {any[]} */
-  chain: (entry) => (entry.parent ? [...jest.chain(entry.parent), entry] : []),
+  chain: (entry) => (entry.parent ? [...circus.chain(entry.parent), entry] : []),
   /** @param {any} entry @returns {any[]} */
-  tests: (entry) => entry.children?.flatMap(jest.tests) ?? [entry],
+  tests: (entry) => entry.children?.flatMap(circus.tests) ?? [entry],
   /** @param {any} entry */
-  titles: (entry) => jest.chain(entry).map((each) => each.name),
+  titles: (entry) => circus.chain(entry).map((each) => each.name),
 
   /** @returns {Test} */
   current() {
-    const [state, matchers] = [jest.state(), jest.matchers()];
+    const [state, matchers] = [circus.state(), circus.matchers()];
     // Only this name is right while tests run concurrently.
     const name = matchers.currentConcurrentTestName?.() ?? matchers.currentTestName;
-    const tests = jest.tests(state.rootDescribeBlock);
-    const named = tests.filter((each) => jest.titles(each).join(" ") === name);
+    const tests = circus.tests(state.rootDescribeBlock);
+    const named = tests.filter((each) => circus.titles(each).join(" ") === name);
     const entry = named.includes(state.currentlyRunningTest) ? state.currentlyRunningTest : named[0];
     if (!entry) throw new Error("Tracer: jest does not say which test this is.");
     return {
-      runner: jest.runner(),
+      runner: circus.runner(),
       file: matchers.testPath,
-      titles: jest.titles(entry),
+      titles: circus.titles(entry),
       hasTwin: named.length > 1,
       runsAlone: () => !entry.concurrent && state.currentlyRunningTest === entry,
       hasFailed: () => entry.errors.length > 0,
@@ -104,17 +105,17 @@ const jest = {
 
   /** @param {Start} start */
   prepare(start) {
-    const state = jest.state();
+    const state = circus.state();
     if (state.hasStarted || !sandbox.beforeAll) return;
     const { children } = state.currentDescribeBlock;
     const next = children.length;
     sandbox.beforeAll(async () => {
       if (!children[next]) return;
-      const modes = jest.chain(children[next]).map((each) => each.mode);
+      const modes = circus.chain(children[next]).map((each) => each.mode);
       const focused = !state.hasFocusedTests || modes.includes("only");
-      const chosen = state.testNamePattern?.test(jest.titles(children[next]).join(" ")) ?? true;
+      const chosen = state.testNamePattern?.test(circus.titles(children[next]).join(" ")) ?? true;
       if (focused && chosen && !modes.includes("skip")) {
-        await start(jest.runner(), jest.matchers().testPath);
+        await start(circus.runner(), circus.matchers().testPath);
       }
     }, HOOK_TIMEOUT);
   },
@@ -152,7 +153,7 @@ const node = {
 /** @param {string[]} some @param {string[]} others */
 const same = (some, others) => JSON.stringify(some) === JSON.stringify(others);
 
-const active = () => (vitest.worker() ? vitest : jest.state() ? jest : node);
+const active = () => (vitest.worker() ? vitest : circus.state() ? circus : node);
 
 /** @param {unknown[]} args What the runner passed to the test. */
 const currentTest = (args) => active().current(args);

@@ -13,7 +13,7 @@ from tracer.model.canonical import digest_of
 from tracer.model.exchange import Headers, header, timestamp
 from tracer.model.jsonio import Json, JsonObject
 from tracer.protocols.decoding.step import Step
-from tracer.protocols.providers import BEHAVIOUR_HEADERS
+from tracer.protocols.headers import BEHAVIOUR_HEADERS
 from tracer.protocols.writing.answer import Answer, answer_of
 from tracer.redaction.credentials import REDACTED
 
