@@ -33,7 +33,8 @@ NODE = ["--test", "--test-reporter=junit"]
 IMPORTS = {
     "vitest.mjs": 'import { test } from "vitest"; import { recorded } from "tracer-client";'
     'import { note } from "%s/cases.cjs";',
-    "jest.cjs": 'const { recorded } = require("tracer-client"), { note } = require("%s/cases.cjs");',
+    "jest.cjs": 'const { recorded } = require("tracer-client");'
+    'const { note } = require("%s/cases.cjs");',
     "node.mjs": 'import { test } from "node:test"; import { recorded } from "tracer-client";'
     'import { note } from "%s/cases.cjs";',
 }
@@ -237,8 +238,10 @@ def test_the_server_ends_with_a_runner_that_is_killed(project):
 
 
 OTHER_API = """
-const server = require("http").createServer((_, response) => response.end('{"api": %d}', process.exit));
-server.listen(0, "127.0.0.1", () => console.error(`Listening on http://127.0.0.1:${server.address().port}`));
+const answer = (_, response) => response.end('{"api": %d}', process.exit);
+const server = require("http").createServer(answer).listen(0, "127.0.0.1", () => {
+  console.error(`Listening on http://127.0.0.1:${server.address().port}`);
+});
 """
 
 

@@ -12,6 +12,7 @@ const { START_SECONDS } = require("./server.js");
  * @property {boolean} hasTwin Whether another test of the file has the same titles.
  * @property {() => boolean} runsAlone Whether it is still running, with no other beside it.
  * @property {() => boolean} hasFailed Whether it failed without throwing, as by a timeout.
+ * @property {(note: string) => void} [say] For a runner whose reporters may drop stderr.
  */
 /** @typedef {(runner: number, file: string) => Promise<unknown>} Start */
 
@@ -143,6 +144,7 @@ const node = {
       hasTwin,
       runsAlone: () => !context.signal.aborted,
       hasFailed: () => context.signal.aborted,
+      say: (note) => context.diagnostic(note),
     };
   },
 

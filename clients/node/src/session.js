@@ -75,7 +75,8 @@ class Session {
     const { id, refusals } = this.route;
     const ending = { passed: passed && !refusals.length };
     const verdict = await this.server.ask("POST", `sessions/${id}/finish`, ending);
-    for (const note of verdict.notes) process.stderr.write(`Tracer: ${nameOf(this.test)}: ${note}\n`);
+    const say = this.test.say ?? ((line) => process.stderr.write(`${line}\n`));
+    for (const note of verdict.notes) say(`Tracer: ${nameOf(this.test)}: ${note}`);
     return [...new Set(refusals), verdict.failure].filter(Boolean).join("\n\n") || null;
   }
 }
