@@ -195,10 +195,10 @@ def test_a_server_starts_only_for_a_wrapped_test_and_not_on_its_clock(project, k
         'test("plain", () => {}); test("wrapped", recorded(() => {}), 1000);'
         'test.skip("plain too", recorded(() => {}));',
     )
-    project.run(*runner, "only.", "-t", "plain", code=0)
+    project.run(*runner, "/only.", "-t", "plain", code=0)
     assert project.servers() == []
     slow = project.tracer.write("slow.sh", "sleep 1.2; echo Not today >&2")
-    failures = project.run(*runner, "only.", TRACER_COMMAND=f"sh {slow}")
+    failures = project.run(*runner, "/only.", TRACER_COMMAND=f"sh {slow}")
     assert_failures(failures, {"wrapped": "has stopped. Its last words:\nNot today"})
 
 

@@ -36,7 +36,8 @@ class Spool:
         """Take the folder, unless its recorder is alive."""
         import filelock
 
-        self._folder.parent.mkdir(mode=0o700, exist_ok=True)
+        for folder in (self._folder.parent, self._folder):
+            folder.mkdir(mode=0o700, exist_ok=True)
         self._lock = filelock.FileLock(self._folder / "lock", timeout=0, thread_local=False)
         with suppress(filelock.Timeout):
             self._lock.acquire()
