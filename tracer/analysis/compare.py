@@ -7,10 +7,10 @@ from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from tracer.matching.differences import Difference, differences, shown_change
+from tracer.matching.drift.tolerance import Tolerance
 from tracer.matching.keys import model_call_key
 from tracer.matching.portable import portable_key
 from tracer.matching.text_diff import Piece
-from tracer.matching.tolerance import Tolerance
 from tracer.model.canonical import PORTABLE, Item, Placed, conversation
 from tracer.model.messages import Request, Response
 from tracer.protocols.decoding.step import Step

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from tracer.matching import volatile
 from tracer.matching.differences import Change, Difference, change_of, differences, distance
+from tracer.matching.drift import volatile
 from tracer.matching.keys import Key
 from tracer.matching.library import Entry, host_of
 from tracer.matching.matcher import Asked, Matcher, is_foreign

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import urlsplit
 
+from tracer.matching.drift.tolerance import Tolerance
 from tracer.matching.history import History
 from tracer.matching.keys import Key, model_call_key, plain_key, without_parameters
 from tracer.matching.portable import portable_key
-from tracer.matching.tolerance import Tolerance
 from tracer.model.messages import Request
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import provider_at

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tracer.matching.drift.tolerance import Bindings
 from tracer.matching.history import History
 from tracer.matching.keys import Key, behaviour_headers, plain_key
 from tracer.matching.library import Entry, Keyed, Library, host_of
-from tracer.matching.tolerance import Bindings
 from tracer.options import Options
 from tracer.protocols.decoding.step import Step
 from tracer.redaction.redactor import Redaction, Redactor

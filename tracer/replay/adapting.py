@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
+from tracer.matching.drift.tolerance import Bindings
 from tracer.matching.library import Entry, Library
 from tracer.matching.matcher import Asked, Hit
-from tracer.matching.tolerance import Bindings
 from tracer.model.messages import Response
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.writing.conversion import portable_response

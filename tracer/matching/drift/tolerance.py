@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from cachetools import FIFOCache
 
-from tracer.matching.clocks import CLOCK, are_readings
+from tracer.matching.drift.clocks import CLOCK, are_readings
 from tracer.matching.keys import Key
 from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed, digest_of

@@ -2,8 +2,8 @@
 
 import re
 
-from tracer.matching.clocks import CLOCK
-from tracer.matching.tolerance import Tolerance
+from tracer.matching.drift.clocks import CLOCK
+from tracer.matching.drift.tolerance import Tolerance
 from tracer.model.canonical import Item
 from tracer.model.prefixes import common_ends
 

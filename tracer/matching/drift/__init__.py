@@ -1,0 +1,1 @@
+"""Differences between two requests that mean nothing."""
