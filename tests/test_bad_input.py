@@ -7,7 +7,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.replay.test_mutations import with_value
+from tests.support.mutating import with_value
 from tests.support.replaying import player_of
 from tests.support.traffic import (
     CASSETTE_REQUEST,

@@ -68,7 +68,9 @@ class Options(Lasting):
         more = {}
         for name in Lasting.model_fields:
             old, new = getattr(settings, name), getattr(self, name)
-            more[name] = old | new if isinstance(old, dict) else [*old, *new]
+            if takes_many(name):
+                new = old | new if isinstance(old, dict) else [*old, *new]
+            more[name] = new or old
         return settings.model_copy(update=more)
 
 

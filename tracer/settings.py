@@ -6,6 +6,7 @@ import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
+from zoneinfo import ZoneInfo
 
 import platformdirs
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
@@ -35,6 +36,13 @@ def _compiles(patterns: list[str]) -> list[str]:
     return patterns
 
 
+def _is_zone(name: str | None) -> str | None:
+    try:
+        return name and ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone, such as 'Asia/Tokyo'") from None
+
+
 Patterns = Annotated[list[str], AfterValidator(_compiles)]
 
 
@@ -45,6 +53,7 @@ class Lasting(BaseModel):
 
     volatile: Patterns = []
     ignore_params: list[str] = []
+    timezone: Annotated[str | None, AfterValidator(_is_zone)] = None
     include_hosts: list[str] = Field(
         default=[], title="H", description="Record all traffic to H too."
     )

@@ -3,6 +3,7 @@ import signal
 import threading
 import uuid
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 from websockets.exceptions import ConnectionClosed
@@ -11,8 +12,9 @@ from websockets.sync.server import serve
 
 from tests.support import corpus
 from tests.support.replaying import replaying
+from tests.support.serving import Served
 from tests.support.traffic import said, user
-from tracer import decode
+from tracer import decode, open_store
 from tracer.formats.files import read_file
 from tracer.protocols.framing.sockets import SocketMessage
 
@@ -20,10 +22,11 @@ CALL = {"type": "function_call", "call_id": "call_w1x", "name": "get_weather", "
 RESULT = {"type": "function_call_output", "call_id": "call_w1x", "output": "sunny"}
 
 
-def provider(socket):
+def provider(socket, heard):
     """Realtime and Responses turns, and on any other path an echo."""
     number = 0
     for message in socket:
+        heard.append(message)
         if not socket.request.path.startswith("/v1/"):
             socket.send(message)
             if message == "bye":
@@ -59,10 +62,10 @@ def realtime(socket, result=RESULT):
     return heard
 
 
-def responses(socket):
+def responses(socket, result=RESULT, **more):
     heard = []
-    for request in ({"input": "Weather?"}, {"input": [RESULT], "previous_response_id": "resp_1"}):
-        socket.send(json.dumps({"type": "response.create", "model": "m", **request}))
+    for request in ({"input": "Weather?"}, {"input": [result], "previous_response_id": "resp_1"}):
+        socket.send(json.dumps({"type": "response.create", "model": "m", **request, **more}))
         heard += [socket.recv(10), socket.recv(10)]
     return heard
 
@@ -89,8 +92,9 @@ def talk(base, **options):
 
 
 @contextmanager
-def upstream():
-    with serve(provider, "127.0.0.1", 0, subprotocols=["graphql-ws"]) as server:
+def upstream(heard=None):
+    handler = partial(provider, heard=[] if heard is None else heard)
+    with serve(handler, "127.0.0.1", 0, subprotocols=["graphql-ws"]) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"127.0.0.1:{server.socket.getsockname()[1]}"
 
@@ -134,6 +138,71 @@ def test_sockets_are_recorded_decoded_into_turns_and_replayed_in_step(tracer):
             realtime(socket, {**RESULT, "output": "hail"})
         [miss] = client.verdict()["misses"]
         assert "message 3 of the socket" in miss and "hail" in miss
+
+
+def recorded_socket(tracer, *talks):
+    with upstream() as address:
+        recorder = tracer.serve("record", "--upstream", f"http://{address}")
+        for each in talks:
+            with connect(
+                f"ws{recorder.url[4:]}/v1/responses", subprotocols=["graphql-ws"]
+            ) as socket:
+                each(socket)
+        recorder.stop()
+    with open_store(tracer.db) as store:
+        return [step.exchange for step in store.steps() if step.is_socket]
+
+
+def test_a_turn_is_matched_as_a_request(tracer):
+    def asking(prompt, **more):
+        ids = {str(n): str(uuid.uuid4()) for n in range(9)}
+        return partial(responses, instructions=prompt, client_metadata=ids, **more)
+
+    def one_turn(socket):
+        socket.send(json.dumps({"type": "response.create", "model": "m", "input": "Weather?"}))
+        return socket.recv(10), socket.recv(10)
+
+    recorded = recorded_socket(tracer, asking("Be brief.", seed=1), asking("Be kind."), responses)
+    with replaying(recorded, {"ignore_params": ["seed"]}) as client:
+        url = f"ws{client.url[4:]}/v1/responses"
+        with connect(url) as socket:
+            assert "Sunny." in asking("Be kind.", seed=2, user="ann")(socket)[-1]
+        with connect(url) as socket:
+            one_turn(socket)
+        with connect(url) as socket, pytest.raises(ConnectionClosed):
+            asking("Be long.")(socket)
+        verdict = client.verdict()
+    assert verdict["misses"][0].splitlines()[1:4] == [
+        "  system prompt",
+        "  - Be brief.",
+        "  + Be long.",
+    ]
+    assert len(verdict["differences"][0]["places"]) == 1
+    assert verdict["unused"] == ["the rest of GET /v1/responses of weather.json"] * 2
+
+
+@pytest.mark.parametrize(("path", "client"), [("responses", responses), ("realtime", realtime)])
+def test_update_records_a_socket_again_from_where_it_changed(tracer, provider, path, client):
+    served, heard = Served(tracer, provider), []
+
+    def run(mode, output):
+        session = served.open("a.json", mode, upstream=f"http://{address}")
+        with connect(f"ws{session.url[4:]}/v1/{path}", subprotocols=["graphql-ws"]) as socket:
+            said = client(socket, {**RESULT, "output": output})
+        return said, session.finish()
+
+    with upstream(heard) as address:
+        assert run("update", "sunny")[1]["saved"]
+        heard.clear()
+        assert not run("update", "sunny")[1]["saved"] and not heard
+        said, verdict = run("update", "hail")
+    assert (verdict["saved"], verdict["live"], verdict["served"]) == (True, 1, 0)
+    # The provider is asked once, and is told of the call that it never made.
+    told = "".join(heard)
+    assert told.count('"response.create"') == 1 and "previous_response_id" not in told
+    assert told.index("Weather?") < told.index("get_weather") < told.index("hail")
+    again, verdict = run("replay", "hail")
+    assert again == said and verdict["ok"]
 
 
 @corpus.needs_corpus

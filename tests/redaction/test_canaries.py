@@ -169,7 +169,12 @@ def test_what_only_looks_like_a_secret_stays_whole():
 
 @pytest.mark.parametrize(
     ("first", "second", "served"),
-    [(KEY, OTHER_KEY, True), (OTHER_KEY, KEY + "x", True), (KEY, KEY, False)],
+    [
+        (KEY, OTHER_KEY, True),
+        (OTHER_KEY + "x", KEY + "x", True),
+        (OTHER_KEY, KEY + "x", False),
+        (KEY, KEY, False),
+    ],
 )
 def test_masked_values_still_match_one_to_one_and_come_back_in_the_answer(first, second, served):
     with replaying([chat([user(f"Swap {KEY} for {OTHER_KEY}")], f"Now {OTHER_KEY}")]) as client:

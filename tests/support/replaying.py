@@ -5,9 +5,10 @@ from contextlib import contextmanager
 import httpx
 
 from tracer import decode
-from tracer.matching.library import Source
+from tracer.matching.library import Library, Source
 from tracer.options import Options
 from tracer.redaction.redactor import Redactor
+from tracer.replay.player import Player
 from tracer.server.app import offline_app
 from tracer.server.gateway import gateway_to
 from tracer.server.serving import in_background, serve_app
@@ -15,10 +16,14 @@ from tracer.sessions.session import Session
 from tracer.settings import Settings
 
 
+def _sources(exchanges, settings):
+    redactor = Redactor(Settings(**settings or {}))
+    return [Source("weather.json", [redactor.redact(decode(exchange)) for exchange in exchanges])]
+
+
 def session_of(exchanges, settings=None, mode="replay", **options):
-    settings = Settings(**settings or {})
-    steps = [Redactor(settings).redact(decode(exchange)) for exchange in exchanges]
-    return Session(mode, settings, Options(**options), sources=[Source("weather.json", steps)])
+    sources = _sources(exchanges, settings)
+    return Session(mode, Settings(**settings or {}), Options(**options), sources=sources)
 
 
 def player_of(*args, **options):
@@ -38,3 +43,13 @@ def replaying(exchanges, settings=None, **options):
         client.url = f"http://127.0.0.1:{port}"
         client.ask = lambda body, **extra: client.post("/v1/chat/completions", json=body, **extra)
         yield client
+
+
+def outcome(recorded, live, settings=None, *, by_proxy=False, **options):
+    """How a live exchange is served from recorded ones, and the reply's text."""
+    recorded = recorded if isinstance(recorded, list) else [recorded]
+    library = Library(_sources(recorded, settings), Settings(**settings or {}), live.surroundings)
+    player = Player(library, Redactor(Settings(**settings or {})), Options(**options))
+    reply = player.answer(decode(live), by_proxy)
+    how = dict(reply.headers)["x-tracer-replay"]
+    return how, next(iter(player.tally.messages()), None) or reply.body.decode()

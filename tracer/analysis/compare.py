@@ -144,8 +144,8 @@ class _Reporter:
         changes = []
         for old, new in found:
             if old and new:
-                times = a.step.exchange.started_at, b.step.exchange.started_at
-                new = self._tolerance.aligned(old, times[0], new, times[1])
+                then, now = a.step.exchange.moment, b.step.exchange.moment
+                new = self._tolerance.aligned(old, then, new, now)
                 if old.item.digest == new.item.digest:
                     continue
             sides = [

@@ -5,6 +5,7 @@ from functools import partial
 from tracer.analysis.compare import Comparison, Side, compare
 from tracer.analysis.cost import cost_of
 from tracer.matching.library import Library, Source
+from tracer.model.exchange import Surroundings
 from tracer.protocols.decoding.turns import turns_of
 from tracer.protocols.writing.encoding import with_response_of
 from tracer.settings import Settings
@@ -28,6 +29,8 @@ def _with_turns(source: Source) -> Source:
 
 
 def compare_sources(a: list[Source], b: list[Source], settings: Settings) -> Comparison:
-    old, new = (Library([*map(_with_turns, side)], settings) for side in (a, b))
+    around = [step.exchange.surroundings for source in b for step in source.steps]
+    there = Surroundings(folders={r: f for each in around if each for r, f in each.folders.items()})
+    old, new = (Library([*map(_with_turns, side)], settings, there) for side in (a, b))
     pricing = partial(cost_of, prices=settings.prices)
     return compare(_sides(old), _sides(new), old.tolerance, pricing)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pydantic.alias_generators import to_camel
 
 from tracer.errors import FormatError, explain
-from tracer.model.exchange import Ending, Exchange, Headers, header
+from tracer.model.exchange import Ending, Exchange, Headers, Surroundings, header
 from tracer.model.jsonio import Json
 from tracer.protocols.framing.sockets import SocketMessage, socket_body
 from tracer.protocols.providers import PROVIDERS
@@ -87,6 +87,7 @@ class _Own(_Shape):
     ending: Ending = "closed"
     note: str | None = None
     chunks: list[tuple[int, float]] = []
+    surroundings: Surroundings | None = None
 
 
 class _Entry(_Shape):

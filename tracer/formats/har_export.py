@@ -54,6 +54,7 @@ def _entry(step: Step) -> JsonObject:
     exchange, took = step.exchange, step.exchange.duration_ms or 0
     sent, body = exchange.request_body, b"" if step.is_socket else exchange.response_body
     waited = min(exchange.chunks[0][1], took) if exchange.chunks else took
+    around = exchange.shareable_surroundings()
     messages = [SocketMessage.of(frame) for frame in step.frames] if step.is_socket else []
     return {
         "startedDateTime": timestamp(exchange.started_at),
@@ -78,6 +79,7 @@ def _entry(step: Step) -> JsonObject:
             "ending": exchange.ending,
             "note": exchange.note,
             "chunks": [*map(list, exchange.chunks)],
+            **({"surroundings": dict(around)} if around else {}),
         },
         **(
             {"_webSocketMessages": [_socket_message(m, exchange.started_at) for m in messages]}

@@ -1,16 +1,18 @@
 """Finding out why a request missed."""
 
 from collections.abc import Iterable
+from itertools import islice
 
 from tracer.matching.differences import Change, Difference, change_of, differences, distance
 from tracer.matching.drift import volatile
 from tracer.matching.keys import Key
-from tracer.matching.library import Entry, host_of
-from tracer.matching.matcher import Asked, Matcher, is_foreign
+from tracer.matching.library import Entry
+from tracer.matching.matcher import Asked, Hit, Matcher, is_foreign
 from tracer.matching.misses import Miss
 from tracer.matching.nearest import Nearest
 
-_TEXTS = ("system", "user", "assistant", "result", "call", "body")
+_TEXTS = ("system", "user", "assistant", "result", "call", "body", "message")
+_APART = "The dates of a request must move together, and a range must not turn round or collapse"
 
 
 class Explainer:
@@ -38,8 +40,12 @@ class Explainer:
             why = (f"its body is {call.problem}",) if call.problem and call.raw[:1] == b"{" else ()
             return Miss("unrecorded", f"{call.method} {call.path[:200]}", source, causes=why)
         found = {entry: self._differences(entry, asked) for entry in finalists}
-        entry = min(found, key=lambda e: (distance(found[e]) + e.used * 0.25, e.order))
-        return self._miss(entry, asked, found[entry])
+        entry = min(found, key=lambda e: (self._distance(e, asked, found[e]), e.order))
+        return self.contrast(entry, asked, found[entry])
+
+    def _distance(self, entry: Entry, asked: Asked, found: list[Difference]) -> float:
+        choices = len(self._matcher.other_choices(entry, asked))
+        return distance(found) + choices * 0.5 + entry.used * 0.25
 
     def _keys(self, entry: Entry, asked: Asked) -> tuple[Key, Key]:
         if self._matcher.options.portable and is_foreign(entry, asked):
@@ -49,35 +55,55 @@ class Explainer:
     def _differences(self, entry: Entry, asked: Asked) -> list[Difference]:
         """Those that count: drift that would be tolerated is left out."""
         old_key, new_key = self._keys(entry, asked)
-        tolerance, recorded_at = self._library.tolerance, entry.step.exchange.started_at
         found = []
         for old, new in differences(old_key.items, new_key.items):
-            if old and new and not self._matcher.options.exact and tolerance.item(new.item).values:
-                new = tolerance.aligned(old, recorded_at, new, asked.at)
+            if old and new and not self._matcher.options.exact:
+                then = entry.step.exchange.moment
+                new = self._library.tolerance.aligned(old, then, new, asked.moment)
             if not (old and new and (old.item.digest, old.link) == (new.item.digest, new.link)):
                 found.append((old, new))
         return found
 
-    def _miss(self, entry: Entry, asked: Asked, found: list[Difference]) -> Miss:
+    def contrast(self, entry: Entry, asked: Asked, found: list[Difference] | None = None) -> Miss:
+        """How a request differs from this one step."""
+        found = self._differences(entry, asked) if found is None else found
         miss = Miss("changed", str(entry), entry.source, entry.number)
         old_key, new_key = self._keys(entry, asked)
         if entry.request and asked.request and old_key is entry.key:
             old, new = entry.step.protocol, asked.step.protocol
             if old != new:
                 return miss._replace(kind="protocol", places=(Change("protocol", old, new),))
-        if found:
-            return miss._replace(places=_changes(found), volatile=self._volatile(found))
-        if drift := _changes(differences(old_key.items, new_key.items)):
+        if places := (*self._matcher.other_choices(entry, asked), *_changes(found)):
+            near = () if self._matcher.options.exact else self._near_misses(entry, asked, found)
+            patterns = self._volatile(found, dates=bool(near)) if len(found) == len(places) else ()
+            return miss._replace(places=places, near=near, volatile=patterns)
+        drift = _changes(differences(old_key.items, new_key.items))
+        mask = self._library.tolerance.mask
+        if mask(old_key).digest != mask(new_key).digest:
+            return miss._replace(places=drift)
+        why = self._matcher.objection(Hit(entry, old_key, new_key), asked, self._matcher.bindings)
+        if why == "rebound":
             return miss._replace(kind="rebound", places=drift)
-        was, now = (host_of(step) + step.call.path for step in (entry.step, asked.step))
-        return miss._replace(places=(Change("address", was, now),))
+        return miss._replace(places=drift, causes=(_APART,) if why == "apart" else ())
 
-    def _volatile(self, found: list[Difference]) -> tuple[str, ...]:
+    def _near_misses(self, entry: Entry, asked: Asked, found: list[Difference]) -> tuple[str, ...]:
+        tolerance = self._library.tolerance
+        clock = tolerance.clock(entry.step.exchange.moment, asked.moment, ())
+        said = (
+            clock.near_miss(was, value)
+            for old, new in found
+            if old and new
+            for was, (start, end, kind) in tolerance.paired(new.item, old.item.text, new.item.text)
+            if kind == "clock" and was != (value := new.item.text[start:end])
+        )
+        return tuple(islice(filter(None, said), 1))
+
+    def _volatile(self, found: list[Difference], dates: bool) -> tuple[str, ...]:
         patterns: dict[str, None] = {}
         for old, new in found:
             if not (old and new and old.item.kind in _TEXTS and old.item.detail == new.item.detail):
                 return ()
-            if not (own := volatile.suggest(old.item.text, new.item.text)):
+            if not (own := volatile.suggest(old.item.text, new.item.text, dates)):
                 return ()
             patterns |= dict.fromkeys(own)
         return () if self._matcher.options.exact or len(patterns) > 3 else tuple(patterns)

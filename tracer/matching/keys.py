@@ -8,9 +8,8 @@ from functools import cached_property
 from urllib.parse import parse_qsl, urlsplit
 
 from tracer.model import jsonio
-from tracer.model.canonical import Item, Placed, Rules, conversation, prune
+from tracer.model.canonical import Item, Placed, Rules, conversation, prune, without
 from tracer.model.exchange import header
-from tracer.model.jsonio import Json
 from tracer.model.messages import Request, Tool, derived
 from tracer.protocols.codec import Codec
 from tracer.protocols.decoding.step import Step
@@ -33,12 +32,8 @@ class Key:
 
 def model_call_key(step: Step, codec: Codec, request: Request) -> Key:
     """`request` is the step's, with any server-held history filled in."""
-    rules = Rules("strict", codec.ignored_fields | codec.cache_markers)
-    parameters = {
-        name: value
-        for name, value in request.parameters.items()
-        if name not in codec.ignored_parameters
-    }
+    rules = Rules("strict", codec.cache_markers, codec.ignored_fields)
+    parameters = without(request.parameters, codec.ignored_in(request))
     items = [
         Item("protocol", text=codec.dialect),
         # What cannot be written anew can be served only in the form that it was recorded in.
@@ -72,25 +67,10 @@ def operation_path(path: str) -> str:
 
 
 def without_parameters(step: Step, paths: list[str]) -> Step:
-    """`step` less the fields at dotted paths, in which `*` stands for any key or position."""
+    """`step` less the fields at these dotted paths."""
     if not (paths and step.call.body):
         return step
-    body = step.call.body
-    for path in paths:
-        body = _without(body, path.split("."))
-    return step.replace(request_body=jsonio.dump_bytes(body))
-
-
-def _without(value: Json, path: list[str]) -> Json:
-    if not isinstance(value, dict | list):
-        return value
-    kept = {}
-    for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-        if path[0] not in ("*", str(key)):
-            kept[key] = child
-        elif path[1:] and (rest := _without(child, path[1:])) != {}:
-            kept[key] = rest
-    return kept if isinstance(value, dict) else list(kept.values())
+    return step.replace(request_body=jsonio.dump_bytes(without(step.call.body, paths)))
 
 
 def tool_item(tool: Tool, rules: Rules) -> Item:

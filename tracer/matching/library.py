@@ -4,14 +4,18 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from urllib.parse import urlsplit
 
 from tracer.matching.drift.tolerance import Tolerance
 from tracer.matching.history import History
 from tracer.matching.keys import Key, model_call_key, plain_key, without_parameters
+from tracer.matching.ordering import Orders, orders_of
 from tracer.matching.portable import portable_key
+from tracer.matching.routes import host_of
+from tracer.model.canonical import PORTABLE, items_of
+from tracer.model.exchange import Surroundings
 from tracer.model.messages import Request
 from tracer.protocols.decoding.step import Step
+from tracer.protocols.headers import choosing_headers
 from tracer.protocols.providers import provider_at
 from tracer.protocols.writing.rewrite import channels
 from tracer.settings import Settings
@@ -41,6 +45,14 @@ class Keyed:
         codec = self.step.codec
         return portable_key(codec, self.request) if codec and self.request else self.key
 
+    @cached_property
+    def orders(self) -> Orders:
+        return orders_of(self.step, self.request)
+
+    @cached_property
+    def headers(self) -> dict[str, str]:
+        return choosing_headers(self.step.exchange.request_headers, self.request is not None)
+
 
 @dataclass(eq=False)
 class Entry(Keyed):
@@ -58,28 +70,29 @@ class Entry(Keyed):
 
     def __str__(self) -> str:
         if self.number is None:
-            return f"{self.step.exchange.method} {self.step.call.path[:100]}"
+            rest = "the rest of " if self.used and not self.requested else ""
+            return f"{rest}{self.step.exchange.method} {self.step.call.path[:100]}"
         return f"step {self.number}" if self.live else f"step {self.number} of {self.of}"
-
-
-def host_of(step: Step) -> str:
-    netloc = urlsplit(step.exchange.url).netloc.rpartition("@")[2]
-    return netloc.lower().removesuffix(":443").removesuffix(":80")
 
 
 type Index = dict[bytes, list[Entry]]
 
 
 class Library:
-    """Holds the steps of its sources in their order, and finds them by key in constant time."""
+    """Holds the steps of its sources in their order, and finds them by key in constant time.
 
-    def __init__(self, sources: list[Source], settings: Settings) -> None:
+    `here` is where they are being replayed.
+    """
+
+    def __init__(
+        self, sources: list[Source], settings: Settings, here: Surroundings | None = None
+    ) -> None:
         self.sources = sources
         self.names = [source.name for source in sources]
         self.entries: list[Entry] = []
         self.history = History()
-        self.tolerance = Tolerance(settings.volatile)
-        self._ignored = settings.ignore_params
+        self.ignored = settings.ignore_params
+        self._settings, self._here = settings, here
         for source in sources:
             self._add(source)
         self.model_calls = [entry for entry in self.entries if entry.number]
@@ -112,7 +125,7 @@ class Library:
 
     def read(self, step: Step, history: History) -> tuple[Request | None, Key]:
         """A redacted request with its whole history, and its key."""
-        step = without_parameters(step, self._ignored)
+        step = without_parameters(step, self.ignored)
         if step.codec is None or step.request is None or step.is_poll:
             return None, plain_key(step)
         request = history.expand(step.codec, step.request)
@@ -123,6 +136,16 @@ class Library:
         for entry in self.entries:
             index[digest(entry)].append(entry)
         return dict(index)
+
+    @cached_property
+    def tolerance(self) -> Tolerance:
+        recorded = filter(None, (entry.step.exchange.surroundings for entry in self.entries))
+        return Tolerance(self._settings.volatile, self._settings.timezone, recorded, self._here)
+
+    @cached_property
+    def held_values(self) -> set[str]:
+        masked = (self.tolerance.mask(entry.key) for entry in self.entries)
+        return {value.text for each in masked for value in each.values}
 
     @cached_property
     def by_masked_key(self) -> Index:
@@ -143,7 +166,14 @@ class Library:
             entry.answer_values = frozenset(found)
         return entry.answer_values
 
+    def uuids_said(self, entry: Entry) -> list[str]:
+        """Those in what the model said. Elsewhere an answer may echo what does not count."""
+        response = entry.step.response
+        items = items_of(response.message, PORTABLE) if response else []
+        values = (value for item in items for value in self.tolerance.item(item).values)
+        return [value.text for value in values if value.kind == "uuid"]
+
     def is_a_tools_own(self, entry: Entry) -> bool:
-        """Traffic to a host that is no provider. By proxy, it matches only on that host."""
+        """Traffic to a host that is no provider, which matches only on that host."""
         host = host_of(entry.step)
         return host not in self._model_hosts and provider_at(host) is None

@@ -1,16 +1,22 @@
 """Finding the recorded step that a request means."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
-from tracer.matching.drift.tolerance import Bindings
+from tracer.matching.differences import Change
+from tracer.matching.drift.bindings import Bindings, Objection
 from tracer.matching.history import History
 from tracer.matching.keys import Key, behaviour_headers, plain_key
-from tracer.matching.library import Entry, Keyed, Library, host_of
+from tracer.matching.library import Entry, Keyed, Library
+from tracer.matching.ordering import other_orders
+from tracer.matching.routes import Address, host_of, other_address, other_headers
+from tracer.model.exchange import Moment
 from tracer.options import Options
 from tracer.protocols.decoding.step import Step
+from tracer.protocols.headers import choosing_headers
+from tracer.protocols.providers import is_api_path
 from tracer.redaction.redactor import Redaction, Redactor
 
 
@@ -20,8 +26,10 @@ class Asked(Keyed):
 
     originals: dict[str, str]
     """What its placeholders stand for."""
-    by_proxy: bool
-    at: float
+    address: Address
+    moment: Moment
+    spared: bool = False
+    """It holds words that only look like a secret, and that an older recording may have masked."""
 
 
 class Hit(NamedTuple):
@@ -35,41 +43,72 @@ class Matcher:
 
     def __init__(self, library: Library, redactor: Redactor, options: Options) -> None:
         self.history = History(library.history)
-        self.bindings = Bindings()
         self.options = options
         self.library = library
         self._redactor = redactor
 
-    def read(self, incoming: Step, by_proxy: bool, history: History | None = None) -> Asked:
-        now, known = time.time(), self.library.by_body.get(incoming.exchange.request_body)
-        if known and _same_but_for_the_body(known.step, incoming):
+    @cached_property
+    def bindings(self) -> Bindings:
+        return self._no_bindings()
+
+    def _no_bindings(self) -> Bindings:
+        return Bindings(self.library.tolerance, lambda: self.library.held_values)
+
+    def read(
+        self, incoming: Step, by_proxy: bool, history: History | None = None, wary: bool = False
+    ) -> Asked:
+        moment, known = incoming.exchange.moment, self.library.by_body.get(incoming.call.raw)
+        if known and _same_but_for_the_body(known, incoming):
             # The very bytes of a recorded request need neither redacting nor decoding.
-            return Asked(known.step, known.request, known.key, {}, by_proxy, now)
-        mask = Redaction(self._redactor)
-        step = mask.request(incoming)
+            address = Address(host_of(incoming), incoming.call.path, by_proxy)
+            return Asked(known.step, known.request, known.key, {}, address, moment)
+        redaction = Redaction(self._redactor, wary)
+        step = redaction.request(incoming)
         request, key = self.library.read(step, history or self.history)
         if request is None and not by_proxy and key.digest not in self.library.by_key:
             # The first segment may be the name of an upstream that this replay was not told of.
             shorter = plain_key(step, "/" + step.call.path.lstrip("/").partition("/")[2])
             key = shorter if shorter.digest in self.library.by_key else key
-        return Asked(step, request, key, mask.originals, by_proxy, now)
+        address = Address(host_of(step), step.call.path, by_proxy)
+        return Asked(step, request, key, redaction.originals, address, moment, redaction.spared)
+
+    def match(self, incoming: Step, by_proxy: bool) -> tuple[Asked, Hit | None]:
+        asked = self.read(incoming, by_proxy)
+        if hit := self.find(asked):
+            return asked, hit
+        others = [self.read(incoming, by_proxy, wary=True)] if asked.spared else []
+        if self.options.repeat and asked.request and asked.request.conversation_id:
+            # A new round starts the conversation over.
+            others.append(self.read(incoming, by_proxy, History()))
+        return next(((other, hit) for other in others if (hit := self.find(other))), (asked, None))
+
+    def other_choices(self, entry: Entry, asked: Asked) -> list[Change]:
+        """The differences that count, though no key holds them."""
+        changes = []
+        if asked.step is not entry.step:
+            changes = other_orders(entry.step, entry.orders, asked.step, asked.orders)
+        if is_foreign(entry, asked):
+            return changes
+        own_host = (
+            entry.request is None
+            and (asked.address.by_proxy or not is_api_path(asked.address.path))
+            and self.library.is_a_tools_own(entry)
+        )
+        held = asked.address.host in self.library.hosts
+        changes += other_address(entry.step, asked.address, own_host=own_host, held=held)
+        return [*changes, *other_headers(entry.step, entry.headers, asked.headers)]
 
     def candidates(self, asked: Asked) -> Iterator[Hit]:
         """The steps that equal the request, or may once masked. The closest kind comes first."""
-        library, mask = self.library, self.library.tolerance.mask
+        return (hit for hit in self._alike(asked) if not self.other_choices(hit.entry, asked))
 
-        def hits(entries: list[Entry]) -> Iterator[Hit]:
-            for entry in entries:
-                if (
-                    asked.request
-                    or not (asked.by_proxy and library.is_a_tools_own(entry))
-                    or _address(entry.step) == _address(asked.step)
-                ):
-                    yield Hit(entry, entry.key, asked.key)
-
-        yield from hits(library.by_key.get(asked.key.digest, []))
+    def _alike(self, asked: Asked) -> Iterator[Hit]:
+        library = self.library
+        yield from (Hit(e, e.key, asked.key) for e in library.by_key.get(asked.key.digest, []))
+        mask = library.tolerance.mask
         if not self.options.exact:
-            yield from hits(library.by_masked_key.get(mask(asked.key).digest, []))
+            alike = library.by_masked_key.get(mask(asked.key).digest, [])
+            yield from (Hit(entry, entry.key, asked.key) for entry in alike)
         if (
             self.options.portable
             and asked.request
@@ -82,12 +121,26 @@ class Matcher:
             yield from (hit for hit in others if hit.old.digest == new.digest)
             yield from [] if self.options.exact else others
 
-    def allows(self, hit: Hit, asked: Asked, bindings: Bindings) -> bool:
+    def objection(self, hit: Hit, asked: Asked, bindings: Bindings) -> Objection | None:
         if self.options.exact:
-            return True
+            return None
         mask = self.library.tolerance.mask
-        return bindings.allow(
-            mask(hit.old), hit.entry.step.exchange.started_at, mask(hit.new), asked.at
+        then = hit.entry.step.exchange.moment
+        return bindings.objection(mask(hit.old), then, mask(hit.new), asked.moment)
+
+    def allows(self, hit: Hit, asked: Asked, bindings: Bindings) -> bool:
+        return self.objection(hit, asked, bindings) is None
+
+    def fits(self, entry: Entry, asked: Asked) -> bool:
+        """Whether a request matches this one step, which need not be in the library."""
+        mask = self.library.tolerance.mask
+        alike = entry.key.digest == asked.key.digest or (
+            not self.options.exact and mask(entry.key).digest == mask(asked.key).digest
+        )
+        return (
+            alike
+            and not self.other_choices(entry, asked)
+            and self.allows(Hit(entry, entry.key, asked.key), asked, self.bindings)
         )
 
     def find(self, asked: Asked) -> Hit | None:
@@ -98,7 +151,7 @@ class Matcher:
     def used_up(self, asked: Asked) -> list[Hit]:
         """The steps that would match, had they not been served already."""
         used = (hit for hit in self.candidates(asked) if hit.entry.used)
-        return [hit for hit in used if self.allows(hit, asked, Bindings())]
+        return [hit for hit in used if self.allows(hit, asked, self._no_bindings())]
 
     def _start_over(self, asked: Asked) -> Hit | None:
         if not (used := self.used_up(asked)):
@@ -114,22 +167,19 @@ class Matcher:
         return next((hit for hit in used if self.allows(hit, asked, self.bindings)), None)
 
 
-def _address(step: Step) -> tuple[str, str]:
-    return host_of(step), step.call.path
-
-
 def is_foreign(entry: Entry, asked: Asked) -> bool:
     """Whether a recorded conversation is in another protocol than the request."""
     old, new = entry.step.codec, asked.step.codec
     return bool(old and new and old.conversational and old.dialect != new.dialect)
 
 
-def _same_but_for_the_body(recorded: Step, live: Step) -> bool:
-    request = recorded.request
+def _same_but_for_the_body(entry: Entry, live: Step) -> bool:
+    recorded, request = entry.step, entry.step.request
     return (
         request is not None
         and not (request.previous_response_id or request.conversation_id)
         and recorded.call.path == live.call.path
         and (recorded.call.method, recorded.call.query) == (live.call.method, live.call.query)
         and behaviour_headers(recorded) == behaviour_headers(live)
+        and entry.headers == choosing_headers(live.exchange.request_headers, True)
     )

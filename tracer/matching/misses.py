@@ -26,7 +26,8 @@ _HEADLINES: dict[Kind, str] = {
     "cannot_go_live": "this call cannot go live",
 }
 _REMEDIES: dict[Kind, str] = {
-    "rebound": "A UUID or redacted value must stand for the same old one in the whole replay",
+    "rebound": "A UUID, temporary folder or redacted value must stand for the same old one in the "
+    "whole replay, and one that is recorded only for itself",
     "protocol": "To convert it, use the `portable` option",
     "used_up": "To serve it again, use the `repeat` option",
 }
@@ -43,6 +44,22 @@ class Miss(NamedTuple):
     volatile: tuple[str, ...] = ()
     """Patterns under which it would have matched."""
     advice: str | None = None
+    near: tuple[str, ...] = ()
+    """How a date or time fell just short of being a clock reading."""
+
+    def is_retry_of(self, first: "Miss") -> bool:
+        """Whether this is `first` with more changed, as by a client that strips features."""
+        if self[:4] != first[:4] or self.kind != "changed" or self.places == first.places:
+            return False
+        stripped = {c.place for c in self.places if c.new is None or c.place.startswith("header")}
+        return len(self.places) > len(first.places) and all(
+            change in self.places or change.place in stripped for change in first.places
+        )
+
+    def after(self, first: "Miss") -> str:
+        """The message for a retry, which is often the only error that the user gets to see."""
+        more = explain([change for change in self.places if change not in first.places])
+        return "\n".join([first.message, "It was then retried with more changes:", *_set_in(more)])
 
     @property
     def message(self) -> str:
@@ -52,6 +69,10 @@ class Miss(NamedTuple):
         else:
             details = explain(self.places)
         details += filter(None, [*self.causes, _REMEDIES.get(self.kind)])
+        if self.near:
+            other = "" if self.volatile else ", and any other drift with `volatile`"
+            details.append(f"Nearly a clock reading: {self.near[0]}")
+            details.append(f"Name the zone in which it is read with the setting `timezone`{other}")
         if self.volatile:
             listed = ", ".join(f"'{pattern}'" for pattern in self.volatile)
             details.append(
@@ -59,8 +80,12 @@ class Miss(NamedTuple):
                 f"volatile = [{listed}]"
             )
         lines = [headline.format(subject=self.subject, source=self.source)]
-        return "\n".join(filter(None, [*lines, *(f"  {line}" for line in details), self.advice]))
+        return "\n".join(filter(None, [*lines, *_set_in(details), self.advice]))
 
     def as_json(self) -> JsonObject:
         places = [change._asdict() for change in self.places]
         return {"step": self.step, "kind": self.kind, "places": places, "message": self.message}
+
+
+def _set_in(lines: list[str]) -> list[str]:
+    return [f"  {line}" for line in lines]

@@ -2,26 +2,31 @@
 
 import re
 from difflib import SequenceMatcher
+from itertools import groupby
 from typing import Literal
 
 from tracer.model.prefixes import common_ends
 
 type Piece = tuple[Literal["same", "removed", "added"], str]
 
-_WORDS = re.compile(r"[A-Za-z0-9_]+|\s+|.", re.DOTALL)
+# A name such as gpt-4.1-mini is one word.
+_WORDS = re.compile(r"\w+(?:[-./:@]\w+){0,12}|\s+|.", re.ASCII | re.DOTALL)
+_IN_A_WORD = r"(?a)[-\w./:@]{0,80}"
 _MOST_WORDS = 2000
 _CONTEXT = 40
 
 
 def word_diff(old: str, new: str) -> list[Piece]:
     head, tail = common_ends(old, new)
-    start = re.search(r"[A-Za-z0-9_]{0,40}\Z", old[max(0, head - 40) : head])
-    end = re.match(r"[A-Za-z0-9_]{0,40}", old[len(old) - tail :])
+    start = re.search(rf"{_IN_A_WORD}\Z", old[max(0, head - 80) : head])
+    end = re.match(_IN_A_WORD, old[len(old) - tail : len(old) - tail + 80])
     head, tail = head - len(start[0] if start else ""), tail - len(end[0] if end else "")
     before, after = old[head : len(old) - tail], new[head : len(new) - tail]
     pieces: list[Piece] = [("same", old[:head]), *_middle(before, after)]
     pieces.append(("same", old[len(old) - tail :]))
-    return [piece for piece in pieces if piece[1]] if old != new else [("same", old)]
+    runs = groupby((piece for piece in pieces if piece[1]), lambda piece: piece[0])
+    joined: list[Piece] = [(kind, "".join(text for _, text in run)) for kind, run in runs]
+    return joined if old != new else [("same", old)]
 
 
 def _middle(old: str, new: str) -> list[Piece]:

@@ -45,12 +45,14 @@ _USER_DATA = frozenset(
 class Rules(NamedTuple):
     """How much of a message counts.
 
-    `strict` keeps all but spelling and the `ignored` fields. `portable` keeps what every protocol
-    can say. `loose` also lets white space at the edges of a text go.
+    `strict` keeps all but spelling, the fields that are `ignored` at any depth, and the paths of
+    `bookkeeping` in a message or a part. `portable` keeps what every protocol can say. `loose` also
+    lets white space at the edges of a text go.
     """
 
     level: Literal["strict", "portable", "loose"]
     ignored: frozenset[str] = frozenset()
+    bookkeeping: frozenset[str] = frozenset()
 
 
 PORTABLE = Rules("portable", frozenset({"cache_control"}))
@@ -107,6 +109,31 @@ def prune(value: Json, ignored: frozenset[str] = frozenset()) -> Json:
     return kept
 
 
+def without(value: Json, paths: Iterable[str]) -> Json:
+    """`value` less the fields at dotted paths. `*` stands for any key or position, and a path that
+    ends in `=VALUE` holds only where the field has that value."""
+    for path in paths:
+        keys, _, only = path.partition("=")
+        if isinstance(value, list) or keys[:1] == "*" or keys.partition(".")[0] in value:
+            value = _without(value, keys.split("."), only)
+    return value
+
+
+def _without(value: Json, path: list[str], only: str) -> Json:
+    if not isinstance(value, dict | list):
+        return value
+    kept = {}
+    for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+        if path[0] not in ("*", str(key)):
+            kept[key] = child
+        elif path[1:]:
+            if (rest := _without(child, path[1:], only)) != {}:
+                kept[key] = rest
+        elif only and only != (child if isinstance(child, str) else jsonio.dumps(child)):
+            kept[key] = child
+    return kept if isinstance(value, dict) else list(kept.values())
+
+
 def respelled(text: str) -> str:
     """`text` in canonical spelling if it is a JSON object or array, else as it is."""
     if text.lstrip()[:1] not in ("{", "["):
@@ -122,23 +149,36 @@ def items_of(message: Message, rules: Rules) -> list[Item]:
 
 def _detail(rules: Rules, extra: Json = None, **known: Json) -> str:
     fields = {name: value for name, value in known.items() if value}
-    if extra and (extra := prune(extra, rules.ignored)):
+    if extra and (extra := prune(without(extra, rules.bookkeeping), rules.ignored)):
         fields["extra"] = extra
     return jsonio.canonical(fields) if fields else ""
 
 
 def _strict(message: Message, rules: Rules) -> Iterator[Item]:
     # The first item carries what belongs to the message, and so marks where a message starts.
-    own = prune(message.extra, rules.ignored)
-    opening = {"message": {"role": message.role, "name": message.name, **own}}
+    own = prune(without(message.extra, rules.bookkeeping), rules.ignored)
+    own |= {} if message.parts or not message.id else {"id": message.id}
+    opening: Json = {"message": {"role": message.role, "name": message.name, **own}}
+    answered = {result.call_id for result in message.tool_results}
     for part in message.parts or [Text()]:
-        yield _strict_part(part, message.role, rules, opening)
+        marks = opening | {"held": _reference(part, answered)}
+        yield _strict_part(part, message.role, rules, marks)
         opening = {}
 
 
-def _strict_part(part: Part, role: str, rules: Rules, opening: Json) -> Item:
+def _reference(part: Part, answered: set[str | None]) -> Json:
+    """An id counts where it stands for something that only the server holds."""
+    if isinstance(part, ToolCall) and part.provider_run:
+        return None if part.id in answered else part.id
+    unsigned = isinstance(part, Reasoning) and not part.signature
+    nameless = isinstance(part, ToolCall) and not part.name
+    empty = isinstance(part, ToolResult) and not (part.call_id or part.parts)
+    return part.extra.get("id") if unsigned or nameless or empty else None
+
+
+def _strict_part(part: Part, role: str, rules: Rules, marks: Json) -> Item:
     def detail(**known: Json) -> str:
-        return _detail(rules, part.extra, **opening, **known)
+        return _detail(rules, part.extra, **marks, **known)
 
     match part:
         case Text():
@@ -146,24 +186,21 @@ def _strict_part(part: Part, role: str, rules: Rules, opening: Json) -> Item:
                 role, "", part.text, detail(refusal=part.refusal, cites=prune(part.citations))
             )
         case Reasoning():
-            # With nothing else to it, reasoning is a reference to what the server holds.
-            held = None if part.text or part.signature else part.extra.get("id")
-            return Item("reasoning", "", part.text, detail(signature=part.signature, held=held))
+            return Item("reasoning", "", part.text, detail(signature=part.signature))
         case Media():
             return _media(part, detail(type=part.media_type, name=part.name))
         case ToolCall():
-            marks = detail(provider_run=part.provider_run, free_form=part.free_form)
-            return Item("call", part.name, _arguments(part), marks, part.id)
+            kind = detail(provider_run=part.provider_run, free_form=part.free_form)
+            return Item("call", part.name, _arguments(part), kind, part.id)
         case ToolResult():
             inner = [_strict_part(child, "text", rules, {}) for child in part.parts]
             plain = len(inner) <= 1 and all(i.kind == "text" and not i.detail for i in inner)
             shape = None if plain else [[i.kind, i.name, i.detail] for i in inner]
             text = "\n".join(respelled(item.text) for item in inner)
-            marks = detail(is_error=part.is_error, parts=shape)
-            return Item("result", part.name or "", text, marks, part.call_id)
+            outcome = detail(is_error=part.is_error, parts=shape)
+            return Item("result", part.name or "", text, outcome, part.call_id)
         case Opaque():
-            # An id may be all that an unknown item says, so here it counts.
-            return _opaque(part, rules.ignored - {"id", "instructions"}, detail())
+            return _opaque(part, rules.ignored, detail())
 
 
 def _opaque(part: Opaque, ignored: frozenset[str], detail: str = "") -> Item:

@@ -1,11 +1,12 @@
 """One request and its response, as they were on the wire."""
 
+import json
 import time
 import uuid
 from bisect import bisect_left
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import ConfigDict, Field
 
@@ -37,6 +38,30 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
 
 
+def _spellings(folder: str) -> set[str]:
+    """As it is, in JSON, and in JSON inside JSON."""
+    once = {json.dumps(folder, ensure_ascii=escaped)[1:-1] for escaped in (True, False)}
+    return {
+        folder,
+        folder.replace("/", "\\/"),
+        *once,
+        *(each.replace("\\", "\\\\") for each in once),
+    }
+
+
+class Surroundings(Model):
+    """Where the application ran, which a replay elsewhere must know to tell drift from change."""
+
+    zone: str | None = None
+    folders: dict[str, str] = Field(default_factory=dict)
+    """By their roles: `working`, `project`, `home` and `temporary`."""
+
+
+class Moment(NamedTuple):
+    at: float
+    zone: str | None = None
+
+
 class Exchange(Model):
     """Bodies are decompressed. Everything else that Tracer knows is derived from this."""
 
@@ -63,6 +88,23 @@ class Exchange(Model):
     """How a replay served it, where no provider did."""
     origin: str | None = None
     """The `uid` of the exchange that it was replayed or resent from."""
+    surroundings: Surroundings | None = None
+
+    @property
+    def moment(self) -> Moment:
+        return Moment(self.started_at, self.surroundings.zone if self.surroundings else None)
+
+    def shareable_surroundings(self) -> Surroundings | None:
+        """Less the folders that the traffic does not name, so that a file tells no more than it."""
+        if self.surroundings is None:
+            return None
+        said = self.url.encode(errors="replace") + self.request_body + self.response_body
+        folders = {
+            role: folder
+            for role, folder in self.surroundings.folders.items()
+            if any(spelt.encode(errors="replace") in said for spelt in _spellings(folder))
+        }
+        return self.surroundings.model_copy(update={"folders": folders})
 
     @property
     def content_type(self) -> str:

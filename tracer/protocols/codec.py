@@ -120,9 +120,9 @@ class Codec(ABC):
     conversational = True
     """Its exchanges are steps of runs."""
     ignored_parameters: frozenset[str] = frozenset()
-    """Request parameters that cannot change the answer."""
+    """Request parameters that cannot change the answer, as `name`, `name.inner` or `name=value`."""
     ignored_fields: frozenset[str] = frozenset()
-    """Fields of messages and their parts that cannot change it."""
+    """The same, among the extra fields of messages and their parts."""
     cache_markers: frozenset[str] = frozenset()
     """Fields that cannot change it wherever they stand."""
     last_frame_marks: tuple[bytes, ...] = ()
@@ -152,6 +152,9 @@ class Codec(ABC):
     @property
     def encodes(self) -> bool:
         return type(self).encode_response is not Codec.encode_response
+
+    def ignored_in(self, request: Request) -> frozenset[str]:
+        return self.ignored_parameters
 
     def is_poll(self, call: Call) -> bool:
         """Whether a call only asks how an earlier one's answer is getting on."""

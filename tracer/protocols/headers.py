@@ -1,8 +1,40 @@
 """The request headers that change what a server does."""
 
 import re
+from functools import lru_cache
+
+from tracer.model.exchange import Headers, header
 
 BEHAVIOUR_HEADERS = re.compile(
     r"anthropic-beta|openai-beta|x-amzn-bedrock-(guardrail.*|trace|performanceconfig-.*)",
     re.IGNORECASE,
 )
+"""Every recording holds these."""
+
+_CHOOSING = re.compile(
+    r"(?!sec-|x-tracer-|.*(o11y|key|token|secret|auth|passw|credential|cookie|signature))"
+    r"((.*-)?(model|deployment|engine|provider|route|variant|target|api-version)(-.*)?"
+    r"|(anthropic|notion|stripe)-version|extra-parameters|soapaction|x-http-method-override"
+    r"|x-amzn-bedrock-service-tier|x-dashscope-(async|sse)|x-goog-fieldmask"
+    r"|x-amzn-sagemaker-(inference-component|inputlocation|enable-explanations))"
+)
+# A codec knows which form of answer its request asks for. Without one, these may say.
+_OF_THE_FORM = frozenset({"accept", "accept-language", "range"})
+_SAYS_NOTHING = frozenset({"*", "*/*", "application/json", "text/plain", "2023-06-01"})
+
+
+@lru_cache(maxsize=1024)
+def chooses(name: str) -> bool:
+    """Whether a header, by its name, picks the model, the route or the operation."""
+    return bool(_CHOOSING.fullmatch(name.lower())) and not BEHAVIOUR_HEADERS.fullmatch(name)
+
+
+def choosing_headers(headers: Headers, decoded: bool) -> dict[str, str]:
+    """Those that count where a recording holds them, less the values that any client may send."""
+    chosen = {}
+    for name in {name.lower() for name, _ in headers}:
+        if chooses(name) or (not decoded and name in _OF_THE_FORM):
+            parts = (part.strip() for part in (header(headers, name) or "").split(","))
+            if said := [part for part in parts if part.partition(";")[0] not in _SAYS_NOTHING]:
+                chosen[name] = ", ".join(said)
+    return chosen

@@ -14,6 +14,7 @@ from tracer.protocols.cohere.v1 import CohereV1
 from tracer.protocols.completions import Completions
 from tracer.protocols.embeddings import Embeddings
 from tracer.protocols.gemini import Gemini, GeminiArray
+from tracer.protocols.gemini.code_assist import CodeAssist
 from tracer.protocols.gemini_interactions import GeminiInteractions
 from tracer.protocols.ollama import Ollama, OllamaGenerate
 from tracer.protocols.openai_chat import OpenAIChat
@@ -29,6 +30,7 @@ BUILT_IN: tuple[Codec, ...] = (
     AnthropicOnVertex(),
     GeminiArray(),
     Gemini(),
+    CodeAssist(),
     BedrockConverse(),
     Ollama(),
     OllamaGenerate(),

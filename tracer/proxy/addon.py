@@ -1,7 +1,7 @@
 """The mitmproxy addon: a forward proxy and a gateway on one port."""
 
 import logging
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from functools import partial
 from urllib.parse import urlsplit
@@ -11,6 +11,7 @@ from mitmproxy import http
 from tracer.errors import FormatError, NoSessionError
 from tracer.formats.flows import body_of, headers_of
 from tracer.model.exchange import Ending, Headers
+from tracer.protocols.decoding.step import Step
 from tracer.protocols.framing.sockets import SocketMessage
 from tracer.proxy.connections import Connections
 from tracer.proxy.corporate import CorporateProxy, basic_login
@@ -18,6 +19,7 @@ from tracer.proxy.patches import failures
 from tracer.proxy.patches.answering import AnswersFlows, answer_with
 from tracer.replay.player import Paused
 from tracer.replay.reply import MARK, Reply, refusal
+from tracer.replay.sockets.bridge import Peer
 from tracer.server.asgi import Event, Receive, Send, adding_headers
 from tracer.server.gateway import Gateway, Incoming
 from tracer.server.holding import Holding
@@ -66,8 +68,13 @@ class Addon(Connections, AnswersFlows):
             fields = [(name.encode(), value.encode()) for name, value in outcome.headers + cors]
             flow.response = http.Response.make(outcome.status, outcome.body, fields)
         else:
-            app = partial(respond, outcome)
+            app = partial(respond, outcome, connect=self._dial)
             answer_with(flow, lambda scope, get, send: app(scope, get, adding_headers(send, cors)))
+
+    def _dial(self, handshake: Step) -> AbstractAsyncContextManager[Peer]:
+        from tracer.proxy.dialling import dial  # Few runs need its library.
+
+        return dial(self.corporate, handshake)
 
     def _incoming(self, flow: http.HTTPFlow) -> Incoming:
         """The request as the client sent it. Tracer's own headers then go no further."""

@@ -56,14 +56,15 @@ class CorporateProxy:
             proxy_bypass_environment(f"{host}:{port}", self._exceptions)
         )
 
+    def url_for(self, scheme: str, host: str, port: int) -> SplitResult | None:
+        return None if self.is_bypassed(host, port) else self._urls.get(scheme)
+
     def steer(self, flow: http.HTTPFlow, tunnelled: bool) -> None:
         """Send a request through the proxy for its scheme, or directly where it is exempt."""
         if not self._urls:
             return
         request = flow.request
-        url = (
-            None if self.is_bypassed(request.host, request.port) else self._urls.get(request.scheme)
-        )
+        url = self.url_for(request.scheme, request.host, request.port)
         if flow.server_conn.via != (via := _spec(url) if url else None):
             flow.server_conn = connection.Server(address=(request.host, request.port), via=via)
         forwarded = url is not None and request.scheme == "http" and not tunnelled

@@ -61,7 +61,8 @@ class FramedSocket:
                     yield from self._framed(events.CloseConnection(_TOO_BIG))
                     yield {"type": "websocket.disconnect"}
                 elif event.message_finished:
-                    yield {"type": "websocket.receive", "bytes": bytes(self._message)}
+                    text = self._message.decode() if isinstance(event.data, str) else None
+                    yield {"type": "websocket.receive", "bytes": bytes(self._message), "text": text}
                     self._message.clear()
             elif isinstance(event, events.Ping | events.CloseConnection):
                 yield from self._framed(event.response())

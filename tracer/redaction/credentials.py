@@ -11,7 +11,9 @@ from urllib.parse import unquote, unquote_plus
 from tracer.model import jsonio
 from tracer.model.exchange import Headers
 from tracer.model.jsonio import Json
+from tracer.protocols.headers import chooses
 from tracer.protocols.writing.rewrite import keyed_strings
+from tracer.redaction.shapes import reads_as_words
 
 REDACTED = "REDACTED"
 
@@ -43,6 +45,10 @@ _SURELY_SECRET_NAME = re.compile(
 )
 _SECRET_IN_QUERY = re.compile(r"(^|[-_])(key|sig|signature|hmac)$", re.IGNORECASE)
 _AMBIGUOUS = re.compile(r"(key|token)$", re.IGNORECASE)
+_KEY_OF_DATA = re.compile(
+    r"(^|[-_])(cache|file|foreign|issue|item|object|partition|primary|record|row|sort)[-_]key$",
+    re.IGNORECASE,
+)
 _PLAIN = re.compile(r"api|access|auth|secret|private|refresh|session|subscription", re.IGNORECASE)
 _CREDENTIAL = re.compile(r"(?=.*[\d-])[!-~]{12,}|[A-Za-z]{20,}")
 _COOKIES = re.compile(r"[\w.-]+=.+")
@@ -79,19 +85,25 @@ def _names_a_key(name: str) -> bool:
 class Credentials:
     """Removes an exchange's credentials, and remembers them so that an echo can be found."""
 
-    def __init__(self, harmless: re.Pattern[str]) -> None:
-        self._harmless = harmless
+    def __init__(self, harmless: re.Pattern[str], wary: bool) -> None:
+        self._harmless, self._wary = harmless, wary
+        self.spared = False
         self.for_a_provider = True
         self.values: set[str] = set()
         self.fields: set[tuple[str, str]] = set()
         self.doubtful: set[str] = set()
         """Values of unknown headers, which may or may not be secrets."""
 
+    def spare(self) -> bool:
+        """Whether to keep words that only look like a credential."""
+        self.spared = not self._wary
+        return self.spared
+
     def headers(self, headers: Headers) -> Headers:
         return [(name, self._header(name.lower(), value)) for name, value in headers]
 
     def _header(self, name: str, value: str) -> str:
-        if self._harmless.match(name):
+        if self._harmless.match(name) or chooses(name):
             return self.url(value) if any(mark in value for mark in "?@#") else value
         if name == "sec-websocket-protocol":
             return ", ".join(self._subprotocol(item.strip()) for item in value.split(","))
@@ -125,9 +137,7 @@ class Credentials:
         for pair in query.split("&"):
             name, _, value = map(unquote_plus, pair.partition("="))
             # A long `code` is OAuth's, or the key of an Azure function.
-            is_code = (
-                name == "code" and len(value) >= _SHORTEST_CODE and _CREDENTIAL.fullmatch(value)
-            )
+            is_code = name == "code" and len(value) >= _SHORTEST_CODE and self._looks_secret(value)
             if is_code or (_names_a_key(name) and self._may_be_one(name, value)):
                 self.values.add(value)
                 pair = f"{pair.partition('=')[0]}={REDACTED}"
@@ -139,7 +149,12 @@ class Credentials:
         ambiguous = name == "token" or (
             not self.for_a_provider and _AMBIGUOUS.search(name) and not _PLAIN.search(name)
         )
-        return bool(_CREDENTIAL.fullmatch(value) if ambiguous else value)
+        found = self._looks_secret(value) if ambiguous else bool(value)
+        return found and not (_KEY_OF_DATA.search(name) and self.spare())
+
+    def _looks_secret(self, text: str) -> bool:
+        found = _CREDENTIAL.fullmatch(text.removeprefix("Bearer "))
+        return bool(found) and not (reads_as_words(text) and self.spare())
 
     def note_fields(self, body: Json, *, model_call: bool) -> None:
         """Remember the credentials in a JSON body, such as an MCP server's token."""
@@ -166,20 +181,17 @@ class Credentials:
 
     def _is_secret_field(self, parent: str, key: str, text: str) -> bool:
         if parent == "authentication" and key != "type" and not is_secret_name(key):
-            return key in ("value", "key") or _looks_secret(text)
+            return key in ("value", "key") or self._looks_secret(text)
         if parent.endswith("headers") and not self._harmless.match(key):
             return True
         if key in ("value", "key") and is_secret_name(parent):
             key = parent
         if is_secret_name(key):
-            return bool(_SURELY_SECRET_NAME.search(key)) or _looks_secret(text)
+            surely = _SURELY_SECRET_NAME.search(key) or _COOKIES.fullmatch(text)
+            return bool(surely) or self._looks_secret(text)
         if parent == "parameters" and key in ("key", "embeddingKey"):
-            return _looks_secret(text)
+            return self._looks_secret(text)
         return key.endswith("url") and self.url(text) != text
-
-
-def _looks_secret(text: str) -> bool:
-    return bool(_CREDENTIAL.fullmatch(text.removeprefix("Bearer ")) or _COOKIES.fullmatch(text))
 
 
 def _strings(

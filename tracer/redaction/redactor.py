@@ -61,14 +61,21 @@ class Redactor:
 
 
 class Redaction:
-    """The redaction of one exchange: first its request, then its response, as often as it grows."""
+    """The redaction of one exchange: first its request, then its response, as often as it grows.
 
-    def __init__(self, redactor: Redactor) -> None:
+    Words that only look like a secret stay, unless it is `wary`.
+    """
+
+    def __init__(self, redactor: Redactor, wary: bool = False) -> None:
         self._redactor = redactor
-        self._credentials = Credentials(redactor.harmless)
+        self._credentials = Credentials(redactor.harmless, wary)
         self._echoes: list[str] = []
         self.originals: dict[str, str] = {}
         """What each placeholder stands for. This is never written anywhere."""
+
+    @property
+    def spared(self) -> bool:
+        return self._credentials.spared
 
     def request(self, step: Step) -> Step:
         exchange, credentials = step.exchange, self._credentials
@@ -182,7 +189,11 @@ class Redaction:
             return
         if shapes.is_opaque(key, text):
             return
-        spans = [match.span() for match in shapes.KEYS.finditer(text)]
+        spans = [
+            match.span()
+            for match in shapes.KEYS.finditer(text)
+            if not (shapes.only_looks_like_a_key(match[0]) and self._credentials.spare())
+        ]
         for value in self._echoes:
             if value in text:
                 spans += [match.span() for match in re.finditer(re.escape(value), text)]

@@ -41,12 +41,30 @@ UNFINISHED_KEY = re.compile(
 _SIGNATURE_KEYS = re.compile(r"signature$|^encrypted_|^redactedContent$", re.IGNORECASE)
 _BASE64 = re.compile(r"(?:data:[^,]{0,200};base64,)?[\w+/=-]{64,}", re.ASCII)
 
+_WORD = re.compile(r"\d{1,6}|(?:[A-Z]?[a-z]{1,14}|[A-Z]{1,14})\d{0,3}")
+# People who choose a key themselves often say so in it.
+_NO_WORD = re.compile(r"[b-df-hj-np-tv-xz]{5}|^(key|secret|password)$", re.IGNORECASE)
+
 _CANDIDATE = re.compile(_ANYWHERE.encode())
 _KEY_BYTES = (string.ascii_letters + string.digits + "_-.+/").encode()
 _AS_RUNS = bytes(ord("k") if byte in _KEY_BYTES else ord(" ") for byte in range(256))
 _SHORTEST = b"k" * 20
 _LONGEST = 16_384
 _REMEMBERED = 4 * 1024 * 1024
+
+
+def reads_as_words(text: str, fewest: int = 2) -> bool:
+    """Such as `PLATFORM-1234` or `sk-1042-fix-login`. No key that a machine made looks so."""
+    pieces = re.split(r"[-_./:]+", text.strip("-_./:"))
+    return (
+        len(pieces) >= fewest
+        and all(map(_WORD.fullmatch, pieces))
+        and not any(map(_NO_WORD.search, pieces))
+    )
+
+
+def only_looks_like_a_key(found: str) -> bool:
+    return found[1:3] in ("k-", "k_") and "-ant-" not in found and reads_as_words(found, 4)
 
 
 def is_opaque(key: str, text: str) -> bool:

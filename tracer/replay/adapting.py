@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from tracer.matching.drift.tolerance import Bindings
+from tracer.matching.drift.bindings import Bindings
 from tracer.matching.library import Entry, Library
 from tracer.matching.matcher import Asked, Hit
 from tracer.model.messages import Response
@@ -57,6 +57,7 @@ class Adapter:
             return step, None
         old, new = tolerance.mask(hit.old), tolerance.mask(hit.new)
         became = bindings.bind(old, new)
+        bindings.answered(hit.entry.order, partial(self._library.uuids_said, hit.entry))
         renamed = {}
         if old.values != new.values or self.originals or bindings.changed:
             for was in self._library.values_in_answer(hit.entry):
@@ -65,7 +66,7 @@ class Adapter:
                     renamed[was] = value
         kinds = {a.kind for a, b in zip(old.values, new.values, strict=True) if a != b}
         if renamed:
-            step = rewrite_response(step, partial(tolerance.edits, renamed))
+            step = rewrite_response(step, partial(tolerance.edits, renamed.get))
         return step, ", ".join(sorted(kinds)) or ("a value in the answer" if renamed else None)
 
 

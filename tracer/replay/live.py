@@ -30,25 +30,25 @@ def go_live(incoming: Step, history: History, unmask: Finder | None) -> GoLive |
     """The provider never saw the replayed steps, so it cannot hold them as history."""
     exchange, host = incoming.exchange, urlsplit(incoming.exchange.url).hostname
     if host == NOWHERE:
-        return _cannot(
+        return cannot(
             f"no upstream is known for {incoming.call.path[:200]}",
             "Name one with --upstream [NAME=]URL, or use a base URL such as /openai/v1.",
         )
     provider = provider_at(host)
     if provider and any(value.endswith(PLACEHOLDER_KEY) for _, value in exchange.request_headers):
         variable = provider.key_variable or "your API key"
-        return _cannot("it has only Tracer's placeholder for a key", f"Set {variable}.")
+        return cannot("it has only Tracer's placeholder for a key", f"Set {variable}.")
     codec, request = incoming.codec, incoming.request
     if not (codec and request) or (whole := history.expand(codec, request)) is request:
         return GoLive()
     if whole.conversation_id or not codec.encodes:
         cause = "the provider never saw its earlier steps, and they cannot be sent along"
-        return _cannot(cause, "Record it all anew.")
+        return cannot(cause, "Record it all anew.")
     body = jsonio.dump_bytes(codec.encode_request(codec.standalone(whole))[1])
     return GoLive(rewrite_payloads([body], unmask)[0] if unmask else body)
 
 
-def _cannot(cause: str, advice: str) -> Miss:
+def cannot(cause: str, advice: str) -> Miss:
     return Miss("cannot_go_live", causes=(cause,), advice=advice)
 
 

@@ -8,7 +8,6 @@ from itertools import count as counter
 from tracer.analysis.figures import count
 from tracer.errors import FormatError, LimitError, TracerError
 from tracer.matching.explaining import Explainer
-from tracer.matching.history import History
 from tracer.matching.library import Entry, Library
 from tracer.matching.matcher import Asked, Hit, Matcher
 from tracer.matching.misses import Miss
@@ -21,7 +20,9 @@ from tracer.replay.faults import Fault, FaultPlan
 from tracer.replay.live import GoLive, go_live, was_answered
 from tracer.replay.reply import MARK, Reply, missed, recorded_reply, refusal, unreadable
 from tracer.replay.served import Served
-from tracer.replay.sockets import SocketReplay
+from tracer.replay.sockets.bridge import Capturing
+from tracer.replay.sockets.playing import SocketReplay
+from tracer.replay.sockets.script import Script
 from tracer.replay.stepper import Decision, Pause, Stepper
 from tracer.replay.tally import Tally
 
@@ -65,13 +66,14 @@ class Player:
         stepper: Stepper | None = None,
         keep: Callable[[Served], None] | None = None,
         advice: str | None = None,
+        capturing: Capturing | None = None,
     ) -> None:
         self.library, self.options, self.tally = library, options, Tally()
         self._redactor, self._stepper, self._keep, self._advice = redactor, stepper, keep, advice
         self._matcher = Matcher(library, redactor, options)
         self._adapter = Adapter(library, None if options.exact else self._matcher.bindings)
         self._explainer = Explainer(self._matcher)
-        self._last = -1
+        self._last, self._capturing = -1, capturing
         self._live_on_miss, self._live_from = live, options.live_from
         self._positions: dict[Entry | None, int] = {
             entry: n for n, entry in enumerate(library.model_calls, 1)
@@ -106,15 +108,9 @@ class Player:
         return [entry for entry in self.library.entries if not entry.requested]
 
     def answer(self, incoming: Step, by_proxy: bool) -> Reply | GoLive | Paused[Reply | GoLive]:
-        asked = self._matcher.read(incoming, by_proxy)
+        asked, hit = self._matcher.match(incoming, by_proxy)
         if isinstance(problem := asked.step.call.problem, LimitError) and not self.live:
             return self.refuse(problem)
-        hit = self._matcher.find(asked)
-        if not hit and self.options.repeat and asked.request and asked.request.conversation_id:
-            # A new round starts the conversation over.
-            first = self._matcher.read(incoming, by_proxy, History())
-            if hit := self._matcher.find(first):
-                asked = first
         if not (hit or by_proxy or self.live) and _is_a_visit(incoming):
             return refusal(
                 None, 404, "This is Tracer's replay server. Use it as a base URL.", "root"
@@ -136,14 +132,13 @@ class Player:
         return unreadable(problem)
 
     def miss(self, step: Step, miss: Miss) -> Reply:
-        self.tally.miss(miss)
-        return missed(step.codec, miss)
+        return missed(step.codec, self.tally.miss(miss))
 
     def _go_live(
         self, incoming: Step, asked: Asked, instead_of: Entry | None = None
     ) -> Reply | GoLive:
         originals = self._adapter.originals
-        unmask = partial(self.library.tolerance.edits, originals) if originals else None
+        unmask = partial(self.library.tolerance.edits, originals.get) if originals else None
         if isinstance(decision := go_live(incoming, self._matcher.history, unmask), Miss):
             return self.miss(incoming, decision)
         self.tally.live += 1
@@ -235,16 +230,24 @@ class Player:
         remember = partial(self._matcher.history.add, asked.request, step)
         if how != "live" and not (fault and asked.request and asked.request.conversation_id):
             remember()
+        if entry and entry.step.is_socket:
+            reply.socket = self._socket(turn, entry)
         if self._keep:
-            self._keep(Served(turn.incoming, step, sound, entry, how))
+            self._keep(Served(turn.incoming, step, sound, entry, how, reply.socket))
         return self._use(entry, reply, fault, remember) if entry else reply
+
+    def _socket(self, turn: _Turn, entry: Entry) -> SocketReplay:
+        alike = [hit.entry for hit in self._matcher.candidates(turn.asked)]
+        script = Script(entry, alike, self._matcher, Redaction(self._redactor))
+        capturing = self._capturing if self.live else None
+        return SocketReplay(turn.incoming, script, self.tally, self._advice, capturing)
 
     def _use(
         self, entry: Entry, reply: Reply, fault: Fault | None, remember: Callable[[], None]
     ) -> Reply:
         entry.requested, entry.used, self._last = True, fault is None, entry.order
-        if entry.step.is_socket:
-            reply.socket = SocketReplay(entry, Redaction(self._redactor), self._matcher, self.tally)
+        if reply.socket:
+            reply.socket.script.note_progress()
         if fault and fault.kind == "stall":
             # A client that gives up waiting will ask again, and must find the answer still there.
             def delivered() -> None:

@@ -15,8 +15,7 @@ from tracer.protocols.registry import BUILT_IN
 from tracer.redaction.credentials import REDACTED
 
 if TYPE_CHECKING:
-    from tracer.matching.misses import Miss
-    from tracer.replay.sockets import SocketReplay
+    from tracer.replay.sockets.playing import SocketReplay
 
 MARK = "x-tracer-replay"
 # The SDKs ignore `retry-after: 0`, but not this.
@@ -77,8 +76,8 @@ def refusal(codec: Codec | None, status: int, message: str, code: str) -> Reply:
     return error_reply(codec, status, error, [("x-should-retry", "false")])
 
 
-def missed(codec: Codec | None, miss: "Miss") -> Reply:
-    reply = refusal(codec, 400, miss.message, "replay_miss")
+def missed(codec: Codec | None, message: str) -> Reply:
+    reply = refusal(codec, 400, message, "replay_miss")
     reply.headers.append((MARK, "miss"))
     return reply
 

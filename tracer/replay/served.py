@@ -1,11 +1,15 @@
 """A replayed exchange, for those who keep one."""
 
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from tracer.matching.library import Entry
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.writing.encoding import with_response_of
+
+if TYPE_CHECKING:
+    from tracer.replay.sockets.playing import SocketReplay
 
 
 @dataclass(eq=False)
@@ -19,6 +23,19 @@ class Served:
     entry: Entry | None
     how: str
     """As in the X-Tracer-Replay header."""
+    socket: "SocketReplay | None" = None
+
+    def so_far(self) -> "Served | None":
+        """A socket may yet drift, end early, or go live and so be a replay no more."""
+        if self.socket is None:
+            return self
+        script = self.socket.script
+        if self.socket.went_live:
+            return None
+        if self.how == "exact" and script.is_as_recorded:
+            return replace(self, answer=script.entry.step, entry=script.entry)
+        played = script.transcript(script.entry.step)
+        return Served(self.incoming, played, played, script.entry, "tolerated")
 
     @property
     def step(self) -> Step:

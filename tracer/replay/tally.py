@@ -2,11 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import islice
 
+from tracer.analysis.figures import count
 from tracer.matching.misses import Miss
 from tracer.matching.text_diff import and_more
 
 _MOST_TALLIED = 1000
+_MOST_AT_ONCE = 16
 
 
 def tally[T](counted: Counter[T], thing: T) -> None:
@@ -21,25 +24,34 @@ class Tally:
     live: int = 0
     miss_count: int = 0
     misses: Counter[Miss] = field(default_factory=Counter)
+    retries: Counter[Miss] = field(default_factory=Counter)
+    """How many later misses each one caused."""
     notes: Counter[str] = field(default_factory=Counter)
     """What was tolerated, converted or injected."""
 
     def note(self, text: str) -> None:
         tally(self.notes, text)
 
-    def miss(self, miss: Miss) -> None:
+    def miss(self, miss: Miss) -> str:
+        """Count a miss, and give what to tell its client."""
         self.miss_count += 1
+        recent = islice(reversed(self.misses), _MOST_AT_ONCE)
+        if first := next((other for other in recent if miss.is_retry_of(other)), None):
+            self.retries[first] += 1
+            return miss.after(first)
         tally(self.misses, miss)
+        return miss.message
+
+    def messages(self, but: Counter[Miss] | None = None) -> Counter[str]:
+        counted: Counter[str] = Counter()
+        for miss, times in (self.misses - (but or Counter())).items():
+            again = self.retries[miss]
+            folded = f"\nThe client then tried {count(again, 'more request')} with other changes."
+            counted[miss.message + (folded if again else "")] += times
+        return counted
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(**{name: own + getattr(other, name) for name, own in vars(self).items()})
-
-
-def messages(misses: Counter[Miss]) -> Counter[str]:
-    counted: Counter[str] = Counter()
-    for miss, times in misses.items():
-        counted[miss.message] += times
-    return counted
 
 
 def listed(counted: Counter[str], most: int) -> list[str]:

@@ -12,7 +12,7 @@ from tracer.matching.keys import operation_path
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Request
 from tracer.protocols.decoding.step import Step
-from tracer.protocols.headers import BEHAVIOUR_HEADERS
+from tracer.protocols.headers import BEHAVIOUR_HEADERS, chooses
 from tracer.protocols.registry import codec_named
 from tracer.protocols.writing.conversion import portable_request
 from tracer.redaction.credentials import REDACTED
@@ -49,7 +49,9 @@ def variant_of(
     ):
         path += f"?{query}"
     headers = {
-        n.lower(): v for n, v in original.exchange.request_headers if BEHAVIOUR_HEADERS.fullmatch(n)
+        n.lower(): v
+        for n, v in original.exchange.request_headers
+        if BEHAVIOUR_HEADERS.fullmatch(n) or (chooses(n) and v != REDACTED)
     }
     if target is not codec:
         plain, dropped = portable_request(codec, _whole_history(writer, exchange_id), target)

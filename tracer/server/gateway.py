@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tracer.errors import FormatError, NoSessionError
-from tracer.model.exchange import Exchange, Headers, header
+from tracer.model.exchange import Exchange, Headers, Surroundings, header
 from tracer.protocols.decoding.step import Step
 from tracer.replay.reply import Reply, refusal
 from tracer.server.access import Access
@@ -87,10 +87,11 @@ class Gateway:
                 return Onward()
         else:
             target = session.upstreams.url_for(target) or f"http://{NOWHERE}/{target.lstrip('/')}"
-        return session.decide(_step(request, target), request.by_proxy_to, request.problem)
+        step = _step(request, target, session.surroundings)
+        return session.decide(step, request.by_proxy_to, request.problem)
 
 
-def _step(request: Incoming, url: str) -> Step:
+def _step(request: Incoming, url: str, surroundings: Surroundings | None = None) -> Step:
     ours = ("host", "proxy-authorization", "proxy-connection", SESSION_HEADER)
     exchange = Exchange(
         started_at=time.time(),
@@ -98,6 +99,7 @@ def _step(request: Incoming, url: str) -> Step:
         url=url,
         request_headers=[pair for pair in request.headers if pair[0].lower() not in ours],
         request_body=request.body,
+        surroundings=surroundings,
         note=f"The request is not kept: {request.problem}." if request.problem else None,
     )
     return Step(exchange)

@@ -5,6 +5,7 @@ import time
 
 from tracer.protocols.framing.sockets import SocketMessage
 from tracer.replay.reply import MARK, Reply, refusal
+from tracer.replay.sockets.bridge import Connect
 from tracer.server.asgi import Event, Receive, Send, hangs_up_within, response_body, response_start
 
 _SENDABLE_CODES = {*range(1000, 1004), *range(1007, 1015), *range(3000, 5000)}
@@ -14,11 +15,13 @@ class _Socket:
     def __init__(self, receive: Receive, send: Send) -> None:
         self._receive, self._send = receive, send
 
-    async def receive(self) -> bytes | None:
+    async def receive(self) -> SocketMessage:
         event = await self._receive()
         if event["type"] != "websocket.receive":
-            return None
-        return event.get("bytes") or (event.get("text") or "").encode()
+            return SocketMessage(True, "c", b"1000")
+        if (text := event.get("text")) is not None:
+            return SocketMessage(True, "t", text.encode())
+        return SocketMessage(True, "b", event["bytes"])
 
     async def send(self, message: SocketMessage) -> None:
         event: Event = {"type": "websocket.send", "bytes": message.data}
@@ -31,7 +34,9 @@ class _Socket:
         await self._send(event)
 
 
-async def respond(reply: Reply, scope: Event, receive: Receive, send: Send) -> None:
+async def respond(
+    reply: Reply, scope: Event, receive: Receive, send: Send, connect: Connect | None = None
+) -> None:
     if scope["type"] != "websocket":
         if reply.socket:
             reply = refusal(None, 426, "This was recorded as a WebSocket.", "not_a_socket")
@@ -49,7 +54,7 @@ async def respond(reply: Reply, scope: Event, receive: Receive, send: Send) -> N
             "headers": [(MARK.encode(), b"exact")],
         }
     )
-    return await reply.socket.play(_Socket(receive, send))
+    return await reply.socket.play(_Socket(receive, send), connect)
 
 
 async def send_reply(reply: Reply, receive: Receive, send: Send) -> None:

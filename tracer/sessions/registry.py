@@ -32,6 +32,7 @@ class Opening(Options):
     recording: str | None = None
     mode: Literal["replay", "update", "record", "pass"] = "replay"
     env: dict[str, str] = {}
+    folder: str | None = Field(default=None, max_length=4096, pattern=r"^[^\x00]*$")
     test: str = ""
     shared: bool | None = None
     orphans: list[str] = []
@@ -116,6 +117,7 @@ class Sessions:
             wording=asked.wording,
             keep_traffic=mode != "pass",
             offline=asked.offline,
+            folder=asked.folder,
         )
         self._open[id := secrets.token_hex(16)] = session
         if asked.channel:

@@ -14,8 +14,9 @@ from urllib.parse import quote
 from tracer.errors import FormatError
 from tracer.formats.atomic import locked, replace_file
 from tracer.formats.files import is_foreign
-from tracer.matching.library import Library, Source, host_of
+from tracer.matching.library import Library, Source
 from tracer.matching.matcher import Matcher
+from tracer.matching.routes import host_of
 from tracer.model.exchange import header
 from tracer.options import Options
 from tracer.protocols.decoding.step import Step
@@ -106,7 +107,8 @@ class RecordingFile:
 
     def narrow_to(self, first: Step, by_proxy: bool) -> None:
         """Keep only the orphans that hold the session's first request."""
-        matcher = Matcher(Library(self.sources, self._settings), self._redactor, Options())
+        library = Library(self.sources, self._settings, first.exchange.surroundings)
+        matcher = Matcher(library, self._redactor, Options())
         asked = matcher.read(first, by_proxy)
         hits = (h for h in matcher.candidates(asked) if matcher.allows(h, asked, matcher.bindings))
         names = {hit.entry.source for hit in hits}
@@ -170,11 +172,11 @@ class RecordingFile:
         """`old` less the steps that the requests of `new` would be served."""
         if not old:
             return []
-        library = Library([Source(self.name, old)], self._settings)
+        here = new[-1].exchange.surroundings if new else None
+        library = Library([Source(self.name, old)], self._settings, here)
         matcher = Matcher(library, self._redactor, Options())
         for step in new:
             asked = matcher.read(step, by_proxy=True)
-            asked.at = step.exchange.started_at
             if hit := matcher.find(asked):
                 hit.entry.used = True
             matcher.history.add(asked.request, step)

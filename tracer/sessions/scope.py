@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from tracer.matching.library import host_of
+from tracer.matching.routes import host_of
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import is_api_path, provider_at
 from tracer.settings import Settings

@@ -1,15 +1,18 @@
 """One use of Tracer, from its first request to its verdict."""
 
+import os
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from tracer.analysis.figures import count
 from tracer.errors import FormatError
-from tracer.matching.library import Entry, Library, Source, host_of
+from tracer.matching.library import Entry, Library, Source
 from tracer.matching.misses import Miss
+from tracer.matching.routes import host_of
 from tracer.matching.text_diff import shorten
 from tracer.model.exchange import Ending, header
 from tracer.options import Options
@@ -20,10 +23,12 @@ from tracer.replay.live import GoLive, was_answered
 from tracer.replay.player import Paused, Player
 from tracer.replay.reply import Reply, refusal
 from tracer.replay.served import Served
+from tracer.replay.sockets.bridge import Hear
 from tracer.replay.stepper import Stepper
 from tracer.replay.tally import Tally, tally
 from tracer.sessions.saving import PHASE, RecordingFile
 from tracer.sessions.scope import Scope
+from tracer.sessions.surroundings import surroundings_of
 from tracer.sessions.traffic import Traffic
 from tracer.sessions.verdict import Verdict, Wording
 from tracer.settings import Settings
@@ -67,7 +72,8 @@ class Session:
     In `replay` mode no model call goes upstream, unless `live_from` or the stepper says so.
     `update` sends the misses, `record` sends all, and `pass` sends all and keeps nothing. It plays
     `sources`, or its part of `file`, and only `finish` writes that file. Live calls go to the
-    journal. With `offline` there are none, whatever the mode.
+    journal. With `offline` there are none, whatever the mode. `environment` and `folder` are the
+    application's.
     """
 
     def __init__(
@@ -85,12 +91,14 @@ class Session:
         wording: Wording | None = None,
         keep_traffic: bool = False,
         offline: bool = False,
+        folder: str | None = None,
     ) -> None:
         self.mode, self.file, self.journal, self.stepper = mode, file, journal, stepper
         self.options = options = options or Options()
         self._settings = options.added_to(settings)
         self._wording = wording or Wording()
         self._redactor = Redactor(settings)
+        self.surroundings = surroundings_of(environment or os.environ, folder, self._redactor)
         self._writes = file is not None and mode in ("update", "record")
         self._keeps = keep_traffic or self._writes
         self.traffic = Traffic(self._redactor)
@@ -110,7 +118,7 @@ class Session:
     def play(self, sources: list[Source], options: Options) -> None:
         """Start on these steps. What happened so far still counts in `whole_tally`."""
         player = Player(
-            Library(sources, self._settings),
+            Library(sources, self._settings, self.surroundings),
             self._redactor,
             options,
             live=self.mode != "replay" and not self._offline,
@@ -118,6 +126,7 @@ class Session:
             stepper=self.stepper,
             keep=self._keep_served if self._keeps or self.journal else None,
             advice=self._advice(),
+            capturing=self._capturing,
         )
         self._earlier, self.player = self.whole_tally, player
         self.scope.hosts |= player.library.hosts
@@ -203,6 +212,16 @@ class Session:
             self.traffic.arrive(step.exchange.uid)
         self._captures.add(capture := Capture(step, self._redactor, self._keep_live))
         return Onward(url, live, capture, self._captures)
+
+    @contextmanager
+    def _capturing(self, socket: Step) -> Iterator[Hear]:
+        onward = self._onward(socket.replace(response_body=b""), GoLive(), by_proxy=True)
+        assert isinstance(onward, Onward) and onward.capture
+        onward.capture.begin(101, socket.exchange.response_headers)
+        try:
+            yield onward.capture.hear
+        finally:
+            onward.close("closed")
 
     def _keep_live(self, step: Step) -> None:
         if self.journal:

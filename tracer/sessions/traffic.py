@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterator
 
-from tracer.matching.library import Entry, host_of
+from tracer.matching.library import Entry
+from tracer.matching.routes import host_of
 from tracer.model.runs import Run
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.writing.encoding import with_response_of
@@ -49,11 +50,14 @@ class Traffic:
     def live(self) -> list[Step]:
         return list(self._live.values())
 
+    def _so_far(self) -> list[str | Served | None]:
+        return [call.so_far() if isinstance(call, Served) else call for call in list(self._calls)]
+
     def _seen(self) -> Iterator[Step | Served]:
         """What the client saw, which is not a live answer that a fault was put in front of."""
         served = (call for call in self._calls if isinstance(call, Served))
         hidden = {call.entry.step.exchange.uid for call in served if call.entry}
-        for call in list(self._calls):
+        for call in filter(None, self._so_far()):
             if isinstance(call, Served):
                 yield call
             elif call in self._live and call not in hidden:
@@ -89,12 +93,12 @@ class Traffic:
         steps: list[Step] = []
         taken: set[Entry] = set()
         delay = 0.0
-        for position, call in enumerate(list(self._calls)):
+        for position, call in enumerate(self._so_far()):
             if isinstance(call, str):
                 if call not in live:
                     continue
                 step = live[call].replace(started_at=live[call].exchange.started_at + delay)
-            elif call.entry is None or call.entry.live or call.entry in taken:
+            elif call is None or call.entry is None or call.entry.live or call.entry in taken:
                 continue
             else:
                 taken.add(call.entry)

@@ -8,7 +8,7 @@ from tracer.matching.library import Entry
 from tracer.matching.misses import Miss
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Typed
-from tracer.replay.tally import Tally, listed, messages
+from tracer.replay.tally import Tally, listed
 
 type Unsaved = Literal["failed", "silent", "unreached"]
 
@@ -53,7 +53,7 @@ class Verdict:
     @property
     def failure(self) -> str | None:
         """What to tell the user of a test that fails, or that must fail since `ok` is false."""
-        parts = listed(messages(self.tally.misses - self.reported), 3)
+        parts = listed(self.tally.messages(but=self.reported), 3)
         if self.passed and not self.tally.misses:
             parts += filter(None, [self.problem, self._never_requested()])
         if self.kept and (parts or not self.passed):
@@ -86,7 +86,7 @@ class Verdict:
             "ok": self.ok,
             "served": self.tally.served,
             "live": self.tally.live,
-            "misses": list(messages(self.tally.misses)),
+            "misses": list(self.tally.messages()),
             "unused": [f"{entry} of {entry.source}" for entry in self.unused],
             "notes": [*self.tally.notes, *self._of_the_file()],
             "saved": self.saved,

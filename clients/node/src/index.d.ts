@@ -17,6 +17,7 @@ export interface Options {
   portable?: boolean;
   repeat?: boolean;
   speed?: number;
+  timezone?: string;
   upstream?: Texts | Record<string, string>;
   volatile?: Texts;
 }

@@ -38,6 +38,7 @@ class Session {
       test: nameOf(test),
       shared: named === undefined ? false : shared,
       env: environmentFor(server),
+      folder: process.cwd(),
       wording: WORDING,
     });
     return new Session(server, test, path.resolve(server.root, FOLDER, recording), opened);

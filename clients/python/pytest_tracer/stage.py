@@ -29,7 +29,7 @@ class Stage:
         self.server, self.offline = server, offline
         self.session: View | None = None
         self.was_used = False
-        self._channel = secrets.token_hex(16)
+        self._channel, self._folder = secrets.token_hex(16), os.getcwd()
         self._diversion: Diversion | None = None
         self._for_now, self._for_the_run = pytest.MonkeyPatch(), pytest.MonkeyPatch()
         self._before_the_run: dict[str, str] = {}
@@ -40,7 +40,7 @@ class Stage:
         env = {name: own.get(name, "") for name in about.variables}
         # The server is told only whether there is a key.
         env |= {name: "" if placeholders and not own.get(name) else "set" for name in about["keys"]}
-        usual = {"env": env, "channel": self._channel, "wording": _WORDING}
+        usual = {"env": env, "channel": self._channel, "wording": _WORDING, "folder": self._folder}
         self.session, self.was_used = self.server.call("sessions", {**asked, **usual}), True
         return self.session
 

@@ -16,7 +16,7 @@ from tracer.options import Options
 from tracer.redaction.redactor import Redactor
 from tracer.replay.sources import load_sources
 from tracer.replay.stepper import Stepper
-from tracer.replay.tally import listed, messages
+from tracer.replay.tally import listed
 from tracer.server.app import offline_app
 from tracer.server.gateway import gateway_to
 from tracer.server.serving import address, in_background, serve_app
@@ -130,7 +130,7 @@ def _load(sources: tuple[str, ...], db: Path, redactor: Redactor) -> list[Source
 
 def _report(verdict: Verdict) -> None:
     tally = verdict.tally
-    for line in listed(tally.notes, 10) + listed(messages(tally.misses), 3):
+    for line in listed(tally.notes, 10) + listed(tally.messages(), 3):
         say(line)
     outcome = [f"Replayed {count(tally.served, 'exchange')}", count(tally.miss_count, "miss")]
     if tally.live:

@@ -11,7 +11,7 @@ from tracer.formats.recording import delta, frames, media
 from tracer.formats.recording.shape import VERSION, RecordedStep, RecordedWire, Recording
 from tracer.formats.recording.write import checksum
 from tracer.model import jsonio
-from tracer.model.exchange import Exchange
+from tracer.model.exchange import Exchange, Surroundings
 from tracer.model.jsonio import Json, JsonObject
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.writing.answer import Answer, with_answer
@@ -89,6 +89,9 @@ class _Reader:
             duration_ms=wire.duration_ms,
             ending="broken" if wire.ending == "open" else wire.ending,
             note=wire.note,
+            surroundings=Surroundings(zone=step.zone, folders=step.folders)
+            if step.zone or step.folders
+            else None,
         )
         if step.answer is None:
             return exchange

@@ -13,7 +13,7 @@ from tracer.model.canonical import digest_of
 from tracer.model.exchange import Headers, header, timestamp
 from tracer.model.jsonio import Json, JsonObject
 from tracer.protocols.decoding.step import Step
-from tracer.protocols.headers import BEHAVIOUR_HEADERS
+from tracer.protocols.headers import BEHAVIOUR_HEADERS, choosing_headers
 from tracer.protocols.writing.answer import Answer, answer_of
 from tracer.redaction.credentials import REDACTED
 
@@ -53,7 +53,8 @@ def _requests(steps: list[Step]) -> Iterator[JsonObject]:
     latest_at: dict[str, int] = {}
     for number, step in enumerate(steps, 1):
         exchange, body = step.exchange, delta.escape(step.call.body)
-        headers = _kept(exchange.request_headers, _REQUEST_HEADERS)
+        chosen = choosing_headers(exchange.request_headers, step.request is not None)
+        headers = _kept(exchange.request_headers, _REQUEST_HEADERS) | dict(sorted(chosen.items()))
         fields = {
             "method": None if exchange.method == "POST" else exchange.method,
             "url": exchange.url,
@@ -92,8 +93,9 @@ def _step(number: int, step: Step, request: JsonObject, rows: list[list[Json]]) 
         "frames": rows,
     }
     shown = {"answer": delta.escape(answer.model_dump(exclude_none=True))} if answer else {}
-    head = {"step": number, "recorded_at": timestamp(exchange.started_at), "request": request}
-    return {**head, **shown, "wire": _given(wire)}
+    around = exchange.shareable_surroundings()
+    head = {"step": number, "recorded_at": timestamp(exchange.started_at)}
+    return {**head, **_given(dict(around or {})), "request": request, **shown, "wire": _given(wire)}
 
 
 def to_bytes(steps: list[Step], files: dict[str, bytes] | None = None) -> bytes:

@@ -1,94 +1,202 @@
-"""Dates and times in text, and whether one is a reading of the clock."""
+"""Whether a date or time moved as far as the clock did."""
 
 import re
-from contextlib import suppress
-from datetime import UTC, datetime
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
+from datetime import UTC, date, datetime, tzinfo
+from typing import NamedTuple
 
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
-_MONTH = (
-    r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
-    r"|Sep(?:t|tember)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)\.?"
-)
-_WEEKDAY = r"(?:(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day|Mon|Tue|Wed|Thu|Fri|Sat|Sun)"
-_DAY = r"\d\d?(?:st|nd|rd|th)?"
-_ZONE = r"(?:Z| ?[+-]\d\d:?\d\d| (?:UTC|GMT|[A-Z]{1,2}[SDE]T)\b(?:[+-]\d\d:?\d\d)?)?"
-_TIME_OF_DAY = r"\d\d?:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?:[ \u202f]?[AaPp][Mm]\b)?"
-_TIME = _TIME_OF_DAY + _ZONE
-_DATES = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?(?:[T_]\d\d-\d\d-\d\d)?",
-    r"\d\d?[-/.]\d\d?[-/.]\d{4}",
-    r"\d\d?/\d\d?/\d\d",
-    r"\d{4}年\d\d?月\d\d?日(?: ?星期.)?",
-    r"(?<![A-Za-z.])20\d\d[01]\d[0-3]\d(?:[T_-]\d{6}Z?)?(?![A-Za-z])",
-    rf"{_MONTH} +{_DAY},? (?:{_TIME} )?\d{{4}}",
-    rf"{_DAY}(?: of)?[ -]{_MONTH},?[ -]\d{{4}}",
-)
-CLOCK = (
-    rf"(?<!\d)(?:(?:{_WEEKDAY},? )?(?:{'|'.join(_DATES)})(?:(?:T|,? | at ){_TIME})?"
-    rf"(?:,? \({_WEEKDAY}\)|(?:,|\. (?:It|Today) is)? {_WEEKDAY}\b)?"
-    # With no year, only the weekday tells today's date from one that is just mentioned.
-    rf"|{_WEEKDAY},? (?:{_MONTH} {_DAY}|{_DAY} {_MONTH})"
-    rf"|{_TIME_OF_DAY}|(?<![\w.])[12]\d{{9}}(?:\d{{3}}|\.\d{{1,9}})?(?!\w))(?!\d)"
-)
+from tracer.matching.drift.datetimes import DAY, EPOCH, Reading, readings
 
-_TIME_ONLY = re.compile(rf"(?<!\d){_TIME}")
-_TWO_DAYS = 2 * 86400
-_QUARTER_HOUR = 900
-_SLACK = 300
+_HOUR = 3600
+_SLACK = 180
+_FAR_OFF = 10**11
+_OFFSETS = [
+    *range(-12 * _HOUR, 15 * _HOUR, _HOUR),
+    *(int(hours * _HOUR) for hours in (-3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 9.5, 10.5)),
+]
 
 
-def _seconds_of_day(text: str) -> int:
-    hour, minute = map(int, re.findall(r"\d+", text)[:2])
-    if half := re.search(r"([ap])m\b", text, re.IGNORECASE):
-        hour = hour % 12 + 12 * (half[1].lower() == "p")
-    return hour * 3600 + minute * 60
+class _Frame(NamedTuple):
+    """The clock on one wall then, and on one wall now."""
+
+    then: float
+    now: float
+    zones: tuple[tzinfo, tzinfo] | None = None
+
+    @property
+    def days(self) -> int:
+        return int(self.now // DAY - self.then // DAY)
 
 
-@lru_cache(maxsize=1024)
-def _spans(text: str, year: int) -> list[tuple[float, float]]:
-    """When `text` may mean. A date is a whole day, and 03/04 may be either way round."""
-    if re.fullmatch(r"\d{10}(\.\d+)?|\d{13}", text):
-        return [(float(text[:10]), float(text[:10]))]
-    text = re.sub(r"^(\d{4})(\d\d)(\d\d).*", r"\1-\2-\3", text)
-    time = _TIME_ONLY.search(text)
-    text = _TIME_ONLY.sub(" ", text)
-    numbers = [int(number) for number in re.findall(r"\d+", text)]
-    if named := re.search(_MONTH, text):
-        years = numbers[1:] or [year - 1, year, year + 1]
-        dates = [(given, _MONTHS.index(named[0][:3].lower()) + 1, numbers[0]) for given in years]
-    else:
-        a, b, c = [*numbers, 0, 0, 0][:3]
-        dates = [(a, b, c), (c % 2000 + 2000, a, b), (c % 2000 + 2000, b, a)]
-    spans = []
-    for date in dates:
-        with suppress(ValueError):
-            start = datetime(*date, tzinfo=UTC).timestamp()
-            start += _seconds_of_day(time[0]) if time else 0
-            spans.append((start, start + (0 if time else 86400)))
-    return spans
+def _offset(moment: float, zone: tzinfo) -> float:
+    ahead = datetime.fromtimestamp(min(max(0, moment), _FAR_OFF), zone).utcoffset()
+    return ahead.total_seconds() if ahead else 0
 
 
-def _is_near(text: str, moment: float) -> bool:
-    return any(
-        start - _TWO_DAYS <= moment <= end + _TWO_DAYS
-        for start, end in _spans(text, datetime.fromtimestamp(moment, UTC).year)
-    )
+def _seconds(reading: Reading) -> int:
+    return (reading.day or 0) * DAY + (reading.time or 0)
 
 
-def _apart(first: float, second: float, period: int) -> float:
-    return abs((first - second + period / 2) % period - period / 2)
+def _months(day: float | None) -> int:
+    meant = date.fromordinal(EPOCH + int(day or 0))
+    return meant.year * 12 + meant.month - 1
 
 
-def are_readings(old: str, recorded_at: float, new: str, now: float) -> bool:
-    """Whether `old` told the time when it was recorded, and `new` tells it now."""
-    if not (_TIME_ONLY.fullmatch(old) and _TIME_ONLY.fullmatch(new)):
-        return _is_near(old, recorded_at) and _is_near(new, now)
-    # Every time of day is within two days of now, so "at 15:00" must not pass for "at 16:00".
-    # The new time must be the time here or in UTC. The recording's zone is unknown.
-    then, here = _seconds_of_day(old) - recorded_at, _seconds_of_day(new) - now
-    local = datetime.fromtimestamp(now).astimezone().utcoffset()
-    zones = (0, local.total_seconds() if local else 0)
-    return _apart(then, 0, _QUARTER_HOUR) <= _SLACK and any(
-        _apart(here, zone, 86400) <= _SLACK for zone in zones
-    )
+class Clock:
+    """The time between a recorded step and a request.
+
+    `recorder` is the zone of the recording, if it stores one. `others` are the zones that the
+    request and the settings name, and `assumed` may have been the recorder's.
+    """
+
+    def __init__(
+        self,
+        then: float,
+        now: float,
+        recorder: tzinfo | None,
+        player: tzinfo,
+        others: Iterable[tzinfo] = (),
+        assumed: tzinfo | None = None,
+    ) -> None:
+        self._then, self._now, self._unzoned = then, now, recorder is None
+        pairs = [(UTC, UTC), (recorder or player, player), *((zone, zone) for zone in others)]
+        pairs += [(assumed, player)] if assumed and self._unzoned else []
+        self._frames = [
+            _Frame(then + _offset(then, old), now + _offset(now, new), (old, new))
+            for old, new in dict.fromkeys(pairs)
+        ]
+        self._days = {frame.days for frame in self._frames}
+        if self._unzoned:
+            self._days |= {self._at(offset, offset).days for offset in _OFFSETS}
+
+    def _at(self, old: int, new: int) -> _Frame:
+        return _Frame(self._then + old, self._now + new)
+
+    def _meanings(self, old: str, new: str) -> list[tuple[str, Reading, Reading]]:
+        before, after = readings(old, int(self._then // DAY)), readings(new, int(self._now // DAY))
+        return [(form, before[form], after[form]) for form in before if form in after]
+
+    def moves(self, old: str, new: str) -> set[int | None]:
+        """Each way in which `old` becomes `new` with the clock: by so many days, or (None) by the
+        time that passed. It is empty if they are no readings of the clock."""
+        found: set[int | None] = set()
+        for form, was, value in self._meanings(old, new):
+            if not self._in_one_zone(was, value):
+                continue
+            if form in ("month", "year"):
+                unit = 1 if form == "month" else 12
+                passed = {
+                    _months(frame.now // DAY) // unit - _months(frame.then // DAY) // unit
+                    for frame in self._frames
+                }
+                if (_months(value.day) - _months(was.day)) // unit in passed:
+                    found.add(None)
+            elif was.time is not None and self._moved_in_time(was, value):
+                found.add(None)
+            elif (days := self._moved_by_days(was, value)) is not None:
+                found.add(days)
+        return found
+
+    def _in_one_zone(self, old: Reading, new: Reading) -> bool:
+        """A zone's name is text, which changes only when daylight saving starts or ends."""
+        if old.zone == new.zone:
+            return (old.offset is None) == (new.offset is None)
+        names = old.zone or "", new.zone or ""
+        if names[0].startswith("("):
+            return len({re.sub("Standard|Daylight|Summer", "", name) for name in names}) == 1
+        return any(
+            names == (self._name(self._then, zones[0]), self._name(self._now, zones[0]))
+            for *_, zones in self._frames
+            if zones
+        )
+
+    @staticmethod
+    def _name(moment: float, zone: tzinfo) -> str | None:
+        return datetime.fromtimestamp(moment, zone).tzname()
+
+    def _with_offsets(self, old: Reading, new: Reading) -> list[_Frame]:
+        """The frames whose zones have these offsets on these dates."""
+        return [
+            frame
+            for frame in self._frames
+            if frame.zones and old.offset is not None and new.offset is not None
+            if _offset(_seconds(old) - old.offset, frame.zones[0]) == old.offset
+            if _offset(_seconds(new) - new.offset, frame.zones[1]) == new.offset
+        ]
+
+    def _moved_by_days(self, old: Reading, new: Reading) -> int | None:
+        if old.day is None or new.day is None or old.time != new.time:
+            return None
+        days = new.day - old.day
+        own = self._at(old.offset or 0, new.offset or 0)
+        # "Today" may have been read just before midnight.
+        today = any(
+            old.day in (then // DAY, (then - _HOUR) // DAY)
+            and new.day in (now // DAY, (now - _HOUR) // DAY)
+            and days > 0
+            for then, now, _ in self._frames
+        )
+        fits = days in self._days or days == own.days or (today and old.time is None)
+        return days if fits and (old.offset == new.offset or self._with_offsets(old, new)) else None
+
+    def _ahead(self, old: Reading, new: Reading) -> Iterator[tuple[float, float]]:
+        """How far each lies ahead of the clock, in each frame."""
+        was, value = _seconds(old) - (old.offset or 0), _seconds(new) - (new.offset or 0)
+        for then, now, zones in self._frames:
+            if old.offset is None or zones is None:
+                yield was - then, value - now
+            elif old.day is None:
+                yield was - self._then, value - self._now
+            else:
+                yield was + _offset(was, zones[0]) - then, value + _offset(value, zones[1]) - now
+
+    def _moved_in_time(self, old: Reading, new: Reading) -> bool:
+        slack = _SLACK + max(old.precision, new.precision)
+
+        def short(seconds: float) -> float:
+            return (seconds + DAY / 2) % DAY - DAY / 2 if old.day is None else seconds
+
+        for was, value in self._ahead(old, new):
+            if abs(short(value - was)) <= slack:
+                return True
+            if all(-_HOUR - slack <= short(each) <= slack for each in (was, value)):
+                return True
+            # It is now here, and it was now somewhere.
+            if self._unzoned and old.offset is None and abs(short(value)) <= slack:
+                gaps = (short(_seconds(old) - self._then - offset) for offset in _OFFSETS)
+                if any(abs(gap) <= slack for gap in gaps):
+                    return True
+        return False
+
+    def keeps_order(self, old: tuple[str, str], new: tuple[str, str]) -> bool:
+        """Whether a range of which one end moved has neither turned round nor shrunk to nothing."""
+        starts, ends = self._meanings(old[0], new[0]), self._meanings(old[1], new[1])
+        lengths = [
+            (_seconds(last) - _seconds(first), _seconds(new_last) - _seconds(new_first))
+            for form, first, new_first in starts
+            for same, last, new_last in ends
+            if form == same and first.day is not None
+        ]
+        return not lengths or any(was == 0 or was * now > 0 for was, now in lengths)
+
+    def near_miss(self, old: str, new: str) -> str | None:
+        """Says how far off a date or time is, if another zone could account for that."""
+        passed = self._now - self._then
+        for form, was, value in self._meanings(old, new):
+            moved = _seconds(value) - _seconds(was)
+            recent = was.day is None or abs(was.day - self._then / DAY) < 400
+            if recent and form not in ("month", "year"):
+                if was.day is None:
+                    moved, passed = moved % DAY, passed % DAY
+                if was.zone != value.zone:
+                    return f"{new} names another zone than {old} did"
+                if abs(moved - passed) < 2 * DAY:
+                    return f"{old} moved by {_span(moved)}, but the clock by {_span(passed)}"
+        return None
+
+
+def _span(seconds: float) -> str:
+    units = (("day", DAY), ("hour", _HOUR), ("minute", 60))
+    name, size = next((unit for unit in units if abs(seconds) >= unit[1]), units[-1])
+    number = round(seconds / size, 1 if size > 60 else 0) or 0
+    return f"{number:g} {name}{'' if abs(number) == 1 else 's'}"

@@ -1,18 +1,24 @@
-"""Drift that means nothing: clock readings, UUIDs, nonces, redacted values and `volatile` text."""
+"""Finding the values that may drift: clock readings, names of this run, and `volatile` text."""
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from datetime import UTC
+from difflib import SequenceMatcher
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from cachetools import FIFOCache
 
-from tracer.matching.drift.clocks import CLOCK, are_readings
+from tracer.matching.drift.clocks import Clock
+from tracer.matching.drift.datetimes import CLOCK, WEEKDAY
+from tracer.matching.drift.folders import Folders
+from tracer.matching.drift.zones import zone_named, zones_in
 from tracer.matching.keys import Key
 from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed, digest_of
+from tracer.model.exchange import Moment, Surroundings
 from tracer.protocols.writing.rewrite import Edit, apply
 from tracer.redaction.redactor import PLACEHOLDER
 from tracer.redaction.shapes import is_opaque
@@ -23,30 +29,45 @@ _UUID = (
     # Without dashes, only the version and variant digits tell a UUID from a hash.
     rf"|(?<!{_HEX})[0-9a-f]{{12}}4[0-9a-f]{{3}}[89ab][0-9a-f]{{15}}(?!{_HEX})"
 )
-_WITH_DIGITS = re.compile(
-    f"(?=[0-9A-Za-f])(?:(?P<uuid>{_UUID})|(?=[0-9A-Z])(?P<clock>{CLOCK}))", re.ASCII
-)
+_WITH_DIGITS = f"(?a)(?=[0-9A-Za-f])(?:(?P<uuid>{_UUID})|(?=[0-9A-Z])(?P<clock>{CLOCK}))"
 # That expression is slow, so it is tried only around digits that could be part of a match. They
 # are all made 0 first, because a search for one character is many times quicker.
 _AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _DIGITS = re.compile(
-    rb"0(?:000|[:/]0|[0a-fA-F]{3}[-0a-fA-F]{12}|(?:[a-z]{2})? [JFMASOND]|(?<=[a-z.] 0))"
+    rb"0(?:000|[:/]0|[0a-fA-F]{3}[-0a-fA-F]{12}|(?:[a-z]{2})? (?:of )?[JFMASOND]|(?<=[a-z.] 0))"
 )
 _REACH = 72
+_TODAY = re.compile(rf"oday is ({WEEKDAY})")
 _NONCES = re.compile(r"cch=[0-9a-f]+")
-_NEVER_MASKED = frozenset({"protocol", "model", "header", "media"})
-_BOUND = frozenset({"uuid", "redacted"})
+_IN_URL = r"[^\s&\"'<>\\)]"
+_SIGNED_QUERY = re.compile(rf"\?(?=(?:{_IN_URL}*+&)*?(?:[\w-]*Signature|sig|token)=)[^\s\"'<>\\)]+")
+_SIGNING = (
+    r"(?:X-(?:Amz|Goog)-(?:Algorithm|Credential|Date|Expires|Security-Token|Signature|SignedHeaders)"
+    r"|AWSAccessKeyId|Expires|GoogleAccessId|Key-Pair-Id|Policy|Signature|x-amz-security-token"
+    rf"|s(?:ig|[etpvr]|pr|k[estv]|k[ot]id))={_IN_URL}*"
+    rf"|token=(?:eyJ|\[REDACTED|{_HEX}{{8}}-){_IN_URL}*"
+)
+_NEVER_MASKED = frozenset({"protocol", "model", "header"})
+_NAMES_THE_PRESENT = re.compile(r"(?i)(?:today|now|current)[^\n\d]{0,30}\Z")
+_LONGEST_IN_RANGE = 40
 _CACHED_ITEMS = 50_000
+
+type Span = tuple[int, int, str]
+"""Where a value starts and ends, and its kind."""
 
 
 class Value(NamedTuple):
     kind: str
     text: str
+    ends_range: bool = False
+    """It is a date, and so is the value just before it."""
 
 
 class Masked(NamedTuple):
     digest: bytes
     values: tuple[Value, ...]
+    zones: frozenset[str] = frozenset()
+    """Those that the text names."""
 
 
 def _windows(text: str) -> Iterator[tuple[int, int]]:
@@ -59,15 +80,50 @@ def _windows(text: str) -> Iterator[tuple[int, int]]:
     yield start, end
 
 
+def _signatures(text: str) -> list[Span]:
+    """The parts of signed URLs that are made anew at each signing."""
+    return [
+        (*found.span(), "signature")
+        for query in _SIGNED_QUERY.finditer(text)
+        for found in re.compile(rf"(?<=[?&])(?:{_SIGNING})(?:&(?:{_SIGNING}))*").finditer(
+            text, *query.span()
+        )
+    ]
+
+
+def _is_range(text: str, first: Span, second: Span) -> bool:
+    """Beside today's date, a fixed one is bound to fall behind some day."""
+    return (
+        first[2] == second[2] == "clock"
+        and second[0] - first[1] <= _LONGEST_IN_RANGE
+        and not any(
+            _NAMES_THE_PRESENT.search(text, max(0, start - 40), start)
+            for start, _, _ in (first, second)
+        )
+    )
+
+
 class Tolerance:
-    def __init__(self, volatile: Iterable[str]) -> None:
-        self._patterns = {"redacted": PLACEHOLDER, "nonce": _NONCES}
-        self._patterns |= {f"volatile {pattern}": re.compile(pattern) for pattern in volatile}
+    """Knows which values may drift, and whether one pair of them did. It remembers no pair.
+
+    `recorded` are the surroundings of the recorded steps, and `here` those of this run.
+    """
+
+    def __init__(
+        self,
+        volatile: Iterable[str],
+        timezone: str | None = None,
+        recorded: Iterable[Surroundings] = (),
+        here: Surroundings | None = None,
+    ) -> None:
+        self._volatile = {f"volatile {pattern}": re.compile(pattern) for pattern in volatile}
+        self._patterns = {**self._volatile, "redacted": PLACEHOLDER, "nonce": _NONCES}
+        self._timezone, self._here = timezone, here or Surroundings()
+        self.folders = Folders(recorded, self._here)
         self._items: FIFOCache[bytes, Masked] = FIFOCache(_CACHED_ITEMS)
         self._keys: WeakKeyDictionary[Key, Masked] = WeakKeyDictionary()
 
-    def find(self, text: str) -> list[tuple[int, int, str]]:
-        """Where each value that may drift starts and ends, and its kind."""
+    def find(self, text: str) -> list[Span]:
         found = [
             (match.start(), match.end(), kind)
             for kind, pattern in self._patterns.items()
@@ -75,8 +131,18 @@ class Tolerance:
             if match[0]
         ]
         for window in _windows(text):
-            found += [(*m.span(), str(m.lastgroup)) for m in _WITH_DIGITS.finditer(text, *window)]
-        spans: list[tuple[int, int, str]] = []
+            if window[1]:
+                matches = re.compile(_WITH_DIGITS).finditer(text, *window)
+                found += [(*match.span(), str(match.lastgroup)) for match in matches]
+        found += [(*match.span(1), "clock") for match in _TODAY.finditer(text)]
+        found += _signatures(text)
+        for start, end in self.folders.find(text):
+            # A temporary file may be named after a UUID or the time, which then speaks for itself.
+            inner = [at for at, last, _ in found if start < at < end < last + 1]
+            known = self.folders.is_named(text[start:end])
+            cut = max(text.rfind(s, start, min(inner)) for s in "/\\") if inner else end
+            found.append((start, end if known or cut <= start else cut, "folder"))
+        spans: list[Span] = []
         for start, end, kind in sorted(found, key=lambda span: (span[0], -span[1])):
             if not spans or start >= spans[-1][1]:
                 spans.append((start, end, kind))
@@ -84,19 +150,26 @@ class Tolerance:
                 spans[-1] = spans[-1][0], end, kind
         return spans
 
-    def item(self, item: Item) -> Masked:
+    def _spans(self, item: Item, text: str) -> list[Span]:
         if item.kind in _NEVER_MASKED:
-            return Masked(item.digest, ())
+            return []
+        # Another UUID or date in its address makes it another picture.
+        return _signatures(text) if item.kind == "media" else self.find(text)
+
+    def item(self, item: Item) -> Masked:
         if (masked := self._items.get(item.digest)) is None:
             fixed, values = [item.kind, item.name], []
             for text in (item.text, item.detail):
-                position = 0
-                for start, end, kind in self.find(text):
-                    fixed += text[position:start], kind
-                    values.append(Value(kind, text[start:end]))
-                    position = end
-                fixed += text[position:], ""
-            masked = self._items[item.digest] = Masked(digest_of(*fixed), tuple(values))
+                before: Span = 0, 0, ""
+                for span in self._spans(item, text):
+                    start, end, kind = span
+                    fixed += text[before[1] : start], kind
+                    values.append(Value(kind, text[start:end], _is_range(text, before, span)))
+                    before = span
+                fixed += text[before[1] :], ""
+            timed = any(value.kind == "clock" for value in values)
+            zones = zones_in(item.text) if timed else frozenset()
+            masked = self._items[item.digest] = Masked(digest_of(*fixed), tuple(values), zones)
         return masked
 
     def mask(self, key: Key) -> Masked:
@@ -104,72 +177,73 @@ class Tolerance:
             items = [(self.item(placed.item), jsonio.to_bytes(placed.link)) for placed in key.items]
             digest = hashlib.sha256(b"\n".join(item.digest + link for item, link in items)).digest()
             values = tuple(value for item, _ in items for value in item.values)
-            masked = self._keys[key] = Masked(digest, values)
+            zones = frozenset[str]().union(*(item.zones for item, _ in items))
+            masked = self._keys[key] = Masked(digest, values, zones)
         return masked
 
-    def edits(self, renamed: Mapping[str, str], key: str, text: str) -> Iterator[Edit]:
+    def clock(self, then: Moment, now: Moment, named: Iterable[str]) -> Clock:
+        others = filter(None, map(zone_named, [*named, self._timezone]))
+        player = zone_named(now.zone or self._here.zone) or UTC
+        assumed = zone_named(self._timezone)
+        return Clock(then.at, now.at, zone_named(then.zone), player, others, assumed)
+
+    def is_free(self, kind: str, old: str, new: str) -> bool:
+        """Whether a value may become the other, whatever became of it elsewhere."""
+        if kind not in ("uuid", "redacted", "clock", "folder"):
+            return True
+        if kind == "folder" and old != new and self.folders.have_one_role(old, new):
+            return True
+        if kind in ("clock", "folder") and old != new and self._volatile:
+            for pattern in self._volatile.values():
+                old, new = pattern.sub("\0", old), pattern.sub("\0", new)
+            return old == new
+        return False
+
+    def may_become(self, kind: str, old: str, new: str, clock: Clock) -> bool:
+        if old == new or self.is_free(kind, old, new):
+            return True
+        if kind == "clock":
+            return bool(clock.moves(old, new))
+        return kind != "folder" or self.folders.differ_by_chance(old, new)
+
+    def edits(self, renamed: Callable[[str], str | None], key: str, text: str) -> Iterator[Edit]:
         """A finder that gives an answer the new values."""
         for start, end, _ in [] if is_opaque(key, text) else self.find(text):
-            if (new := renamed.get(text[start:end])) is not None:
+            if (new := renamed(text[start:end])) not in (None, text[start:end]) and new:
                 inside_json = (
                     text.lstrip().startswith("{") and jsonio.loads_or_none(f'"{new}"') is None
                 )
                 yield start, end, jsonio.dumps(new)[1:-1] if inside_json else new
 
-    def aligned(self, old: Placed, recorded_at: float, new: Placed, now: float) -> Placed:
+    def paired(self, item: Item, old: str, new: str) -> Iterator[tuple[str, Span]]:
+        """The old values of two of an item's texts, each with the span that took its place."""
+        before, after = self._spans(item, old), self._spans(item, new)
+        blocks = [(0, 0, len(before))]
+        if [span[2] for span in before] != [span[2] for span in after]:
+            was, now = (
+                [(text[max(0, start - 4) : start], kind) for start, _, kind in spans]
+                for text, spans in ((old, before), (new, after))
+            )
+            blocks = [*SequenceMatcher(None, was, now).get_matching_blocks()]
+        for first, second, size in blocks:
+            for n in range(size):
+                yield old[slice(*before[first + n][:2])], after[second + n]
+
+    def aligned(self, old: Placed, then: Moment, new: Placed, now: Moment) -> Placed:
         """`new` with the old values wherever the drift is tolerable, so that a diff omits it."""
-        before, after = old.item.text, new.item.text
-        edits = [
-            (start, end, before[first:last])
-            for (first, last, was), (start, end, kind) in zip(
-                self.find(before), self.find(after), strict=False
+        if not (masked := self.item(new.item)).values:
+            return new
+        clock = self.clock(then, now, masked.zones)
+
+        def undone(before: str, after: str) -> str:
+            edits = (
+                (start, end, was)
+                for was, (start, end, kind) in self.paired(new.item, before, after)
+                if self.may_become(kind, was, after[start:end], clock)
             )
-            if was == kind
-            and (
-                kind != "clock"
-                or are_readings(before[first:last], recorded_at, after[start:end], now)
-            )
-        ]
-        return new._replace(item=replace(new.item, text=apply(after, edits)))
+            return apply(after, edits)
 
-
-class Bindings:
-    """Which new UUID or redacted value stands for which old one, for a whole replay."""
-
-    def __init__(self) -> None:
-        self.changed = False
-        self._new_of: dict[str, str] = {}
-        self._old_of: dict[str, str] = {}
-
-    def allow(self, old: Masked, recorded_at: float, new: Masked, now: float) -> bool:
-        new_of: dict[str, str] = {}
-        old_of: dict[str, str] = {}
-        for (kind, was), (_, value) in dict.fromkeys(zip(old.values, new.values, strict=True)):
-            if kind in _BOUND:
-                if new_of.setdefault(was, self._new_of.get(was, value)) != value:
-                    return False
-                if old_of.setdefault(value, self._old_of.get(value, was)) != was:
-                    return False
-            elif (
-                kind == "clock" and was != value and not are_readings(was, recorded_at, value, now)
-            ):
-                return False
-        return True
-
-    def bind(self, old: Masked, new: Masked) -> dict[str, str]:
-        """Gives what this request's other values have become, where that is not ambiguous."""
-        became: dict[str, set[str]] = {}
-        for (kind, was), (_, value) in zip(old.values, new.values, strict=True):
-            if kind in _BOUND:
-                self._new_of[was], self._old_of[value] = value, was
-                self.changed |= was != value
-            else:
-                became.setdefault(was, set()).add(value)
-        return {was: values.pop() for was, values in became.items() if len(values) == 1}
-
-    def current(self, old: str) -> str:
-        return self._new_of.get(old, old)
-
-    def release(self, old: Masked) -> None:
-        for _, was in old.values:
-            self._old_of.pop(self._new_of.pop(was, ""), None)
+        text, detail = (
+            undone(getattr(old.item, f), getattr(new.item, f)) for f in ("text", "detail")
+        )
+        return new._replace(item=replace(new.item, text=text, detail=detail))

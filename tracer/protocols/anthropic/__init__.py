@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from itertools import dropwhile, takewhile
 
-from tracer.model.jsonio import JsonObject
+from tracer.model.canonical import without
+from tracer.model.jsonio import JsonObject, merge
 from tracer.model.messages import Error, Request, Response
 from tracer.protocols.anthropic import decode, encode
 from tracer.protocols.codec import Call, Codec
@@ -13,7 +14,9 @@ from tracer.protocols.parts.options import SAMPLING, Spelling
 
 class Anthropic(Codec):
     name = "anthropic"
-    ignored_parameters = frozenset({"cache_control", "diagnostics", "metadata", "thread"})
+    ignored_parameters = frozenset(
+        {"cache_control", "metadata", "thread.type=continue", "thread.type=create"}
+    )
     cache_markers = frozenset({"cache_control"})
     last_frame_marks: tuple[bytes, ...] = (b"message_stop", b'"error"')
     holds_tools = True
@@ -59,10 +62,12 @@ class Anthropic(Codec):
         """A thread also holds the system prompt and the tools, until a request gives new ones."""
         own = list(takewhile(lambda message: message.role == "system", request.messages))
         earlier = dropwhile(lambda message: bool(own) and message.role == "system", held.messages)
+        given = without(request.parameters, ["thread.type=continue"])
+        threads = ({"thread": each.get("thread")} for each in (held.parameters, given))
         changes = {
             "messages": [*own, *earlier, *request.messages[len(own) :]],
             "tools": request.tools or held.tools,
-            "parameters": request.parameters | {"thread": held.parameters.get("thread")},
+            "parameters": given | merge(*threads),
             "previous_response_id": held.previous_response_id,
         }
         return request.model_copy(update=changes)

@@ -38,7 +38,7 @@ class _Stream(ChatStream):
 
 class Completions(Codec):
     name = "completions"
-    ignored_parameters = OPENAI_BOOKKEEPING - {"stream_options"}
+    ignored_parameters = OPENAI_BOOKKEEPING - {"stream_options.include_usage"}
     last_frame_marks = (b"[DONE]", b'"error"', b"stop_reason")
 
     def recognises(self, call: Call) -> bool:

@@ -9,6 +9,7 @@ from itertools import accumulate, takewhile
 
 from tracer.model import jsonio
 from tracer.model.jsonio import Json, JsonObject
+from tracer.protocols.decoding.socket_events import has_turns
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.framing.frames import sse
 from tracer.protocols.framing.sockets import TURN, SocketMessage
@@ -114,7 +115,7 @@ def may_end_a_turn(message: SocketMessage) -> bool:
 def turns_of(socket: Step) -> list[Step]:
     """The turns of a Responses or Realtime socket. While it is open, only the finished ones."""
     path, exchange = socket.call.path, socket.exchange
-    if not (socket.is_socket and path.endswith(("/responses", "/realtime"))):
+    if not (socket.is_socket and has_turns(path)):
         return []
     reader = (
         _Realtime(socket.call.query.get("model")) if path.endswith("/realtime") else _Responses()

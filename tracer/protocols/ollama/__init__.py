@@ -29,6 +29,10 @@ class Ollama(Codec):
         # Many web applications have an /api/chat of their own, but name no model in it.
         return call.posts("/api/chat", "messages") and "model" in call.body
 
+    def ignored_in(self, request: Request) -> frozenset[str]:
+        """With no prompt, `keep_alive` says whether to load the model or unload it."""
+        return self.ignored_parameters if any(m.parts for m in request.messages) else frozenset()
+
     def stream_decoder(self) -> decode.Stream:
         return decode.Stream()
 

@@ -12,11 +12,14 @@ OPENAI_BOOKKEEPING = frozenset(
     {
         "metadata",
         "prompt_cache_key",
-        "prompt_cache_options",
+        "prompt_cache_options.mode",
+        "prompt_cache_options.prewarm=false",
+        "prompt_cache_options.ttl",
         "prompt_cache_retention",
         "safety_identifier",
         "store",
-        "stream_options",
+        "stream_options.include_obfuscation",
+        "stream_options.include_usage",
         "user",
     }
 )
@@ -59,8 +62,10 @@ class OpenAIChat(Codec):
     def recognises(self, call: Call) -> bool:
         if call.posts("/chat/completions", "messages"):
             return True
-        # Writer serves this protocol at /v1/chat, where Cohere's takes `message` instead.
-        messages = call.body["messages"] if call.posts("/v1/chat", "messages") else None
+        # Writer serves this protocol at /v1/chat, where Cohere's takes `message` instead, and
+        # Databricks and SageMaker at an endpoint's /invocations.
+        path = "/invocations" if "endpoints/" in call.path else "/v1/chat"
+        messages = call.body["messages"] if call.posts(path, "messages") else None
         return isinstance(messages, list) and any(kind_of(item, "role") for item in messages)
 
     def stream_decoder(self) -> stream.Stream:

@@ -50,7 +50,7 @@ USAGE = {
 }
 _OTHER_CACHE_COUNTS = ("prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens")
 _SERVED_MODEL = re.compile(r"/endpoints/(\d+)/|/models/(.+)/v1/")
-_DEPLOYMENT = re.compile(r"/deployments/([^/]+)/")
+_DEPLOYMENT = re.compile(r"(?:/deployments|endpoints(?=/[^/]+/invocations$))/([^/]+)/")
 
 
 def request(call: Call) -> Request:
@@ -67,7 +67,7 @@ def request(call: Call) -> Request:
 
 
 def model_of(call: Call, fields: Fields) -> str | None:
-    """On Azure the path names the model, and one in the body stays a parameter."""
+    """Where the path names the model, as on Azure, one in the body stays a parameter."""
     if deployment := _DEPLOYMENT.search(call.path):
         fields.take_if("model", deployment[1])
         return deployment[1]

@@ -15,7 +15,7 @@ _ONE_RESPONSE = re.compile(r"/v1/responses/[^/]+$|/responses/resp_[^/]+$")
 class OpenAIResponses(Codec):
     name = "openai-responses"
     ignored_parameters = OPENAI_BOOKKEEPING
-    ignored_fields = frozenset({"id", "instructions", "logprobs", "status"})
+    ignored_fields = frozenset({"id", "instructions", "item.id", "logprobs", "status=completed"})
     cache_markers = OpenAIChat.cache_markers
     last_frame_marks = (b"response.completed", b"response.incomplete", b"failed", b'"error"')
     spellings = (

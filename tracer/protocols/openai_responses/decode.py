@@ -95,7 +95,13 @@ def _is_answer(item: Json) -> bool:
 
 @decoded_once
 def _answer(items: Json) -> Message:
-    return Message(parts=[part for item in items for part in item_parts(item)])
+    parts = (item_parts(item) or _reference(item) for item in items)
+    return Message(parts=[part for each in parts for part in each])
+
+
+def _reference(item: Json) -> list[Part]:
+    """A message with no content says only which one it is, if that."""
+    return [common.opaque(item)] if "content" not in item and "id" in item else []
 
 
 @decoded_once

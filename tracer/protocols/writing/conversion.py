@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tracer.model.canonical import digest_of
+from tracer.model.canonical import digest_of, without
 from tracer.model.messages import (
     Choice,
     Error,
@@ -106,7 +106,7 @@ def portable_request(source: Codec, request: Request, target: Codec) -> tuple[Re
     """A request in terms that `target` can write, and the names of what is left out."""
     options = read_options(source.spellings, request.parameters)
     spelt = {spelling.path.partition(".")[0] for spelling in source.spellings}
-    dropped = request.parameters.keys() - spelt - source.ignored_parameters
+    dropped: set[str] = without(request.parameters, source.ignored_parameters).keys() - spelt
     dropped |= options.keys() - {spelling.option for spelling in target.spellings}
     dropped |= {tool.name for tool in request.tools if tool.kind != "function"}
     empty = {"type": "object", "properties": {}}

@@ -1,6 +1,5 @@
 """Over real traffic: no meaningful change to a request is served, and every harmless one is."""
 
-import copy
 import json
 import random
 import re
@@ -8,6 +7,7 @@ import re
 import pytest
 
 from tests.support import corpus
+from tests.support.mutating import leaves, other_than, with_value
 from tests.support.replaying import player_of
 from tracer import decode
 from tracer.formats.files import read_file
@@ -16,25 +16,9 @@ pytestmark = corpus.needs_corpus
 
 BOOKKEEPING = re.compile(
     r"stream|stream_options|user|metadata|store|safety_identifier|prompt_cache_\w+|cache_control"
-    r"|cachePoint|keep_alive|id|\w+_id|toolUseId|status|index|logprobs|authorization\w*"
+    r"|cachePoint|keep_alive|id|\w+_id|toolUseId|index|logprobs|authorization\w*"
 )
 CALL_IDS = ("tool_call_id", "tool_use_id", "call_id", "toolUseId")
-
-
-def leaves(value, path=()):
-    if isinstance(value, dict | list):
-        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(child, (*path, key))
-    elif value is not None:
-        yield path, value
-
-
-def with_value(body, path, value):
-    holder = changed = copy.deepcopy(body)
-    for key in path[:-1]:
-        holder = holder[key]
-    holder[path[-1]] = value
-    return changed
 
 
 def meaningful(body, chance):
@@ -44,14 +28,7 @@ def meaningful(body, chance):
         if not any(BOOKKEEPING.fullmatch(str(key)) for key in path)
     ]
     for path, value in chance.sample(found, min(len(found), 8)):
-        other = (
-            value + " x"
-            if isinstance(value, str)
-            else not value
-            if isinstance(value, bool)
-            else value + 1
-        )
-        yield path, with_value(body, path, other)
+        yield path, with_value(body, path, other_than(value))
     yield "an unknown parameter", {**body, "novelty": 1}
     for key in ("messages", "input", "contents", "tools"):
         if isinstance(body.get(key), list) and body[key]:
@@ -59,10 +36,11 @@ def meaningful(body, chance):
             yield f"one fewer of {key}", {**body, key: body[key][1:]}
 
 
-def shuffled(value, chance):
+def shuffled(value, chance, name=""):
     if isinstance(value, dict):
-        keys = chance.sample(list(value), len(value))
-        return {key: shuffled(value[key], chance) for key in keys}
+        ordered = name in ("properties", "parameter_definitions")
+        keys = value if ordered else chance.sample(list(value), len(value))
+        return {key: shuffled(value[key], chance, key) for key in keys}
     if isinstance(value, list):
         return [shuffled(item, chance) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value

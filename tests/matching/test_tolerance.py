@@ -55,7 +55,7 @@ def test_a_date_or_time_that_is_not_the_clock_is_meant():
     assert how(f"Due {THEN:%F}", f"Due {now + timedelta(days=5):%F}") == "miss"
     assert how("Meet at 15:00", f"Meet at {now + timedelta(minutes=97):%H:%M}") == "miss"
     assert how("15:00 EST", "15:00 PST") == how("10:00-11:00", "10:00-17:02 ") == "miss"
-    assert how(f"On {THEN:%B %d}", f"On {now:%B %d}") == "miss"
+    assert how(f"On {THEN:%B %d}", f"On {now + timedelta(days=5):%B %d}") == "miss"
     assert how(f"Fly on {THEN:%F}. {OLD}", f"Fly on {THEN:%F}. {NEW}") == "tolerated"
 
 
@@ -140,7 +140,7 @@ def test_ignored_parameters():
     [
         ("This is request #41 of the day.", "This is request #107 of the day."),
         ("Work in /tmp/pytest-3/test_a0/data.", "Work in /tmp/pytest-14/test_a0/data."),
-        ("Saved to /var/tmp/tmpab_x/out", "Saved to /var/tmp/tmpzzqw/out"),
+        ("Saved to /var/cache/tmpab_x/out", "Saved to /var/cache/tmpzzqw/out"),
         ('{"trace": "9f8e7d6c"}', '{"trace": "0a1b2c3d"}'),
     ],
 )
@@ -149,6 +149,18 @@ def test_the_suggested_volatile_setting_works(old, new):
     settings = tomllib.loads(re.search(r"volatile = .*", message)[0])
     assert how(old, new, settings) == "tolerated"
     assert how(old, new + " Stop.", settings) == "miss"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "pattern"),
+    [
+        ("See /srv/run-3/out/a.txt", "See /srv/run-41/out/a.txt", r"/srv/run-\d+/out/a\.txt"),
+        ("Chunk ID: 9f8e7d", "Chunk ID: 0a1b2c", "ID: [0-9a-f]{6}"),
+        ("It took 0.25 s", "It took 12.5 s", r"took \d+\.\d+"),
+    ],
+)
+def test_the_suggested_pattern_is_narrow(old, new, pattern):
+    assert f"volatile = ['{pattern}']" in outcome(old, new).json()["error"]["message"]
 
 
 def test_no_setting_is_suggested_for_a_changed_word_or_birthday():

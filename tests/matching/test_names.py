@@ -1,0 +1,121 @@
+"""The names of one run: folders, UUIDs, signatures, and words that only look like secrets."""
+
+import json
+import tempfile
+import uuid
+
+import pytest
+
+from tests.support.replaying import outcome, player_of
+from tests.support.traffic import ask, calls, chat, exchange, result, user
+from tracer import decode
+from tracer.model.exchange import Surroundings
+from tracer.redaction.redactor import Redaction, Redactor
+from tracer.settings import Settings
+
+ANN = Surroundings(folders={"working": "/home/ann/shop", "home": "/home/ann"})
+CI = Surroundings(folders={"working": "/builds/7/shop", "home": "/root", "temporary": "/scratch"})
+A, B, C = (str(uuid.UUID(int=n * 7**40, version=4)) for n in range(1, 4))
+OF_PYTEST = "/tmp/pytest-of-ann/pytest-3/test_read0"
+
+
+def replay(old, new, answer="ok", here=CI):
+    return outcome(
+        chat([user(old)], answer, surroundings=ANN), chat([user(new)], "", surroundings=here)
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("/home/ann/shop", "/builds/7/shop"),
+        ("/home/ann", "/root"),
+        (OF_PYTEST, "/tmp/pytest-of-root/pytest-41/popen-gw1/test_read0"),
+        (OF_PYTEST, "/private/var/folders/zz/a1b2_c3/T/pytest-of-bo/pytest-0/test_read1"),
+        (OF_PYTEST, "/scratch/pytest-of-root/pytest-0/test_read0"),
+        ("/tmp/tmpk3j_9x0a", "/tmp/tmpaeiouaei"),
+        ("/tmp/agent-Xk29Qa", "/scratch/agent-p0ZZtr"),
+        ("/tmp/tmp.Ab3dEf9hIj", "/var/tmp/tmp.zzzzzzzzzz"),
+        ("/tmp/TestRead123456789", "/tmp/TestRead4087654321"),
+        (f"/tmp/job-{A}", f"/tmp/job-{B}"),
+        (f"{OF_PYTEST}/tmpk3j_9x0a", "/tmp/pytest-of-x/pytest-1/test_read0/tmp00000000"),
+    ],
+)
+def test_a_folder_of_this_run_is_tolerated_and_the_answer_gets_it(old, new):
+    call = calls(("1", "read", json.dumps({"path": f"{old}/b.txt"})))
+    how, answer = replay(f"Read {old}/a.txt.", f"Read {new}/a.txt.", call)
+    assert how == "tolerated" and f"{new}/b.txt" in answer and old not in answer
+    assert replay(f"Read {old}/a.txt.", f"Read {new}/c.txt.")[0] == "miss"
+
+
+def test_whatever_mkdtemp_makes_is_tolerated():
+    names = tempfile._RandomNameSequence()
+    names.rng.seed(1)
+    for prefix in ("tmp", "agent-", "my_app_"):
+        found = [replay(*(f"In /tmp/{prefix}{next(names)}" for _ in "ab"))[0] for _ in range(50)]
+        assert set(found) == {"tolerated"}
+
+
+def test_a_windows_folder_in_json():
+    here = Surroundings(folders={"working": r"D:\a\shop"})
+    there = Surroundings(folders={"working": r"C:\Users\ann\shop"})
+    old, new = (result("1", json.dumps([f"{s.folders['working']}\\a"])) for s in (there, here))
+    live = chat([new], "", surroundings=here)
+    assert outcome(chat([old], "ok", surroundings=there), live)[0] == "tolerated"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("/home/ann/shop", "/root"),
+        ("/home/ann/a", "/home/bo/a"),
+        ("/home/ann/shop2", "/builds/7/shop2"),
+        ("https://a.test/home/ann/x", "https://a.test/root/x"),
+        ("/tmp/invoices/a", "/tmp/receipts/a"),
+        ("/tmp/report.txt", "/tmp/secret.txt"),
+        ("/tmp/report_2024_q1", "/tmp/report_2025_q3"),
+        ("/tmp/order_10001234", "/tmp/order_20005678"),
+        ("/tmp/tmpaaaaaaaa to /tmp/tmpbbbbbbbb", "/tmp/tmpcccccccc to /tmp/tmpcccccccc"),
+        (f"From {A} to {B}", f"From {B} to {A}"),
+        (f"From {A} to {B}", f"From {C} to {A}"),
+        ("Merge sk-1042-fix-login-redirect", "Merge sk-1077-drop-users-table"),
+        ("Run sk_test_parses_empty_header", "Run sk_test_rejects_long_header"),
+    ],
+)
+def test_another_name_misses(old, new):
+    assert replay(old, new)[0] == "miss"
+
+
+def test_a_uuid_that_the_model_gave_stands_only_for_itself():
+    player = player_of([chat([user("Pick")], f"Take {A}"), chat([user(f"Ship {A}")], "Done")])
+    asked = (decode(chat([user(text)], "")) for text in ("Pick", f"Ship {B}", f"Ship {A}"))
+    assert [player.answer(step, False).status for step in asked] == [200, 400, 200]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "X-Amz-Algorithm=AWS4&X-Amz-Date=2026010{0}T000000Z&X-Amz-Expires=60&X-Amz-Signature=ab{0}",
+        "X-Goog-Date=2026010{0}T000000Z&X-Goog-Signature=ab{0}",
+        "Expires=100{0}&Signature=ab{0}&Key-Pair-Id=K",
+        "sv=2024&se=2026-01-0{0}&sp=r&sig=ab{0}%3D",
+    ],
+)
+def test_a_new_signature_on_the_same_image(query):
+    def shown(name, version, signed):
+        url = f"https://files.test/{name}.png?versionId={version}&{query.format(signed)}"
+        return chat([user([{"type": "image_url", "image_url": {"url": url}}])], "A cat")
+
+    asked = (shown(*each) for each in ((A, 1, 2), (B, 1, 2), (A, 2, 2)))
+    assert [outcome(shown(A, 1, 1), live)[0] for live in asked] == ["tolerated", "miss", "miss"]
+
+
+def test_a_recording_that_masked_ordinary_words_keeps_replaying():
+    for live in (
+        chat([user("Merge sk-1042-fix-login-redirect")], "ok"),
+        exchange(b"", url="https://tool.test/v1/issue?issue_key=PLATFORM-1234", method="GET"),
+        exchange(ask(user("Hi"), secretary="Jean-Pierre-Dupont")),
+    ):
+        masked = Redaction(Redactor(Settings()), wary=True).request(decode(live)).exchange
+        assert "REDACTED" in masked.url + masked.request_body.decode()
+        assert outcome(masked, live)[0] != "miss"

@@ -1,0 +1,103 @@
+"""What the names of the recorded run have become in this one."""
+
+from collections.abc import Callable, Container, Iterable
+from itertools import pairwise
+from typing import Literal
+
+from tracer.matching.drift.clocks import Clock
+from tracer.matching.drift.tolerance import Masked, Tolerance, Value
+from tracer.model.exchange import Moment
+
+type Objection = Literal["changed", "rebound", "apart"]
+
+
+class Bindings:
+    """Pairs old and new names one to one, for a whole replay.
+
+    `held` gives the values in the recording's requests, each of which stands only for itself.
+    """
+
+    def __init__(self, tolerance: Tolerance, held: Callable[[], Container[str]]) -> None:
+        self.changed = False
+        self._tolerance, self._held = tolerance, held
+        self._new_of: dict[str, str] = {}
+        self._old_of: dict[str, str] = {}
+        self._folders: dict[str, str] = {}
+        self._readings: dict[str, str] = {}
+        self._answers: dict[int, Callable[[], Iterable[str]]] = {}
+
+    def objection(self, old: Masked, then: Moment, new: Masked, now: Moment) -> Objection | None:
+        """Why a request does not match a step that equals it once masked, if it does not."""
+        new_of: dict[str, str] = {}
+        old_of: dict[str, str] = {}
+        pairs = list(zip(old.values, new.values, strict=True))
+        moved: list[tuple[str, str]] = []
+        for kind, was, value in dict.fromkeys((a.kind, a.text, b.text) for a, b in pairs):
+            if self._tolerance.is_free(kind, was, value):
+                continue
+            if kind == "clock":
+                moved += [] if value in (was, self._readings.get(was)) else [(was, value)]
+                continue
+            if was != value and self._new_of.get(was) != value:
+                if kind == "folder" and not self._tolerance.folders.differ_by_chance(was, value):
+                    return "changed"
+                self._read_answers()
+                if value in self._held():
+                    return "rebound"
+            if new_of.setdefault(was, self._new_of.get(was, value)) != value:
+                return "rebound"
+            if old_of.setdefault(value, self._old_of.get(value, was)) != was:
+                return "rebound"
+        if not moved:
+            return None
+        return _of_dates(self._tolerance.clock(then, now, new.zones), moved, pairs)
+
+    def bind(self, old: Masked, new: Masked) -> dict[str, str]:
+        """Gives what this request's other values have become, where that is not ambiguous."""
+        became: dict[str, set[str]] = {}
+        for (kind, was, _), (_, value, _) in zip(old.values, new.values, strict=True):
+            if kind == "clock" or self._tolerance.is_free(kind, was, value):
+                became.setdefault(was, set()).add(value)
+                if was != value and kind in ("clock", "folder"):
+                    # A history is sent again, long after the clock was read for it.
+                    (self._readings if kind == "clock" else self._folders)[was] = value
+                    self.changed |= kind == "folder"
+            else:
+                self._new_of[was], self._old_of[value] = value, was
+                self.changed |= was != value
+        return {was: values.pop() for was, values in became.items() if len(values) == 1}
+
+    def answered(self, step: int, names: Callable[[], Iterable[str]]) -> None:
+        """The names that an answer brings in are the same in each run. They are read if needed."""
+        self._answers[step] = names
+
+    def _read_answers(self) -> None:
+        while self._answers:
+            for name in self._answers.popitem()[1]():
+                if name not in self._new_of:
+                    self._new_of[name] = self._old_of[name] = name
+
+    def current(self, old: str) -> str:
+        return self._folders.get(old) or self._new_of.get(old, old)
+
+    def release(self, old: Masked) -> None:
+        self._answers.clear()
+        for _, was, _ in old.values:
+            self._old_of.pop(self._new_of.pop(was, ""), None)
+
+
+def _of_dates(
+    clock: Clock, moved: list[tuple[str, str]], pairs: list[tuple[Value, Value]]
+) -> Objection | None:
+    ways = [clock.moves(was, value) for was, value in moved]
+    if not all(ways):
+        return "changed"
+    by_days = [each for each in ways if None not in each]
+    if by_days and not set.intersection(*by_days):
+        return "apart"
+    for (first, new_first), (last, new_last) in pairwise(pairs):
+        one_stayed = (first.text == new_first.text) != (last.text == new_last.text)
+        ends = (first.text, last.text), (new_first.text, new_last.text)
+        if last.ends_range and one_stayed and not clock.keeps_order(*ends):
+            return "apart"
+    return None

@@ -1,0 +1,92 @@
+"""What a request's address and headers choose: a model, a tenant, an operation.
+
+These are no part of a key, since either side may not know them. A bare gateway URL has no host, and
+an older recording has no value for a header.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from tracer.matching.differences import Change
+from tracer.matching.keys import operation_path
+from tracer.model.exchange import header
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.providers import PROVIDERS
+from tracer.redaction.credentials import REDACTED
+from tracer.redaction.redactor import PLACEHOLDER
+from tracer.upstreams import NOWHERE
+
+_SERVES_ONE_MODEL = re.compile(
+    r".*\.(models\.ai\.azure\.com|inference\.(ai|ml)\.azure\.com|endpoints\.huggingface\.cloud"
+    r"|api\.baseten\.co|modal\.run|prediction\.vertexai\.goog|(proxy\.runpod\.net|api\.runpod\.ai))"
+)
+_NAMED_IN_PATH = re.compile(r"/(?:deployments|(?:serving-)?endpoints|engines|models)/([^:]+?)/")
+_OPERATION = re.compile(r"/(chat/completions|completions|embeddings|messages|responses)$")
+_NO_CHOICE = re.compile(r"/v\d\w*(?=/|$)|/projects/[^/]+/locations/[^/]+")
+_LOOPBACK = re.compile(r"(127\.[\d.]+|localhost|\[::1])(:\d+)?")
+_ASSUMED = {urlsplit(provider.origin).netloc for provider in PROVIDERS if provider.origin}
+
+
+def host_of(step: Step) -> str:
+    netloc = urlsplit(step.exchange.url).netloc.rpartition("@")[2]
+    return netloc.lower().removesuffix(":443").removesuffix(":80")
+
+
+class Address(NamedTuple):
+    host: str
+    path: str
+    by_proxy: bool = True
+
+    @property
+    def is_known(self) -> bool:
+        """The gateway assumes a provider's own host where it was told of no other."""
+        return self.host != NOWHERE and (self.by_proxy or self.host not in _ASSUMED)
+
+    def prefix(self, decoded: bool) -> str:
+        """What stands before the operation."""
+        if decoded:
+            found = _OPERATION.search(self.path)
+            before = self.path[: found.start()] if found else ""
+        else:
+            before = self.path.removesuffix(operation_path(self.path))
+        return PLACEHOLDER.sub("*", _NO_CHOICE.sub("", before))
+
+
+def other_address(recorded: Step, new: Address, *, own_host: bool, held: bool) -> Iterator[Change]:
+    """With `own_host`, no other host serves the step. With `held`, `new` is recorded too."""
+    old = Address(host_of(recorded), recorded.call.path)
+    if old[:2] == new[:2]:
+        return
+    decoded = recorded.request is not None and not recorded.is_poll
+    names_model = bool(decoded and recorded.request and recorded.request.model)
+    known = old.is_known and new.is_known
+    # A local server's port is often a new one in each run.
+    same_host = old.host == new.host or (
+        not held and all(_LOOPBACK.fullmatch(each.host) for each in (old, new))
+    )
+    was, now = old.prefix(decoded), new.prefix(decoded)
+    names = {found[1] for each in (was, now) if (found := _NAMED_IN_PATH.search(f"{each}/"))}
+    # Part of a prefix may lie in an upstream's URL, of which a replay was not told.
+    elsewhere = not (was.endswith(now) or now.endswith(was))
+    if known and not same_host:
+        dedicated = any(_SERVES_ONE_MODEL.fullmatch(each.host) for each in (old, new))
+        differs = dedicated or own_host or (decoded and not names_model)
+        differs = differs or (elsewhere and not names_model)
+    elif known and new.by_proxy and not decoded:
+        differs = was != now
+    else:
+        differs = elsewhere and (known or not names_model)
+    if differs or len(names) > 1:
+        yield Change("address", *((a.host if known else "") + a.path for a in (old, new)))
+
+
+def other_headers(recorded: Step, old: dict[str, str], new: dict[str, str]) -> Iterator[Change]:
+    exchange = recorded.exchange
+    if old != new:
+        # Only a list of all the headers tells that one was not sent.
+        whole = exchange.surroundings or header(exchange.request_headers, "user-agent")
+        for name in sorted(old | new if whole else old):
+            if old.get(name) not in (REDACTED, new.get(name)):
+                yield Change(f"header {name}", old.get(name), new.get(name))

@@ -1,0 +1,171 @@
+"""A recorded socket, and how far its client has followed it."""
+
+import time
+from functools import partial
+from itertools import takewhile
+
+from tracer.matching.differences import Change
+from tracer.matching.explaining import Explainer
+from tracer.matching.history import History
+from tracer.matching.keys import Key
+from tracer.matching.library import Entry, Keyed
+from tracer.matching.matcher import Asked, Matcher
+from tracer.matching.misses import Miss
+from tracer.matching.routes import Address
+from tracer.model import jsonio
+from tracer.model.canonical import Item, Placed, without
+from tracer.model.exchange import Exchange, Moment
+from tracer.protocols.decoding.socket_events import TURN_STARTS, as_request, event_of, has_turns
+from tracer.protocols.decoding.step import Step
+from tracer.protocols.decoding.turns import may_end_a_turn
+from tracer.protocols.framing.sockets import TURN, SocketMessage, socket_body
+from tracer.protocols.parts.fields import kind_of
+from tracer.protocols.writing.rewrite import rewrite_payloads
+from tracer.redaction.redactor import Redaction
+from tracer.upstreams import NOWHERE
+
+_ADDRESS = Address(NOWHERE, "/responses")
+
+
+def _messages(entry: Entry) -> list[SocketMessage]:
+    every = (SocketMessage.of(frame) for frame in entry.step.frames if frame.name)
+    return [message for message in every if not (message.from_client and message.kind == "c")]
+
+
+class Script:
+    """What the server said waits until the client has sent what it sent before it.
+
+    `alike` are the sockets with the same handshake. Until a turn has been answered, the client may
+    turn out to be following one of those.
+    """
+
+    def __init__(
+        self, entry: Entry, alike: list[Entry], matcher: Matcher, redaction: Redaction
+    ) -> None:
+        self.entry, self.speed = entry, matcher.options.speed
+        self.played: list[SocketMessage] = []
+        """As the client sent and got them."""
+        self.drifted = False
+        self._alike, self._matcher, self._redaction = alike, matcher, redaction
+        self._renamed: dict[str, str] = {}
+        self._opening: list[Asked] | None = []
+        self._number = 0
+        self._follow(entry, 0)
+
+    def _follow(self, entry: Entry, position: int) -> None:
+        self.entry, self._recorded, self._position = entry, _messages(entry), position
+        turns = (
+            at
+            for at, message in enumerate(self._recorded if has_turns(entry.step.call.path) else ())
+            if message.from_client and TURN_STARTS.encode() in message.data
+            if kind_of(event_of(message)) == TURN_STARTS
+        )
+        self._last_turn = max(turns, default=-1)
+
+    def note_progress(self) -> None:
+        self.entry.requested = self._position > self._last_turn
+
+    @property
+    def is_as_recorded(self) -> bool:
+        return self.entry.requested and not self.drifted
+
+    @property
+    def is_over(self) -> bool:
+        return self._position == len(self._recorded)
+
+    def transcript(self, handshake: Step) -> Step:
+        body, chunks = socket_body(list(self.played))
+        return handshake.replace(http_status=101, response_body=body, chunks=chunks)
+
+    def answers(self) -> list[SocketMessage]:
+        """What the server says next, with the values of this run."""
+        ahead = (self._recorded[at] for at in range(self._position, len(self._recorded)))
+        said = [*takewhile(lambda message: not message.from_client, ahead)]
+        self._position += len(said)
+        matcher, originals = self._matcher, self._redaction.originals
+        if not matcher.options.exact and (self._renamed or originals or matcher.bindings.changed):
+            find = partial(matcher.library.tolerance.edits, self._current)
+            payloads = rewrite_payloads([message.data for message in said], find)
+            said = [m._replace(data=data) for m, data in zip(said, payloads, strict=True)]
+        if any(map(may_end_a_turn, said)) or (self._number and said and self._last_turn < 0):
+            self._opening = None
+        self.played += said
+        return said
+
+    def _current(self, old: str) -> str:
+        new = self._renamed.get(old) or self._matcher.bindings.current(old)
+        return self._redaction.originals.get(new, new)
+
+    def _keyed(self, message: SocketMessage, exchange: Exchange) -> Keyed:
+        library = self._matcher.library
+        if not (event := event_of(message._replace(kind="t"))):
+            text = message.data.decode("utf-8", "surrogateescape")
+        else:
+            event = without(event, ["event_id", *library.ignored])
+            if (body := as_request(self.entry.step.call.path, event)) is not None:
+                step = Step(exchange.model_copy(update={"request_body": jsonio.dump_bytes(body)}))
+                return Keyed(step, *library.read(step, History()))
+            text = jsonio.canonical(event)
+        return Keyed(Step(exchange), None, Key([Placed(Item("message", text=text))]))
+
+    def _expected(self, entry: Entry, message: SocketMessage) -> Entry:
+        socket = entry.step.exchange
+        at = socket.started_at + (message.at_ms or 0) / 1000
+        exchange = _turn(at).model_copy(update={"surroundings": socket.surroundings})
+        keyed = self._keyed(message, exchange)
+        return Entry(keyed.step, keyed.request, keyed.key, entry.source, entry.order, None, 0)
+
+    def hear(self, message: SocketMessage) -> Miss | None:
+        self._number += 1
+        redacted = message._replace(data=self._redaction.message(message.data))
+        keyed = self._keyed(redacted, _turn(now := time.time()))
+        asked = Asked(keyed.step, keyed.request, keyed.key, {}, _ADDRESS, Moment(now))
+        if self._opening is not None:
+            self._opening.append(asked)
+        expected = self._next()
+        if not (expected and self._matcher.fits(expected, asked)):
+            if not self._switch():
+                return self._miss(expected, asked, redacted)
+            expected = self._next()
+        assert expected
+        if not self._matcher.options.exact:
+            mask = self._matcher.library.tolerance.mask
+            was, new = mask(expected.key), mask(asked.key)
+            became = self._matcher.bindings.bind(was, new)
+            self._renamed |= {old: value for old, value in became.items() if old != value}
+            self.drifted |= was.values != new.values
+        self.played.append(message._replace(at_ms=self._recorded[self._position].at_ms))
+        self._position += 1
+        self.note_progress()
+        return None
+
+    def _next(self) -> Entry | None:
+        return None if self.is_over else self._expected(self.entry, self._recorded[self._position])
+
+    def _switch(self) -> bool:
+        opening = self._opening or []
+        for other in self._alike if opening else ():
+            sent = [(at, m) for at, m in enumerate(_messages(other)) if m.from_client]
+            pairs = zip(sent, opening, strict=False)
+            fits = (self._matcher.fits(self._expected(other, m), asked) for (_, m), asked in pairs)
+            if not other.used and len(sent) >= len(opening) and all(fits):
+                self.entry.used = self.entry.requested = False
+                other.used = True
+                self._follow(other, sent[len(opening) - 1][0])
+                return True
+        return False
+
+    def _miss(self, expected: Entry | None, asked: Asked, message: SocketMessage) -> Miss:
+        if expected:
+            miss = Explainer(self._matcher).contrast(expected, asked)
+        else:
+            said = message.data.decode(errors="replace")
+            miss = Miss(
+                "changed", source=self.entry.source, places=(Change("message", None, said),)
+            )
+        socket = self.entry.step.call.path[:100]
+        return miss._replace(subject=f"message {self._number} of the socket {socket}")
+
+
+def _turn(at: float) -> Exchange:
+    return Exchange(uid="", started_at=at, method=TURN, url=f"http://{NOWHERE}{_ADDRESS.path}")
