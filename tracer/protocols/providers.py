@@ -47,6 +47,12 @@ class Provider:
         return None if "*" in self.hosts[0] else f"https://{self.hosts[0]}"
 
 
+def _on_aws(*services: str) -> tuple[str, ...]:
+    """The hosts of these services in any region: plain, FIPS, dual-stack and VPC endpoints."""
+    forms = ("{}*.amazonaws.com", "{}*.amazonaws.com.cn", "{}*.api.aws", "vpce-*.{}*.amazonaws.com")
+    return tuple(form.format(service) for service in services for form in forms)
+
+
 PROVIDERS = (
     Provider(
         "openai",
@@ -80,20 +86,38 @@ PROVIDERS = (
     ),
     Provider(
         "vertex",
-        ("aiplatform.googleapis.com", "*-aiplatform.googleapis.com"),
+        (
+            "aiplatform.googleapis.com",
+            "*-aiplatform.googleapis.com",
+            "aiplatform.*.rep.googleapis.com",
+            "*aiplatform.mtls.googleapis.com",
+            "*aiplatform-*.p.googleapis.com",
+            "*.prediction.vertexai.goog",
+        ),
         base_urls=(BaseUrl("GOOGLE_VERTEX_BASE_URL", "vertex"),),
     ),
+    Provider("code-assist", ("cloudcode-pa.googleapis.com", "*-cloudcode-pa.*googleapis.com")),
     Provider(
         "azure",
-        ("*.openai.azure.com", "*.services.ai.azure.com", "*.cognitiveservices.azure.com"),
+        (
+            "*.openai.azure.com",
+            "*.openai.azure.us",
+            "*.openai.azure.cn",
+            "*.services.ai.azure.com",
+            "*.cognitiveservices.azure.com",
+        ),
         "AZURE_OPENAI_API_KEY",
         key_header="api-key",
         header_is_fixed=True,
         base_urls=(BaseUrl("AZURE_OPENAI_ENDPOINT", "azure"),),
     ),
     Provider(
+        "azure-ml",
+        ("*.inference.ml.azure.com", "*.inference.ai.azure.com", "*.models.ai.azure.com"),
+    ),
+    Provider(
         "bedrock",
-        ("bedrock-runtime*.amazonaws.com", "bedrock-mantle.*.api.aws"),
+        _on_aws("bedrock-runtime", "bedrock-agent-runtime", "bedrock-mantle"),
         "AWS_BEARER_TOKEN_BEDROCK",
         header_is_fixed=True,
         protocols=("bedrock-converse",),
@@ -101,6 +125,7 @@ PROVIDERS = (
         own_hosts=r"bedrock-runtime\.[a-z]{2}-[a-z]+-\d\.amazonaws\.com"
         r"|bedrock-mantle\.[a-z]{2}-[a-z]+-\d\.api\.aws",
     ),
+    Provider("sagemaker", _on_aws("runtime.sagemaker", "runtime-fips.sagemaker")),
     Provider(
         "ollama",
         ("ollama.com",),
@@ -129,6 +154,7 @@ PROVIDERS = (
     Provider("openrouter", ("openrouter.ai",), "OPENROUTER_API_KEY"),
     Provider("perplexity", ("api.perplexity.ai",), "PERPLEXITY_API_KEY"),
     Provider("together", ("api.together.xyz", "api.together.ai"), "TOGETHER_API_KEY"),
+    Provider("vercel", ("ai-gateway.vercel.sh",), "AI_GATEWAY_API_KEY"),
     Provider("voyage", ("api.voyageai.com",), "VOYAGE_API_KEY"),
     Provider("writer", ("api.writer.com",), "WRITER_API_KEY"),
     Provider("xai", ("api.x.ai",), "XAI_API_KEY"),
@@ -145,6 +171,21 @@ def provider_at(host: str | None, port: int | None = None) -> Provider | None:
     return None
 
 
+_MIXED_HOSTS = (
+    "chatgpt.com",
+    "*.databricks.com",
+    "*.databricks.us",
+    "*.azuredatabricks.net",
+    *_on_aws("bedrock-agentcore"),
+)
+
+
+@lru_cache(maxsize=256)
+def is_mixed_host(host: str) -> bool:
+    """Whether a host serves much besides models, so that only a call's own shape counts there."""
+    return any(fnmatchcase(host.lower().partition(":")[0], pattern) for pattern in _MIXED_HOSTS)
+
+
 def home_of(protocol: str) -> Provider:
     return next((known for known in PROVIDERS if protocol in known.protocols), PROVIDERS[0])
 
@@ -153,6 +194,20 @@ _API_PATH = re.compile(
     r"/chat/completions$|/v1/(messages(/count_tokens)?|responses(/.*)?|completions|embeddings|models)$"
     r"|/v1/(audio/(speech|transcriptions|translations)|images/(generations|edits)|realtime)$"
     r"|/models/[^/]+:[a-z]\w+$"
+    # Azure
+    r"|/openai/(responses|realtime|deployments/[^/]+/(completions|embeddings|(audio|images)/\w+))$"
+    # Bedrock, AgentCore and SageMaker
+    r"|/model/.+/(converse(-stream)?|invoke(-with-\w+-stream)?)$|^/harnesses/invoke$"
+    r"|^/runtimes/.+/(invocations|ws)$"
+    r"|/(endpoints|inference-routers|global-inference-gateway)/[^/]+"
+    r"/(async-)?invocations(-response-stream)?$"
+    # Databricks
+    r"|/serving-endpoints/(.+/invocations|completions|embeddings|responses)$"
+    # Google's Code Assist, its Live sockets, and Vertex's own endpoints
+    r"|/v1internal:[a-z]\w+$|/ws/google\.(ai\.generativelanguage|cloud\.aiplatform)\."
+    r"|/locations/[^/]+/(endpoints|reasoningEngines)/[^/]+:[a-z]\w+$"
+    # Codex under a ChatGPT login, and Vercel's gateway
+    r"|/backend-api/codex/(responses(/.*)?|models)$|/v\d+/ai/[a-z]+-model$"
 )
 
 

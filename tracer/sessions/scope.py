@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from tracer.matching.routes import host_of
 from tracer.protocols.decoding.step import Step
-from tracer.protocols.providers import is_api_path, provider_at
+from tracer.protocols.providers import is_api_path, is_mixed_host, provider_at
 from tracer.settings import Settings
 
 
@@ -41,8 +41,9 @@ class Scope:
     def covers(self, step: Step, host: str, port: int) -> bool:
         if step.codec:
             self.hosts.add(host_of(step))
+            return True
         return (
-            host_of(step) in self.hosts
+            (host_of(step) in self.hosts and not is_mixed_host(host))
             or provider_at(host, port) is not None
             or is_api_path(step.call.path)
             or self.included.hold(host, port)
