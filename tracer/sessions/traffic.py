@@ -6,6 +6,7 @@ from tracer.matching.library import Entry
 from tracer.matching.routes import host_of
 from tracer.model.runs import Run
 from tracer.protocols.decoding.step import Step
+from tracer.protocols.providers import is_mixed_host
 from tracer.protocols.writing.encoding import with_response_of
 from tracer.redaction.redactor import Redactor
 from tracer.replay.served import Served
@@ -88,6 +89,7 @@ class Traffic:
         hosts = {
             host_of(call if isinstance(call, Step) else call.incoming) for call in self._seen()
         }
+        hosts = {host for host in hosts if not is_mixed_host(host)}
         live = {uid: step for uid, step in self._aside.items() if host_of(step) in hosts}
         live |= {uid: step for uid, step in self._live.items() if uid not in superseded}
         steps: list[Step] = []
