@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from urllib.parse import SplitResult, unquote, urlsplit
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 from mitmproxy import connection, http
 from mitmproxy.addons.upstream_auth import parse_upstream_auth
 from mitmproxy.net import server_spec
 
 from tracer.errors import TracerError
+from tracer.network import is_exempt
 from tracer.server.access import is_loopback
 
 
@@ -28,7 +28,7 @@ class CorporateProxy:
         def setting(name: str) -> str:
             return (environment.get(name) or environment.get(name.upper()) or "").strip()
 
-        self._exceptions = {"no": setting("no_proxy")}
+        self._no_proxy = setting("no_proxy")
         self._urls: dict[str, SplitResult] = {}
         for scheme in ("https", "http"):
             if value := setting(f"{scheme}_proxy") or setting("all_proxy"):
@@ -52,9 +52,7 @@ class CorporateProxy:
         return next(urls, "regular")
 
     def is_bypassed(self, host: str, port: int) -> bool:
-        return is_loopback(host) or bool(
-            proxy_bypass_environment(f"{host}:{port}", self._exceptions)
-        )
+        return is_loopback(host) or is_exempt(host, port, self._no_proxy)
 
     def url_for(self, scheme: str, host: str, port: int) -> SplitResult | None:
         return None if self.is_bypassed(host, port) else self._urls.get(scheme)

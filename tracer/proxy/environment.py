@@ -12,6 +12,7 @@ from pathlib import Path
 from dotenv.parser import parse_stream
 
 from tracer.model.jsonio import JsonObject
+from tracer.network import BUNDLE_VARIABLES
 from tracer.protocols.providers import PROVIDERS, Provider
 from tracer.proxy import trust
 from tracer.replay.live import PLACEHOLDER_KEY
@@ -69,7 +70,7 @@ def client_variables(
     preload = f"--require {json.dumps(str(_NODE_PRELOAD), ensure_ascii=False)}"
     others = environment.get("NODE_OPTIONS", "").replace(preload, "")
     variables["NODE_OPTIONS"] = f"{others} {preload}".strip()
-    return variables | dict.fromkeys(trust.BUNDLE_VARIABLES, str(trust.client_bundle(environment)))
+    return variables | dict.fromkeys(BUNDLE_VARIABLES, str(trust.client_bundle(environment)))
 
 
 def placeholder_keys(environment: Mapping[str, str], session: Session) -> dict[str, str]:
@@ -92,8 +93,9 @@ def placeholder_keys(environment: Mapping[str, str], session: Session) -> dict[s
 def wanted_from_clients() -> JsonObject:
     """The variables whose values a session needs, and the keys, of which it needs no value."""
     bases = [base.variable for provider in PROVIDERS for base in provider.base_urls if base.route]
+    extended = ["NODE_OPTIONS", "SSL_CERT_DIR", *BUNDLE_VARIABLES]
     return {
-        "variables": [*bases, "HOME", "TMPDIR", "TZ", "NODE_OPTIONS", *trust.BUNDLE_VARIABLES],
+        "variables": [*bases, "HOME", "TMPDIR", "TZ", *extended],
         "keys": sorted(name for provider in PROVIDERS for name in _logins(provider)),
     }
 

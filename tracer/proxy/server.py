@@ -10,6 +10,7 @@ from typing import Any
 from mitmproxy import master, options
 from mitmproxy.addons import core, disable_h2c, next_layer, proxyserver, tlsconfig
 
+from tracer.network import existing_roots
 from tracer.proxy import patches, trust
 from tracer.proxy.addon import Addon
 from tracer.proxy.corporate import CorporateProxy
@@ -40,7 +41,7 @@ def _eager_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> a
 
 
 def mitmproxy_options() -> dict[str, Any]:
-    roots = trust.bundle(trust.authority_folder(), *trust.existing_roots(os.environ))
+    roots = trust.bundle(trust.authority_folder(), *existing_roots(os.environ))
     return {**_OPTIONS, "ssl_verify_upstream_trusted_ca": str(roots)}
 
 

@@ -1,33 +1,17 @@
 """The per-user certificate authority, and the bundles of roots that hold it."""
 
 import hashlib
-import re
-import ssl
 import tempfile
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import certifi
 from filelock import FileLock
 
+from tracer.network import certificates_in, existing_roots
 from tracer.settings import private_folder
-
-BUNDLE_VARIABLES = (
-    "SSL_CERT_FILE",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "AWS_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-    "CODEX_CA_CERTIFICATE",
-    "GIT_SSL_CAINFO",
-    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
-    "HTTPLIB2_CA_CERTS",
-    "PIP_CERT",
-)
-_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 
 
 def authority_folder() -> Path:
@@ -46,24 +30,16 @@ def _authority_in(folder: Path) -> Path:
     return folder
 
 
-def existing_roots(environment: Mapping[str, str]) -> list[str]:
-    """The files of the roots that the user's programs trust today."""
-    files = [environment[name] for name in BUNDLE_VARIABLES if environment.get(name)]
-    if not environment.get("SSL_CERT_FILE"):
-        files += [certifi.where(), ssl.get_default_verify_paths().openssl_cafile]
-    return files
-
-
 @cache
-def bundle(home: Path, *files: str) -> Path:
-    """One file in `home` that holds each certificate of `files` once."""
-    found: dict[bytes, bytes] = {}
-    for name in dict.fromkeys(files):
-        with suppress(OSError):  # A variable that names no file does not bother its other readers.
-            for certificate in _CERTIFICATE.findall(Path(name).read_bytes()):
-                found.setdefault(b"".join(certificate.split()), certificate)
-    content = b"\n".join(found.values()) + b"\n" if found else Path(certifi.where()).read_bytes()
-    path = home / f"roots-{hashlib.sha256(content).hexdigest()[:16]}.pem"
+def bundle(home: Path, *places: str) -> Path:
+    """One file in `home` that holds each certificate of these files and folders once."""
+    found = certificates_in(places) or certificates_in([certifi.where()])
+    return keep(home, b"\n".join(found) + b"\n", ".pem")
+
+
+def keep(home: Path, content: bytes, suffix: str) -> Path:
+    """A file of roots in `home`, named for its content."""
+    path = home / f"roots-{hashlib.sha256(content).hexdigest()[:16]}{suffix}"
     with FileLock(path.parent / "lock"):
         if not path.exists() or path.stat().st_size != len(content):
             path.write_bytes(content)
@@ -85,7 +61,7 @@ def as_folder(bundle: Path) -> Path:
     with FileLock(bundle.parent / "lock"):
         if not folder.exists():
             draft, seen = Path(tempfile.mkdtemp(dir=bundle.parent)), Counter[int]()
-            for certificate in _CERTIFICATE.findall(bundle.read_bytes()):
+            for certificate in certificates_in([str(bundle)]):
                 name = crypto.load_certificate(crypto.FILETYPE_PEM, certificate).subject_name_hash()
                 (draft / f"{name:08x}.{seen[name]}").write_bytes(certificate + b"\n")
                 seen[name] += 1
