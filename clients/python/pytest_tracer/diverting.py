@@ -1,43 +1,38 @@
 """Sending the requests of clients that ignore Tracer's variables to a session all the same.
 
 A client that was built before the test has read its variables already, and some never read them.
-So for the length of a test, the lowest layer of each common HTTP library is pointed at the proxy.
-A request goes there as plain HTTP with its whole URL, which needs no certificate.
+So the lowest layer of each common HTTP library is pointed at the proxy. A request goes there as
+plain HTTP with its whole URL, which needs no certificate.
+
+Tracer also loads this file by itself into the Pythons that it wraps. So it imports nothing of the
+plugin at its top, and keeps to Python 3.8.
 """
 
 from __future__ import annotations
 
-import http.client
+import os
 import socket
-import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import lru_cache, wraps
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary, WeakSet
 
-import pytest
-
-from .views import View
+if TYPE_CHECKING:
+    from .views import View
 
 _HEADER = "X-Tracer-Session"
 _USUAL_PORTS = {"http": 80, "https": 443}
-_PLAIN = (http.client.HTTPConnection, http.client.HTTPSConnection)
 
 
-@cache
-def _installed(name: str) -> ModuleType | None:
-    try:
-        return import_module(name)
-    except ImportError:
-        return None
+@lru_cache
+def _trusting(bundle: str) -> Any:
+    import ssl
 
-
-@cache
-def _trusting(bundle: str) -> ssl.SSLContext:
     return ssl.create_default_context(cafile=bundle)
 
 
@@ -53,38 +48,53 @@ def _whole(scheme: str, host: str, port: int | None, target: str) -> str:
     return f"{scheme}://{host}{'' if port in (None, _USUAL_PORTS[scheme]) else f':{port}'}{target}"
 
 
-class Diversion:
-    """In force from when it is made until `undo`."""
+class Detour:
+    """Leads libraries to the Tracer that `variables` name, until `undo`."""
 
-    def __init__(self, session: View, offline: bool) -> None:
-        self.stopped: list[str] = []
-        """The providers that some other library tried to reach by itself."""
-        self._session, self._patch, self._open = session, pytest.MonkeyPatch(), ExitStack()
-        proxy = urlsplit(session.url)
+    takes_proxied = False
+    """Whether it also takes a request that is on its way to a proxy."""
+
+    def __init__(self, variables: Mapping[str, str], name: str, ignored: list[str]) -> None:
+        self._variables, self._name, self._ignored = variables, name, ignored
+        proxy = urlsplit(variables["TRACER_URL"])
         self._address = (proxy.hostname or "", proxy.port or 80)
-        self._divert_http_client()
-        if offline:
-            self._guard_look_ups()
-        for name, divert in (
-            ("httpcore", self._divert_httpcore),
-            ("httpcore2", self._divert_httpcore),
-            ("urllib3", self._divert_urllib3),
-            ("aiohttp", self._divert_aiohttp),
-        ):
-            if module := _installed(name):
-                divert(module)
+        self._undoing = ExitStack()
+        self._opened: WeakSet[Any] = WeakSet()
+
+    @classmethod
+    def of_a_process(cls, variables: Mapping[str, str]) -> Detour:
+        name = urlsplit(variables["TRACER_URL"]).path.rpartition("/")[2]
+        return cls(variables, name, variables.get("TRACER_IGNORED_HOSTS", "").split(","))
+
+    def divert(self, library: ModuleType) -> None:
+        ways = {
+            "http.client": self._divert_http_client,
+            "httpcore": self._divert_httpcore,
+            "httpcore2": self._divert_httpcore,
+            "urllib3": self._divert_urllib3,
+            "aiohttp": self._divert_aiohttp,
+            "anthropic": self._respect_anthropic_config,
+        }
+        ways[library.__name__](library)
 
     def undo(self) -> None:
-        self._patch.undo()
-        self._open.close()
+        self._undoing.close()
+        for each in list(self._opened):
+            each.close()
 
-    def _takes(self, url: str) -> bool:
+    def _takes(self, url: str, proxied: object) -> bool:
+        if proxied and not self.takes_proxied:
+            return False
         parts = urlsplit(url)
-        port = parts.port or _USUAL_PORTS.get(parts.scheme)
-        return not _among(self._session.ignored, parts.hostname or "", port)
+        host, port = parts.hostname or "", parts.port or _USUAL_PORTS.get(parts.scheme)
+        return (host, port) == self._address or not _among(self._ignored, host, port)
+
+    def _replace(self, owner: object, name: str, new: object) -> None:
+        self._undoing.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, new)
 
     def _wrap(self, owner: object, name: str, make: Callable[[Any], Any]) -> None:
-        self._patch.setattr(owner, name, make(getattr(owner, name)))
+        self._replace(owner, name, make(getattr(owner, name)))
 
     def _divert_httpcore(self, core: ModuleType) -> None:
         """Under httpx, and so under the SDKs of OpenAI, Anthropic, Google and most others."""
@@ -95,12 +105,13 @@ class Diversion:
             if getattr(pool, "_uds", None) or old.scheme not in (b"http", b"https"):
                 return request
             url = _whole(old.scheme.decode(), old.host.decode(), old.port, old.target.decode())
-            if not self._takes(url):
+            proxy = getattr(pool, "_proxy_url", None) or getattr(pool, "_proxy", None)
+            if not self._takes(url, proxy or not old.target.startswith(b"/")):
                 return request
             return core.Request(
                 request.method,
                 core.URL(scheme=b"http", host=host, port=port, target=url.encode()),
-                headers=[(_HEADER.encode(), self._session.id.encode()), *request.headers]
+                headers=[(_HEADER.encode(), self._name.encode()), *request.headers]
                 if all(name.lower() != b"x-tracer-session" for name, _ in request.headers)
                 else request.headers,
                 content=request.stream,
@@ -140,7 +151,9 @@ class Diversion:
 
     def _divert_urllib3(self, urllib3: ModuleType) -> None:
         """Under requests and boto3."""
-        ours = self._open.enter_context(urllib3.HTTPConnectionPool(*self._address, maxsize=32))
+        ours = type("PoolToTracer", (urllib3.HTTPConnectionPool,), {"__module__": __name__})
+        # One for each of the application's, whose timeouts it takes and whose life it shares.
+        twins: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
         original = urllib3.HTTPConnectionPool.urlopen
 
         def urlopen(
@@ -155,56 +168,98 @@ class Diversion:
             # Any other class of pool has a transport of its own, such as Docker's socket.
             usual = type(pool).__module__.startswith(("urllib3", "botocore"))
             whole = _whole(pool.scheme, pool.host, pool.port, url)
-            if pool is ours or not (usual and self._takes(whole)):
+            if not (usual and self._takes(whole, pool.proxy or whole == url)):
                 return original(pool, method, url, body, headers, *more, **options)
-            headers = {_HEADER: self._session.id, **(pool.headers if headers is None else headers)}
+            if pool not in twins:
+                twins[pool] = ours(
+                    *self._address, timeout=pool.timeout, retries=pool.retries, maxsize=32
+                )
+                self._opened.add(twins[pool])
+            headers = {_HEADER: self._name, **(pool.headers if headers is None else headers)}
             options["assert_same_host"] = False
-            return original(ours, method, whole, body, headers, *more, **options)
+            return original(twins[pool], method, whole, body, headers, *more, **options)
 
-        self._patch.setattr(urllib3.HTTPConnectionPool, "urlopen", urlopen)
+        self._replace(urllib3.HTTPConnectionPool, "urlopen", urlopen)
 
-    def _divert_http_client(self) -> None:
+    def _divert_http_client(self, client: ModuleType) -> None:
         """Under urllib."""
-        original = http.client.HTTPConnection.putrequest
+        original = client.HTTPConnection.putrequest
+        schemes = {client.HTTPConnection: "http", getattr(client, "HTTPSConnection", None): "https"}
 
-        def putrequest(link: Any, method: str, url: str, *more: Any, **options: Any) -> None:
-            if type(link) not in _PLAIN or (link.host, link.port) == self._address:
+        def putrequest(link: Any, method: str, url: str, *more: Any, **options: Any) -> Any:
+            if type(link) not in schemes or (link.host, link.port) == self._address:
                 return original(link, method, url, *more, **options)
             host, port = link._tunnel_host or link.host, link._tunnel_port or link.port
-            whole = _whole("https" if type(link) is _PLAIN[1] else "http", host, port, url)
-            if not self._takes(whole):
+            whole = _whole(schemes[type(link)], host, port, url or "/")
+            if not self._takes(whole, link._tunnel_host or whole == url):
                 return original(link, method, url, *more, **options)
             link.close()
             link.sock = socket.create_connection(self._address, link.timeout)
-            self._open.callback(link.close)
+            self._opened.add(link)
             original(link, method, whole, *more, **options)
-            link.putheader(_HEADER, self._session.id)
-            return None
+            return link.putheader(_HEADER, self._name)
 
-        self._patch.setattr(http.client.HTTPConnection, "putrequest", putrequest)
+        self._replace(client.HTTPConnection, "putrequest", putrequest)
 
     def _divert_aiohttp(self, aiohttp: ModuleType) -> None:
-        original, variables = aiohttp.ClientSession._request, self._session.env
+        original, (host, port) = aiohttp.ClientSession._request, self._address
+        proxy = _whole("http", host, port, "/").replace("//", f"//{self._name}:tracer@", 1)
 
         def request(session: Any, method: str, url: Any, **options: Any) -> Any:
-            by_tcp = isinstance(session.connector, aiohttp.TCPConnector)
-            if by_tcp and self._takes(str(session._build_url(url))):
-                options |= {
-                    "proxy": variables["HTTPS_PROXY"],
-                    "ssl": _trusting(variables["SSL_CERT_FILE"]),
-                }
+            whole = str(session._build_url(url) if hasattr(session, "_build_url") else url)
+            proxied = options.get("proxy") or getattr(session, "_default_proxy", None)
+            if isinstance(session.connector, aiohttp.TCPConnector) and self._takes(whole, proxied):
+                for older_than_ssl in ("verify_ssl", "ssl_context", "fingerprint"):
+                    options.pop(older_than_ssl, None)
+                if whole.startswith("ws:"):  # A proxy knows this scheme only as http.
+                    url = import_module("yarl").URL(f"http{whole[2:]}", encoded=True)
+                options.update(proxy=proxy, ssl=_trusting(self._variables["REQUESTS_CA_BUNDLE"]))
             return original(session, method, url, **options)
 
-        self._patch.setattr(aiohttp.ClientSession, "_request", request)
+        self._replace(aiohttp.ClientSession, "_request", request)
 
-    def _guard_look_ups(self) -> None:
-        original, session = socket.getaddrinfo, self._session
+    def _respect_anthropic_config(self, anthropic: ModuleType) -> None:
+        """A base URL that the user never set must not beat the one in a `config=`."""
+
+        def respecting(original: Any) -> Any:
+            @wraps(original)
+            def __init__(client: Any, *more: Any, **options: Any) -> None:
+                own = (options.get("config") or {}).get("base_url")
+                given = str(options.get("base_url") or os.environ.get("ANTHROPIC_BASE_URL"))
+                if own and given.rstrip("/") in os.environ.get("TRACER_ADDED_URLS", "").split():
+                    options["base_url"] = own
+                original(client, *more, **options)
+
+            return __init__
+
+        for name in ("Anthropic", "AsyncAnthropic"):
+            if hasattr(anthropic, name):
+                self._wrap(getattr(anthropic, name), "__init__", respecting)
+
+
+class Diversion(Detour):
+    """The detour of one test, in force from when it is made."""
+
+    takes_proxied = True
+
+    def __init__(self, session: View, offline: bool) -> None:
+        from .importing import Watch
+
+        super().__init__(session.env, session.id, session.ignored)
+        self.stopped: list[str] = []
+        """The providers that some other library tried to reach by itself."""
+        if offline:
+            self._guard_look_ups(session.providers)
+        self._undoing.callback(Watch(self.divert).stop)
+
+    def _guard_look_ups(self, providers: list[str]) -> None:
+        original = socket.getaddrinfo
 
         def getaddrinfo(host: Any, port: Any, *more: Any, **options: Any) -> Any:
             name = host.decode() if isinstance(host, bytes) else host or ""
-            if _among(session.providers, name, port) and not _among(session.ignored, name, port):
+            if _among(providers, name, port) and not _among(self._ignored, name, port):
                 self.stopped.append(name)
                 raise socket.gaierror(f"Tracer stopped a live call to {name}")
             return original(host, port, *more, **options)
 
-        self._patch.setattr(socket, "getaddrinfo", getaddrinfo)
+        self._replace(socket, "getaddrinfo", getaddrinfo)
