@@ -65,7 +65,11 @@ def _in_foreground() -> bool:
     return False
 
 
-def run(command: Sequence[str], variables: Mapping[str, str]) -> int:
+def run(
+    command: Sequence[str],
+    variables: Mapping[str, str],
+    start: Callable[..., subprocess.Popen[bytes]] = subprocess.Popen,
+) -> int:
     """Run a command with our stdin, stdout and signals, and give its exit code."""
     import psutil
 
@@ -80,7 +84,7 @@ def run(command: Sequence[str], variables: Mapping[str, str]) -> int:
     started: list[subprocess.Popen[bytes]] = []
     with _on_signal(forward):
         try:
-            started.append(subprocess.Popen(command, env={**os.environ, **variables}))
+            started.append(start(command, env={**os.environ, **variables}))
         except OSError as error:
             say(f"Error: cannot run {command[0]}: {error.strerror}.")
             return 127 if isinstance(error, FileNotFoundError) else 126

@@ -1,13 +1,17 @@
 """Running the proxy for `record` and `replay`."""
 
 import os
+import re
 from collections import Counter
+from functools import partial
 
 from tracer.cli import process
+from tracer.cli.isolation import INSIDE, Isolation
 from tracer.cli.terminal import say
 from tracer.proxy.environment import client_variables, placeholder_keys
 from tracer.proxy.server import serve_proxy
 from tracer.proxy.trust import authority_folder
+from tracer.server.access import is_loopback
 from tracer.server.gateway import Gateway
 from tracer.server.serving import address, in_background
 from tracer.sessions.scope import Scope
@@ -15,22 +19,39 @@ from tracer.sessions.session import Session
 
 
 def run_proxy(
-    gateway: Gateway, session: Session, host: str, port: int, command: tuple[str, ...]
+    gateway: Gateway,
+    session: Session,
+    host: str,
+    port: int,
+    command: tuple[str, ...],
+    isolation: Isolation | None = None,
 ) -> int:
     """Serve for as long as `command` runs, or without one until stopped. Gives the exit code."""
-    with in_background(lambda: serve_proxy(gateway, host, port)) as bound:
+    listener = isolation.listener if isolation else None
+    with in_background(lambda: serve_proxy(gateway, host, port, listener)) as bound:
         process.settle_memory()
-        url, code = address(host, bound), 0
+        url, code, ignored = address(host, bound), 0, session.scope.ignored.patterns
         if command:
             say(f"Listening on {url}")
-            variables = client_variables(url, url, session.upstreams, os.environ)
-            code = process.run(command, variables | placeholder_keys(os.environ, session))
+        if isolation:
+            # The command's loopback is its own. Any other ignored host it reaches through Tracer.
+            own = [each for each in ignored if is_loopback(re.sub(r"(?<!:):\d+$", "", each))]
+            variables = _variables(address(INSIDE, bound), session, own)
+            variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join(own))
+            code = process.run(command, variables, partial(isolation.start, bound))
+        elif command:
+            code = process.run(command, _variables(url, session, ignored))
         else:
             process.serve_until_stopped(url)
         session.settle()
         session.close()
     _report_what_went_by(session.scope)
     return code
+
+
+def _variables(url: str, session: Session, ignored: list[str]) -> dict[str, str]:
+    variables = client_variables(url, url, session.upstreams, ignored, os.environ)
+    return variables | placeholder_keys(os.environ, session)
 
 
 def _some(hosts: Counter[str]) -> str:

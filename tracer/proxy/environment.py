@@ -4,7 +4,7 @@ import io
 import json
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,12 +14,14 @@ from dotenv.parser import parse_stream
 from tracer.model.jsonio import JsonObject
 from tracer.network import BUNDLE_VARIABLES
 from tracer.protocols.providers import PROVIDERS, Provider
-from tracer.proxy import trust
+from tracer.proxy import java, profiles, trust
 from tracer.replay.live import PLACEHOLDER_KEY
+from tracer.server.access import is_loopback
 from tracer.sessions.session import Session
 from tracer.upstreams import Upstreams
 
 _NODE_PRELOAD = Path(__file__).with_name("node_preload.cjs")
+_PYTHON_PRELOAD = str(Path(__file__).with_name("preload"))
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 
 
@@ -32,13 +34,18 @@ def _places_of_dotenv(folder: str) -> list[Path]:
     return [above / ".env" for above in (Path(folder), *Path(folder).parents)]
 
 
-def _in_dotenv() -> set[str]:
+def _dotenv() -> dict[str, str]:
     """The variables that the nearest .env may set, unless we get there first."""
     for path in _places_of_dotenv(os.getcwd()):
         with suppress(OSError):
             text = path.read_text(encoding="utf-8-sig", errors="replace")
-            return {line.key for line in parse_stream(io.StringIO(text)) if line.key and line.value}
-    return set()
+            lines = parse_stream(io.StringIO(text))
+            return {line.key: line.value for line in lines if line.key and line.value}
+    return {}
+
+
+def _with_dotenv(environment: Mapping[str, str]) -> dict[str, str]:
+    return _dotenv() | {name: value for name, value in environment.items() if value}
 
 
 def _logins(provider: Provider) -> set[str]:
@@ -46,23 +53,42 @@ def _logins(provider: Provider) -> set[str]:
     return {name for name in names if name}
 
 
-def client_variables(
-    gateway: str, proxy: str, upstreams: Upstreams, environment: Mapping[str, str]
+def _base_urls(
+    gateway: str, upstreams: Upstreams, environment: Mapping[str, str]
 ) -> dict[str, str]:
-    variables, configured = {}, _set_in(environment) | _in_dotenv()
+    variables, added, configured = {}, [], _with_dotenv(environment)
+    own_address = set() if "" in upstreams.named else profiles.with_own_address(configured)
     for provider in PROVIDERS:
         # One that the client gets elsewhere is left alone: its traffic comes by proxy.
         elsewhere = any(base.variable in configured for base in provider.base_urls)
         for variable, route, suffix, always in provider.base_urls:
             routed = route and (route in upstreams.named or route + suffix in upstreams.named)
-            if routed or (always and not elsewhere):
+            if routed or (always and not elsewhere and provider.name not in own_address):
                 plain = not routed and "" in upstreams.named
                 variables[variable] = gateway + ("" if plain else f"/{route}") + suffix
+                added += [] if routed or plain else [variables[variable]]
+    # The preload lets a URL in the application's code come before these.
+    return variables | ({"TRACER_ADDED_URLS": " ".join(added)} if added else {})
+
+
+def client_variables(
+    gateway: str,
+    proxy: str,
+    upstreams: Upstreams,
+    ignored: Sequence[str],
+    environment: Mapping[str, str],
+) -> dict[str, str]:
+    """`ignored` are the patterns of the hosts that the preloads leave alone."""
+    variables, bundle = (
+        _base_urls(gateway, upstreams, environment),
+        trust.client_bundle(environment),
+    )
     for name in _PROXY_VARIABLES:
         variables[name] = variables[name.lower()] = proxy
     # Whatever these list would go unrecorded, and a local model server is usually among it.
     variables["NO_PROXY"] = variables["no_proxy"] = ""
     variables["TRACER_URL"] = gateway
+    variables["TRACER_IGNORED_HOSTS"] = ",".join(ignored)
     if proxy != gateway:
         # The proxy's login names the session, and git would send it only after being asked.
         variables["GIT_HTTP_PROXY_AUTHMETHOD"] = "basic"
@@ -70,7 +96,11 @@ def client_variables(
     preload = f"--require {json.dumps(str(_NODE_PRELOAD), ensure_ascii=False)}"
     others = environment.get("NODE_OPTIONS", "").replace(preload, "")
     variables["NODE_OPTIONS"] = f"{others} {preload}".strip()
-    return variables | dict.fromkeys(BUNDLE_VARIABLES, str(trust.client_bundle(environment)))
+    folders = environment["PYTHONPATH"].split(os.pathsep) if environment.get("PYTHONPATH") else []
+    variables["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([_PYTHON_PRELOAD, *folders]))
+    direct = filter(is_loopback, ignored)
+    variables["JAVA_TOOL_OPTIONS"] = java.tool_options(proxy, direct, bundle, environment)
+    return variables | dict.fromkeys(BUNDLE_VARIABLES, str(bundle))
 
 
 def placeholder_keys(environment: Mapping[str, str], session: Session) -> dict[str, str]:
@@ -80,22 +110,31 @@ def placeholder_keys(environment: Mapping[str, str], session: Session) -> dict[s
         return {}
     entries = session.player.library.entries if session.player else []
     recorded = {entry.step.provider for entry in entries}
-    configured = _set_in(environment) | (_in_dotenv() if session.may_go_live else set())
+    configured = _with_dotenv(environment) if session.may_go_live else environment
+    logged_in = profiles.with_own_login(configured) if session.may_go_live else set()
     return {
         provider.key_variable: PLACEHOLDER_KEY
         for provider in PROVIDERS
-        if provider.name in {"openai", "anthropic", "gemini", *recorded}
+        if provider.name in {"openai", "anthropic", "gemini", *recorded} - logged_in
         and provider.key_variable
-        and not (provider.local_port or _logins(provider) & configured)
+        and not (provider.local_port or _logins(provider) & _set_in(configured))
     }
 
 
 def wanted_from_clients() -> JsonObject:
     """The variables whose values a session needs, and the keys, of which it needs no value."""
     bases = [base.variable for provider in PROVIDERS for base in provider.base_urls if base.route]
-    extended = ["NODE_OPTIONS", "SSL_CERT_DIR", *BUNDLE_VARIABLES]
+    extended = [
+        "NODE_OPTIONS",
+        "PYTHONPATH",
+        "JAVA_TOOL_OPTIONS",
+        "SSL_CERT_DIR",
+        *BUNDLE_VARIABLES,
+    ]
+    # Each name once: a base URL may also be a sign of a login.
+    bases += [name for name in profiles.VARIABLES if name not in bases]
     return {
-        "variables": [*bases, "HOME", "TMPDIR", "TZ", *extended],
+        "variables": [*bases, "HOME", "TMPDIR", "TZ", "JAVA_HOME", *extended],
         "keys": sorted(name for provider in PROVIDERS for name in _logins(provider)),
     }
 
@@ -105,11 +144,19 @@ def leading_to(
 ) -> JsonObject:
     """What leads a client of the sessions API to its session."""
     environment = {**own, **told}
-    variables = client_variables(gateway, proxy, session.upstreams, environment)
+    ignored = session.scope.ignored.patterns
+    variables = client_variables(gateway, proxy, session.upstreams, ignored, environment)
+    bundle = Path(variables["SSL_CERT_FILE"])
+    # Java sends a proxy no login, so only a base URL can name its session, and all else is refused.
+    # That keeps a replay offline, but where calls may go live it would only be in the way.
+    if session.is_offline:
+        direct = ignored if session.options.block_network else ["localhost", *ignored]
+        variables["JAVA_TOOL_OPTIONS"] = java.tool_options(proxy, direct, bundle, environment)
+    else:
+        del variables["JAVA_TOOL_OPTIONS"]
     for name, value in placeholder_keys(environment, session).items():
         # A client that has said nothing of a key may have a real one, which a live call needs.
         if name in told or not session.may_go_live:
             variables[name] = value
-    bundle = Path(variables["SSL_CERT_FILE"])
     folder = str(trust.as_folder(bundle)) if sys.platform == "linux" else None
     return {"env": variables, "roots_folder": folder}

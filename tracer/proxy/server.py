@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import os
+import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from concurrent.futures import Future
+from contextlib import asynccontextmanager, closing
 from typing import Any
 
 from mitmproxy import master, options
@@ -45,9 +47,21 @@ def mitmproxy_options() -> dict[str, Any]:
     return {**_OPTIONS, "ssl_verify_upstream_trusted_ca": str(roots)}
 
 
+async def _also_serve(server: proxyserver.Proxyserver, listener: Future[socket.socket]) -> None:
+    handle = next(iter(server.servers)).handle_stream
+    also = await asyncio.start_server(handle, sock=await asyncio.wrap_future(listener))
+    with closing(also):
+        await asyncio.Event().wait()
+
+
 @asynccontextmanager
-async def serve_proxy(gateway: Gateway, host: str, port: int) -> AsyncIterator[int]:
-    """Serve the proxy, and give its port. A process can hold only one."""
+async def serve_proxy(
+    gateway: Gateway, host: str, port: int, listener: Future[socket.socket] | None = None
+) -> AsyncIterator[int]:
+    """Serve the proxy, and give its port. A process can hold only one.
+
+    It also serves on `listener`, once there is one.
+    """
     patches.install()
     # mitmproxy logs whole URLs, and a URL may hold a key.
     logging.getLogger("mitmproxy").setLevel(logging.CRITICAL)
@@ -66,8 +80,11 @@ async def serve_proxy(gateway: Gateway, host: str, port: int) -> AsyncIterator[i
     if not await server.setup_servers():
         raise cannot_listen(host, port, next(iter(server.servers)).last_exception)
     await proxy.running()
+    also = asyncio.create_task(_also_serve(server, listener)) if listener else None
     try:
         yield server.listen_addrs()[0][1]
     finally:
+        if also:
+            also.cancel()
         await proxy.done()
         await server.servers.update([])

@@ -8,6 +8,7 @@ import click
 
 from tracer.analysis.figures import count
 from tracer.cli import options, process
+from tracer.cli.isolation import Isolation
 from tracer.cli.terminal import say
 from tracer.errors import TracerError
 from tracer.formats.atomic import check_writable
@@ -25,6 +26,17 @@ from tracer.sessions.session import Session
 from tracer.sessions.verdict import Verdict, Wording
 from tracer.settings import Settings, load_settings
 
+_NOT_RUN_OR_STOPPED = 126
+"""The exit codes from here on say enough by themselves."""
+_GONE_ROUND = (
+    "no recorded step was requested. The client may have gone round Tracer, to the provider. "
+    "Give it a base URL on the gateway, such as $OPENAI_BASE_URL, or make sure with --isolate."
+)
+_NEVER_ASKED = (
+    "no recorded step was requested. The client may have tried to go round Tracer. "
+    "Give it a base URL on the gateway, such as $OPENAI_BASE_URL."
+)
+
 
 @click.command(cls=options.Wrapping)
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
@@ -32,6 +44,9 @@ from tracer.settings import Settings, load_settings
 @click.option("--update", is_flag=True, help="Send misses upstream, and rewrite the one SOURCE.")
 @click.option("--step", is_flag=True, help="Stop before each answer, at a prompt.")
 @click.option("--proxy", is_flag=True, help="Also serve as a forward proxy, as with a COMMAND.")
+@click.option(
+    "--isolate", is_flag=True, help="Run COMMAND on a network that holds only Tracer (Linux)."
+)
 @options.session_flags(
     "live_from", "repeat", "exact", "portable", "speed", "fault", "block_network", *options.NETWORK
 )
@@ -44,6 +59,7 @@ def command(
     update: bool,
     step: bool,
     proxy: bool,
+    isolate: bool,
     chosen: Options,
     host: str,
     port: int | None,
@@ -55,6 +71,12 @@ def command(
     A SOURCE is a file, a folder of files, or a reference: e12, r7, t3, s2, a session's name or
     `last`.
     """
+    if isolate and not command:
+        raise click.UsageError("--isolate needs a command to isolate: -- COMMAND")
+    isolation = Isolation() if isolate else None
+    # A live call may need others, such as the one that fetches its token.
+    if isolate and not (live or update or chosen.live_from):
+        chosen = chosen.model_copy(update={"block_network": True})
     if not command:
         # pydantic would search every installed package for plugins. A command would inherit this.
         os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
@@ -93,12 +115,16 @@ def command(
         if command or proxy or session.may_go_live or chosen.block_network:
             from tracer.cli.proxying import run_proxy
 
-            code = run_proxy(gateway, session, host, port, command)
+            code = run_proxy(gateway, session, host, port, command, isolation)
         else:
             with in_background(lambda: serve_app(offline_app(gateway), host, port)) as bound:
                 process.settle_memory()
                 process.serve_until_stopped(address(host, bound))
     _report(verdict := session.finish(passed=code == 0))
+    if command and code < _NOT_RUN_OR_STOPPED and _was_passed_by(session, verdict):
+        strict = chosen.block_network or isolate
+        say(f"{'Error' if strict else 'Warning'}: {_NEVER_ASKED if isolate else _GONE_ROUND}")
+        code = code or int(strict)
     if journal:
         from tracer.cli import narration
 
@@ -126,6 +152,13 @@ def _load(sources: tuple[str, ...], db: Path, redactor: Redactor) -> list[Source
         if any(map(shutil.which, sources[1:])):
             raise TracerError(f"{error}\n{options.DASHES}") from None
         raise
+
+
+def _was_passed_by(session: Session, verdict: Verdict) -> bool:
+    """A miss or a live call shows that the client does come to Tracer."""
+    tally, entries = verdict.tally, session.player.library.entries if session.player else []
+    came = tally.served or tally.live or tally.miss_count or any(e.requested for e in entries)
+    return bool(entries) and not came
 
 
 def _report(verdict: Verdict) -> None:

@@ -1,0 +1,50 @@
+"""Runs at the start of each Python that Tracer wraps, since its folder is on PYTHONPATH.
+
+It sends the requests of libraries that ignore proxy variables to Tracer, with the code that the
+pytest plugin uses. That Python may be any Python 3, and need not have Tracer installed.
+"""
+
+import os
+import sys
+from importlib.machinery import SourceFileLoader
+from types import ModuleType
+
+_HERE = os.path.dirname(os.path.abspath(__file__))
+# The plugin's modules lie in the one place in a wheel, and in the other in a checkout.
+_PLUGIN = ("../../testing", "../../../clients/python/pytest_tracer")
+
+
+def _load(name: str) -> ModuleType:
+    paths = [os.path.normpath(os.path.join(_HERE, folder, name + ".py")) for folder in _PLUGIN]
+    module = ModuleType("_tracer_" + name)
+    SourceFileLoader(module.__name__, next(filter(os.path.exists, paths))).exec_module(module)
+    return module
+
+
+def _watch_for_libraries() -> None:
+    variables = dict(os.environ)
+
+    def divert(library: ModuleType) -> None:
+        try:
+            _load("diverting").Detour.of_a_process(variables).divert(library)
+        except Exception as error:  # The application's import must go on.
+            print(f"tracer: {library.__name__} may go round Tracer: {error!r}", file=sys.stderr)
+
+    _load("importing").Watch(divert)
+
+
+def _run_the_hidden_one() -> None:
+    sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != _HERE]
+    ours = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, ours)
+
+
+if sys.version_info >= (3, 8) and os.environ.get("TRACER_URL"):
+    _watch_for_libraries()
+_run_the_hidden_one()
