@@ -178,3 +178,11 @@ def test_retries_with_features_stripped_are_folded_into_the_first_miss():
 def test_a_changed_name_is_shown_whole(new):
     _, words = shown_change(*(Placed(Item("model", text=name)) for name in ("gpt-5", new)))
     assert words == [("removed", "gpt-5"), ("added", new)]
+
+
+def test_the_beta_of_a_login_does_not_count():
+    def asked(*betas):
+        return sent(MESSAGES, *(("anthropic-beta", beta) for beta in betas), body=ask())
+
+    assert outcome(asked("oauth-2025-04-20"), asked())[0] == "exact"
+    assert outcome(asked("oauth-2025-04-20,new"), asked())[0] == "miss"

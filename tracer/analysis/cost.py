@@ -25,7 +25,7 @@ def _listed(model: str, origin: str) -> "PriceCalculation | None":
 
     url = urlsplit(origin)
     api_urls: list[str | None] = [origin, f"{origin}/v1"]
-    if provider_at(url.hostname, url.port) is None:
+    if (provider := provider_at(url.hostname, url.port)) is None or provider.resells:
         api_urls.append(None)
     for api_url in api_urls:
         try:

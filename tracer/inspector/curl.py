@@ -18,8 +18,8 @@ _UNPASTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 def curl_command(exchange: Exchange) -> str:
     # A key's real variable is named only for its own provider, since a file can name any host.
-    provider = provider_at(urlsplit(exchange.url).hostname)
-    variable = (provider.key_variable if provider else None) or "API_KEY"
+    provider = provider_at(host := urlsplit(exchange.url).hostname or "")
+    variable = (provider.key_variable if provider and provider.owns(host) else None) or "API_KEY"
     method, url = (quote(_UNPASTABLE.sub("", text)) for text in (exchange.method, exchange.url))
     lines = [f"curl --no-buffer --globoff -X {method} --url {url}"]
     for name, value in exchange.request_headers:

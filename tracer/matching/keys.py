@@ -85,8 +85,13 @@ def tool_item(tool: Tool, rules: Rules) -> Item:
 def behaviour_headers(step: Step) -> list[Item]:
     headers = step.exchange.request_headers
     names = {name.lower() for name, _ in headers if BEHAVIOUR_HEADERS.fullmatch(name)}
-    values = {name: (header(headers, name) or "").replace(",", " ").split() for name in names}
-    return [Item("header", name, ",".join(sorted({*values[name]}))) for name in sorted(names)]
+    items = []
+    for name in sorted(names):
+        values = (header(headers, name) or "").replace(",", " ").split()
+        # An SDK adds this one for a login, and leaves it out for a key.
+        if counting := {value for value in values if not value.startswith("oauth-")}:
+            items.append(Item("header", name, ",".join(sorted(counting))))
+    return items
 
 
 def _query(step: Step, ignored: frozenset[str] = frozenset()) -> list[Item]:

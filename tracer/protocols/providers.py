@@ -39,6 +39,11 @@ class Provider:
     """For a server that usually runs on the user's machine, and there needs no key."""
     own_hosts: str | None = None
     """Anyone can own a host under a cloud's domain. Only those of this pattern get the key."""
+    resells: bool = False
+    """It has no price list of its own, so a model's name decides."""
+
+    def owns(self, host: str) -> bool:
+        return host in self.hosts or bool(re.fullmatch(self.own_hosts or "(?!)", host))
 
     @property
     def origin(self) -> str | None:
@@ -96,7 +101,11 @@ PROVIDERS = (
         ),
         base_urls=(BaseUrl("GOOGLE_VERTEX_BASE_URL", "vertex"),),
     ),
-    Provider("code-assist", ("cloudcode-pa.googleapis.com", "*-cloudcode-pa.*googleapis.com")),
+    Provider(
+        "code-assist",
+        ("cloudcode-pa.googleapis.com", "*-cloudcode-pa.*googleapis.com"),
+        resells=True,
+    ),
     Provider(
         "azure",
         (
@@ -154,7 +163,7 @@ PROVIDERS = (
     Provider("openrouter", ("openrouter.ai",), "OPENROUTER_API_KEY"),
     Provider("perplexity", ("api.perplexity.ai",), "PERPLEXITY_API_KEY"),
     Provider("together", ("api.together.xyz", "api.together.ai"), "TOGETHER_API_KEY"),
-    Provider("vercel", ("ai-gateway.vercel.sh",), "AI_GATEWAY_API_KEY"),
+    Provider("vercel", ("ai-gateway.vercel.sh",), "AI_GATEWAY_API_KEY", resells=True),
     Provider("voyage", ("api.voyageai.com",), "VOYAGE_API_KEY"),
     Provider("writer", ("api.writer.com",), "WRITER_API_KEY"),
     Provider("xai", ("api.x.ai",), "XAI_API_KEY"),

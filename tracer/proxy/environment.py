@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from cachetools import TTLCache
 from dotenv.parser import parse_stream
 
 from tracer.model.jsonio import JsonObject
@@ -23,6 +24,10 @@ from tracer.upstreams import Upstreams
 _NODE_PRELOAD = Path(__file__).with_name("node_preload.cjs")
 _PYTHON_PRELOAD = str(Path(__file__).with_name("preload"))
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
+_ANY_NAME = "name-of-the-session"
+
+_recent: TTLCache[str, dict[str, str]] = TTLCache(16, ttl=1)
+"""Working out the variables reads several files, and a suite opens many sessions a second."""
 
 
 def _set_in(environment: Mapping[str, str]) -> set[str]:
@@ -139,24 +144,37 @@ def wanted_from_clients() -> JsonObject:
     }
 
 
-def leading_to(
-    gateway: str, proxy: str, session: Session, own: Mapping[str, str], told: Mapping[str, str]
-) -> JsonObject:
-    """What leads a client of the sessions API to its session."""
-    environment = {**own, **told}
+def _for_a_session(
+    gateway: str, proxy: str, session: Session, environment: Mapping[str, str]
+) -> dict[str, str]:
     ignored = session.scope.ignored.patterns
     variables = client_variables(gateway, proxy, session.upstreams, ignored, environment)
-    bundle = Path(variables["SSL_CERT_FILE"])
     # Java sends a proxy no login, so only a base URL can name its session, and all else is refused.
     # That keeps a replay offline, but where calls may go live it would only be in the way.
     if session.is_offline:
         direct = ignored if session.options.block_network else ["localhost", *ignored]
+        bundle = Path(variables["SSL_CERT_FILE"])
         variables["JAVA_TOOL_OPTIONS"] = java.tool_options(proxy, direct, bundle, environment)
     else:
         del variables["JAVA_TOOL_OPTIONS"]
-    for name, value in placeholder_keys(environment, session).items():
+    return variables
+
+
+def leading_to(
+    gateway: str, proxy: str, session: Session, own: Mapping[str, str], told: Mapping[str, str]
+) -> JsonObject:
+    """What leads a client of the sessions API to its session, whose name ends `gateway`."""
+    environment, name = {**own, **told}, gateway.rpartition("/")[2]
+    gateway, proxy = (url.replace(name, _ANY_NAME) for url in (gateway, proxy))
+    how = session.upstreams.named, session.scope.ignored.patterns, session.options.block_network
+    key = repr((gateway, told, how, session.is_offline))
+    if (alike := _recent.get(key)) is None:
+        alike = _recent[key] = _for_a_session(gateway, proxy, session, environment)
+    variables = {variable: value.replace(_ANY_NAME, name) for variable, value in alike.items()}
+    for variable, value in placeholder_keys(environment, session).items():
         # A client that has said nothing of a key may have a real one, which a live call needs.
-        if name in told or not session.may_go_live:
-            variables[name] = value
+        if variable in told or not session.may_go_live:
+            variables[variable] = value
+    bundle = Path(variables["SSL_CERT_FILE"])
     folder = str(trust.as_folder(bundle)) if sys.platform == "linux" else None
     return {"env": variables, "roots_folder": folder}

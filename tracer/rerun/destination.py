@@ -1,6 +1,5 @@
 """Where a resent request goes, and which key, if any, may go with it."""
 
-import re
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
@@ -25,8 +24,7 @@ def _owner(url: str, protocol: str, named: bool, environment: Mapping[str, str])
     bases = home.base_urls[:1] + (provider.base_urls[:1] if provider else ())
     if named or (scheme, host) in (_origin(environment.get(b.variable, "")) for b in bases):
         return provider or home
-    own = provider and (host in provider.hosts or re.fullmatch(provider.own_hosts or "(?!)", host))
-    return provider if own and scheme == "https" else None
+    return provider if provider and provider.owns(host) and scheme == "https" else None
 
 
 def key_headers(
