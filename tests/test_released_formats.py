@@ -32,6 +32,6 @@ def test_a_database(tracer, version):
     assert "sunny and 21 °C" in replayed(tracer, "demo")
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1])
 def test_a_recording(tracer, version):
     assert "sunny and 21 °C" in replayed(tracer, FIXTURES / f"recording-{version}.json")

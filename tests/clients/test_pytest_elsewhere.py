@@ -20,8 +20,11 @@ def test_another_checkout_home_zone_and_temporary_folder(project, provider, tmp_
     project.env |= {"TZ": "Asia/Tokyo", "HOME": "/home/ann"}
     project.pytest("--tracer-mode=update")
     [step] = json.loads(project.files()["test_it.json"])["steps"]
-    assert step["zone"] == "Asia/Tokyo"
-    assert step["folders"] == {"working": str(project.folder), "home": "/home/ann"}
+    assert step["request"]["headers"] == {
+        "x-tracer-zone": "Asia/Tokyo",
+        "x-tracer-folder-working": str(project.folder),
+        "x-tracer-folder-home": "/home/ann",
+    }
 
     provider.stop()
     project.folder = shutil.copytree(project.folder, tmp_path_factory.mktemp("other") / "checkout")

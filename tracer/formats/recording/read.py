@@ -7,11 +7,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from tracer.errors import FormatError, TracerError, explain
-from tracer.formats.recording import delta, frames, media
+from tracer.formats.recording import delta, frames, media, where
 from tracer.formats.recording.shape import VERSION, RecordedStep, RecordedWire, Recording
 from tracer.formats.recording.write import checksum
 from tracer.model import jsonio
-from tracer.model.exchange import Exchange, Surroundings
+from tracer.model.exchange import Exchange
 from tracer.model.jsonio import Json, JsonObject
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.writing.answer import Answer, with_answer
@@ -76,11 +76,12 @@ class _Reader:
         wire = step.wire or RecordedWire()
         response, chunks = frames.unpack(wire.frames, self._templates)
         self._clock = step.recorded_at.timestamp() if step.recorded_at else self._clock
+        headers, surroundings = where.from_headers(step.request.headers)
         exchange = Exchange(
             started_at=self._clock,
             method=step.request.method.upper(),
             url=url,
-            request_headers=list(step.request.headers.items()),
+            request_headers=headers,
             request_body=body,
             http_status=wire.status,
             response_headers=list(wire.headers.items()),
@@ -89,9 +90,7 @@ class _Reader:
             duration_ms=wire.duration_ms,
             ending="broken" if wire.ending == "open" else wire.ending,
             note=wire.note,
-            surroundings=Surroundings(zone=step.zone, folders=step.folders)
-            if step.zone or step.folders
-            else None,
+            surroundings=surroundings,
         )
         if step.answer is None:
             return exchange

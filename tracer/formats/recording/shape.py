@@ -8,7 +8,7 @@ from tracer.model.exchange import Ending
 from tracer.model.messages import Typed
 from tracer.protocols.writing.answer import Answer
 
-VERSION = 2
+VERSION = 1
 
 
 class RecordedRequest(Typed):
@@ -55,11 +55,6 @@ class RecordedStep(Typed):
         description="The number by which `base` names this step. Default: its position.",
     )
     recorded_at: AwareDatetime | None = None
-    zone: str | None = Field(default=None, description="The application's time zone.")
-    folders: dict[str, str] = Field(
-        default_factory=dict,
-        description="Its `working`, `project`, `home` or `temporary` folder, if the step names it.",
-    )
     request: RecordedRequest
     answer: Answer | None = None
     wire: RecordedWire | None = None
@@ -67,7 +62,7 @@ class RecordedStep(Typed):
 
 class Recording(Typed):
     schema_location: str | None = Field(default=None, alias="$schema")
-    version: Literal[1, 2]
+    version: Literal[1]
     steps: list[RecordedStep]
     templates: list[list[str]] = Field(
         default_factory=list,

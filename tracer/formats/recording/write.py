@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tracer.formats.atomic import replace_file
-from tracer.formats.recording import delta, frames, media
+from tracer.formats.recording import delta, frames, media, where
 from tracer.formats.recording.layout import indented
 from tracer.formats.recording.shape import VERSION
 from tracer.model import jsonio
@@ -55,6 +55,7 @@ def _requests(steps: list[Step]) -> Iterator[JsonObject]:
         exchange, body = step.exchange, delta.escape(step.call.body)
         chosen = choosing_headers(exchange.request_headers, step.request is not None)
         headers = _kept(exchange.request_headers, _REQUEST_HEADERS) | dict(sorted(chosen.items()))
+        headers |= where.as_headers(exchange)
         fields = {
             "method": None if exchange.method == "POST" else exchange.method,
             "url": exchange.url,
@@ -93,9 +94,8 @@ def _step(number: int, step: Step, request: JsonObject, rows: list[list[Json]]) 
         "frames": rows,
     }
     shown = {"answer": delta.escape(answer.model_dump(exclude_none=True))} if answer else {}
-    around = exchange.shareable_surroundings()
-    head = {"step": number, "recorded_at": timestamp(exchange.started_at)}
-    return {**head, **_given(dict(around or {})), "request": request, **shown, "wire": _given(wire)}
+    head = {"step": number, "recorded_at": timestamp(exchange.started_at), "request": request}
+    return {**head, **shown, "wire": _given(wire)}
 
 
 def to_bytes(steps: list[Step], files: dict[str, bytes] | None = None) -> bytes:
