@@ -5,9 +5,11 @@ import re
 import ssl
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from ipaddress import ip_address, ip_network
 from pathlib import Path
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass_environment  # type: ignore[attr-defined]
 
 import certifi
 
@@ -34,6 +36,29 @@ def is_exempt(host: str, port: int, no_proxy: str) -> bool:
                 return True
     authority = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     return bool(proxy_bypass_environment(authority, {"no": no_proxy}))
+
+
+def proxy_for(url: str) -> str | None:
+    """httpx would choose one itself, but it misreads the ranges in NO_PROXY."""
+    proxies, parts = getproxies(), urlsplit(url)
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    if not proxy or is_exempt(parts.hostname or "", port, proxies.get("no", "")):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def trusting() -> ssl.SSLContext:
+    return _context(*existing_roots(os.environ))
+
+
+@cache
+def _context(*places: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    for certificate in certificates_in(places):
+        with suppress(ssl.SSLError):
+            context.load_verify_locations(cadata=certificate.decode("ascii", "ignore"))
+    return context
 
 
 def existing_roots(environment: Mapping[str, str]) -> list[str]:

@@ -9,6 +9,8 @@ from tracer.settings import Lasting, Settings
 
 FAULT_KINDS = "an HTTP status, overload, disconnect:EVENTS, error:EVENTS, stall:SECONDS or bad-args"
 
+TOOL_FAULTS = "tool:NAME:error or tool:NAME:stall:SECONDS"
+
 _NAMED_URL = re.compile(r"([A-Za-z0-9][\w.-]*)=(.*)", re.DOTALL)
 
 
@@ -36,13 +38,16 @@ class Options(Lasting):
     fault: list[str] = Field(
         default=[],
         title="STEP:KIND[:N]",
-        description=f"Fail a step, N times. KIND is {FAULT_KINDS}.",
+        description=f"Fail a step, N times. KIND is {FAULT_KINDS}. Fail a tool with {TOOL_FAULTS}.",
     )
     live_from: int | None = Field(
         default=None,
         ge=1,
         title="STEP",
         description="Replay the steps before STEP, then go upstream.",
+    )
+    live_tools: bool = Field(
+        default=False, description="Run the real tools, and replay only the model."
     )
     block_network: bool = Field(
         default=False, description="Refuse all traffic that is not recorded."

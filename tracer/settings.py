@@ -52,6 +52,7 @@ class Lasting(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
 
     volatile: Patterns = []
+    volatile_tools: list[str] = []
     ignore_params: list[str] = []
     timezone: Annotated[str | None, AfterValidator(_is_zone)] = None
     include_hosts: list[str] = Field(

@@ -48,6 +48,7 @@ class Upstreams:
             name: checked_url(url, f"The upstream {name!r}" if name else "An upstream")
             for name, url in named.items()
         }
+        self.from_variables: set[str] = set()
         ours = rf"http://(127\.0\.0\.1|localhost|\[::1]):{own_port}\b"
         for provider in PROVIDERS:
             for variable, route, suffix, _ in provider.base_urls:
@@ -60,6 +61,7 @@ class Upstreams:
                     self.named[route] = self.named[provider.name]
                 else:
                     self.named[route + suffix] = checked_url(url, variable)
+                    self.from_variables.add(variable)
         self.hosts = {urlsplit(url).netloc.rpartition("@")[2] for url in self.named.values()}
 
     def url_for(self, target: str) -> str | None:

@@ -191,15 +191,27 @@ def test_record_then_replay(project, provider, kind, recording, replaying, own_f
 @pytest.mark.parametrize(("kind", "runner"), [("vitest.mjs", VITEST), ("jest.cjs", JEST)])
 def test_a_server_starts_only_for_a_wrapped_test_and_not_on_its_clock(project, kind, runner):
     project.write_test(
-        f"only.{kind}",
+        f"alone.{kind}",
         'test("plain", () => {}); test("wrapped", recorded(() => {}), 1000);'
         'test.skip("plain too", recorded(() => {}));',
     )
-    project.run(*runner, "/only.", "-t", "plain", code=0)
+    project.run(*runner, "alone.", "-t", "plain", code=0)
     assert project.servers() == []
     slow = project.tracer.write("slow.sh", "sleep 1.2; echo Not today >&2")
-    failures = project.run(*runner, "/only.", TRACER_COMMAND=f"sh {slow}")
+    failures = project.run(*runner, "alone.", TRACER_COMMAND=f"sh {slow}")
     assert_failures(failures, {"wrapped": "has stopped. Its last words:\nNot today"})
+
+
+def test_mcp_servers_and_functions(project):
+    failures = {"unstorable": "An argument of draw cannot be stored: it holds a value of type URL"}
+    project.tracer.env["SHIM"] = TRACER
+    assert_failures(project.run(*NODE, "tools.node.mjs", TRACER_MODE="update"), failures)
+    answers, effects = project.take_answers(), project.folder / "effects.log"
+    assert len(set(answers.values())) == 5 and len(effects.read_text().split()) == 7
+    effects.unlink()
+    (project.folder / "shop.mjs").unlink()
+    assert_failures(project.run(*NODE, "tools.node.mjs"), failures)
+    assert project.take_answers() == answers and not effects.exists()
 
 
 def test_bad_modes_collisions_and_a_server_that_dies(project):

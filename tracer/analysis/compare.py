@@ -1,6 +1,6 @@
 """Two sequences of steps side by side: where they part, and whose doing that was."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import zip_longest
@@ -11,8 +11,10 @@ from tracer.matching.drift.tolerance import Tolerance
 from tracer.matching.keys import model_call_key
 from tracer.matching.portable import portable_key
 from tracer.matching.text_diff import Piece
-from tracer.model.canonical import PORTABLE, Item, Placed, conversation
+from tracer.model import jsonio
+from tracer.model.canonical import PORTABLE, Item, Placed, conversation, respelled
 from tracer.model.messages import Request, Response
+from tracer.model.tools import ToolExchange
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.parts.common import add
 
@@ -24,6 +26,8 @@ class Side(NamedTuple):
     step: Step
     request: Request
     """With its server-held history filled in."""
+    tools: Sequence[ToolExchange] = ()
+    """Those that ran after it."""
 
 
 @dataclass
@@ -79,6 +83,17 @@ def _answer(side: Side) -> list[Placed]:
     return items
 
 
+def _ran(side: Side) -> list[Placed]:
+    """What each recorded tool gave, in an order that does not depend on which was quicker."""
+    ran = []
+    for tool in side.tools:
+        call = Item("call", tool.name or tool.method, jsonio.canonical(tool.arguments))
+        ran.append(Placed(Item("result", text=respelled(tool.error or tool.text or "")), "", call))
+    return sorted(
+        ran, key=lambda placed: (placed.call.name, placed.call.text) if placed.call else ()
+    )
+
+
 def _summary(side: Side | None) -> str:
     items = [placed.item for placed in _answer(side)] if side else []
     calls = [item.name for item in items if item.kind == "call"]
@@ -122,9 +137,9 @@ class _Reporter:
         if a and b:
             same = a.step.protocol == b.step.protocol
             asked = self._fresh("application", a, b, differences(_asked(a, same), _asked(b, same)))
-            return asked + self._fresh(
-                "model", a, b, differences(_answer(a), _answer(b)), repeats=True
-            )
+            said = self._fresh("model", a, b, differences(_answer(a), _answer(b)), repeats=True)
+            ran = [] if said else self._fresh("application", a, b, differences(_ran(a), _ran(b)))
+            return asked + said + ran
         only = a or b
         assert only
         self._seen[a is None].update(

@@ -1,6 +1,7 @@
 """Comparing two sources, whose steps are read as a replay would read them."""
 
 from functools import partial
+from itertools import islice, takewhile
 
 from tracer.analysis.compare import Comparison, Side, compare
 from tracer.analysis.cost import cost_of
@@ -19,7 +20,11 @@ def _sides(library: Library) -> list[Side]:
         step, request = entry.step, entry.request
         poll = finished.get(step.response.id) if step.response else None
         assert request
-        sides.append(Side(number, with_response_of(step, poll) if poll else step, request))
+        after = takewhile(
+            lambda later: not later.number, islice(library.entries, entry.order + 1, None)
+        )
+        tools = [tool for later in after if (tool := later.step.tool) and not tool.is_routine]
+        sides.append(Side(number, with_response_of(step, poll) if poll else step, request, tools))
     return sides
 
 

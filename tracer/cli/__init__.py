@@ -15,6 +15,7 @@ COMMANDS = {
     "record": "Record a command's LLM traffic, or serve as a recording proxy.",
     "replay": "Serve recorded answers as a fake provider.",
     "serve": "Serve many tests at once, each in a session of its own.",
+    "mcp": "Run an MCP server on stdio, so that it is recorded and replayed.",
     "ui": "Open the inspector.",
     "list": "List recent runs.",
     "show": "Print a run, thread, session or exchange.",

@@ -27,7 +27,10 @@ _MOST_WAITING = 1000
 
 def _line(step: Step) -> str:
     exchange, response = step.exchange, step.response
-    facts = [step.model or f"{exchange.method} {shorten(exchange.url, 80)}", step.status]
+    facts = [
+        step.model or str(step.tool or "") or f"{exchange.method} {shorten(exchange.url, 80)}",
+        step.status,
+    ]
     facts += ["replayed"] if exchange.replayed else [figures.duration(exchange.duration_ms)]
     if response and response.usage:
         facts.append(

@@ -7,8 +7,10 @@ from tracer.analysis import figures, reading
 from tracer.analysis.figures import count
 from tracer.cli.screen import Screen
 from tracer.matching.text_diff import shorten
+from tracer.model import jsonio
 from tracer.model.messages import Media, Message, Opaque, Reasoning, Text, ToolCall
 from tracer.model.runs import Feedback, Run, RunStep, RunSummary, ToolUse
+from tracer.model.tools import ToolExchange
 
 _STATUS_STYLES = {"complete": "green", "streaming": "cyan", "cancelled": "yellow"}
 _BRIEF = 600
@@ -131,8 +133,14 @@ class RunScreen(Screen):
         for result in message.tool_results if message.role == "tool" else ():
             self._labelled("result", result.text, "green", indent, brief=True)
 
+    def tool(self, tool: ToolExchange) -> None:
+        self._labelled("parameters", jsonio.dumps(tool.params), "blue", 2, brief=True)
+        if tool.text is not None and not tool.error:
+            self._labelled("result", tool.text, "green", 2, brief=True)
+
     def _call(self, use: ToolUse, indent: int) -> None:
         by = " (run by the provider)" if use.call.provider_run else ""
+        by += f" ({use.server or 'function'}, {use.exchange})" if use.exchange else ""
         by += "".join(f" (sub-agent {run})" for run in use.sub_runs)
         self.line(
             ("→ ", "magenta"),
@@ -141,6 +149,8 @@ class RunScreen(Screen):
             (by, "dim"),
             indent=indent,
         )
+        if use.error and use.error not in (use.result or ""):
+            self._labelled("the tool's error", use.error, "red", indent, brief=True)
         if use.result is not None:
             took = "" if use.duration_ms is None else f"  {figures.duration(use.duration_ms)}"
             arrow = ("← error: ", "red") if use.is_error else ("← ", "green")

@@ -104,10 +104,10 @@ class _Entry(_Shape):
     @property
     def is_part_of_a_page(self) -> bool:
         """What a browser loads to show a page, or never sends, is no call that anyone replays."""
-        if not self.request.url.lower().startswith(("http:", "https:", "ws:", "wss:", "/")):
-            return True
         if self.own:
             return False
+        if not self.request.url.lower().startswith(("http:", "https:", "ws:", "wss:", "/")):
+            return True
         if self.resource_type not in (None, "fetch", "xhr", "websocket", "eventsource", "other"):
             return True
         asset = _ASSETS.match(self.response.content.mime_type) is not None

@@ -3,6 +3,7 @@
 from tracer.model.exchange import timestamp
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Response
+from tracer.model.tools import ToolExchange
 from tracer.protocols.decoding.step import Step
 
 
@@ -35,7 +36,13 @@ def describe(step: Step, place: JsonObject) -> JsonObject:
         "usage": step.usage.model_dump(exclude={"extra"}),
         "error": error and error.model_dump(exclude={"extra"}),
         "problem": step.problem,
+        "tool": step.tool and _tool(step.tool),
         "vectors": response.extra.get("vectors"),
         "first_token_ms": step.first_token_ms,
         "duration_ms": exchange.duration_ms,
     }
+
+
+def _tool(tool: ToolExchange) -> JsonObject:
+    head = {"server": tool.server, "method": tool.method, "name": tool.name}
+    return {**head, "params": tool.params, "result": tool.outcome.get("result")}

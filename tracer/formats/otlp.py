@@ -162,7 +162,7 @@ class _Builder:
                     agent,
                     times,
                     used,
-                    "The tool failed." if use.is_error else None,
+                    (use.error or "The tool failed.") if use.is_error else None,
                 )
                 for sub_run in use.sub_runs:
                     self._run(sub_run, tool)

@@ -104,6 +104,7 @@ def exchange(name: str, db: Database) -> Row:
         "row": row,
         "step": step,
         "previous": previous,
+        "cause": queries.cause_of(db, ref.id),
         "changes": [shown_change(*change) for change in changes],
         "events": events,
         "event_count": len(step.frames if step.is_socket else step.events),

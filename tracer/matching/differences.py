@@ -107,7 +107,7 @@ def distance(found: list[Difference]) -> float:
         if old and new:
             texts = old.item.text, new.item.text
             shared = sum(common_ends(*texts)) / max(*map(len, texts), 1)
-            total += 5 if old.item.kind in ("protocol", "operation") else 1 - shared / 2
+            total += 5 if old.item.kind in ("protocol", "operation", "server") else 1 - shared / 2
         else:
             total += 1
     return total

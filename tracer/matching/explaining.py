@@ -21,18 +21,32 @@ class Explainer:
     def __init__(self, matcher: Matcher) -> None:
         self._library = library = matcher.library
         self._matcher = matcher
-        self._nearest = Nearest(library.entries, lambda entry: entry.key)
-        self._nearest_portable = Nearest(library.entries, lambda e: e.portable_key)
+        calls = (
+            [e for e in library.entries if not e.step.is_tool] if library.tools else library.entries
+        )
+        self._nearest = Nearest(calls, lambda entry: entry.key)
+        self._nearest_portable = Nearest(calls, lambda e: e.portable_key)
 
     def explain(self, asked: Asked, after: int) -> Miss:
         """`after` is the order of the last step that was served."""
         for hit in reversed(self._matcher.used_up(asked)):
             if self._matcher.allows(hit, asked, self._matcher.bindings):
                 return Miss("used_up", str(hit.entry), hit.entry.source, hit.entry.number)
-        finalists = self._nearest.finalists(asked.key, after)
-        if self._matcher.options.portable:
-            finalists |= self._nearest_portable.finalists(asked.portable_key, after)
         source = ", ".join(self._library.names[:3]) or "the source"
+        if tool := asked.step.tool:
+            alike = [
+                entry
+                for entry in self._library.tools
+                if entry.step.tool and entry.step.tool.method == tool.method
+                if entry.step.tool.name == tool.name
+            ]
+            if not alike:
+                return Miss("unrecorded", str(tool), source)
+            finalists = Nearest(alike, lambda entry: entry.key).finalists(asked.key, -1)
+        else:
+            finalists = self._nearest.finalists(asked.key, after)
+            if self._matcher.options.portable:
+                finalists |= self._nearest_portable.finalists(asked.portable_key, after)
         if not finalists:
             return Miss("empty", source=source)
         if not asked.request and all(entry.request for entry in finalists):

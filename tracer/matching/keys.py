@@ -11,6 +11,7 @@ from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed, Rules, conversation, prune, without
 from tracer.model.exchange import header
 from tracer.model.messages import Request, Tool, derived
+from tracer.model.tools import ToolExchange
 from tracer.protocols.codec import Codec
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.headers import BEHAVIOUR_HEADERS
@@ -112,6 +113,19 @@ def plain_key(step: Step, path: str | None = None) -> Key:
         *_query(step),
         _body(step),
     ]
+    return Key([*map(Placed, items)])
+
+
+def tool_key(step: Step, tool: ToolExchange, ignored: list[str]) -> Key:
+    params = without(tool.params, [path.removeprefix("params.") for path in ignored])
+    server = (tool.server or "function").partition("?")[0]
+    items = [Item("server", text=server), *_query(step), Item("operation", text=tool.method)]
+    if tool.name is not None:
+        items.append(Item("call", tool.name, jsonio.canonical(params.get("arguments") or {})))
+        params = without(params, ["name", "arguments"])
+    for name, value in sorted(params.items()):
+        if value is not None:
+            items.append(Item("parameter", name, jsonio.canonical(value)))
     return Key([*map(Placed, items)])
 
 

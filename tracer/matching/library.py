@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from tracer.matching.drift.tolerance import Tolerance
 from tracer.matching.history import History
-from tracer.matching.keys import Key, model_call_key, plain_key, without_parameters
+from tracer.matching.keys import Key, model_call_key, plain_key, tool_key, without_parameters
 from tracer.matching.ordering import Orders, orders_of
 from tracer.matching.portable import portable_key
-from tracer.matching.routes import host_of
+from tracer.matching.routes import host_of, hosts_of
 from tracer.model.canonical import PORTABLE, items_of
 from tracer.model.exchange import Surroundings
 from tracer.model.messages import Request
@@ -68,7 +68,18 @@ class Entry(Keyed):
     """It came from the upstream in this very session."""
     answer_values: frozenset[str] | None = None
 
+    inner: list["Entry"] = field(default_factory=list)
+    """For a tool's exchange: the calls that the tool made."""
+
+    @property
+    def is_expected(self) -> bool:
+        """Whether a replay that never asks for it has left something out."""
+        tool = self.step.tool
+        return not (self.step.is_inside_tool or (tool and tool.is_routine))
+
     def __str__(self) -> str:
+        if self.step.tool:
+            return str(self.step.tool)
         if self.number is None:
             rest = "the rest of " if self.used and not self.requested else ""
             return f"{rest}{self.step.exchange.method} {self.step.call.path[:100]}"
@@ -96,22 +107,25 @@ class Library:
         for source in sources:
             self._add(source)
         self.model_calls = [entry for entry in self.entries if entry.number]
-        self.hosts = {host_of(entry.step) for entry in self.entries}
-        self._model_hosts = {host_of(entry.step) for entry in self.model_calls}
+        self.tools = [entry for entry in self.entries if entry.step.is_tool]
+        self.hosts = hosts_of(entry.step for entry in self.entries)
+        self._model_hosts = hosts_of(entry.step for entry in self.entries if entry.request)
         self.by_key = self._index(lambda entry: entry.key.digest)
         self.by_body = {entry.step.exchange.request_body: entry for entry in self.model_calls}
 
     def _add(self, source: Source) -> None:
-        total = sum(step.request is not None and not step.is_poll for step in source.steps)
-        number = 0
+        total, number, caller = sum(step.is_numbered for step in source.steps), 0, None
         for step in source.steps:
             request, key = self.read(step, self.history)
             self.history.add(request, step)
-            number += request is not None
-            position = number if request else None
-            self.entries.append(
-                Entry(step, request, key, source.name, len(self.entries), position, total)
-            )
+            number += step.is_numbered
+            position = number if step.is_numbered else None
+            entry = Entry(step, request, key, source.name, len(self.entries), position, total)
+            self.entries.append(entry)
+            if step.is_inside_tool and caller:
+                caller.inner.append(entry)
+            elif step.is_tool:
+                caller = entry
 
     def add_live(self, asked: Keyed, answered: Step, number: int) -> Entry:
         """Make a live answer one that its request can be served again."""
@@ -125,6 +139,8 @@ class Library:
 
     def read(self, step: Step, history: History) -> tuple[Request | None, Key]:
         """A redacted request with its whole history, and its key."""
+        if step.tool:
+            return None, tool_key(step, step.tool, self.ignored)
         step = without_parameters(step, self.ignored)
         if step.codec is None or step.request is None or step.is_poll:
             return None, plain_key(step)
@@ -140,7 +156,10 @@ class Library:
     @cached_property
     def tolerance(self) -> Tolerance:
         recorded = filter(None, (entry.step.exchange.surroundings for entry in self.entries))
-        return Tolerance(self._settings.volatile, self._settings.timezone, recorded, self._here)
+        settings = self._settings
+        return Tolerance(
+            settings.volatile, settings.timezone, recorded, self._here, settings.volatile_tools
+        )
 
     @cached_property
     def held_values(self) -> set[str]:

@@ -84,7 +84,9 @@ class Matcher:
 
     def other_choices(self, entry: Entry, asked: Asked) -> list[Change]:
         """The differences that count, though no key holds them."""
-        changes = []
+        changes: list[Change] = []
+        if entry.step.is_tool:
+            return changes
         if asked.step is not entry.step:
             changes = other_orders(entry.step, entry.orders, asked.step, asked.orders)
         if is_foreign(entry, asked):

@@ -1,5 +1,6 @@
 """Finding the recorded steps that are like a missed request. Similarity only ever picks a diff."""
 
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from functools import cached_property
@@ -44,5 +45,6 @@ class Nearest:
             if 0 < len(holders) <= _MOST_VOTERS:
                 votes.update(dict.fromkeys(holders, _MOST_VOTERS // len(holders)))
         best = sorted(votes, key=lambda entry: (-votes[entry], entry.order))[:_FINALISTS]
-        following = islice((e for e in self._entries[after + 1 : after + 50] if not e.used), 2)
+        start = bisect_right(self._entries, after, key=lambda entry: entry.order)
+        following = islice((e for e in self._entries[start : start + 50] if not e.used), 2)
         return {*best, *following, *self._entries[-1:]}

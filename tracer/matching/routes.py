@@ -5,7 +5,7 @@ an older recording has no value for a header.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -32,6 +32,11 @@ _ASSUMED = {urlsplit(provider.origin).netloc for provider in PROVIDERS if provid
 def host_of(step: Step) -> str:
     netloc = urlsplit(step.exchange.url).netloc.rpartition("@")[2]
     return netloc.lower().removesuffix(":443").removesuffix(":80")
+
+
+def hosts_of(steps: Iterable[Step]) -> set[str]:
+    """An MCP server's is left out: only its MCP is recorded."""
+    return {host_of(step) for step in steps if not step.is_tool}
 
 
 class Address(NamedTuple):

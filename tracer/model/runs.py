@@ -29,6 +29,11 @@ class ToolUse(Model):
     duration_ms: float | None = None
     sub_runs: list[str] = Field(default_factory=list)
     """The runs of sub-agents that it started."""
+    exchange: str | None = None
+    """The tool's own exchange, if it was recorded. The duration is then the real one."""
+    server: str | None = None
+    error: str | None = None
+    """As the tool itself gave it."""
 
     @property
     def name(self) -> str:

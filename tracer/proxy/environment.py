@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from cachetools import TTLCache
 from dotenv.parser import parse_stream
@@ -151,6 +152,8 @@ def _for_a_session(
     variables = client_variables(gateway, proxy, session.upstreams, ignored, environment)
     # Java sends a proxy no login, so only a base URL can name its session, and all else is refused.
     # That keeps a replay offline, but where calls may go live it would only be in the way.
+    if proxy == gateway:
+        return variables
     if session.is_offline:
         direct = ignored if session.options.block_network else ["localhost", *ignored]
         bundle = Path(variables["SSL_CERT_FILE"])
@@ -163,11 +166,11 @@ def _for_a_session(
 def leading_to(
     gateway: str, proxy: str, session: Session, own: Mapping[str, str], told: Mapping[str, str]
 ) -> JsonObject:
-    """What leads a client of the sessions API to its session, whose name ends `gateway`."""
-    environment, name = {**own, **told}, gateway.rpartition("/")[2]
+    """What leads a client of the sessions API, or an MCP server, to its session."""
+    environment, name = {**own, **told}, urlsplit(proxy).username or _ANY_NAME
     gateway, proxy = (url.replace(name, _ANY_NAME) for url in (gateway, proxy))
     how = session.upstreams.named, session.scope.ignored.patterns, session.options.block_network
-    key = repr((gateway, told, how, session.is_offline))
+    key = repr((gateway, told, len(own), how, session.is_offline))
     if (alike := _recent.get(key)) is None:
         alike = _recent[key] = _for_a_session(gateway, proxy, session, environment)
     variables = {variable: value.replace(_ANY_NAME, name) for variable, value in alike.items()}

@@ -38,8 +38,13 @@ def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
 
 
 def _eager_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
-    """asyncio's own eager factory refuses the `eager_start` that uvloop passes on Python 3.13."""
-    return asyncio.Task(work, loop=loop, **{**options, "eager_start": True})
+    """asyncio's own eager factory refuses the `eager_start` that uvloop passes on Python 3.13.
+
+    Only mitmproxy's tasks start at once. Those of anyio, under httpx, would break.
+    """
+    frame = getattr(work, "cr_frame", None)
+    eager = frame is not None and frame.f_globals["__name__"].startswith("mitmproxy")
+    return asyncio.Task(work, loop=loop, **{**options, "eager_start": eager})
 
 
 def mitmproxy_options() -> dict[str, Any]:

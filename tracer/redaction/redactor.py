@@ -7,11 +7,13 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 from urllib.parse import urlsplit
 
 from tracer.model import jsonio
 from tracer.model.exchange import Headers, header
 from tracer.model.fold import STREAMED_FIELD
+from tracer.model.jsonio import Json
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import is_api_path, provider_at
 from tracer.protocols.writing import rewrite
@@ -35,6 +37,8 @@ class Redactor:
     def __init__(self, settings: Settings) -> None:
         self.patterns = [re.compile(pattern) for pattern in settings.redact]
         self.requests = shapes.RequestScanner()
+        self.secrets: set[str] = set()
+        """Those that a tool gave or was given, which may turn up in any later exchange."""
         self.harmless = harmless_headers(*settings.keep_headers)
 
     @cached_property
@@ -58,6 +62,21 @@ class Redactor:
 
     def text(self, text: str) -> str:
         return Redaction(self).text(text)
+
+    def note_secrets(
+        self, command: list[str], url: str = "", headers: Headers | None = None
+    ) -> None:
+        """Remember what a server is started or called with, so that an echo of it is masked."""
+        found = Credentials(self.harmless, wary=False)
+        found.headers(headers or [])
+        for before, word in pairwise(["", *command, url]):
+            name, _, value = word.partition("=")
+            found.note_fields({before.lstrip("-"): word, name.lstrip("-"): value}, model_call=False)
+            found.headers(
+                [(name, rest.strip()) for name, _, rest in [word.partition(": ")] if rest]
+            )
+            found.url(word)
+        self.secrets |= found.values
 
 
 class Redaction:
@@ -100,6 +119,11 @@ class Redaction:
         if step.is_socket:
             for frame in step.frames:
                 credentials.note_fields(jsonio.loads_or_none(frame.data), model_call=True)
+        elif step.tool:
+            # The model is told the result too, so it must be masked alike in both: as an echo.
+            given = Credentials(self._redactor.harmless, wary=False)
+            given.note_fields([step.tool.outcome, *_json_in(step.tool.text)], model_call=True)
+            self._redactor.secrets |= given.values
         elif step.codec is None:
             body = credentials.unknown_body(exchange.response_body, exchange.content_type)
             step = step.replace(response_body=body)
@@ -143,7 +167,7 @@ class Redaction:
 
     def _expect_echoes(self, in_error: bool) -> None:
         known = self._credentials
-        values = known.values | known.doubtful if in_error else known.values
+        values = known.values | self._redactor.secrets | (known.doubtful if in_error else set())
         shortest = _SHORTEST_ECHO_IN_ERROR if in_error else _SHORTEST_ECHO
         self._echoes = [value for value in values if len(value) >= shortest and value != REDACTED]
 
@@ -205,6 +229,10 @@ class Redaction:
                 placeholder = self._redactor.placeholder(text[start:end])
                 self.originals[placeholder] = text[start:end]
                 yield start, end, placeholder
+
+
+def _json_in(text: str | None) -> list[Json]:
+    return [jsonio.loads_or_none(text)] if text and text[0] in "{[" else []
 
 
 def _whole_frames(step: Step) -> Step:

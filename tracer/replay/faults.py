@@ -8,13 +8,17 @@ from http import HTTPStatus
 from tracer.errors import TracerError
 from tracer.model.jsonio import dump_bytes
 from tracer.model.messages import Error, ToolCall
-from tracer.options import FAULT_KINDS
+from tracer.options import FAULT_KINDS, TOOL_FAULTS
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.writing.encoding import answered_with, error_frames
 
 _KIND = re.compile(
     r"(?:(?P<plain>[45]\d\d|overload|bad-args)|(?P<kind>disconnect|error|stall):(?P<amount>\d{1,9}(?:\.\d+)?))"
     r"(?::(?P<times>[1-9]\d{0,8}))?"
+)
+
+_OF_A_TOOL = re.compile(
+    r"tool:(?P<name>.+?):(?:error|stall:(?P<seconds>\d{1,9}(?:\.\d+)?))(?::(?P<times>[1-9]\d{0,8}))?"
 )
 
 
@@ -95,7 +99,15 @@ class FaultPlan:
 
     def __init__(self, texts: Iterable[str]) -> None:
         self.by_step: dict[int, list[Fault]] = {}
+        self.by_tool: dict[str, list[Fault]] = {}
         for text in texts:
+            if text.strip().startswith("tool:"):
+                if not (match := _OF_A_TOOL.fullmatch(text.strip())):
+                    raise TracerError(f"{text!r} is not {TOOL_FAULTS}.")
+                kind = "error" if match["seconds"] is None else "stall"
+                fault = Fault(kind, float(match["seconds"] or 0), int(match["times"] or 1))
+                self.by_tool.setdefault(match["name"], []).append(fault)
+                continue
             if not (match := re.fullmatch(r"([1-9]\d{0,8}):(.+)", text.strip())):
                 raise TracerError(
                     f"{text!r} is not STEP:KIND, such as 2:429. KIND is {FAULT_KINDS}."

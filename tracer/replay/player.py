@@ -25,6 +25,7 @@ from tracer.replay.sockets.playing import SocketReplay
 from tracer.replay.sockets.script import Script
 from tracer.replay.stepper import Decision, Pause, Stepper
 from tracer.replay.tally import Tally
+from tracer.replay.tools import ToolPlayer
 
 
 @dataclass
@@ -73,6 +74,7 @@ class Player:
         self._matcher = Matcher(library, redactor, options)
         self._adapter = Adapter(library, None if options.exact else self._matcher.bindings)
         self._explainer = Explainer(self._matcher)
+        self.tools = ToolPlayer(self._matcher, self._adapter, self._explainer, self.tally, keep)
         self._last, self._capturing = -1, capturing
         self._live_on_miss, self._live_from = live, options.live_from
         self._positions: dict[Entry | None, int] = {
@@ -105,7 +107,10 @@ class Player:
         return all(entry.requested for entry in self.library.model_calls[: self._live_from - 1])
 
     def unused(self) -> list[Entry]:
-        return [entry for entry in self.library.entries if not entry.requested]
+        left = (entry for entry in self.library.entries if not entry.requested)
+        return [
+            e for e in left if e.is_expected and not (self.options.live_tools and e.step.is_tool)
+        ]
 
     def answer(self, incoming: Step, by_proxy: bool) -> Reply | GoLive | Paused[Reply | GoLive]:
         asked, hit = self._matcher.match(incoming, by_proxy)
@@ -142,7 +147,7 @@ class Player:
         if isinstance(decision := go_live(incoming, self._matcher.history, unmask), Miss):
             return self.miss(incoming, decision)
         self.tally.live += 1
-        if asked.request:
+        if asked.request and not incoming.is_inside_tool:
             number = self._arrivals[instead_of] if instead_of else next(self._counter)
             if (self._rewriting or number > len(self._positions)) and self._faults.due(number):
                 decision.fail = partial(self._fail_live, incoming, asked, number)
@@ -195,7 +200,7 @@ class Player:
         return Paused(turn.incoming, waiting, resume, partial(reserve, False))
 
     def _fault_for(self, entry: Entry | None) -> Fault | None:
-        if not (entry and entry.request):
+        if not (entry and entry.number):
             return None
         if entry not in self._arrivals:
             self._arrivals[entry] = next(self._counter)
@@ -230,10 +235,11 @@ class Player:
         remember = partial(self._matcher.history.add, asked.request, step)
         if how != "live" and not (fault and asked.request and asked.request.conversation_id):
             remember()
-        if entry and entry.step.is_socket:
-            reply.socket = self._socket(turn, entry)
+        reply.socket = socket = (
+            self._socket(turn, entry) if entry and entry.step.is_socket else None
+        )
         if self._keep:
-            self._keep(Served(turn.incoming, step, sound, entry, how, reply.socket))
+            self._keep(Served(turn.incoming, step, sound, entry, how, socket))
         return self._use(entry, reply, fault, remember) if entry else reply
 
     def _socket(self, turn: _Turn, entry: Entry) -> SocketReplay:
@@ -246,7 +252,7 @@ class Player:
         self, entry: Entry, reply: Reply, fault: Fault | None, remember: Callable[[], None]
     ) -> Reply:
         entry.requested, entry.used, self._last = True, fault is None, entry.order
-        if reply.socket:
+        if isinstance(reply.socket, SocketReplay):
             reply.socket.script.note_progress()
         if fault and fault.kind == "stall":
             # A client that gives up waiting will ask again, and must find the answer still there.

@@ -1,9 +1,9 @@
 """What goes back to the client."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tracer.errors import FormatError, LimitError
 from tracer.model import jsonio
@@ -15,7 +15,7 @@ from tracer.protocols.registry import BUILT_IN
 from tracer.redaction.credentials import REDACTED
 
 if TYPE_CHECKING:
-    from tracer.replay.sockets.playing import SocketReplay
+    from tracer.replay.sockets.bridge import Speaker
 
 MARK = "x-tracer-replay"
 # The SDKs ignore `retry-after: 0`, but not this.
@@ -41,8 +41,10 @@ class Reply:
     """The connection is dropped after the last piece."""
     delay: float = 0
     """Seconds before the status is sent."""
-    socket: "SocketReplay | None" = None
+    socket: "Speaker | None" = None
     """What speaks once the client's WebSocket is accepted."""
+    app: Callable[[Any, Any], Awaitable[None]] | None = None
+    """What writes the response instead, given ASGI's `receive` and `send`."""
     on_sent: Callable[[], None] | None = None
     """Called if the client is still there when the status goes out."""
 
@@ -60,6 +62,7 @@ class Reply:
             self.broken
             or self.delay
             or self.socket
+            or self.app
             or self.on_sent
             or any(at for at, _ in self.pieces)
         )

@@ -22,6 +22,8 @@ def tally[T](counted: Counter[T], thing: T) -> None:
 class Tally:
     served: int = 0
     live: int = 0
+    tools_served: int = 0
+    tools_live: int = 0
     miss_count: int = 0
     misses: Counter[Miss] = field(default_factory=Counter)
     retries: Counter[Miss] = field(default_factory=Counter)

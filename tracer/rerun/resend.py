@@ -1,14 +1,10 @@
 """Sending one recorded request again."""
 
 import logging
-import os
-import ssl
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
-from urllib.request import getproxies
 
 import httpx
 
@@ -17,7 +13,7 @@ from tracer.model import jsonio
 from tracer.model.events import Event
 from tracer.model.exchange import Ending, Exchange
 from tracer.model.jsonio import JsonObject
-from tracer.network import certificates_in, existing_roots, is_exempt
+from tracer.network import proxy_for, trusting
 from tracer.protocols.decoding.step import Step
 from tracer.redaction.redactor import PLACEHOLDER, Redactor
 from tracer.rerun.variant import variant_of
@@ -78,23 +74,6 @@ def resend(
                     writer.save(session, step)
 
 
-def _proxy_for(url: httpx.URL) -> str | None:
-    """httpx would choose one itself, but it misreads the ranges in NO_PROXY."""
-    proxies, port = getproxies(), url.port or (443 if url.scheme == "https" else 80)
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or is_exempt(url.host, port, proxies.get("no", "")):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _trust() -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    for certificate in certificates_in(existing_roots(os.environ)):
-        with suppress(ssl.SSLError):
-            context.load_verify_locations(cadata=certificate.decode("ascii", "ignore"))
-    return context
-
-
 def _send(capture: Capture) -> Iterator[Event]:
     sent = capture.step.exchange
     ending: Ending = "cancelled"
@@ -106,8 +85,8 @@ def _send(capture: Capture) -> Iterator[Event]:
             headers=sent.request_headers,
             content=sent.request_body,
             timeout=_TIMEOUT,
-            proxy=_proxy_for(httpx.URL(sent.url)),
-            verify=_trust(),
+            proxy=proxy_for(sent.url),
+            verify=trusting(),
             trust_env=False,
         ) as live:
             capture.begin(live.status_code, live.headers.multi_items())

@@ -10,9 +10,11 @@ from starlette.routing import Match, Route
 
 from tracer.errors import NoSessionError, TracerError, explain
 from tracer.model import jsonio
+from tracer.model.exchange import header
 from tracer.model.jsonio import JsonObject
 from tracer.replay.reply import Reply
-from tracer.server.gateway import CONTROL, Incoming
+from tracer.server.gateway import CONTROL, SESSION_PATH, Incoming
+from tracer.server.serving import address
 from tracer.sessions.session import Session
 
 
@@ -31,6 +33,17 @@ class Order:
     """The one that its URL, its header or its proxy login names."""
     id: str
     """The one that its path names."""
+    name: str | None = None
+    """By which `session` is found."""
+
+    def urls_of(self, name: str | None) -> tuple[str, str]:
+        """Those of a session's gateway and of its proxy."""
+        # Behind a container's port mapping, only the client knows how it reaches this server.
+        host = header(self.request.headers, "host")
+        host = host or address(*self.request.own_address[:2]).split("/")[2]
+        if name is None:
+            return f"http://{host}", f"http://{host}"
+        return f"http://{host}{SESSION_PATH}{name}", f"http://{name}:tracer@{host}"
 
     @property
     def body(self) -> JsonObject:
@@ -41,6 +54,10 @@ class Order:
             raise TracerError("The body should be a JSON object.")
         return body
 
+
+type Leading = Callable[[str, str, Session, Mapping[str, str], Mapping[str, str]], JsonObject]
+"""Says how to lead a process to a session. It takes the gateway's URL, the proxy's, the session,
+the server's environment and what the client told of its own."""
 
 type Handler = Callable[[Order], Awaitable[JsonObject | Reply]]
 
@@ -64,14 +81,16 @@ class Control:
         names = [route.name for route in self._routes]
         return {"routes": names, "version": version("tracer-proxy"), **self._about}
 
-    async def answer(self, request: Incoming, target: str, session: Callable[[], Session]) -> Reply:
+    async def answer(
+        self, request: Incoming, target: str, name: str | None, session: Callable[[], Session]
+    ) -> Reply:
         path = CONTROL + unquote(target.partition("?")[0]).removeprefix(CONTROL).rstrip("/")
         scope = {"type": "http", "method": request.method, "path": path}
         try:
             for route in self._routes:
                 match, found = route.matches(scope)
                 if match is Match.FULL:
-                    order = Order(request, session, found["path_params"].get("ID", ""))
+                    order = Order(request, session, found["path_params"].get("ID", ""), name)
                     answer = await route.endpoint(order)
                     return answer if isinstance(answer, Reply) else json_reply(200, answer)
             raise RefusedError(404, f"There is no such route. GET {CONTROL} lists them.")

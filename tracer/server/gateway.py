@@ -4,9 +4,10 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from tracer.errors import FormatError, NoSessionError
 from tracer.model.exchange import Exchange, Headers, Surroundings, header
@@ -18,7 +19,8 @@ from tracer.settings import Settings
 from tracer.upstreams import NOWHERE
 
 if TYPE_CHECKING:
-    from tracer.server.control import Control
+    from tracer.server.control import Control, Leading
+    from tracer.server.tools.servers import Servers
 
 CONTROL = "/_tracer/"
 SESSION_PATH = "/_session/"
@@ -65,6 +67,14 @@ class Gateway:
     def _control(self) -> "Control":
         return self._make_control()
 
+    @cached_property
+    def _mcp(self) -> "Servers":
+        from tracer.server.tools.servers import (
+            Servers,
+        )  # With httpx, which most replays do without.
+
+        return Servers()
+
     def cors(self, request: Incoming) -> Headers:
         return [] if request.by_proxy_to else self._access.cors(request.headers)
 
@@ -77,7 +87,7 @@ class Gateway:
                 name, target = prefixed[1], f"/{prefixed[2]}"
         name = header(request.headers, SESSION_HEADER) or name
         if target.startswith(CONTROL):
-            return await self._control.answer(request, target, lambda: self.find(name))
+            return await self._control.answer(request, target, name, lambda: self.find(name))
         try:
             session = self.find(name)
         except NoSessionError as error:
@@ -88,6 +98,10 @@ class Gateway:
         else:
             target = session.upstreams.url_for(target) or f"http://{NOWHERE}/{target.lstrip('/')}"
         step = _step(request, target, session.surroundings)
+        if _may_be_mcp(step, session) and not request.problem:
+            find = partial(self.find, name)
+            if reply := self._mcp.reply(step.exchange, name, find, request.own_address[1]):
+                return reply
         return session.decide(step, request.by_proxy_to, request.problem)
 
 
@@ -105,18 +119,40 @@ def _step(request: Incoming, url: str, surroundings: Surroundings | None = None)
     return Step(exchange)
 
 
+def _may_be_mcp(step: Step, session: Session) -> bool:
+    headers = step.exchange.request_headers
+    if step.call.method == "POST":
+        body = step.call.raw
+        return b'"jsonrpc"' in body[:200] + body[-200:] or header(headers, "mcp-method") is not None
+    if header(headers, "mcp-session-id") or header(headers, "mcp-protocol-version"):
+        return True
+    # The older transport starts as any stream of events does. One that is in scope stays so.
+    streams = step.call.method == "GET" and header(headers, "accept") == "text/event-stream"
+    url = urlsplit(step.exchange.url)
+    port = url.port or (443 if url.scheme == "https" else 80)
+    return streams and (
+        step.call.path.endswith("sse") or not session.scope.covers(step, url.hostname or "", port)
+    )
+
+
 def _unknown(step: Step, error: NoSessionError) -> Reply:
     return refusal(step.codec, 404, str(error), "no_session")
 
 
-def gateway_to(session: Session, settings: Settings, served: Iterable[Path] = ()) -> Gateway:
+def gateway_to(
+    session: Session,
+    settings: Settings,
+    served: Iterable[Path] = (),
+    leading: "Leading | None" = None,
+) -> Gateway:
     """A gateway on which every request is this session's. `served` is where `load` may look."""
 
     def control() -> "Control":
         # Imported for the first such request, since a replay starts sooner without Starlette.
         from tracer.server.control import Control
         from tracer.server.playing import PlayingRoutes
+        from tracer.server.tools.routes import tool_routes
 
-        return Control(PlayingRoutes(settings, served).routes)
+        return Control(PlayingRoutes(settings, served).routes | tool_routes(leading))
 
     return Gateway(settings, lambda name: session, control)

@@ -37,6 +37,8 @@ class _Socket:
 async def respond(
     reply: Reply, scope: Event, receive: Receive, send: Send, connect: Connect | None = None
 ) -> None:
+    if reply.app:
+        return await reply.app(receive, send)
     if scope["type"] != "websocket":
         if reply.socket:
             reply = refusal(None, 426, "This was recorded as a WebSocket.", "not_a_socket")

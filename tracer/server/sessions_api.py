@@ -2,7 +2,7 @@
 
 import asyncio
 import hmac
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 
 from tracer.model.exchange import header
@@ -10,24 +10,19 @@ from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Typed
 from tracer.protocols.providers import PROVIDERS
 from tracer.replay.reply import Reply
-from tracer.server.control import Control, Handler, Order, RefusedError, json_reply
-from tracer.server.gateway import SESSION_PATH, Gateway
+from tracer.server.control import Control, Handler, Leading, Order, RefusedError, json_reply
+from tracer.server.gateway import Gateway
 from tracer.server.playing import PlayingRoutes
-from tracer.server.serving import address
+from tracer.server.tools.routes import tool_routes
 from tracer.sessions.described import described
 from tracer.sessions.registry import Opening, Sessions
 from tracer.sessions.saving import SMALL
-from tracer.sessions.session import Session
 from tracer.settings import Settings
 
 API = 1
 """Rises only if a client that is written for the routes of today would no longer work."""
 
 _PROVIDER_HOSTS = [host for provider in PROVIDERS for host in provider.hosts]
-
-type Leading = Callable[[str, str, Session, Mapping[str, str], Mapping[str, str]], JsonObject]
-"""Says how to lead a process to a session. It takes the gateway's URL, the proxy's, the session,
-the server's environment and what the client told of its own."""
 
 
 class Ending(Typed):
@@ -64,18 +59,12 @@ class SessionRoutes:
         return await handler(order)
 
     async def _open(self, order: Order) -> Reply:
-        asked, (own_host, own_port, *_) = (
-            Opening.model_validate(order.body),
-            order.request.own_address,
-        )
+        asked, own_port = Opening.model_validate(order.body), order.request.own_address[1]
         opening = partial(self._sessions.open, asked, own_port)
         id, session = await _run(
             opening, slow=self._sessions.size_of(asked) > SMALL or bool(asked.orphans)
         )
-        # Behind a container's port mapping, only the client knows how it reaches this server.
-        host = header(order.request.headers, "host") or address(own_host, own_port).split("/")[2]
-        name = asked.channel or id
-        url, proxy = f"http://{host}{SESSION_PATH}{name}", f"http://{name}:tracer@{host}"
+        url, proxy = order.urls_of(asked.channel or id)
         leading = self._leading(url, proxy, session, self._sessions.environment, asked.env)
         hosts = {
             "ignored": session.scope.ignored.patterns,
@@ -113,5 +102,5 @@ def serving_gateway(
     sessions: Sessions, settings: Settings, leading: Leading, about: JsonObject, token: str | None
 ) -> Gateway:
     routes = {**PlayingRoutes(settings).routes, **SessionRoutes(sessions, leading, token).routes}
-    control = Control(routes, {"api": API, **about})
+    control = Control(routes | tool_routes(leading), {"api": API, **about})
     return Gateway(settings, sessions.find, lambda: control)

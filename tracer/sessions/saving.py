@@ -16,7 +16,7 @@ from tracer.formats.atomic import locked, replace_file
 from tracer.formats.files import is_foreign
 from tracer.matching.library import Library, Source
 from tracer.matching.matcher import Matcher
-from tracer.matching.routes import host_of
+from tracer.matching.routes import hosts_of
 from tracer.model.exchange import header
 from tracer.options import Options
 from tracer.protocols.decoding.step import Step
@@ -93,7 +93,7 @@ class RecordingFile:
         """All that it plays is other tests', of which this one may use any."""
         self.sources = [*self.orphans.values()] or [Source(self.name, part or self._opened)]
         offered = [step for source in self.sources for step in source.steps]
-        self.hosts = {host_of(step) for step in [*self._opened, *offered]}
+        self.hosts = hosts_of([*self._opened, *offered])
 
     def _read(self, path: Path, lenient: bool) -> list[Step]:
         with suppress(FormatError, OSError) if lenient else nullcontext():

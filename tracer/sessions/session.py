@@ -16,7 +16,7 @@ from tracer.matching.routes import host_of
 from tracer.matching.text_diff import shorten
 from tracer.model.exchange import Ending, header
 from tracer.options import Options
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.decoding.step import INSIDE, Step
 from tracer.redaction.redactor import Redaction, Redactor
 from tracer.replay.faults import FaultPlan
 from tracer.replay.live import GoLive, was_answered
@@ -26,9 +26,10 @@ from tracer.replay.served import Served
 from tracer.replay.sockets.bridge import Hear
 from tracer.replay.stepper import Stepper
 from tracer.replay.tally import Tally, tally
-from tracer.sessions.saving import PHASE, RecordingFile
+from tracer.sessions.saving import PHASE, RecordingFile, with_header
 from tracer.sessions.scope import Scope
 from tracer.sessions.surroundings import surroundings_of
+from tracer.sessions.tools import Tools
 from tracer.sessions.traffic import Traffic
 from tracer.sessions.verdict import Verdict, Wording
 from tracer.settings import Settings
@@ -110,6 +111,16 @@ class Session:
         self.player: Player | None = None
         self._offline = offline
         self._searching = bool(file and file.orphans)
+        keeps_tools = mode != "pass" and (self._keeps or journal is not None)
+        self.tools = Tools(
+            options,
+            self._redactor,
+            self.surroundings,
+            lambda: self.player,
+            lambda: self.player.tally if self.player else self._earlier,
+            self._keep_live if keeps_tools else None,
+            self._advice(),
+        )
         if mode in ("replay", "update"):
             self.play(file.sources if file else list(sources), options)
         elif offline or (mode == "record" and options.fault):
@@ -153,7 +164,7 @@ class Session:
 
     @property
     def idle_seconds(self) -> float:
-        if self._captures:
+        if self._captures or self.tools.one_is_running:
             self.touch()
         return time.monotonic() - self._used_at
 
@@ -167,10 +178,9 @@ class Session:
         by_proxy = target is not None
         if target and not self.scope.covers(step, *target):
             return self._outside(step)
-        if self._searching and self.file:
-            self._searching = False
-            self.file.narrow_to(step, by_proxy)
-            self.play(self.file.sources, self.options)
+        if self.tools.one_is_running:
+            step = with_header(step, INSIDE, "true")
+        self.look_for_a_file(step, by_proxy)
         if (player := self.player) is None:
             return self._onward(step, None, by_proxy)
         if problem and not player.live:
@@ -186,6 +196,12 @@ class Session:
             resume = found.resume
             return Paused(step, found.pause, lambda how: carried_out(resume(how)), found.release)
         return carried_out(found)
+
+    def look_for_a_file(self, first: Step, by_proxy: bool = True) -> None:
+        if self._searching and self.file:
+            self._searching = False
+            self.file.narrow_to(first, by_proxy)
+            self.play(self.file.sources, self.options)
 
     def _outside(self, incoming: Step) -> Reply | Onward:
         if self.player and self.options.block_network:
@@ -272,16 +288,18 @@ class Session:
         self.settle()
         self.close()
         verdict, file = replace(self.verdict(passed), tally=self.whole_tally), self.file
+        if passed and not verdict.tally.misses:
+            verdict.problem = verdict.problem or self.tools.never_struck
         if not (file and self._has_changed(verdict.unused)):
             return verdict
         steps = self.traffic.to_save(self.player.superseded() if self.player else ())
-        verdict.problem = self._obstacle(True) or self._fault_past(steps)
+        verdict.problem = self._obstacle(True) or self._fault_past(steps) or verdict.problem
         live, spare = self.traffic.live, self.options.allow_unused
         if not (passed and verdict.ok):
             verdict.unsaved = "failed"
         elif not steps:
             verdict.unsaved = "silent"
-        elif live and file.path.is_file() and not any(map(_reached, live)):
+        elif live and file.path.is_file() and not _any_reached(live):
             verdict.unsaved = "unreached"
         else:
             try:
@@ -295,6 +313,7 @@ class Session:
     def close(self) -> None:
         """End it with no file written. Its live calls stay in the database."""
         self._captures.close_all()
+        self.tools.close()
         if self.journal:
             self.journal.close()
 
@@ -304,7 +323,13 @@ class Session:
         stale = bool(unused) and not self.options.allow_unused
         anew = self.mode == "record" and self.file.path.exists()
         # What is borrowed is copied, since its owner may drop it.
-        return bool(self.whole_tally.live or stale or anew or (self.file.borrowed and self.traffic))
+        return bool(
+            self.whole_tally.live
+            or self.traffic.live
+            or stale
+            or anew
+            or (self.file.borrowed and self.traffic)
+        )
 
     def _misplaced(self) -> str | None:
         """In replay, a test that was served from an orphan still lacks a file of its own."""
@@ -329,10 +354,12 @@ class Session:
     def _fault_past(self, steps: list[Step]) -> str | None:
         """A replay would refuse to start with a fault on a step that the file lacks."""
         last = max(FaultPlan(self.options.fault).by_step, default=0)
-        if last and steps and last > (made := sum(not s.is_poll for s in steps if s.request)):
+        if last and steps and last > (made := sum(step.is_numbered for step in steps)):
             return f"There is no step {last} for the fault: the test has {count(made, 'step')}."
         return None
 
 
-def _reached(step: Step) -> bool:
-    return was_answered(step) or (step.exchange.http_status or 500) < 400
+def _any_reached(live: list[Step]) -> bool:
+    """A tool's answer does not make up for a model that gave none."""
+    asked = [step for step in live if not step.is_tool] or live
+    return any(was_answered(step) or (step.exchange.http_status or 500) < 400 for step in asked)

@@ -1,11 +1,12 @@
 """The calls of one session, replayed and live, in the order in which they came."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from tracer.matching.library import Entry
-from tracer.matching.routes import host_of
+from tracer.matching.routes import host_of, hosts_of
 from tracer.model.runs import Run
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.decoding.step import INSIDE, Step
 from tracer.protocols.providers import is_mixed_host
 from tracer.protocols.writing.encoding import with_response_of
 from tracer.redaction.redactor import Redactor
@@ -33,6 +34,8 @@ class Traffic:
 
     def keep(self, step: Step) -> None:
         """The latest state of a live exchange, without the decoded forms that take memory."""
+        if step.is_tool and step.exchange.uid not in self._live:
+            self.arrive(step.exchange.uid)
         self._live[step.exchange.uid] = Step(step.exchange)
 
     def set_aside(self, step: Step) -> None:
@@ -66,10 +69,10 @@ class Traffic:
 
     def exchanges(self) -> list[Step]:
         """Each with the request that was really sent, redacted, and the answer that it got."""
-        return [
-            self._redactor.redact(call.step) if isinstance(call, Served) else call
-            for call in self._seen()
-        ]
+        steps = (
+            self._redactor.redact(c.step) if isinstance(c, Served) else c for c in self._seen()
+        )
+        return [step for step in steps if not step.is_tool]
 
     def runs(self, name: str) -> list[Run]:
         from tracer.store.store import runs_in
@@ -86,9 +89,7 @@ class Traffic:
         An exact hit stays as it was, so that the diff shows only what changed. Any other takes the
         live request, and keeps its recorded pace by pushing the later steps back.
         """
-        hosts = {
-            host_of(call if isinstance(call, Step) else call.incoming) for call in self._seen()
-        }
+        hosts = hosts_of(call if isinstance(call, Step) else call.incoming for call in self._seen())
         hosts = {host for host in hosts if not is_mixed_host(host)}
         live = {uid: step for uid, step in self._aside.items() if host_of(step) in hosts}
         live |= {uid: step for uid, step in self._live.items() if uid not in superseded}
@@ -107,8 +108,27 @@ class Traffic:
                 step = call.entry.step
                 if call.how != "exact":
                     step = self._redactor.redact(with_response_of(call.incoming, call.sound))
+                    step = with_header(
+                        step, INSIDE, "true" if call.entry.step.is_inside_tool else None
+                    )
                     step = step.replace(started_at=step.exchange.started_at + delay)
                     delay += (step.exchange.duration_ms or 0) / 1000
             late = self._teardown_from is not None and position >= self._teardown_from
             steps.append(with_header(step, PHASE, "teardown" if late else None))
-        return steps
+            if isinstance(call, Served) and call.entry:
+                steps += [inner.step for inner in call.entry.inner if not inner.requested]
+        return _less_idle_tools(steps)
+
+
+def _less_idle_tools(steps: list[Step]) -> list[Step]:
+    """Less refused logins, and the repeats of a routine call whose answer changes no more."""
+    steps = [s for s in steps if not (s.is_tool and s.exchange.http_status in (401, 403))]
+    routines: defaultdict[tuple[str, bytes], list[Step]] = defaultdict(list)
+    for step in steps:
+        if step.tool and step.tool.is_routine:
+            routines[step.exchange.url, step.exchange.request_body].append(step)
+    repeats = set()
+    for same in routines.values():
+        while same[1:] and same[-1].exchange.response_body == same[-2].exchange.response_body:
+            repeats.add(same.pop())
+    return [step for step in steps if step not in repeats]

@@ -86,6 +86,8 @@ class Verdict:
             "ok": self.ok,
             "served": self.tally.served,
             "live": self.tally.live,
+            "tools_served": self.tally.tools_served,
+            "tools_live": self.tally.tools_live,
             "misses": list(self.tally.messages()),
             "unused": [f"{entry} of {entry.source}" for entry in self.unused],
             "notes": [*self.tally.notes, *self._of_the_file()],

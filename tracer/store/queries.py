@@ -68,7 +68,10 @@ def _steps(db: Database, run_id: int) -> list[RunStep]:
         where started_by = c.id"""
     calls = _by_exchange(
         db.rows(
-            f"select *, ({started}) as started from tool_calls c where run_id = ? order by id",
+            f"""select c.*, ({started}) as started, server, 'e' || t.exchange_id as exchange, error
+            from tool_calls c left join tool_exchanges t on tool_call_id = c.id
+                left join exchanges e on e.id = t.exchange_id
+            where c.run_id = ? order by c.id""",
             run_id,
         )
     )
@@ -131,11 +134,20 @@ def _step(row: Row, messages: list[Row], calls: list[Row]) -> RunStep:
 
 
 def other_exchanges(db: Database, ref: Ref, limit: int = -1) -> list[Row]:
-    """The exchanges under `ref` that are no step of a run."""
-    query = (
-        f"select * from exchanges where {ref.column} = ? and +run_id is null order by id limit ?"
-    )
-    return db.rows(query, ref.id, limit)
+    """The exchanges under `ref` that are neither a step of a run, nor hang under one."""
+    query = f"""select e.*, coalesce(t.name, t.method) as tool, server
+        from exchanges e left join tool_exchanges t on exchange_id = e.id
+        where e.{ref.column} = ? and +run_id is null and (tool_call_id is null or ? = 'exchange')
+        order by id limit ?"""
+    return db.rows(query, ref.id, ref.kind, limit)
+
+
+def cause_of(db: Database, exchange_id: int) -> int | None:
+    """The step whose answer called for a tool's exchange."""
+    query = """select c.exchange_id from tool_exchanges t join tool_calls c on c.id = tool_call_id
+        where t.exchange_id = ?"""
+    cause: int | None = db.value(query, exchange_id)
+    return cause
 
 
 def place_of(db: Database, exchange_id: int) -> Row:
@@ -154,6 +166,7 @@ def place_of(db: Database, exchange_id: int) -> Row:
             name: row[name]
             for name in ("relation", "link_reason", "replayed", "cost", "tokens_per_second")
         },
+        "caused_by": ref_text("e", cause_of(db, exchange_id)),
         "findings": db.rows(
             "select kind, message from findings where exchange_id = ?", exchange_id
         ),

@@ -46,8 +46,16 @@ def resolve(db: Database, text: str) -> Ref:
 def exchange_ids(db: Database, refs: list[Ref]) -> list[int]:
     """The exchanges that `refs` cover, oldest first. No refs cover everything."""
     where = " or ".join(f"{ref.column} = ?" for ref in refs) or "1"
-    query = f"select id from exchanges where {where} order by started_at, id"
-    return db.column(query, *(ref.id for ref in refs))
+    own = db.column(f"select id from exchanges where {where}", *(ref.id for ref in refs))
+    # A step's tools go with it, but not with a reference to that one exchange.
+    steps = str(own if any(ref.kind in ("run", "thread") for ref in refs) else [])
+    tools = db.column(
+        f"""select t.exchange_id from tool_exchanges t join tool_calls c on c.id = tool_call_id
+        where c.exchange_id in ({EACH})""",
+        steps,
+    )
+    query = f"select id from exchanges where id in ({EACH}) order by started_at, id"
+    return db.column(query, str(own + tools))
 
 
 def wire_ids(db: Database, refs: list[Ref]) -> list[int]:
@@ -55,3 +63,11 @@ def wire_ids(db: Database, refs: list[Ref]) -> list[int]:
     whole = f"select coalesce(socket_id, id) from exchanges where id in ({EACH})"
     query = f"select id from exchanges where id in ({whole}) order by started_at, id"
     return db.column(query, str(exchange_ids(db, refs)))
+
+
+def handshake_ids(db: Database, refs: list[Ref]) -> list[int]:
+    """What a run needs of its session to be replayed: how its MCP servers opened and listed."""
+    query = f"""select exchange_id from tool_exchanges where name is null
+        and session_id in (select session_id from exchanges where id in ({EACH}))"""
+    parts = [ref for ref in refs if ref.kind in ("run", "thread")]
+    return db.column(query, str(exchange_ids(db, parts))) if parts else []

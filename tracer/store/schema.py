@@ -241,9 +241,30 @@ def _first(db: Database) -> None:
         db.execute(statement)
 
 
+_TOOLS = """
+create table tool_exchanges ( -- The exchanges with MCP servers and wrapped functions
+    exchange_id integer primary key references exchanges (id), -- It has the time and the error
+    server text, -- Null for a function
+    method text not null, -- tools/call, or another of MCP's
+    name text, -- The tool that is called
+    tool_call_id integer references tool_calls (id), -- The model's call that caused it
+    session_id integer not null references sessions (id)
+);
+create index tool_exchanges_call on tool_exchanges (tool_call_id);
+create index tool_exchanges_session on tool_exchanges (session_id)"""
+
+
+@migrations(name="002_tools")
+def _tools(db: Database) -> None:
+    for statement in _TOOLS.split(";\n"):
+        db.execute(statement)
+
+
 def descriptions() -> dict[str, tuple[str, dict[str, str]]]:
     """For each table: what it holds, and what those of its columns that need a word mean."""
-    tables = re.findall(r"create (?:table|view) (\w+) (?:\(|as) -- (.*)\n((?:    .*\n)+)", _FIRST)
+    tables = re.findall(
+        r"create (?:table|view) (\w+) (?:\(|as) -- (.*)\n((?:    .*\n)+)", _FIRST + _TOOLS
+    )
     return {
         name: (description, dict(re.findall(r"    (\w+) .* -- (.*)", columns)))
         for name, description, columns in tables

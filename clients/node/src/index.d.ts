@@ -14,12 +14,14 @@ export interface Options {
   ignore_params?: Texts;
   include_host?: Texts;
   live_from?: number;
+  live_tools?: boolean;
   portable?: boolean;
   repeat?: boolean;
   speed?: number;
   timezone?: string;
   upstream?: Texts | Record<string, string>;
   volatile?: Texts;
+  volatile_tools?: Texts;
 }
 
 /** A tool call, with the result that the application sent back. */
@@ -47,6 +49,15 @@ export interface Exchange {
   [member: string]: any;
 }
 
+export interface ToolOptions {
+  /** Its name in the recording. Default: the function's own. */
+  name?: string;
+  /** How many of its first arguments are stored and count. */
+  arguments?: number;
+  /** Your own classes of error that it throws, so that `instanceof` holds in a replay. */
+  errors?: Function[];
+}
+
 export interface Recording {
   /** A gateway for this test alone: `url + "/openai/v1"` is a base URL. */
   readonly url: string;
@@ -57,6 +68,8 @@ export interface Recording {
   exchanges(): Promise<Exchange[]>;
   runs(): Promise<Run[]>;
   toolCalls(): Promise<ToolCall[]>;
+  /** A twin of a function, which in a replay gives the recorded result and runs nothing. */
+  tool<F extends (...args: any[]) => any>(original: F, options?: ToolOptions): F;
 }
 
 /** Wraps a test's function. It gets the recording, and then whatever the runner passes. */

@@ -2,6 +2,7 @@
 // does not matter when a client was built, or which of those functions it holds on to.
 "use strict";
 const { AsyncLocalStorage } = require("node:async_hooks");
+const { ChildProcess } = require("node:child_process");
 const { subscribe } = require("node:diagnostics_channel");
 const http = require("node:http");
 const { URL } = require("node:url");
@@ -60,6 +61,7 @@ function hook() {
   }
   if (hooked.has(http.Agent)) return;
   hookAgents();
+  hookChildren();
   subscribe("undici:request:create", refuseBypass);
 }
 
@@ -120,6 +122,18 @@ function hookAgents() {
   };
 }
 
+/** MCP clients start a server with few variables, and `tracer mcp` needs this one. */
+function hookChildren() {
+  const prototype = /** @type {any} */ (ChildProcess.prototype);
+  const usual = prototype.spawn;
+  prototype.spawn = function (/** @type {{envPairs?: string[]}} */ options) {
+    const [route, pairs] = [currentRoute(), options.envPairs];
+    if (!route || !pairs) return usual.call(this, options);
+    const others = pairs.filter((pair) => !pair.startsWith("TRACER_URL="));
+    return usual.call(this, { ...options, envPairs: [...others, `TRACER_URL=${route.server.href}`] });
+  };
+}
+
 /**
  * A dispatcher of the client's own cannot be redirected, but its request can be stopped.
  * @param {any} message
@@ -134,4 +148,4 @@ function refuseBypass({ request }) {
   (request.onError ?? request.onResponseError).call(request, new Error(refusal));
 }
 
-module.exports = { routed };
+module.exports = { currentRoute, routed };

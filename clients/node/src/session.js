@@ -4,7 +4,9 @@ const path = require("node:path");
 const { URL } = require("node:url");
 const { hasRealKey, mode } = require("./keys.js");
 const { FOLDER, claimRecording, nameOf, rootOf } = require("./paths.js");
+const { currentRoute } = require("./routing.js");
 const { serverFor } = require("./server.js");
+const { twinOf } = require("./twins.js");
 
 /** @typedef {import("./runners.js").Test} Test */
 /** @typedef {import("./server.js").Server} Server */
@@ -55,6 +57,11 @@ class Session {
     this.test = test;
     /** @type {import("./routing.js").Route} */
     this.route = { id, server: new URL(url), runsAlone: test.runsAlone, refusals: [] };
+    const running = () => {
+      const route = currentRoute() ?? this.route;
+      const fail = (/** @type {string} */ problem) => route.refusals.push(problem);
+      return { url: route.server.href, fail };
+    };
     const soFar = () => server.ask("GET", `sessions/${id}`);
     /** @type {import("./index").Recording} */
     this.recording = {
@@ -64,6 +71,7 @@ class Session {
       exchanges: async () => (await soFar()).exchanges,
       runs: async () => (await soFar()).runs,
       toolCalls: async () => (await soFar()).tool_calls,
+      tool: (original, options = {}) => /** @type {any} */ (twinOf(original, options, running)),
     };
   }
 

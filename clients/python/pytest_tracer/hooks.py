@@ -136,7 +136,7 @@ class Hooks:
         session = self.stage.session
         assert session
         read = partial(self.stage.server.call, f"sessions/{session.id}")
-        return SoFar(paths.recording_of(request.node), session.url, read)
+        return SoFar(paths.recording_of(request.node), session.url, read, self.stage.twin)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:

@@ -160,14 +160,14 @@ class Server:
             )
         return about
 
-    def call(self, route: str, body: dict[str, Any] | None = None) -> View:
+    def call(self, route: str, body: dict[str, Any] | None = None, session: str = "") -> View:
         _ = self.about
-        return self._request(route, body)
+        return self._request(route, body, session)
 
-    def _request(self, route: str, body: dict[str, Any] | None = None) -> View:
+    def _request(self, route: str, body: dict[str, Any] | None = None, session: str = "") -> View:
         assert self._connection
         data = None if body is None else json.dumps(body, default=_as_json).encode()
-        headers = {"authorization": f"Bearer {self._run.token}"}
+        headers = {"authorization": f"Bearer {self._run.token}", "x-tracer-session": session}
         with self._mutex:
             try:
                 self._connection.request(

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import os
 import secrets
+import subprocess
+from collections.abc import Callable, Collection
+from functools import wraps
 from typing import Any
 
 import pytest
@@ -22,6 +25,19 @@ _STOPPED = (
 )
 
 
+def _telling(url: str) -> Callable[..., None]:
+    """MCP clients start a server with few variables, and `tracer mcp` needs this one."""
+    original = subprocess.Popen.__init__
+
+    @wraps(original)
+    def start(self: Any, *args: Any, **options: Any) -> None:
+        if options.get("env") is not None:
+            options["env"] = {"TRACER_URL": url, **options["env"]}
+        original(self, *args, **options)
+
+    return start
+
+
 class Stage:
     """One session at a time, all on one channel, so that a client may outlive its test."""
 
@@ -29,6 +45,7 @@ class Stage:
         self.server, self.offline = server, offline
         self.session: View | None = None
         self.was_used = False
+        self._problems: list[str] = []
         self._channel, self._folder = secrets.token_hex(16), os.getcwd()
         self._diversion: Diversion | None = None
         self._for_now, self._for_the_run = pytest.MonkeyPatch(), pytest.MonkeyPatch()
@@ -67,6 +84,7 @@ class Stage:
         session = self._open({**asked, "offline": self.offline}, placeholders)
         self._lead_here(self._for_now, session)
         self._diversion = Diversion(session, self.offline or asked["mode"] == "replay")
+        self._for_now.setattr(subprocess.Popen, "__init__", _telling(session.url))
         return session
 
     def begin_unmarked(self) -> None:
@@ -76,13 +94,25 @@ class Stage:
         elif self.was_used and self.session is None:
             self._open({"mode": "pass"}, placeholders=False)
 
+    def twin(self, function: Callable[..., Any], name: str | None, ignore: Collection[str]) -> Any:
+        from .twins import twin_of
+
+        def ask(route: str, body: dict[str, Any]) -> View | None:
+            session = self.session if self._diversion else None
+            return self.server.call(f"tools/{route}", body, session.id) if session else None
+
+        return twin_of(function, name, ignore, ask, self._problems.append)
+
     def judge(self, route: str, passed: bool) -> View:
         assert self.session
-        verdict = self.server.call(f"sessions/{self.session.id}/{route}", {"passed": passed})
         if self._diversion and self._diversion.stopped:
-            stopped = _STOPPED.format(self._diversion.stopped[0])
-            verdict["failure"] = "\n\n".join(filter(None, [stopped, verdict.failure]))
+            self._problems.append(_STOPPED.format(self._diversion.stopped[0]))
             self._diversion.stopped.clear()
+        problems = [*dict.fromkeys(self._problems)]
+        self._problems.clear()
+        ending = {"passed": passed and not problems}
+        verdict = self.server.call(f"sessions/{self.session.id}/{route}", ending)
+        verdict["failure"] = "\n\n".join(filter(None, [*problems, verdict.failure])) or None
         return verdict
 
     def finish(self, passed: bool) -> View:

@@ -24,7 +24,11 @@ def add_notes(item: pytest.Item, verdict: View, passed: bool) -> None:
     *notes, last = verdict.notes or [""]
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"… and {len(notes) - _MOST_NOTES} more"]
-    silent = passed and not (verdict.served or verdict.live) and paths.uses_tracer(item)
+    silent = (
+        passed
+        and not (verdict.served or verdict.live or verdict.get("tools_live"))
+        and paths.uses_tracer(item)
+    )
     if silent and not paths.recording_of(item).exists():
         last = _UNSEEN
     item.add_report_section("teardown", SECTION, "\n".join(filter(None, [*notes, last])))

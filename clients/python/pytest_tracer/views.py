@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache
 from importlib import import_module, metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class View(dict[str, Any]):
@@ -39,12 +41,22 @@ def _typed(kind: str, values: list[View]) -> list[Any]:
 class SoFar:
     """A test's traffic until now: Tracer's own objects where it is installed, and else views."""
 
-    def __init__(self, path: Path, url: str, read: Callable[[], View]) -> None:
+    def __init__(
+        self, path: Path, url: str, read: Callable[[], View], twin: Callable[..., Any]
+    ) -> None:
         self.path = path
         """The recording file."""
         self.url = url
         """The session's gateway, for a client that reads no variables."""
-        self._read = read
+        self._read, self._twin = read, twin
+
+    def tool(self, function: F, *, name: str | None = None, ignore: Collection[str] = ()) -> F:
+        """A twin of `function`, which in a replay gives the recorded result and runs nothing.
+
+        `ignore` names the arguments that are not stored and do not count.
+        """
+        twin: F = self._twin(function, name, ignore)
+        return twin
 
     @property
     def exchanges(self) -> list[Any]:

@@ -11,6 +11,7 @@ from tracer.cli.proxying import run_proxy
 from tracer.errors import TracerError
 from tracer.formats.atomic import check_writable
 from tracer.options import Options
+from tracer.proxy.environment import leading_to
 from tracer.server.gateway import gateway_to
 from tracer.sessions.journal import Journal
 from tracer.sessions.saving import RecordingFile
@@ -56,7 +57,9 @@ def command(
     )
     with closing(narrator), closing(session):
         journal.open()
-        code = run_proxy(gateway_to(session, settings), session, host, port, command)
+        code = run_proxy(
+            gateway_to(session, settings, leading=leading_to), session, host, port, command
+        )
     # A failure is worth recording too, so long as it replaces nothing.
     verdict = session.finish(passed=code == 0 or not (output and output.is_file()))
     narration.report(journal, code)

@@ -48,7 +48,15 @@ _NEVER_ASKED = (
     "--isolate", is_flag=True, help="Run COMMAND on a network that holds only Tracer (Linux)."
 )
 @options.session_flags(
-    "live_from", "repeat", "exact", "portable", "speed", "fault", "block_network", *options.NETWORK
+    "live_from",
+    "live_tools",
+    "repeat",
+    "exact",
+    "portable",
+    "speed",
+    "fault",
+    "block_network",
+    *options.NETWORK,
 )
 @options.host
 @options.port
@@ -104,7 +112,7 @@ def command(
         own_port=port,
         wording=Wording(update="add --live to tracer replay"),
     )
-    gateway, code = gateway_to(session, settings, map(Path, filter(os.path.exists, sources))), 0
+    served, code = [*map(Path, filter(os.path.exists, sources))], 0
     with closing(session):
         if journal:
             journal.open()
@@ -112,12 +120,15 @@ def command(
             from tracer.cli.prompt import Prompt
 
             Prompt(session.stepper)
-        if command or proxy or session.may_go_live or chosen.block_network:
+        if command or proxy or session.may_go_live or chosen.block_network or chosen.live_tools:
             from tracer.cli.proxying import run_proxy
+            from tracer.proxy.environment import leading_to
 
+            gateway = gateway_to(session, settings, served, leading_to)
             code = run_proxy(gateway, session, host, port, command, isolation)
         else:
-            with in_background(lambda: serve_app(offline_app(gateway), host, port)) as bound:
+            app = offline_app(gateway_to(session, settings, served))
+            with in_background(lambda: serve_app(app, host, port)) as bound:
                 process.settle_memory()
                 process.serve_until_stopped(address(host, bound))
     _report(verdict := session.finish(passed=code == 0))
@@ -131,6 +142,8 @@ def command(
         narration.report(journal, code)
         if file:
             narration.report_file(verdict, file)
+    if verdict.problem and not file:
+        say(f"Error: {verdict.problem}")
     sys.exit(code or int(bool(verdict.tally.miss_count or verdict.problem)))
 
 
@@ -168,6 +181,10 @@ def _report(verdict: Verdict) -> None:
     outcome = [f"Replayed {count(tally.served, 'exchange')}", count(tally.miss_count, "miss")]
     if tally.live:
         outcome.append(f"{tally.live} live")
+    if tally.tools_served or tally.tools_live:
+        outcome.append(
+            f"{count(tally.tools_served, 'tool call')} replayed and {tally.tools_live} run"
+        )
     if verdict.unused and not tally.live:
         outcome.append(f"{len(verdict.unused)} recorded but never requested")
     say(", ".join(outcome) + ".")

@@ -5,6 +5,7 @@ import click
 from tracer.cli import options
 from tracer.cli.render import RunScreen
 from tracer.cli.terminal import print_json
+from tracer.protocols.decoding.step import Step
 from tracer.store import queries
 from tracer.store.refs import resolve
 from tracer.store.store import open_writer
@@ -23,6 +24,7 @@ def command(ref: str, full: bool, as_json: bool, db: Path) -> None:
     with open_writer(db) as writer:
         found = resolve(writer.db, ref)
         runs, others = queries.runs_of(writer.db, found), queries.other_exchanges(writer.db, found)
+        tool = Step(writer.wire.read(found.id)).tool if found.kind == "exchange" else None
     if as_json:
         others = [row | {"id": f"e{row['id']}"} for row in others]
         print_json({"ref": str(found), "runs": [run.model_dump() for run in runs], "other": others})
@@ -32,4 +34,10 @@ def command(ref: str, full: bool, as_json: bool, db: Path) -> None:
         screen.run(run, only=str(found) if found.kind == "exchange" else None)
     for row in others:
         outcome = f" {row['method']} {row['url']} → {row['http_status'] or row['status']}"
+        if row["tool"]:
+            outcome = (
+                f" {row['server'] or 'function'}: {row['tool']} → {row['error'] or row['status']}"
+            )
         screen.line((f"e{row['id']}", "bold"), outcome, (f"  {row['problem'] or ''}", "dim"))
+    if tool:
+        screen.tool(tool)

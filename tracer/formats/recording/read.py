@@ -1,13 +1,14 @@
 """Reading a recording, which people may have edited."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from tracer.errors import FormatError, TracerError, explain
-from tracer.formats.recording import delta, frames, media, where
+from tracer.formats.recording import delta, frames, media, tools, where
 from tracer.formats.recording.shape import VERSION, RecordedStep, RecordedWire, Recording
 from tracer.formats.recording.write import checksum
 from tracer.model import jsonio
@@ -36,14 +37,27 @@ def read(document: JsonObject, folder: Path) -> list[Exchange]:
         recording = Recording.model_validate(whole)
     except ValidationError as error:
         raise FormatError(explain(error)) from None
-    reader = _Reader(recording, delta.unescape if '"$$' in text else lambda value: value)
-    exchanges = []
+    unescape = delta.unescape if '"$$' in text else lambda value: value
+    reader, numbered = _Reader(recording, unescape), []
     for position, step in enumerate(recording.steps, 1):
-        try:
-            exchanges.append(reader.exchange(step.step or position, step))
-        except TracerError as error:
-            raise FormatError(f"step {step.step or position}: {error}") from None
-    return exchanges
+        with _at(f"step {(number := step.step or position)}"):
+            numbered.append((position, reader.exchange(number, step)))
+    positions = {n: n for n, _ in numbered}
+    positions |= {step.step: n for n, step in enumerate(recording.steps, 1) if step.step}
+    for index, tool in enumerate(recording.tools):
+        # If its step was deleted by hand, it follows the one before.
+        after = positions.get(max((n for n in positions if n <= tool.after_step), default=0), 0)
+        with _at(f"tools[{index}]"):
+            numbered.append((after, tools.read(tool, reader.clock, unescape)))
+    return [exchange for _, exchange in sorted(numbered, key=lambda pair: pair[0])]
+
+
+@contextmanager
+def _at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except TracerError as error:
+        raise FormatError(f"{place}: {error}") from None
 
 
 class _Reader:
@@ -52,7 +66,7 @@ class _Reader:
         self._templates = recording.templates
         self._requests: dict[int, tuple[str, JsonObject]] = {}
         times = (step.recorded_at.timestamp() for step in recording.steps if step.recorded_at)
-        self._clock = next(times, None) or time.time()
+        self.clock = next(times, None) or time.time()
 
     def _request(self, number: int, step: RecordedStep) -> tuple[str, bytes]:
         request = step.request
@@ -75,10 +89,10 @@ class _Reader:
         url, body = self._request(number, step)
         wire = step.wire or RecordedWire()
         response, chunks = frames.unpack(wire.frames, self._templates)
-        self._clock = step.recorded_at.timestamp() if step.recorded_at else self._clock
+        self.clock = step.recorded_at.timestamp() if step.recorded_at else self.clock
         headers, surroundings = where.from_headers(step.request.headers)
         exchange = Exchange(
-            started_at=self._clock,
+            started_at=self.clock,
             method=step.request.method.upper(),
             url=url,
             request_headers=headers,

@@ -8,7 +8,8 @@ from tracer.model.exchange import Ending
 from tracer.model.messages import Typed
 from tracer.protocols.writing.answer import Answer
 
-VERSION = 1
+VERSION = 2
+"""Only a file with tools needs it. Any other is written as version 1."""
 
 
 class RecordedRequest(Typed):
@@ -60,10 +61,35 @@ class RecordedStep(Typed):
     wire: RecordedWire | None = None
 
 
+class RecordedTool(Typed):
+    after_step: int = Field(default=0, description="The step that it follows. 0 is the start.")
+    recorded_at: AwareDatetime | None = None
+    server: str | None = Field(
+        default=None, description="An MCP server's name or URL. A function has none."
+    )
+    method: str = Field(default="tools/call", description="MCP's.")
+    name: str | None = Field(default=None, description="The tool or function that is called.")
+    arguments: dict[str, Any] | None = None
+    params: dict[str, Any] = Field(default_factory=dict, description="The other parameters.")
+    headers: dict[str, str] = Field(default_factory=dict, description="Tracer's own notes.")
+    before: list[dict[str, Any]] = Field(
+        default_factory=list,
+        description="Before the outcome: each a `notify`, `request`, `reply`, `cancelled`, "
+        "`line` or `exit`.",
+    )
+    result: Any = None
+    error: dict[str, Any] | None = None
+    after: list[dict[str, Any]] = Field(default_factory=list, description="The same, after it.")
+    status: int = Field(default=200, ge=200, le=999, description="Over HTTP.")
+    ending: Ending = "closed"
+    duration_ms: int | None = Field(default=None, ge=0, le=10**12)
+
+
 class Recording(Typed):
     schema_location: str | None = Field(default=None, alias="$schema")
-    version: Literal[1]
+    version: Literal[1, 2]
     steps: list[RecordedStep]
+    tools: list[RecordedTool] = Field(default_factory=list)
     templates: list[list[str]] = Field(
         default_factory=list,
         description="Recurring frames, as the fixed pieces between their values. Counted from 0.",

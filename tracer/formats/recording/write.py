@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from itertools import accumulate
 from pathlib import Path
 
 from tracer.formats.atomic import replace_file
-from tracer.formats.recording import delta, frames, media, where
+from tracer.formats.recording import delta, frames, media, tools, where
 from tracer.formats.recording.layout import indented
 from tracer.formats.recording.shape import VERSION
 from tracer.model import jsonio
@@ -100,12 +101,16 @@ def _step(number: int, step: Step, request: JsonObject, rows: list[list[Json]]) 
 
 def to_bytes(steps: list[Step], files: dict[str, bytes] | None = None) -> bytes:
     """The recording of redacted steps. Large media go into `files`, or without it stay inline."""
+    after = accumulate(not step.is_tool for step in steps)
+    called = [tools.written(s, int(n)) for s, n in zip(steps, after, strict=True) if s.is_tool]
+    steps = [step for step in steps if not step.is_tool]
     packed, templates = frames.pack([step.frames for step in steps])
     parts = zip(steps, _requests(steps), packed, strict=True)
     listed = [_step(number, *each) for number, each in enumerate(parts, 1)]
     if files is not None:
-        listed = media.take_out(listed, files)
-    document = {"version": VERSION, "steps": listed} | _given({"templates": templates})
+        listed, called = media.take_out(listed, files), media.take_out(called, files)
+    document = {"version": VERSION if called else 1, "steps": listed}
+    document |= _given({"tools": called, "templates": templates})
     return jsonio.to_bytes(indented(document) + "\n")
 
 

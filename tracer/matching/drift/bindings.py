@@ -5,7 +5,8 @@ from itertools import pairwise
 from typing import Literal
 
 from tracer.matching.drift.clocks import Clock
-from tracer.matching.drift.tolerance import Masked, Tolerance, Value
+from tracer.matching.drift.tolerance import TOOL_RESULT, Masked, Tolerance, Value
+from tracer.model.canonical import Item
 from tracer.model.exchange import Moment
 
 type Objection = Literal["changed", "rebound", "apart"]
@@ -56,7 +57,13 @@ class Bindings:
         """Gives what this request's other values have become, where that is not ambiguous."""
         became: dict[str, set[str]] = {}
         for (kind, was, _), (_, value, _) in zip(old.values, new.values, strict=True):
-            if kind == "clock" or self._tolerance.is_free(kind, was, value):
+            if kind == TOOL_RESULT:
+                # A fresh id in it must still reach the calls that the answer makes.
+                inner = [self._tolerance.item(Item("result", text=text)) for text in (was, value)]
+                if inner[0].digest == inner[1].digest:
+                    for before, after in zip(inner[0].values, inner[1].values, strict=True):
+                        became.setdefault(before.text, set()).add(after.text)
+            elif kind == "clock" or self._tolerance.is_free(kind, was, value):
                 became.setdefault(was, set()).add(value)
                 if was != value and kind in ("clock", "folder"):
                     # A history is sent again, long after the clock was read for it.

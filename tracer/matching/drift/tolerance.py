@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC
 from difflib import SequenceMatcher
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -50,6 +51,7 @@ _SIGNING = (
 _NEVER_MASKED = frozenset({"protocol", "model", "header"})
 _NAMES_THE_PRESENT = re.compile(r"(?i)(?:today|now|current)[^\n\d]{0,30}\Z")
 _LONGEST_IN_RANGE = 40
+TOOL_RESULT = "tool result"
 _CACHED_ITEMS = 50_000
 
 type Span = tuple[int, int, str]
@@ -115,7 +117,9 @@ class Tolerance:
         timezone: str | None = None,
         recorded: Iterable[Surroundings] = (),
         here: Surroundings | None = None,
+        volatile_tools: Iterable[str] = (),
     ) -> None:
+        self._tools = list(volatile_tools)
         self._volatile = {f"volatile {pattern}": re.compile(pattern) for pattern in volatile}
         self._patterns = {**self._volatile, "redacted": PLACEHOLDER, "nonce": _NONCES}
         self._timezone, self._here = timezone, here or Surroundings()
@@ -172,9 +176,20 @@ class Tolerance:
             masked = self._items[item.digest] = Masked(digest_of(*fixed), tuple(values), zones)
         return masked
 
+    def _is_free_result(self, placed: Placed) -> bool:
+        if not (self._tools and placed.item.kind == "result"):
+            return False
+        name = placed.call.name if placed.call else placed.item.name
+        return any(fnmatchcase(name, pattern) for pattern in self._tools)
+
+    def _placed(self, placed: Placed) -> Masked:
+        if not self._is_free_result(placed):
+            return self.item(placed.item)
+        return Masked(digest_of(TOOL_RESULT), (Value(TOOL_RESULT, placed.item.text),))
+
     def mask(self, key: Key) -> Masked:
         if (masked := self._keys.get(key)) is None:
-            items = [(self.item(placed.item), jsonio.to_bytes(placed.link)) for placed in key.items]
+            items = [(self._placed(placed), jsonio.to_bytes(placed.link)) for placed in key.items]
             digest = hashlib.sha256(b"\n".join(item.digest + link for item, link in items)).digest()
             values = tuple(value for item, _ in items for value in item.values)
             zones = frozenset[str]().union(*(item.zones for item, _ in items))
@@ -231,6 +246,8 @@ class Tolerance:
 
     def aligned(self, old: Placed, then: Moment, new: Placed, now: Moment) -> Placed:
         """`new` with the old values wherever the drift is tolerable, so that a diff omits it."""
+        if self._is_free_result(old) and self._is_free_result(new):
+            return new._replace(item=old.item)
         if not (masked := self.item(new.item)).values:
             return new
         clock = self.clock(then, now, masked.zones)

@@ -11,6 +11,7 @@ from tracer.model.events import Event, Failure, Finish, PartDelta, PartStart
 from tracer.model.exchange import Exchange
 from tracer.model.fold import to_response
 from tracer.model.messages import Error, Request, Response, Status, Usage
+from tracer.model.tools import FUNCTION, MCP, ToolExchange
 from tracer.protocols.codec import Call, Codec, decode_error
 from tracer.protocols.framing.frames import Frame, Framer
 from tracer.protocols.framing.sniffing import framer_for
@@ -19,6 +20,8 @@ from tracer.protocols.providers import provider_at
 from tracer.protocols.registry import codec_for
 
 log = logging.getLogger(__name__)
+
+INSIDE = "x-tracer-inside-tool"
 
 _UNFINISHED: dict[str, Status] = {
     "open": "streaming",
@@ -65,7 +68,25 @@ class Step:
 
     @cached_property
     def codec(self) -> Codec | None:
-        return self._guarded(lambda: codec_for(self.call))
+        return None if self.is_tool else self._guarded(lambda: codec_for(self.call))
+
+    @property
+    def is_tool(self) -> bool:
+        return self.exchange.method in (MCP, FUNCTION)
+
+    @cached_property
+    def tool(self) -> ToolExchange | None:
+        return ToolExchange.of(self.exchange, self.call.body) if self.is_tool else None
+
+    @property
+    def is_inside_tool(self) -> bool:
+        """A tool made this call, so a replay that does not run the tool does not ask for it."""
+        return any(name == INSIDE for name, _ in self.exchange.request_headers)
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether it is one of the steps that faults, messages and `live_from` count."""
+        return self.request is not None and not (self.is_poll or self.is_inside_tool)
 
     @property
     def protocol(self) -> str | None:
@@ -134,6 +155,8 @@ class Step:
     def _decode_response(self) -> list[Event]:
         exchange, body = self.exchange, self.exchange.response_body
         events: list[Event]
+        if self.tool and (self.tool.error or (exchange.http_status or 0) < 400):
+            return [Failure(error=Error(message=self.tool.error))] if self.tool.error else []
         if (exchange.http_status or 0) >= 400:
             said = jsonio.loads_or_none(body) or body[:2000].decode(errors="replace").strip()
             events = [Failure(error=decode_error(said or f"HTTP {exchange.http_status}"))]
@@ -186,7 +209,7 @@ class Step:
     @property
     def problem(self) -> str | None:
         """Why the request or the response is not decoded."""
-        if self.request and self.response and not self._fault:
+        if self.is_tool or (self.request and self.response and not self._fault):
             return None
         if self.is_socket:
             return "a WebSocket, kept message by message"

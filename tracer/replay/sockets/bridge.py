@@ -41,6 +41,14 @@ type Connect = Callable[[Step], AbstractAsyncContextManager[Peer]]
 """Sends a handshake upstream, or raises `TracerError`."""
 
 
+class Speaker(Protocol):
+    """What Tracer says on a socket that it has accepted."""
+
+    subprotocol: str | None
+
+    async def play(self, client: Peer, connect: Connect | None) -> None: ...
+
+
 class Bridge:
     """Joins a client to the upstream. `played` is the socket as far as it was replayed."""
 

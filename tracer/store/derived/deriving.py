@@ -12,7 +12,7 @@ from tracer.protocols.decoding.step import Step
 from tracer.settings import Price, load_settings
 from tracer.store import search
 from tracer.store.database import Database, Row
-from tracer.store.derived import placement, tool_calls
+from tracer.store.derived import placement, tool_calls, tool_exchanges
 from tracer.store.derived.tool_calls import Place
 from tracer.store.derived.transcript import Transcript
 from tracer.store.wire import Wire
@@ -141,7 +141,9 @@ class Deriver:
             replayed=exchange.replayed,
             origin_id=origin,
         )
-        if step.is_poll:
+        if step.tool:
+            tool_exchanges.hang(self.db, row, step, step.tool)
+        elif step.is_poll:
             self._count_with_its_job(row, step)
         elif row["run_id"] is not None and step.request:
             self._tell(row, step, step.request)

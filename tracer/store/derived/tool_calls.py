@@ -90,6 +90,10 @@ def _give_result(db: Database, call: Row, result: ToolResult, place: Place, bega
         return  # A branch answers it a second time.
     name, arguments, text = call["name"], call["arguments"], result.text
     failed, waited = findings.has_failed(result), round((began - call["ended"]) * 1000, 1)
+    # The tool's own exchange knows better how long it took, and whether it failed.
+    measured = db.value("select 1 from tool_exchanges where tool_call_id = ?", call["id"])
+    waited = waited if waited > 0 and call["timed"] else None
+    failed = failed or bool(measured and call["is_error"])
     query = "select arguments from tool_calls where run_id = ? and name = ? and result = ?"
     earlier = db.column(query, call["run_id"], name, text)
     db.update(
@@ -98,7 +102,7 @@ def _give_result(db: Database, call: Row, result: ToolResult, place: Place, bega
         result=text,
         is_error=failed,
         result_exchange_id=place.exchange_id,
-        duration_ms=waited if waited > 0 and call["timed"] else None,
+        duration_ms=call["duration_ms"] if measured else waited,
     )
     unanswered = findings.never_answered(name, arguments).message
     db.execute(

@@ -1,0 +1,124 @@
+// A function's twin, which records it when it runs and stands in for it when it does not.
+"use strict";
+const { AsyncLocalStorage } = require("node:async_hooks");
+const { setTimeout: sleep } = require("node:timers/promises");
+const { isPromise } = require("node:util").types;
+const { MessageChannel, Worker, receiveMessageOnPort } = require("node:worker_threads");
+const { restored, restoredError, stored, storedError } = require("./values.js");
+
+/** Frameworks pass a tool an object with one of these after its input. */
+const OF_A_CONTEXT = ["toolCallId", "abortSignal", "signal", "callbacks", "configurable", "context"];
+const PATIENCE = 120_000;
+
+/** @type {AsyncLocalStorage<boolean>} */
+const inside = new AsyncLocalStorage();
+/** @type {Worker | undefined} */
+let worker;
+
+/** @param {number} seconds */
+const block = (seconds) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, seconds * 1000);
+
+/**
+ * A twin may have to answer at once, so a thread makes the call while this one waits.
+ * @param {string} url
+ * @param {object} body
+ */
+function post(url, body) {
+  worker ??= new Worker(require.resolve("./posting.js"), { execArgv: [], env: {} });
+  worker.unref();
+  const [done, { port1, port2 }] = [new Int32Array(new SharedArrayBuffer(4)), new MessageChannel()];
+  worker.postMessage({ url, body: JSON.stringify(body), done, port: port2 }, [port2]);
+  Atomics.wait(done, 0, 0, PATIENCE);
+  const answer = JSON.parse(receiveMessageOnPort(port1)?.message ?? "{}");
+  port1.close();
+  return answer;
+}
+
+/**
+ * @param {Function} original
+ * @param {import("./index").ToolOptions} options
+ * @param {() => {url: string, fail: (problem: string) => void}} session The running test's.
+ */
+function twinOf(original, { name = original.name, arguments: count, errors = [] }, session) {
+  if (!name) throw new TypeError("Tracer: this function has no name. Give it one: tool(fn, { name }).");
+  const isAsync = /** @type {any} */ (original)[Symbol.toStringTag] === "AsyncFunction";
+
+  /** An agent may swallow a tool's error, so the test is told as well. */
+  function storing(/** @type {string} */ what, /** @type {() => any} */ work) {
+    try {
+      return work();
+    } catch (error) {
+      const { message } = /** @type {Error} */ (error);
+      const problem = `${what} of ${name} cannot be stored: it holds ${message}.`;
+      session().fail(problem);
+      throw new TypeError(problem, { cause: error });
+    }
+  }
+
+  /** @param {any[]} args */
+  function begin(args) {
+    const isContext = (/** @type {any} */ arg, /** @type {number} */ at) =>
+      at >= Math.max(1, original.length - 1) && OF_A_CONTEXT.some((key) => arg?.[key] !== undefined);
+    const own = args.filter((arg, at) => (count === undefined ? !isContext(arg, at) : at < count));
+    const [first, ...more] = storing("An argument", () => stored(own));
+    const named = !more.length && first?.constructor === Object && !first.$type;
+    const given = named ? first : own.length ? { args: [first, ...more] } : {};
+    const body = { name, arguments: given, inside: inside.getStore() ?? false };
+    return post(`${session().url}/_tracer/tools/call`, body);
+  }
+
+  /** @param {any} answer */
+  function replayed({ recorded, miss, fault, error }) {
+    if (!recorded) throw new Error(miss ?? fault ?? `Tracer: ${error?.message ?? "no answer"}`);
+    if (recorded.error) throw restoredError(recorded.error, errors);
+    return "result" in recorded ? restored(recorded.result) : new Promise(() => {});
+  }
+
+  /** @param {string} call @param {() => any} work */
+  function run(call, work) {
+    const { url } = session();
+    const tell = (/** @type {object} */ outcome) =>
+      post(`${url}/_tracer/tools/return`, { call, ...outcome });
+    const returned = (/** @type {unknown} */ value, promised = false) => {
+      tell({ result: storing("The result", () => stored(value)), promised });
+      return value;
+    };
+    const threw = (/** @type {unknown} */ error, promised = false) => {
+      tell({ error: storedError(error), promised });
+      throw error;
+    };
+    let value;
+    try {
+      value = inside.run(true, work);
+    } catch (error) {
+      threw(error);
+    }
+    if (!isPromise(value)) return returned(value);
+    return value.then((result) => returned(result, !isAsync), (error) => threw(error, !isAsync));
+  }
+
+  /** @this {unknown} @param {any[]} args */
+  async function awaited(...args) {
+    let answer;
+    while ((answer = begin(args)).stall) await sleep(answer.stall * 1000);
+    if (answer.call) return run(answer.call, () => original.apply(this, args));
+    if (answer.wait) await sleep(answer.wait * 1000);
+    return replayed(answer);
+  }
+
+  /** @this {unknown} @param {any[]} args */
+  function plain(...args) {
+    let answer;
+    while ((answer = begin(args)).stall) block(answer.stall);
+    if (answer.call) return run(answer.call, () => original.apply(this, args));
+    const found = answer;
+    if (found.recorded?.promised) return sleep(found.wait * 1000).then(() => replayed(found));
+    if (found.wait) block(found.wait);
+    return replayed(found);
+  }
+
+  const same = { name: { value: original.name }, length: { value: original.length } };
+  return Object.defineProperties(isAsync ? awaited : plain, same);
+}
+
+module.exports = { twinOf };

@@ -1,0 +1,86 @@
+// A function's arguments, results and errors as JSON, and back. Reading one runs nothing.
+"use strict";
+const { Buffer } = require("node:buffer");
+const { types } = require("node:util");
+
+const DEEPEST = 100;
+const BUILT_IN = [Error, EvalError, RangeError, ReferenceError, SyntaxError, TypeError, URIError];
+
+/** @type {Record<string, [(value: any) => boolean, (value: any) => any, (value: any) => any]>} */
+const KINDS = {
+  undefined: [(value) => value === undefined, () => null, () => undefined],
+  float: [(value) => typeof value === "number", String, Number],
+  bigint: [(value) => typeof value === "bigint", String, BigInt],
+  datetime: [types.isDate, (value) => value.toJSON(), (text) => new Date(text ?? NaN)],
+  bytes: [Buffer.isBuffer, (value) => value.toString("base64"), (text) => Buffer.from(text, "base64")],
+  Uint8Array: [types.isUint8Array, (value) => [...value], (items) => Uint8Array.from(items)],
+  set: [types.isSet, (value) => [...value], (items) => new Set(items)],
+  Map: [types.isMap, (value) => [...value], (pairs) => new Map(pairs)],
+  dict: [isPlain, Object.entries, Object.fromEntries],
+};
+
+/** jest's sandbox has an Object of its own. @param {any} value */
+function isPlain(value) {
+  const parent = typeof value === "object" ? Object.getPrototypeOf(value) : Function.prototype;
+  return parent === null || Object.getPrototypeOf(parent) === null;
+}
+
+/** @param {any} value @returns {any} */
+function stored(value, depth = 0) {
+  if (["string", "boolean"].includes(typeof value)) return value;
+  if (value === null || Number.isFinite(value)) return value;
+  if (depth > DEEPEST) throw new TypeError("a value that holds itself, or is nested too deeply");
+  const inner = (/** @type {unknown} */ child) => stored(child, depth + 1);
+  if (Array.isArray(value)) return Array.from(value, inner);
+  if (isPlain(value) && !("$type" in value)) {
+    return Object.fromEntries(Object.entries(value).map(([key, child]) => [key, inner(child)]));
+  }
+  const [$type, kind] = Object.entries(KINDS).find(([, [is]]) => is(value)) ?? [];
+  if (!kind) throw new TypeError(`a value of type ${value.constructor?.name ?? typeof value}`);
+  return { $type, value: inner(kind[1](value)) };
+}
+
+/** @param {any} value @returns {any} */
+function restored(value) {
+  if (Array.isArray(value)) return value.map(restored);
+  if (value === null || typeof value !== "object") return value;
+  if (!("$type" in value)) {
+    return Object.fromEntries(Object.entries(value).map(([key, child]) => [key, restored(child)]));
+  }
+  if (!Object.hasOwn(KINDS, value.$type)) {
+    throw new TypeError(`Tracer: the recording holds a ${value.$type}, which Node cannot make.`);
+  }
+  return KINDS[value.$type][2](restored(value.value));
+}
+
+/** @param {any} error */
+function storedError(error) {
+  if (!types.isNativeError(error)) return { message: String(error), thrown: true };
+  /** @type {Record<string, unknown>} */
+  const attributes = {};
+  for (const [name, value] of Object.entries(error)) {
+    try {
+      attributes[name] = stored(value);
+    } catch {
+      // Such as a response, with its socket.
+    }
+  }
+  const described = { type: error.constructor.name, message: error.message };
+  return Object.keys(attributes).length ? { ...described, attributes } : described;
+}
+
+/**
+ * @param {any} described
+ * @param {Function[]} classes The application's own, of which an error gets the prototype only.
+ */
+function restoredError({ type, message, attributes, thrown }, classes) {
+  if (thrown) return message;
+  const kind = [...classes, ...BUILT_IN].find(({ name }) => name === type);
+  const error = Object.setPrototypeOf(new Error(message), (kind ?? Error).prototype);
+  for (const [name, value] of Object.entries(restored(attributes ?? {}))) {
+    Object.defineProperty(error, name, { value, configurable: true, enumerable: true, writable: true });
+  }
+  return error;
+}
+
+module.exports = { restored, restoredError, stored, storedError };

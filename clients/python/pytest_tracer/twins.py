@@ -1,0 +1,134 @@
+"""A function's twin, which records it when it runs and stands in for it when it does not."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import time
+from collections.abc import Callable, Collection, Generator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any, TypeVar
+
+from . import values
+from .server import ServerError
+from .values import UnstorableError
+from .views import View
+
+F = TypeVar("F", bound=Callable[..., Any])
+Ask = Callable[[str, "dict[str, Any]"], "View | None"]
+"""Posts to a route of the test's session. Gives None when no test has one."""
+
+# Frameworks pass these to a tool, and the model knows nothing of them.
+_CONTEXTS = {"Context", "RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime"}
+_inside: ContextVar[bool] = ContextVar("inside a tool", default=False)
+
+
+class ToolError(RuntimeError):
+    """A miss, or an injected fault."""
+
+
+class _Twin:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        name: str,
+        ignore: Collection[str],
+        ask: Ask,
+        fail: Callable[[str], None],
+    ) -> None:
+        self._function, self._name, self._ignore = function, name, ignore
+        self._ask, self._fail = ask, fail
+        self._signature = inspect.signature(function)
+
+    @contextmanager
+    def _storing(self, what: str) -> Generator[None]:
+        """An agent may swallow a tool's exception, so the test is told as well."""
+        try:
+            yield
+        except UnstorableError as error:
+            self._fail(message := f"{what} of {self._name} cannot be stored: it holds {error}.")
+            raise UnstorableError(message) from None
+
+    def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> View:
+        arguments = {}
+        for name, value in self._signature.bind(*args, **kwargs).arguments.items():
+            if name not in self._ignore and type(value).__name__.partition("[")[0] not in _CONTEXTS:
+                with self._storing(f"The argument {name}"):
+                    arguments[name] = values.stored(value, None)
+        called = {"name": self._name, "arguments": arguments, "inside": _inside.get()}
+        return self._ask("call", called) or View()
+
+    def replayed(self, answer: View) -> Any:
+        if "recorded" not in answer:
+            raise ToolError(answer.get("miss") or answer["fault"])
+        if "error" in (outcome := answer["recorded"]):
+            raise values.restored_error(outcome["error"])
+        if not outcome:
+            raise ToolError(f"When it was recorded, {self._name} never returned.")
+        with self._storing("The recorded result"):
+            return values.restored(outcome["result"], values.classes_of(self._function))
+
+    @contextmanager
+    def running(self, answer: View) -> Generator[list[Any]]:
+        """The result goes into the list."""
+        returned: list[Any] = []
+        outcome: dict[str, Any] = {}
+        token = _inside.set(True)
+        try:
+            try:
+                yield returned
+            except Exception as error:
+                outcome = {"error": values.stored_error(error)}
+                raise
+            if answer:
+                with self._storing("The result"):
+                    outcome = {
+                        "result": values.stored(returned[0], values.classes_of(self._function))
+                    }
+        finally:
+            _inside.reset(token)
+            if answer:
+                with suppress(ServerError):  # The test has ended meanwhile.
+                    self._ask("return", {"call": answer["call"], **outcome})
+
+
+def twin_of(
+    function: F, name: str | None, ignore: Collection[str], ask: Ask, fail: Callable[[str], None]
+) -> F:
+    if not (name := name or getattr(function, "__name__", "<")) or name.startswith("<"):
+        raise TypeError(f"{function!r} has no name. Give it one: tool(function, name=...)")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise UnstorableError(f"{name} gives a generator, which cannot be stored.")
+    twin = _Twin(function, name, [ignore] if isinstance(ignore, str) else ignore, ask, fail)
+
+    @wraps(function)
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        while "stall" in (answer := twin.begin(args, kwargs)):
+            time.sleep(answer["stall"])
+        if answer and "call" not in answer:
+            time.sleep(answer.get("wait", 0))
+            return twin.replayed(answer)
+        with twin.running(answer) as returned:
+            returned.append(function(*args, **kwargs))
+        return returned[0]
+
+    @wraps(function)
+    async def awaited(*args: Any, **kwargs: Any) -> Any:
+        while "stall" in (answer := twin.begin(args, kwargs)):
+            await asyncio.sleep(answer["stall"])
+        if answer and "call" not in answer:
+            if answer.get("recorded") == {}:
+                await asyncio.Event().wait()  # Until it is cancelled, as it was then.
+            if answer.get("wait"):
+                await asyncio.sleep(answer["wait"])
+            return twin.replayed(answer)
+        with twin.running(answer) as returned:
+            returned.append(await function(*args, **kwargs))
+        return returned[0]
+
+    is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
+        type(function).__call__
+    )
+    return awaited if is_async else plain  # type: ignore[return-value]

@@ -1,0 +1,79 @@
+"""Finding the recorded answer to a tool's call."""
+
+from collections.abc import Callable
+
+from tracer.matching.explaining import Explainer
+from tracer.matching.keys import Key
+from tracer.matching.library import Entry
+from tracer.matching.matcher import Asked, Matcher
+from tracer.matching.misses import Miss
+from tracer.model import jsonio
+from tracer.model.canonical import Item, Placed
+from tracer.model.jsonio import Json
+from tracer.protocols.decoding.step import Step
+from tracer.replay.adapting import Adapter
+from tracer.replay.served import Served
+from tracer.replay.tally import Tally
+
+
+class ToolPlayer:
+    """Shares a player's matcher, so that a name binds alike for the model and for the tools."""
+
+    def __init__(
+        self,
+        matcher: Matcher,
+        adapter: Adapter,
+        explainer: Explainer,
+        tally: Tally,
+        keep: Callable[[Served], None] | None,
+    ) -> None:
+        self._matcher, self._adapter, self._explainer = matcher, adapter, explainer
+        self._tally, self._keep = tally, keep
+
+    def answer(self, incoming: Step) -> Served | None:
+        assert incoming.tool
+        asked, hit = self._matcher.match(incoming, by_proxy=True)
+        if hit is None and incoming.tool.is_routine:
+            hit = next(reversed(self._matcher.used_up(asked)), None)
+        if hit is None:
+            return None
+        entry, found = hit.entry, self._adapter.adapt(asked, hit)
+        entry.used = entry.requested = True
+        for change in found.changes():
+            self._tally.note(f"{entry}: {change}")
+        self._tally.tools_served += not incoming.tool.is_routine
+        served = Served(incoming, found.step, found.step, entry, found.how)
+        if self._keep:
+            self._keep(served)
+        return served
+
+    def explain(self, incoming: Step) -> Miss:
+        return self._explainer.explain(self._matcher.read(incoming, by_proxy=True), -1)
+
+    def excuse(self, incoming: Step) -> None:
+        """A call that a fault kept from its answer was asked for all the same."""
+        if hit := self._matcher.match(incoming, by_proxy=True)[1]:
+            hit.entry.requested = True
+
+    def check_reply(self, served: Served, method: str, number: int, given: Json) -> Miss | None:
+        """Whether a client answers the server's own request as it did."""
+        entry = served.entry
+        assert entry and entry.step.tool
+        replies = (line for line in entry.step.tool.log if "reply" in line)
+        recorded = next((line["reply"] for line in replies if line.get("to", 1) == number), None)
+        old, new = (
+            Key([Placed(Item("reply", f"to {method}", jsonio.canonical(value)))])
+            for value in (recorded, given)
+        )
+        expected = Entry(entry.step, None, old, entry.source, entry.order, None, 0)
+        asked = self._matcher.read(served.incoming, by_proxy=True)
+        asked = Asked(asked.step, None, new, {}, asked.address, asked.moment)
+        if self._matcher.fits(expected, asked):
+            return None
+        return self._explainer.contrast(expected, asked)
+
+    def withdraw(self, served: Served) -> None:
+        """The call goes live after all."""
+        if served.entry and served.incoming.tool:
+            self._tally.tools_served -= not served.incoming.tool.is_routine
+            served.entry.requested, served.entry = False, None

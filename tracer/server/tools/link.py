@@ -1,0 +1,289 @@
+"""One connection between an MCP client and its server, whatever carries it."""
+
+import asyncio
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from tracer.errors import NoSessionError
+from tracer.model.jsonio import JsonObject
+from tracer.model.tools import LISTENING, request_of
+from tracer.protocols.decoding.step import Step
+from tracer.replay.served import Served
+from tracer.server.tools import messages
+from tracer.server.tools.messages import CANCELLED, SUBSCRIPTION, id_of, meta_of, packed, params_of
+from tracer.sessions.session import Session
+from tracer.sessions.tools import Failed, LiveCall, Tools
+
+_SETTING_UP = frozenset(
+    {"initialize", "notifications/initialized", "logging/setLevel"}
+    | {"resources/subscribe", "resources/unsubscribe"}
+)
+_OPENING = ("initialize", "server/discover", "tools/list")
+_PATIENCE_SECONDS = 120
+
+
+class Way(Protocol):
+    """How to answer one message of the client's, or to pass it on."""
+
+    async def answer(self, raw: bytes, status: int | None = None) -> None:
+        """With a `status`, this is the last that the request gets."""
+
+    async def follow(self, raw: bytes) -> None:
+        """Send something that comes after the answer."""
+
+    async def forward(self, raw: bytes, call: "Call | None") -> None:
+        """Send it to the real server, and give what that says to `Link.from_server`."""
+
+    async def tell(self, raw: bytes) -> None:
+        """The same for a message of Tracer's own, of whose answer the client must see nothing."""
+
+    async def crash(self, code: int) -> None: ...
+
+
+@dataclass(eq=False)
+class Call:
+    """A request that has not had its answer."""
+
+    request: JsonObject
+    way: Way
+    live: LiveCall | None = None
+    cancelled: asyncio.Event = field(default_factory=asyncio.Event)
+    replies: list[JsonObject] = field(default_factory=list)
+    """The client's answers to the server's requests in a replay, which it is not asked again."""
+
+
+class Link:
+    """Gives each request its recorded answer or sends it on, and records what the server says.
+
+    The real server is first reached when a request needs it, and is then told what it has missed.
+    `session` gives the session of the moment, since a connection may outlive a test.
+    """
+
+    def __init__(self, url: str, session: Callable[[], Session]) -> None:
+        self.url, self.is_live = url, False
+        self._session = session
+        self._tools: Tools | None = None
+        self._calls: dict[str, Call] = {}
+        self._latest: LiveCall | None = None
+        self._early: list[JsonObject] = []
+        self._awaited: dict[str, asyncio.Future[JsonObject]] = {}
+        """By the id of a request of Tracer's own, to either side."""
+        self._of_the_server: dict[str, tuple[LiveCall, int]] = {}
+        self._owed: list[JsonObject] = []
+        self._opening: dict[str, Served | LiveCall] = {}
+        self._in_order = asyncio.Lock()
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether the real server still owes an answer."""
+        call = self._cause({}, None)
+        return call is not None
+
+    async def from_client(self, message: JsonObject, raw: bytes, way: Way) -> None:
+        method, key = message.get("method"), id_of(message.get("id"))
+        if method is None:
+            if awaited := self._awaited.pop(key, None):
+                return awaited.set_result(message)
+            if found := self._of_the_server.pop(key, None):
+                found[0].waits_for_client -= 1
+                found[0].log({"reply": messages.outcome_of(message), "to": found[1]})
+        elif "id" in message and method != "ping":
+            return await self._request(Call(message, way), raw)
+        elif method == CANCELLED and (
+            call := self._calls.get(id_of(params_of(message).get("requestId")))
+        ):
+            call.cancelled.set()
+            if call.live is None:
+                return None
+            call.live.log({"cancelled": True})
+        if self.is_live:
+            return await self._forward(raw, way, None)
+        if method == "ping":
+            return await way.answer(packed(id=message.get("id"), result={}), 200)
+        self._owed += [message] if method in _SETTING_UP else []
+        return None
+
+    def _step(self, request: JsonObject) -> tuple[Tools, Step]:
+        session = self._session()
+        tools = session.tools
+
+        def asked() -> Step:
+            url, params = tools.server(self.url), messages.kept_params(request)
+            exchange = request_of(url, str(request["method"]), params)
+            return tools.step_for(exchange, tools.a_function_is_running)
+
+        session.look_for_a_file(step := asked())
+        if self._tools not in (None, tools):
+            opened = (
+                each.step if isinstance(each, Served) else each.saved
+                for each in self._opening.values()
+            )
+            url = step.exchange.url
+            tools.adopt([each.replace(url=url) for each in opened if each])
+        self._tools = tools
+        return tools, step
+
+    async def _request(self, call: Call, raw: bytes) -> None:
+        request, way = call.request, call.way
+        try:
+            tools, step = self._step(request)
+        except NoSessionError as error:
+            return await way.answer(messages.refusal(request, str(error)), 200)
+        self._calls[key := id_of(request["id"])] = call
+        try:
+            if stall := tools.stall(step):
+                tools.excuse(step)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(call.cancelled.wait(), stall)
+                    return None
+            answer = tools.answer(step)
+            if request["method"] in _OPENING and not isinstance(answer, Failed):
+                self._opening[request["method"]] = answer
+            if isinstance(answer, Served):
+                self._owed += [request] if request["method"] in _SETTING_UP else []
+                answer = await self._play(call, answer, tools)
+            if isinstance(answer, Failed):
+                refuse = messages.refusal if answer.is_miss else messages.tool_error
+                await way.answer(refuse(request, answer.message), 200)
+            elif isinstance(answer, LiveCall):
+                call.live = self._latest = answer
+                while self._early:
+                    answer.log(self._early.pop(0))
+                await self._forward(raw, way, call)
+        finally:
+            if call.live is None and self._calls.get(key) is call:
+                del self._calls[key]
+        return None
+
+    def _awaiting(self) -> tuple[str, asyncio.Future[JsonObject]]:
+        name = f"tracer-{secrets.token_hex(6)}"
+        return name, self._awaited.setdefault(id_of(name), asyncio.Future())
+
+    async def _play(self, call: Call, served: Served, tools: Tools) -> Served | LiveCall | Failed:
+        request, way, step = call.request, call.way, served.answer
+        assert step.tool
+        status, send = step.exchange.http_status or 200, way.answer
+        asked: list[tuple[str, asyncio.Future[JsonObject]]] = []
+        if status >= 400:
+            self._owed = [each for each in self._owed if each is not request]
+        for line in step.tool.log:
+            if "result" in line or "error" in line:
+                if speed := tools.options.speed:
+                    await asyncio.sleep((step.exchange.duration_ms or 0) / 1000 / speed)
+                await way.answer(messages.response(line, request), status)
+                send = way.follow  # type: ignore[assignment]
+            elif "notify" in line:
+                await self._notify(line, call, send)
+            elif "request" in line:
+                name, future = self._awaiting()
+                asked.append((str(line["request"]), future))
+                await send(packed(id=name, method=line["request"], params=params_of(line)))
+            elif "reply" in line and (number := line.get("to", 1)) in range(1, len(asked) + 1):
+                method, future = asked[number - 1]
+                call.replies.append(given := messages.outcome_of(await future))
+                if (then := tools.check_reply(served, method, number, given)) is not served:
+                    return then
+            elif "cancelled" in line:
+                await call.cancelled.wait()
+            elif "line" in line:
+                raw = str(line["line"]).encode("utf-8", "surrogateescape")
+                await (way.answer(raw, status) if status >= 400 else send(raw))
+            elif "exit" in line:
+                await way.crash(line["exit"] if isinstance(line["exit"], int) else 1)
+        if not step.tool.outcome and step.exchange.ending == "cancelled":
+            await call.cancelled.wait()
+        return served
+
+    async def _notify(self, line: JsonObject, call: Call, send: Callable[[bytes], Any]) -> None:
+        """What a call set off on a subscription goes there, and at this time."""
+        if SUBSCRIPTION in meta_of(line) and call.request["method"] != LISTENING:
+            listening = (c for c in self._calls.values() if c.request["method"] == LISTENING)
+            if (other := next(listening, None)) is None:
+                return
+            call, send = other, other.way.answer
+        if raw := messages.notification(line, call.request):
+            await send(raw)
+
+    async def _forward(self, raw: bytes, way: Way, call: Call | None) -> None:
+        async with self._in_order:
+            while self._owed:
+                if "id" not in (owed := self._owed.pop(0)):
+                    await way.tell(packed(**owed))
+                    continue
+                name, answered = self._awaiting()
+                await way.tell(packed(**owed | {"id": name}))
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(answered, _PATIENCE_SECONDS)
+            self.is_live = True
+        await way.forward(raw, call)
+
+    def _cause(self, message: JsonObject, own: Call | None) -> Call | None:
+        """The call that a server's message belongs to. On a shared stream that may be a guess."""
+        if "method" not in message and "jsonrpc" in message:
+            return own or self._calls.get(id_of(message.get("id")))
+        running = [call for call in self._calls.values() if call.live and call.live.is_open]
+        if (token := params_of(message).get("progressToken")) is not None and not own:
+            return next(
+                (c for c in running if meta_of(c.request).get("progressToken") == token), None
+            )
+        if str(message.get("method")).endswith("subscriptions/acknowledged"):
+            return own or self._calls.get(id_of(meta_of(message).get(SUBSCRIPTION)))
+        calls = [call for call in [*running, own] if call and call.request["method"] != LISTENING]
+        return calls[-1] if calls else None
+
+    async def from_server(self, raw: bytes, own: Call | None = None) -> bool:
+        """Record what the real server says, in `own` if it is known. Says whether to pass it on."""
+        passes = True
+        for message in messages.parse(raw) or [{}]:
+            key, call = id_of(message.get("id")), self._cause(message, own)
+            if message and "method" not in message and (awaited := self._awaited.pop(key, None)):
+                passes = False
+                if not awaited.done():
+                    awaited.set_result(message)
+            elif message.get("method") != "ping" and raw.strip():
+                junk = {"line": raw.decode("utf-8", "surrogateescape")}
+                line = messages.as_line(message) if message else junk
+                passes = await self._record(line, message, call) and passes
+        return passes
+
+    async def _record(self, line: JsonObject, message: JsonObject, call: Call | None) -> bool:
+        is_answer = "result" in line or "error" in line
+        if (live := call.live if call else None if is_answer else self._latest) is None:
+            self._early += [] if is_answer or len(self._early) > 100 else [line]
+            return True
+        live.log(line)
+        if call and is_answer and self._calls.get(key := id_of(call.request["id"])) is call:
+            del self._calls[key]
+        if "request" in line:
+            number = live.requests_made
+            if call and call.replies:
+                live.log({"reply": (reply := call.replies.pop(0)), "to": number})
+                await call.way.tell(packed(id=message["id"], **reply))
+                return False
+            live.waits_for_client += 1
+            self._of_the_server[id_of(message["id"])] = live, number
+        return True
+
+    def give_up_on(self, message: JsonObject) -> None:
+        """No answer will come to this request of Tracer's own."""
+        if "method" in message and (awaited := self._awaited.pop(id_of(message.get("id")), None)):
+            awaited.set_result({})
+
+    def server_ended(self, code: int) -> None:
+        call = self._cause({}, None)
+        if live := call.live if call else self._latest:
+            live.log({"exit": code})
+        self.close()
+
+    def close(self) -> None:
+        for call in self._calls.values():
+            call.cancelled.set()
+            if call.live:
+                call.live.close()
+        for awaited in self._awaited.values():
+            awaited.cancel()
+        self._calls.clear()
+        self._awaited.clear()

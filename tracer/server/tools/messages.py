@@ -1,0 +1,104 @@
+"""JSON-RPC as MCP sends it, and as Tracer keeps it: with nothing that belongs to one connection."""
+
+from tracer.model import jsonio
+from tracer.model.canonical import without
+from tracer.model.jsonio import Json, JsonObject
+
+CANCELLED = "notifications/cancelled"
+SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
+INTERNAL_ERROR = -32603
+
+_OF_THE_CONNECTION = frozenset(
+    {"progressToken", "io.modelcontextprotocol/clientInfo", "traceparent", "tracestate", "baggage"}
+)
+_METHODS = (
+    "completion/", "logging/", "notifications/", "prompts/", "resources/", "server/discover",
+    "subscriptions/", "tasks/list", "tasks/result", "tools/",
+)  # fmt: skip
+
+
+def parse(raw: bytes) -> list[JsonObject]:
+    """The message or the batch, or nothing if it is no JSON-RPC."""
+    value = jsonio.loads_or_none(raw)
+    batch = value if isinstance(value, list) else [value]
+    return batch if all(isinstance(each, dict) and "jsonrpc" in each for each in batch) else []
+
+
+def is_mcp(message: JsonObject) -> bool:
+    """Other protocols use JSON-RPC too, and the language server's also starts with `initialize`."""
+    if (method := str(message.get("method", ""))) == "initialize":
+        return "protocolVersion" in params_of(message) and "capabilities" in params_of(message)
+    return method.startswith(_METHODS)
+
+
+def params_of(message: JsonObject) -> JsonObject:
+    return params if isinstance(params := message.get("params"), dict) else {}
+
+
+def meta_of(message: JsonObject) -> JsonObject:
+    return meta if isinstance(meta := params_of(message).get("_meta"), dict) else {}
+
+
+def id_of(value: Json) -> str:
+    """An id as a key. The number 1 and the text "1" are two."""
+    return jsonio.dumps(value)
+
+
+def kept_params(request: JsonObject) -> JsonObject:
+    params = without(params_of(request), ["_meta", "clientInfo"])
+    meta = {key: value for key, value in meta_of(request).items() if key not in _OF_THE_CONNECTION}
+    return {**params, "_meta": meta} if meta else dict(params)
+
+
+def outcome_of(response: JsonObject) -> JsonObject:
+    key = "error" if response.get("error") is not None else "result"
+    return {key: response.get(key)}
+
+
+def as_line(message: JsonObject) -> JsonObject:
+    """What a server sends, as a line of a call's log."""
+    if "method" not in message:
+        return outcome_of(message)
+    params = without(params_of(message), ["progressToken"])
+    if SUBSCRIPTION in meta_of(message):
+        params = {**params, "_meta": {**meta_of(message), SUBSCRIPTION: 0}}
+    kind = "request" if "id" in message else "notify"
+    return {kind: message["method"], **({"params": params} if "params" in message else {})}
+
+
+def packed(**fields: Json) -> bytes:
+    return jsonio.dump_bytes({"jsonrpc": "2.0", **fields})
+
+
+def notification(line: JsonObject, request: JsonObject) -> bytes | None:
+    """A recorded one, for the request that it now belongs to. Progress goes only to who asked."""
+    params = dict(params_of(line))
+    if line["notify"] == "notifications/progress":
+        if (token := meta_of(request).get("progressToken")) is None:
+            return None
+        params["progressToken"] = token
+    if SUBSCRIPTION in meta_of(line):
+        params["_meta"] = {**meta_of(line), SUBSCRIPTION: request["id"]}
+    return packed(method=line["notify"], **({"params": params} if params else {}))
+
+
+def response(line: JsonObject, request: JsonObject) -> bytes:
+    outcome = outcome_of(line)
+    meta = jsonio.dig(outcome, "result._meta")
+    if isinstance(meta, dict) and SUBSCRIPTION in meta:
+        outcome = {"result": {**outcome["result"], "_meta": {**meta, SUBSCRIPTION: request["id"]}}}
+    return packed(id=request["id"], **outcome)
+
+
+def refusal(request: JsonObject, message: str) -> bytes:
+    return packed(id=request.get("id"), error={"code": INTERNAL_ERROR, "message": message})
+
+
+def tool_error(request: JsonObject, message: str) -> bytes:
+    result = {"content": [{"type": "text", "text": message}], "isError": True}
+    stateless = (
+        {"resultType": "complete"}
+        if "io.modelcontextprotocol/protocolVersion" in meta_of(request)
+        else {}
+    )
+    return packed(id=request["id"], result=result | stateless)

@@ -1,0 +1,278 @@
+"""MCP over Streamable HTTP, and over the older transport with one stream for all answers."""
+
+import asyncio
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from urllib.parse import urljoin, urlsplit
+
+from tracer.model import jsonio
+from tracer.model.exchange import Ending, Exchange, Headers
+from tracer.protocols.framing.frames import Frame, sse
+from tracer.server.asgi import Receive, Send, response_body, response_start
+from tracer.server.tools import messages, upstream
+from tracer.server.tools.link import Call, Link
+from tracer.server.tools.upstream import SESSION_ID, RealServer
+from tracer.upstreams import NOWHERE
+
+_OURS = "tracer-"
+LINK = "tracer_link"
+_STREAM = [("content-type", "text/event-stream"), ("cache-control", "no-cache")]
+_MOST_WAITING = 10_000
+
+
+class Connection:
+    """A link, with the stream on which its server speaks outside any request."""
+
+    def __init__(self, link: Link, old_style: bool = False) -> None:
+        self.link, self.old_style = link, old_style
+        self.real = RealServer(link.url, old_style, self._hear)
+        self.is_ours = False
+        """The client has its session id or its endpoint from Tracer."""
+        self.stream: asyncio.Queue[bytes | None] = asyncio.Queue(_MOST_WAITING)
+
+    async def _hear(self, raw: bytes) -> None:
+        if await self.link.from_server(raw):
+            self.say(sse(raw, "message"))
+
+    def say(self, frame: bytes | None) -> None:
+        with suppress(asyncio.QueueFull):
+            self.stream.put_nowait(frame)
+
+    def close(self) -> None:
+        self.link.close()
+        self.real.close()
+        self.say(None)
+
+
+class HttpWay:
+    """One HTTP request of the client's, and the way to answer its messages."""
+
+    def __init__(
+        self,
+        request: Exchange,
+        connection: Connection,
+        own_port: int,
+        remember: Callable[[str], None],
+    ) -> None:
+        self._request, self._connection, self._own_port = request, connection, own_port
+        self._remember = remember
+        self._send: Send
+        self._started = self._ended = self._is_batch = self._opens = False
+
+    async def serve(self, receive: Receive, send: Send) -> None:
+        self._send = send
+        doing = {"POST": self._post, "GET": self._get}.get(self._request.method, self._delete)
+        work = asyncio.create_task(doing())
+        leaving = asyncio.create_task(_hung_up(receive))
+        await asyncio.wait([work, leaving], return_when=asyncio.FIRST_COMPLETED)
+        leaving.cancel()
+        # A call goes on after its answer, or after the 202 of the older transport.
+        if not (self._ended or work.done()):
+            work.cancel()
+        with suppress(asyncio.CancelledError):
+            await work
+
+    async def _start(self, status: int, headers: Headers) -> None:
+        if not self._started:
+            self._started = True
+            await self._send(response_start(status, headers))
+
+    async def _write(self, data: bytes, more: bool = True) -> None:
+        if not self._ended:
+            self._ended = not more
+            await self._send(response_body(data, more))
+
+    async def _post(self) -> None:
+        raw, link = self._request.request_body, self._connection.link
+        batch = messages.parse(raw)
+        self._is_batch = raw.lstrip()[:1] == b"["
+        self._opens = any(message.get("method") == "initialize" for message in batch)
+        if self._connection.old_style and self._connection.is_ours:
+            await self._accept()
+        await asyncio.gather(
+            *(
+                link.from_client(m, jsonio.dump_bytes(m) if self._is_batch else raw, self)
+                for m in batch
+            )
+        )
+        await self._accept()
+
+    async def _accept(self) -> None:
+        await self._start(202, [("content-length", "0")])
+        await self._write(b"", more=False)
+
+    def _own_headers(self) -> Headers:
+        if not self._opens:
+            return []
+        self._connection.is_ours = True
+        self._remember(name := _OURS + secrets.token_hex(16))
+        return [(SESSION_ID, name)]
+
+    async def answer(self, raw: bytes, status: int | None = None) -> None:
+        if self._connection.old_style:
+            await self._accept()
+            return await self.follow(raw)
+        if status and not (self._started or self._is_batch):
+            kind = "application/json" if messages.parse(raw) else "text/plain"
+            headers = [("content-type", kind), ("content-length", str(len(raw)))]
+            await self._start(status, [*headers, *(self._own_headers() if status < 400 else ())])
+            return await self._write(raw, more=False)
+        if not self._started:
+            await self._start(200, [*_STREAM, *self._own_headers()])
+        return await self._write(_event(raw), more=status is None or self._is_batch)
+
+    async def follow(self, raw: bytes) -> None:
+        self._connection.say(_event(raw))
+
+    async def crash(self, code: int) -> None:
+        self._connection.close()
+
+    def _headers(self, own_message: bool = False) -> Headers:
+        connection, headers = self._connection, self._request.request_headers
+        if not connection.is_ours:
+            return headers
+        dropped = (SESSION_ID, "mcp-method", "mcp-name") if own_message else (SESSION_ID,)
+        real = [(SESSION_ID, connection.real.session_id)] if connection.real.session_id else []
+        return [*(pair for pair in headers if pair[0].lower() not in dropped), *real]
+
+    async def _address(self) -> str:
+        if not self._connection.is_ours:
+            return self._request.url
+        return await self._connection.real.address(self._headers(), self._own_port)
+
+    async def tell(self, raw: bytes) -> None:
+        connection, [message] = self._connection, messages.parse(raw)
+        real, headers = connection.real, self._headers(own_message=True)
+        if message.get("method") == "initialize":
+            headers = [pair for pair in headers if pair[0].lower() != "mcp-protocol-version"]
+        try:
+            async with upstream.sent(
+                "POST", await self._address(), headers, raw, self._own_port
+            ) as reply:
+                real.session_id = reply.headers.get(SESSION_ID) or real.session_id
+                if upstream.is_stream(reply):
+                    async for frame in upstream.events(reply):
+                        await connection.link.from_server(frame.data)
+                elif messages.parse(await reply.aread()):
+                    await connection.link.from_server(reply.content)
+                waits = connection.old_style and reply.is_success
+        except upstream.Failure:
+            waits = False
+        if not waits:
+            connection.link.give_up_on(message)
+        if message.get("method") == "notifications/initialized":
+            real.listen(self._headers(own_message=True), self._own_port)
+
+    async def forward(self, raw: bytes, call: Call | None) -> None:
+        connection, live = self._connection, call.live if call else None
+        try:
+            if urlsplit(self._request.url).hostname == NOWHERE:
+                raise upstream.Failure("no upstream is known for this path")
+            url, method = await self._address(), self._request.method
+            async with upstream.sent(method, url, self._headers(), raw, self._own_port) as reply:
+                headers = upstream.end_to_end(reply.headers.multi_items())
+                if connection.is_ours:
+                    headers = [pair for pair in headers if pair[0] != SESSION_ID]
+                elif name := reply.headers.get(SESSION_ID):
+                    self._remember(name)
+                if live and reply.status_code >= 300:
+                    live.status = reply.status_code
+                if upstream.is_stream(reply) and reply.is_success:
+                    await self._start(reply.status_code, headers)
+                    async for frame in upstream.events(reply):
+                        await self._relay(frame, call)
+                else:
+                    await self._relay_whole(await reply.aread(), reply.status_code, headers, call)
+            ending: Ending = "closed"
+        except upstream.Failure as error:
+            said = f"Tracer could not reach the MCP server: {type(error).__name__}".encode()
+            ending = "broken"
+            if live and not self._started:
+                live.status = 502
+            await self._relay_whole(said, 502, [("content-type", "text/plain")], call)
+        except asyncio.CancelledError:
+            if live:
+                live.close()
+            raise
+        if live and (not connection.old_style or live.status >= 300):
+            live.close(ending)
+        if not self._is_batch:
+            await self._write(b"", more=False)
+
+    async def _relay(self, frame: Frame, call: Call | None) -> None:
+        if not frame.data or await self._connection.link.from_server(frame.data, call):
+            await self._write(frame.raw)
+
+    async def _relay_whole(
+        self, body: bytes, status: int, headers: Headers, call: Call | None
+    ) -> None:
+        if call and (status >= 300 or messages.parse(body)):
+            await self._connection.link.from_server(body, call)
+        if not (self._started or self._is_batch):
+            await self._start(status, [*headers, ("content-length", str(len(body)))])
+            await self._write(body, more=False)
+        elif messages.parse(body):
+            await self.answer(body, status)
+        elif call and status >= 300:
+            await self.answer(messages.refusal(call.request, f"HTTP {status}"), 200)
+
+    async def _get(self) -> None:
+        connection, listening = self._connection, None
+        try:
+            if not connection.is_ours:
+                listening = asyncio.create_task(self._pipe())
+            else:
+                await self._start(200, _STREAM)
+            if connection.is_ours and connection.old_style:
+                self._remember(name := _OURS + secrets.token_hex(16))
+                await self._write(sse(f"?{LINK}={name}".encode(), "endpoint"))
+            while (frame := await connection.stream.get()) is not None:
+                if self._started:
+                    await self._write(frame)
+            await self._write(b"", more=False)
+        finally:
+            if listening:
+                listening.cancel()
+            if connection.old_style:
+                connection.close()
+
+    async def _pipe(self) -> None:
+        """The real server's stream. Only its first event says whether it is MCP's older one."""
+        connection, request = self._connection, self._request
+        speaks_mcp = not connection.old_style
+        try:
+            headers = request.request_headers
+            async with upstream.sent("GET", request.url, headers, b"", self._own_port) as reply:
+                await self._start(
+                    reply.status_code, upstream.end_to_end(reply.headers.multi_items())
+                )
+                async for frame in upstream.events(reply):
+                    if frame.name == "endpoint" and not speaks_mcp:
+                        speaks_mcp = True
+                        self._remember(urljoin(request.url, frame.data.decode(errors="replace")))
+                        await self._write(frame.raw)
+                    elif speaks_mcp and reply.is_success:
+                        await self._relay(frame, None)
+                    else:
+                        await self._write(frame.raw)
+        except upstream.Failure:
+            self._ended = self._started  # The client's connection breaks off too.
+            await self._start(502, [("content-length", "0")])
+        connection.say(None)
+
+    async def _delete(self) -> None:
+        if self._connection.link.is_live:
+            await self.forward(b"", None)
+        await self._start(200, [("content-length", "0")])
+        await self._write(b"", more=False)
+        self._connection.close()
+
+
+def _event(raw: bytes) -> bytes:
+    return sse(raw.replace(b"\n", b"\ndata: "), "message")
+
+
+async def _hung_up(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass

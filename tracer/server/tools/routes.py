@@ -1,0 +1,88 @@
+"""The routes by which wrapped functions and `tracer mcp` reach their session."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import Field
+
+from tracer.model.jsonio import JsonObject
+from tracer.model.messages import Typed
+from tracer.model.tools import CALLING, OF_FUNCTION, request_of, url_of
+from tracer.protocols.providers import PROVIDERS
+from tracer.replay.reply import Reply
+from tracer.replay.served import Served
+from tracer.server.control import Handler, Leading, Order, RefusedError
+from tracer.server.tools.stdio import Shim
+from tracer.sessions.session import Session
+from tracer.sessions.tools import Failed
+
+_BASE_URLS = {base.variable for provider in PROVIDERS for base in provider.base_urls}
+
+
+class Calling(Typed):
+    name: str = Field(min_length=1)
+    arguments: dict[str, Any] = {}
+    inside: bool = False
+    """Another wrapped function is making this call."""
+
+
+class Returning(Typed):
+    """With neither a result nor an error, the call was cancelled."""
+
+    call: str
+    result: Any = None
+    error: dict[str, Any] | None = None
+    promised: bool = False
+    """A function that is not declared async gave a promise."""
+
+
+def tool_routes(leading: Leading | None) -> dict[str, Handler]:
+    """Without `leading`, this server is no proxy, and a stdio server's own calls go round it."""
+
+    async def shim(order: Order) -> Reply:
+        order.session()
+
+        def variables(session: Session, environment: Mapping[str, str]) -> dict[str, str]:
+            if leading is None:
+                return {}
+            added: dict[str, str] = leading(*order.urls_of(order.name), session, {}, environment)[
+                "env"
+            ]
+            # The base URLs of the application are not those of its server.
+            apart = {*environment, *session.upstreams.from_variables} & _BASE_URLS
+            return {name: value for name, value in added.items() if name not in apart}
+
+        return Reply(101, [], socket=Shim(order.session, variables))
+
+    return {"POST tools/call": _call, "POST tools/return": _return, "GET tools/stdio": shim}
+
+
+async def _call(order: Order) -> JsonObject:
+    asked, session = Calling.model_validate(order.body), order.session()
+    tools, params = session.tools, {"name": asked.name, "arguments": asked.arguments}
+    request = request_of(url_of(OF_FUNCTION, asked.name), CALLING, params)
+    session.look_for_a_file(step := tools.step_for(request, asked.inside))
+    if stall := tools.stall(step):
+        tools.excuse(step)
+        return {"stall": stall}
+    answer = tools.answer(step)
+    if isinstance(answer, Failed):
+        return {"miss" if answer.is_miss else "fault": answer.message}
+    if not isinstance(answer, Served):
+        return {"call": step.exchange.uid}
+    assert answer.answer.tool
+    speed, took = tools.options.speed, answer.answer.exchange.duration_ms or 0
+    outcome, log = answer.answer.tool.outcome, answer.answer.tool.log
+    recorded = outcome | ({"promised": True} if {"promised": True} in log else {})
+    return {"recorded": recorded, "wait": took / 1000 / speed if speed else 0}
+
+
+async def _return(order: Order) -> JsonObject:
+    told = Returning.model_validate(order.body)
+    if (call := order.session().tools.running.get(told.call)) is None or not call.is_open:
+        raise RefusedError(404, "There is no such call, or it has returned already.")
+    returned = {"result": told.result} if "result" in told.model_fields_set else {"cancelled": True}
+    if told.promised:
+        call.log({"promised": True})
+    call.log({"error": told.error} if told.error else returned)
+    return {}

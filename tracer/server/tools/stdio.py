@@ -1,0 +1,140 @@
+"""Tracer's end of `tracer mcp`, which sends it each line of the client's and of the server's.
+
+Each message on the socket starts with a letter. From the shim: H hello, C a line of the client's,
+S one of the server's, E the client's end, X the server's exit code. To the shim: B begin the server
+with these variables, C a line for the client, S one for the server, E end its input, X exit.
+"""
+
+import asyncio
+import re
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
+from pathlib import PurePath
+
+from tracer.errors import NoSessionError
+from tracer.model import jsonio
+from tracer.model.messages import Typed
+from tracer.model.tools import STDIO, url_of
+from tracer.protocols.framing.sockets import SocketMessage
+from tracer.redaction.credentials import is_secret_name
+from tracer.redaction.shapes import reads_as_words
+from tracer.replay.sockets.bridge import Connect, Peer
+from tracer.server.tools import messages
+from tracer.server.tools.link import Call, Link
+from tracer.sessions.session import Session
+
+type Variables = Callable[[Session, Mapping[str, str]], dict[str, str]]
+"""Takes the environment of a server, and gives what leads its own calls into the session."""
+
+_SCRIPT = re.compile(r"[^=]+\.(py|[cm]?[jt]s|rb|sh|jar|dll)")
+_RUNS_A_PACKAGE = ("bunx", "npx", "pnpx", "uvx")
+_LINGER_SECONDS = 1
+
+
+class _Hello(Typed):
+    name: str | None = None
+    command: list[str]
+    env: dict[str, str] = {}
+
+
+def name_of(command: list[str]) -> str:
+    """The script, module or package, and the plain words after it. The rest may differ between
+    machines, or be secret."""
+    program, at = PurePath(command[0]).stem, 0
+    for position, word in enumerate(command[1:], 1):
+        before = command[position - 1]
+        package = program in _RUNS_A_PACKAGE and (position == 1 or before in ("-y", "--yes"))
+        if _SCRIPT.fullmatch(word) or before == "-m" or (package and word[:1] != "-"):
+            plain = (
+                PurePath(word).stem
+                if _SCRIPT.fullmatch(word)
+                else re.sub(r"(?<=.)[@=].*", "", word)
+            )
+            program, at = plain, position
+            break
+    words = [
+        word
+        for before, word in zip(command[at:], command[at + 1 :], strict=False)
+        if re.fullmatch(r"[a-z]+(-[a-z]+)*", word) and reads_as_words(word, 1)
+        if not (re.fullmatch(r"-\w", before) or is_secret_name(before) or before.endswith("key"))
+    ]
+    return " ".join([program.replace(" ", "-"), *words[:4]])
+
+
+class Shim:
+    subprotocol: str | None = None
+
+    def __init__(self, session: Callable[[], Session], variables: Variables) -> None:
+        self._session, self._variables = session, variables
+
+    async def play(self, client: Peer, connect: Connect | None) -> None:
+        with suppress(NoSessionError, ValueError):
+            hello = _Hello.model_validate_json((await client.receive()).data[1:])
+            redactor = self._session().tools.redactor
+            redactor.note_secrets(hello.command)
+            name = redactor.text(hello.name or name_of(hello.command or ["server"]))
+            link = Link(url_of(STDIO, name), self._session)
+            await _Lines(client, link, lambda: self._variables(self._session(), hello.env)).serve()
+
+
+class _Lines:
+    def __init__(self, shim: Peer, link: Link, variables: Callable[[], dict[str, str]]) -> None:
+        self._shim, self._link, self._variables = shim, link, variables
+        self._started = self._ending = False
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def serve(self) -> None:
+        try:
+            while (message := await self._shim.receive()).kind != "c":
+                await self._take(message.data[:1], message.data[1:])
+        finally:
+            self._link.close()
+            for task in self._tasks:
+                task.cancel()
+
+    async def _take(self, kind: bytes, raw: bytes) -> None:
+        if kind == b"C":
+            batch = messages.parse(raw)
+            for message in batch:
+                own = jsonio.dump_bytes(message) if raw.lstrip()[:1] == b"[" else raw
+                self._start(self._link.from_client(message, own, self))
+            if self._started and not batch:
+                await self._say(b"S", raw)
+        elif kind == b"S" and await self._link.from_server(raw):
+            await self._say(b"C", raw)
+        elif kind == b"E":
+            self._start(self._end(set(self._tasks)))
+        elif kind == b"X":
+            if not self._ending:
+                self._link.server_ended(int(raw))
+            await self._say(b"X", raw)
+
+    def _start(self, work: Coroutine[None, None, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+
+    async def _end(self, unfinished: set[asyncio.Task[None]]) -> None:
+        """What was asked just before the end of the input still gets its answer."""
+        if unfinished:
+            await asyncio.wait(unfinished, timeout=_LINGER_SECONDS)
+        self._ending = not self._link.is_busy
+        await self._say(*((b"E", b"") if self._started else (b"X", b"0")))
+
+    async def _say(self, kind: bytes, raw: bytes) -> None:
+        await self._shim.send(SocketMessage(False, "b", kind + raw))
+
+    async def answer(self, raw: bytes, status: int | None = None) -> None:
+        await self._say(b"C", raw)
+
+    follow = answer
+
+    async def forward(self, raw: bytes, call: Call | None = None) -> None:
+        if not self._started:
+            self._started = True
+            await self._say(b"B", jsonio.dump_bytes(self._variables()))
+        await self._say(b"S", raw)
+
+    tell = forward
+
+    async def crash(self, code: int) -> None:
+        await self._say(b"X", b"%d" % code)

@@ -1,0 +1,56 @@
+"""Hanging a tool's exchange under the model's call that caused it."""
+
+import re
+
+from tracer.model import jsonio
+from tracer.model.canonical import respelled
+from tracer.model.tools import ToolExchange
+from tracer.protocols.decoding.step import Step
+from tracer.store.database import Database, Row
+
+_RECENT_EXCHANGES = 200
+
+
+def _cause(db: Database, row: Row, tool: ToolExchange, name: str) -> Row | None:
+    """Frameworks put the server's name before a tool's, and may add or convert arguments."""
+    recent = "select id from exchanges where session_id = ? and id < ? order by id desc limit ?"
+    waiting = db.rows(
+        f"""select * from tool_calls c where exchange_id in ({recent})
+            and result_exchange_id is null and not provider_run
+            and not exists (select 1 from tool_exchanges where tool_call_id = c.id)
+        order by exchange_id desc, id""",
+        row["session_id"],
+        row["id"],
+        _RECENT_EXCHANGES,
+    )
+    own, arguments = _letters(name), jsonio.canonical(tool.arguments)
+
+    def fit(call: Row) -> tuple[bool, bool, bool]:
+        called, same = _letters(call["name"]), respelled(call["arguments"]) == arguments
+        return called.endswith(own), same and arguments != "{}", called == own
+
+    best = max(waiting, key=fit, default=None)
+    return best if best and any(fit(best)) else None
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def hang(db: Database, row: Row, step: Step, tool: ToolExchange) -> None:
+    call_id = db.value("select tool_call_id from tool_exchanges where exchange_id = ?", row["id"])
+    if not call_id and tool.name and not step.is_inside_tool:
+        call_id = (cause := _cause(db, row, tool, tool.name)) and cause["id"]
+    db.execute(
+        "replace into tool_exchanges values (?, ?, ?, ?, ?, ?)",
+        *(row["id"], tool.server, tool.method, tool.name, call_id, row["session_id"]),
+    )
+    if not call_id or step.status == "streaming":
+        return
+    failed = step.status == "failed"
+    db.update("tool_calls", call_id, duration_ms=step.exchange.duration_ms, is_error=failed)
+    query = """update runs set revision = (select max(revision) + 1 from runs)
+        where id = (select run_id from tool_calls where id = ?) returning revision"""
+    revision = db.value(query, call_id)
+    step_id = db.value("select exchange_id from tool_calls where id = ?", call_id)
+    db.update("exchanges", step_id, revision=revision)
