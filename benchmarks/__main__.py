@@ -15,6 +15,7 @@ BENCHMARKS = [
     replaying.scale,
     replaying.start,
     sessions.sessions,
+    sessions.shim,
     suites.sdk_call,
     suites.pytest_suite,
     storing.inspector,

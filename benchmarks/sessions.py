@@ -1,9 +1,13 @@
 """What a session costs `tracer serve`."""
 
 import json
+import subprocess
+import sys
+import time
 from pathlib import Path
 
-from benchmarks.harness import PATH, Figure, alternating, tracer
+from benchmarks.harness import BIN, PATH, Figure, alternating, tracer
+from tests.support.commands import ROOT
 from tests.support.traffic import weather_loop
 from tracer import decode
 from tracer.formats.recording.write import write_recording
@@ -45,3 +49,25 @@ def sessions():
     yield Figure("CPU to open and finish a three-step session", new, 10, "ms", at_most=1)
     yield Figure("the same, of a file that was read before", known, 10, "ms", at_most=1)
     yield Figure("memory after 5,000 sessions, against 500", late, early, "MB", at_most=1.05)
+
+
+def shim():
+    server = [sys.executable, str(ROOT / "tests" / "support" / "bare_server.py")]
+    hello = b'{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}\n'
+
+    def until_it_answers(command, env):
+        began = time.perf_counter()
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen(command, env=env, bufsize=0, **pipes) as process:
+            process.stdin.write(hello)
+            next(line for line in process.stdout if line.startswith(b"{"))
+            return (time.perf_counter() - began) * 1000
+
+    with tracer("record") as recorder:
+        env = {"TRACER_URL": f"http://127.0.0.1:{recorder.port}"}
+        wrapped, bare = alternating(
+            21,
+            lambda _: until_it_answers([BIN / "tracer", "mcp", "--", *server], env),
+            lambda _: until_it_answers(server, {}),
+        )
+    yield Figure("what `tracer mcp` adds to a server's start", wrapped - bare, 150, "ms", at_most=1)

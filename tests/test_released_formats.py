@@ -1,4 +1,4 @@
-"""What each format version stored still opens whole. Each sample holds the demo's run."""
+"""What each format version stored still opens whole. The first samples hold the demo's run."""
 
 import shutil
 
@@ -35,3 +35,16 @@ def test_a_database(tracer, version):
 @pytest.mark.parametrize("version", [1])
 def test_a_recording(tracer, version):
     assert "sunny and 21 °C" in replayed(tracer, FIXTURES / f"recording-{version}.json")
+
+
+def test_a_recording_and_a_database_with_tools(tracer):
+    tracer.db.parent.mkdir()
+    shutil.copy(FIXTURES / "database-2.sqlite", tracer.db)
+    tracer("import", FIXTURES / "recording-2.json")
+    with open_store(tracer.db) as store:
+        for session in ("s1", "s2"):
+            [run] = store.runs(session)
+            assert [(use.server, use.error) for use in run.tool_calls] == [
+                ("shop", None),
+                (None, "TimeoutError: <b>late</b>"),
+            ]

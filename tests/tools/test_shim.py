@@ -157,3 +157,27 @@ def test_it_finds_its_session_through_its_parents(tracer):
 )
 def test_a_servers_name_is_the_same_on_any_machine(command, name):
     assert name_of(command.split()) == name
+
+
+def test_a_connection_that_outlives_its_test_leaves_the_next_one_whole(tracer, served):
+    channel = "one-channel-for-both"
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    first = served.open("a.json", "update", channel=channel)
+    with subprocess.Popen(
+        [TRACER, "mcp", "--", *BARE], cwd=tracer.folder, env={"TRACER_URL": first.url}, **pipes
+    ) as shim:
+
+        def ask(request):
+            shim.stdin.write(json.dumps({"jsonrpc": "2.0", "id": 1, **request}).encode() + b"\n")
+            shim.stdin.flush()
+            return next(json.loads(line) for line in shim.stdout if line.startswith(b"{"))
+
+        ask(HELLO)
+        first.finish()
+        assert "no open session" in ask(calling("echo"))["error"]["message"]
+        second = served.open("b.json", "update", channel=channel)
+        answer = ask(calling("echo", a=2))
+        assert second.finish()["saved"] and heard(tracer)
+    alone = served.open("b.json")
+    assert talk(tracer, alone, calling("echo", a=2))[0][-1] == answer
+    assert alone.finish()["ok"] and not heard(tracer)

@@ -102,7 +102,7 @@ class Explainer:
 
     def _near_misses(self, entry: Entry, asked: Asked, found: list[Difference]) -> tuple[str, ...]:
         tolerance = self._library.tolerance
-        clock = tolerance.clock(entry.step.exchange.moment, asked.moment, ())
+        clock = tolerance.clock(entry.step.exchange.moment, asked.moment)
         said = (
             clock.near_miss(was, value)
             for old, new in found

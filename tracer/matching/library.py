@@ -10,7 +10,7 @@ from tracer.matching.history import History
 from tracer.matching.keys import Key, model_call_key, plain_key, tool_key, without_parameters
 from tracer.matching.ordering import Orders, orders_of
 from tracer.matching.portable import portable_key
-from tracer.matching.routes import host_of, hosts_of
+from tracer.matching.routes import Address, host_of, hosts_of
 from tracer.model.canonical import PORTABLE, items_of
 from tracer.model.exchange import Surroundings
 from tracer.model.messages import Request
@@ -70,6 +70,10 @@ class Entry(Keyed):
 
     inner: list["Entry"] = field(default_factory=list)
     """For a tool's exchange: the calls that the tool made."""
+
+    @cached_property
+    def address(self) -> Address:
+        return Address(host_of(self.step), self.step.call.path)
 
     @property
     def is_expected(self) -> bool:

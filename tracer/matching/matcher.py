@@ -96,13 +96,21 @@ class Matcher:
             and (asked.address.by_proxy or not is_api_path(asked.address.path))
             and self.library.is_a_tools_own(entry)
         )
-        held = asked.address.host in self.library.hosts
-        changes += other_address(entry.step, asked.address, own_host=own_host, held=held)
+        held, request = asked.address.host in self.library.hosts, entry.request
+        changes += other_address(
+            entry.address,
+            asked.address,
+            bool(request),
+            bool(request and request.model),
+            own_host,
+            held,
+        )
         return [*changes, *other_headers(entry.step, entry.headers, asked.headers)]
 
-    def candidates(self, asked: Asked) -> Iterator[Hit]:
+    def candidates(self, asked: Asked, used: bool | None = None) -> Iterator[Hit]:
         """The steps that equal the request, or may once masked. The closest kind comes first."""
-        return (hit for hit in self._alike(asked) if not self.other_choices(hit.entry, asked))
+        alike = (hit for hit in self._alike(asked) if used in (None, hit.entry.used))
+        return (hit for hit in alike if not self.other_choices(hit.entry, asked))
 
     def _alike(self, asked: Asked) -> Iterator[Hit]:
         library = self.library
@@ -110,7 +118,8 @@ class Matcher:
         mask = library.tolerance.mask
         if not self.options.exact:
             alike = library.by_masked_key.get(mask(asked.key).digest, [])
-            yield from (Hit(entry, entry.key, asked.key) for entry in alike)
+            own = asked.key.digest
+            yield from (Hit(e, e.key, asked.key) for e in alike if e.key.digest != own)
         if (
             self.options.portable
             and asked.request
@@ -146,13 +155,13 @@ class Matcher:
         )
 
     def find(self, asked: Asked) -> Hit | None:
-        unused = (hit for hit in self.candidates(asked) if not hit.entry.used)
+        unused = self.candidates(asked, used=False)
         found = next((hit for hit in unused if self.allows(hit, asked, self.bindings)), None)
         return found or (self._start_over(asked) if self.options.repeat else None)
 
     def used_up(self, asked: Asked) -> list[Hit]:
         """The steps that would match, had they not been served already."""
-        used = (hit for hit in self.candidates(asked) if hit.entry.used)
+        used = self.candidates(asked, used=True)
         return [hit for hit in used if self.allows(hit, asked, self._no_bindings())]
 
     def _start_over(self, asked: Asked) -> Hit | None:

@@ -6,6 +6,7 @@ an older recording has no value for a header.
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -59,13 +60,13 @@ class Address(NamedTuple):
         return PLACEHOLDER.sub("*", _NO_CHOICE.sub("", before))
 
 
-def other_address(recorded: Step, new: Address, *, own_host: bool, held: bool) -> Iterator[Change]:
+@lru_cache(maxsize=256)
+def other_address(
+    old: Address, new: Address, decoded: bool, names_model: bool, own_host: bool, held: bool
+) -> tuple[Change, ...]:
     """With `own_host`, no other host serves the step. With `held`, `new` is recorded too."""
-    old = Address(host_of(recorded), recorded.call.path)
     if old[:2] == new[:2]:
-        return
-    decoded = recorded.request is not None and not recorded.is_poll
-    names_model = bool(decoded and recorded.request and recorded.request.model)
+        return ()
     known = old.is_known and new.is_known
     # A local server's port is often a new one in each run.
     same_host = old.host == new.host or (
@@ -83,8 +84,8 @@ def other_address(recorded: Step, new: Address, *, own_host: bool, held: bool) -
         differs = was != now
     else:
         differs = elsewhere and (known or not names_model)
-    if differs or len(names) > 1:
-        yield Change("address", *((a.host if known else "") + a.path for a in (old, new)))
+    change = Change("address", *((a.host if known else "") + a.path for a in (old, new)))
+    return (change,) if differs or len(names) > 1 else ()
 
 
 def other_headers(recorded: Step, old: dict[str, str], new: dict[str, str]) -> Iterator[Change]:

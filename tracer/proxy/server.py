@@ -43,7 +43,7 @@ def _eager_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> a
     Only mitmproxy's tasks start at once. Those of anyio, under httpx, would break.
     """
     frame = getattr(work, "cr_frame", None)
-    eager = frame is not None and frame.f_globals["__name__"].startswith("mitmproxy")
+    eager = frame is not None and frame.f_globals.get("__name__", "").startswith("mitmproxy")
     return asyncio.Task(work, loop=loop, **{**options, "eager_start": eager})
 
 

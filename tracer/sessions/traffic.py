@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
 
 from tracer.matching.library import Entry
 from tracer.matching.routes import host_of, hosts_of
-from tracer.model.runs import Run
 from tracer.protocols.decoding.step import INSIDE, Step
 from tracer.protocols.providers import is_mixed_host
 from tracer.protocols.writing.encoding import with_response_of
 from tracer.redaction.redactor import Redactor
 from tracer.replay.served import Served
 from tracer.sessions.saving import PHASE, with_header
+
+if TYPE_CHECKING:
+    from tracer.model.runs import Run
 
 _MOST_ASIDE = 1000
 _LARGEST_ASIDE = 1024 * 1024
@@ -74,7 +77,7 @@ class Traffic:
         )
         return [step for step in steps if not step.is_tool]
 
-    def runs(self, name: str) -> list[Run]:
+    def runs(self, name: str) -> list["Run"]:
         from tracer.store.store import runs_in
 
         steps = [

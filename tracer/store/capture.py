@@ -39,7 +39,7 @@ class Capture:
     def __init__(self, step: Step, redactor: Redactor, sink: Sink) -> None:
         self.step = step
         self.saved: Step | None = None
-        """What the sink was last given."""
+        """What the sink was given at the end."""
         self._redaction = Redaction(redactor)
         self._sink = sink
         self._redacted: Step | None = None
@@ -194,8 +194,10 @@ class Capture:
             if self._redacted is None:
                 self._redacted = self._redaction.request(self.step)
                 _ = self._redacted.request  # Decoded here, so that each later save finds it done.
-            self.saved = self._redaction.response(self._so_far(self._redacted, ending, note))
-            self._sink(self.saved)
+            step = self._redaction.response(self._so_far(self._redacted, ending, note))
+            # An open stream's decoded events would be most of the memory that it takes.
+            self.saved = None if ending == "open" else step
+            self._sink(step)
         except Exception as error:
             # The message might quote the traffic, so only its type is shown.
             log.error("An exchange was NOT recorded, because of %s.", type(error).__name__)

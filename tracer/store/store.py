@@ -73,7 +73,7 @@ def runs_in(steps: list[Step], name: str) -> list[Run]:
 def wire_steps(db: Database, chosen: list[refs.Ref]) -> list[Step]:
     """What the application itself sent. Resent variants are given only by themselves."""
     wire = Wire(db)
-    numbers = dict.fromkeys(refs.wire_ids(db, chosen) + refs.handshake_ids(db, chosen))
+    numbers = sorted({*refs.wire_ids(db, chosen), *refs.handshake_ids(db, chosen)})
     steps = sorted((Step(wire.read(n)) for n in numbers), key=lambda step: step.exchange.started_at)
     own = [step for step in steps if step.exchange.replayed or not step.exchange.origin]
     return own or steps

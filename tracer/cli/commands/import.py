@@ -66,7 +66,7 @@ def _import(writer: Writer, redactor: Redactor, path: Path) -> str:
         if known := writer.db.value("select id from sessions where uid = ?", session.uid):
             return f"already imported, as s{known}"
         number = add_session(writer, session, chain([first], steps))
-    query = "select count(*), count(protocol) from exchanges where session_id = ?"
+    query = "select count(*), count(*) - count(problem) from exchanges where session_id = ?"
     total, decoded = writer.db.execute(query, number).fetchone()
     raw = (
         f" ({total - decoded} not decoded: tracer show s{number} says why)"

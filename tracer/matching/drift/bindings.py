@@ -51,7 +51,11 @@ class Bindings:
                 return "rebound"
         if not moved:
             return None
-        return _of_dates(self._tolerance.clock(then, now, new.zones), moved, pairs)
+        # Looking for the names of zones is slow, and seldom needed.
+        clock = self._tolerance.clock
+        return _of_dates(clock(then, now), moved, pairs) and _of_dates(
+            clock(then, now, new.dated), moved, pairs
+        )
 
     def bind(self, old: Masked, new: Masked) -> dict[str, str]:
         """Gives what this request's other values have become, where that is not ambiguous."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, tzinfo
+from functools import cached_property
 from typing import NamedTuple
 
 from tracer.matching.drift.datetimes import DAY, EPOCH, Reading, readings
@@ -65,9 +66,12 @@ class Clock:
             _Frame(then + _offset(then, old), now + _offset(now, new), (old, new))
             for old, new in dict.fromkeys(pairs)
         ]
-        self._days = {frame.days for frame in self._frames}
-        if self._unzoned:
-            self._days |= {self._at(offset, offset).days for offset in _OFFSETS}
+        self._known: dict[tuple[str, str], set[int | None]] = {}
+
+    @cached_property
+    def _days(self) -> set[int]:
+        anywhere = (self._at(offset, offset) for offset in (_OFFSETS if self._unzoned else ()))
+        return {frame.days for frame in (*self._frames, *anywhere)}
 
     def _at(self, old: int, new: int) -> _Frame:
         return _Frame(self._then + old, self._now + new)
@@ -79,7 +83,9 @@ class Clock:
     def moves(self, old: str, new: str) -> set[int | None]:
         """Each way in which `old` becomes `new` with the clock: by so many days, or (None) by the
         time that passed. It is empty if they are no readings of the clock."""
-        found: set[int | None] = set()
+        if (old, new) in self._known:
+            return self._known[old, new]
+        found = self._known[old, new] = set()
         for form, was, value in self._meanings(old, new):
             if not self._in_one_zone(was, value):
                 continue

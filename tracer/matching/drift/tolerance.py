@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import UTC
 from difflib import SequenceMatcher
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -68,8 +69,8 @@ class Value(NamedTuple):
 class Masked(NamedTuple):
     digest: bytes
     values: tuple[Value, ...]
-    zones: frozenset[str] = frozenset()
-    """Those that the text names."""
+    dated: tuple[str, ...] = ()
+    """The texts that hold a date or time, and so may name its zone."""
 
 
 def _windows(text: str) -> Iterator[tuple[int, int]]:
@@ -103,6 +104,13 @@ def _is_range(text: str, first: Span, second: Span) -> bool:
             for start, _, _ in (first, second)
         )
     )
+
+
+@lru_cache(maxsize=64)
+def _clock(then: Moment, now: Moment, named: frozenset[str | None], setting: str | None) -> Clock:
+    recorder, player = zone_named(then.zone), zone_named(now.zone) or UTC
+    others = filter(None, map(zone_named, named))
+    return Clock(then.at, now.at, recorder, player, others, zone_named(setting))
 
 
 class Tolerance:
@@ -171,9 +179,8 @@ class Tolerance:
                     values.append(Value(kind, text[start:end], _is_range(text, before, span)))
                     before = span
                 fixed += text[before[1] :], ""
-            timed = any(value.kind == "clock" for value in values)
-            zones = zones_in(item.text) if timed else frozenset()
-            masked = self._items[item.digest] = Masked(digest_of(*fixed), tuple(values), zones)
+            dated = (item.text,) if any(value.kind == "clock" for value in values) else ()
+            masked = self._items[item.digest] = Masked(digest_of(*fixed), tuple(values), dated)
         return masked
 
     def _is_free_result(self, placed: Placed) -> bool:
@@ -192,15 +199,13 @@ class Tolerance:
             items = [(self._placed(placed), jsonio.to_bytes(placed.link)) for placed in key.items]
             digest = hashlib.sha256(b"\n".join(item.digest + link for item, link in items)).digest()
             values = tuple(value for item, _ in items for value in item.values)
-            zones = frozenset[str]().union(*(item.zones for item, _ in items))
-            masked = self._keys[key] = Masked(digest, values, zones)
+            dated = tuple(text for item, _ in items for text in item.dated)
+            masked = self._keys[key] = Masked(digest, values, dated)
         return masked
 
-    def clock(self, then: Moment, now: Moment, named: Iterable[str]) -> Clock:
-        others = filter(None, map(zone_named, [*named, self._timezone]))
-        player = zone_named(now.zone or self._here.zone) or UTC
-        assumed = zone_named(self._timezone)
-        return Clock(then.at, now.at, zone_named(then.zone), player, others, assumed)
+    def clock(self, then: Moment, now: Moment, texts: Iterable[str] = ()) -> Clock:
+        named = frozenset([self._timezone, *(zone for text in texts for zone in zones_in(text))])
+        return _clock(then, Moment(now.at, now.zone or self._here.zone), named, self._timezone)
 
     def is_free(self, kind: str, old: str, new: str) -> bool:
         """Whether a value may become the other, whatever became of it elsewhere."""
@@ -250,7 +255,7 @@ class Tolerance:
             return new._replace(item=old.item)
         if not (masked := self.item(new.item)).values:
             return new
-        clock = self.clock(then, now, masked.zones)
+        clock = self.clock(then, now, masked.dated)
 
         def undone(before: str, after: str) -> str:
             edits = (
