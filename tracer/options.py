@@ -52,6 +52,9 @@ class Options(Lasting):
     block_network: bool = Field(
         default=False, description="Refuse all traffic that is not recorded."
     )
+    keep_behaviour: bool = Field(
+        default=False, description="Fail, and keep the file, if the model's behaviour changes."
+    )
     allow_unused: bool = Field(default=False, description="Let recorded steps go unrequested.")
 
     @model_validator(mode="before")

@@ -68,3 +68,31 @@ def test_the_same_loop_in_two_protocols_is_the_same(tracer, provider):
         agents.run_at(provider.url, api)
     assert diff(tracer, provider.exchanges[:3], provider.exchanges[3:], code=0)["same"]
     tracer("diff", "a", "nothing", code=2)
+
+
+def test_a_result_that_ends_a_loop_sooner_is_the_applications_doing(tracer):
+    timeout = (*SUNNY[:2], "Error: timeout")
+    found = diff(tracer, loop(timeout, timeout, timeout), loop(SUNNY))
+    assert found["first_divergence"] == {"a": 2, "b": 2, "cause": "application"}
+    assert changes(found)[0][3] == 'result of get_weather(code="PAR")'
+    assert {cause for a, b, cause, _ in changes(found) if b is None} == {"application"}
+
+
+def prompted(text, exchanges):
+    def with_prompt(each):
+        body = json.loads(each.request_body)
+        body["messages"].insert(0, system(text))
+        return each.model_copy(update={"request_body": json.dumps(body).encode()})
+
+    return [*map(with_prompt, exchanges)]
+
+
+def test_a_prompt_after_which_the_model_picks_another_tool_is_the_cause(tracer):
+    found = diff(tracer, prompted("Slow", loop(CODE, SUNNY)), prompted("Quick", loop(SUNNY)))
+    assert changes(found)[0] == (1, 1, "application", "system prompt")
+
+
+def test_a_call_that_the_application_adds_shifts_no_other(tracer):
+    main = [chat([user(question)], "ok") for question in ("One", "Two")]
+    found = diff(tracer, main, [chat([user("Is it safe?")], "yes"), *main])
+    assert changes(found) == [(None, 1, "application", "a step that only B has")]

@@ -283,3 +283,28 @@ def test_the_types_fit_vitest_the_manual_and_the_servers_options(project):
     project.tracer.run(*flags, "typed.mts", "manual.mts", program=tsc)
     types = (PACKAGE / "src" / "index.d.ts").read_text()
     assert [name for name in option_names() if f"  {name}?:" not in types] == []
+
+
+@pytest.mark.parametrize("runner", ["vitest.mjs", "jest.cjs", "node.mjs"])
+def test_a_run_ends_with_the_servers_summary(project, runner):
+    project.write_test(f"a.{runner}", 'test("a", recorded({ path: "a.json" }, (r) => note(r)));')
+    called = {**HELLO, "answer": {"tool_calls": [{"name": "lookup_order"}]}}
+    project.tracer.write("recordings/a.json", json.dumps({"version": 1, "steps": [called]}))
+    project.tracer.write(
+        "vitest.config.mjs",
+        'export default { test: { include: ["*.vitest.mjs"], '
+        'globalSetup: "tracer-client/summary/vitest" } }',
+    )
+    args = {
+        "vitest.mjs": [*VITEST[:2], "a.vitest"],
+        "jest.cjs": [*JEST, "--globalTeardown=tracer-client/summary/jest", "a.jest"],
+        "node.mjs": ["--test", "--test-reporter=tracer-client/summary/node", "a.node.mjs"],
+    }
+    project.tracer.env |= {"TRACER_MODE": "record", "TRACER_KEEP_BEHAVIOUR": "1"}
+    result = project.tracer.run(*args[runner], program=[project.node], code=1)
+    assert (
+        "Behaviour changed in 1 of 1 recording.\n"
+        "did not write recordings/a.json: behaviour changed\n"
+        "  step 1, tools: lookup_order → none\n"
+        "1 live call"
+    ) in result.stdout + result.stderr

@@ -19,6 +19,11 @@ def write_files(tracer, text):
             tracer.write(named[1], code)
 
 
+def in_git(tracer):
+    commands = "git init -q && git config user.name Test && git config user.email a@b.test"
+    tracer.run("-c", commands, program=["sh"])
+
+
 def terminal(tracer, command):
     """A shell command in a pseudo-terminal."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -36,7 +41,7 @@ def terminal(tracer, command):
 
 def play(tracer, console):
     """Type a transcript's commands, and expect its other lines in the output, in order."""
-    for shown in console.split("$ ")[1:]:
+    for shown in re.split(r"(?m)^\$ ", console)[1:]:
         command, *lines = shown.splitlines()
         child = terminal(tracer, command)
         for line in lines:
@@ -45,4 +50,6 @@ def play(tracer, console):
                 child.sendline(line.removeprefix("(tracer) "))
         child.expect(pexpect.EOF)
         child.close()
-        assert child.exitstatus == int(command.startswith("tracer diff")), child.before
+        finds = command.startswith(("tracer diff", "tracer rerun"))
+        fails = any(re.match(r"\d+ failed", line) for line in lines)
+        assert child.exitstatus == int(finds or fails), child.before

@@ -1,14 +1,16 @@
 """Two sequences of steps side by side: where they part, and whose doing that was."""
 
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import zip_longest
-from typing import Literal, NamedTuple
+from itertools import starmap, zip_longest
+from typing import Any, Literal
 
+from tracer.analysis.behaviour import Shift, Turn, behaviour_changes
 from tracer.matching.differences import Difference, differences, shown_change
 from tracer.matching.drift.tolerance import Tolerance
-from tracer.matching.keys import model_call_key
+from tracer.matching.keys import Key, model_call_key
 from tracer.matching.portable import portable_key
 from tracer.matching.text_diff import Piece
 from tracer.model import jsonio
@@ -21,13 +23,18 @@ from tracer.protocols.parts.common import add
 type Cause = Literal["application", "model"]
 
 
-class Side(NamedTuple):
+@dataclass(eq=False)
+class Side:
     number: int
     step: Step
     request: Request
     """With its server-held history filled in."""
     tools: Sequence[ToolExchange] = ()
     """Those that ran after it."""
+
+    @property
+    def turn(self) -> Turn:
+        return Turn(self.number, self.step, self.request)
 
 
 @dataclass
@@ -55,11 +62,19 @@ class Totals:
     duration_ms: float | None
     """The time of the model calls, summed."""
 
+    def __add__(self, other: "Totals") -> "Totals":
+        both = ((name, (own, getattr(other, name))) for name, own in vars(self).items())
+        sums: dict[str, Any] = {
+            name: None if pair == (None, None) else sum(filter(None, pair)) for name, pair in both
+        }
+        return Totals(**sums)
+
 
 @dataclass
 class Comparison:
     pairs: list[Pair]
     totals: tuple[Totals, Totals]
+    behaviour: list[Shift]
 
     @property
     def divergence(self) -> Pair | None:
@@ -111,35 +126,71 @@ def _asked(side: Side, same_protocol: bool) -> list[Placed]:
     return settings.items + conversation(side.request.messages, PORTABLE)
 
 
-def _aligned(a: list[Side], b: list[Side]) -> Iterator[tuple[Side | None, Side | None]]:
-    def shape(side: Side) -> tuple[str, ...]:
-        return tuple(
-            f"{p.item.name} {p.item.text}" if p.item.kind != "assistant" else ""
-            for p in _answer(side)
-        )
-
-    matcher = SequenceMatcher(None, [*map(shape, a)], [*map(shape, b)], autojunk=False)
-    for _, i, j, k, m in matcher.get_opcodes():
-        yield from zip_longest(a[i:j], b[k:m])
+def _shape(side: Side) -> tuple[str, ...]:
+    return tuple(
+        f"{p.item.name} {p.item.text}" if p.item.kind != "assistant" else "" for p in _answer(side)
+    )
 
 
 class _Reporter:
     """A history repeats each earlier difference, which is reported only where it first shows."""
 
-    def __init__(self, tolerance: Tolerance, *sides: list[Side]) -> None:
-        self._requests = [
-            [[p.item.digest for p in _asked(s, False)] for s in side] for side in sides
-        ]
+    def __init__(self, tolerance: Tolerance) -> None:
         self._tolerance = tolerance
         self._seen: tuple[set[bytes], set[bytes]] = (set(), set())
+        self._cause: Cause = "application"
+        """Of the latest change, from which a step that only one side has follows."""
 
-    def changes(self, a: Side | None, b: Side | None) -> list[Change]:
-        if a and b:
-            same = a.step.protocol == b.step.protocol
-            asked = self._fresh("application", a, b, differences(_asked(a, same), _asked(b, same)))
-            said = self._fresh("model", a, b, differences(_answer(a), _answer(b)), repeats=True)
-            ran = [] if said else self._fresh("application", a, b, differences(_ran(a), _ran(b)))
-            return asked + said + ran
+    def _outline(self, side: Side) -> bytes:
+        return self._tolerance.mask(Key(_asked(side, False))).digest
+
+    def _ask_the_same(self, a: Side, b: Side) -> bool:
+        same = a.step.protocol == b.step.protocol
+        return not any(self._counting(a, b, differences(_asked(a, same), _asked(b, same))))
+
+    def pairs(self, a: list[Side], b: list[Side]) -> Iterator[Pair]:
+        """The common start comes first. Only past the fork do the answers decide what pairs."""
+        outlines = {side: self._outline(side) for side in (*a, *b)}
+        left = Counter(outlines[side] for side in a), Counter(outlines[side] for side in b)
+        rest = deque(a), deque(b)
+
+        def take(which: int) -> Side:
+            left[which][outlines[side := rest[which].popleft()]] -= 1
+            return side
+
+        while all(rest):
+            old, new = rest[0][0], rest[1][0]
+            forks = _shape(old) != _shape(new)
+            if outlines[old] != outlines[new] and left[1][outlines[old]]:
+                yield self._pair(None, take(1), "application")
+            elif outlines[old] != outlines[new] and left[0][outlines[new]]:
+                yield self._pair(take(0), None, "application")
+            elif forks and self._ask_the_same(old, new):
+                self._cause = "model"
+                break
+            else:
+                yield self._pair(take(0), take(1))
+                if forks:
+                    break
+        a, b = map(list, rest)
+        matcher = SequenceMatcher(None, [*map(_shape, a)], [*map(_shape, b)], autojunk=False)
+        for _, i, j, k, m in matcher.get_opcodes():
+            yield from starmap(self._pair, zip_longest(a[i:j], b[k:m]))
+
+    def _pair(self, a: Side | None, b: Side | None, cause: Cause | None = None) -> Pair:
+        changes = self._changes(a, b) if a and b else [self._lone(a, b, cause or self._cause)]
+        self._cause = changes[0].cause if changes else self._cause
+        numbers = a.number if a else None, b.number if b else None
+        return Pair(*numbers, (_summary(a), _summary(b)), changes)
+
+    def _changes(self, a: Side, b: Side) -> list[Change]:
+        same = a.step.protocol == b.step.protocol
+        asked = self._fresh("application", a, b, differences(_asked(a, same), _asked(b, same)))
+        said = self._fresh("model", a, b, differences(_answer(a), _answer(b)), repeats=True)
+        ran = [] if said else self._fresh("application", a, b, differences(_ran(a), _ran(b)))
+        return asked + said + ran
+
+    def _lone(self, a: Side | None, b: Side | None, cause: Cause) -> Change:
         only = a or b
         assert only
         self._seen[a is None].update(
@@ -148,21 +199,20 @@ class _Reporter:
             if p.item.kind in ("call", "result", "assistant")
         )
         words: list[Piece] = [("removed" if a else "added", _summary(only))]
-        # Where the other side asked the same, it was the model that chose this detour.
-        request = [placed.item.digest for placed in _asked(only, False)]
-        cause: Cause = "model" if request in self._requests[b is None] else "application"
-        return [Change(cause, f"a step that only {'A' if a else 'B'} has", words)]
+        return Change(cause, f"a step that only {'A' if a else 'B'} has", words)
+
+    def _counting(self, a: Side, b: Side, found: Iterator[Difference]) -> Iterator[Difference]:
+        then, now = a.step.exchange.moment, b.step.exchange.moment
+        for old, new in found:
+            new = self._tolerance.aligned(old, then, new, now) if old and new else new
+            if not (old and new and old.item.digest == new.item.digest):
+                yield old, new
 
     def _fresh(
         self, cause: Cause, a: Side, b: Side, found: Iterator[Difference], repeats: bool = False
     ) -> list[Change]:
         changes = []
-        for old, new in found:
-            if old and new:
-                then, now = a.step.exchange.moment, b.step.exchange.moment
-                new = self._tolerance.aligned(old, then, new, now)
-                if old.item.digest == new.item.digest:
-                    continue
+        for old, new in self._counting(a, b, found):
             sides = [
                 (seen, side.item.digest)
                 for seen, side in zip(self._seen, (old, new), strict=True)
@@ -193,14 +243,8 @@ def _totals(sides: list[Side], cost_of: Callable[[Step], float | None]) -> Total
 def compare(
     a: list[Side], b: list[Side], tolerance: Tolerance, cost_of: Callable[[Step], float | None]
 ) -> Comparison:
-    reporter = _Reporter(tolerance, a, b)
-    pairs = [
-        Pair(
-            old.number if old else None,
-            new.number if new else None,
-            (_summary(old), _summary(new)),
-            reporter.changes(old, new),
-        )
-        for old, new in _aligned(a, b)
-    ]
-    return Comparison(pairs, (_totals(a, cost_of), _totals(b, cost_of)))
+    return Comparison(
+        [*_Reporter(tolerance).pairs(a, b)],
+        (_totals(a, cost_of), _totals(b, cost_of)),
+        behaviour_changes([side.turn for side in a], [side.turn for side in b], tolerance),
+    )

@@ -1,12 +1,15 @@
 """Comparing two sources, whose steps are read as a replay would read them."""
 
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice, takewhile
 
+from tracer.analysis.behaviour import Shift, behaviour_changes
 from tracer.analysis.compare import Comparison, Side, compare
 from tracer.analysis.cost import cost_of
 from tracer.matching.library import Library, Source
 from tracer.model.exchange import Surroundings
+from tracer.protocols.decoding.step import Step
 from tracer.protocols.decoding.turns import turns_of
 from tracer.protocols.writing.encoding import with_response_of
 from tracer.settings import Settings
@@ -33,9 +36,19 @@ def _with_turns(source: Source) -> Source:
     return Source(source.name, [turn for step in source.steps for turn in turns_of(step) or [step]])
 
 
-def compare_sources(a: list[Source], b: list[Source], settings: Settings) -> Comparison:
+def _libraries(a: list[Source], b: list[Source], settings: Settings) -> Iterator[Library]:
     around = [step.exchange.surroundings for source in b for step in source.steps]
     there = Surroundings(folders={r: f for each in around if each for r, f in each.folders.items()})
-    old, new = (Library([*map(_with_turns, side)], settings, there) for side in (a, b))
+    return (Library([*map(_with_turns, side)], settings, there) for side in (a, b))
+
+
+def compare_sources(a: list[Source], b: list[Source], settings: Settings) -> Comparison:
+    old, new = _libraries(a, b, settings)
     pricing = partial(cost_of, prices=settings.prices)
     return compare(_sides(old), _sides(new), old.tolerance, pricing)
+
+
+def shifts_between(a: list[Step], b: list[Step], settings: Settings, spare: bool) -> list[Shift]:
+    old, new = _libraries([Source("", a)], [Source("", b)], settings)
+    before, after = ([side.turn for side in _sides(library)] for library in (old, new))
+    return behaviour_changes(before, after, old.tolerance, spare)

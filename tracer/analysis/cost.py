@@ -1,12 +1,14 @@
 """What a step cost, in US dollars. The prices ship with genai-prices, so nothing is fetched."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from tracer.analysis import figures
 from tracer.model.messages import Usage
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import provider_at
@@ -52,10 +54,12 @@ def _own(price: Price, usage: Usage) -> float:
 
 def cost_of(step: Step, prices: Mapping[str, Price]) -> float | None:
     """None where the usage or the price is unknown. What was replayed cost nothing."""
-    if step.exchange.replayed:
-        return 0
-    usage, model = step.usage, step.model
-    if not (model and step.codec) or usage.input_tokens is None:
+    return 0 if step.exchange.replayed else price_of(step, step.usage, prices)
+
+
+def price_of(step: Step, usage: Usage, prices: Mapping[str, Price]) -> float | None:
+    """What this usage costs with the model and provider of `step`."""
+    if not ((model := step.model) and step.codec) or usage.input_tokens is None:
         return None
     names = [model, (step.request.model if step.request else None) or model]
     exact = (prices[name] for name in names if name in prices)
@@ -82,3 +86,25 @@ def _by_the_list(listed: "PriceCalculation", usage: Usage, moment: float) -> flo
     except ValueError:  # The counts contradict one another.
         return None
     return float(price.total_price)
+
+
+@dataclass
+class Spent:
+    calls: int = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float = 0
+    unpriced_calls: int = 0
+
+    def add(self, usage: Usage, cost: float | None) -> None:
+        self += Spent(1, usage.input_tokens, usage.output_tokens, cost or 0, int(cost is None))
+
+    def __iadd__(self, other: "Spent") -> "Spent":
+        for name, more in vars(other).items():
+            if more is not None:
+                setattr(self, name, (getattr(self, name) or 0) + more)
+        return self
+
+    def __str__(self) -> str:
+        tokens = figures.tokens(self.input_tokens, self.output_tokens)
+        return f"tokens {tokens} · cost {figures.cost(self.cost, self.unpriced_calls)}"

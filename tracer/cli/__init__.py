@@ -18,11 +18,13 @@ COMMANDS = {
     "mcp": "Run an MCP server on stdio, so that it is recorded and replayed.",
     "ui": "Open the inspector.",
     "list": "List recent runs.",
-    "show": "Print a run, thread, session or exchange.",
+    "show": "Print a run, thread, session, exchange or file.",
     "search": "Find runs by their text.",
     "stats": "Sum up tokens, cost, time and errors.",
-    "diff": "Compare two runs, sessions or files.",
+    "diff": "Compare two runs, sessions, files or folders.",
     "resend": "Send a recorded request again.",
+    "rerun": "Send every recorded step again, and say what the model now does differently.",
+    "bisect": "Find the step whose live answer decides whether a command passes.",
     "feedback": "Rate a run or a step.",
     "import": "Store the exchanges of files, a session for each file.",
     "export": "Write exchanges out in another format.",
@@ -54,7 +56,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         import sqlite3
 
-        from tracer.cli.terminal import printable
+        from tracer.model.printable import printable
 
         # At its usual pace the collector would take a tenth of the time that the imports take.
         gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
@@ -70,7 +72,10 @@ class _Commands(click.Group):
             message = "There is not enough memory for this input."
         except sqlite3.Error as error:
             message = f"The database cannot be used: {error}."
-        raise click.ClickException(printable(message))
+        failure = click.ClickException(printable(message))
+        command = self.get_command(ctx, ctx.invoked_subcommand or "")
+        vars(failure)["exit_code"] = getattr(command, "error_code", 1)
+        raise failure
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -93,8 +93,8 @@ def _report_totals(journal: Journal) -> None:
 
 
 def report_file(verdict: Verdict, file: RecordingFile) -> None:
-    if verdict.saved:
-        say(f"Wrote {file.name}.")
+    if verdict.saved and (review := verdict.review):
+        say(review[0].upper() + review[1:] + ("" if verdict.behaviour else "."))
     elif verdict.problem or verdict.unsaved:
         say(verdict.problem or f"{file.name} stays as it was: {verdict.why_unsaved('command')}.")
         if verdict.kept:

@@ -38,6 +38,17 @@ limit = click.option("--limit", type=click.IntRange(1, 10**9), default=50, help=
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
+def destination[F: Callable[..., None]](function: F) -> F:
+    """The flags that send a recorded request somewhere else."""
+    for flag, metavar, meaning in (
+        ("--protocol", "NAME", "Convert to another protocol."),
+        ("--upstream", "URL", "Send there, or to a provider of that name."),
+        ("--model", "M", "Ask another model."),
+    ):
+        function = click.option(flag, metavar=metavar, help=meaning)(function)
+    return function
+
+
 def _warn_if_exposed(context: click.Context, option: click.Parameter, value: str) -> str:
     if not is_loopback(value):
         say(f"Warning: on {value or 'every address'}, Tracer is open to other machines.")
@@ -98,6 +109,12 @@ NETWORK = ("upstreams", "include_hosts", "ignore_hosts")
 
 def port_for(port: int | None, command: tuple[str, ...] = ()) -> int:
     return port if port is not None else 0 if command else PROXY_PORT
+
+
+class Judging(click.Command):
+    """A command whose exit code 1 is a finding, and no error."""
+
+    error_code = 2
 
 
 class Wrapping(click.Command):

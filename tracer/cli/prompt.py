@@ -7,11 +7,12 @@ from io import FileIO
 import click
 from pydantic import ValidationError
 
-from tracer.cli.terminal import printable, say
+from tracer.cli.terminal import say
 from tracer.errors import TracerError, explain
 from tracer.formats.recording.layout import indented
 from tracer.matching.text_diff import shorten
 from tracer.model import jsonio
+from tracer.model.printable import printable
 from tracer.options import FAULT_KINDS
 from tracer.protocols.writing.answer import Answer
 from tracer.replay.stepper import Command, Pause, Stepper

@@ -36,11 +36,11 @@ def run_proxy(
         if isolation:
             # The command's loopback is its own. Any other ignored host it reaches through Tracer.
             own = [each for each in ignored if is_loopback(re.sub(r"(?<!:):\d+$", "", each))]
-            variables = _variables(address(INSIDE, bound), session, own)
+            variables = variables_for(address(INSIDE, bound), session, own)
             variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join(own))
             code = process.run(command, variables, partial(isolation.start, bound))
         elif command:
-            code = process.run(command, _variables(url, session, ignored))
+            code = process.run(command, variables_for(url, session, ignored))
         else:
             process.serve_until_stopped(url)
         session.settle()
@@ -49,7 +49,7 @@ def run_proxy(
     return code
 
 
-def _variables(url: str, session: Session, ignored: list[str]) -> dict[str, str]:
+def variables_for(url: str, session: Session, ignored: list[str]) -> dict[str, str]:
     variables = client_variables(url, url, session.upstreams, ignored, os.environ)
     return variables | placeholder_keys(os.environ, session)
 

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
-from tracer.cli.terminal import printable
+from tracer.model.printable import printable
 
 
 class Screen:

@@ -24,14 +24,15 @@ _METHOD = re.compile(r"[A-Z][A-Z_-]*")
 _LAST_SECOND = 253_402_214_400
 
 
-def read_file(path: Path, *, own_times: bool = False) -> list[Exchange]:
+def read_file(path: Path, *, own_times: bool = False, with_media: bool = True) -> list[Exchange]:
     """The file's exchanges in order, and not yet redacted.
 
     A recording's order is that of its steps. Their times are made to agree with it, unless
     `own_times` keeps each as it stands, as a replay needs to tell the dates in its text.
+    Without `with_media`, a media file's name stands in for its content.
     """
     try:
-        exchanges, is_recording = _parse(path)
+        exchanges, is_recording = _parse(path, with_media)
         for number, exchange in enumerate(exchanges, 1):
             _check(number, exchange)
     except OSError as error:
@@ -47,10 +48,10 @@ def read_file(path: Path, *, own_times: bool = False) -> list[Exchange]:
 
 
 def read_steps(
-    path: Path, redactor: Redactor, progress: Progress = iter, *, own_times: bool = False
+    path: Path, redactor: Redactor, progress: Progress = iter, **how: bool
 ) -> Generator[Step]:
-    """The file's exchanges, redacted."""
-    for number, exchange in enumerate(progress(read_file(path, own_times=own_times)), 1):
+    """The file's exchanges, redacted. `how` is as for `read_file`."""
+    for number, exchange in enumerate(progress(read_file(path, **how)), 1):
         step = redactor.redact(Step(exchange))
         brackets = sum(map(exchange.response_body.count, b"[{"))
         if isinstance(step.call.problem, LimitError) or (
@@ -73,7 +74,7 @@ def _is_yaml(path: Path) -> bool:
     return bool({".yaml", ".yml"} & {suffix.lower() for suffix in path.suffixes[-2:]})
 
 
-def _parse(path: Path) -> tuple[list[Exchange], bool]:
+def _parse(path: Path, with_media: bool = True) -> tuple[list[Exchange], bool]:
     """The exchanges, and whether the file is a recording."""
     content = path.read_bytes()
     if content.startswith(GZIP_MAGIC):
@@ -103,7 +104,7 @@ def _parse(path: Path) -> tuple[list[Exchange], bool]:
     if vcr.is_cassette(document):
         return vcr.read(document, path.stat().st_mtime), False
     if recording.is_recording(document):
-        return recording.read(document, path.parent), True
+        return recording.read(document, path.parent if with_media else None), True
     raise UnknownFormatError(
         "it is not a recording, a HAR file, a VCR cassette or a mitmproxy flow file"
     )

@@ -53,7 +53,7 @@ class Explainer:
             call = asked.step.call
             why = (f"its body is {call.problem}",) if call.problem and call.raw[:1] == b"{" else ()
             return Miss("unrecorded", f"{call.method} {call.path[:200]}", source, causes=why)
-        found = {entry: self._differences(entry, asked) for entry in finalists}
+        found = {entry: self.counting(entry, asked) for entry in finalists}
         entry = min(found, key=lambda e: (self._distance(e, asked, found[e]), e.order))
         return self.contrast(entry, asked, found[entry])
 
@@ -66,8 +66,8 @@ class Explainer:
             return entry.portable_key, asked.portable_key
         return entry.key, asked.key
 
-    def _differences(self, entry: Entry, asked: Asked) -> list[Difference]:
-        """Those that count: drift that would be tolerated is left out."""
+    def counting(self, entry: Entry, asked: Asked) -> list[Difference]:
+        """The differences that count: drift that would be tolerated is left out."""
         old_key, new_key = self._keys(entry, asked)
         found = []
         for old, new in differences(old_key.items, new_key.items):
@@ -80,7 +80,7 @@ class Explainer:
 
     def contrast(self, entry: Entry, asked: Asked, found: list[Difference] | None = None) -> Miss:
         """How a request differs from this one step."""
-        found = self._differences(entry, asked) if found is None else found
+        found = self.counting(entry, asked) if found is None else found
         miss = Miss("changed", str(entry), entry.source, entry.number)
         old_key, new_key = self._keys(entry, asked)
         if entry.request and asked.request and old_key is entry.key:

@@ -15,6 +15,7 @@ type Kind = Literal[
     "blocked",
     "refused",
     "cannot_go_live",
+    "accepted",
 ]
 
 _HEADLINES: dict[Kind, str] = {
@@ -24,6 +25,7 @@ _HEADLINES: dict[Kind, str] = {
     "blocked": "{subject} is not recorded, and the network is blocked",
     "refused": "a request was refused: {subject}",
     "cannot_go_live": "this call cannot go live",
+    "accepted": "{subject} of {source} was reworded and accepted, which `exact` refuses",
 }
 _REMEDIES: dict[Kind, str] = {
     "rebound": "A UUID, temporary folder or redacted value must stand for the same old one in the "
@@ -62,13 +64,21 @@ class Miss(NamedTuple):
         return "\n".join([first.message, "It was then retried with more changes:", *_set_in(more)])
 
     @property
+    def headline(self) -> str:
+        template = _HEADLINES.get(self.kind, "{subject} differs from {source}")
+        return template.format(subject=self.subject, source=self.source)
+
+    @property
     def message(self) -> str:
-        headline = _HEADLINES.get(self.kind, "{subject} differs from {source}")
         if self.kind == "protocol":
             details = ["it was recorded in {} and is asked for in {}".format(*self.places[0][1:])]
         else:
             details = explain(self.places)
-        details += filter(None, [*self.causes, _REMEDIES.get(self.kind)])
+        return "\n".join(filter(None, [self.headline, *_set_in(details + self.hints), self.advice]))
+
+    @property
+    def hints(self) -> list[str]:
+        details = [*filter(None, [*self.causes, _REMEDIES.get(self.kind)])]
         if self.near:
             other = "" if self.volatile else ", and any other drift with `volatile`"
             details.append(f"Nearly a clock reading: {self.near[0]}")
@@ -79,8 +89,7 @@ class Miss(NamedTuple):
                 f"If this varies from run to run, allow it under [tool.tracer]: "
                 f"volatile = [{listed}]"
             )
-        lines = [headline.format(subject=self.subject, source=self.source)]
-        return "\n".join(filter(None, [*lines, *_set_in(details), self.advice]))
+        return details
 
     def as_json(self) -> JsonObject:
         places = [change._asdict() for change in self.places]

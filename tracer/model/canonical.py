@@ -142,6 +142,11 @@ def respelled(text: str) -> str:
     return text if value is None else jsonio.canonical(value)
 
 
+def is_observation(text: str) -> bool:
+    """Whether a user's text is really a tool's result, as in a ReAct loop."""
+    return text.lstrip()[:12].lower() == "observation:"
+
+
 def items_of(message: Message, rules: Rules) -> list[Item]:
     make = _strict if rules.level == "strict" else _portable
     return derived(message, rules, lambda message: list(make(message, rules)))

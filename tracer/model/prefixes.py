@@ -1,7 +1,9 @@
 """What two texts, or two bodies, have in common at their ends."""
 
+from collections.abc import Sequence
 
-def common_prefix[T: (str, bytes)](old: T, new: T) -> int:
+
+def common_prefix[T](old: Sequence[T], new: Sequence[T]) -> int:
     low, high = 0, min(len(old), len(new))
     while low < high:
         middle = (low + high + 1) // 2

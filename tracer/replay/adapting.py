@@ -21,13 +21,13 @@ class Adapted(NamedTuple):
     converted: str | None
     """The form that it was put into, if another."""
     dropped: str
+    accepted: bool = False
 
     @property
     def how(self) -> str:
         """The value of X-Tracer-Replay."""
-        return (
-            ", ".join(name for name in ("tolerated", "converted") if getattr(self, name)) or "exact"
-        )
+        names = ("tolerated", "converted", "accepted")
+        return ", ".join(name for name in names if getattr(self, name)) or "exact"
 
     def changes(self) -> Iterator[str]:
         if self.tolerated:
@@ -45,11 +45,12 @@ class Adapter:
         self.originals: dict[str, str] = {}
         """What the placeholders of the requests so far stand for."""
 
-    def adapt(self, asked: Asked, hit: Hit) -> Adapted:
+    def adapt(self, asked: Asked, hit: Hit, reworded: bool = False) -> Adapted:
         self.originals |= asked.originals
         step, tolerated = self._with_new_values(asked, hit)
         step, converted, dropped = _converted(step, asked, hit.entry)
-        return Adapted(step, tolerated, converted, ", ".join(sorted(dropped)))
+        accepted = reworded or hit.entry.step.is_accepted
+        return Adapted(step, tolerated, converted, ", ".join(sorted(dropped)), accepted)
 
     def _with_new_values(self, asked: Asked, hit: Hit) -> tuple[Step, str | None]:
         step, tolerance, bindings = hit.entry.step, self._library.tolerance, self._bindings

@@ -7,6 +7,7 @@ from itertools import count as counter
 
 from tracer.analysis.figures import count
 from tracer.errors import FormatError, LimitError, TracerError
+from tracer.matching.accepting import Accepter
 from tracer.matching.explaining import Explainer
 from tracer.matching.library import Entry, Library
 from tracer.matching.matcher import Asked, Hit, Matcher
@@ -54,6 +55,7 @@ class Player:
 
     With `live`, a request that has no recorded answer goes upstream. With `rewriting`, the steps
     are about to be saved in the order in which they come, so faults count them in that order.
+    With `accepting`, a request that is only reworded gets the answer to the old wording.
     """
 
     def __init__(
@@ -64,6 +66,7 @@ class Player:
         *,
         live: bool = False,
         rewriting: bool = False,
+        accepting: bool = False,
         stepper: Stepper | None = None,
         keep: Callable[[Served], None] | None = None,
         advice: str | None = None,
@@ -74,6 +77,7 @@ class Player:
         self._matcher = Matcher(library, redactor, options)
         self._adapter = Adapter(library, None if options.exact else self._matcher.bindings)
         self._explainer = Explainer(self._matcher)
+        self._accepter = Accepter(self._matcher, self._explainer) if accepting else None
         self.tools = ToolPlayer(self._matcher, self._adapter, self._explainer, self.tally, keep)
         self._last, self._capturing = -1, capturing
         self._live_on_miss, self._live_from = live, options.live_from
@@ -126,11 +130,25 @@ class Player:
         forked = hit and self._live_from and self._positions.get(hit.entry, 0) >= self._live_from
         if forked or (hit is None and self.live):
             return self._go_live(incoming, asked)
-        if hit:
-            turn = _Turn(incoming, asked, hit.entry, self._adapter.adapt(asked, hit))
-        else:
-            turn = _Turn(incoming, asked, None, self._explainer.explain(asked, self._last))
+        if hit and hit.entry.step.is_accepted and self.live and self._rewriting:
+            hit.entry.used = True
+            return self._go_live(incoming, asked)
+        turn = _Turn(incoming, asked, *self._found(asked, hit))
         return self._paused(turn) or self._reply(turn, Decision())
+
+    def _found(self, asked: Asked, hit: Hit | None) -> tuple[Entry | None, Adapted | Miss]:
+        if hit and (entry := hit.entry).step.is_accepted and self.options.exact:
+            return None, Miss("accepted", str(entry), entry.source, entry.number)
+        if hit:
+            return hit.entry, self._adapter.adapt(asked, hit)
+        reworded = self._accepter.find(asked) if self._accepter else None
+        if isinstance(reworded, Hit):
+            self.tally.reworded += 1
+            return reworded.entry, self._adapter.adapt(asked, reworded, reworded=True)
+        miss = self._explainer.explain(asked, self._last)
+        if reworded and miss.places:
+            miss = miss._replace(causes=(*miss.causes, f"It cannot be accepted: {reworded}"))
+        return None, miss
 
     def refuse(self, problem: FormatError) -> Reply:
         self.tally.miss(Miss("refused", str(problem)))
@@ -213,6 +231,7 @@ class Player:
             sound, how = decision.edited, "edited"
         elif isinstance(found, Adapted):
             sound, how = found.step, "live" if entry and entry.live else found.how
+            self.tally.accepted += found.accepted
             for change in found.changes():
                 self.tally.note(f"{entry}: {change}")
         else:

@@ -119,15 +119,19 @@ def recorded_reply(step: Step, speed: float | None = None) -> Reply:
     return Reply(exchange.http_status, headers, pieces, broken)
 
 
-def _retry_after(exchange: Exchange, speed: float) -> Headers:
+def wait_asked_by(exchange: Exchange) -> float | None:
+    """The seconds after which the response says to try again."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if re.fullmatch(r"\d{1,9}(\.\d+)?", value := header(exchange.response_headers, name) or ""):
-            wait = float(value) * unit / speed
-            return [
-                ("retry-after", f"{wait:.0f}"),
-                ("retry-after-ms", f"{max(1, wait * 1000):.0f}"),
-            ]
-    return []
+            return float(value) * unit
+    return None
+
+
+def _retry_after(exchange: Exchange, speed: float) -> Headers:
+    if (wait := wait_asked_by(exchange)) is None:
+        return []
+    wait /= speed
+    return [("retry-after", f"{wait:.0f}"), ("retry-after-ms", f"{max(1, wait * 1000):.0f}")]
 
 
 def _paced(exchange: Exchange, speed: float) -> list[tuple[float, bytes]]:

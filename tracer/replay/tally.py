@@ -22,6 +22,10 @@ def tally[T](counted: Counter[T], thing: T) -> None:
 class Tally:
     served: int = 0
     live: int = 0
+    accepted: int = 0
+    """Of those served, how many had a request that the model never saw."""
+    reworded: int = 0
+    """Of those accepted, how many the file does not hold yet."""
     tools_served: int = 0
     tools_live: int = 0
     miss_count: int = 0

@@ -1,7 +1,6 @@
 """Sending one recorded request again."""
 
 import logging
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -9,19 +8,18 @@ from urllib.parse import urlsplit
 import httpx
 
 from tracer.errors import TracerError
-from tracer.model import jsonio
 from tracer.model.events import Event
-from tracer.model.exchange import Ending, Exchange
+from tracer.model.exchange import Ending
 from tracer.model.jsonio import JsonObject
 from tracer.network import proxy_for, trusting
 from tracer.protocols.decoding.step import Step
-from tracer.redaction.redactor import PLACEHOLDER, Redactor
-from tracer.rerun.variant import variant_of
+from tracer.redaction.redactor import Redactor
+from tracer.rerun.variant import Changes, variant_of
 from tracer.settings import database_path, load_settings
 from tracer.store.capture import Capture
 from tracer.store.refs import resolve
 from tracer.store.store import open_writer
-from tracer.store.writer import SessionRow
+from tracer.store.writer import SessionRow, Writer
 
 log = logging.getLogger(__name__)
 
@@ -51,30 +49,27 @@ def resend(
             raise TracerError(
                 f"{exchange} is not one model call over HTTP. Name a step, such as e12."
             )
-        url, body, headers = variant_of(writer, ref.id, settings, model, upstream, protocol)
-        raw = jsonio.dump_bytes(edit(body) if edit else body)
-        if PLACEHOLDER.search(raw.decode()):
-            log.warning("The request holds masked values, which are sent as their placeholders.")
-        sent = Exchange(
-            started_at=time.time(),
-            url=url,
-            request_headers=list(headers.items()),
-            request_body=raw,
-            origin=original.exchange.uid,
-        )
-        query = "select s.* from sessions s join exchanges e on e.session_id = s.id where e.id = ?"
-        session = SessionRow.model_validate(writer.db.row(query, ref.id))
-
+        variant = variant_of(writer, ref.id, settings, Changes(model, upstream, protocol))
+        for warning in variant.warnings:
+            log.warning("%s", warning)
+        sent = variant._replace(body=edit(variant.body) if edit else variant.body).to_send()
         answered: list[Step] = []
         try:
-            yield from _send(Capture(Step(sent), Redactor(settings), answered.append))
+            yield from send(Capture(sent, Redactor(settings), answered.append))
         finally:
-            with writer.transaction():
-                for step in answered[-1:]:
-                    writer.save(session, step)
+            for step in answered[-1:]:
+                store_beside(writer, ref.id, step)
 
 
-def _send(capture: Capture) -> Iterator[Event]:
+def store_beside(writer: Writer, original_id: int, variant: Step) -> int:
+    """Gives the id of the new exchange."""
+    query = "select s.* from sessions s join exchanges e on e.session_id = s.id where e.id = ?"
+    with writer.transaction():
+        writer.save(SessionRow.model_validate(writer.db.row(query, original_id)), variant)
+        return int(writer.db.value("select id from exchanges where uid = ?", variant.exchange.uid))
+
+
+def send(capture: Capture) -> Iterator[Event]:
     sent = capture.step.exchange
     ending: Ending = "cancelled"
     note = None

@@ -1,43 +1,92 @@
 """The request that a resend sends: a recorded one, for another model, upstream or protocol."""
 
-import logging
 import os
 import re
+import time
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
 from tracer.errors import TracerError
 from tracer.matching.history import History
 from tracer.matching.keys import operation_path
+from tracer.model import jsonio
+from tracer.model.exchange import Exchange
 from tracer.model.jsonio import JsonObject
-from tracer.model.messages import Request
+from tracer.model.messages import Message, Request, Text
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.headers import BEHAVIOUR_HEADERS, chooses
 from tracer.protocols.registry import codec_named
 from tracer.protocols.writing.conversion import portable_request
+from tracer.protocols.writing.rewrite import Edit, rewrite_payloads
 from tracer.redaction.credentials import REDACTED
+from tracer.redaction.redactor import PLACEHOLDER
+from tracer.redaction.shapes import is_opaque
 from tracer.rerun.destination import key_headers, key_variable, usual_upstream
 from tracer.settings import Settings
 from tracer.store.writer import Writer
 from tracer.upstreams import Upstreams
 
-log = logging.getLogger(__name__)
+_NOT_TEXT = re.compile(r"(?i)|model|role|type|status|name|.*(?:_|\b)id")
+
+
+class Changes(NamedTuple):
+    model: str | None = None
+    upstream: str | None = None
+    protocol: str | None = None
+    system: str | None = None
+    replace: Sequence[tuple[str, str]] = ()
+    alone: bool = False
+    """Send all the history, so that the call neither needs nor adds to what a server holds."""
 
 
 class Variant(NamedTuple):
     url: str
     body: JsonObject
     headers: dict[str, str]
+    original: Step
+    warnings: list[str]
+    replaced: set[str]
+    """The old texts that it held."""
+
+    def to_send(self) -> Step:
+        exchange = Exchange(
+            started_at=time.time(),
+            url=self.url,
+            request_headers=list(self.headers.items()),
+            request_body=jsonio.dump_bytes(self.body),
+            origin=self.original.exchange.uid,
+        )
+        return Step(exchange)
 
 
-def variant_of(
-    writer: Writer,
-    exchange_id: int,
-    settings: Settings,
-    model: str | None,
-    upstream: str | None,
-    protocol: str | None,
-) -> Variant:
+def _with_system(request: Request, text: str | None) -> Request:
+    """In the place of the opening system messages. A later one is part of the conversation."""
+    if text is None:
+        return request
+    opening = [*takewhile(lambda message: message.role == "system", request.messages)]
+    old = opening[0] if opening else Message(role="system")
+    new = [old.model_copy(update={"parts": [Text(text=text)]})] if text else []
+    return request.model_copy(update={"messages": new + request.messages[len(opening) :]})
+
+
+def _replacing(body: JsonObject, pairs: Sequence[tuple[str, str]]) -> tuple[JsonObject, set[str]]:
+    new, found = dict(pairs), set()
+    pattern = re.compile("|".join(map(re.escape, new)))
+
+    def edits(key: str, text: str) -> Iterator[Edit]:
+        for match in (
+            () if _NOT_TEXT.fullmatch(key) or is_opaque(key, text) else pattern.finditer(text)
+        ):
+            found.add(match[0])
+            yield *match.span(), new[match[0]]
+
+    return jsonio.loads(rewrite_payloads([jsonio.dump_bytes(body)], edits)[0]), found
+
+
+def variant_of(writer: Writer, exchange_id: int, settings: Settings, changes: Changes) -> Variant:
+    (model, upstream, protocol), warnings = changes[:3], []
     original = Step(writer.wire.read(exchange_id))
     codec, request, body = original.codec, original.request, original.call.body
     assert codec and request
@@ -54,34 +103,38 @@ def variant_of(
         if BEHAVIOUR_HEADERS.fullmatch(n) or (chooses(n) and v != REDACTED)
     }
     if target is not codec:
-        plain, dropped = portable_request(codec, _whole_history(writer, exchange_id), target)
+        whole = _with_system(_whole_history(writer, exchange_id), changes.system)
+        plain, dropped = portable_request(codec, whole, target)
         if dropped:
-            log.warning("Left out for %s: %s.", target.name, ", ".join(sorted(dropped)))
+            warnings.append(f"Left out for {target.name}: {', '.join(sorted(dropped))}.")
         path, body = target.encode_request(
             plain.model_copy(update={"model": model or request.model})
         )
         upstream, headers = upstream or usual_upstream(target.name, os.environ), {}
     else:
-        replayed = original.exchange.replayed is not None
-        if (upstream or replayed) and request.previous_response_id:
-            body = codec.encode_request(codec.standalone(_whole_history(writer, exchange_id)))[1]
+        unheld = upstream or changes.alone or original.exchange.replayed is not None
+        held = request.previous_response_id or (changes.alone and request.conversation_id)
+        if (unheld and held) or changes.system is not None:
+            whole = _with_system(_whole_history(writer, exchange_id), changes.system)
+            body = codec.encode_request(codec.standalone(whole))[1]
         if model and request.model:
             body = body | {"model": model} if "model" in body else body
             for old in (request.model, quote(request.model, safe="")):
                 path = re.sub(f"/{re.escape(old)}(?=[/:])", f"/{quote(model, safe='')}", path)
+    if not (upstream or recorded.netloc):
+        upstream = usual_upstream(target.name, os.environ)  # A step that was written by hand.
     as_recorded = f"{recorded.scheme}://{recorded.netloc}{path}"
     url = as_recorded if upstream is None else _at(upstream, path, settings)
     if not (keys := key_headers(url, target.name, upstream is not None, os.environ)):
         host = urlsplit(url).hostname
         named = "" if upstream else ", and a host that is not the provider's needs --upstream"
-        log.warning(
-            "No key is sent to %s. It is read from %s%s.",
-            host,
-            key_variable(url, target.name),
-            named,
-        )
+        variable = key_variable(url, target.name)
+        warnings.append(f"No key is sent to {host}. It is read from {variable}{named}.")
+    body, replaced = _replacing(body, changes.replace) if changes.replace else (body, set())
+    if PLACEHOLDER.search(jsonio.dumps(body)):
+        warnings.append("The request holds masked values, which are sent as their placeholders.")
     usual = {"content-type": "application/json", **target.required_headers}
-    return Variant(url, body, usual | headers | keys)
+    return Variant(url, body, usual | headers | keys, original, warnings, replaced)
 
 
 def _whole_history(writer: Writer, exchange_id: int) -> Request:

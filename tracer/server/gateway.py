@@ -140,7 +140,7 @@ def _unknown(step: Step, error: NoSessionError) -> Reply:
 
 
 def gateway_to(
-    session: Session,
+    session: Session | Callable[[], Session],
     settings: Settings,
     served: Iterable[Path] = (),
     leading: "Leading | None" = None,
@@ -155,4 +155,4 @@ def gateway_to(
 
         return Control(PlayingRoutes(settings, served).routes | tool_routes(leading))
 
-    return Gateway(settings, lambda name: session, control)
+    return Gateway(settings, lambda name: session() if callable(session) else session, control)

@@ -17,6 +17,7 @@ from tracer.server.tools.routes import tool_routes
 from tracer.sessions.described import described
 from tracer.sessions.registry import Opening, Sessions
 from tracer.sessions.saving import SMALL
+from tracer.sessions.summary import Summary
 from tracer.settings import Settings
 
 API = 1
@@ -37,11 +38,13 @@ class Conversion(Typed):
 class SessionRoutes:
     def __init__(self, sessions: Sessions, leading: Leading, token: str | None) -> None:
         self._sessions, self._leading, self._token = sessions, leading, token
+        self._summary = Summary()
         handlers: dict[str, Handler] = {
             "POST sessions": self._open,
             "GET sessions/{ID}": self._read,
             "POST sessions/{ID}/check": self._check,
             "POST sessions/{ID}/finish": self._finish,
+            "POST summary": self._sum_up,
             "POST convert": self._convert,
         }
         self.routes: dict[str, Handler] = {
@@ -83,7 +86,13 @@ class SessionRoutes:
     async def _finish(self, order: Order) -> JsonObject:
         passed = Ending.model_validate(order.body).passed
         session = self._sessions.take(order.id)
-        return (await _run(partial(session.finish, passed), session.may_go_live)).as_json()
+        verdict = await _run(partial(session.finish, passed), session.may_go_live or session.writes)
+        self._summary.add(session.test, verdict)
+        return verdict.as_json()
+
+    async def _sum_up(self, order: Order) -> JsonObject:
+        summary, self._summary = self._summary, Summary()
+        return summary.as_json()
 
     async def _convert(self, order: Order) -> JsonObject:
         asked = Conversion.model_validate(order.body)

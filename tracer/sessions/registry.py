@@ -5,7 +5,6 @@ import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
 
 from pydantic import Field
 
@@ -18,7 +17,7 @@ from tracer.redaction.redactor import Redactor
 from tracer.replay.sources import file_source
 from tracer.sessions.journal import Journal
 from tracer.sessions.saving import RecordingFile
-from tracer.sessions.session import Session
+from tracer.sessions.session import Mode, Session
 from tracer.sessions.verdict import Wording
 from tracer.settings import Settings
 from tracer.store.writer import SessionRow
@@ -30,7 +29,7 @@ class Opening(Options):
     """What a client sends to open a session."""
 
     recording: str | None = None
-    mode: Literal["replay", "update", "record", "pass"] = "replay"
+    mode: Mode = "replay"
     env: dict[str, str] = {}
     folder: str | None = Field(default=None, max_length=4096, pattern=r"^[^\x00]*$")
     test: str = ""
@@ -83,8 +82,8 @@ class Sessions:
 
     def open(self, asked: Opening, own_port: int) -> tuple[str, Session]:
         mode, file, journal = asked.mode, None, None
-        if asked.recording is None and mode == "update":
-            raise TracerError("recording is missing, and update mode needs one.")
+        if asked.recording is None and mode in ("update", "accept"):
+            raise TracerError(f"recording is missing, and {mode} mode needs one.")
         if asked.recording is not None and mode != "pass":
             file = RecordingFile(
                 inside(self.folder, asked.recording),
@@ -104,7 +103,7 @@ class Sessions:
         # One marker serves a test in every mode, so each of these holds only where it makes sense.
         in_this_mode: JsonObject = {
             "live_from": asked.live_from if mode == "update" and not asked.offline else None,
-            "block_network": asked.block_network and mode == "replay",
+            "block_network": asked.block_network and mode in ("replay", "accept"),
         }
         session = Session(
             mode,
@@ -118,6 +117,7 @@ class Sessions:
             keep_traffic=mode != "pass",
             offline=asked.offline,
             folder=asked.folder,
+            test=asked.test,
         )
         self._open[id := secrets.token_hex(16)] = session
         if asked.channel:

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
-from tracer.analysis.figures import count
+from tracer.analysis.cost import cost_of
 from tracer.errors import FormatError
-from tracer.matching.library import Entry, Library, Source
+from tracer.matching.library import Library, Source
 from tracer.matching.misses import Miss
 from tracer.matching.routes import host_of
 from tracer.matching.text_diff import shorten
@@ -18,8 +18,7 @@ from tracer.model.exchange import Ending, header
 from tracer.options import Options
 from tracer.protocols.decoding.step import INSIDE, Step
 from tracer.redaction.redactor import Redaction, Redactor
-from tracer.replay.faults import FaultPlan
-from tracer.replay.live import GoLive, was_answered
+from tracer.replay.live import GoLive
 from tracer.replay.player import Paused, Player
 from tracer.replay.reply import Reply, refusal
 from tracer.replay.served import Served
@@ -32,6 +31,7 @@ from tracer.sessions.surroundings import surroundings_of
 from tracer.sessions.tools import Tools
 from tracer.sessions.traffic import Traffic
 from tracer.sessions.verdict import Verdict, Wording
+from tracer.sessions.writing import Rewrite
 from tracer.settings import Settings
 from tracer.store.capture import Capture, Captures
 from tracer.upstreams import NOWHERE, Upstreams
@@ -39,7 +39,7 @@ from tracer.upstreams import NOWHERE, Upstreams
 if TYPE_CHECKING:
     from tracer.sessions.journal import Journal
 
-type Mode = Literal["replay", "update", "record", "pass"]
+type Mode = Literal["replay", "update", "accept", "record", "pass"]
 
 
 @dataclass
@@ -71,10 +71,10 @@ class Session:
     """Decides what each of its requests gets, judges the whole, and saves it. It shares no state.
 
     In `replay` mode no model call goes upstream, unless `live_from` or the stepper says so.
-    `update` sends the misses, `record` sends all, and `pass` sends all and keeps nothing. It plays
-    `sources`, or its part of `file`, and only `finish` writes that file. Live calls go to the
-    journal. With `offline` there are none, whatever the mode. `environment` and `folder` are the
-    application's.
+    Nor does one in `accept`, which takes in reworded requests. `update` sends the misses, `record`
+    sends all, and `pass` sends all and keeps nothing. It plays `sources`, or its part of `file`,
+    and only `finish` writes that file. Live calls go to the journal. With `offline` there are none,
+    whatever the mode. `environment` and `folder` are the application's.
     """
 
     def __init__(
@@ -93,16 +93,22 @@ class Session:
         keep_traffic: bool = False,
         offline: bool = False,
         folder: str | None = None,
+        test: str = "",
     ) -> None:
+        self.test = test
         self.mode, self.file, self.journal, self.stepper = mode, file, journal, stepper
         self.options = options = options or Options()
         self._settings = options.added_to(settings)
         self._wording = wording or Wording()
         self._redactor = Redactor(settings)
         self.surroundings = surroundings_of(environment or os.environ, folder, self._redactor)
-        self._writes = file is not None and mode in ("update", "record")
-        self._keeps = keep_traffic or self._writes
+        self.writes = file is not None and mode in ("update", "accept", "record")
+        self._keeps = keep_traffic or self.writes
+        self._calls_nobody = mode in ("replay", "accept")
         self.traffic = Traffic(self._redactor)
+        self._rewrite: Rewrite | None = None
+        if file and self.writes:
+            self._rewrite = Rewrite(file, self.traffic, self._settings, options, mode == "record")
         self.upstreams = Upstreams(self._settings.upstreams, environment, own_port)
         self.scope = Scope(self._settings, self.upstreams.hosts | (file.hosts if file else set()))
         self._captures, self._earlier = Captures(), Tally()
@@ -121,7 +127,7 @@ class Session:
             self._keep_live if keeps_tools else None,
             self._advice(),
         )
-        if mode in ("replay", "update"):
+        if mode in ("replay", "update", "accept"):
             self.play(file.sources if file else list(sources), options)
         elif offline or (mode == "record" and options.fault):
             self.play([], options)
@@ -132,8 +138,9 @@ class Session:
             Library(sources, self._settings, self.surroundings),
             self._redactor,
             options,
-            live=self.mode != "replay" and not self._offline,
-            rewriting=self._writes or bool(self.file and self.file.orphans),
+            live=not (self._calls_nobody or self._offline),
+            accepting=self.mode == "accept",
+            rewriting=self.writes or bool(self.file and self.file.orphans),
             stepper=self.stepper,
             keep=self._keep_served if self._keeps or self.journal else None,
             advice=self._advice(),
@@ -143,7 +150,7 @@ class Session:
         self.scope.hosts |= player.library.hosts
 
     def _advice(self) -> str:
-        if self._offline and (self.mode != "replay" or not self.file):
+        if self._offline and not (self._calls_nobody and self.file):
             return "This run is offline, so no call may go live."
         return (
             f"To {'record' if self.file else 'go live'} from this step on: {self._wording.update}"
@@ -160,7 +167,7 @@ class Session:
 
     @property
     def may_go_live(self) -> bool:
-        return bool(self.mode != "replay" or self.options.live_from or self.stepper)
+        return bool(not self._calls_nobody or self.options.live_from or self.stepper)
 
     @property
     def idle_seconds(self) -> float:
@@ -210,7 +217,7 @@ class Session:
             advice = f"To record such calls: --include-host {host_of(step)}"
             return self.player.miss(step, Miss("blocked", what, advice=advice))
         tally(self.scope.passed, host_of(incoming))
-        if not self._writes:
+        if not self.writes:
             return Onward()
         # If a model call goes to this host later, a replay will be asked for this one too.
         capture = Capture(incoming, self._redactor, self.traffic.set_aside)
@@ -261,7 +268,7 @@ class Session:
         return Verdict(
             self.player.tally if self.player else self._earlier,
             self.player.unused() if self.player and not borrowed else [],
-            not (self._writes or self.options.allow_unused),
+            not (self.options.allow_unused or (self.writes and not self._calls_nobody)),
             self._wording,
             passed,
             self._reported,
@@ -277,38 +284,27 @@ class Session:
         verdict = self.verdict(passed)
         unused = [e for e in verdict.unused if not header(e.step.exchange.request_headers, PHASE)]
         self._reported = verdict.tally.misses.copy()
-        return replace(
-            verdict,
-            unused=unused,
-            problem=verdict.problem or self._obstacle(self._has_changed(unused)),
-        )
+        verdict.unused = unused
+        if self._rewrite:
+            self._rewrite.check(verdict, self._superseded())
+        return verdict
 
     def finish(self, passed: bool) -> Verdict:
         """Judge the session, and write its file if it has changed and all went well."""
         self.settle()
         self.close()
-        verdict, file = replace(self.verdict(passed), tally=self.whole_tally), self.file
+        verdict = replace(self.verdict(passed), tally=self.whole_tally)
         if passed and not verdict.tally.misses:
             verdict.problem = verdict.problem or self.tools.never_struck
-        if not (file and self._has_changed(verdict.unused)):
-            return verdict
-        steps = self.traffic.to_save(self.player.superseded() if self.player else ())
-        verdict.problem = self._obstacle(True) or self._fault_past(steps) or verdict.problem
-        live, spare = self.traffic.live, self.options.allow_unused
-        if not (passed and verdict.ok):
-            verdict.unsaved = "failed"
-        elif not steps:
-            verdict.unsaved = "silent"
-        elif live and file.path.is_file() and not _any_reached(live):
-            verdict.unsaved = "unreached"
-        else:
-            try:
-                verdict.moved_from = None if live else file.take_over(steps, spare)
-                verdict.saved = bool(verdict.moved_from) or file.save(steps, spare)
-            except (OSError, FormatError) as error:
-                cause = getattr(error, "strerror", None) or error
-                verdict.problem = f"{file.name} could not be written: {cause}"
+        if self._rewrite:
+            self._rewrite.finish(verdict, self._superseded())
+        for step in self.traffic.live:
+            if step.request and not step.is_poll and step.status != "failed":
+                verdict.spent.add(step.usage, cost_of(step, self._settings.prices))
         return verdict
+
+    def _superseded(self) -> set[str]:
+        return self.player.superseded() if self.player else set()
 
     def close(self) -> None:
         """End it with no file written. Its live calls stay in the database."""
@@ -317,23 +313,9 @@ class Session:
         if self.journal:
             self.journal.close()
 
-    def _has_changed(self, unused: list[Entry]) -> bool:
-        if not (self.file and self._writes):
-            return False
-        stale = bool(unused) and not self.options.allow_unused
-        anew = self.mode == "record" and self.file.path.exists()
-        # What is borrowed is copied, since its owner may drop it.
-        return bool(
-            self.whole_tally.live
-            or self.traffic.live
-            or stale
-            or anew
-            or (self.file.borrowed and self.traffic)
-        )
-
     def _misplaced(self) -> str | None:
         """In replay, a test that was served from an orphan still lacks a file of its own."""
-        if self._writes or not (self.file and self.file.orphans and self.player):
+        if self.writes or not (self.file and self.file.orphans and self.player):
             return None
         if not (served := [entry for entry in self.player.library.entries if entry.requested]):
             return None
@@ -342,24 +324,3 @@ class Session:
             f"There is no {self.file.name}, but this test's calls are in {last.source}, "
             f"which no test uses.\nTo move it, with no live call: {self._wording.update}"
         )
-
-    def _obstacle(self, changed: bool) -> str | None:
-        if not (changed and self.file and self.file.is_foreign):
-            return None
-        return (
-            f"{self.file.name} is out of date, but Tracer writes only its own JSON recordings, "
-            "and leaves this file alone. Name a .json file instead."
-        )
-
-    def _fault_past(self, steps: list[Step]) -> str | None:
-        """A replay would refuse to start with a fault on a step that the file lacks."""
-        last = max(FaultPlan(self.options.fault).by_step, default=0)
-        if last and steps and last > (made := sum(step.is_numbered for step in steps)):
-            return f"There is no step {last} for the fault: the test has {count(made, 'step')}."
-        return None
-
-
-def _any_reached(live: list[Step]) -> bool:
-    """A tool's answer does not make up for a model that gave none."""
-    asked = [step for step in live if not step.is_tool] or live
-    return any(was_answered(step) or (step.exchange.http_status or 500) < 400 for step in asked)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tracer.matching.library import Entry
 from tracer.matching.routes import host_of, hosts_of
-from tracer.protocols.decoding.step import INSIDE, Step
+from tracer.protocols.decoding.step import ACCEPTED, INSIDE, Step
 from tracer.protocols.providers import is_mixed_host
 from tracer.protocols.writing.encoding import with_response_of
 from tracer.redaction.redactor import Redactor
@@ -114,6 +114,7 @@ class Traffic:
                     step = with_header(
                         step, INSIDE, "true" if call.entry.step.is_inside_tool else None
                     )
+                    step = with_header(step, ACCEPTED, "true" if "accepted" in call.how else None)
                     step = step.replace(started_at=step.exchange.started_at + delay)
                     delay += (step.exchange.duration_ms or 0) / 1000
             late = self._teardown_from is not None and position >= self._teardown_from

@@ -2,16 +2,23 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
+from tracer.analysis.cost import Spent
+from tracer.analysis.figures import count
 from tracer.matching.library import Entry
 from tracer.matching.misses import Miss
+from tracer.matching.text_diff import and_more
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Typed
 from tracer.replay.tally import Tally, listed
 
+if TYPE_CHECKING:
+    from tracer.analysis.behaviour import Shift
+
 type Unsaved = Literal["failed", "silent", "unreached"]
 
+_MOST_SHIFTS = 6
 _WHY_UNSAVED: dict[Unsaved, str] = {
     "failed": "the {} did not pass",
     "silent": "no call reached Tracer",
@@ -19,10 +26,16 @@ _WHY_UNSAVED: dict[Unsaved, str] = {
 }
 
 
+def accepted_note(steps: int) -> str:
+    said = f"{count(steps, 'step')} accepted: the model has not seen the present wording"
+    return said if steps else ""
+
+
 class Wording(Typed):
     """How a client's users ask for things, so that messages can tell them what to type."""
 
     update: str = 'open the session with "mode": "update"'
+    accept: str = 'open the session with "mode": "accept"'
     allow_unused: str = 'open the session with "allow_unused": true'
 
 
@@ -45,6 +58,9 @@ class Verdict:
     file: str | None = None
     unsaved: Unsaved | None = None
     """Why a file that is out of date was left alone."""
+    behaviour: list["Shift"] | None = None
+    """What has changed since the file was written. None where there was nothing to compare."""
+    spent: Spent = field(default_factory=Spent)
 
     @property
     def ok(self) -> bool:
@@ -74,18 +90,36 @@ class Verdict:
     def why_unsaved(self, what: str) -> str:
         return _WHY_UNSAVED[self.unsaved].format(what) if self.unsaved else ""
 
-    def _of_the_file(self) -> list[str]:
-        if self.unsaved:
-            return [f"{self.file} was not written, because {self.why_unsaved('test')}"]
+    def shifts(self) -> list[str]:
+        lines = [f"step {shift.step}, {shift}" for shift in self.behaviour or []]
+        return [f"  {line}" for line in and_more(lines[:_MOST_SHIFTS], len(lines) - _MOST_SHIFTS)]
+
+    @property
+    def review(self) -> str | None:
+        """What became of the file, if it was written or has changed behaviour."""
         if self.moved_from:
-            return [f"moved {self.moved_from} to {self.file}"]
-        return [f"wrote {self.file}"] if self.saved else []
+            return f"moved {self.moved_from} to {self.file}"
+        what = f"wrote {self.file}" if self.saved else f"did not write {self.file}"
+        if self.behaviour:
+            return "\n".join([f"{what}: behaviour changed", *self.shifts()])
+        if not self.saved:
+            return None
+        if self.tally.reworded:
+            return f"{what}: accepted the new wording of {count(self.tally.reworded, 'step')}"
+        return what if self.behaviour is None else f"{what}: wording only"
+
+    def _of_the_file(self) -> list[str]:
+        notes = [accepted_note(self.tally.accepted)] if self.tally.accepted else []
+        if self.unsaved and not self.behaviour:
+            notes.append(f"{self.file} was not written, because {self.why_unsaved('test')}")
+        return [*notes, *filter(None, [self.review])]
 
     def as_json(self) -> JsonObject:
         return {
             "ok": self.ok,
             "served": self.tally.served,
             "live": self.tally.live,
+            "accepted": self.tally.accepted,
             "tools_served": self.tally.tools_served,
             "tools_live": self.tally.tools_live,
             "misses": list(self.tally.messages()),
@@ -93,6 +127,9 @@ class Verdict:
             "notes": [*self.tally.notes, *self._of_the_file()],
             "saved": self.saved,
             "differences": [miss.as_json() for miss in self.tally.misses],
+            "behaviour": [shift._asdict() for shift in self.behaviour or []],
+            "summarised": [*filter(None, [self.review, accepted_note(self.tally.accepted)])],
+            "spent": vars(self.spent),
             "kept": self.kept,
             "failure": self.failure,
         }

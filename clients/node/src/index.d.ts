@@ -13,6 +13,7 @@ export interface Options {
   ignore_host?: Texts;
   ignore_params?: Texts;
   include_host?: Texts;
+  keep_behaviour?: boolean;
   live_from?: number;
   live_tools?: boolean;
   portable?: boolean;

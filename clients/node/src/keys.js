@@ -21,7 +21,7 @@ const hasRealKey = (name) => Boolean(process.env[name]) && process.env[name] !==
 
 function placeholdersForImports() {
   // In a live mode a placeholder would keep dotenv from loading the real key.
-  if (mode() !== "replay") return;
+  if (!["replay", "accept"].includes(mode())) return;
   for (const names of USUAL) {
     if (!names.some(hasRealKey)) process.env[names[0]] = PLACEHOLDER;
   }

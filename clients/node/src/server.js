@@ -33,6 +33,18 @@ function serverFor(runner, root) {
   return found;
 }
 
+/** What the servers of the run that this process leads have to say of it as a whole. */
+async function summary() {
+  const started = fs.readdirSync(folderOfRun(process.pid)).filter((name) => name.endsWith(".pid"));
+  const texts = started.map(async (file) => {
+    const server = await new Server(process.pid, "", path.parse(file).name).ready();
+    return (await server.ask("POST", "summary", {})).text;
+  });
+  // If a server has stopped, each test has said so.
+  const said = (await Promise.all(texts.map((each) => each.catch(() => "")))).filter(Boolean);
+  return said.map((each) => `\nTracer:\n${each}\n`).join("");
+}
+
 function command() {
   const given = process.env.TRACER_COMMAND?.trim() || "tracer";
   const quoted = given.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? [];
@@ -46,15 +58,16 @@ class Server {
   about = { api: 0, variables: [], keys: [] };
   port = 0;
 
-  /** @param {number} runner @param {string} root */
-  constructor(runner, root) {
+  /** @param {number} runner @param {string} root @param {string} [name] That of its files. */
+  constructor(runner, root, name = digest(root).slice(0, 16)) {
     this.runner = runner;
     this.root = root;
+    this.name = name;
   }
 
   /** @param {"token" | "log" | "pid" | "problem"} kind */
   #file(kind) {
-    return path.join(folderOfRun(this.runner), `${digest(this.root).slice(0, 16)}.${kind}`);
+    return path.join(folderOfRun(this.runner), `${this.name}.${kind}`);
   }
 
   /** @param {"token" | "log" | "pid" | "problem"} kind */
@@ -161,4 +174,4 @@ function messageIn(refusal) {
   }
 }
 
-module.exports = { START_SECONDS, Server, serverFor };
+module.exports = { START_SECONDS, Server, serverFor, summary };

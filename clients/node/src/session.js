@@ -13,6 +13,7 @@ const { twinOf } = require("./twins.js");
 
 const WORDING = {
   update: "run the test with TRACER_MODE=update",
+  accept: "run the test with TRACER_MODE=accept",
   allow_unused: "recorded({ allow_unused: true }, ...)",
 };
 
@@ -34,6 +35,7 @@ class Session {
     const recording = named ?? claimRecording(test);
     const server = await serverFor(test.runner, rootOf(test.file));
     const opened = await server.ask("POST", "sessions", {
+      ...(process.env.TRACER_KEEP_BEHAVIOUR === "1" && { keep_behaviour: true }),
       ...options,
       recording,
       mode: mode(),

@@ -16,7 +16,7 @@ import pytest
 from . import paths, summary
 from .orphans import Orphans
 from .server import Run, Server, ServerError
-from .stage import Stage
+from .stage import OFFLINE_MODES, Stage
 from .views import SoFar
 
 _RUN = "TRACER_PYTEST_RUN"
@@ -93,7 +93,7 @@ class Hooks:
         with pytest.MonkeyPatch.context() as patch:
             # An SDK that is built at import needs a key. A file that names one may be testing
             # whether it is set.
-            for name in _USUAL_KEYS if self._mode == "replay" else ():
+            for name in _USUAL_KEYS if self._mode in OFFLINE_MODES else ():
                 if not (os.environ.get(name) or name in source):
                     patch.setenv(name, "tracer-replay")
             return (yield)
@@ -124,6 +124,8 @@ class Hooks:
             "shared": self._users[path] > 1 or (None if is_named else False),
             "orphans": [] if is_named or path.exists() else self.orphans.likely_for(path),
         }
+        if item.config.option.tracer_keep_behaviour:
+            asked["keep_behaviour"] = True
         self.stage.begin(asked | options)
         self._current = item
 

@@ -11,9 +11,15 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     group = parser.getgroup("tracer", "recorded LLM traffic")
     group.addoption(
         "--tracer-mode",
-        choices=("replay", "update", "record"),
+        choices=("replay", "update", "accept", "record"),
         default="replay",
-        help="replay: never go live (the default). update: go live on a miss. record: all live.",
+        help="replay: never go live (the default). update: go live on a miss. "
+        "accept: keep the answers for a reworded prompt. record: all live.",
+    )
+    group.addoption(
+        "--tracer-keep-behaviour",
+        action="store_true",
+        help="Fail a test, and keep its file, if the model now calls its tools otherwise.",
     )
     group.addoption(
         "--tracer-offline",

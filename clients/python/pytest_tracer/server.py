@@ -106,6 +106,10 @@ class Server:
                 )
                 watch.start()
 
+    @property
+    def is_listening(self) -> bool:
+        return "Listening on" in self._read("log") and not self._read("ended")
+
     def _note(self, name: str, text: str) -> None:
         with suppress(OSError):
             (draft := self._folder / f"{name}.draft").write_text(text, encoding="utf-8")
@@ -171,7 +175,7 @@ class Server:
         with self._mutex:
             try:
                 self._connection.request(
-                    "POST" if data else "GET", f"/_tracer/{route}", data, headers
+                    "GET" if data is None else "POST", f"/_tracer/{route}", data, headers
                 )
                 reply = self._connection.getresponse()
                 answer: View = json.load(reply, object_hook=View)

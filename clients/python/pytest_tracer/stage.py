@@ -15,8 +15,10 @@ from .diverting import Diversion
 from .server import Server
 from .views import View
 
+OFFLINE_MODES = ("replay", "accept")
 _WORDING = {
     "update": "pytest --tracer-mode=update",
+    "accept": "pytest --tracer-mode=accept",
     "allow_unused": "@pytest.mark.tracer(allow_unused=True)",
 }
 _STOPPED = (
@@ -83,7 +85,7 @@ class Stage:
     def begin(self, asked: dict[str, Any], placeholders: bool = True) -> View:
         session = self._open({**asked, "offline": self.offline}, placeholders)
         self._lead_here(self._for_now, session)
-        self._diversion = Diversion(session, self.offline or asked["mode"] == "replay")
+        self._diversion = Diversion(session, self.offline or asked["mode"] in OFFLINE_MODES)
         self._for_now.setattr(subprocess.Popen, "__init__", _telling(session.url))
         return session
 

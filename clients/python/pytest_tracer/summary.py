@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import pytest
 
 from . import paths
@@ -21,7 +23,7 @@ def explain(item: pytest.Item, phase: str, error: BaseException, text: str) -> N
 
 def add_notes(item: pytest.Item, verdict: View, passed: bool) -> None:
     """They go with the test's report, which is how they get from a worker to the summary."""
-    *notes, last = verdict.notes or [""]
+    *notes, last = [note for note in verdict.notes if note not in verdict.summarised] or [""]
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"… and {len(notes) - _MOST_NOTES} more"]
     silent = (
@@ -34,12 +36,20 @@ def add_notes(item: pytest.Item, verdict: View, passed: bool) -> None:
     item.add_report_section("teardown", SECTION, "\n".join(filter(None, [*notes, last])))
 
 
-def note_lines(reports: list[pytest.TestReport]) -> list[str]:
+def fold_failures(reports: list[pytest.TestReport], explained: Collection[str]) -> None:
+    """The summary tells their cause once, which a traceback for each would bury."""
+    for report in reports:
+        if report.nodeid in explained:
+            report.longrepr = "missed, as the tracer section says"
+            vars(report)["_pdbshown"] = True  # pytest's mark for a failure that was shown already.
+
+
+def note_lines(reports: list[pytest.TestReport], but: Collection[str]) -> list[str]:
     notes = [
         (report.nodeid, line)
         for report in reports
         for title, text in getattr(report, "sections", ())
-        if title == f"Captured {SECTION} teardown"
+        if title == f"Captured {SECTION} teardown" and report.nodeid not in but
         for line in text.splitlines()
     ]
     lines = [f"{test}: {note}" for test, note in notes if note != _UNSEEN]

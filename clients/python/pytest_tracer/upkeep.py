@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,14 @@ import pytest
 
 from . import orphans, paths, summary
 from .hooks import Hooks
+from .server import ServerError
 
 
 class Upkeep:
     def __init__(self, hooks: Hooks) -> None:
         self._hooks = hooks
         self._lines: list[str] = []
+        self._explained: set[str] = set()
         self._failed = False
         self._deselected = False
         self._survey: dict[str, Any] = {"partial": "no test was collected", "unused": []}
@@ -59,7 +62,18 @@ class Upkeep:
         """Under xdist only the workers collect."""
         self._survey = getattr(node, "workeroutput", {}).get("tracer", self._survey)
 
+    def _sum_up(self, config: pytest.Config) -> None:
+        told = self._hooks.stage.server.call("summary", {})
+        self._lines += told.text.splitlines()
+        terminal: Any = config.pluginmanager.get_plugin("terminalreporter")
+        if terminal and config.option.tbstyle == "auto":
+            self._explained = set(told.explained)
+            summary.fold_failures(terminal.stats.get("failed", []), self._explained)
+
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._hooks.stage.server.is_listening and not hasattr(session.config, "workerinput"):
+            with suppress(ServerError):  # Each test has said so.
+                self._sum_up(session.config)
         if session.config.option.tracer_prune and not hasattr(session.config, "workerinput"):
             if why := "the run did not pass" if session.exitstatus else self._survey["partial"]:
                 self._lines.append(f"Nothing was pruned, because {why}.")
@@ -73,6 +87,6 @@ class Upkeep:
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         reports = [report for group in terminalreporter.stats.values() for report in group]
-        if lines := summary.note_lines(reports) + self._lines:
+        if lines := summary.note_lines(reports, self._explained) + self._lines:
             terminalreporter.section(summary.SECTION)
             terminalreporter.write_line("\n".join(lines))

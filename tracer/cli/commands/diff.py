@@ -1,52 +1,87 @@
+import os
 import sys
-from dataclasses import asdict
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
-from tracer.analysis import reading
 from tracer.analysis.comparing import compare_sources
 from tracer.cli import options
-from tracer.cli.screen import Screen
-from tracer.cli.terminal import print_json, printable
-from tracer.errors import TracerError
-from tracer.matching.text_diff import in_context
+from tracer.cli.differing import Compared, Report
+from tracer.cli.revisions import as_of
+from tracer.cli.terminal import print_json
+from tracer.errors import FormatError, TracerError, UnknownFormatError
+from tracer.formats.files import files_in
+from tracer.matching.library import Source
 from tracer.redaction.redactor import Redactor
-from tracer.replay.sources import load_sources
-from tracer.settings import load_settings
-
-_MARKS = {"same": ("", "", ""), "removed": ("[-", "-]", "red"), "added": ("{+", "+}", "green")}
+from tracer.replay.sources import file_source, load_sources
+from tracer.settings import Settings, load_settings
 
 
-@click.command()
-@click.argument("a")
-@click.argument("b")
+@click.command(cls=options.Judging)
+@click.argument("a", required=False)
+@click.argument("b", required=False)
+@click.option("--git", "revision", metavar="REV", help="Compare A, or recordings/, with REV.")
+@click.option("--behaviour", is_flag=True, help="Leave wording out, of the exit code too.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "markdown", "json"]),
+    default="text",
+    help="markdown gives a comment for a pull request.",
+)
 @options.as_json
 @options.database
-def command(a: str, b: str, as_json: bool, db: Path) -> None:
-    """Compare two runs, sessions or files. Exits 1 if they differ, and 2 on trouble."""
-    try:
-        settings = load_settings()
-        sources = [load_sources([name], db, Redactor(settings)) for name in (a, b)]
-    except TracerError as error:
-        raise click.UsageError(printable(str(error))) from None
-    found = compare_sources(sources[0], sources[1], settings)
-    first = found.divergence
-    if as_json:
-        cause = first and {"a": first.a, "b": first.b, "cause": first.changes[0].cause}
-        print_json({"same": first is None, "first_divergence": cause, **asdict(found)})
-        sys.exit(first is not None)
-    screen = Screen()
-    screen.line((found.verdict, "bold"))
-    for pair in (pair for pair in found.pairs if pair.changes):
-        screen.line()
-        screen.line((f"step {pair.a or '–'} of A, {pair.b or '–'} of B", "bold"))
-        for change in pair.changes:
-            screen.line(change.label, (f" ({change.cause})", "dim"), indent=2)
-            marked = ((_MARKS[kind], text) for kind, text in in_context(change.words, 60, 600))
-            screen.line(
-                *((start + text + end, style) for (start, end, style), text in marked), indent=4
-            )
-    screen.line()
-    screen.table(("", f"A: {printable(a)}", f"B: {printable(b)}"), reading.compared_totals(found))
-    sys.exit(first is not None)
+def command(
+    a: str | None,
+    b: str | None,
+    revision: str | None,
+    behaviour: bool,
+    form: str,
+    as_json: bool,
+    db: Path,
+) -> None:
+    """Compare two runs, sessions, files or folders. Exits 1 if they differ, and 2 on trouble."""
+    settings = load_settings()
+    if revision is not None and b is None:
+        a, b = revision, a or "recordings"
+        with as_of(revision, Path(b)) as old:
+            try:
+                compared = _file_by_file(old, Path(b), settings)
+            except FormatError as error:
+                raise FormatError(str(error).replace(str(old), f"{revision}:{b}")) from None
+    elif revision is not None or a is None or b is None:
+        raise click.UsageError("Name A and B, or give --git REV and at most one path.")
+    elif os.path.isdir(a) and os.path.isdir(b):
+        compared = _file_by_file(Path(a), Path(b), settings)
+    else:
+        first, second = (load_sources([name], db, Redactor(settings)) for name in (a, b))
+        compared = [Compared(compare_sources(first, second, settings))]
+    if not compared:
+        raise TracerError(f"Neither {a} nor {b} holds a recording.")
+    report = Report(compared, (a, b), behaviour)
+    if as_json or form == "json":
+        print_json(report.as_json())
+    elif form == "markdown":
+        click.echo(report.as_markdown())
+    else:
+        report.print()
+    sys.exit(bool(report.differing))
+
+
+def _file_by_file(a: Path, b: Path, settings: Settings) -> list[Compared]:
+    redactor = Redactor(settings)
+
+    def read(file: Path) -> list[Source]:
+        with suppress(UnknownFormatError):  # A folder may hold other JSON too.
+            return [file_source(file, redactor)] if file.is_file() else []
+        return []
+
+    compared = []
+    for name in sorted({file.relative_to(top) for top in (a, b) for file in files_in(top)}):
+        old, new = read(a / name), read(b / name)
+        if old or new:
+            only = None if old and new else "A" if old else "B"
+            shown = name.as_posix() if name.parts else b.name
+            compared.append(Compared(compare_sources(old, new, settings), shown, only))
+    return compared

@@ -1,9 +1,5 @@
-import hashlib
-import os
 import sys
-from contextlib import closing
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 import click
@@ -13,13 +9,15 @@ from rich.progress import track
 
 from tracer.analysis.figures import count
 from tracer.cli import options
-from tracer.cli.terminal import printable, say
+from tracer.cli.terminal import say
 from tracer.errors import FormatError, UnknownFormatError
-from tracer.formats.files import files_in, read_steps
+from tracer.formats.files import files_in
+from tracer.model.printable import printable
 from tracer.redaction.redactor import Redactor
 from tracer.settings import load_settings
-from tracer.store.store import add_session, open_writer
-from tracer.store.writer import SessionRow, Writer
+from tracer.store.importing import import_file
+from tracer.store.store import open_writer
+from tracer.store.writer import Writer
 
 
 @click.command()
@@ -53,19 +51,11 @@ def _import(writer: Writer, redactor: Redactor, path: Path) -> str:
     progress = partial(
         track, description=label, console=console, transient=True, disable=not sys.stderr.isatty()
     )
-    steps = read_steps(path, redactor, progress)
-    if (first := next(steps, None)) is None:
+    number, is_new = import_file(writer, redactor, path, progress)
+    if number is None:
         return "no exchanges, so nothing was imported"
-    name = Path(path.name.removesuffix(".gz")).stem
-    # Git and editors change line endings, and that makes it no other file.
-    fingerprint = hashlib.sha256(os.fsencode(name) + path.read_bytes().replace(b"\r\n", b"\n"))
-    session = SessionRow(
-        name=name, kind="import", source=path.name, uid=fingerprint.hexdigest()[:32]
-    )
-    with closing(steps):
-        if known := writer.db.value("select id from sessions where uid = ?", session.uid):
-            return f"already imported, as s{known}"
-        number = add_session(writer, session, chain([first], steps))
+    if not is_new:
+        return f"already imported, as s{number}"
     query = "select count(*), count(*) - count(problem) from exchanges where session_id = ?"
     total, decoded = writer.db.execute(query, number).fetchone()
     raw = (

@@ -42,6 +42,7 @@ _NEVER_ASKED = (
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @click.option("--live", is_flag=True, help="Send misses upstream, and save the whole as a session.")
 @click.option("--update", is_flag=True, help="Send misses upstream, and rewrite the one SOURCE.")
+@click.option("--accept", is_flag=True, help="Keep the answers for a reworded prompt, in SOURCE.")
 @click.option("--step", is_flag=True, help="Stop before each answer, at a prompt.")
 @click.option("--proxy", is_flag=True, help="Also serve as a forward proxy, as with a COMMAND.")
 @click.option(
@@ -56,6 +57,7 @@ _NEVER_ASKED = (
     "speed",
     "fault",
     "block_network",
+    "keep_behaviour",
     *options.NETWORK,
 )
 @options.host
@@ -65,6 +67,7 @@ def command(
     sources: tuple[str, ...],
     live: bool,
     update: bool,
+    accept: bool,
     step: bool,
     proxy: bool,
     isolate: bool,
@@ -81,6 +84,10 @@ def command(
     """
     if isolate and not command:
         raise click.UsageError("--isolate needs a command to isolate: -- COMMAND")
+    if accept and (live or update or chosen.live_from):
+        raise click.UsageError("--accept calls nobody, so it goes with no flag that goes live.")
+    if chosen.keep_behaviour and not update:
+        raise click.UsageError("--keep-behaviour goes with --update.")
     isolation = Isolation() if isolate else None
     # A live call may need others, such as the one that fetches its token.
     if isolate and not (live or update or chosen.live_from):
@@ -89,7 +96,7 @@ def command(
         # pydantic would search every installed package for plugins. A command would inherit this.
         os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     settings, port, journal = load_settings(), options.port_for(port, command), None
-    file = _to_update(sources, step, chosen.added_to(settings)) if update else None
+    file = _to_update(sources, step, chosen.added_to(settings)) if update or accept else None
     loaded, live = file.sources if file else _load(sources, db, Redactor(settings)), live or update
     if command and not (loaded or live):
         raise TracerError(f"{', '.join(sources)} holds no recording.")
@@ -101,7 +108,7 @@ def command(
         row = SessionRow(name=f"{Path(sources[0]).stem}-replay", kind="replay", source=origin)
         journal = Journal(db, row, only_if_live=update or not live)
     session = Session(
-        "update" if live else "replay",
+        "update" if live else "accept" if accept else "replay",
         settings,
         chosen,
         sources=loaded,
@@ -110,7 +117,9 @@ def command(
         stepper=Stepper() if step else None,
         environment=os.environ,
         own_port=port,
-        wording=Wording(update="add --live to tracer replay"),
+        wording=Wording(update="use tracer replay --update")
+        if file
+        else Wording(update="add --live to tracer replay"),
     )
     served, code = [*map(Path, filter(os.path.exists, sources))], 0
     with closing(session):
@@ -136,20 +145,24 @@ def command(
         strict = chosen.block_network or isolate
         say(f"{'Error' if strict else 'Warning'}: {_NEVER_ASKED if isolate else _GONE_ROUND}")
         code = code or int(strict)
-    if journal:
+    if journal or file:
         from tracer.cli import narration
 
-        narration.report(journal, code)
+        if journal:
+            narration.report(journal, code)
         if file:
             narration.report_file(verdict, file)
     if verdict.problem and not file:
         say(f"Error: {verdict.problem}")
-    sys.exit(code or int(bool(verdict.tally.miss_count or verdict.problem)))
+    sys.exit(
+        code
+        or int(bool(verdict.tally.miss_count or verdict.problem or (accept and not verdict.ok)))
+    )
 
 
 def _to_update(sources: tuple[str, ...], step: bool, settings: Settings) -> RecordingFile:
     if sources[1:] or step:
-        raise click.UsageError("--update takes one recording file, and does not go with --step.")
+        raise click.UsageError("--update and --accept take one recording file, and no --step.")
     if not ((path := Path(sources[0])).is_file() or path.suffix == ".json"):
         raise TracerError(
             f"{path} is no file. --update rewrites a recording, or starts a new .json."
@@ -179,6 +192,8 @@ def _report(verdict: Verdict) -> None:
     for line in listed(tally.notes, 10) + listed(tally.messages(), 3):
         say(line)
     outcome = [f"Replayed {count(tally.served, 'exchange')}", count(tally.miss_count, "miss")]
+    if tally.accepted:
+        outcome.append(f"{tally.accepted} accepted")
     if tally.live:
         outcome.append(f"{tally.live} live")
     if tally.tools_served or tally.tools_live:

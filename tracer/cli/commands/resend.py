@@ -7,13 +7,14 @@ from typing import Any
 import click
 
 from tracer.cli import options
-from tracer.cli.terminal import printable, say
+from tracer.cli.terminal import say
 from tracer.errors import FormatError
 from tracer.model import jsonio
 from tracer.model.events import PartDelta, PartStart
 from tracer.model.fold import STREAMED_FIELD
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Part, Reasoning, ToolCall
+from tracer.model.printable import printable
 from tracer.rerun.resend import resend
 from tracer.store.database import connect
 
@@ -39,9 +40,7 @@ def _label(part: Part) -> str:
 
 @click.command()
 @click.argument("exchange")
-@click.option("--model", metavar="M", help="Ask another model.")
-@click.option("--upstream", metavar="URL", help="Send it there, or to a provider of that name.")
-@click.option("--protocol", metavar="NAME", help="Convert it to another protocol.")
+@options.destination
 @click.option("--edit", is_flag=True, help="Change the request in $EDITOR first.")
 @options.database
 def command(exchange: str, edit: bool, db: Path, **chosen: Any) -> None:

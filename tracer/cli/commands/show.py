@@ -2,13 +2,19 @@ from pathlib import Path
 
 import click
 
+from tracer.analysis.script import script_of
 from tracer.cli import options
 from tracer.cli.render import RunScreen
 from tracer.cli.terminal import print_json
+from tracer.formats.files import read_steps
+from tracer.matching.library import Library, Source
 from tracer.protocols.decoding.step import Step
+from tracer.protocols.decoding.turns import turns_of
+from tracer.redaction.redactor import Redactor
+from tracer.settings import load_settings
 from tracer.store import queries
 from tracer.store.refs import resolve
-from tracer.store.store import open_writer
+from tracer.store.store import open_writer, runs_in
 
 
 @click.command()
@@ -17,10 +23,13 @@ from tracer.store.store import open_writer
 @options.as_json
 @options.database
 def command(ref: str, full: bool, as_json: bool, db: Path) -> None:
-    """Print a run, thread, session or exchange.
+    """Print a run, thread, session, exchange or file.
 
-    REF is e12, r7, t3, s2, a session's name or `last`.
+    REF is e12, r7, t3, s2, a session's name, `last`, or the path of a recording.
     """
+    if (path := Path(ref)).is_file() and (path.suffix or path.name != ref):
+        _show_file(path, as_json)
+        return
     with open_writer(db) as writer:
         found = resolve(writer.db, ref)
         runs, others = queries.runs_of(writer.db, found), queries.other_exchanges(writer.db, found)
@@ -41,3 +50,20 @@ def command(ref: str, full: bool, as_json: bool, db: Path) -> None:
         screen.line((f"e{row['id']}", "bold"), outcome, (f"  {row['problem'] or ''}", "dim"))
     if tool:
         screen.tool(tool)
+
+
+def _show_file(path: Path, as_json: bool) -> None:
+    """git hands a `textconv` a copy with no media beside it."""
+    settings = load_settings()
+    steps = list(read_steps(path, Redactor(settings), with_media=False))
+    if as_json:
+        runs = [run.model_dump() for run in runs_in(steps, path.stem)] if steps else []
+        print_json({"ref": str(path), "runs": runs, "other": []})
+        return
+    screen = RunScreen()
+    turns = [turn for step in steps for turn in turns_of(step) or [step]]
+    for label, text in script_of(Library([Source(str(path), turns)], settings)):
+        if text:
+            screen.line((f"{label} ", "bold blue"), text, indent=2)
+        else:
+            screen.line((label, "bold"))

@@ -3,8 +3,10 @@
 import base64
 import binascii
 import re
-from collections import defaultdict
-from itertools import chain, zip_longest
+from collections import Counter, defaultdict
+from collections.abc import Container, Sequence
+from itertools import chain, count, zip_longest
+from typing import NamedTuple
 
 from tracer.errors import FormatError, LimitError
 from tracer.formats.recording.media import is_media
@@ -61,16 +63,66 @@ def _template(skeleton: _Skeleton, rows: list[list[str]]) -> tuple[list[str], li
     return ["".join(piece) for piece in pieces], holes
 
 
-def pack(steps: list[list[Frame]]) -> tuple[list[list[list[Json]]], list[list[str]]]:
+class Earlier(NamedTuple):
+    """How the file that is being replaced was packed, so that a frame that stays keeps its line."""
+
+    templates: Sequence[list[str]] = ()
+    whole: Container[str] = ()
+
+
+class _Template(NamedTuple):
+    number: int
+    pieces: list[str]
+    holes: list[int]
+
+
+def _fitted(
+    split: dict[str, tuple[_Skeleton, list[str]]], templates: Sequence[list[str]]
+) -> dict[str, _Template]:
+    known = defaultdict(list)
+    for number, pieces in enumerate(templates):
+        (skeleton, zeros), (_, ones) = (_split(digit.join(pieces)) for digit in "01")
+        holes = [n for n, pair in enumerate(zip(zeros, ones, strict=False)) if pair[0] != pair[1]]
+        if len(holes) == len(pieces) - 1:
+            known[skeleton].append(_Template(number, pieces, holes))
+    return {
+        text: template
+        for text, (skeleton, values) in split.items()
+        for template in reversed(known[skeleton])
+        if _filled(template.pieces, [values[hole] for hole in template.holes]) == text
+    }
+
+
+def _filled(pieces: list[str], values: list[str]) -> str:
+    return "".join(chain(*zip_longest(pieces, values, fillvalue="")))
+
+
+def _templates(
+    split: dict[str, tuple[_Skeleton, list[str]]], times: Counter[str], earlier: Earlier
+) -> dict[str, _Template]:
+    chosen = _fitted(split, earlier.templates)
+    groups: defaultdict[_Skeleton, list[str]] = defaultdict(list)
+    for text in split:
+        if text not in chosen:
+            groups[split[text][0]].append(text)
+    taken = {template.number for template in chosen.values()}
+    free = (number for number in count() if number not in taken)
+    for skeleton, texts in groups.items():
+        rows = [split[text][1] for text in texts]
+        if len(rows) > 1 or times[texts[0]] > 1 or any(map(is_media, rows[0])):
+            chosen |= dict.fromkeys(texts, _Template(next(free), *_template(skeleton, rows)))
+    return chosen
+
+
+def pack(
+    steps: list[list[Frame]], earlier: Earlier
+) -> tuple[list[list[list[Json]]], list[list[str]]]:
     """Each step's frames as the file has them, and the templates that they use."""
     contents = [[pack_bytes(frame.raw) for frame in frames] for frames in steps]
-    split = {text: _split(text) for text in chain(*contents) if isinstance(text, str)}
-    groups: defaultdict[_Skeleton, list[list[str]]] = defaultdict(list)
-    for text in chain(*contents):
-        if isinstance(text, str) and len(text) >= _SHORTEST_TEMPLATE:
-            groups[split[text][0]].append(split[text][1])
-    shared = [s for s, rows in groups.items() if len(rows) > 1 or any(map(is_media, rows[0]))]
-    templates = {s: (number, *_template(s, groups[s])) for number, s in enumerate(shared)}
+    times = Counter(text for text in chain(*contents) if isinstance(text, str))
+    long = (text for text in times if len(text) >= _SHORTEST_TEMPLATE)
+    split = {text: _split(text) for text in long if text not in earlier.whole}
+    templates = _templates(split, times, earlier)
 
     packed = []
     for frames, texts in zip(steps, contents, strict=True):
@@ -78,19 +130,16 @@ def pack(steps: list[list[Frame]]) -> tuple[list[list[list[Json]]], list[list[st
         rows = []
         for frame, text in zip(frames, texts, strict=True):
             row = [text]
-            if (
-                isinstance(text, str)
-                and len(text) >= _SHORTEST_TEMPLATE
-                and split[text][0] in templates
-            ):
-                number, _, holes = templates[split[text][0]]
+            if isinstance(text, str) and text in templates:
+                number, _, holes = templates[text]
                 values = [split[text][1][hole] for hole in holes]
                 pairs = zip_longest(values, latest.get(number, []))
                 row = [number, *(None if new == old else new for new, old in pairs)]
                 latest[number] = values
             rows.append([None if frame.at_ms is None else int(frame.at_ms), *row])
         packed.append(rows)
-    return packed, [pieces for _, pieces, _ in templates.values()]
+    used = {template.number: template.pieces for template in templates.values()}
+    return packed, [used.get(number, [""]) for number in range(max(used, default=-1) + 1)]
 
 
 def unpack(
@@ -107,7 +156,7 @@ def unpack(
                 pieces = templates[number]
                 if len(values) != len(pieces) - 1 or not all(isinstance(v, str) for v in values):
                     raise FormatError(f"frames[{position}] does not fit template {number}")
-                body += unpack_bytes("".join(chain(*zip_longest(pieces, values, fillvalue=""))))
+                body += unpack_bytes(_filled(pieces, values))
             case [at, str() | dict() as content]:
                 body += unpack_bytes(content)
             case _:

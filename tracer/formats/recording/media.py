@@ -49,7 +49,7 @@ def take_out(value: Json, files: dict[str, bytes]) -> Json:
     return {"$file": name, **{key: mark for key, mark in marks.items() if mark}}
 
 
-def put_back(value: Json, folder: Path, known: dict[str, bytes]) -> Json:
+def put_back(value: Json, folder: Path | None, known: dict[str, bytes]) -> Json:
     if isinstance(value, list):
         return [put_back(child, folder, known) for child in value]
     if not isinstance(value, dict):
@@ -57,7 +57,9 @@ def put_back(value: Json, folder: Path, known: dict[str, bytes]) -> Json:
     if "$file" not in value:
         return {key: put_back(child, folder, known) for key, child in value.items()}
     name = str(value["$file"])
-    content = known.get(name) or known.setdefault(name, _read(folder, name))
+    content = known.get(name) or known.setdefault(
+        name, _read(folder, name) if folder else name.encode(errors="replace")
+    )
     return str(value.get("prefix", "")) + _encode(content, bool(value.get("url_safe")))
 
 

@@ -24,7 +24,7 @@ def is_recording(document: Json) -> bool:
     return "steps" in document or type(document.get("version")) is int
 
 
-def read(document: JsonObject, folder: Path) -> list[Exchange]:
+def read(document: JsonObject, folder: Path | None) -> list[Exchange]:
     version = document.get("version")
     if isinstance(version, int) and version > VERSION:
         raise FormatError(

@@ -1,14 +1,18 @@
-"""Writing a recording. The same exchanges always give the same bytes."""
+"""Writing a recording. The same exchanges always give the same bytes in a new file."""
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
+from pydantic import ValidationError
+
+from tracer.errors import FormatError
 from tracer.formats.atomic import replace_file
 from tracer.formats.recording import delta, frames, media, tools, where
 from tracer.formats.recording.layout import indented
-from tracer.formats.recording.shape import VERSION
+from tracer.formats.recording.shape import VERSION, Recording
 from tracer.model import jsonio
 from tracer.model.canonical import digest_of
 from tracer.model.exchange import Headers, header, timestamp
@@ -99,12 +103,14 @@ def _step(number: int, step: Step, request: JsonObject, rows: list[list[Json]]) 
     return {**head, **shown, "wire": _given(wire)}
 
 
-def to_bytes(steps: list[Step], files: dict[str, bytes] | None = None) -> bytes:
+def to_bytes(
+    steps: list[Step], files: dict[str, bytes] | None = None, earlier: frames.Earlier | None = None
+) -> bytes:
     """The recording of redacted steps. Large media go into `files`, or without it stay inline."""
     after = accumulate(not step.is_tool for step in steps)
     called = [tools.written(s, int(n)) for s, n in zip(steps, after, strict=True) if s.is_tool]
     steps = [step for step in steps if not step.is_tool]
-    packed, templates = frames.pack([step.frames for step in steps])
+    packed, templates = frames.pack([s.frames for s in steps], earlier or frames.Earlier())
     parts = zip(steps, _requests(steps), packed, strict=True)
     listed = [_step(number, *each) for number, each in enumerate(parts, 1)]
     if files is not None:
@@ -114,10 +120,22 @@ def to_bytes(steps: list[Step], files: dict[str, bytes] | None = None) -> bytes:
     return jsonio.to_bytes(indented(document) + "\n")
 
 
+def _packing_of(path: Path) -> frames.Earlier | None:
+    with suppress(OSError, FormatError, ValidationError):
+        old = Recording.model_validate(jsonio.loads(path.read_bytes(), jsonio.MAX_FILE_DEPTH))
+        rows = (row for step in old.steps if step.wire for row in step.wire.frames)
+        return frames.Earlier(old.templates, {row[-1] for row in rows if _is_whole(row)})
+    return None
+
+
+def _is_whole(row: list[Json]) -> bool:
+    return len(row) == 2 and isinstance(row[1], str)
+
+
 def write_recording(path: Path, steps: list[Step]) -> bool:
     """Says whether the file changed. The media go first, so that no recording lacks its own."""
     files: dict[str, bytes] = {}
-    content = to_bytes(steps, files)
+    content = to_bytes(steps, files, _packing_of(path) if path.is_file() else None)
     for name, data in files.items():
         replace_file(path.parent / name, data)
     return replace_file(path, content)

@@ -22,6 +22,7 @@ from tracer.protocols.registry import codec_for
 log = logging.getLogger(__name__)
 
 INSIDE = "x-tracer-inside-tool"
+ACCEPTED = "x-tracer-accepted"
 
 _UNFINISHED: dict[str, Status] = {
     "open": "streaming",
@@ -82,6 +83,11 @@ class Step:
     def is_inside_tool(self) -> bool:
         """A tool made this call, so a replay that does not run the tool does not ask for it."""
         return any(name == INSIDE for name, _ in self.exchange.request_headers)
+
+    @property
+    def is_accepted(self) -> bool:
+        """Its request was reworded after the model gave this answer."""
+        return any(name == ACCEPTED for name, _ in self.exchange.request_headers)
 
     @property
     def is_numbered(self) -> bool:

@@ -1,0 +1,163 @@
+"""What a model did, apart from its wording: the tools it called, their arguments, how it finished.
+
+`behaviour_changes` is the one comparison behind an update's review, `diff`, `rerun` and `bisect`.
+"""
+
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import zip_longest
+from typing import NamedTuple
+
+from tracer.analysis.figures import count
+from tracer.matching.drift.tolerance import Tolerance
+from tracer.matching.text_diff import shorten
+from tracer.model import jsonio
+from tracer.model.canonical import Item, Placed, digest_of
+from tracer.model.jsonio import Json
+from tracer.model.messages import Request, Response, ToolCall
+from tracer.model.prefixes import common_prefix
+from tracer.protocols.decoding.step import Step
+
+_ABSENT = object()
+_LONGEST_VALUE = 60
+_LONGEST_CHAIN = 8
+
+
+class Turn(NamedTuple):
+    """A model call among those of its source."""
+
+    number: int
+    step: Step
+    request: Request
+    """With its server-held history filled in."""
+
+
+class Shift(NamedTuple):
+    """One change of behaviour."""
+
+    step: int
+    what: str
+    old: str
+    new: str
+
+    def __str__(self) -> str:
+        return f"{self.what} {self.old} → {self.new}"
+
+
+class _Act(NamedTuple):
+    turn: Turn
+    calls: list[ToolCall]
+    """Sorted, since the calls of one answer have no order."""
+    ending: str
+
+    @property
+    def names(self) -> str:
+        return " + ".join(call.name for call in self.calls)
+
+
+def _act(turn: Turn) -> _Act:
+    response = turn.step.response or Response()
+    calls = [part for part in response.message.parts if isinstance(part, ToolCall)]
+    calls.sort(key=lambda call: (call.name, jsonio.canonical(call.args or call.arguments)))
+    reason = "refusal" if response.message.refusal else response.finish_reason
+    ending = turn.step.status if turn.step.status != "complete" else reason
+    return _Act(turn, calls, "stop" if ending in (None, "tool_calls") else str(ending))
+
+
+def _conversations(turns: Sequence[Turn]) -> dict[bytes, list[_Act]]:
+    """Agents that run side by side come in any order. An attempt that was retried is left out."""
+    found: dict[bytes, list[_Act]] = {}
+    for turn in turns:
+        if turn.step.codec and turn.step.codec.conversational:
+            opening = next((m.text for m in turn.request.messages if m.role == "user"), "")
+            acts = found.setdefault(digest_of(opening), [])
+            last = acts[-1].turn if acts else None
+            unanswered = last and last.step.status != "complete"
+            if last and unanswered and len(last.request.messages) == len(turn.request.messages):
+                acts.pop()
+            acts.append(_act(turn))
+    return found
+
+
+def _paired(
+    old: Sequence[Turn], new: Sequence[Turn], spare: bool
+) -> Iterator[tuple[list[_Act], list[_Act]]]:
+    before, after = _conversations(old), _conversations(new)
+    yield from ((before[key], acts) for key, acts in after.items() if key in before)
+    gone = [acts for key, acts in before.items() if key not in after]
+    come = [acts for key, acts in after.items() if key not in before]
+    yield from zip_longest(gone[: len(come)] if spare else gone, come, fillvalue=[])
+
+
+def _chains(old: list[str], new: list[str]) -> Iterator[str]:
+    """Of a long chain, the stretch where the two part."""
+    start = 0
+    if max(len(old), len(new)) > _LONGEST_CHAIN:
+        start = max(0, common_prefix(old, new) - 1)
+    for names in (old, new):
+        shown, more = names[start : start + _LONGEST_CHAIN], len(names) - start - _LONGEST_CHAIN
+        pieces = ["…"] * bool(start) + shown + [f"… {more} more"] * (more > 0)
+        yield ", ".join(pieces) or "none"
+
+
+def _leaves(path: str, old: Json, new: Json) -> Iterator[tuple[str, Json, Json]]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in {**old, **new}:
+            inner = f"{path}.{key}" if path else key
+            yield from _leaves(inner, old.get(key, _ABSENT), new.get(key, _ABSENT))
+    else:
+        yield path or "arguments", old, new
+
+
+def _shown(old: str, new: str) -> Iterator[str]:
+    head = common_prefix(old, new)
+    skip = head - 20 if head > _LONGEST_VALUE - 20 else 0
+    return (shorten("…" * bool(skip) + text[skip:], _LONGEST_VALUE) for text in (old, new))
+
+
+def _arguments(old: _Act, new: _Act, tolerance: Tolerance | None) -> Iterator[Shift]:
+    then, now = (act.turn.step.exchange.moment for act in (old, new))
+    for calls in zip(old.calls, new.calls, strict=True):
+        given = [call.arguments if call.args is None else call.args for call in calls]
+        for path, *values in _leaves("", *given):
+            was, value = ("absent" if v is _ABSENT else jsonio.canonical(v) for v in values)
+            if was != value and tolerance:
+                before, after = (Placed(Item("call", text=text)) for text in (was, value))
+                if tolerance.aligned(before, then, after, now).item.text == was:
+                    continue
+            if was != value:
+                yield Shift(new.turn.number, f"{calls[0].name}: {path}", *_shown(was, value))
+
+
+def _within(old: list[_Act], new: list[_Act], tolerance: Tolerance | None) -> Iterator[Shift]:
+    before, after = ([act for act in acts if act.calls] for acts in (old, new))
+    was, now = ([act.names for act in acts] for acts in (before, after))
+    last = (new or old)[-1].turn.number
+    if was != now:
+        parted = after[common_prefix(was, now) :]
+        yield Shift(parted[0].turn.number if parted else last, "tools:", *_chains(was, now))
+    blocks = [(0, 0, len(was))]
+    if was != now:
+        blocks = [*SequenceMatcher(None, was, now, autojunk=False).get_matching_blocks()]
+    for i, j, size in blocks:
+        for n in range(size):
+            yield from _arguments(before[i + n], after[j + n], tolerance)
+    ended, ends = ([act for act in acts if act.ending != "stop"] for acts in (old, new))
+    for one, other in zip_longest(ended, ends):
+        endings = [act.ending if act else "stop" for act in (one, other)]
+        if endings[0] != endings[1]:
+            yield Shift(other.turn.number if other else last, "finish:", *endings)
+    if was == now and len(old) != len(new):
+        yield Shift(last, "length:", count(len(old), "step"), count(len(new), "step"))
+
+
+def behaviour_changes(
+    old: Sequence[Turn],
+    new: Sequence[Turn],
+    tolerance: Tolerance | None = None,
+    spare: bool = False,
+) -> list[Shift]:
+    """With `tolerance`, an argument may drift as a request may. With `spare`, `old` may hold
+    conversations that are none of this run's."""
+    shifts = (shift for pair in _paired(old, new, spare) for shift in _within(*pair, tolerance))
+    return sorted(shifts, key=lambda shift: shift.step)

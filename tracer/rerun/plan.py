@@ -1,0 +1,82 @@
+"""The steps that a rerun will send, and what that will cost."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tracer.analysis.behaviour import Shift, Turn, behaviour_changes
+from tracer.analysis.cost import price_of
+from tracer.errors import TracerError, UnknownFormatError
+from tracer.formats.files import files_in
+from tracer.model.messages import Request
+from tracer.protocols.decoding.step import Step
+from tracer.redaction.redactor import Redactor
+from tracer.rerun.variant import Changes, Variant, variant_of
+from tracer.settings import Settings
+from tracer.store.database import EACH
+from tracer.store.importing import import_file
+from tracer.store.refs import Ref, exchange_ids, resolve
+from tracer.store.writer import Writer
+
+
+@dataclass(eq=False)
+class Planned:
+    source: str
+    number: int
+    exchange_id: int
+    variant: Variant
+    estimate: float | None
+    """If the answer is as long as before."""
+    answers: dict[int, Step] = field(default_factory=dict)
+    """By their ids in the database."""
+    errors: list[str] = field(default_factory=list)
+
+    def shifts(self, answer: Step) -> list[Shift]:
+        old, new = ([Turn(self.number, s, Request())] for s in (self.variant.original, answer))
+        return behaviour_changes(old, new)
+
+
+@dataclass
+class Plan:
+    steps: list[Planned]
+    on_sockets: int
+    """Steps that cannot be sent by themselves."""
+
+
+def _stored(writer: Writer, redactor: Redactor, names: Iterable[str]) -> Iterator[tuple[str, Ref]]:
+    """A variant is stored beside its original, so a file is imported first."""
+    for name in names:
+        if not os.path.exists(name):
+            if Path(name).suffix or Path(name).parts[1:]:
+                raise TracerError(f"{name}: No such file or directory")
+            yield name, resolve(writer.db, name)
+            continue
+        for path in files_in(Path(name)):
+            try:
+                if session_id := import_file(writer, redactor, path)[0]:
+                    yield str(path), Ref("session", session_id)
+            except UnknownFormatError:
+                if path == Path(name):  # A folder may hold other JSON too.
+                    raise
+
+
+def plan(writer: Writer, sources: Iterable[str], settings: Settings, changes: Changes) -> Plan:
+    query = f"""select id, status, socket_id, run_id from exchanges where id in ({EACH})
+        and protocol is not null and poll_of is null and relation is not 'variant'
+        order by started_at, id"""
+    steps: dict[int, Planned] = {}
+    on_sockets = 0
+    for name, ref in _stored(writer, Redactor(settings), sources):
+        for number, row in enumerate(writer.db.rows(query, str(exchange_ids(writer.db, [ref]))), 1):
+            on_sockets += row["socket_id"] is not None
+            if row["status"] == "complete" and row["run_id"] and not row["socket_id"]:
+                variant = variant_of(writer, row["id"], settings, changes)
+                estimate = price_of(variant.to_send(), variant.original.usage, settings.prices)
+                steps[row["id"]] = Planned(name, number, row["id"], variant, estimate)
+    if not steps:
+        raise TracerError("There is no answered model call over HTTP to send again.")
+    for old, _ in changes.replace:
+        if not any(old in step.variant.replaced for step in steps.values()):
+            raise TracerError(f"--replace: no request holds {old!r}.")
+    return Plan([*steps.values()], on_sockets)

@@ -1,0 +1,101 @@
+"""What a whole run of tests comes to: each cause of a miss once, and what was written."""
+
+import textwrap
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+
+from tracer.analysis.cost import Spent
+from tracer.analysis.figures import count
+from tracer.matching.differences import Change, explain
+from tracer.matching.misses import Miss
+from tracer.matching.text_diff import and_more, word_diff
+from tracer.model.canonical import digest_of
+from tracer.model.jsonio import JsonObject
+from tracer.model.printable import printable
+from tracer.sessions.verdict import Verdict, Wording, accepted_note
+
+_MOST_KEPT = 10_000
+_MOST_CAUSES = 10
+_MOST_NAMED = 20
+_NAMES = textwrap.TextWrapper(100, "  in ", "     ", break_long_words=False, break_on_hyphens=False)
+_WORDING = ("system prompt", "user message", "definition of the tool", "parameter")
+
+
+@dataclass
+class _Cause:
+    lines: list[str]
+    may_be_accepted: bool
+    tests: dict[str, None] = field(default_factory=dict)
+
+
+def _identity(change: Change) -> bytes:
+    """One changed word is one cause, also where each test has other text around it."""
+    pieces = word_diff(change.old or "", change.new or "")
+    return digest_of(change.place, *(kind + text for kind, text in pieces if kind != "same"))
+
+
+def _causes(miss: Miss) -> Iterator[tuple[Hashable, _Cause]]:
+    refused = any(cause.startswith("It cannot be accepted") for cause in miss.causes)
+    for change in miss.places:
+        hints = miss.hints if change is miss.places[-1] else []
+        is_wording = change.place.startswith(_WORDING) and not refused
+        yield _identity(change), _Cause([*explain([change]), *hints], is_wording)
+    if not miss.places:
+        lines = [miss._replace(source="the recording").headline, *miss.hints]
+        yield tuple(lines), _Cause(lines, False)
+
+
+class Summary:
+    def __init__(self) -> None:
+        self._causes: dict[Hashable, _Cause] = {}
+        self._reviews: list[tuple[bool, str]] = []
+        self._spent, self._accepted = Spent(), 0
+        self._wording = Wording()
+        self._kept = 0
+
+    def add(self, test: str, verdict: Verdict) -> None:
+        self._wording = verdict.wording
+        self._spent += verdict.spent
+        self._accepted += verdict.tally.accepted
+        if self._kept >= _MOST_KEPT or not (verdict.review or verdict.tally.misses):
+            return
+        self._kept += 1
+        if verdict.review:
+            self._reviews.append((not verdict.behaviour, verdict.review))
+        # A later miss of the same test mostly follows from its first.
+        for miss in list(verdict.tally.misses)[:1]:
+            for identity, cause in _causes(miss):
+                self._causes.setdefault(identity, cause).tests[test or verdict.file or "?"] = None
+
+    def _failures(self, causes: list[_Cause]) -> Iterator[str]:
+        for cause in causes[:_MOST_CAUSES]:
+            tests = sorted(cause.tests)
+            named = ", ".join(and_more(tests[:_MOST_NAMED], len(tests) - _MOST_NAMED))
+            yield f"{count(len(tests), 'test')} missed: {cause.lines[0]}"
+            yield from (f"  {line}" for line in cause.lines[1:])
+            yield _NAMES.fill(named)
+        if causes[_MOST_CAUSES:]:
+            yield f"… and {count(len(causes) - _MOST_CAUSES, 'more cause')}"
+        if causes:
+            yield f"To ask the model: {self._wording.update}"
+        if any(cause.may_be_accepted for cause in causes):
+            yield f"To keep the recorded answers: {self._wording.accept}"
+
+    def _review(self) -> Iterator[str]:
+        if changed := sum(not same for same, _ in self._reviews):
+            yield f"Behaviour changed in {changed} of {count(len(self._reviews), 'recording')}."
+        yield from (review for _, review in sorted(self._reviews))
+        if self._accepted:
+            yield f"{accepted_note(self._accepted)}. To ask it: {self._wording.update}"
+        if self._spent.calls:
+            yield f"{count(self._spent.calls, 'live call')} · {self._spent}"
+
+    def as_json(self) -> JsonObject:
+        """`explained` are the tests whose failure the text tells, together with another's."""
+        causes = sorted(self._causes.values(), key=lambda cause: (-len(cause.tests), cause.lines))
+        shared = {
+            test for each in causes[:_MOST_CAUSES] if len(each.tests) > 1 for test in each.tests
+        }
+        untold = {test for each in causes[_MOST_CAUSES:] for test in each.tests}
+        text = printable("\n".join([*self._failures(causes), *self._review()]))
+        return {"text": text, "explained": sorted(shared - untold)}

@@ -1,0 +1,105 @@
+"""Whether a session's file is out of date, what has changed in it, and writing it."""
+
+from dataclasses import dataclass
+
+from tracer.analysis.figures import count
+from tracer.errors import FormatError
+from tracer.model.exchange import header
+from tracer.options import Options
+from tracer.protocols.decoding.step import Step
+from tracer.replay.faults import FaultPlan
+from tracer.replay.live import was_answered
+from tracer.sessions.saving import PHASE, RecordingFile
+from tracer.sessions.traffic import Traffic
+from tracer.sessions.verdict import Verdict
+from tracer.settings import Settings
+
+
+@dataclass
+class Rewrite:
+    """With `anew`, nothing was replayed from the file."""
+
+    file: RecordingFile
+    traffic: Traffic
+    settings: Settings
+    options: Options
+    anew: bool
+
+    def _is_due(self, verdict: Verdict) -> bool:
+        # What is borrowed is copied, since its owner may drop it.
+        return bool(
+            verdict.tally.live
+            or verdict.tally.reworded
+            or self.traffic.live
+            or (verdict.unused and not self.options.allow_unused)
+            or (self.anew and self.file.path.exists())
+            or (self.file.borrowed and self.traffic)
+        )
+
+    def check(self, verdict: Verdict, superseded: set[str]) -> None:
+        """Before a test's teardown: add the problems that are known already."""
+        if self._is_due(verdict):
+            verdict.problem = verdict.problem or self._obstacle()
+            if self.options.keep_behaviour:
+                old = [s for s in self._old if not header(s.exchange.request_headers, PHASE)]
+                self._review(verdict, old, self.traffic.to_save(superseded))
+
+    def finish(self, verdict: Verdict, superseded: set[str]) -> None:
+        """Write the file if it is out of date and all went well, and tell `verdict`."""
+        from tracer.matching.steadying import steadied
+
+        if not self._is_due(verdict):
+            return
+        file, steps = self.file, self.traffic.to_save(superseded)
+        live, spare = self.traffic.live, self.options.allow_unused
+        verdict.problem = self._obstacle() or self._fault_past(steps) or verdict.problem
+        self._review(verdict, self._old, steps)
+        if not (verdict.passed and verdict.ok):
+            verdict.unsaved = "failed"
+        elif not steps:
+            verdict.unsaved = "silent"
+        elif live and file.path.is_file() and not _any_reached(live):
+            verdict.unsaved = "unreached"
+        else:
+            try:
+                verdict.moved_from = None if live else file.take_over(steps, spare)
+                steps = steadied(steps, self._old) if self._old else steps
+                verdict.saved = bool(verdict.moved_from) or file.save(steps, spare)
+            except (OSError, FormatError) as error:
+                cause = getattr(error, "strerror", None) or error
+                verdict.problem = f"{file.name} could not be written: {cause}"
+
+    @property
+    def _old(self) -> list[Step]:
+        return [] if self.file.borrowed else self.file.sources[0].steps
+
+    def _review(self, verdict: Verdict, old: list[Step], new: list[Step]) -> None:
+        from tracer.analysis.comparing import shifts_between
+
+        if not (old and new) or verdict.tally.misses:
+            return
+        verdict.behaviour = shifts_between(old, new, self.settings, self.options.allow_unused)
+        if verdict.behaviour and self.options.keep_behaviour:
+            headline = f"The behaviour has changed, so {self.file.name} stays as it was."
+            verdict.problem = verdict.problem or "\n".join([headline, *verdict.shifts()])
+
+    def _obstacle(self) -> str | None:
+        if not self.file.is_foreign:
+            return None
+        return (
+            f"{self.file.name} is out of date, but Tracer writes only its own JSON recordings, "
+            "and leaves this file alone. Name a .json file instead."
+        )
+
+    def _fault_past(self, steps: list[Step]) -> str | None:
+        """A replay would refuse to start with a fault on a step that the file lacks."""
+        last = max(FaultPlan(self.options.fault).by_step, default=0)
+        if last and steps and last > (made := sum(step.is_numbered for step in steps)):
+            return f"There is no step {last} for the fault: the test has {count(made, 'step')}."
+        return None
+
+
+def _any_reached(live: list[Step]) -> bool:
+    """A tool's answer does not make up for a model that gave none."""
+    asked = [step for step in live if not step.is_tool] or live
+    return any(was_answered(step) or (step.exchange.http_status or 500) < 400 for step in asked)

@@ -1,0 +1,31 @@
+"""A file as a session of the database."""
+
+import hashlib
+import os
+from contextlib import closing
+from itertools import chain
+from pathlib import Path
+
+from tracer.formats.files import Progress, read_steps
+from tracer.redaction.redactor import Redactor
+from tracer.store.store import add_session
+from tracer.store.writer import SessionRow, Writer
+
+
+def import_file(
+    writer: Writer, redactor: Redactor, path: Path, progress: Progress = iter
+) -> tuple[int | None, bool]:
+    """The session's id, unless the file holds nothing, and whether the session is new."""
+    steps = read_steps(path, redactor, progress)
+    if (first := next(steps, None)) is None:
+        return None, False
+    name = Path(path.name.removesuffix(".gz")).stem
+    # Git and editors change line endings, and that makes it no other file.
+    fingerprint = hashlib.sha256(os.fsencode(name) + path.read_bytes().replace(b"\r\n", b"\n"))
+    session = SessionRow(
+        name=name, kind="import", source=path.name, uid=fingerprint.hexdigest()[:32]
+    )
+    with closing(steps):
+        if known := writer.db.value("select id from sessions where uid = ?", session.uid):
+            return known, False
+        return add_session(writer, session, chain([first], steps)), True
