@@ -14,6 +14,7 @@ from tests.support.traffic import (
     user,
     weather_loop,
 )  # fmt: skip
+from tracer.analysis.failures import looks_failed
 
 
 def loop(*moves, tools=WEATHER_TOOLS):
@@ -38,6 +39,18 @@ HEALTHY = {
     "a result that only speaks of errors": loop(
         (*PARIS, '{"error": null, "note": "No Error: fine"}')
     ),
+    "a default in the echoed arguments": [
+        chat([user("Go")], calls(("call_a1b", *PARIS)), WEATHER_TOOLS),
+        chat(
+            [
+                user("Go"),
+                calls(("call_a1b", "get_weather", '{"code": "PAR", "all": false}')),
+                result("call_a1b", "sunny"),
+            ],
+            "Done",
+            WEATHER_TOOLS,
+        ),
+    ],
     "a forced call for structured output": [
         chat([user("Go")], TWO, {**WEATHER_TOOLS, "tool_choice": "required"})
     ],
@@ -98,3 +111,35 @@ def test_each_finding_points_at_its_step(tracer, kind):
 
 def test_a_call_that_the_session_ends_on_was_never_answered(tracer):
     assert [found[:2] for found in findings(tracer, weather_loop()[:2])] == [("unanswered_call", 2)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"success": false}',
+        '{"id": 7, "status": "ERROR"}',
+        '{"code": 7, "error": {"message": "No"}}',
+        "{'ok': False}",
+        "Fetching...\nrequests.exceptions.ConnectTimeoutError: no route\n",
+        "KeyError('city')",
+        "An error occurred while running the tool. Please try again. Error: x",
+        "Error executing tool get_weather: x",
+        "1 validation error\n\nFix the errors and try again.",
+    ],
+)
+def test_how_tools_usually_fail(text):
+    assert looks_failed(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"success": true, "error": ""}',
+        '{"error": 0.02, "jobs": [{"status": "failed"}]}',
+        "try:\n    go()\nexcept KeyError: pass",
+        "Errors are handled as follows: badly",
+        "The log says KeyError: x, which is fixed.",
+    ],
+)
+def test_what_only_speaks_of_failure(text):
+    assert not looks_failed(text)

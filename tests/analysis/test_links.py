@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.support import corpus
 from tests.support.traffic import (
     MESSAGES,
     NEW_YEAR,
@@ -13,6 +14,7 @@ from tests.support.traffic import (
     result,
     said,
     system,
+    tool_schema,
     user,
     weather_loop,
 )  # fmt: skip
@@ -163,3 +165,80 @@ def test_a_sub_agent_hangs_under_the_call_that_started_it(tracer, asked):
     runs = json.loads(tracer("show", "last", "--json").stdout)["runs"]
     assert [run["parent_run_id"] for run in runs] == [None, None, "r1"]
     assert runs[0]["steps"][0]["tool_calls"][0]["sub_runs"] == ["r3"]
+
+
+def six_turns(edit, ids="call_x{}y"):
+    history, steps = [], []
+    for turn in range(6):
+        history.append(user(f"Question {turn}"))
+        call = calls((call_id := ids.format(turn), "look", "{}"))
+        steps.append(chat(edit(history), call, {"tools": [tool_schema("look")]}))
+        history += [call, result(call_id, f"Result {turn}")]
+        steps.append(chat(edit(history), answer := f"Answer {turn}"))
+        history.append(said(answer))
+    return steps
+
+
+def cleared(history):
+    old = [message for message in history if message["role"] == "tool"][:-2]
+    return [m | {"content": "[cleared]"} if m in old else m for m in history]
+
+
+def text_only(history):
+    start = max(n for n, message in enumerate(history) if message["role"] == "user")
+    return [m for m in history[:start] if m["role"] != "tool" and m["content"]] + history[start:]
+
+
+def middle_dropped(history):
+    starts = [n for n, message in enumerate(history) if message["role"] == "user"]
+    return history[:4] + history[starts[-2] :] if starts[3:] else history
+
+
+@pytest.mark.parametrize(
+    ("edit", "ids"),
+    [
+        (cleared, "call_x{}y"),
+        (cleared, "call_0"),
+        (text_only, "call_x{}y"),
+        (middle_dropped, "x{}y"),
+    ],
+)
+def test_an_edited_history_reads_once_and_in_order(tracer, edit, ids):
+    found = links(tracer, *six_turns(edit, ids))
+    assert found == [("t1", f"r{n // 2 + 1}", f"e{n}" if n else None) for n in range(12)]
+    assert set(reasons(tracer, "relation")) == {None}
+    spoken = tracer.sql("select text from messages where role != 'tool' and text is not null")
+    assert spoken == [(f"{what} {turn}",) for turn in range(6) for what in ("Question", "Answer")]
+    kinds = {kind for (kind,) in tracer.sql("select kind from findings")}
+    assert kinds == {"history_rewritten", "cache_prefix_broken"}
+
+
+def test_a_react_loop_is_one_run(tracer):
+    first = [user("A")]
+    second = [*first, said("Action: look"), user("Observation: seen")]
+    third = [*second, said("Done"), user("B")]
+    found = links(tracer, chat(first, "Action: look"), chat(second, "Done"), chat(third, "b"))
+    assert [run for _, run, _ in found] == ["r1", "r1", "r2"]
+
+
+def test_a_results_file_starts_no_run_but_the_users_own_does(tracer):
+    file = user([{"type": "image_url", "image_url": {"url": "https://files.test/a.png"}}])
+    call = calls(("call_f1le", "get_file", "{}"))
+    second = [user("A"), call, result("call_f1le", "Attached"), said("OK"), file]
+    steps = (
+        chat([user("A")], call),
+        chat(second, "A cat"),
+        chat([*second, said("A cat"), file], "x"),
+    )
+    assert [run for _, run, _ in links(tracer, *steps)] == ["r1", "r1", "r2"]
+
+
+@corpus.needs_corpus
+@pytest.mark.parametrize(("name", "runs"), [("c199", 2), ("008d", 2), ("b935", 2), ("db62", 1)])
+def test_real_hand_overs_are_one_line(tracer, name, runs):
+    tracer("import", *corpus.FOLDER.glob(f"*/*-{name}.har"))
+    parents = reasons(tracer, "parent_id")
+    assert parents == [None, *(f"e{n}" for n in range(1, len(parents)))]
+    assert tracer.sql("select count(*) from runs") == [(runs,)]
+    twice = "select text from messages where text is not null group by 1 having count(*) > 1"
+    assert tracer.sql(twice) == []

@@ -21,11 +21,6 @@ from tracer.protocols.parts.options import read_options
 
 LONG_RUN = 40
 _HOLDING_TOOLS = frozenset({"cachedContent", "prompt", "promptVariables"})
-# Most protocols have no flag for a failed tool, so its result just says so.
-_SAYS_ERROR = re.compile(
-    r"\s*(?:(?:\w*Error|\w*Exception|error|ERROR)(?: [\w ]{0,40})?:|Traceback \(most recent call"
-    r'|\{\s*"error"\s*:\s*["{](?!["}]))'
-)
 
 
 def _called(name: str, arguments: str) -> str:
@@ -52,13 +47,10 @@ def long_run() -> Finding:
     return Finding(kind="long_run", message=f"The run went past {LONG_RUN} steps")
 
 
-def has_failed(result: ToolResult) -> bool:
-    return result.is_error or bool(_SAYS_ERROR.match(result.text))
-
-
-def tool_error(name: str, arguments: str, result: ToolResult) -> Finding:
+def tool_error(name: str, arguments: str, result: ToolResult, guessed: bool = False) -> Finding:
     said = shorten(" ".join(result.text[:400].split()), 160)
-    return Finding(kind="tool_error", message=f"{_called(name, arguments)} failed: {said}")
+    failed = "seems to have failed" if guessed else "failed"
+    return Finding(kind="tool_error", message=f"{_called(name, arguments)} {failed}: {said}")
 
 
 def expects_results(codec: Codec, request: Request) -> bool:
@@ -140,8 +132,17 @@ def in_answer(step: Step, request: Request) -> Iterator[Finding]:
             )
 
 
+def _only_gains_defaults(old: Placed | None, new: Placed | None) -> bool:
+    """Some clients echo a call with the arguments that its schema filled in."""
+    if not (old and new and old.item.kind == "call" and old.item.name == new.item.name):
+        return False
+    was, now = (jsonio.loads_or_none(side.item.text) for side in (old, new))
+    return isinstance(was, dict) and isinstance(now, dict) and now | was == now
+
+
 def _first_change(old: list[Placed], new: list[Placed]) -> str | None:
-    change: Difference | None = next(differences(old, new), None)
+    changes = (change for change in differences(old, new) if not _only_gains_defaults(*change))
+    change: Difference | None = next(changes, None)
     return "\n".join(describe(*change)) if change else None
 
 

@@ -7,15 +7,18 @@ the keys that its parent would have left, so linking costs the same however long
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
+from itertools import starmap
 from typing import Literal
 
-from tracer.model.canonical import LOOSE, digest_of, items_of
-from tracer.model.messages import Message, Request, Response, Status, derived
+from tracer.model.canonical import LOOSE, digest_of, is_observation, items_of
+from tracer.model.messages import Media, Message, Request, Response, Status, derived
 
 type Relation = Literal["retry", "regeneration", "branch", "variant"]
 
 _MODULUS = 2**61 - 1
 _BASE = 0x1F3D5B79A4C6E801
+_LONGEST_LABEL = 60
 _COUNTED_ID = re.compile(r"(?:call|tool|toolu|tool_call|id)?\W*_*\d*|\D*\d{1,3}")
 
 
@@ -83,6 +86,15 @@ def extend(history: int, *messages: Message) -> int:
     return _digests(history, messages)[-1]
 
 
+def _questions(messages: list[Message]) -> list[int]:
+    """The same for the user's words alone, which agents keep when they edit all the rest."""
+    digests = [0]
+    for message in messages:
+        asks = message.role == "user" and message.text and not is_observation(message.text)
+        digests.append(extend(digests[-1], message) if asks else digests[-1])
+    return digests
+
+
 def _is_unique(call_id: str | None) -> bool:
     return call_id is not None and not _COUNTED_ID.fullmatch(call_id)
 
@@ -96,10 +108,13 @@ def answer_keys(request: Request, response: Response, history: int) -> Iterator[
     if history and response.choices:
         yield key("request", history)
     for choice in response.choices:
+        ids = [call.id for call in choice.message.tool_calls if _is_unique(call.id)]
+        yield from (key("call", call_id) for call_id in ids)
         if answer := extend(0, choice.message):
             yield key("answer", answer)
             yield key("history", extend(history, choice.message))
-        yield from (key("call", c.id) for c in choice.message.tool_calls if _is_unique(c.id))
+            if not ids:
+                yield key("dialogue", (_questions(request.messages)[-1], answer))
 
 
 def _best(candidates: list[Earlier]) -> Earlier | None:
@@ -140,22 +155,30 @@ def _inferred(messages: list[Message], lookup: Lookup) -> Link:
         whole = reason == "history prefix" or parent.history == digests[end]
         return Link(parent, reason, end, digests[-1], rewritten=not whole)
 
-    last = next(_turns(messages), None)
-    if last is None:
-        return Link(history=digests[-1])
-    answer = messages[last[0] : last[1]]
-    for call in (call for message in answer for call in message.tool_calls):
-        if _is_unique(call.id) and len(found := lookup(key("call", call.id))) == 1:
-            return link(found[0], "tool call id", last[1])
-    for start, end in _turns(messages):
+    def found_at(start: int, end: int) -> Link | None:
+        for call in (call for message in messages[start:end] for call in message.tool_calls):
+            if _is_unique(call.id) and len(found := lookup(key("call", call.id))) == 1:
+                return link(found[0], "tool call id", end)
         for position in range(end, start, -1):
             if parent := _best(lookup(key("history", digests[position]))):
                 return link(parent, "history prefix", position)
-        if parent := _best(lookup(key("request", digests[start]))):
-            return link(parent, "edited answer", end)
-    if len(found := lookup(key("answer", extend(0, *answer)))) == 1:
-        return link(found[0], "trimmed history", last[1])
-    return Link(history=digests[-1])
+        for first in dict.fromkeys((start, end - 1)):
+            dialogue = key("dialogue", (questions()[start], extend(0, *messages[first:end])))
+            if parent := _best(lookup(dialogue)):
+                return link(parent, "edited history", end)
+        parent = _best(lookup(key("request", digests[start])))
+        return parent and link(parent, "edited answer", end)
+
+    questions, last = cache(lambda: _questions(messages)), next(_turns(messages), None)
+    best = next(filter(None, starmap(found_at, _turns(messages))), None)
+    if last and not (best and best.first_new > last[0]):
+        # The last answer alone may tell, if questions were dropped or summed up as well.
+        found = lookup(key("answer", extend(0, *messages[last[0] : last[1]])))
+        if best and (older := best.parent):
+            found = [e for e in found if e.thread_id == older.thread_id and e.id > older.id]
+        if len(found) == 1:
+            return link(found[0], "trimmed history", last[1])
+    return best or Link(history=digests[-1])
 
 
 def find_link(request: Request, lookup: Lookup) -> Link:
@@ -172,8 +195,20 @@ def find_link(request: Request, lookup: Lookup) -> Link:
     return link
 
 
+def _carries_a_file(message: Message) -> bool:
+    has_file = any(isinstance(part, Media) for part in message.parts)
+    return has_file and len(message.text) <= _LONGEST_LABEL
+
+
 def starts_run(new_messages: list[Message]) -> bool:
-    """New user input starts a run, unless it comes with results for pending calls."""
-    last = next(_turns(new_messages), (0, 0))[1]
-    roles = {message.role for message in new_messages[last:]}
-    return "user" in roles and "tool" not in roles
+    """New user input starts a run, unless it is, or comes with, the result of a pending call.
+
+    Where a result cannot hold a file, clients send it as the user's, some after a made-up answer.
+    """
+    latest = new_messages[next(_turns(new_messages), (0, 0))[1] :]
+    said = [message for message in latest if message.role == "user"]
+    if not said or any(message.role == "tool" for message in latest):
+        return False
+    if new_messages[0].role == "tool" and all(map(_carries_a_file, said)):
+        return False
+    return not is_observation(said[0].text)

@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tracer.analysis import findings, subagents
+from tracer.analysis.failures import looks_failed
 from tracer.analysis.links import Link
 from tracer.model.canonical import digest_of, respelled
 from tracer.model.messages import Message, ToolCall, ToolResult
@@ -43,6 +44,8 @@ def add_calls(db: Database, place: Place, message: Message) -> None:
             exchange_id=place.exchange_id,
             run_id=place.run_id,
         )
+        if result and result.is_error:
+            add_finding(db, place._asdict(), findings.tool_error(call.name, call.arguments, result))
 
 
 def _call_of(calls: list[Row], echoed: list[ToolCall], result: ToolResult) -> Row | None:
@@ -82,25 +85,27 @@ def answer_calls(
             ):
                 add_finding(db, place._asdict(), findings.result_without_call(result))
     for call in calls:
-        add_finding(db, call, findings.never_answered(call["name"], call["arguments"]))
+        if call["result"] is None:
+            add_finding(db, call, findings.never_answered(call["name"], call["arguments"]))
 
 
 def _give_result(db: Database, call: Row, result: ToolResult, place: Place, began: float) -> None:
     if call["result"] is not None:
         return  # A branch answers it a second time.
     name, arguments, text = call["name"], call["arguments"], result.text
-    failed, waited = findings.has_failed(result), round((began - call["ended"]) * 1000, 1)
+    waited = round((began - call["ended"]) * 1000, 1)
     # The tool's own exchange knows better how long it took, and whether it failed.
     measured = db.value("select 1 from tool_exchanges where tool_call_id = ?", call["id"])
     waited = waited if waited > 0 and call["timed"] else None
-    failed = failed or bool(measured and call["is_error"])
+    said = result.is_error or bool(measured and call["is_error"])
+    guessed = not said and looks_failed(text)
     query = "select arguments from tool_calls where run_id = ? and name = ? and result = ?"
     earlier = db.column(query, call["run_id"], name, text)
     db.update(
         "tool_calls",
         call["id"],
         result=text,
-        is_error=failed,
+        is_error=said or guessed,
         result_exchange_id=place.exchange_id,
         duration_ms=call["duration_ms"] if measured else waited,
     )
@@ -110,8 +115,8 @@ def _give_result(db: Database, call: Row, result: ToolResult, place: Place, bega
         call["exchange_id"],
         unanswered,
     )
-    if failed:
-        add_finding(db, call, findings.tool_error(name, arguments, result))
+    if said or guessed:
+        add_finding(db, call, findings.tool_error(name, arguments, result, guessed))
     if [*map(_spelling, earlier)].count(_spelling(arguments)) == 1:
         add_finding(db, call, findings.repeated(name, arguments))
     _adopt_by_result(db, call, text, place)
