@@ -20,10 +20,12 @@ from tracer.protocols.ollama import Ollama, OllamaGenerate
 from tracer.protocols.openai_chat import OpenAIChat
 from tracer.protocols.openai_realtime import OpenAIRealtime
 from tracer.protocols.openai_responses import OpenAIResponses
+from tracer.protocols.openai_responses.warm_up import WarmUp
 
 # The first that recognises a call has it.
 BUILT_IN: tuple[Codec, ...] = (
     OpenAIChat(),
+    WarmUp(),
     OpenAIResponses(),
     Anthropic(),
     AnthropicOnBedrock(),

@@ -10,8 +10,8 @@ from tracer.model.compression import Decompressor
 from tracer.model.events import Event
 from tracer.model.exchange import STOPPED, Ending, Headers, header, milliseconds_since
 from tracer.protocols.codec import StreamDecoder
+from tracer.protocols.decoding.sockets import may_end_a_turn
 from tracer.protocols.decoding.step import Step
-from tracer.protocols.decoding.turns import may_end_a_turn
 from tracer.protocols.framing import eventstream
 from tracer.protocols.framing.frames import Framer
 from tracer.protocols.framing.sniffing import SNIFF_BYTES

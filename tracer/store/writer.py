@@ -84,8 +84,8 @@ class Writer:
 
     def _add_turns(self, row: Row, step: Step) -> None:
         if step.is_socket:
-            stored = self.db.value("select count(*) from exchanges where socket_id = ?", row["id"])
-            for turn in turns_of(step)[stored:]:
+            stored = self.db.execute("select uid from exchanges where socket_id = ?", row["id"])
+            for turn in turns_of(step, {uid for (uid,) in stored}):
                 self._add(turn, session_id=row["session_id"], socket_id=row["id"])
 
     def end_session(self, uid: str) -> None:

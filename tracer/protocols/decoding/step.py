@@ -13,6 +13,8 @@ from tracer.model.fold import to_response
 from tracer.model.messages import Error, Request, Response, Status, Usage
 from tracer.model.tools import FUNCTION, MCP, ToolExchange
 from tracer.protocols.codec import Call, Codec, decode_error
+from tracer.protocols.decoding.sockets import read_socket
+from tracer.protocols.decoding.sockets.reader import Reader
 from tracer.protocols.framing.frames import Frame, Framer
 from tracer.protocols.framing.sniffing import framer_for
 from tracer.protocols.framing.sockets import SocketMessages
@@ -154,6 +156,17 @@ class Step:
             frame.at_ms = self.exchange.time_of(offset)
         return frames
 
+    def read_turns(self) -> Reader | None:
+        """What has found the turns, if this is a socket of a protocol that has them."""
+        if not self.is_socket:
+            return None
+        return self._guarded(lambda: read_socket(self.call, self.frames))
+
+    def _was_left_between_turns(self) -> bool:
+        """Many clients end a socket by hanging up, which cancels nothing if no turn is open."""
+        reader = self.read_turns() if self.exchange.ending == "cancelled" else None
+        return bool(reader and reader.turns and all(turn.ended for turn in reader.turns))
+
     @cached_property
     def events(self) -> list[Event]:
         return self._guarded(self._decode_response) or []
@@ -189,7 +202,7 @@ class Step:
         kinds = {type(event) for event in self.events}
         if Failure in kinds:
             return "failed"
-        if self._ended:
+        if self._ended or self._was_left_between_turns():
             return "complete"
         if unfinished := _UNFINISHED.get(self.exchange.ending):
             return unfinished

@@ -16,8 +16,9 @@ from tracer.protocols.decoding.socket_events import (
     event_of,
     realtime_history,
 )
+from tracer.protocols.decoding.sockets import may_end_a_turn
 from tracer.protocols.decoding.step import Step
-from tracer.protocols.decoding.turns import may_end_a_turn, turns_of
+from tracer.protocols.decoding.turns import turns_of
 from tracer.protocols.framing.sockets import TURN, SocketMessage
 from tracer.protocols.parts.fields import kind_of
 from tracer.replay.live import go_live

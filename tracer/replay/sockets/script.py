@@ -16,8 +16,8 @@ from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed, without
 from tracer.model.exchange import Exchange, Moment
 from tracer.protocols.decoding.socket_events import TURN_STARTS, as_request, event_of, has_turns
+from tracer.protocols.decoding.sockets import may_end_a_turn
 from tracer.protocols.decoding.step import Step
-from tracer.protocols.decoding.turns import may_end_a_turn
 from tracer.protocols.framing.sockets import TURN, SocketMessage, socket_body
 from tracer.protocols.parts.fields import kind_of
 from tracer.protocols.writing.rewrite import rewrite_payloads

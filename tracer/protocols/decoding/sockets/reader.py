@@ -1,0 +1,31 @@
+"""What finds the turns among a socket's messages."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+
+from tracer.model.jsonio import JsonObject
+from tracer.protocols.codec import Call
+from tracer.protocols.framing.sockets import SocketMessage
+
+
+@dataclass
+class Turn:
+    request: JsonObject
+    """What the client had said by then, as the protocol's codec takes it."""
+    began_ms: float
+    events: list[SocketMessage] = field(default_factory=list)
+    ended: bool = False
+
+
+class Reader(ABC):
+    """Is given each message of one socket that holds a JSON object."""
+
+    def __init__(self, handshake: Call) -> None:
+        self.turns: list[Turn] = []
+
+    @abstractmethod
+    def read(self, message: SocketMessage, event: JsonObject) -> None: ...
+
+    def is_ready(self, turn: Turn) -> bool:
+        """Whether nothing that the socket says later will change this turn."""
+        return turn.ended
