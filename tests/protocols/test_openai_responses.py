@@ -3,6 +3,7 @@ from hypothesis import strategies as st
 
 from tests.support.traffic import RESPONSES, sse, step, user
 from tracer import Media, ToolCall
+from tracer.matching.keys import model_call_key
 
 HI = {"model": "gpt-5", "input": "Hi"}
 REASONING = {
@@ -100,3 +101,29 @@ def test_the_last_snapshot_overrules_the_deltas_unless_it_is_empty():
 
     assert text_with([message({"type": "output_text", "text": "whole"})]) == "whole"
     assert text_with([]) == "aabc"
+
+
+def key(body):
+    decoded = step(body, url=RESPONSES)
+    return model_call_key(decoded, decoded.codec, decoded.request).digest
+
+
+def test_client_metadata_is_bookkeeping():
+    assert key({**HI, "client_metadata": {"commit": "abc"}}) == key(HI)
+
+
+def test_tools_that_come_as_an_input_item_are_on_offer():
+    def body(name, id):
+        tools = [{"type": "function", "name": name}]
+        item = {"type": "additional_tools", "id": id, "role": "developer", "tools": tools}
+        return {**HI, "input": [item, user("Hi")]}
+
+    decoded = step(body("f", "at_1"), url=RESPONSES)
+    request, codec = decoded.request, decoded.codec
+    assert [tool.name for tool in request.tools] == ["f"]
+    assert [message.role for message in request.messages] == ["system", "user"]
+    written = codec.encode_request(request)[1]
+    assert "tools" not in written and written["input"][0] == body("f", "at_1")["input"][0]
+    later = step({**HI, "previous_response_id": "r"}, url=RESPONSES).request
+    assert codec.continued(request, later).tools == request.tools
+    assert key(body("f", "at_1")) == key(body("f", "at_2")) != key(body("g", "at_1"))

@@ -14,8 +14,9 @@ _ONE_RESPONSE = re.compile(r"/v1/responses/[^/]+$|/responses/resp_[^/]+$")
 
 class OpenAIResponses(Codec):
     name = "openai-responses"
-    ignored_parameters = OPENAI_BOOKKEEPING
+    ignored_parameters = OPENAI_BOOKKEEPING | {"client_metadata"}
     ignored_fields = frozenset({"id", "instructions", "item.id", "logprobs", "status=completed"})
+    holds_tools = True  # Those that came as an input item are part of the history.
     cache_markers = OpenAIChat.cache_markers
     last_frame_marks = (b"response.completed", b"response.incomplete", b"failed", b'"error"')
     spellings = (
@@ -55,6 +56,8 @@ class OpenAIResponses(Codec):
         own = [message for message in request.messages if "instructions" in message.extra]
         both = held.messages + request.messages
         messages = own + [message for message in both if "instructions" not in message.extra]
+        tools = decode.own_tools(request) + decode.additional_tools(messages)
+        earlier = held.previous_response_id
         return request.model_copy(
-            update={"messages": messages, "previous_response_id": held.previous_response_id}
+            update={"messages": messages, "tools": tools, "previous_response_id": earlier}
         )

@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from tracer.model import jsonio
 from tracer.model.events import Event, Failure, Finish, Metadata, UsageUpdate
@@ -8,6 +8,7 @@ from tracer.model.messages import (
     FinishReason,
     Media,
     Message,
+    Opaque,
     Part,
     Reasoning,
     Request,
@@ -59,7 +60,7 @@ def request(call: Call) -> Request:
     return Request(
         model=fields.text("model"),
         messages=messages,
-        tools=[tool(item) for item in fields.items("tools")],
+        tools=[tool(item) for item in fields.items("tools")] + additional_tools(messages),
         stream=fields.flag("stream"),
         previous_response_id=fields.text("previous_response_id"),
         conversation_id=fields.text("conversation") or fields.child("conversation").text("id"),
@@ -83,6 +84,29 @@ def tool(value: Json) -> Tool:
         parameters=fields.take("parameters"),
         extra=fields.extra(),
     )
+
+
+def additional_tools(messages: list[Message]) -> list[Tool]:
+    """The tools that a conversation opens with. Later ones stay where they stand in the history."""
+    opening = takewhile(lambda message: message.role in ("system", "user"), messages)
+    return [
+        _additional(value)
+        for message in opening
+        for part in message.parts
+        if isinstance(part, Opaque) and part.kind == "additional_tools"
+        for value in Fields(part.value).items("tools")
+    ]
+
+
+@decoded_once
+def _additional(value: Json) -> Tool:
+    plain = tool(value)
+    return plain.model_copy(update={"extra": {**plain.extra, "additional": True}})
+
+
+def own_tools(request: Request) -> list[Tool]:
+    """Those of the parameter `tools`."""
+    return [tool for tool in request.tools if "additional" not in tool.extra]
 
 
 def _is_answer(item: Json) -> bool:
@@ -113,6 +137,8 @@ def _input(item: Json) -> Message:
         call_id, parts = fields.text("call_id"), _content(fields, "output")
         result = ToolResult(call_id=call_id, parts=parts, extra=fields.extra())
         return Message(role="tool", parts=[result])
+    if kind == "additional_tools":
+        return Message(id=fields.text("id"), role="system", parts=[common.opaque(fields.extra())])
     if kind not in ("", "message") or "role" not in fields:
         return Message(role="tool" if "call_id" in fields else "user", parts=[common.opaque(item)])
     fields.drop("type")

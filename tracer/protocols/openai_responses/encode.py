@@ -20,6 +20,7 @@ from tracer.protocols.openai_responses.decode import (
     INCOMPLETE,
     PROVIDER_TOOLS,
     USAGE,
+    own_tools,
     section_text,
 )
 from tracer.protocols.parts import common
@@ -48,7 +49,7 @@ def request(request: Request) -> tuple[str, JsonObject]:
         "model": request.model,
         "instructions": instructions and instructions.text,
         "input": [item for message in messages for item in _input_items(message)],
-        "tools": [_tool(tool) for tool in request.tools] or None,
+        "tools": [_tool(tool) for tool in own_tools(request)] or None,
         "stream": request.stream or None,
         "previous_response_id": request.previous_response_id,
         "conversation": request.conversation_id,
@@ -81,7 +82,7 @@ def _input_items(message: Message) -> list[Json]:
         case _ if message.role in ("assistant", "tool"):
             return _items(message.parts)
         case [Opaque(kind=kind, value=value)] if not kind.startswith("input_"):
-            return [value]
+            return [merge(value, {"id": message.id}) if message.id else value]
     content = [_content_part(part, "input_text") for part in message.parts]
     return [merge({"role": message.role, **message.extra}, {"id": message.id, "content": content})]
 
