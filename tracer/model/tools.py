@@ -9,6 +9,7 @@ less its ids. The response has a line of JSON for each thing that happened, of w
     {"reply": {...}, "to": N}            the client's answer to the Nth of those
     {"cancelled": true}                  the client gave up
     {"line": TEXT}                       something that is no JSON-RPC
+    {"redirect": URL}                    where an HTTP server sent the client
     {"promised": true}                   a JavaScript function gave its outcome as a promise
     {"exit": CODE}                       the server's process ended
 """

@@ -27,10 +27,12 @@ def written(step: Step, after_step: int) -> JsonObject:
         "headers": dict(exchange.request_headers) | where.as_headers(exchange) or None,
         "before": tool.log[:at] or None,
     }
+    unanswered = exchange.ending == "closed" and exchange.http_status == 200 and not tool.log
+    ending = "broken" if unanswered else exchange.ending
     tail = {
         "after": tool.log[at + 1 :] or None,
         "status": None if exchange.http_status == 200 else exchange.http_status,
-        "ending": None if exchange.ending == "closed" else exchange.ending,
+        "ending": None if ending == "closed" else ending,
         "duration_ms": None if exchange.duration_ms is None else int(exchange.duration_ms),
     }
     before, after = ({k: v for k, v in part.items() if v is not None} for part in (head, tail))

@@ -31,6 +31,9 @@ class Way(Protocol):
     async def answer(self, raw: bytes, status: int | None = None) -> None:
         """With a `status`, this is the last that the request gets."""
 
+    async def decline(self, call: "Call", status: int, raw: bytes, location: str | None) -> None:
+        """End a request with an HTTP error or redirect, and no JSON-RPC."""
+
     async def follow(self, raw: bytes) -> None:
         """Send something that comes after the answer."""
 
@@ -167,8 +170,13 @@ class Link:
         assert step.tool
         status, send = step.exchange.http_status or 200, way.answer
         asked: list[tuple[str, asyncio.Future[JsonObject]]] = []
-        if status >= 400:
+        if status >= 300:
             self._owed = [each for each in self._owed if each is not request]
+        if status >= 300 and not step.tool.outcome:
+            said = {key: str(value) for line in step.tool.log for key, value in line.items()}
+            raw = said.get("line", "").encode("utf-8", "surrogateescape")
+            await way.decline(call, status, raw, said.get("redirect"))
+            return served
         for line in step.tool.log:
             if "result" in line or "error" in line:
                 if speed := tools.options.speed:
@@ -189,12 +197,13 @@ class Link:
             elif "cancelled" in line:
                 await call.cancelled.wait()
             elif "line" in line:
-                raw = str(line["line"]).encode("utf-8", "surrogateescape")
-                await (way.answer(raw, status) if status >= 400 else send(raw))
+                await send(str(line["line"]).encode("utf-8", "surrogateescape"))
             elif "exit" in line:
                 await way.crash(line["exit"] if isinstance(line["exit"], int) else 1)
         if not step.tool.outcome and step.exchange.ending == "cancelled":
             await call.cancelled.wait()
+        elif not step.tool.outcome and step.exchange.ending == "broken":
+            await way.decline(call, 502, b"The server gave no answer.", None)
         return served
 
     async def _notify(self, line: JsonObject, call: Call, send: Callable[[bytes], Any]) -> None:

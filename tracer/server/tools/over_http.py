@@ -122,6 +122,12 @@ class HttpWay:
             await self._start(200, [*_STREAM, *self._own_headers()])
         return await self._write(_event(raw), more=status is None or self._is_batch)
 
+    async def decline(self, call: Call, status: int, raw: bytes, location: str | None) -> None:
+        if self._started or self._is_batch:
+            return await self.answer(messages.refusal(call.request, f"HTTP {status}"), 200)
+        headers = [("content-type", "text/plain"), *([("location", location)] if location else ())]
+        return await self._relay_whole(raw, status, headers, None)
+
     async def follow(self, raw: bytes) -> None:
         self._connection.say(_event(raw))
 
@@ -178,6 +184,8 @@ class HttpWay:
                     self._remember(name)
                 if live and reply.status_code >= 300:
                     live.status = reply.status_code
+                    if reply.has_redirect_location:
+                        live.log({"redirect": reply.headers["location"]})
                 if upstream.is_stream(reply) and reply.is_success:
                     await self._start(reply.status_code, headers)
                     async for frame in upstream.events(reply):
@@ -242,8 +250,9 @@ class HttpWay:
         connection, request = self._connection, self._request
         speaks_mcp = not connection.old_style
         try:
-            headers = request.request_headers
-            async with upstream.sent("GET", request.url, headers, b"", self._own_port) as reply:
+            url, headers = request.url, request.request_headers
+            likely = speaks_mcp or upstream.looks_old_style(url)
+            async with upstream.sent("GET", url, headers, b"", self._own_port, likely) as reply:
                 await self._start(
                     reply.status_code, upstream.end_to_end(reply.headers.multi_items())
                 )

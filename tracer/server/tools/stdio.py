@@ -128,6 +128,9 @@ class _Lines:
 
     follow = answer
 
+    async def decline(self, call: Call, status: int, raw: bytes, location: str | None) -> None:
+        await self.answer(messages.refusal(call.request, raw.decode(errors="replace")))
+
     async def forward(self, raw: bytes, call: Call | None = None) -> None:
         if not self._started:
             self._started = True

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 import httpx
 
@@ -27,9 +27,13 @@ def end_to_end(headers: Headers) -> Headers:
 
 @asynccontextmanager
 async def sent(
-    method: str, url: str, headers: Headers, body: bytes, own_port: int
+    method: str, url: str, headers: Headers, body: bytes, own_port: int, is_mcp: bool = True
 ) -> AsyncIterator[httpx.Response]:
-    """On a connection of its own, with no header added and no redirect followed."""
+    """On a connection of its own, with no header added.
+
+    Many servers redirect each request from /mcp to /mcp/. That is one server and one call, so it is
+    followed here. Any other redirect is the client's to follow.
+    """
     plain = [pair for pair in end_to_end(headers) if pair[0].lower() != "accept-encoding"]
     fields = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in plain]
     request = httpx.Request(
@@ -45,11 +49,28 @@ async def sent(
     roots = trusting() if request.url.scheme == "https" else False
     async with httpx.AsyncHTTPTransport(verify=roots, proxy=proxy) as transport:
         response = await transport.handle_async_request(request)
+        if is_mcp and (moved := _with_other_slash(request.url, response)):
+            await response.aclose()
+            request.url = moved
+            response = await transport.handle_async_request(request)
         response.request = request
         try:
             yield response
         finally:
             await response.aclose()
+
+
+def _with_other_slash(url: httpx.URL, response: httpx.Response) -> httpx.URL | None:
+    if response.status_code not in (307, 308):
+        return None
+    path, mark, query = url.raw_path.partition(b"?")
+    other = url.copy_with(raw_path=(path[:-1] if path[-1:] == b"/" else path + b"/") + mark + query)
+    plain = str(other.copy_with(userinfo=b""))
+    return other if urljoin(plain, response.headers.get("location", "?")) == plain else None
+
+
+def looks_old_style(url: str) -> bool:
+    return urlsplit(url).path.rstrip("/").endswith("sse")
 
 
 def is_stream(response: httpx.Response) -> bool:
