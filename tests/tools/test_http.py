@@ -59,3 +59,18 @@ def test_redirects_and_errors_with_no_body_replay(served, server):
     server.heard.clear()
     replayed, verdict = run("replay")
     assert replayed == [*live[:4], (502, None)] and verdict["ok"] and not server.heard
+
+
+def test_the_next_test_takes_no_stale_list_and_no_key_from_a_connection(served, server):
+    def run(name, mode, *methods):
+        session = served.open(name, mode, channel="one-channel-for-all")
+        answers = [post(session, server, "/mcp?api_key=canary-7f3a9c1e5b", m) for m in methods]
+        assert session.finish()["ok"]
+        return answers
+
+    run("a.json", "update", "server/discover", "tools/list")
+    live = run("b.json", "update", "server/discover", "tools/list")
+    run("c.json", "update", "tools/call")
+    assert len(json.loads((served.folder / "b.json").read_text())["tools"]) == 2
+    assert run("b.json", "replay", "server/discover", "tools/list") == live
+    assert [name for name, data in everything_written(served.tracer) if b"canary" in data] == []

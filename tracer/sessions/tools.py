@@ -233,7 +233,8 @@ class Tools:
         for step in handshake:
             player = self._player()
             if not (player and player.tools.answer(step)) and self._sink and self.goes_live:
-                self._sink(step.replace(uid=uuid.uuid4().hex, started_at=time.time()))
+                copy = step.replace(uid=uuid.uuid4().hex, started_at=time.time())
+                self._sink(self.redactor.redact(copy))
 
     @property
     def never_struck(self) -> str | None:

@@ -119,6 +119,10 @@ class Link:
             return tools.step_for(exchange, tools.a_function_is_running)
 
         session.look_for_a_file(step := asked())
+        # A client that asks for itself needs no earlier answer, which may be out of date.
+        if request["method"] == "server/discover":
+            self._opening.clear()
+        self._opening.pop(str(request["method"]), None)
         if self._tools not in (None, tools):
             opened = (
                 each.step if isinstance(each, Served) else each.saved
