@@ -74,3 +74,13 @@ def test_the_next_test_takes_no_stale_list_and_no_key_from_a_connection(served, 
     assert len(json.loads((served.folder / "b.json").read_text())["tools"]) == 2
     assert run("b.json", "replay", "server/discover", "tools/list") == live
     assert [name for name, data in everything_written(served.tracer) if b"canary" in data] == []
+
+
+def test_a_key_in_the_path_is_not_stored_and_may_be_another(served, server):
+    session = served.open("a.json", "update")
+    live = post(session, server, "/s/canaryZjQ4NTk2YzEtOWE3Yi00ZDJl/mcp")
+    assert session.finish()["saved"] and server.heard.pop()
+    assert [name for name, data in everything_written(served.tracer) if b"canary" in data] == []
+    session = served.open("a.json")
+    assert post(session, server, "/s/otherXk29QaYzEtOWE3Yi00ZDJlp0ZZ/mcp") == live
+    assert session.finish()["ok"] and not server.heard

@@ -28,6 +28,7 @@ PLACEHOLDER = re.compile(r"\[REDACTED:[0-9a-f]{12}\]")
 _SHORTEST_ECHO = 16
 _SHORTEST_ECHO_IN_ERROR = 8
 _HELD_FOR_PATTERNS = 64
+_KEY_IN_PATH = re.compile(r"(?![0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$)(?=.*\d)[\w=%+-]{24,}")
 _NEEDED_HEADERS = frozenset({"accept", "accept-encoding", "anthropic-beta", "content-type", "date"})
 
 
@@ -64,9 +65,16 @@ class Redactor:
         return Redaction(self).text(text)
 
     def note_secrets(
-        self, command: list[str], url: str = "", headers: Headers | None = None
+        self,
+        command: list[str],
+        url: str = "",
+        headers: Headers | None = None,
+        in_path: bool = False,
     ) -> None:
-        """Remember what a server is started or called with, so that an echo of it is masked."""
+        """Remember what a server is started or called with, so that an echo of it is masked.
+
+        With `in_path`, a long random part of the URL's path is a key, as hosted servers have it.
+        """
         found = Credentials(self.harmless, wary=False)
         found.headers(headers or [])
         for before, word in pairwise(["", *command, url]):
@@ -76,7 +84,12 @@ class Redactor:
                 [(name, rest.strip()) for name, _, rest in [word.partition(": ")] if rest]
             )
             found.url(word)
-        self.secrets |= found.values
+        parts = urlsplit(url).path.split("/") if in_path else ()
+        self.secrets |= found.values | {
+            part
+            for part in parts
+            if _KEY_IN_PATH.fullmatch(part) and not shapes.reads_as_words(part, 1)
+        }
 
 
 class Redaction:

@@ -14,7 +14,7 @@ from tracer.model.jsonio import JsonObject
 from tracer.model.tools import LISTENING, STDIO, log_bytes
 from tracer.options import Options
 from tracer.protocols.decoding.step import INSIDE, Step
-from tracer.redaction.redactor import Redaction, Redactor
+from tracer.redaction.redactor import PLACEHOLDER, Redaction, Redactor
 from tracer.replay.faults import FaultPlan
 from tracer.replay.player import Player
 from tracer.replay.served import Served
@@ -137,6 +137,7 @@ class Tools:
         """Whether the recording has this server, if perhaps with other arguments."""
 
         def program(each: str) -> str:
+            each = PLACEHOLDER.sub("*", each)  # Another user's is another.
             return each.partition(" ")[0] if each.startswith(STDIO) else each.partition("?")[0]
 
         masked = Redaction(self.redactor).request(Step(Exchange(url=self.server(url))))

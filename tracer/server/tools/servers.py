@@ -11,7 +11,7 @@ from tracer.replay.reply import Reply
 from tracer.server.tools import messages
 from tracer.server.tools.link import Link
 from tracer.server.tools.over_http import LINK, Connection, HttpWay
-from tracer.server.tools.upstream import SESSION_ID
+from tracer.server.tools.upstream import SESSION_ID, looks_old_style
 from tracer.sessions.session import Session
 
 _MOST_CONNECTIONS = 1024
@@ -39,12 +39,14 @@ class Servers:
             batch = messages.parse(request.request_body)
             if not (batch and (connection or marked or any(map(messages.is_mcp, batch)))):
                 return None
+            tools.redactor.note_secrets([], url, headers, in_path=True)
             opens = any(message.get("method") == "initialize" for message in batch)
             if connection is None or (opens and not connection.old_style):
                 if session.mode == "pass" or tools.lets_through(url):
                     return None
                 connection = self._known[name, token or url] = Connection(Link(url, find))
         elif not marked and request.method == "GET":
+            tools.redactor.note_secrets([], url, headers, in_path=looks_old_style(url))
             replayed = tools.holds(url) and not tools.options.live_tools
             if not (replayed or (tools.goes_live and session.mode != "pass")):
                 return None
@@ -54,7 +56,6 @@ class Servers:
             return None
         elif not (connection.is_ours or connection.link.is_live):
             return Reply(405, [])
-        tools.redactor.note_secrets([], url, headers)
         remember = partial(self._remember, name, connection)
         return Reply(200, [], app=HttpWay(request, connection, own_port, remember).serve)
 
