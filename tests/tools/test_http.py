@@ -84,3 +84,9 @@ def test_a_key_in_the_path_is_not_stored_and_may_be_another(served, server):
     session = served.open("a.json")
     assert post(session, server, "/s/otherXk29QaYzEtOWE3Yi00ZDJlp0ZZ/mcp") == live
     assert session.finish()["ok"] and not server.heard
+
+
+def test_another_protocols_json_rpc_is_not_recorded(served, server):
+    session = served.open("a.json", "update")
+    assert [post(session, server, "/a2a", m)[0] for m in ("tasks/list", "eth_call")] == [200, 200]
+    assert not session.finish()["saved"]

@@ -13,7 +13,7 @@ _OF_THE_CONNECTION = frozenset(
 )
 _METHODS = (
     "completion/", "logging/", "notifications/", "prompts/", "resources/", "server/discover",
-    "subscriptions/", "tasks/list", "tasks/result", "tools/",
+    "subscriptions/", "tasks/result", "tools/",
 )  # fmt: skip
 
 
