@@ -90,3 +90,14 @@ def test_another_protocols_json_rpc_is_not_recorded(served, server):
     session = served.open("a.json", "update")
     assert [post(session, server, "/a2a", m)[0] for m in ("tasks/list", "eth_call")] == [200, 200]
     assert not session.finish()["saved"]
+
+
+def test_a_refusal_is_kept_unless_a_login_overcame_it(served, server):
+    session = served.open("a.json", "update")
+    assert [post(session, server, path)[0] for path in ("/403", "/login")] == [403, 401]
+    live = post(session, server, "/login", authorization="Bearer dummy")
+    assert session.finish()["saved"]
+    server.heard.clear()
+    session = served.open("a.json")
+    assert [post(session, server, path) for path in ("/403", "/login")] == [(403, None), live]
+    assert session.finish()["ok"] and not server.heard

@@ -125,8 +125,11 @@ class Traffic:
 
 
 def _less_idle_tools(steps: list[Step]) -> list[Step]:
-    """Less refused logins, and the repeats of a routine call whose answer changes no more."""
-    steps = [s for s in steps if not (s.is_tool and s.exchange.http_status in (401, 403))]
+    """Less refusals that a login overcame, and repeats of a routine call with the same answer."""
+    refused = {s for s in steps if s.is_tool and s.exchange.http_status in (401, 403)}
+    last = {(s.exchange.url, s.exchange.request_body): s for s in steps if refused and s.is_tool}
+    overcome = {s for s in refused if last[s.exchange.url, s.exchange.request_body] not in refused}
+    steps = [step for step in steps if step not in overcome]
     routines: defaultdict[tuple[str, bytes], list[Step]] = defaultdict(list)
     for step in steps:
         if step.tool and step.tool.is_routine:
