@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from tracer.model.exchange import Surroundings
 from tracer.model.prefixes import common_ends
+from tracer.redaction.shapes import reads_as_words
 
 _SLASH = r"(?:/|\\\\?)"
 _TEMPORARY = (
@@ -80,6 +81,8 @@ class Folders:
 def _are_random(old: str, new: str) -> bool:
     if all(re.fullmatch(rf"{_OF_PYTHON}|tmp\.\w{{6,10}}|\.tmp\w{{6}}", n) for n in (old, new)):
         return True
+    if all(re.fullmatch(r"[a-z_-]+", name) and reads_as_words(name, 1) for name in (old, new)):
+        return False
     head, tail = common_ends(old, new)
     parts = [name[head : len(name) - tail] for name in (old, new)]
     same_length = len(old) == len(new) or all(part.isdigit() for part in parts)
