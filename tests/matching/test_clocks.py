@@ -43,6 +43,7 @@ FORMS = [
     "%F", "%F %T", "%FT%T.%f%z", "%FT%T.%f123", "%A, %B %d, %Y", "%d %b %Y", "%B %d", "%d %B",
     "%m/%d/%Y at %I:%M %p", "%d.%m.%Y", "%d/%m/%Y", "%Y年%m月%d日 %H時%M分", "%Y%m%d%H%M%S",
     "%d/%b/%Y:%T %z", "%a %b %d %Y %T GMT%z", "%c", "%H:%M", "%H:%M on %A, %B %d", "%F %H:%M",
+    "%F_%H%M%S", "%Y_%m_%d", "%Y_%m_%d_%H_%M_%S",
 ]  # fmt: skip
 SPELLINGS = [
     *(lambda moment, form=form: moment.strftime(form) for form in FORMS),
