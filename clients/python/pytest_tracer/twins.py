@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import re
 import time
 from collections.abc import Callable, Collection, Generator
 from contextlib import contextmanager, suppress
@@ -22,11 +23,23 @@ Ask = Callable[[str, "dict[str, Any]"], "View | None"]
 
 # Frameworks pass these to a tool, and the model knows nothing of them.
 _CONTEXTS = {"Context", "RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime"}
+_FRAMEWORKS = re.compile(
+    r"(agents|fastmcp|google\.adk|langchain\w*|langgraph|llama_index|mcp|pydantic_ai"
+    r"|strands|workflows)\..+"
+)
 _inside: ContextVar[bool] = ContextVar("inside a tool", default=False)
 
 
 class ToolError(RuntimeError):
     """A miss, or an injected fault."""
+
+
+def _is_a_frameworks(value: Any) -> bool:
+    """The application may have a `Context` of its own, which counts as any argument does."""
+    return any(
+        kind.__name__.partition("[")[0] in _CONTEXTS and _FRAMEWORKS.fullmatch(kind.__module__)
+        for kind in type(value).__mro__
+    )
 
 
 class _Twin:
@@ -54,7 +67,7 @@ class _Twin:
     def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> View:
         arguments = {}
         for name, value in self._signature.bind(*args, **kwargs).arguments.items():
-            if name not in self._ignore and type(value).__name__.partition("[")[0] not in _CONTEXTS:
+            if name not in self._ignore and not _is_a_frameworks(value):
                 with self._storing(f"The argument {name}"):
                     arguments[name] = values.stored(value, None)
         called = {"name": self._name, "arguments": arguments, "inside": _inside.get()}
