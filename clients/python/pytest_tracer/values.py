@@ -16,6 +16,7 @@ import math
 import pathlib
 import typing
 import uuid
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import SimpleNamespace
@@ -38,7 +39,8 @@ _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "Path": (pathlib.PurePath, str, pathlib.Path),
     "float": (float, repr, float),
 }
-_COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset, "dict": dict}
+_MAPPINGS: dict[str, type] = {"Counter": Counter, "OrderedDict": OrderedDict, "dict": dict}
+_COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset, **_MAPPINGS}
 
 
 class UnstorableError(TypeError):
@@ -51,6 +53,22 @@ def _is_model(kind: type) -> bool:
 
 def _has_fields(kind: type) -> bool:
     return dataclasses.is_dataclass(kind) or (issubclass(kind, tuple) and hasattr(kind, "_fields"))
+
+
+def _given_fields(kind: Any) -> list[str]:
+    """Those that its constructor takes."""
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind) if field.init]
+    return list(kind._fields)
+
+
+def _with_fields(kind: Any, fields: dict[str, Any]) -> Any:
+    """A constructor may draw an id or change what it is given, so the fields are set after it."""
+    made = kind(**{name: fields[name] for name in _given_fields(kind) if name in fields})
+    for field in dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ():
+        if field.name in fields:
+            object.__setattr__(made, field.name, fields[field.name])
+    return made
 
 
 def _hints(thing: Any) -> dict[str, Any]:
@@ -92,7 +110,8 @@ def stored(value: Any, classes: dict[str, type] | None, depth: int = 0) -> Any:
 
     if kind is list:
         return [*map(inner, value)]
-    if isinstance(value, dict) and _TAG not in value and all(type(key) is str for key in value):
+    is_plain = isinstance(value, dict) and (classes is None or kind not in (Counter, OrderedDict))
+    if is_plain and _TAG not in value and all(type(key) is str for key in value):
         return {key: inner(child) for key, child in value.items()}
     name, content = _tagged(value, inner)
     if classes is None:
@@ -112,15 +131,17 @@ def _tagged(value: Any, inner: Callable[[Any], Any]) -> tuple[str, Any]:
         except ValueError as error:
             raise UnstorableError(f"a {kind.__name__}: {error}") from None
     if _has_fields(kind):
-        names = getattr(kind, "_fields", None) or [
-            f.name for f in dataclasses.fields(kind) if f.init
-        ]
-        return kind.__name__, {name: inner(getattr(value, name)) for name in names}
+        fields = {name: inner(getattr(value, name)) for name in _given_fields(kind)}
+        for field in dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ():
+            with suppress(UnstorableError, AttributeError):  # Its constructor makes it anew.
+                fields |= {} if field.init else {field.name: inner(getattr(value, field.name))}
+        return kind.__name__, fields
     for name, (base, write, _) in _AS_TEXT.items():
         if isinstance(value, base):
             return name, write(value)
     if isinstance(value, dict):
-        return "dict", [[inner(key), inner(child)] for key, child in value.items()]
+        name = kind.__name__ if kind in _MAPPINGS.values() else "dict"
+        return name, [[inner(key), inner(child)] for key, child in value.items()]
     if kind in _COLLECTIONS.values():
         items = [*map(inner, value)]
         return kind.__name__, items if kind is tuple else sorted(items, key=repr)
@@ -137,6 +158,8 @@ def restored(value: Any, classes: dict[str, type]) -> Any:
     name, content = str(value[_TAG]), value["value"]
     if name in _AS_TEXT:
         return _AS_TEXT[name][2](content)
+    if name in _MAPPINGS:
+        return _MAPPINGS[name](dict(restored(content, classes)))
     if name in _COLLECTIONS:
         return _COLLECTIONS[name](restored(content, classes))
     kind: Any = classes.get(name)
@@ -145,7 +168,7 @@ def restored(value: Any, classes: dict[str, type]) -> Any:
     if kind and issubclass(kind, enum.Enum):
         return kind(restored(content, classes))
     if kind and _has_fields(kind):
-        return kind(**restored(content, classes))
+        return _with_fields(kind, restored(content, classes))
     raise UnstorableError(f"a {name}, which the function's return annotation does not name")
 
 
@@ -153,12 +176,18 @@ def _full_name(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
 
 
+def _built_in(kind: type) -> tuple[str, ...]:
+    """The attributes that are not among an exception's `vars`."""
+    return ("errno", "strerror", "filename", "filename2") if issubclass(kind, OSError) else ()
+
+
 def stored_error(error: Exception) -> dict[str, Any]:
     described: dict[str, Any] = {"type": _full_name(type(error)), "message": str(error)}
     with suppress(UnstorableError):
         if error.args != (str(error),):
             described["args"] = stored(list(error.args), {})
-    for name, value in vars(error).items():
+    built_in = {name: getattr(error, name) for name in _built_in(type(error))}
+    for name, value in ({k: v for k, v in built_in.items() if v is not None} | vars(error)).items():
         with suppress(UnstorableError):
             described.setdefault("attributes", {})[name] = stored(value, {})
     return described
@@ -182,6 +211,8 @@ def restored_error(described: dict[str, Any]) -> Exception:
         error = (OSError if issubclass(kind, OSError) else Exception).__new__(kind, *args)
         error.args = tuple(args)
         vars(error).update(restored(described.get("attributes", {}), {}))
+        for attribute in vars(error).keys() & _built_in(kind):
+            setattr(error, attribute, vars(error).pop(attribute))
         return error
 
     def standing_in(base: type[Exception]) -> Exception:
