@@ -4,10 +4,12 @@ const { AsyncLocalStorage } = require("node:async_hooks");
 const { setTimeout: sleep } = require("node:timers/promises");
 const { isPromise } = require("node:util").types;
 const { MessageChannel, Worker, receiveMessageOnPort } = require("node:worker_threads");
-const { restored, restoredError, stored, storedError } = require("./values.js");
+const { isPlain, restored, restoredError, stored, storedError } = require("./values.js");
 
 /** Frameworks pass a tool an object with one of these after its input. */
-const OF_A_CONTEXT = ["toolCallId", "abortSignal", "signal", "callbacks", "configurable", "context"];
+const OF_A_FRAMEWORK = ["toolCallId", "callbacks", "configurable", "sendNotification", "mcpReq"];
+/** An application's own options may have these too, but they are a plain object. */
+const OF_A_CONTEXT = ["abortSignal", "signal", "context"];
 const PATIENCE = 120_000;
 
 /** @type {AsyncLocalStorage<boolean>} */
@@ -35,6 +37,19 @@ function post(url, body) {
 }
 
 /**
+ * What counts of a last argument: nothing of a framework's, and of other options all but a signal.
+ * @param {any} arg
+ */
+function ownPart(arg) {
+  const has = (/** @type {string} */ key) => arg?.[key] !== undefined;
+  if (OF_A_FRAMEWORK.some(has)) return [];
+  if (!OF_A_CONTEXT.some(has)) return [arg];
+  if (!isPlain(arg)) return [];
+  const rest = Object.entries(arg).filter(([, value]) => value?.constructor?.name !== "AbortSignal");
+  return rest.length ? [Object.fromEntries(rest)] : [];
+}
+
+/**
  * @param {Function} original
  * @param {import("./index").ToolOptions} options
  * @param {() => {url: string, fail: (problem: string) => void}} session The running test's.
@@ -57,9 +72,9 @@ function twinOf(original, { name = original.name, arguments: count, errors = [] 
 
   /** @param {any[]} args */
   function begin(args) {
-    const isContext = (/** @type {any} */ arg, /** @type {number} */ at) =>
-      at >= Math.max(1, original.length - 1) && OF_A_CONTEXT.some((key) => arg?.[key] !== undefined);
-    const own = args.filter((arg, at) => (count === undefined ? !isContext(arg, at) : at < count));
+    const from = Math.max(1, original.length - 1);
+    const lessContext = () => [...args.slice(0, from), ...args.slice(from).flatMap(ownPart)];
+    const own = count === undefined ? lessContext() : args.slice(0, count);
     const [first, ...more] = storing("An argument", () => stored(own));
     const named = !more.length && first?.constructor === Object && !first.$type;
     const given = named ? first : own.length ? { args: [first, ...more] } : {};

@@ -83,4 +83,4 @@ function restoredError({ type, message, attributes, thrown }, classes) {
   return error;
 }
 
-module.exports = { restored, restoredError, stored, storedError };
+module.exports = { isPlain, restored, restoredError, stored, storedError };

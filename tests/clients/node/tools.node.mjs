@@ -57,6 +57,13 @@ test("functions", recorded(async (recording) => {
   await note(recording, () => later({ most: 2 }).then((drawn) => `${number} ${drawn.number}`));
 }));
 
+test("options", recorded((recording) => {
+  const greet = recording.tool((name, { context }) => `${context} ${name}`, { name: "greet" });
+  const contexts = process.env.TRACER_MODE === "update" ? ["Dear", "Hi"] : ["Hi", "Dear"];
+  const { signal } = new AbortController();
+  for (const context of contexts) assert.equal(greet("Ann", { context, signal }), `${context} Ann`);
+}));
+
 test("unstorable", recorded((recording) => {
   assert.throws(() => recording.tool(draw)({ most: new URL("https://a.test") }));
 }));
