@@ -186,3 +186,18 @@ def test_the_beta_of_a_login_does_not_count():
 
     assert outcome(asked("oauth-2025-04-20"), asked())[0] == "exact"
     assert outcome(asked("oauth-2025-04-20,new"), asked())[0] == "miss"
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["x-portkey-provider", "x-portkey-azure-deployment-id", "x-lora-adapter", "x-http-method"],
+)
+def test_a_header_that_chooses_counts_and_a_key_beside_it_does_not(name, tmp_path):
+    def asked(value, key):
+        headers = (name, value), ("x-portkey-api-key", key), ("x-portkey-provider-key", key)
+        return sent("https://a.test/v1/chat/completions", *headers, body=ask())
+
+    write_recording(file := tmp_path / "a.json", [decode(asked("small", "dummy-1"))])
+    assert "dummy-1" not in file.read_text()
+    assert outcome(read_file(file), asked("small", "dummy-2"))[0] == "exact"
+    assert outcome(read_file(file), asked("large", "dummy-1"))[0] == "miss"

@@ -12,9 +12,10 @@ BEHAVIOUR_HEADERS = re.compile(
 """Every recording holds these."""
 
 _CHOOSING = re.compile(
-    r"(?!sec-|x-tracer-|.*(o11y|key|token|secret|auth|passw|credential|cookie|signature))"
-    r"((.*-)?(model|deployment|engine|provider|route|variant|target|api-version)(-.*)?"
-    r"|(anthropic|notion|stripe)-version|extra-parameters|soapaction|x-http-method-override"
+    r"(?!sec-|x-tracer-|.*(o11y|(?<!-port)key|token|secret|auth|passw|credential|cookie|signature))"
+    r"((.*-)?(v?model|adapter|deployment|engine|provider|route|variant|target|api-version)(-.*)?"
+    r"|(anthropic|notion|stripe|x-ms)-version|extra-parameters|soapaction|prefer"
+    r"|x-http-method|x-(http-)?method-override|x-vertex-ai-llm-(shared-)?request-type"
     r"|x-amzn-bedrock-service-tier|x-dashscope-(async|sse)|x-goog-fieldmask"
     r"|x-amzn-sagemaker-(inference-component|inputlocation|enable-explanations))"
 )
