@@ -111,4 +111,6 @@ def _of_dates(
         ends = (first.text, last.text), (new_first.text, new_last.text)
         if last.ends_range and one_stayed and not clock.keeps_order(*ends):
             return "apart"
+        if last.ends_range and not one_stayed and ends[0] != ends[1] and clock.turns_round(*ends):
+            return "apart"
     return None

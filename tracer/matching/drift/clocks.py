@@ -38,6 +38,12 @@ def _seconds(reading: Reading) -> int:
     return (reading.day or 0) * DAY + (reading.time or 0)
 
 
+def _length(first: Reading, last: Reading) -> float:
+    """Between two times of day, it is the shorter way round."""
+    seconds = _seconds(last) - (last.offset or 0) - _seconds(first) + (first.offset or 0)
+    return (seconds + DAY / 2) % DAY - DAY / 2 if first.day is None else seconds
+
+
 def _months(day: float | None) -> int:
     meant = date.fromordinal(EPOCH + int(day or 0))
     return meant.year * 12 + meant.month - 1
@@ -184,6 +190,19 @@ class Clock:
             if form == same and first.day is not None
         ]
         return not lengths or any(was == 0 or was * now > 0 for was, now in lengths)
+
+    def turns_round(self, old: tuple[str, str], new: tuple[str, str]) -> bool:
+        """Whether two times changed places. They may well meet, as a replay takes no time."""
+        starts, ends = self._meanings(old[0], new[0]), self._meanings(old[1], new[1])
+        lengths = [
+            (_length(first, last), _length(new_first, new_last))
+            for form, first, new_first in starts
+            for same, last, new_last in ends
+            if form == same and first.time is not None
+        ]
+        return bool(lengths) and all(
+            was * now < 0 and abs(was) >= 60 and abs(was - now) <= 3 * _HOUR for was, now in lengths
+        )
 
     def near_miss(self, old: str, new: str) -> str | None:
         """Says how far off a date or time is, if another zone could account for that."""
