@@ -42,12 +42,15 @@ _REACH = 72
 _TODAY = re.compile(rf"oday is ({WEEKDAY})")
 _NONCES = re.compile(r"cch=[0-9a-f]+")
 _IN_URL = r"[^\s&\"'<>\\)]"
-_SIGNED_QUERY = re.compile(rf"\?(?=(?:{_IN_URL}*+&)*?(?:[\w-]*Signature|sig|token)=)[^\s\"'<>\\)]+")
+_TOKEN = rf"token=(?:eyJ|\[REDACTED|{_HEX}{{8}}-)"
+_SIGNED_QUERY = re.compile(
+    rf"\?(?=(?:{_IN_URL}*+&)*?(?:[\w-]*Signature=|sig=|{_TOKEN}))[^\s\"'<>\\)]+"
+)
 _SIGNING = (
     r"(?:X-(?:Amz|Goog)-(?:Algorithm|Credential|Date|Expires|Security-Token|Signature|SignedHeaders)"
     r"|AWSAccessKeyId|Expires|GoogleAccessId|Key-Pair-Id|Policy|Signature|x-amz-security-token"
     rf"|s(?:ig|[etpvr]|pr|k[estv]|k[ot]id))={_IN_URL}*"
-    rf"|token=(?:eyJ|\[REDACTED|{_HEX}{{8}}-){_IN_URL}*"
+    rf"|{_TOKEN}{_IN_URL}*"
 )
 _NEVER_MASKED = frozenset({"protocol", "model", "header"})
 _NAMES_THE_PRESENT = re.compile(r"(?i)(?:today|now|current)[^\n\d]{0,30}\Z")
