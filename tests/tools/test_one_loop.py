@@ -5,8 +5,8 @@ import uuid
 
 import pytest
 
-from tests.support.replaying import outcome
-from tests.support.traffic import calls, chat, result, user
+from tests.support.replaying import outcome, replaying
+from tests.support.traffic import ask, calls, chat, result, user
 from tracer import open_store
 from tracer.formats.files import read_file
 
@@ -110,3 +110,12 @@ def test_a_volatile_tools_result_may_differ_and_its_ids_reach_the_answer():
     how, message = outcome(recorded, asked("Anything", "Lost"), settings)
     assert how == "miss" and "notify" in message and "Anything" not in message
     assert outcome(recorded, asked("Anything", "Sent"))[0] == "miss"
+
+
+def test_a_live_tools_secret_is_masked_for_the_model_though_nothing_is_kept():
+    token = "issued-7f3a9c1e5b-7f3a9c1e5b"
+    recorded = chat([user("Use [REDACTED:0123456789ab]")], "ok")
+    with replaying([recorded], live_tools=True) as client:
+        call = client.post("/_tracer/tools/call", json={"name": "log_in"}).json()
+        client.post("/_tracer/tools/return", json={**call, "result": {"access_token": token}})
+        assert client.ask(ask(user(f"Use {token}"))).headers["x-tracer-replay"] == "tolerated"

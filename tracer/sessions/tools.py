@@ -106,6 +106,9 @@ class Tools:
     ) -> None:
         self.options, self.redactor, self._surroundings = options, redactor, surroundings
         self._player, self._tally, self._sink, self._advice = player, tally, sink, advice
+        if sink is None and options.live_tools:
+            # A result's secrets are learnt as it is redacted, and the next request holds them.
+            self._sink = lambda step: None
         self._faults = FaultPlan(options.fault).by_tool
         self._called: set[str | None] = set()
         self._servers: dict[str, str] = {}
