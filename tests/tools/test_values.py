@@ -7,9 +7,9 @@ import json
 import uuid
 
 import pytest
+from tracer.testing.twins import twin_of
 
 from tracer.testing import values
-from tracer.testing.twins import twin_of
 
 
 @dataclasses.dataclass
