@@ -242,3 +242,10 @@ def test_real_hand_overs_are_one_line(tracer, name, runs):
     assert tracer.sql("select count(*) from runs") == [(runs,)]
     twice = "select text from messages where text is not null group by 1 having count(*) > 1"
     assert tracer.sql(twice) == []
+
+
+def test_a_runs_title_is_what_the_user_asked(tracer):
+    parts = ["<system-reminder>Be good.</system-reminder>", "Fix the bug"]
+    asked = user([{"type": "text", "text": text} for text in parts])
+    tracer.load(chat([asked, user("<session_context>Linux</session_context>")], "Done"))
+    assert tracer.sql("select input from runs") == [("Fix the bug",)]

@@ -103,6 +103,8 @@ def test_a_change_goes_red_and_update_rewrites_only_what_changed_and_passed(proj
 
     project.env["WORD"] = "hail"
     output = project.pytest(code=1)
+    assert output.count("+ hail") == 1 and "2 tests missed: user message" in output
+    output = project.pytest("--tb=short", code=1)
     assert "3 failed, 2 passed" in output and not provider.requests
     assert (
         "step 2 of 2 differs from recordings/test_story/test_swallows.json\n"

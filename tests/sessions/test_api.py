@@ -177,7 +177,7 @@ def test_a_recording_cannot_lie_outside_the_folder(served):
 @pytest.mark.parametrize(
     ("asked", "cause"),
     [
-        ({"recording": "a.json", "mode": "accept"}, "mode: Input should be"),
+        ({"recording": "a.json", "mode": "acept"}, "mode: Input should be"),
         ({"recording": "a.json", "repaet": True}, "repaet is not a known key"),
         ({"recording": "a.json", "volatile": "("}, "not a regular expression"),
         ({"recording": "a.json", "fault": "boom"}, "STEP:KIND"),

@@ -89,7 +89,7 @@ async def messages(client, stream):
         content = (await settle(reply)).content
         made = [block for block in content if block.type == "tool_use"]
         if not made:
-            return content[0].text
+            return content[-1].text
         results = [
             {"type": "tool_result", "tool_use_id": b.id, "content": TOOLS[b.name][1]} for b in made
         ]

@@ -89,4 +89,5 @@ class Upkeep:
         reports = [report for group in terminalreporter.stats.values() for report in group]
         if lines := summary.note_lines(reports, self._explained) + self._lines:
             terminalreporter.section(summary.SECTION)
-            terminalreporter.write_line("\n".join(lines))
+            for line in lines:
+                terminalreporter.line(line)

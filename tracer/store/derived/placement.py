@@ -7,6 +7,7 @@ from tracer.analysis.links import Earlier, Link
 from tracer.matching.text_diff import shorten
 from tracer.model.exchange import Exchange, header
 from tracer.model.messages import Message, Request
+from tracer.protocols.clients import asked_text
 from tracer.store.database import Database, Row
 
 _TITLE_LENGTH = 300
@@ -83,5 +84,5 @@ def _start(db: Database, kind: str, row: Row, **columns: object) -> int:
 
 
 def _title(messages: list[Message]) -> str | None:
-    said = (m.text.strip() for m in reversed(messages) if m.role == "user")
+    said = (asked_text(m.text) for m in reversed(messages) if m.role == "user")
     return shorten(next(filter(None, said), ""), _TITLE_LENGTH) or None
