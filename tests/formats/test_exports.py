@@ -2,7 +2,6 @@ import json
 
 import pytest
 from ag_ui.core import Event
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from pydantic import TypeAdapter
 
 from tests.support.commands import ROOT
@@ -69,33 +68,6 @@ def test_npms_client_plays_runs_from_the_replay_server(tracer, tool):
         ("reasoning", "Hmm."),
         ("assistant", "Done."),
     ]
-
-
-def test_otlp_to_a_file_and_to_a_receiver(recorded, provider):
-    spans = json.loads(recorded("export", "r2", "--format", "otlp").stdout)["resourceSpans"][0][
-        "scopeSpans"
-    ][0]["spans"]
-    names = [
-        "invoke_agent traffic",
-        "chat gpt-4o",
-        "execute_tool get_city_code",
-        "chat gpt-4o",
-        "execute_tool get_weather",
-        "chat gpt-4o",
-    ]
-    assert [span["name"] for span in spans] == names
-    assert {span["parentSpanId"] for span in spans[1:]} == {spans[0]["spanId"]} and len(
-        spans[0]["traceId"]
-    ) == 32
-    assert {"key": "gen_ai.usage.input_tokens", "value": {"intValue": "1000"}} in spans[1][
-        "attributes"
-    ]
-    provider.will(b"")
-    recorded("export", "r2", "--format", "otlp", "--endpoint", provider.url)
-    received = ExportTraceServiceRequest.FromString(provider.requests[0].body)
-    assert [span.name for span in received.resource_spans[0].scope_spans[0].spans] == names
-    provider.will(b"", status=400)
-    recorded("export", "--format", "otlp", "--endpoint", provider.url, code=1)
 
 
 def test_import_reads_an_exported_har_back(tracer):

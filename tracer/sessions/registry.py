@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -65,6 +65,7 @@ class Sessions:
 
     A channel is a second name, which a client gives to one session after another. So a process
     that outlives a test, and cannot be given new variables, reaches the test that is running.
+    `follow` is told a session's uid whenever that stores a step.
     """
 
     def __init__(
@@ -74,9 +75,10 @@ class Sessions:
         db: Path,
         environment: Mapping[str, str],
         idle_seconds: float = IDLE_SECONDS,
+        follow: Callable[[str], None] = lambda uid: None,
     ) -> None:
         self.folder, self.environment, self.idle_seconds = folder, environment, idle_seconds
-        self._settings, self._db = settings, db
+        self._settings, self._db, self._follow = settings, db, follow
         self._open: dict[str, Session] = {}
         self._channels: dict[str, str] = {}
 
@@ -99,7 +101,9 @@ class Sessions:
             )
             kind = "record" if mode == "record" else "replay"
             row = SessionRow(name=name, kind=kind, source=file.name if file else None)
-            journal = Journal(self._db, row, only_if_live=True)
+            journal = Journal(
+                self._db, row, only_if_live=True, watch=lambda step: self._follow(row.uid)
+            )
         # One marker serves a test in every mode, so each of these holds only where it makes sense.
         in_this_mode: JsonObject = {
             "live_from": asked.live_from if mode == "update" and not asked.offline else None,

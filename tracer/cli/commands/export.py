@@ -1,14 +1,18 @@
 import json
 import os
 import sys
+import time
 from collections.abc import Callable, Iterable
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import click
 
 from tracer.analysis.figures import count
-from tracer.cli import options
+from tracer.cli import forwarding, options
 from tracer.cli.terminal import say
+from tracer.errors import TracerError
 from tracer.formats import ag_ui, har_export, jsonl
 from tracer.formats.atomic import replace_file
 from tracer.formats.recording import write as recording
@@ -19,6 +23,8 @@ from tracer.store.refs import Ref, exchange_ids, resolve
 from tracer.store.store import open_writer, wire_steps
 from tracer.store.writer import Writer
 from tracer.upstreams import checked_url
+
+_RETRY_SECONDS = (0.5, 1, 2)
 
 
 def _jsonl(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
@@ -47,10 +53,31 @@ def _ag_ui(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
     return (frame for run in _runs(writer, refs) for frame in ag_ui.stream(run))
 
 
-def _otlp(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
-    from tracer.formats import otlp
+def _otlp(writer: Writer, refs: list[Ref], history: bool = False) -> Iterable[bytes]:
+    from tracer.formats.otlp import sending, spans
+    from tracer.store.origin import StoredOrigin
 
-    yield otlp.to_bytes(_runs(writer, refs))
+    yield sending.to_bytes(spans.spans_of(_runs(writer, refs), StoredOrigin(writer.db), history))
+
+
+def _send(writer: Writer, refs: list[Ref], endpoint: str, history: bool) -> int:
+    """Gives the number of spans sent."""
+    from tracer.formats.otlp import sending, spans
+    from tracer.store.origin import StoredOrigin
+
+    made, sent = spans.spans_of(_runs(writer, refs), StoredOrigin(writer.db), history), 0
+    with closing(sending.Receiver(endpoint)) as receiver:
+        for batch in sending.batches(made):
+            for pause in (*_RETRY_SECONDS, None):
+                try:
+                    receiver.send(batch)
+                    break
+                except TracerError as error:
+                    if pause is None or not isinstance(error, sending.UnavailableError):
+                        raise TracerError(f"{error} It had taken {count(sent, 'span')}.") from None
+                    time.sleep(pause)
+            sent += len(batch)
+    return sent
 
 
 def _html(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
@@ -74,23 +101,32 @@ FORMATS: dict[str, Callable[[Writer, list[Ref]], Iterable[bytes]]] = {
 @click.option("--format", "kind", type=click.Choice(list(FORMATS)), required=True)
 @click.option("-o", "--output", metavar="FILE", default="-", help="Default: standard output.")
 @click.option("--endpoint", metavar="URL", help="For otlp: send the spans to this HTTP receiver.")
+@forwarding.history
 @options.database
-def command(refs: tuple[str, ...], kind: str, output: str, endpoint: str | None, db: Path) -> None:
+def command(
+    refs: tuple[str, ...],
+    kind: str,
+    output: str,
+    endpoint: str | None,
+    otlp_history: bool,
+    db: Path,
+) -> None:
     """Write exchanges out in another format. Without a REF, all of them."""
     if endpoint and (kind != "otlp" or output != "-"):
         raise click.UsageError("--endpoint goes with --format otlp, and without -o.")
+    if otlp_history and kind != "otlp":
+        raise click.UsageError("--otlp-history goes with --format otlp.")
+    write = partial(_otlp, history=True) if otlp_history else FORMATS[kind]
     if os.path.exists(output) and db.exists() and db.samefile(output):
         raise click.UsageError("-o names the database itself.")
     with open_writer(db) as writer:
         chosen = [resolve(writer.db, ref) for ref in refs]
         if endpoint:
-            from tracer.formats import otlp
-
-            sent = otlp.send(_runs(writer, chosen), checked_url(endpoint, "--endpoint"))
+            sent = _send(writer, chosen, checked_url(endpoint, "--endpoint"), otlp_history)
             say(f"Sent {count(sent, 'span')}.")
         elif output == "-":
-            sys.stdout.buffer.writelines(FORMATS[kind](writer, chosen))
+            sys.stdout.buffer.writelines(write(writer, chosen))
         elif kind == "recording":
             recording.write_recording(Path(output), wire_steps(writer.db, chosen))
         else:
-            replace_file(Path(output), b"".join(FORMATS[kind](writer, chosen)))
+            replace_file(Path(output), b"".join(write(writer, chosen)))

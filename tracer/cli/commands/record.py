@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from tracer.cli import narration, options
+from tracer.cli import forwarding, narration, options
 from tracer.cli.proxying import run_proxy
 from tracer.errors import TracerError
 from tracer.formats.atomic import check_writable
@@ -26,6 +26,8 @@ from tracer.store.writer import SessionRow
 @options.host
 @options.port
 @options.session_flags(*options.NETWORK)
+@forwarding.url
+@forwarding.history
 @options.database
 def command(
     name: str | None,
@@ -33,6 +35,8 @@ def command(
     host: str,
     port: int | None,
     chosen: Options,
+    otlp: str | None,
+    otlp_history: bool,
     db: Path,
     command: tuple[str, ...],
 ) -> None:
@@ -55,16 +59,18 @@ def command(
         environment=os.environ,
         own_port=port,
     )
-    with closing(narrator), closing(session):
-        journal.open()
-        code = run_proxy(
-            gateway_to(session, settings, leading=leading_to), session, host, port, command
-        )
-    # A failure is worth recording too, so long as it replaces nothing.
-    verdict = session.finish(passed=code == 0 or not (output and output.is_file()))
-    narration.report(journal, code)
-    if file:
-        narration.report_file(verdict, file)
+    with forwarding.forwarded(db, otlp, otlp_history) as follow:
+        with closing(narrator), closing(session):
+            journal.open()
+            follow(row.uid)
+            code = run_proxy(
+                gateway_to(session, settings, leading=leading_to), session, host, port, command
+            )
+        # A failure is worth recording too, so long as it replaces nothing.
+        verdict = session.finish(passed=code == 0 or not (output and output.is_file()))
+        narration.report(journal, code)
+        if file:
+            narration.report_file(verdict, file)
     sys.exit(code or int(not verdict.ok))
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from tracer.cli import options, process
+from tracer.cli import forwarding, options, process
 from tracer.cli.terminal import say
 from tracer.options import Options
 from tracer.proxy.environment import leading_to, wanted_from_clients
@@ -36,6 +36,8 @@ from tracer.upstreams import Upstreams
 @options.host
 @options.port
 @options.session_flags(*options.NETWORK)
+@forwarding.url
+@forwarding.history
 @options.database
 def command(
     folder: Path,
@@ -44,6 +46,8 @@ def command(
     host: str,
     port: int | None,
     chosen: Options,
+    otlp: str | None,
+    otlp_history: bool,
     db: Path,
 ) -> None:
     """Serve many tests at once, each in a session of its own.
@@ -54,14 +58,16 @@ def command(
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     settings = chosen.added_to(load_settings())
     Upstreams(settings.upstreams)  # A bad one is an error now, and not in each test.
-    sessions = Sessions(folder, settings, db, dict(os.environ), idle)
     token = os.environ.get("TRACER_TOKEN")
     if not (token or is_loopback(host)):
         say(f"Token: {(token := secrets.token_hex(24))}")
-    gateway = serving_gateway(sessions, settings, leading_to, wanted_from_clients(), token)
-    with in_background(lambda: _serve(gateway, sessions, host, options.port_for(port))) as bound:
-        process.settle_memory()
-        process.serve_until_stopped(address(host, bound), exit_with)
+    port = options.port_for(port)
+    with forwarding.forwarded(db, otlp, otlp_history) as follow:
+        sessions = Sessions(folder, settings, db, dict(os.environ), idle, follow)
+        gateway = serving_gateway(sessions, settings, leading_to, wanted_from_clients(), token)
+        with in_background(lambda: _serve(gateway, sessions, host, port)) as bound:
+            process.settle_memory()
+            process.serve_until_stopped(address(host, bound), exit_with)
 
 
 @asynccontextmanager

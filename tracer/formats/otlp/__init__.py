@@ -1,0 +1,14 @@
+"""Runs as OpenTelemetry spans, under the GenAI conventions. This needs the `otlp` extra.
+
+The spans are written without OpenTelemetry's SDK, which would sample, cut short or drop them as
+the application's variables say.
+"""
+
+from tracer.errors import TracerError
+
+try:
+    import opentelemetry.proto  # noqa: F401
+except ImportError:
+    raise TracerError(
+        "OTLP needs an extra. Install Tracer again, from 'PATH/TO/tracer[otlp]'."
+    ) from None

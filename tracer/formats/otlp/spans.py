@@ -1,0 +1,134 @@
+"""The tree of spans: a run, its model calls and tools, and its sub-agents under their tools."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Protocol
+
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
+
+from tracer.formats.otlp import attributes
+from tracer.model.jsonio import Json, JsonObject
+from tracer.model.runs import Feedback, Run
+
+
+class Origin(Protocol):
+    """What a run does not hold of itself."""
+
+    def uid(self, ref: str) -> str:
+        """A name for a step, run or thread that means the same on every machine."""
+
+    def asked(self, step: str) -> attributes.Asked: ...
+
+
+def _nanoseconds(stamp: str, later_ms: float | None = None) -> int:
+    milliseconds = datetime.fromisoformat(stamp).timestamp() * 1000 + (later_ms or 0)
+    return max(0, round(milliseconds * 1000) * 1000)
+
+
+def _text(text: str) -> str:
+    """Protobuf takes no lone surrogate."""
+    return text.encode("utf-8", "replace").decode()
+
+
+def _value(value: Json) -> AnyValue:
+    match value:
+        case list():
+            return AnyValue(array_value=ArrayValue(values=map(_value, value)))
+        case int():
+            return AnyValue(int_value=value)
+        case float():
+            return AnyValue(double_value=value)
+    return AnyValue(string_value=_text(value))
+
+
+def key_values(values: JsonObject) -> list[KeyValue]:
+    return [KeyValue(key=_text(k), value=_value(v)) for k, v in values.items() if v is not None]
+
+
+def _event(given: Feedback, time: int) -> Span.Event:
+    verdict = {"name": "feedback", "score.label": given.rating, "explanation": given.note or ""}
+    return Span.Event(
+        name="gen_ai.evaluation.result",
+        time_unix_nano=time,
+        attributes=key_values({f"gen_ai.evaluation.{k}": v for k, v in verdict.items()}),
+    )
+
+
+def _digest(name: str) -> bytes:
+    return hashlib.sha256(name.encode()).digest()
+
+
+def _span(
+    name: str,
+    uid: str,
+    parent: Span | None,
+    times: tuple[int, int],
+    values: JsonObject,
+    error: str | None,
+    feedback: Sequence[Feedback] = (),
+) -> Span:
+    """Its ids follow from what was recorded, so a receiver can tell a span that it already has."""
+    trace_id = parent.trace_id if parent else _digest(uid)[:16]
+    return Span(
+        name=_text(name),
+        trace_id=trace_id,
+        span_id=_digest(trace_id.hex() + uid)[:8],
+        parent_span_id=parent.span_id if parent else b"",
+        kind=Span.SPAN_KIND_CLIENT if name.startswith("chat") else Span.SPAN_KIND_INTERNAL,
+        start_time_unix_nano=times[0],
+        end_time_unix_nano=times[1],
+        attributes=key_values(values | {"error.type": "_OTHER" if error else None}),
+        status=Status(code=Status.STATUS_CODE_ERROR, message=_text(error)) if error else None,
+        events=[_event(given, times[1]) for given in feedback],
+    )
+
+
+def spans_of(runs: list[Run], origin: Origin, history: bool = False) -> Iterator[Span]:
+    """A trace for each run, except that a sub-agent goes with its caller if that is given too."""
+    left = {run.id: run for run in runs}
+
+    def tree(run_id: str, parent: Span | None) -> Iterator[Span]:
+        if (run := left.pop(run_id, None)) is None:
+            return
+        # Each machine of a team has a t1.
+        conversation = f"{run.thread_id}-{_digest(origin.uid(run.thread_id)).hex()[:12]}"
+        agent = _span(
+            f"invoke_agent {run.session}",
+            f"run {origin.uid(run.id)}",
+            parent,
+            (_nanoseconds(run.started_at), _nanoseconds(run.started_at, run.duration_ms)),
+            attributes.of_run(run, conversation),
+            None if run.status == "complete" else run.status,
+            run.feedback,
+        )
+        yield agent
+        added = {step.id: step.added for step in run.steps}
+        for step in run.steps:
+            added[step.id] = step.added or added.get(step.retry_of or "", [])
+            uid, end = origin.uid(step.id), _nanoseconds(step.started_at, step.duration_ms)
+            yield _span(
+                f"chat {step.model or ''}".strip(),
+                uid,
+                agent,
+                (_nanoseconds(step.started_at), end),
+                attributes.of_step(step, added[step.id], origin.asked(step.id), history),
+                step.error,
+                step.feedback,
+            )
+            for number, use in enumerate(step.tool_calls):
+                tool = _span(
+                    f"execute_tool {use.name}",
+                    f"{uid} {number}",
+                    agent,
+                    (end, end + round((use.duration_ms or 0) * 1e6)),
+                    attributes.of_tool(use),
+                    (use.error or "The tool failed.") if use.is_error else None,
+                )
+                yield tool
+                for sub_run in use.sub_runs:
+                    yield from tree(sub_run, tool)
+
+    for run in sorted(runs, key=lambda run: run.parent_run_id in left):
+        yield from tree(run.id, None)
