@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from tracer.matching.drift.spelling import are_jumbles
 from tracer.model.exchange import Surroundings
 from tracer.model.prefixes import common_ends
 from tracer.redaction.shapes import reads_as_words
@@ -96,10 +97,12 @@ def _are_random(old: str, new: str) -> bool:
         return False
     if all(re.fullmatch(_OF_TOOLS, name) for name in (old, new)):
         return True
-    if all(re.fullmatch(r"[a-z_-]+", name) and reads_as_words(name, 1) for name in (old, new)):
-        return False
     head, tail = common_ends(old, new)
     parts = [name[head : len(name) - tail] for name in (old, new)]
+    if are_jumbles(*parts):
+        return True
+    if all(re.fullmatch(r"[a-z_-]+", name) and reads_as_words(name, 1) for name in (old, new)):
+        return False
     same_length = len(old) == len(new) or all(part.isdigit() for part in parts)
     # Two random names may well share a character at either end.
     wider = (name[max(0, head - 2) : len(name) - tail + 2] for name in (old, new))

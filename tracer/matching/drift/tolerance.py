@@ -36,10 +36,11 @@ _WITH_DIGITS = f"(?a)(?=[0-9A-Za-f])(?:(?P<uuid>{_UUID})|(?=[0-9A-Z])(?P<clock>{
 # are all made 0 first, because a search for one character is many times quicker.
 _AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _DIGITS = re.compile(
-    rb"0(?:000|[:/]0|[0a-fA-F]{3}[-0a-fA-F]{12}|(?:[a-z]{2})? (?:of )?[JFMASOND]|(?<=[a-z.] 0))"
+    rb"0(?:000|[:/]0|[0a-fA-F]{3}[-0a-fA-F]{12}|(?:[a-z]{2})? (?:of )?[JFMASOND]|(?<=[a-z.] 0)"
+    rb"|-[JFMASOND]|\.00\.00|%0A0| ?[AaPp]\.?[Mm]|(?<=time\(0))"
 )
 _REACH = 72
-_TODAY = re.compile(rf"oday is ({WEEKDAY})")
+_TODAY = re.compile(rf"ay(?:(?<=oday) is|(?<=[Ww]eekday)|.?[Oo]f.?[Ww]eek)[\\\"': ]+({WEEKDAY})")
 _NONCES = re.compile(r"cch=[0-9a-f]+")
 _IN_URL = r"[^\s&\"'<>\\)]"
 _TOKEN = rf"token=(?:eyJ|\[REDACTED|{_HEX}{{8}}-)"
@@ -49,7 +50,7 @@ _SIGNED_QUERY = re.compile(
 _SIGNING = (
     r"(?:X-(?:Amz|Goog)-(?:Algorithm|Credential|Date|Expires|Security-Token|Signature|SignedHeaders)"
     r"|AWSAccessKeyId|Expires|GoogleAccessId|Key-Pair-Id|Policy|Signature|x-amz-security-token"
-    rf"|s(?:ig|[etpvr]|pr|k[estv]|k[ot]id))={_IN_URL}*"
+    rf"|s(?:ig|[etv]|k[estv]|k[ot]id))={_IN_URL}*"
     rf"|{_TOKEN}{_IN_URL}*"
 )
 _NEVER_MASKED = frozenset({"protocol", "model", "header"})
