@@ -102,3 +102,17 @@ def test_every_entry_replays_byte_for_byte(group):
                 assert reply.headers["x-tracer-replay"] == "exact", (path, reply.text)
                 assert reply.status_code == entry["response"]["status"], path
                 assert reply.content == body_of(entry["response"]["content"]), path
+
+
+def test_the_tools_that_openai_ran_show_their_results(tracer):
+    paths = [p for p in corpus.files("openai-responses") if p.stem[-4:] in ("bb57", "d6d1", "6423")]
+    tracer("import", *paths)
+    query = "select distinct name, is_error, result from tool_calls where provider_run"
+    rows = tracer.sql(query)
+    assert {(name, failed) for name, failed, _ in rows} == {
+        ("search_events", 1),
+        ("ask_question", 0),
+        ("code_interpreter", 0),
+    }
+    assert all(text for name, _, text in rows if name != "code_interpreter")
+    assert tracer.sql("select 1 from findings where kind = 'tool_error'")

@@ -164,7 +164,7 @@ def _strict(message: Message, rules: Rules) -> Iterator[Item]:
     own = prune(without(message.extra, rules.bookkeeping), rules.ignored)
     own |= {} if message.parts or not message.id else {"id": message.id}
     opening: Json = {"message": {"role": message.role, "name": message.name, **own}}
-    answered = {result.call_id for result in message.tool_results}
+    answered = {result.call_id for result in message.tool_results if result.parts}
     for part in message.parts or [Text()]:
         marks = opening | {"held": _reference(part, answered)}
         yield _strict_part(part, message.role, rules, marks)

@@ -117,6 +117,8 @@ def _block(value: Json) -> Part:
                 name=fields.text("title"),
                 extra=fields.extra(),
             )
+        case _ if kind.startswith("incomplete_"):
+            pass  # It was cut off, so it is no call that anyone runs.
         case _ if kind.endswith("tool_use"):
             fields.take_if("caller", {"type": "direct"})
             arguments = fields.take("input")
@@ -128,13 +130,22 @@ def _block(value: Json) -> Part:
                 extra=fields.extra(),
             )
         case _ if kind.endswith("tool_result"):
+            parts = _content(fields)
             return ToolResult(
                 call_id=fields.text("tool_use_id"),
-                parts=_content(fields),
-                is_error=fields.flag("is_error"),
+                parts=parts,
+                is_error=fields.flag("is_error") or tell_of_failure(parts),
                 extra=fields.extra(),
             )
     return common.opaque(value)
+
+
+def tell_of_failure(parts: list[Part]) -> bool:
+    """The provider's own tools have no `is_error`: their content is an error, or has a status."""
+    match parts:
+        case [Opaque(kind=kind, value=value, extra={"alone": True})]:
+            return kind.endswith("_error") or bool(value.get("return_code"))
+    return False
 
 
 def usage(value: JsonObject) -> Usage:
@@ -170,6 +181,9 @@ class Stream(StreamDecoder):
     def __init__(self) -> None:
         super().__init__()
         self._usage: JsonObject = {}
+        self._unsaid: Finish | None = None
+        """An ending that `message_start` gave, which stands unless a later event gives one."""
+        self._stopped = False
         self._awaiting_input: dict[int | None, str] = {}
         """Calls with no arguments streamed so far, and the arguments that their start gave."""
         self._opaque: dict[int | None, JsonObject] = {}
@@ -190,6 +204,8 @@ class Stream(StreamDecoder):
             case "message_start":
                 message = Fields(fields.take("message"))
                 parts, counts = _content(message), message.object("usage")
+                if (finish := _finish(message)).reason:
+                    self._unsaid = finish
                 yield _metadata(message)
                 for position, part in enumerate(parts):
                     yield self.start(position, part)
@@ -199,10 +215,14 @@ class Stream(StreamDecoder):
                 finish = _finish(delta)
                 if extra := fields.extra() | delta.extra():
                     yield Metadata(extra=extra)
-                yield finish
+                if finish.reason or not self._stopped:
+                    yield finish if finish.reason else self._unsaid or finish
+                self._stopped = self._stopped or bool(finish.reason or self._unsaid)
                 yield from self._count(counts)
             case "message_stop":
                 self.ended = True
+                if self._unsaid and not self._stopped:
+                    yield self._unsaid
             case "error":
                 yield Failure(error=decode_error(payload))
             case "ping":

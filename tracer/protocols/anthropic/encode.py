@@ -15,7 +15,7 @@ from tracer.model.messages import (
     ToolResult,
     Usage,
 )
-from tracer.protocols.anthropic.decode import FINISH_REASONS, USAGE
+from tracer.protocols.anthropic.decode import FINISH_REASONS, USAGE, tell_of_failure
 from tracer.protocols.parts import common
 
 _ERROR_TYPES = {
@@ -79,11 +79,13 @@ def _block(part: Part) -> Json:
             kind = "server_tool_use" if part.provider_run else "tool_use"
             known = {"type": kind, "id": part.id, "name": part.name, "input": part.args or {}}
         case ToolResult():
+            flagged = part.is_error and not tell_of_failure(part.parts)
+            required = part.extra.get("type") == "mcp_tool_result"
             known = {
                 "type": "tool_result",
                 "tool_use_id": part.call_id,
                 "content": _content(part.parts),
-                "is_error": part.is_error or None,
+                "is_error": flagged if flagged or required else None,
             }
         case Opaque():
             return part.value

@@ -19,6 +19,7 @@ from tracer.model.messages import (
     Usage,
 )
 from tracer.protocols.codec import Call
+from tracer.protocols.gemini import built_in, pieces
 from tracer.protocols.parts import common
 from tracer.protocols.parts.fields import Fields, kind_of
 from tracer.protocols.parts.memo import decoded_once
@@ -30,7 +31,14 @@ FINISH_REASONS: dict[Any, FinishReason] = {
         ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY"),
         "content_filter",
     ),
+    **dict.fromkeys(
+        ("IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION", "MODEL_ARMOR"), "content_filter"
+    ),
     "MALFORMED_FUNCTION_CALL": "error",
+    "MALFORMED_RESPONSE": "error",
+    "MISSING_THOUGHT_SIGNATURE": "error",
+    "TOO_MANY_TOOL_CALLS": "error",
+    "UNEXPECTED_TOOL_CALL": "error",
     "OTHER": "other",
     # Under enum-encoding=int.
     1: "stop",
@@ -128,9 +136,14 @@ def _content(value: Json) -> list[Message]:
 
 @decoded_once
 def _answer(contents: Json) -> Message:
-    messages = [message for item in contents for message in _content(item)]
-    extra = {key: value for m in messages for key, value in m.extra.items() if key != "role"}
-    return Message(parts=[part for message in messages for part in message.parts], extra=extra)
+    given: list[Json] = []
+    extra: JsonObject = {}
+    for fields in map(Fields, camel(contents)):
+        fields.drop("role")
+        given += _listed(fields.take("parts"))
+        extra |= fields.extra()
+    parts = map(built_in.Pairs().named, map(content_part, pieces.joined(given)))
+    return Message(parts=common.without_blanks(parts), extra=extra)
 
 
 def content_part(value: Json) -> Part:
@@ -150,6 +163,9 @@ def content_part(value: Json) -> Part:
         )
     if "functionResponse" in fields:
         return _result(fields)
+    for key in built_in.KEYS:
+        if isinstance(fields.peek(key), dict):
+            return built_in.decode(key, fields, signed)
     if "inlineData" in fields or "fileData" in fields:
         source = fields.child("inlineData" if "inlineData" in fields else "fileData")
         media_type, data = source.text("mimeType"), source.text("data")
@@ -171,10 +187,11 @@ def _result(fields: Fields) -> ToolResult:
         [(key, value)] = value.items()
     shape = {"key": key or "", "json": not isinstance(value, str)}
     unusual = {} if shape == {"key": "output", "json": False} else {"shape": shape}
+    files = map(content_part, result.items("parts"))
     return ToolResult(
         call_id=result.text("id"),
         name=result.text("name"),
-        parts=[Text(text=jsonio.dumps(value) if shape["json"] else value)],
+        parts=[Text(text=jsonio.dumps(value) if shape["json"] else value), *files],
         is_error=key == "error",
         extra=fields.extra() | unusual,
     )

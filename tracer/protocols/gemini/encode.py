@@ -15,7 +15,9 @@ from tracer.model.messages import (
     Tool,
     ToolCall,
     ToolResult,
+    text_of,
 )
+from tracer.protocols.gemini import built_in
 from tracer.protocols.gemini.decode import FINISH_REASONS, USAGE
 from tracer.protocols.parts import common
 
@@ -77,6 +79,8 @@ def _part(part: Part) -> Json:
                 "fileUri": part.url or part.file_id,
             }
             known = {source: merge({}, where)}
+        case ToolCall() | ToolResult() if "hosted" in extra:
+            return built_in.encode(part)
         case ToolCall():
             call = {"id": part.id, "name": part.name, "args": part.args or {}}
             known = {"functionCall": nest(call)}
@@ -84,10 +88,12 @@ def _part(part: Part) -> Json:
             shape = extra.pop(
                 "shape", {"key": "error" if part.is_error else "output", "json": False}
             )
-            value = jsonio.loads_or_none(part.text) if shape["json"] else part.text
+            text = text_of(part.parts)
+            value = jsonio.loads_or_none(text) if shape["json"] else text
             response = {shape["key"]: value} if shape["key"] else value
             result = {"id": part.call_id, "name": part.name, "response": response}
-            known = {"functionResponse": nest(result)}
+            files = [_part(inner) for inner in part.parts if not isinstance(inner, Text)]
+            known = {"functionResponse": nest(result | {"parts": files or None})}
         case Opaque():
             return part.value
     return merge(extra, known)

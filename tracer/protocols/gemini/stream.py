@@ -1,9 +1,11 @@
 """Gemini's answers. A whole one reads as a stream of one chunk."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from tracer.model import jsonio
-from tracer.model.events import Event, Failure, Finish, Metadata, Unknown, UsageUpdate
+from tracer.model.events import Event, Failure, Finish, Metadata, PartDelta, Unknown, UsageUpdate
+from tracer.model.fold import is_blank
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import (
     Part,
@@ -13,13 +15,16 @@ from tracer.model.messages import (
 )
 from tracer.protocols.codec import StreamDecoder, decode_error
 from tracer.protocols.framing.frames import Frame
+from tracer.protocols.gemini.built_in import Pairs
 from tracer.protocols.gemini.decode import FINISH_REASONS, content_part, usage
-from tracer.protocols.parts import common
+from tracer.protocols.gemini.pieces import Calls, GrowingCall
 from tracer.protocols.parts.fields import Fields
 
 
 def body(payload: JsonObject) -> Iterator[Event]:
-    return Stream().decode(payload, Frame(b""))
+    stream = Stream()
+    yield from stream.decode(payload, Frame(b""))
+    yield from stream.close()
 
 
 class Stream(StreamDecoder):
@@ -33,6 +38,13 @@ class Stream(StreamDecoder):
         self._called: set[int] = set()
         self._finished: set[int] = set()
         self._extras: dict[int, JsonObject] = {}
+        self._pairs: defaultdict[int, Pairs] = defaultdict(Pairs)
+        self._calls: defaultdict[int, Calls] = defaultdict(Calls)
+        self._growing: dict[GrowingCall, int] = {}
+        """Calls whose arguments are still held back, and their candidates."""
+
+    def close(self) -> list[Event]:
+        return [self._complete(call) for call in list(self._growing)]
 
     def decode(self, payload: JsonObject, frame: Frame) -> Iterator[Event]:
         if payload.get("error"):
@@ -61,10 +73,11 @@ class Stream(StreamDecoder):
 
     def _candidate(self, number: int, candidate: Fields) -> Iterator[Event]:
         self._open.setdefault(number, None)
-        for part in common.without_blanks(
-            map(content_part, Fields(candidate.take("content")).items("parts"))
-        ):
-            yield from self._add(number, part)
+        for value in Fields(candidate.take("content")).items("parts"):
+            if call := self._calls[number].take(value):
+                yield from self._piece(number, call)
+            elif not is_blank(part := content_part(value)):
+                yield from self._add(number, self._pairs[number].named(part))
         raw = candidate.text("finishReason") or candidate.number("finishReason")
         extra = self._extras[number] = self._extras.get(number, {}) | candidate.extra()
         if raw:
@@ -72,8 +85,27 @@ class Stream(StreamDecoder):
             reason = "tool_calls" if reason == "stop" and number in self._called else reason
             self._finished.add(number)
             self.ended = self._finished == self._open.keys()
+            yield from [self._complete(c) for c, n in list(self._growing.items()) if n == number]
             yield from self.end_parts(number)
             yield Finish(choice=number, reason=reason, raw_reason=raw, extra=extra)
+
+    def _piece(self, number: int, call: GrowingCall) -> Iterator[Event]:
+        if call not in self._growing:
+            self._growing[call], self._open[number] = number, None
+            self._called.add(number)
+            yield self.start(call, ToolCall(id=call.id or None, name=call.name), number)
+        if not call.is_open:
+            yield self._complete(call)
+
+    def _complete(self, call: GrowingCall) -> Event:
+        """Arguments come by path and in any order, so their text is known only at the end."""
+        number, whole = self._growing.pop(call), dict(content_part(call.whole()))
+        return PartDelta(
+            choice=number,
+            index=self.index(call, number) or 0,
+            text=whole["arguments"],
+            fields={name: whole[name] for name in ("id", "name", "extra")},
+        )
 
     def _add(self, number: int, part: Part) -> Iterator[Event]:
         if isinstance(part, Text | Reasoning):
@@ -88,6 +120,6 @@ class Stream(StreamDecoder):
             self._open[number] = None if marks else (type(part), key)
         else:
             self._open[number] = None
-            if isinstance(part, ToolCall):
+            if isinstance(part, ToolCall) and not part.provider_run:
                 self._called.add(number)
             yield self.start(object(), part, number)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from tracer.model import jsonio
-from tracer.model.events import Event, Failure, Finish, Metadata, Unknown, UsageUpdate
+from tracer.model.events import Event, Failure, Finish, Metadata, PartDelta, Unknown, UsageUpdate
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import (
     Error,
@@ -67,21 +67,26 @@ def _parts(value: Json) -> list[Part]:
         case "thought":
             text = "".join(kind_of(piece, "text") for piece in fields.items("summary"))
             return [Reasoning(text=text, signature=fields.text("signature"), extra=fields.extra())]
-        case "function_call":
-            name = fields.text("name") or ""
-            arguments = common.arguments_text(fields.take("arguments") or None)
+        case str() if kind.endswith("_call"):
             return [
-                ToolCall(id=fields.text("id"), name=name, arguments=arguments, extra=fields.extra())
+                ToolCall(
+                    id=fields.text("id"),
+                    name=fields.text("name")
+                    or ("" if kind == "function_call" else kind.removesuffix("_call")),
+                    arguments=common.arguments_text(fields.take("arguments") or None),
+                    provider_run=_is_hosted(kind),
+                    extra=fields.extra(),
+                )
             ]
-        case "function_result":
+        case str() if kind.endswith("_result"):
             result = fields.take("result")
-            parts = _parts(jsonio.dumps(result) if isinstance(result, dict) else result)
-            call_id = fields.text("call_id")
-            named = fields.text("name")
-            failed = fields.flag("is_error")
             return [
                 ToolResult(
-                    call_id=call_id, name=named, parts=parts, is_error=failed, extra=fields.extra()
+                    call_id=fields.text("call_id"),
+                    name=fields.text("name"),
+                    parts=_parts(jsonio.dumps(result) if isinstance(result, dict) else result),
+                    is_error=fields.flag("is_error"),
+                    extra=fields.extra(),
                 )
             ]
         case "model_output" | "user_input" | None if fields.extra().keys() <= {"role", "content"}:
@@ -89,8 +94,14 @@ def _parts(value: Json) -> list[Part]:
     return [common.opaque(value)]
 
 
+def _is_hosted(kind: str) -> bool:
+    """Whether a step is the call or the result of a tool that the provider runs."""
+    return kind.endswith(("_call", "_result")) and not kind.startswith("function_")
+
+
 def _role(item: Json) -> Role:
-    from_model = kind_of(item) in ("model_output", "thought", "function_call")
+    kind = kind_of(item)
+    from_model = kind in ("model_output", "thought", "function_call") or _is_hosted(kind)
     return "assistant" if from_model or kind_of(item, "role") == "model" else "user"
 
 
@@ -129,7 +140,7 @@ class _Stream(StreamDecoder):
                 yield Failure(error=decode_error(payload))
 
     def _delta(self, index: int | None, delta: Fields) -> Iterator[Event]:
-        match delta.text("type"):
+        match kind := delta.text("type"):
             case "text":
                 yield from self.grow(index, Text, delta.text("text") or "")
             case "thought_summary":
@@ -138,6 +149,15 @@ class _Stream(StreamDecoder):
                 yield from self.grow(index, Reasoning, "", signature=delta.text("signature"))
             case "arguments_delta":
                 yield from self.grow(index, ToolCall, delta.text("arguments") or "")
+            case "text_annotation_delta":
+                yield from self.grow(index, Text, "", citations=delta.items("annotations"))
+            case "image" | "audio" | "video" | "document":
+                yield self.start(object(), _parts({**delta.extra(), "type": kind})[0])
+            case str() if _is_hosted(kind) and (at := self.index(index)) is not None:
+                [part] = _parts({**delta.extra(), "type": kind})
+                names = ("parts", "is_error", "extra")
+                late = {name: value for name in names if (value := getattr(part, name, None))}
+                yield PartDelta(index=at, text=getattr(part, "arguments", ""), fields=late)
             case _:
                 yield Unknown()
 

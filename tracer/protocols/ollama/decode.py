@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tracer.model import jsonio
 from tracer.model.events import Event, Failure, Finish, Metadata, UsageUpdate
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import (
@@ -93,8 +94,10 @@ def body(payload: JsonObject) -> Iterator[Event]:
 
 
 class Stream(StreamDecoder):
-    _named = False
-    _called = False
+    def __init__(self) -> None:
+        super().__init__()
+        self._named = self._called = False
+        self._logprobs: list[Json] = []
 
     def decode(self, payload: JsonObject, frame: Frame) -> Iterator[Event]:
         if payload.get("error"):
@@ -105,6 +108,7 @@ class Stream(StreamDecoder):
         if not self._named:
             self._named = True
             yield Metadata(model=model)
+        self._logprobs += fields.items("logprobs")
         said = fields.object("message")
         for part in _parts(fields, "response") if said is None else _parts(Fields(said), "content"):
             if isinstance(part, Text | Reasoning):
@@ -121,7 +125,7 @@ class Stream(StreamDecoder):
         reason = FINISH_REASONS.get(raw or "stop", "other")
         counts = common.read_usage(fields, USAGE)
         yield from self.end_parts()
-        yield Metadata(extra=fields.extra())
+        yield Metadata(extra=jsonio.merge(fields.extra(), {"logprobs": self._logprobs or None}))
         yield Finish(
             reason="tool_calls" if reason == "stop" and self._called else reason, raw_reason=raw
         )

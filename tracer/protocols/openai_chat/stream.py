@@ -1,11 +1,14 @@
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
+from tracer.model import jsonio
 from tracer.model.events import Event, PartDelta, Unknown
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import Reasoning, Text, ToolCall
 from tracer.protocols.codec import StreamDecoder
 from tracer.protocols.framing.frames import Frame
 from tracer.protocols.openai_chat import decode
+from tracer.protocols.parts import common
 from tracer.protocols.parts.fields import Fields, kind_of
 
 
@@ -13,6 +16,7 @@ class _ChoiceState:
     def __init__(self) -> None:
         self.calls: dict[Hashable, tuple[Hashable, ToolCall]] = {}
         """By the provider's index: the key of the part, and the call as first seen."""
+        self.arguments: defaultdict[Hashable, list[str]] = defaultdict(list)
         self.last_call: Hashable = 0
         self.message_extra: JsonObject = {}
         self.logprobs: list[Json] = []
@@ -93,15 +97,20 @@ class Stream(StreamDecoder):
             item = {**item, "type": "custom"}
         call = decode.tool_call(item)
         late = {}
-        # Some dialects give every call the index 0, or none, and tell them apart by id.
-        if first is None or (call.name and call.id and first.id and call.id != first.id):
+        if first is None or _is_another(call, first, state.arguments[key]):
             key, first = object(), call.model_copy(update={"arguments": ""})
             yield self.start(key, first, number)
-        else:
-            names = ("id", "name", "extra")
-            late = {
-                n: getattr(call, n) for n in names if getattr(call, n) and not getattr(first, n)
+        elif call.id or call.name or call.extra:
+            # Some dialects make up an id for each piece of the arguments.
+            id_goes_on = not (first.id and (call.arguments or state.arguments[key]))
+            joined = {
+                "id": common.joined_name(first.id or "", call.id or "") if id_goes_on else None,
+                "name": common.joined_name(first.name, call.name),
+                "extra": jsonio.merge(call.extra, first.extra),
             }
+            late = {n: value for n, value in joined.items() if value and value != getattr(first, n)}
+        if call.arguments:
+            state.arguments[key].append(call.arguments)
         state.calls[position] = key, first.model_copy(update=late) if late else first
         if call.arguments or late:
             index = self.index(key, number) or 0
@@ -116,6 +125,15 @@ class Stream(StreamDecoder):
         if state.logprobs:
             finish.extra["logprobs"] = {"content": state.logprobs}
         yield finish
+
+
+def _is_another(call: ToolCall, first: ToolCall, arguments: list[str]) -> bool:
+    """Some dialects give every call the index 0, or none, and tell them apart by id or by name."""
+    if not (call.name and first.name):
+        return False
+    if call.id and first.id:
+        return call.id != first.id
+    return call.name != first.name and jsonio.loads_or_none("".join(arguments)) is not None
 
 
 def _accumulate(whole: JsonObject, delta: JsonObject) -> None:

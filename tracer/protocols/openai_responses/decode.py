@@ -1,7 +1,7 @@
 from collections.abc import Iterator
+from functools import partial
 from itertools import groupby, takewhile
 
-from tracer.model import jsonio
 from tracer.model.events import Event, Failure, Finish, Metadata, UsageUpdate
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import (
@@ -18,6 +18,7 @@ from tracer.model.messages import (
     ToolResult,
 )
 from tracer.protocols.codec import Call, decode_error
+from tracer.protocols.openai_responses import built_in
 from tracer.protocols.parts import common
 from tracer.protocols.parts.fields import Fields, kind_of
 from tracer.protocols.parts.memo import decoded_once
@@ -35,14 +36,6 @@ USAGE = {
     "cache_write_tokens": "input_tokens_details.cache_write_tokens",
     "reasoning_tokens": "output_tokens_details.reasoning_tokens",
 }
-# Where each of the provider's own tools keeps what it was asked to do.
-PROVIDER_TOOLS = {
-    "web_search_call": "action",
-    "file_search_call": "queries",
-    "code_interpreter_call": "code",
-    "image_generation_call": "revised_prompt",
-    "mcp_call": "arguments",
-}
 _CALLS = {"function_call": "arguments", "custom_tool_call": "input"}
 _RESULTS = ("function_call_output", "custom_tool_call_output")
 
@@ -54,7 +47,7 @@ def request(call: Call) -> Request:
         messages.append(_instructions(instructions))
     text = fields.text("input")
     items = fields.items("input") if text is None else [{"role": "user", "content": text}]
-    for answered, group in groupby(items, _is_answer):
+    for answered, group in groupby(items, partial(_is_answer, hosted=set())):
         run = list(group)
         messages += [_answer(run)] if answered else map(_input, run)
     return Request(
@@ -79,7 +72,7 @@ def tool(value: Json) -> Tool:
     kind = fields.text("type") or "function"
     return Tool(
         kind=kind,
-        name=fields.text("name") or kind,
+        name=fields.text("name") or built_in.TOOL_NAMES.get(kind, kind),
         description=fields.text("description"),
         parameters=fields.take("parameters"),
         extra=fields.extra(),
@@ -109,9 +102,14 @@ def own_tools(request: Request) -> list[Tool]:
     return [tool for tool in request.tools if "additional" not in tool.extra]
 
 
-def _is_answer(item: Json) -> bool:
-    """One answer is a run of items: reasoning, messages and calls."""
+def _is_answer(item: Json, hosted: set[str]) -> bool:
+    """One answer is a run of items: reasoning, messages, calls and the results of those that the
+    provider ran, whose ids gather in `hosted`."""
     kind = kind_of(item)
+    if kind == "shell_call" and built_in.runs_in_a_container(item):
+        hosted.add(kind_of(item, "call_id"))
+    elif kind == "shell_call_output":
+        return kind_of(item, "call_id") in hosted
     if kind.endswith("_call") or kind in ("reasoning", "mcp_list_tools", "mcp_approval_request"):
         return True
     return kind_of(item, "role") == "assistant" or kind_of(item, "execution") == "server"
@@ -137,6 +135,8 @@ def _input(item: Json) -> Message:
         call_id, parts = fields.text("call_id"), _content(fields, "output")
         result = ToolResult(call_id=call_id, parts=parts, extra=fields.extra())
         return Message(role="tool", parts=[result])
+    if kind in built_in.RESULTS:
+        return Message(role="tool", parts=[built_in.result(kind, fields)])
     if kind == "additional_tools":
         return Message(id=fields.text("id"), role="system", parts=[common.opaque(fields.extra())])
     if kind not in ("", "message") or "role" not in fields:
@@ -199,19 +199,12 @@ def item_parts(item: Json) -> list[Part]:
                 extra=fields.extra(),
             )
         ]
-    if field := PROVIDER_TOOLS.get(kind):
-        asked = fields.take(field)
-        if field != "arguments":
-            asked = jsonio.merge({}, {field: asked})
-        return [
-            ToolCall(
-                id=fields.text("id"),
-                name=fields.text("name") or kind.removesuffix("_call"),
-                arguments=common.arguments_text(asked),
-                provider_run=True,
-                extra={"type": kind, **fields.extra()},
-            )
-        ]
+    if kind in built_in.HOSTED:
+        return built_in.hosted_parts(kind, fields)
+    if kind in built_in.CALLS:
+        return [built_in.call(kind, fields)]
+    if kind in built_in.RESULTS:
+        return [built_in.result(kind, fields)]
     return [common.opaque(item)]
 
 

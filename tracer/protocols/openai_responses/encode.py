@@ -16,21 +16,27 @@ from tracer.model.messages import (
     ToolResult,
 )
 from tracer.protocols.framing.frames import sse
+from tracer.protocols.openai_responses import built_in
 from tracer.protocols.openai_responses.decode import (
     INCOMPLETE,
-    PROVIDER_TOOLS,
     USAGE,
     own_tools,
     section_text,
 )
 from tracer.protocols.parts import common
+from tracer.protocols.parts.fields import kind_of
 
 _ID_PREFIXES = {
     "message": "msg",
     "reasoning": "rs",
     "function_call": "fc",
     "custom_tool_call": "ctc",
+    "apply_patch_call": "apc",
+    "computer_call": "cu",
+    "local_shell_call": "lsh",
+    "shell_call": "sh",
 }
+_NEED_AN_ID = ("computer_call", "local_shell_call")
 # By kind of item or content: the field that is streamed, and the name of its events.
 _STREAMED = {
     "function_call": ("arguments", "response.function_call_arguments"),
@@ -62,7 +68,8 @@ def standalone(request: Request) -> Request:
 
     def unnamed(part: Part) -> Part:
         extra = {key: value for key, value in part.extra.items() if key not in ("id", "item")}
-        return part if isinstance(part, Reasoning) else part.model_copy(update={"extra": extra})
+        kept = isinstance(part, Reasoning) or kind_of(part.extra) in _NEED_AN_ID
+        return part if kept else part.model_copy(update={"extra": extra})
 
     def detached(message: Message) -> Message:
         kept = (part for part in message.parts if not isinstance(part, Reasoning) or part.signature)
@@ -72,7 +79,8 @@ def standalone(request: Request) -> Request:
 
 
 def _tool(tool: Tool) -> JsonObject:
-    name = None if tool.name == tool.kind != "function" else tool.name
+    usual = built_in.TOOL_NAMES.get(tool.kind, tool.kind)
+    name = None if tool.name == usual != "function" else tool.name
     known = {"name": name, "description": tool.description, "parameters": tool.parameters}
     return merge(tool.extra, {"type": tool.kind, **known})
 
@@ -120,14 +128,18 @@ def _items(parts: list[Part]) -> list[Json]:
     items: list[Json] = []
     for fields, group in groupby(parts, _message_fields):
         if fields is None:
-            items += map(_item, group)
+            items += (_item(part, parts) for part in group if not _is_inside_its_call(part))
         else:
             content = [_content_part(part, "output_text") for part in group]
             items.append({"type": "message", "role": "assistant", **fields, "content": content})
     return items
 
 
-def _item(part: Part) -> Json:
+def _is_inside_its_call(part: Part) -> bool:
+    return isinstance(part, ToolResult) and kind_of(part.extra) in built_in.HOSTED
+
+
+def _item(part: Part, among: list[Part]) -> Json:
     known: JsonObject
     match part:
         case Reasoning():
@@ -137,10 +149,14 @@ def _item(part: Part) -> Json:
                 item.pop("content", None)
                 item["summary"] = summary
             return merge(item, {"encrypted_content": part.signature})
-        case ToolCall(provider_run=True) if part.extra.get("type") in PROVIDER_TOOLS:
-            named = {"name": part.name, "arguments": part.arguments}
-            asked = named if part.extra["type"] == "mcp_call" else part.args or {}
-            known = {"id": part.id, "status": "completed", **asked}
+        case ToolCall() if kind_of(part.extra) in built_in.HOSTED:
+            later = among[next(n for n, other in enumerate(among) if other is part) :]
+            results = (p for p in later if isinstance(p, ToolResult) and p.call_id == part.id)
+            return built_in.hosted_item(part, next(results, None))
+        case ToolCall() if kind_of(part.extra) in built_in.CALLS:
+            return built_in.call_item(part)
+        case ToolResult() if kind_of(part.extra) in built_in.RESULTS:
+            return built_in.result_item(part)
         case ToolCall():
             kind = "custom_tool_call" if part.free_form else "function_call"
             arguments = {_STREAMED[kind][0]: part.arguments}

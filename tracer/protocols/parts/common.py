@@ -82,6 +82,11 @@ def arguments_text(value: Json) -> str:
     return value if isinstance(value, str) else "" if value is None else jsonio.dumps(value)
 
 
+def joined_name(so_far: str, piece: str) -> str:
+    """A streamed name may come in pieces, or whole with every piece of the arguments."""
+    return piece if piece.startswith(so_far) else so_far + piece
+
+
 def split_results(role: Role, parts: list[Part], extra: JsonObject) -> list[Message]:
     """A user turn as unified messages: each tool result is a message of its own."""
     if role == "assistant" or not parts:

@@ -93,14 +93,28 @@ def _slot(part: Part) -> str | None:
     return "reasoning" if isinstance(part, Reasoning) else None
 
 
+def _recorded_like(call: AnswerCall, old: Response) -> ToolCall:
+    """The recorded call that `call` edits. A new call of a tool is of the same kind as the old."""
+    for known in old.tool_calls:
+        # A built-in tool's item type says its name, so it cannot be kept under another.
+        if (
+            call.id
+            and known.id == call.id
+            and (known.name == call.name or "type" not in known.extra)
+        ):
+            return known
+    like = next((known for known in old.tool_calls if known.name == call.name), ToolCall())
+    kind = jsonio.merge({}, {"type": like.extra.get("type")})
+    return ToolCall(free_form=like.free_form, extra=kind)
+
+
 def _new_parts(answer: Answer, old: Response, salt: str) -> dict[str, list[Part]]:
     calls: list[Part] = []
     for position, call in enumerate(answer.tool_calls or []):
         arguments = call.args if isinstance(call.args, str) else jsonio.dumps(call.args)
-        same = (known for known in old.tool_calls if call.id and known.id == call.id)
         call_id = call.id or made_up_call_id(salt, position)
         changes = {"id": call_id, "name": call.name, "arguments": arguments}
-        calls.append(next(same, ToolCall()).model_copy(update=changes))
+        calls.append(_recorded_like(call, old).model_copy(update=changes))
     return {
         "reasoning": [Reasoning(text=answer.reasoning)] if answer.reasoning else [],
         "text": [Text(text=answer.text)] if answer.text else [],
