@@ -9,8 +9,10 @@ PYTHONS := $(foreach version,3.12 3.13 3.14,.tools/python$(version)/bin/python)
 NODE_READY := clients/node/node_modules/.ready
 NODE := $(if $(shell command -v npm),$(NODE_READY))
 GO := $(if $(shell command -v go),,$(if $(shell command -v micromamba),.tools/go/bin/go))
+AGENTS := .tools/agents/node_modules/.bin
+DOTNET := .tools/dotnet/lib/dotnet
 
-.PHONY: install demo test test-versions lint bench pins
+.PHONY: install demo test test-versions test-clients lint bench pins
 
 install: $(READY)
 
@@ -27,6 +29,12 @@ test-versions: $(READY) $(PYTHONS) .tools/python3.10/bin/python
 	UV=$(abspath $(UV)) TRACER_PYTHONS="$(abspath $(PYTHONS))" \
 		TRACER_PLUGIN_PYTHON=$(abspath $(THIN))/bin/python \
 		$(BIN)/pytest -n auto tests/test_versions.py tests/clients/test_pytest*.py $(ARGS)
+
+# Other people's programs run in a network namespace that holds only loopback.
+test-clients: $(READY) $(GO) $(AGENTS)/.ready $(DOTNET)/dotnet
+	PATH="$(abspath $(AGENTS)):$(abspath $(DOTNET)):$$PATH:$(abspath .tools/go/bin)" \
+		TRACER_REQUIRE_TOOLS=1 unshare --net --map-root-user \
+		sh -c 'ip link set lo up && exec "$$@"' - $(BIN)/pytest tests/real_clients $(ARGS)
 
 lint: $(READY) $(NODE)
 	$(BIN)/ruff check .
@@ -51,6 +59,14 @@ $(READY): pyproject.toml constraints.txt | $(UV)
 $(NODE_READY): clients/node/package.json
 	cd clients/node && npm install --silent --no-audit --no-fund --no-package-lock
 	touch $@
+
+$(AGENTS)/.ready: tests/real_clients/package.json
+	mkdir -p .tools/agents && cp $< .tools/agents
+	cd .tools/agents && npm install --silent --no-audit --no-fund --no-package-lock
+	touch $@
+
+$(DOTNET)/dotnet:
+	micromamba create --quiet --yes --prefix $(abspath .tools/dotnet) -c conda-forge dotnet-sdk=10.0.401
 
 .tools/python%/bin/python:
 	micromamba create --quiet --yes --prefix $(abspath .tools/python$*) -c conda-forge python=$*

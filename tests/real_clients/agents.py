@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import uuid
 from collections.abc import Callable
@@ -20,6 +19,8 @@ class Agent:
     calls: Callable
     """Given the working folder, the name and arguments of each call."""
     variables: dict
+    asides: int = 0
+    """The runs that it makes beside the task."""
     files: dict = field(default_factory=dict)
     """Its settings, which only turn off telemetry and updates."""
 
@@ -60,7 +61,7 @@ AGENTS = {
             ("exec", f'text(await tools.exec_command({{cmd: "cat {folder}/colour.txt"}}))'),
         ],
         {"CODEX_API_KEY": "dummy"},
-        _OF_CODEX,
+        files=_OF_CODEX,
     ),
     "codex-with-plain-tools": Agent(
         "codex exec --sandbox danger-full-access --model gpt-5",
@@ -69,7 +70,7 @@ AGENTS = {
             ("exec_command", {"cmd": f"cat {folder}/colour.txt"}),
         ],
         {"CODEX_API_KEY": "dummy"},
-        _OF_CODEX,
+        files=_OF_CODEX,
     ),
     "gemini": Agent(
         "gemini --yolo --skip-trust --model gemini-2.5-flash -p",
@@ -78,7 +79,7 @@ AGENTS = {
             ("read_file", {"file_path": f"{folder}/colour.txt"}),
         ],
         {"GEMINI_API_KEY": "dummy"},
-        {".gemini/settings.json": '{"privacy": {"usageStatisticsEnabled": false}}'},
+        files={".gemini/settings.json": '{"privacy": {"usageStatisticsEnabled": false}}'},
     ),
     "opencode": Agent(
         "opencode run --model anthropic/claude-sonnet-4-5",
@@ -94,6 +95,7 @@ AGENTS = {
             "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
             "npm_config_offline": "true",
         },
+        asides=1,
     ),
 }
 
@@ -127,5 +129,9 @@ class Checkout(Tracer):
         self.run(*args, program=["git"])
 
     def ask(self, task, *verb, code=0):
-        command = *self.agent.command.split(), task
-        return self.run(*verb, "--", *command, code=code, stdin=subprocess.DEVNULL)
+        """With no `code`, any will do."""
+        command = [self.program, *verb, "--", *self.agent.command.split(), task]
+        options = {"input": "", "capture_output": True, "text": True, "timeout": 180}
+        result = subprocess.run(command, cwd=self.folder, env=self.environment(), **options)
+        assert code in (None, result.returncode), result.stdout + result.stderr
+        return result

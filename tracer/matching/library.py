@@ -14,6 +14,7 @@ from tracer.matching.routes import Address, host_of, hosts_of
 from tracer.model.canonical import PORTABLE, items_of
 from tracer.model.exchange import Surroundings
 from tracer.model.messages import Request
+from tracer.protocols.clients import is_cached
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.headers import choosing_headers
 from tracer.protocols.providers import provider_at
@@ -79,7 +80,8 @@ class Entry(Keyed):
     def is_expected(self) -> bool:
         """Whether a replay that never asks for it has left something out."""
         tool = self.step.tool
-        return not (self.step.is_inside_tool or (tool and tool.is_routine))
+        routine = tool.is_routine if tool else is_cached(self.step.call.path)
+        return not (self.step.is_inside_tool or routine)
 
     def __str__(self) -> str:
         if self.step.tool:

@@ -14,6 +14,7 @@ from tracer.matching.ordering import other_orders
 from tracer.matching.routes import Address, host_of, other_address, other_headers
 from tracer.model.exchange import Moment
 from tracer.options import Options
+from tracer.protocols.clients import is_cached
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.headers import choosing_headers
 from tracer.protocols.providers import is_api_path
@@ -157,7 +158,8 @@ class Matcher:
     def find(self, asked: Asked) -> Hit | None:
         unused = self.candidates(asked, used=False)
         found = next((hit for hit in unused if self.allows(hit, asked, self.bindings)), None)
-        return found or (self._start_over(asked) if self.options.repeat else None)
+        repeats = self.options.repeat or is_cached(asked.address.path)
+        return found or (self._start_over(asked) if repeats else None)
 
     def used_up(self, asked: Asked) -> list[Hit]:
         """The steps that would match, had they not been served already."""

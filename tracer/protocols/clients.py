@@ -1,7 +1,27 @@
 """The coding agents, and all that is particular to each."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Drift(NamedTuple):
+    """What a client says of its machine or its moment, which has another value in each run."""
+
+    mark: str
+    """Only a text that holds this is searched."""
+    pattern: str
+    """Each of its groups may change freely."""
+
+
+class Hidden(NamedTuple):
+    """A base URL's variable that a Node program must not find set."""
+
+    package: str
+    variable: str
+    origin: str
+    """Where the program sends its calls without it."""
 
 
 @dataclass(frozen=True)
@@ -9,16 +29,40 @@ class Client:
     name: str
     injected: tuple[str, ...] = ()
     """Patterns of what it adds to the user's words, in the user's own messages."""
+    drifts: tuple[Drift, ...] = ()
+    cached: tuple[str, ...] = ()
+    """The paths that it asks for only when its cache is stale."""
+    hidden: Hidden | None = None
+    meant: Mapping[str, str] = field(default_factory=dict)
+    """The wrong URLs that it makes of Tracer's base URL, and the right ones."""
 
 
 def _tagged(*names: str) -> tuple[str, ...]:
     return tuple(rf"<{name}>(?s:.*?)(?:</{name}>|\Z)" for name in names)
 
 
+_NUMBER = r"[\d.]+(?:e-?\d+)?"
+
 CLIENTS = (
     Client(
         "Claude Code",
         injected=_tagged("system-reminder", "local-command-caveat", "ide_opened_file"),
+        drifts=(
+            Drift("cch=", r"(cch=[0-9a-f]+)"),
+            Drift("x-anthropic-billing-header", r"cc_version=([\w.]+)"),
+            Drift(
+                "This is the git status at the start of the conversation",
+                r"during the conversation\.\n+"
+                r"(Current branch: (?s:.*?)\nRecent commits:(?:\n[0-9a-f]{7,} .*)*)",
+            ),
+            Drift(
+                "You have been invoked in the following environment",
+                r"(?m)^ - (?:Platform|Shell|OS Version): (.+)",
+            ),
+            # The working folder, spelt as a slug.
+            Drift(".claude/projects/", r"\.claude/projects/(-[\w-]+)"),
+            Drift("/tmp/claude-", r"((?:/private)?/tmp/claude-\d+/-[\w-]+)"),
+        ),
     ),
     Client(
         "Codex",
@@ -26,14 +70,72 @@ CLIENTS = (
             r"^# AGENTS\.md instructions.*\s+<INSTRUCTIONS>(?s:.*?)(?:</INSTRUCTIONS>|\Z)",
             *_tagged("environment_context", "user_instructions", "turn_aborted"),
         ),
+        drifts=(
+            Drift("<environment_context>", r"<(?:shell|timezone)>([^<\n]+)</"),
+            Drift(
+                "Wall time",
+                rf"\A(?:Chunk ID: (\w+)\n|Script \w+\n|Exit code: -?\d+\n)?Wall time:? ({_NUMBER})"
+                r" seconds\n(?:Process .*\nOriginal token count: (\d+)\n)?",
+            ),
+            Drift(
+                '"wall_time_seconds"',
+                rf'"chunk_id": ?"(\w+)"|"(?:wall_time_seconds|original_token_count)": ?({_NUMBER})',
+            ),
+            Drift('"internal_chat_message_metadata_passthrough"', rf'"create_time": ?({_NUMBER})'),
+        ),
+        cached=("/backend-api/codex/models",),
     ),
-    Client("Gemini CLI", injected=_tagged("session_context", "hook_context")),
-    Client("opencode", injected=_tagged("system-reminder")),
+    Client(
+        "Gemini CLI",
+        injected=_tagged("session_context", "hook_context"),
+        drifts=(
+            Drift("<session_context>", r"My operating system is: (\w+)"),
+            Drift("<session_context>", r"(?m)/\n((?:^[├└│ ][─│├└ ]{3}.*\n)+)"),
+            Drift(".gemini/tmp/", r"\.gemini/tmp/([\w-]+)"),
+            Drift("Process Group PGID: ", r"Process Group PGID: (\d+)"),
+        ),
+        # It would take this for a choice of login, and then refuse that login.
+        hidden=Hidden(
+            "@google/gemini-cli",
+            "GOOGLE_GEMINI_BASE_URL",
+            "https://generativelanguage.googleapis.com",
+        ),
+    ),
+    Client(
+        "opencode",
+        injected=_tagged("system-reminder"),
+        drifts=(
+            Drift("Be aware: OS: ", r"Be aware: OS: (\w+), Shell: ([\w.-]+)"),
+            Drift("Is directory a git repo: ", r"(?m)^ *Platform: (\w+)$"),
+        ),
+        # Vercel's AI SDK expects ANTHROPIC_BASE_URL to end in /v1, and Anthropic's own do not.
+        meant={"https://api.anthropic.com/messages": "https://api.anthropic.com/v1/messages"},
+    ),
 )
 
 _INJECTED = re.compile("|".join(each for client in CLIENTS for each in client.injected), re.M)
+_DRIFTS = [drift for client in CLIENTS for drift in client.drifts]
+_CACHED = tuple(path for client in CLIENTS for path in client.cached)
+_MEANT = {wrong: right for client in CLIENTS for wrong, right in client.meant.items()}
 
 
 def asked_text(text: str) -> str:
     """What the user wrote, which is nothing if the whole message is the client's."""
     return _INJECTED.sub("", text).strip()
+
+
+def drifting(text: str) -> Iterator[tuple[int, int]]:
+    """Where each value that may change freely starts and ends."""
+    for mark, pattern in _DRIFTS:
+        for found in re.finditer(pattern, text) if mark in text else ():
+            yield from (found.span(n) for n, value in enumerate(found.groups(), 1) if value)
+
+
+def is_cached(path: str) -> bool:
+    """Whether a client may ask for this any number of times, or not at all."""
+    return path.endswith(_CACHED)
+
+
+def meant_url(url: str) -> str:
+    address, mark, query = url.partition("?")
+    return _MEANT.get(address, address) + mark + query

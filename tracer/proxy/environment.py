@@ -15,6 +15,7 @@ from dotenv.parser import parse_stream
 
 from tracer.model.jsonio import JsonObject
 from tracer.network import BUNDLE_VARIABLES
+from tracer.protocols.clients import CLIENTS
 from tracer.protocols.providers import PROVIDERS, Provider
 from tracer.proxy import java, profiles, trust
 from tracer.replay.live import PLACEHOLDER_KEY
@@ -73,6 +74,9 @@ def _base_urls(
                 plain = not routed and "" in upstreams.named
                 variables[variable] = gateway + ("" if plain else f"/{route}") + suffix
                 added += [] if routed or plain else [variables[variable]]
+    ours = variables.keys() - configured.keys()
+    if hidden := [c.hidden for c in CLIENTS if c.hidden and c.hidden.variable in ours]:
+        variables["TRACER_HIDDEN_URLS"] = json.dumps([[*h, variables[h.variable]] for h in hidden])
     # The preload lets a URL in the application's code come before these.
     return variables | ({"TRACER_ADDED_URLS": " ".join(added)} if added else {})
 

@@ -2,6 +2,7 @@
 // of the application's own. This sends their requests to Tracer, in the absolute form that a
 // forward proxy takes, so that hard-coded URLs are captured too.
 "use strict";
+const fs = require("node:fs");
 const http = require("node:http");
 const https = require("node:https");
 
@@ -93,8 +94,22 @@ function divertSockets(module) {
   };
 }
 
+/** A program that must not find a base URL's variable set still has its calls sent there. */
+function hideBaseUrl([name, variable, origin, base]) {
+  const script = fs.existsSync(process.argv[1] ?? "") ? fs.realpathSync(process.argv[1]) : "";
+  if (!script.replace(/\\/g, "/").includes(`/${name}/`)) return;
+  if ((process.env[variable] ?? base) !== base) return;
+  delete process.env[variable];
+  const usual = globalThis.fetch;
+  globalThis.fetch = function fetch(input, init) {
+    const url = String(input);
+    return usual(url.startsWith(`${origin}/`) ? base + url.slice(origin.length) : input, init);
+  };
+}
+
 if (proxy) {
   if (globalThis.fetch) divertFetch(globalThis.fetch);
+  JSON.parse(process.env.TRACER_HIDDEN_URLS ?? "[]").forEach(hideBaseUrl);
   divertAgents();
   [http, https].forEach(divertSockets);
 }

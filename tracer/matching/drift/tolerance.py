@@ -21,6 +21,7 @@ from tracer.matching.keys import Key
 from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed, digest_of
 from tracer.model.exchange import Moment, Surroundings
+from tracer.protocols.clients import drifting
 from tracer.protocols.writing.rewrite import Edit, apply
 from tracer.redaction.redactor import PLACEHOLDER
 from tracer.redaction.shapes import is_opaque
@@ -41,7 +42,6 @@ _DIGITS = re.compile(
 )
 _REACH = 72
 _TODAY = re.compile(rf"ay(?:(?<=oday) is|(?<=[Ww]eekday)|.?[Oo]f.?[Ww]eek)[\\\"': ]+({WEEKDAY})")
-_NONCES = re.compile(r"cch=[0-9a-f]+")
 _IN_URL = r"[^\s&\"'<>\\)]"
 _TOKEN = rf"token=(?:eyJ|\[REDACTED|{_HEX}{{8}}-)"
 _SIGNED_QUERY = re.compile(
@@ -133,7 +133,7 @@ class Tolerance:
     ) -> None:
         self._tools = list(volatile_tools)
         self._volatile = {f"volatile {pattern}": re.compile(pattern) for pattern in volatile}
-        self._patterns = {**self._volatile, "redacted": PLACEHOLDER, "nonce": _NONCES}
+        self._patterns = {**self._volatile, "redacted": PLACEHOLDER}
         self._timezone, self._here = timezone, here or Surroundings()
         self.folders = Folders(recorded, self._here)
         self._items: FIFOCache[bytes, Masked] = FIFOCache(_CACHED_ITEMS)
@@ -146,6 +146,7 @@ class Tolerance:
             for match in pattern.finditer(text)
             if match[0]
         ]
+        found += [(*span, "the client's context") for span in drifting(text)]
         for window in _windows(text):
             if window[1]:
                 matches = re.compile(_WITH_DIGITS).finditer(text, *window)
