@@ -211,3 +211,19 @@ def test_tools_that_gemini_runs_in_an_interaction_have_results():
     assert outcomes(whole) == [("code_execution", "No", True)]
     assert step(HI, events, INTERACTIONS).response.message == whole
     assert step({**HI, "input": steps}, url=INTERACTIONS).request.messages == [whole]
+
+
+def test_a_loop_whose_tools_and_history_the_server_holds_is_one_clean_run(tracer):
+    offer = {"type": "additional_tools", "role": "developer", "tools": [{"type": "shell"}]}
+    exchanges, sent = [], {"input": [offer, user("Hi")]}
+    for n in "12":
+        call = item("shell_call", call_id=n, action={"commands": [n]})
+        exchanges.append(({**HI, **sent}, {**completed(call), "id": n}))
+        result = item("shell_call_output", call_id=n, output=printed(0))
+        sent = {"input": [result], "previous_response_id": n}
+    done = item("message", role="assistant", content=[{"type": "output_text", "text": "Done."}])
+    exchanges.append(({**HI, **sent}, completed(done)))
+    tracer.load(*(exchange(*pair, RESPONSES) for pair in exchanges))
+    assert tracer.sql("select name, result from tool_calls") == [("shell", "a\nb")] * 2
+    assert tracer.sql("select input from runs") == [("Hi",)]
+    assert tracer.sql("select message from findings") == []

@@ -22,7 +22,8 @@ def decode(key: str, fields: Fields, signed: JsonObject) -> Part:
         said, failed = inner.text("output"), inner.peek("outcome") in _FAILURES
     elif key == "toolResponse":
         response = inner.object("response")
-        said, failed = response and jsonio.dumps(response), bool(jsonio.dig(response, "error"))
+        said = jsonio.dumps(response) if response else None
+        failed = bool(jsonio.dig(response, "error"))
     else:
         if key == "executableCode":
             name = "code_execution"
