@@ -1,6 +1,9 @@
 """What each format version stored still opens whole. The first samples hold the demo's run."""
 
+import json
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -35,6 +38,31 @@ def test_a_database(tracer, version):
 @pytest.mark.parametrize("version", [1])
 def test_a_recording(tracer, version):
     assert "sunny and 21 °C" in replayed(tracer, FIXTURES / f"recording-{version}.json")
+
+
+def spending(tracer):
+    rows = json.loads(tracer("stats", "--json").stdout)["models"]
+    return {row["model"]: (row["calls"], row["cost"], row["unpriced_calls"]) for row in rows}
+
+
+def test_an_old_database_keeps_its_totals(tracer):
+    tracer.db.parent.mkdir()
+    shutil.copy(FIXTURES / "database-1.sqlite", tracer.db)
+    with closing(sqlite3.connect(tracer.db)) as db:
+        before = db.execute("select model, calls, cost, unpriced_calls from usage_by_model")
+        totals = {model: tuple(figures) for model, *figures in before}
+    assert totals and spending(tracer) == totals
+
+
+def test_a_database_with_floors_and_undecoded_bills(tracer):
+    tracer.db.parent.mkdir()
+    shutil.copy(FIXTURES / "database-3.sqlite", tracer.db)
+    for command in ("list", "reindex"):
+        tracer(command)
+        assert spending(tracer) == {
+            "gpt-5": (1, pytest.approx(0.00225), 1),
+            "tts-1": (1, pytest.approx(0.00009), 0),
+        }
 
 
 def test_a_recording_and_a_database_with_tools(tracer):

@@ -8,6 +8,7 @@ from itertools import starmap, zip_longest
 from typing import Any, Literal
 
 from tracer.analysis.behaviour import Shift, Turn, behaviour_changes
+from tracer.analysis.cost import Cost
 from tracer.matching.differences import Difference, differences, shown_change
 from tracer.matching.drift.tolerance import Tolerance
 from tracer.matching.keys import Key, model_call_key
@@ -225,23 +226,23 @@ class _Reporter:
         return changes
 
 
-def _totals(sides: list[Side], cost_of: Callable[[Step], float | None]) -> Totals:
+def _totals(sides: list[Side], cost_of: Callable[[Step], Cost]) -> Totals:
     steps = [side.step for side in sides]
     usages = [step.usage for step in steps]
     costs = [cost_of(step) for step in steps if step.status != "failed"]
-    known = [cost for cost in costs if cost is not None]
+    known = [cost.dollars for cost in costs if cost.dollars is not None]
     return Totals(
         len(steps),
         add(*(usage.input_tokens for usage in usages)),
         add(*(usage.output_tokens for usage in usages)),
         sum(known) if known else None,
-        len(costs) - len(known),
+        sum(cost.is_unpriced for cost in costs),
         sum(step.exchange.duration_ms or 0 for step in steps) or None,
     )
 
 
 def compare(
-    a: list[Side], b: list[Side], tolerance: Tolerance, cost_of: Callable[[Step], float | None]
+    a: list[Side], b: list[Side], tolerance: Tolerance, cost_of: Callable[[Step], Cost]
 ) -> Comparison:
     return Comparison(
         [*_Reporter(tolerance).pairs(a, b)],

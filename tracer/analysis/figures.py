@@ -31,12 +31,12 @@ def chain(names: list[str], most: int = 5) -> str:
 
 
 def cost(dollars: float | None, unpriced: int = 0) -> str:
-    """Where some calls have no price, the sum of the others is only a floor."""
-    if dollars is None or (unpriced and not dollars):
+    """Where some calls or parts of one have no price, the sum of the rest is only a floor."""
+    if dollars is None or (unpriced and dollars < 1e-6):
         return UNKNOWN
     places = 2 if dollars >= 1 or not dollars else 4 if dollars >= 0.001 else 6
     amount = "< $0.000001" if 0 < dollars < 1e-6 else f"${dollars:,.{places}f}"
-    return f"≥ {amount}" if unpriced else amount
+    return f"at least {amount}" if unpriced else amount
 
 
 def count(number: int, noun: str) -> str:

@@ -12,7 +12,8 @@ def step_facts(step: RunStep) -> list[str]:
     if usage.input_tokens is not None or usage.output_tokens is not None:
         cached = f" ({usage.cache_read_tokens:,} cached)" if usage.cache_read_tokens else ""
         facts.append(f"{figures.tokens(usage.input_tokens, usage.output_tokens)} tokens{cached}")
-        facts.append(figures.cost(step.cost) if step.cost is not None else "cost unknown")
+        cost = figures.cost(step.cost, step.cost_is_floor)
+        facts.append("cost unknown" if cost == figures.UNKNOWN else cost)
     if step.duration_ms is not None:
         facts.append(figures.duration(step.duration_ms))
     if step.streamed and step.first_token_ms is not None:

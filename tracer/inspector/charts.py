@@ -74,31 +74,39 @@ def usage_charts(rows: list[Row], models: list[str]) -> list[Chart]:
         value: Callable[[Row], float | None],
         show: Callable[[float], str],
         stacked: bool = True,
+        show_floor: Callable[[float], str] | None = None,
     ) -> Chart:
-        by_day = [
-            [(row["model"], value(row) or 0) for row in rows if row["day"] == day] for day in days
-        ]
-        top = max(((sum if stacked else max)([v for _, v in day]) for day in by_day), default=0)
+        def label(amount: float, *about: Row) -> str:
+            unpriced = any(row["unpriced_calls"] for row in about)
+            return (show_floor if show_floor and unpriced else show)(amount)
+
+        by_day = [[(row, value(row) or 0) for row in rows if row["day"] == day] for day in days]
+        heights = [(sum if stacked else max)([v for _, v in day]) for day in by_day]
+        top = max(heights, default=0)
         columns = [
             [
                 Segment(
-                    min(models.index(m), COLOURS - 1), round(100 * v / top, 2), f"{m}: {show(v)}"
+                    min(models.index(row["model"]), COLOURS - 1),
+                    round(100 * v / top, 2),
+                    f"{row['model']}: {label(v, row)}",
                 )
-                for m, v in day
+                for row, v in day
                 if v
             ]
             for day in by_day
         ]
         return Chart(
             title,
-            show(top) if top else "",
+            label(top, *(row for row, _ in by_day[heights.index(top)])) if top else "",
             stacked,
             list(zip(days, map(sorted, columns), strict=True)),
         )
 
     return [
         chart("Tokens", _total_tokens, figures.number),
-        chart("Cost", lambda row: row["cost"], figures.cost),
+        chart(
+            "Cost", lambda row: row["cost"], figures.cost, show_floor=lambda v: figures.cost(v, 1)
+        ),
         chart("Mean latency", lambda row: row["mean_duration_ms"], figures.duration, stacked=False),
         chart("Errors", lambda row: row["errors"], figures.number),
     ]

@@ -56,6 +56,8 @@ class RunStep(Model):
     error: str | None = None
     usage: Usage = Field(default_factory=Usage)
     cost: float | None = None
+    cost_is_floor: bool = False
+    """A part of the step has no price, so it cost at least `cost`."""
     streamed: bool | None = None
     tokens_per_second: float | None = None
     replayed: str | None = None
@@ -98,8 +100,9 @@ class RunSummary(Model):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
-    """In US dollars, of the steps whose price is known."""
+    """In US dollars, of all that has a price."""
     unpriced_steps: int = 0
+    """Those with no price, or with none for some part."""
     duration_ms: float | None = None
     tool_ms: float | None = None
     parent_run_id: str | None = None

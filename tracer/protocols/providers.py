@@ -39,6 +39,8 @@ class Provider:
     """For a server that usually runs on the user's machine, and there needs no key."""
     own_hosts: str | None = None
     """Anyone can own a host under a cloud's domain. Only those of this pattern get the key."""
+    price_list: str | None = None
+    """Its id in genai-prices, where that is not its name."""
     resells: bool = False
     """It has no price list of its own, so a model's name decides."""
 
@@ -88,6 +90,7 @@ PROVIDERS = (
         key_header="x-goog-api-key",
         protocols=("gemini", "gemini-interactions"),
         base_urls=(BaseUrl("GOOGLE_GEMINI_BASE_URL", "gemini", always=True),),
+        price_list="google",
     ),
     Provider(
         "vertex",
@@ -100,6 +103,7 @@ PROVIDERS = (
             "*.prediction.vertexai.goog",
         ),
         base_urls=(BaseUrl("GOOGLE_VERTEX_BASE_URL", "vertex"),),
+        price_list="google",
     ),
     Provider(
         "code-assist",
@@ -123,6 +127,7 @@ PROVIDERS = (
     Provider(
         "azure-ml",
         ("*.inference.ml.azure.com", "*.inference.ai.azure.com", "*.models.ai.azure.com"),
+        price_list="azure",
     ),
     Provider(
         "bedrock",
@@ -133,6 +138,7 @@ PROVIDERS = (
         base_urls=(BaseUrl("AWS_ENDPOINT_URL_BEDROCK_RUNTIME"),),
         own_hosts=r"bedrock-runtime\.[a-z]{2}-[a-z]+-\d\.amazonaws\.com"
         r"|bedrock-mantle\.[a-z]{2}-[a-z]+-\d\.api\.aws",
+        price_list="aws",
     ),
     Provider("sagemaker", _on_aws("runtime.sagemaker", "runtime-fips.sagemaker")),
     Provider(
@@ -155,18 +161,23 @@ PROVIDERS = (
         "dashscope", ("dashscope.aliyuncs.com", "dashscope-*.aliyuncs.com"), "DASHSCOPE_API_KEY"
     ),
     Provider("deepseek", ("api.deepseek.com",), "DEEPSEEK_API_KEY"),
-    Provider("fireworks", ("api.fireworks.ai",), "FIREWORKS_API_KEY"),
+    Provider("fireworks", ("api.fireworks.ai", "*.api.fireworks.ai"), "FIREWORKS_API_KEY"),
     Provider("groq", ("api.groq.com",), "GROQ_API_KEY"),
     Provider("huggingface", ("router.huggingface.co",), "HF_TOKEN"),
-    Provider("mistral", ("api.mistral.ai",), "MISTRAL_API_KEY"),
-    Provider("moonshot", ("api.moonshot.ai", "api.moonshot.cn"), "MOONSHOT_API_KEY"),
-    Provider("openrouter", ("openrouter.ai",), "OPENROUTER_API_KEY"),
+    Provider("mistral", ("api.mistral.ai", "api.*.mistral.ai"), "MISTRAL_API_KEY"),
+    Provider(
+        "moonshot",
+        ("api.moonshot.ai", "api.moonshot.cn"),
+        "MOONSHOT_API_KEY",
+        price_list="moonshotai",
+    ),
+    Provider("openrouter", ("openrouter.ai", "??.openrouter.ai"), "OPENROUTER_API_KEY"),
     Provider("perplexity", ("api.perplexity.ai",), "PERPLEXITY_API_KEY"),
     Provider("together", ("api.together.xyz", "api.together.ai"), "TOGETHER_API_KEY"),
     Provider("vercel", ("ai-gateway.vercel.sh",), "AI_GATEWAY_API_KEY", resells=True),
-    Provider("voyage", ("api.voyageai.com",), "VOYAGE_API_KEY"),
+    Provider("voyage", ("api.voyageai.com",), "VOYAGE_API_KEY", price_list="voyageai"),
     Provider("writer", ("api.writer.com",), "WRITER_API_KEY"),
-    Provider("xai", ("api.x.ai",), "XAI_API_KEY"),
+    Provider("xai", ("api.x.ai", "*.api.x.ai"), "XAI_API_KEY", price_list="x-ai"),
     Provider("zai", ("api.z.ai",), "ZAI_API_KEY"),
 )
 

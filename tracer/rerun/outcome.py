@@ -35,7 +35,7 @@ def _one_pass(steps: Iterable[list[Step]], settings: Settings) -> JsonObject:
     for repeats in steps:
         spent = Spent()
         for step in repeats:
-            spent.add(step.usage, price_of(step, step.usage, settings.prices))
+            spent.add(step.usage, price_of(step, settings.prices))
         for name, value in vars(spent).items():
             if value is not None:
                 sums[name] = (sums[name] or 0) + value / len(repeats)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tracer.analysis.behaviour import Shift, Turn, behaviour_changes
-from tracer.analysis.cost import price_of
+from tracer.analysis.cost import estimate_of
 from tracer.errors import TracerError, UnknownFormatError
 from tracer.formats.files import files_in
 from tracer.model.messages import Request
@@ -72,7 +72,7 @@ def plan(writer: Writer, sources: Iterable[str], settings: Settings, changes: Ch
             on_sockets += row["socket_id"] is not None
             if row["status"] == "complete" and row["run_id"] and not row["socket_id"]:
                 variant = variant_of(writer, row["id"], settings, changes)
-                estimate = price_of(variant.to_send(), variant.original.usage, settings.prices)
+                estimate = estimate_of(variant.to_send(), variant.original, settings.prices)
                 steps[row["id"]] = Planned(name, number, row["id"], variant, estimate)
     if not steps:
         raise TracerError("There is no answered model call over HTTP to send again.")

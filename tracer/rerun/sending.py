@@ -54,7 +54,7 @@ class Sender:
                 stopped = error.message if _is_hopeless(outcome) else stopped
             else:
                 planned.answers[store_beside(self._writer, planned.exchange_id, outcome)] = outcome
-                cost = cost_of(outcome, self._settings.prices)
+                cost = cost_of(outcome, self._settings.prices).dollars
                 spent += (planned.estimate or 0) if cost is None else cost
             advance()
         return stopped if waiting else None

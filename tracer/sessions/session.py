@@ -16,6 +16,7 @@ from tracer.matching.routes import host_of
 from tracer.matching.text_diff import shorten
 from tracer.model.exchange import Ending, header
 from tracer.options import Options
+from tracer.protocols.billing import bill_of
 from tracer.protocols.decoding.step import INSIDE, Step
 from tracer.redaction.redactor import Redaction, Redactor
 from tracer.replay.live import GoLive
@@ -299,8 +300,8 @@ class Session:
         if self._rewrite:
             self._rewrite.finish(verdict, self._superseded())
         for step in self.traffic.live:
-            if step.request and not step.is_poll and step.status != "failed":
-                verdict.spent.add(step.usage, cost_of(step, self._settings.prices))
+            if not step.is_poll and step.status != "failed" and (bill := bill_of(step)):
+                verdict.spent.add(bill.usage, cost_of(step, self._settings.prices, bill))
         return verdict
 
     def _superseded(self) -> set[str]:

@@ -166,6 +166,7 @@ def place_of(db: Database, exchange_id: int) -> Row:
             name: row[name]
             for name in ("relation", "link_reason", "replayed", "cost", "tokens_per_second")
         },
+        "cost_is_floor": bool(row["cost_is_floor"]),
         "caused_by": ref_text("e", cause_of(db, exchange_id)),
         "findings": db.rows(
             "select kind, message from findings where exchange_id = ?", exchange_id

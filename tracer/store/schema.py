@@ -260,12 +260,35 @@ def _tools(db: Database) -> None:
         db.execute(statement)
 
 
+_BILLING_COLUMNS = {
+    "billed": "1 for a call of a kind that providers charge for, whether decoded or not",
+    "cost_is_floor": "1 where a part has no price, so that it cost at least `cost`",
+}
+
+
+@migrations(name="003_billing")
+def _billing(db: Database) -> None:
+    for column in _BILLING_COLUMNS:
+        db.execute(f"alter table exchanges add column {column} integer not null default 0")
+    db.execute("update exchanges set billed = 1 where protocol is not null")
+    for view in ("model_calls", "usage_by_model", "usage_by_day", "usage_by_session"):
+        [statement] = [each for each in _FIRST.split(";\n") if f"create view {view} " in each]
+        db.execute(f"drop view if exists {view}")
+        db.execute(
+            statement.replace("protocol is not null", "billed").replace(
+                "cost is null", "(cost is null or cost_is_floor)"
+            )
+        )
+
+
 def descriptions() -> dict[str, tuple[str, dict[str, str]]]:
     """For each table: what it holds, and what those of its columns that need a word mean."""
     tables = re.findall(
         r"create (?:table|view) (\w+) (?:\(|as) -- (.*)\n((?:    .*\n)+)", _FIRST + _TOOLS
     )
-    return {
+    described = {
         name: (description, dict(re.findall(r"    (\w+) .* -- (.*)", columns)))
         for name, description, columns in tables
     }
+    described["exchanges"][1].update(_BILLING_COLUMNS)
+    return described

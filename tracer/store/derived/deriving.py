@@ -8,6 +8,7 @@ from functools import cached_property
 from tracer.analysis import findings, links
 from tracer.analysis.cost import cost_of
 from tracer.model.messages import Request
+from tracer.protocols.billing import bill_of
 from tracer.protocols.decoding.step import Step
 from tracer.settings import Price, load_settings
 from tracer.store import search
@@ -34,7 +35,7 @@ _TOTAL = """
         (steps, input_tokens, output_tokens, cost, unpriced_steps, duration_ms) = (
             select count(*), sum(input_tokens * (replayed is null)),
                 sum(output_tokens * (replayed is null)), sum(cost),
-                count(*) filter (where cost is null and status != 'failed'),
+                count(*) filter (where (cost is null or cost_is_floor) and status != 'failed'),
                 nullif(round((max(ended) - min(began)) * 1000, 1), 0)
             from exchanges join link_states on exchange_id = id where run_id = ?1),
         revision = max(?2, (select max(revision) + 1 from runs))
@@ -110,13 +111,17 @@ class Deriver:
 
     def _outcome(self, step: Step) -> Row:
         response, error = step.response, step.error
+        bill = bill_of(step)
+        cost, usage = cost_of(step, self.prices, bill), bill.usage if bill else step.usage
         return {
             "status": step.status,
-            "model": step.model,
+            "model": step.model or (bill.models[0] if bill and bill.models else None),
             "finish_reason": response.finish_reason if response else None,
             "error": error.message if error else None,
-            "cost": cost_of(step, self.prices),
-            **{name: getattr(step.usage, name) for name in _COUNTS},
+            "billed": bill is not None,
+            "cost": cost.dollars,
+            "cost_is_floor": cost.is_floor,
+            **{name: getattr(usage, name) for name in _COUNTS},
         }
 
     def _answer(self, row: Row, step: Step) -> None:
@@ -156,7 +161,8 @@ class Deriver:
             placement.leave_keys(self.db, row, [key])
             return
         place = {"poll_of": job["id"], "thread_id": job["thread_id"], "run_id": job["run_id"]}
-        self.db.update("exchanges", row["id"], **place, **dict.fromkeys((*_COUNTS, "cost")))
+        uncounted = dict.fromkeys((*_COUNTS, "cost")) | {"cost_is_floor": False}
+        self.db.update("exchanges", row["id"], **place, **uncounted)
         unfinished = job["finish_reason"] in (None, "other")
         if unfinished and poll.status != "streaming" and poll.response and poll.response.choices:
             asked = Step(self.wire.read(job["id"]))

@@ -1,0 +1,51 @@
+"""Finding a model in the price lists that ship with genai-prices, so that nothing is fetched."""
+
+import re
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import urlsplit
+
+from tracer.protocols.providers import provider_at
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, Provider
+
+# Only their makers set a price for these. Others may well run on the user's own machine.
+_CLOSED = re.compile(r"gpt-(?!oss)|o\d|claude|gemini|grok")
+
+
+class Listed(NamedTuple):
+    provider: "Provider"
+    model: "ModelInfo"
+
+
+@lru_cache(maxsize=256)
+def find(names: tuple[str, ...], address: str, routed_to: str | None = None) -> Listed | None:
+    """Behind a host that is no known provider, such as a gateway, the model's name decides."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    lists, url = get_snapshot().providers, urlsplit(address)
+    known = provider_at(url.hostname, url.port)
+    own = known and (known.price_list or known.name)
+    names = tuple(name.lower().removeprefix("models/") for name in names)
+    if own == "huggingface":
+        # Its router is told whom to ask by a suffix, or else says whom it chose.
+        own += "_" + (routed_to or names[-1].partition(":")[2])
+        names = tuple(name.partition(":")[0] for name in names)
+    elif own == "aws":
+        # Only the name that was asked for tells the region, and Mantle's have no version.
+        names = (*reversed(names), f"{names[-1]}-1:0")
+    by_host = [each for each in lists if each.id == own] or [
+        each for each in lists if re.match(each.api_pattern, address)
+    ]
+    tries = [(each, name) for each in by_host[:1] for name in names]
+    if known is None or known.resells:
+        bare = [name.rpartition("/")[2] for name in names]
+        bare = [name for name in bare if known or _CLOSED.match(name)]
+        for name in dict.fromkeys([*names, *bare, *(name.replace(".", "-") for name in bare)]):
+            makers = (each for each in lists if each.model_match)
+            tries += [(each, name) for each in makers if each.model_match.is_match(name)][:1]  # type: ignore[union-attr]
+    for provider, name in tries:
+        if model := provider.find_model(name, all_providers=lists):
+            return Listed(provider, model)
+    return None

@@ -1,0 +1,10 @@
+"""What a provider charges for in an exchange. `analysis.cost` puts the prices to it."""
+
+from tracer.protocols.billing import endpoints, model_calls
+from tracer.protocols.billing.bill import Bill
+from tracer.protocols.decoding.step import Step
+
+
+def bill_of(step: Step) -> Bill | None:
+    """None for an exchange that is free, such as an upload, a token count or a tool's."""
+    return model_calls.read(step) if step.codec else endpoints.read(step)
