@@ -84,9 +84,14 @@ def statistics(db: Database) -> Row:
 
 
 def session_totals(db: Database, session_uid: str) -> Row | None:
-    query = """select u.*, (select count(*) from runs where session_id = s.id) as runs,
+    """None where nothing was billed and no run was live."""
+    number = db.value("select id from sessions where uid = ?", session_uid)
+    usage = db.row("select * from usage_by_session where session_id = ?", number)
+    live = "select 1 from exchanges where session_id = ? and run_id and replayed is null limit 1"
+    if not (usage or db.value(live, number)):
+        return None
+    query = """select ?1 as session_id, (select count(*) from runs where session_id = ?1) as runs,
         (select count(*) from findings join runs on runs.id = run_id
-            where session_id = s.id) as findings
-        from sessions s join usage_by_session u on u.session_id = s.id
-        where u.session_id = (select id from sessions where uid = ?)"""
-    return db.row(query, session_uid)
+            where session_id = ?1) as findings"""
+    unknown = dict.fromkeys(("input_tokens", "output_tokens", "cost", "unpriced_calls"))
+    return (usage or unknown) | db.rows(query, number)[0]

@@ -4,7 +4,12 @@ from tracer.protocols.billing import endpoints, model_calls
 from tracer.protocols.billing.bill import Bill
 from tracer.protocols.decoding.step import Step
 
+# An application's own back end answers these. Its calls to a model have their own bills.
+_FREE_PROTOCOLS = ("ag-ui",)
+
 
 def bill_of(step: Step) -> Bill | None:
     """None for an exchange that is free, such as an upload, a token count or a tool's."""
+    if step.protocol in _FREE_PROTOCOLS:
+        return None
     return model_calls.read(step) if step.codec else endpoints.read(step)
