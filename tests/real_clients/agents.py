@@ -110,6 +110,7 @@ class Checkout(Tracer):
             "HOME": str(home),
             "SHELL": shell,
             "TRACER_DB": str(self.db),
+            "TZ": "UTC",
             "DO_NOT_TRACK": "1",
             "AWS_EC2_METADATA_DISABLED": "true",
         }

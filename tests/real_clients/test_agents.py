@@ -27,8 +27,11 @@ def ann(request, stand_in, tmp_path_factory, tool):
 def aged(text):
     """Not every client lets its clock be set, so the recording is moved back instead."""
     today = datetime.fromisoformat(re.search(r'"recorded_at": "(.*?)"', text)[1]).astimezone(UTC)
-    for form in ("%Y-%m-%d", "%a %b %d %Y", "%A, %B %-d, %Y"):
-        text = text.replace(today.strftime(form), (today - LATER).strftime(form))
+    forms = "%Y-%m-%d", "%a %b %d %Y", "%A, %B %-d, %Y"
+    dates = {today.strftime(form): (today - LATER).strftime(form) for form in forms}
+    assert re.search(rf"date(?: is |: |>)(?:{'|'.join(dates)})", text), "the prompt has no date"
+    for now, then in dates.items():
+        text = text.replace(now, then)
     return text
 
 

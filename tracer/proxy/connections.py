@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mitmproxy import connection, http, tls
 from mitmproxy.proxy import layer, layers, server_hooks
+from mitmproxy.proxy.layers.http import HTTPMode
 
 from tracer.errors import NoSessionError
 from tracer.protocols.providers import provider_at
@@ -17,6 +18,7 @@ from tracer.server.gateway import Gateway
 from tracer.sessions.session import Session
 
 _PROXY_REQUEST = re.compile(rb"CONNECT |\S+ [a-zA-Z]+://|\x16\x03")
+_WHOLE_URL = re.compile(rb"\S+ https?://")
 
 
 class _Tunnel(NamedTuple):
@@ -30,6 +32,11 @@ def _login(request: http.Request) -> str | None:
         encoded = request.headers.get("proxy-authorization", "").partition(" ")[2]
         return base64.b64decode(encoded).decode().partition(":")[0] or None
     return None
+
+
+def _is_ours(host: str, port: int, client: connection.Client) -> bool:
+    own_host, own_port, *_ = client.sockname
+    return port == own_port and (is_loopback(host) or host == own_host)
 
 
 class Connections:
@@ -55,8 +62,7 @@ class Connections:
         return None
 
     def is_for_the_gateway(self, flow: http.HTTPFlow) -> bool:
-        request, (own_host, own_port, *_) = flow.request, flow.client_conn.sockname
-        to_us = request.port == own_port and (is_loopback(request.host) or request.host == own_host)
+        to_us = _is_ours(flow.request.host, flow.request.port, flow.client_conn)
         return self._direct.get(flow.client_conn.id, False) or to_us
 
     def http_connect(self, flow: http.HTTPFlow) -> None:
@@ -72,7 +78,11 @@ class Connections:
         if start := data.data_client():
             self._direct.setdefault(client, not _PROXY_REQUEST.match(start))
         tunnel = self._tunnels.get(client)
-        if (
+        if tunnel and _is_ours(*tunnel[:2], data.context.client) and _WHOLE_URL.match(start):
+            # The preload has diverted a request that the client's own agent then sent by proxy.
+            data.context.server = connection.Server(address=None)
+            data.layer = layers.HttpLayer(data.context, HTTPMode.regular)
+        elif (
             tunnel
             and (session := self._session(tunnel))
             and session.scope.ignored.hold(*tunnel[:2])

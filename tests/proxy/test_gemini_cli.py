@@ -1,4 +1,9 @@
-"""Gemini CLI must not find the base URL that Tracer sets, and must still be led to it."""
+"""Gemini CLI must not find the base URL that Tracer sets, and brings its own proxy agent."""
+
+import http.client
+import json
+from contextlib import closing
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -16,3 +21,13 @@ def test_only_gemini_cli_does_not_see_it(tracer, provider, tool, package, sees):
     ran = tracer.run("record", "--upstream", f"gemini={provider.url}", "--", tool("node"), "link")
     assert ran.stdout.split()[0] == sees
     assert [seen.path for seen in provider.requests] == ["/v1beta/models"]
+
+
+def test_a_request_that_is_sent_to_the_proxy_twice_over_is_served(tracer, provider):
+    """The preload does this to a client whose own proxy agent it cannot recognise."""
+    url = tracer.serve("record").url
+    with closing(http.client.HTTPConnection(urlsplit(url).netloc)) as connection:
+        connection.set_tunnel(urlsplit(url).netloc)
+        for _ in range(2):
+            connection.request("GET", f"{provider.url}/v1/models", headers={"host": "models.test"})
+            assert json.load(connection.getresponse()) == {"path": "/v1/models"}
