@@ -150,3 +150,9 @@ def test_each_cost_is_as_genai_prices_reads_it_or_is_explained(group):
         listed |= {name} & EXPLAINED.keys()
         differing |= {name} if right != theirs else set()
     assert checked and listed <= differing
+
+
+def test_a_voice_is_billed_by_the_second(tracer):
+    tracer("import", *corpus.FOLDER.glob("websocket/*-bfff.har"))
+    [row] = json.loads(tracer("stats", "--json").stdout)["models"]
+    assert (row["cost"], row["unpriced_calls"]) == (pytest.approx(3 / 3600), 1)

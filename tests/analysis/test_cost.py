@@ -181,6 +181,12 @@ BILLS = {
         chat("x", ROUTER, cost=0.1, is_byok=True, cost_details={"upstream_inference_cost": 2}),
         2.1,
     ),
+    "the same for embeddings": (
+        exchange(
+            {"input": "Hi"}, {"usage": {"prompt_tokens": 1, "cost": 0.5}}, f"{ROUTER}/embeddings"
+        ),
+        0.5,
+    ),
     "Perplexity's figure": (chat("sonar", cost={"total_cost": 0.25}), 0.25),
     "xAI's figure": (chat("grok-4", cost_in_usd_ticks=5 * 10**9), 0.5),
     "a figure that is none": (chat("gpt-5", cost=-1, cost_in_usd_ticks="1"), 0.225),

@@ -20,7 +20,7 @@ __all__ = ["Cost", "Spent", "cost_of", "estimate_of", "price_of", "warm_up"]
 def warm_up() -> None:
     """Loading the prices takes most of a second, which no call should have to wait for."""
     if listed := lists.find(("gpt-4o",), "https://api.openai.com"):
-        by_the_list(listed, {"input_tokens": 1}, {}, datetime.now(UTC))
+        by_the_list(listed, {"input_tokens": 1, "web_searches": 1}, {}, datetime.now(UTC))
 
 
 def cost_of(step: Step, prices: Mapping[str, Price], bill: Bill | None = None) -> Cost:

@@ -1,15 +1,22 @@
 """The price of one pass of a model: the user's own, or the list's."""
 
 from datetime import UTC, datetime, time
-from typing import NamedTuple
+from decimal import Decimal
+from typing import TYPE_CHECKING, NamedTuple
 
 from tracer.analysis.cost.lists import Listed
 from tracer.protocols.billing.bill import Counts
 from tracer.settings import Price
 
+if TYPE_CHECKING:
+    from genai_prices.types import ModelPrice
+
 _MILLION = 1_000_000
 _FEES = ("web_searches", "social_searches", "storage_searches", "code_executions")
 _PLAIN = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", *_FEES)
+_AS_TEXT = ("input_text", "output_text", "cache_text_read", "output_reasoning")
+_TEXT = {f"{unit}_tokens" for unit in ("input", "output", "cache_read", *_AS_TEXT)}
+_NOT_PLAIN = {"requests_kcount", *(f"{unit}_mtok" for unit in _AS_TEXT)}
 _DEARER = {"priority", "fast", "ultrafast", "performance"}
 _CHEAPER = {"flex", "batch"}
 # A count, and the rates of which a list must have one for the call to be priced at all.
@@ -51,6 +58,9 @@ def by_the_list(listed: Listed, counts: Counts, terms: dict[str, str], when: dat
     from genai_prices import Usage
 
     provider, model = listed
+    is_usual = (_DEARER | _CHEAPER).isdisjoint(terms.values())
+    if is_usual and (dollars := _of_plain_text(model.get_prices(when), counts)) is not None:
+        return Cost(dollars)
     # A model that a cloud resells has its maker's rates, but not its maker's tiers.
     context = terms if terms and any(model is own for own in provider.models) else {}
     when = _when_listed(listed, context, when) if context else when
@@ -80,6 +90,24 @@ def by_the_list(listed: Listed, counts: Counts, terms: dict[str, str], when: dat
     return Cost()
 
 
+def _of_plain_text(rates: "ModelPrice", counts: Counts) -> float | None:
+    """The usual call, on which genai-prices would spend most of the time that pricing takes."""
+    listed = vars(rates)
+    sent, read = counts.get("input_tokens", -1), counts.get("cache_read_tokens", 0)
+    if sent < read or any(count and unit not in _TEXT for unit, count in counts.items()):
+        return None
+    if not _NOT_PLAIN.isdisjoint(listed):
+        return None
+    used = {
+        "input_mtok": sent - read,
+        "cache_read_mtok": read,
+        "output_mtok": counts.get("output_tokens", 0),
+    }
+    charged = [(listed.get(rate), Decimal(count)) for rate, count in used.items() if count]
+    flat = [rate * count for rate, count in charged if isinstance(rate, Decimal)]
+    return float(sum(flat) / _MILLION) if flat and len(flat) == len(charged) else None
+
+
 def _when_listed(listed: Listed, terms: dict[str, str], when: datetime) -> datetime:
     """A tier's rates are dated from when they were first checked, not from when they began.
 
@@ -100,6 +128,8 @@ def _lacks_a_rate(provider: str, rates: set[str], counts: Counts) -> bool:
     """genai-prices passes over a fee that it lacks, and takes any token at the plain rate."""
     needed = {fee: f"{fee}_kcount" for fee in _FEES if "requests_kcount" not in rates}
     needed["cache_write_1h_tokens"] = "cache_write_1h_mtok"
+    if "input_text_messages_kcount" in rates:  # No answer counts them.
+        return True
     if provider in ("openai", "azure"):
         needed |= {f"{way}_audio_tokens": f"{way}_audio_mtok" for way in ("input", "output")}
     return any(counts.get(unit) and rate not in rates for unit, rate in needed.items())

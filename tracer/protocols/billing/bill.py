@@ -76,14 +76,17 @@ class Bill:
 
 def at(value: Json, path: str) -> Json:
     for key in path.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
+        if not (isinstance(value, dict) and (value := value.get(key)) is not None):
+            return None
     return value
 
 
 def amount(value: Json, *paths: str) -> float | None:
     """The first sensible number at any of these dotted paths."""
-    found = (at(value, path) for path in paths)
-    return next((n for n in found if type(n) in (int, float) and 0 <= n < 2**53), None)
+    for path in paths if value else ():
+        if type(found := at(value, path)) in (int, float) and 0 <= found < 2**53:
+            return found  # type: ignore[no-any-return]
+    return None
 
 
 def objects(value: Json) -> list[JsonObject]:

@@ -42,8 +42,11 @@ def read(step: Step) -> Bill:
     usage, response = step.usage, step.response or Response()
     bill = Bill(names(step.model, step.request and step.request.model), usage)
     bill.terms = _terms(usage.extra, response.extra, step.request and step.request.parameters)
-    bill.reported = reported_in(usage.extra or _dropped_usage(step))
-    bill.passes = _passes(usage, response)
+    dropped = _dropped_usage(step)
+    bill.reported = reported_in(dropped or usage.extra)
+    bill.passes = _passes(
+        usage.model_copy(update={"extra": dropped}) if dropped else usage, response
+    )
     if bill.passes:
         counts = bill.passes[0].counts
         counts |= _fees(response, step.model or "") | counts
@@ -51,18 +54,20 @@ def read(step: Step) -> Bill:
     return bill
 
 
-def _dropped_usage(step: Step) -> Json:
-    """Of embeddings only the count is decoded. They are large, so few are parsed again."""
-    body = step.exchange.response_body
-    if step.codec and not step.codec.conversational and b'cost"' in body:
-        return at(jsonio.loads_or_none(body), "usage")
-    return None
+def _dropped_usage(step: Step) -> JsonObject:
+    """What is not decoded: the cost of embeddings, and the seconds of xAI's voice."""
+    if step.is_socket or (step.codec and not step.codec.conversational):
+        for frame in step.frames[-1:]:
+            if b'cost"' in frame.data or b"billable_audio_seconds" in frame.data:
+                stated = at(jsonio.loads_or_none(frame.data), "usage")
+                return stated if isinstance(stated, dict) else {}
+    return {}
 
 
 def _terms(*sources: Json) -> dict[str, str]:
     """The first source to speak decides, since a provider may not grant what was asked."""
     terms = {}
-    if tiers := names(*(at(source, key) for source in sources for key in _TIER_KEYS)):
+    if tiers := names(*(at(source, key) for source in sources if source for key in _TIER_KEYS)):
         tier = tiers[0].lower()
         terms["processing" if tier == "batch" else "service_tier"] = _TIERS.get(tier, tier)
     if speeds := names(*(at(source, "speed") for source in sources)):
