@@ -18,6 +18,7 @@ from tracer.protocols.billing.bill import (
     reported_in,
 )
 from tracer.protocols.decoding.step import Step
+from tracer.protocols.framing.sockets import TURN
 from tracer.protocols.openai_chat import decode as chat
 
 _TIER_KEYS = ("service_tier", "serviceTier", "serviceTier.type", "trafficType")
@@ -56,7 +57,7 @@ def read(step: Step) -> Bill:
 
 def _dropped_usage(step: Step) -> JsonObject:
     """What is not decoded: the cost of embeddings, and the seconds of xAI's voice."""
-    if step.is_socket or (step.codec and not step.codec.conversational):
+    if step.call.method == TURN or (step.codec and not step.codec.conversational):
         for frame in step.frames[-1:]:
             if b'cost"' in frame.data or b"billable_audio_seconds" in frame.data:
                 stated = at(jsonio.loads_or_none(frame.data), "usage")
