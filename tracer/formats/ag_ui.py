@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tracer.model.events import Metadata, PartDelta, PartEnd, PartStart
 from tracer.model.jsonio import JsonObject, merge
-from tracer.model.messages import Reasoning, Text, ToolCall
+from tracer.model.messages import Reasoning, Text, ToolCall, ToolResult
 from tracer.model.run_events import RunEnd, RunStart, ToolOutcome, run_events
 from tracer.model.runs import Run
 from tracer.protocols.framing.frames import sse
@@ -47,12 +47,18 @@ def _part(event: PartStart, step_id: str, first_text: bool) -> _Part | None:
     return None
 
 
+def _result(call_id: str, content: str) -> JsonObject:
+    ids = {"messageId": f"{call_id}-result", "toolCallId": call_id}
+    return {"type": "TOOL_CALL_RESULT", **ids, "content": content, "role": "tool"}
+
+
 def events(
     run: Run, thread_id: str | None = None, run_id: str | None = None
 ) -> Iterator[JsonObject]:
     """A front end that asks for a run gives its own ids."""
     ids = {"threadId": thread_id or run.thread_id, "runId": run_id or run.id}
     step_id, has_message, part = "", False, None
+    waiting: set[str | None] = set()
     for event in run_events(run):
         match event:
             case RunStart():
@@ -67,7 +73,13 @@ def events(
                         }
             case Metadata():
                 step_id, has_message = event.id or "", False
+            case PartStart(part=ToolResult(call_id=str(call_id)) as result) if call_id in waiting:
+                # The provider ran this tool, and its answer goes on after the result.
+                waiting.remove(call_id)
+                part = None
+                yield _result(call_id, result.text)
             case PartStart():
+                waiting |= {event.part.id} if isinstance(event.part, ToolCall) else set()
                 part = _part(event, step_id, not has_message)
                 has_message = has_message or isinstance(event.part, Text | ToolCall)
                 yield from part[0] if part else ()
@@ -75,14 +87,8 @@ def events(
                 yield from ({**part[1], "delta": word} for word in words(event.text))
             case PartEnd() if part:
                 yield from part[2]
-            case ToolOutcome():
-                result = {"messageId": f"{event.call_id}-result", "toolCallId": event.call_id}
-                yield {
-                    "type": "TOOL_CALL_RESULT",
-                    **result,
-                    "content": event.result,
-                    "role": "tool",
-                }
+            case ToolOutcome() if event.call_id in waiting:
+                yield _result(event.call_id, event.result)
             case RunEnd(status="complete"):
                 yield {"type": "RUN_FINISHED", **ids}
             case RunEnd():

@@ -51,6 +51,13 @@ class Call:
         return matches and any(key in self.body for key in keys)
 
 
+class NamedRequest(Request):
+    """A request of a protocol in which the client names the thread and the run."""
+
+    thread: str = ""
+    run: str = ""
+
+
 class StreamDecoder(ABC):
     """Turns the frames of one stream into events."""
 

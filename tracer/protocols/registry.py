@@ -5,6 +5,7 @@ from functools import cache
 from importlib.metadata import entry_points
 
 from tracer.errors import TracerError
+from tracer.protocols.ag_ui import AgUi
 from tracer.protocols.anthropic import Anthropic
 from tracer.protocols.anthropic.hosted import AnthropicOnBedrock, AnthropicOnVertex
 from tracer.protocols.bedrock_converse import BedrockConverse
@@ -16,6 +17,7 @@ from tracer.protocols.embeddings import Embeddings
 from tracer.protocols.gemini import Gemini, GeminiArray
 from tracer.protocols.gemini.code_assist import CodeAssist
 from tracer.protocols.gemini_interactions import GeminiInteractions
+from tracer.protocols.gemini_live import GeminiLive
 from tracer.protocols.ollama import Ollama, OllamaGenerate
 from tracer.protocols.openai_chat import OpenAIChat
 from tracer.protocols.openai_realtime import OpenAIRealtime
@@ -40,8 +42,10 @@ BUILT_IN: tuple[Codec, ...] = (
     CohereV1(),
     GeminiInteractions(),
     OpenAIRealtime(),
+    GeminiLive(),
     Completions(),
     Embeddings(),
+    AgUi(),
 )
 
 

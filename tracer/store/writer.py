@@ -69,7 +69,10 @@ class Writer:
 
     def rederive(self, old: Row) -> None:
         """Derive an exchange's rows again, after they were cleared. `old` is its former row."""
-        self.deriver.derive(old, Step(self.wire.read(old["id"])), placed=False)
+        self.deriver.derive(old, step := Step(self.wire.read(old["id"])), placed=False)
+        has_turns = "select 1 from exchanges where socket_id = ?"
+        if not (step.codec or self.db.value(has_turns, old["id"])):
+            self._add_turns(old, step)
 
     def _add(self, step: Step, **row: Any) -> None:
         exchange = step.exchange
@@ -83,10 +86,15 @@ class Writer:
         self._add_turns(row, step)
 
     def _add_turns(self, row: Row, step: Step) -> None:
-        if step.is_socket:
-            stored = self.db.execute("select uid from exchanges where socket_id = ?", row["id"])
-            for turn in turns_of(step, {uid for (uid,) in stored}):
+        if step.codec or step.is_tool:
+            return
+        query = "select uid, duration_ms from exchanges where socket_id = ?"
+        stored = dict(self.db.execute(query, row["id"]).fetchall())
+        for turn in turns_of(step, stored if step.exchange.ending == "open" else ()):
+            if turn.exchange.uid not in stored:
                 self._add(turn, session_id=row["session_id"], socket_id=row["id"])
+            elif turn.exchange.duration_ms != stored[turn.exchange.uid]:
+                self.update(turn)  # Its count of tokens came after its end.
 
     def end_session(self, uid: str) -> None:
         if session_id := self.db.value("select id from sessions where uid = ?", uid):

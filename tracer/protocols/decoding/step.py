@@ -13,7 +13,7 @@ from tracer.model.fold import to_response
 from tracer.model.messages import Error, Request, Response, Status, Usage
 from tracer.model.tools import FUNCTION, MCP, ToolExchange
 from tracer.protocols.codec import Call, Codec, decode_error
-from tracer.protocols.decoding.sockets import read_socket
+from tracer.protocols.decoding.sockets import read_all, reader_for
 from tracer.protocols.decoding.sockets.reader import Reader
 from tracer.protocols.framing.frames import Frame, Framer
 from tracer.protocols.framing.sniffing import framer_for
@@ -157,10 +157,15 @@ class Step:
         return frames
 
     def read_turns(self) -> Reader | None:
-        """What has found the turns, if this is a socket of a protocol that has them."""
-        if not self.is_socket:
+        """What has found the turns, if this is a socket or a subscription that has them."""
+        if not (self.is_socket or self._is_unknown_stream):
             return None
-        return self._guarded(lambda: read_socket(self.call, self.frames))
+        reader = reader_for(self.call, self.exchange)
+        return reader and self._guarded(lambda: read_all(reader, self.frames, self.is_socket))
+
+    @property
+    def _is_unknown_stream(self) -> bool:
+        return not (self.codec or self.is_tool) and "event-stream" in self.exchange.content_type
 
     def _was_left_between_turns(self) -> bool:
         """Many clients end a socket by hanging up, which cancels nothing if no turn is open."""
@@ -234,6 +239,8 @@ class Step:
             return "a WebSocket, kept message by message"
         if self.exchange.note and self.exchange.ending == "closed":
             return self.exchange.note
+        if self._is_unknown_stream and reader_for(self.call, self.exchange):
+            return "a subscription, kept frame by frame"
         if self.call.problem and self.call.raw.lstrip()[:1] in (b"{", b"["):
             return f"the request is not decoded: {self.call.problem}"
         return self._fault or "not a model call in a protocol that Tracer decodes"

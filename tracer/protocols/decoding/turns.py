@@ -1,4 +1,4 @@
-"""The turns of a WebSocket, each as an exchange of its own, so that they link into runs."""
+"""The turns of a socket or a subscription, each as an exchange, so that they link into runs."""
 
 from collections.abc import Container
 from itertools import accumulate
@@ -27,7 +27,7 @@ def _as_step(socket: Step, uid: str, turn: Turn) -> Step:
         sse(message.data.replace(b"\n", b" ").replace(b"\r", b" ")) for message in turn.events
     ]
     times = [round(max(0, (message.at_ms or 0) - turn.began_ms), 1) for message in turn.events]
-    cut = "broken" if socket.exchange.ending == "broken" else "cancelled"
+    cut = "broken" if socket.exchange.ending == "broken" and not turn.cancelled else "cancelled"
     return socket.replace(
         uid=uid,
         started_at=socket.exchange.started_at + turn.began_ms / 1000,
@@ -38,5 +38,5 @@ def _as_step(socket: Step, uid: str, turn: Turn) -> Step:
         response_body=b"".join(frames),
         chunks=list(zip(accumulate(map(len, frames)), times, strict=True)) if any(times) else [],
         duration_ms=max(times, default=0) or None,
-        ending="closed" if turn.ended else cut,
+        ending="closed" if turn.ended and not turn.cancelled else cut,
     )

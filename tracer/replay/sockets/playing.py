@@ -1,7 +1,6 @@
 """Replaying a WebSocket in step with its client."""
 
 import asyncio
-import json
 
 from tracer.errors import TracerError
 from tracer.matching.history import History
@@ -49,7 +48,8 @@ class SocketReplay:
             if connect and self._capturing:
                 miss = await self._go_live(message, client, connect, self._capturing)
             if miss:
-                await self._refuse(miss, client)
+                await client.send(script.refusal(message, self._tally.miss(miss)))
+                await client.send(SocketMessage(False, "c", _POLICY_VIOLATION))
             break
 
     async def _answer(self, client: Peer) -> bool:
@@ -86,13 +86,3 @@ class SocketReplay:
         except TracerError as error:
             return cannot(str(error), "Record it all anew.")
         return None
-
-    async def _refuse(self, miss: Miss, client: Peer) -> None:
-        error = {
-            "type": "invalid_request_error",
-            "code": "tracer_replay_miss",
-            "message": self._tally.miss(miss),
-        }
-        said = json.dumps({"type": "error", "error": error}).encode()
-        await client.send(SocketMessage(False, "t", said))
-        await client.send(SocketMessage(False, "c", _POLICY_VIOLATION))

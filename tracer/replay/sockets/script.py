@@ -2,7 +2,7 @@
 
 import time
 from functools import partial
-from itertools import takewhile
+from itertools import filterfalse, takewhile
 
 from tracer.matching.differences import Change
 from tracer.matching.explaining import Explainer
@@ -15,6 +15,7 @@ from tracer.matching.routes import Address
 from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed, without
 from tracer.model.exchange import Exchange, Moment
+from tracer.model.jsonio import JsonObject
 from tracer.protocols.decoding.socket_events import TURN_STARTS, as_request, event_of, has_turns
 from tracer.protocols.decoding.sockets import may_end_a_turn
 from tracer.protocols.decoding.step import Step
@@ -22,6 +23,7 @@ from tracer.protocols.framing.sockets import TURN, SocketMessage, socket_body
 from tracer.protocols.parts.fields import kind_of
 from tracer.protocols.writing.rewrite import rewrite_payloads
 from tracer.redaction.redactor import Redaction
+from tracer.replay.sockets.operations import Operations, is_heartbeat, pong_for, speaks_graphql
 from tracer.upstreams import NOWHERE
 
 _ADDRESS = Address(NOWHERE, "/responses")
@@ -29,7 +31,20 @@ _ADDRESS = Address(NOWHERE, "/responses")
 
 def _messages(entry: Entry) -> list[SocketMessage]:
     every = (SocketMessage.of(frame) for frame in entry.step.frames if frame.name)
-    return [message for message in every if not (message.from_client and message.kind == "c")]
+    kept = [message for message in every if not (message.from_client and message.kind == "c")]
+    return [*filterfalse(is_heartbeat, kept)] if speaks_graphql(entry.step) else kept
+
+
+def _as_compared(entry: Entry) -> list[tuple[int, SocketMessage]]:
+    """What the client sent, by position, with no operation's id in it."""
+    sent = [(at, message) for at, message in enumerate(_messages(entry)) if message.from_client]
+    operations = Operations()
+    return [(at, operations.numbered(m)) for at, m in sent] if speaks_graphql(entry.step) else sent
+
+
+def _is_a_greeting(message: SocketMessage) -> bool:
+    event = event_of(message._replace(kind="t"))
+    return "setupComplete" in event or kind_of(event) in ("connection_ack", "ka")
 
 
 class Script:
@@ -50,10 +65,16 @@ class Script:
         self._renamed: dict[str, str] = {}
         self._opening: list[Asked] | None = []
         self._number = 0
+        self._operations = Operations() if speaks_graphql(entry.step) else None
+        self._pongs: list[SocketMessage] = []
         self._follow(entry, 0)
 
     def _follow(self, entry: Entry, position: int) -> None:
         self.entry, self._recorded, self._position = entry, _messages(entry), position
+        self._compared = dict(_as_compared(entry))
+        self._recorded_operations = Operations()
+        for message in self._recorded[:position] if self._operations else ():
+            self._recorded_operations.numbered(message)
         turns = (
             at
             for at, message in enumerate(self._recorded if has_turns(entry.step.call.path) else ())
@@ -87,10 +108,25 @@ class Script:
             find = partial(matcher.library.tolerance.edits, self._current)
             payloads = rewrite_payloads([message.data for message in said], find)
             said = [m._replace(data=data) for m, data in zip(said, payloads, strict=True)]
-        if any(map(may_end_a_turn, said)) or (self._number and said and self._last_turn < 0):
+        if self._operations:
+            said = [self._operations.renamed(m, self._recorded_operations) for m in said]
+        answered = self._number and self._last_turn < 0 and not all(map(_is_a_greeting, said))
+        if answered or any(map(may_end_a_turn, said)):
             self._opening = None
         self.played += said
-        return said
+        pongs, self._pongs = self._pongs, []
+        return pongs + said
+
+    def refusal(self, message: SocketMessage, text: str) -> SocketMessage:
+        """An error in answer to `message`, in the form that its client shows."""
+        code, event = "tracer_replay_miss", event_of(message)
+        said: JsonObject
+        if self._operations and "id" in event:
+            said = {"id": event["id"], "payload": [{"message": text, "extensions": {"code": code}}]}
+        else:
+            said = {"error": {"type": "invalid_request_error", "code": code, "message": text}}
+            said |= {"stream_id": event["stream_id"]} if "stream_id" in event else {}
+        return SocketMessage(False, "t", jsonio.dump_bytes({"type": "error", **said}))
 
     def _current(self, old: str) -> str:
         new = self._renamed.get(old) or self._matcher.bindings.current(old)
@@ -116,8 +152,15 @@ class Script:
         return Entry(keyed.step, keyed.request, keyed.key, entry.source, entry.order, None, 0)
 
     def hear(self, message: SocketMessage) -> Miss | None:
+        operations = self._operations
+        if operations and is_heartbeat(message):
+            self._pongs += pong_for(message)
+            return None
+        compared = operations.numbered(message) if operations else message
+        if operations and operations.is_a_farewell(message) and not self._is_next(compared):
+            return None
         self._number += 1
-        redacted = message._replace(data=self._redaction.message(message.data))
+        redacted = message._replace(data=self._redaction.message(compared.data))
         keyed = self._keyed(redacted, _turn(now := time.time()))
         asked = Asked(keyed.step, keyed.request, keyed.key, {}, _ADDRESS, Moment(now))
         if self._opening is not None:
@@ -134,18 +177,23 @@ class Script:
             became = self._matcher.bindings.bind(was, new)
             self._renamed |= {old: value for old, value in became.items() if old != value}
             self.drifted |= was.values != new.values
+        if operations:
+            self._recorded_operations.numbered(self._recorded[self._position])
         self.played.append(message._replace(at_ms=self._recorded[self._position].at_ms))
         self._position += 1
         self.note_progress()
         return None
 
+    def _is_next(self, message: SocketMessage) -> bool:
+        return not self.is_over and event_of(self._compared[self._position]) == event_of(message)
+
     def _next(self) -> Entry | None:
-        return None if self.is_over else self._expected(self.entry, self._recorded[self._position])
+        return None if self.is_over else self._expected(self.entry, self._compared[self._position])
 
     def _switch(self) -> bool:
         opening = self._opening or []
         for other in self._alike if opening else ():
-            sent = [(at, m) for at, m in enumerate(_messages(other)) if m.from_client]
+            sent = _as_compared(other)
             pairs = zip(sent, opening, strict=False)
             fits = (self._matcher.fits(self._expected(other, m), asked) for (_, m), asked in pairs)
             if not other.used and len(sent) >= len(opening) and all(fits):

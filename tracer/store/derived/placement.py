@@ -8,6 +8,7 @@ from tracer.matching.text_diff import shorten
 from tracer.model.exchange import Exchange, header
 from tracer.model.messages import Message, Request
 from tracer.protocols.clients import asked_text
+from tracer.protocols.codec import NamedRequest
 from tracer.store.database import Database, Row
 
 _TITLE_LENGTH = 300
@@ -39,11 +40,14 @@ def _lookup(db: Database, session_id: int, began: float, named: Row, key: int) -
     return [Earlier(*row) for row in rows]
 
 
-def _named_by_headers(db: Database, row: Row, exchange: Exchange) -> Row:
-    """The thread and the run that X-Tracer headers name. One that is not there yet is 0."""
+def _named(db: Database, row: Row, exchange: Exchange, request: Request) -> Row:
+    """The thread and the run that headers or the protocol name. One that is not there yet is 0."""
+    own = (
+        {"thread": request.thread, "run": request.run} if isinstance(request, NamedRequest) else {}
+    )
     named, scope = {}, ""
     for kind in ("thread", "run"):
-        if name := header(exchange.request_headers, f"x-tracer-{kind}"):
+        if name := header(exchange.request_headers, f"x-tracer-{kind}") or own.get(kind):
             key = links.key(kind, scope := f"{scope}\n{name}")
             first = first_to_leave(db, row["session_id"], key)
             named[kind] = first[f"{kind}_id"] if first else 0
@@ -56,7 +60,7 @@ def _named_by_headers(db: Database, row: Row, exchange: Exchange) -> Row:
 
 def place(db: Database, row: Row, exchange: Exchange, request: Request) -> tuple[Link, int, int]:
     """The exchange's link, thread and run. A thread or run that it starts is made here."""
-    named = _named_by_headers(db, row, exchange)
+    named = _named(db, row, exchange, request)
     link = links.find_link(
         request, partial(_lookup, db, row["session_id"], exchange.started_at, named)
     )

@@ -16,8 +16,8 @@ _SESSION_FIELDS = ("model", "instructions", "tools", "tool_choice")
 class Responses(Reader):
     """Each `response.create` holds a whole request. Those of one lane are answered in order."""
 
-    def __init__(self, handshake: Call) -> None:
-        super().__init__(handshake)
+    def __init__(self, handshake: Call, name: str) -> None:
+        super().__init__(handshake, name)
         self._lanes: defaultdict[str, deque[Turn]] = defaultdict(deque)
         self._warm_ups: dict[str, JsonObject] = {}
 
@@ -52,8 +52,8 @@ def _input(request: JsonObject) -> list[Json]:
 class Realtime(Reader):
     """The server holds the conversation, and may start a turn by itself when speech stops."""
 
-    def __init__(self, handshake: Call) -> None:
-        super().__init__(handshake)
+    def __init__(self, handshake: Call, name: str) -> None:
+        super().__init__(handshake, name)
         self._session: JsonObject = {"model": handshake.query.get("model")}
         self._items: list[Json] = []
         self._spoken: dict[str, JsonObject] = {}

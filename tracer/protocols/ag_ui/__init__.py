@@ -1,0 +1,29 @@
+"""AG-UI: one run of an agent, as a chat front end asks its back end for it."""
+
+from collections.abc import Iterable
+
+from tracer.errors import FormatError
+from tracer.model.events import Event
+from tracer.model.jsonio import JsonObject
+from tracer.protocols.ag_ui import decode, stream
+from tracer.protocols.codec import Call, Codec
+from tracer.protocols.framing.sockets import TURN
+
+
+class AgUi(Codec):
+    name = "ag-ui"
+    last_frame_marks = tuple(kind.encode() for kind in stream.ENDINGS)
+
+    decode_request = staticmethod(decode.request)
+
+    def recognises(self, call: Call) -> bool:
+        """Each application has its own path, so only the shape tells."""
+        if call.method not in ("POST", TURN) or b'"runId"' not in call.raw:
+            return False
+        return decode.run_input(call) is not None
+
+    def decode_body(self, payload: JsonObject) -> Iterable[Event]:
+        raise FormatError("the response is not a stream of AG-UI events")
+
+    def stream_decoder(self) -> stream.Stream:
+        return stream.Stream()
