@@ -82,6 +82,7 @@ def test_a_run_has_its_whole_question_its_answer_and_its_rating(recorded):
 def test_every_model_call_has_its_tools_and_on_request_its_history(recorded):
     steps = exported(recorded, "r2")[1::2]
     assert [*map(roles, steps)] == [["user"], ["tool"], ["tool"]]
+    assert values(steps[1])["output.value"] == 'get_weather({"code": "PAR"})'
     whole = exported(recorded, "r2", "--otlp-history")[1::2]
     assert roles(whole[2]) == ["user", "assistant", "tool", "assistant", "tool"]
     for step in map(values, steps + whole):

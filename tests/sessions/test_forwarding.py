@@ -36,7 +36,8 @@ class Collector(Provider):
 
     @property
     def answers(self):
-        found = (item for span in self.spans for item in span.attributes)
+        runs = (span for span in self.spans if span.name.startswith("invoke_agent"))
+        found = (item for span in runs for item in span.attributes)
         return [item.value.string_value for item in found if item.key == "output.value"]
 
 

@@ -166,9 +166,11 @@ def of_step(step: RunStep, added: list[Message], asked: Asked, history: bool) ->
         "gen_ai.tool.definitions": jsonio.dumps(tools) if tools else None,
         "gen_ai.input.messages": _messages(messages, history),
         "gen_ai.output.messages": _answers(step, history),
+        "output.value": _said(step),
         "tracer.exchange": step.id,
         "tracer.replayed": step.replayed,
         "tracer.cost": step.cost,
+        "tracer.cost_is_floor": step.cost_is_floor or None,
     }
 
 

@@ -36,6 +36,8 @@ def _value(value: Json) -> AnyValue:
     match value:
         case list():
             return AnyValue(array_value=ArrayValue(values=map(_value, value)))
+        case bool():
+            return AnyValue(bool_value=value)
         case int():
             return AnyValue(int_value=value)
         case float():
