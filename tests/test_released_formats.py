@@ -76,3 +76,11 @@ def test_a_recording_and_a_database_with_tools(tracer):
                 ("shop", None),
                 (None, "TimeoutError: <b>late</b>"),
             ]
+
+
+def test_a_database_with_a_guessed_error(tracer):
+    tracer.db.parent.mkdir()
+    shutil.copy(FIXTURES / "database-4.sqlite", tracer.db)
+    with open_store(tracer.db) as store:
+        [use] = store.runs()[0].tool_calls
+    assert (use.result, use.is_error, use.error_is_guess) == ('{"ok": false}', True, True)

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.traffic import (
+    MESSAGES,
     WEATHER_TOOLS,
     ask,
     calls,
@@ -143,3 +144,21 @@ def test_how_tools_usually_fail(text):
 )
 def test_what_only_speaks_of_failure(text):
     assert not looks_failed(text)
+
+
+def test_a_guess_is_kept_apart_from_what_the_protocol_said(tracer):
+    def claude(*messages, content):
+        return exchange(ask(*messages), {"content": content}, MESSAGES)
+
+    call = [{"type": "tool_use", "id": "toolu_a1b", "name": "f", "input": {}}]
+    failed = [
+        {"type": "tool_result", "tool_use_id": "toolu_a1b", "content": "No", "is_error": True}
+    ]
+    history = user("Hi"), said(call), user(failed)
+    told = claude(history[0], content=call), claude(*history, content=[])
+    found = findings(tracer, [*told, *loop((*PARIS, '{"success": false}'))])
+    assert tracer.sql("select is_error, error_is_guess from tool_calls") == [(1, 0), (1, 1)]
+    assert [message.partition(":")[0] for kind, _, message in found if kind == "tool_error"] == [
+        "f() failed",
+        'get_weather(code="PAR") seems to have failed',
+    ]

@@ -167,7 +167,7 @@ def _inferred(messages: list[Message], lookup: Lookup) -> Link:
             if parent := _best(lookup(dialogue)):
                 return link(parent, "edited history", end)
         parent = _best(lookup(key("request", digests[start])))
-        return parent and link(parent, "edited answer", end)
+        return link(parent, "edited answer", end) if parent else None
 
     questions, last = cache(lambda: _questions(messages)), next(_turns(messages), None)
     best = next(filter(None, starmap(found_at, _turns(messages))), None)

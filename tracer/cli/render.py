@@ -153,7 +153,8 @@ class RunScreen(Screen):
             self._labelled("the tool's error", use.error, "red", indent, brief=True)
         if use.result is not None:
             took = "" if use.duration_ms is None else f"  {figures.duration(use.duration_ms)}"
-            arrow = ("← error: ", "red") if use.is_error else ("← ", "green")
+            failed = "← looks like an error: " if use.error_is_guess else "← error: "
+            arrow = (failed, "red") if use.is_error else ("← ", "green")
             self.line(arrow, self._brief(use.result), (took, "dim"), indent=indent)
 
     def _labelled(

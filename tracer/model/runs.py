@@ -26,6 +26,8 @@ class ToolUse(Model):
     call: ToolCall
     result: str | None = None
     is_error: bool = False
+    error_is_guess: bool = False
+    """Neither the protocol nor the tool said so: the result only reads like a failure."""
     duration_ms: float | None = None
     sub_runs: list[str] = Field(default_factory=list)
     """The runs of sub-agents that it started."""

@@ -281,6 +281,11 @@ def _billing(db: Database) -> None:
         )
 
 
+@migrations(name="004_guesses")
+def _guesses(db: Database) -> None:
+    db.execute("alter table tool_calls add column error_is_guess integer not null default 0")
+
+
 def descriptions() -> dict[str, tuple[str, dict[str, str]]]:
     """For each table: what it holds, and what those of its columns that need a word mean."""
     tables = re.findall(
@@ -291,4 +296,5 @@ def descriptions() -> dict[str, tuple[str, dict[str, str]]]:
         for name, description, columns in tables
     }
     described["exchanges"][1].update(_BILLING_COLUMNS)
+    described["tool_calls"][1]["error_is_guess"] = "1 where only the result's text says it failed"
     return described

@@ -16,7 +16,6 @@ class OpenAIResponses(Codec):
     name = "openai-responses"
     ignored_parameters = OPENAI_BOOKKEEPING | {"client_metadata"}
     ignored_fields = frozenset({"id", "instructions", "item.id", "logprobs", "status=completed"})
-    holds_tools = True  # Those that came as an input item are part of the history.
     cache_markers = OpenAIChat.cache_markers
     last_frame_marks = (b"response.completed", b"response.incomplete", b"failed", b'"error"')
     spellings = (

@@ -106,6 +106,7 @@ def _give_result(db: Database, call: Row, result: ToolResult, place: Place, bega
         call["id"],
         result=text,
         is_error=said or guessed,
+        error_is_guess=guessed,
         result_exchange_id=place.exchange_id,
         duration_ms=call["duration_ms"] if measured else waited,
     )

@@ -48,7 +48,8 @@ def hang(db: Database, row: Row, step: Step, tool: ToolExchange) -> None:
     if not call_id or step.status == "streaming":
         return
     failed = step.status == "failed"
-    db.update("tool_calls", call_id, duration_ms=step.exchange.duration_ms, is_error=failed)
+    known = {"is_error": failed, "error_is_guess": False}
+    db.update("tool_calls", call_id, duration_ms=step.exchange.duration_ms, **known)
     query = """update runs set revision = (select max(revision) + 1 from runs)
         where id = (select run_id from tool_calls where id = ?) returning revision"""
     revision = db.value(query, call_id)

@@ -69,20 +69,23 @@ class Transcript:
     def toolset(self, session_id: int, step: Step, request: Request, link: Link) -> int | None:
         """The id of the tools on offer. Each set is stored once for a session."""
         assert step.codec
-        if not request.tools:
-            held = link.parent and link.reason == "server-held history" and step.codec.holds_tools
+        tools = request.tools
+        if link.parent and link.reason == "server-held history":
             query = "select toolset_id from exchanges where id = ?"
-            return self._db.value(query, link.parent.id) if link.parent and held else None
+            held = tools_of(self._db, self._db.value(query, link.parent.id))
+            # Tools that came as an item of the input are part of the history.
+            inherited = step.codec.holds_tools and not tools
+            tools = [t for t in held if inherited or "additional" in t.extra] + tools
+        if not tools:
+            return None
         rules = Rules("strict", step.codec.cache_markers)
-        digest = digest_of(*(tool_item(tool, rules).digest.hex() for tool in request.tools)).hex()
+        digest = digest_of(*(tool_item(tool, rules).digest.hex() for tool in tools)).hex()
         query = "select id from toolsets where session_id = ? and digest = ?"
         known: int | None = self._db.value(query, session_id, digest)
         return known or self._db.insert(
             "toolsets",
-            names=", ".join(tool.name for tool in request.tools),
-            definitions=jsonio.dumps(
-                [tool.model_dump(exclude_defaults=True) for tool in request.tools]
-            ),
+            names=", ".join(tool.name for tool in tools),
+            definitions=jsonio.dumps([tool.model_dump(exclude_defaults=True) for tool in tools]),
             session_id=session_id,
             digest=digest,
         )
@@ -109,7 +112,7 @@ class Transcript:
             return
         if not db.value("select 1 from tool_calls where exchange_id = ?", row["id"]):
             tool_calls.add_calls(db, place, response.message)
-        if row["toolset_id"] and not request.tools:
+        if row["toolset_id"] and (request.previous_response_id or not request.tools):
             request = request.model_copy(update={"tools": tools_of(db, row["toolset_id"])})
         for finding in findings.in_answer(step, request):
             add_finding(db, place._asdict(), finding)
