@@ -89,3 +89,13 @@ def test_real_sessions():
         (["record_reading"], "I have recorded a read", []),
     ]
     assert (runs[0].input_tokens, runs[0].output_tokens) == (1185, 51)
+
+
+def test_reindex_finds_the_turns_of_a_socket_that_was_stored_without_them(tracer, monkeypatch):
+    with monkeypatch.context() as before:
+        before.setattr("tracer.store.writer.turns_of", lambda *_: [])
+        tracer.load(live(ask("Hello?"), says("Hi."), DONE).exchange)
+    assert tracer.sql("select input from runs") == []
+    for _ in range(2):
+        tracer("reindex")
+        assert tracer.sql("select input, steps from runs") == [("Hello?", 1)]

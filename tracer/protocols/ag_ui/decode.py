@@ -18,8 +18,9 @@ _SOURCES = {"data": "data", "url": "url", "file": "file_id"}
 def run_input(call: Call) -> JsonObject | None:
     """CopilotKit's single endpoint takes it under `body`, beside the agent's name."""
     for given in (call.body, call.body.get("body")):
-        is_named = isinstance(given, dict) and {"threadId", "runId"} <= given.keys()
-        if is_named and isinstance(given.get("messages"), list):
+        if not (isinstance(given, dict) and {"threadId", "runId"} <= given.keys()):
+            continue
+        if isinstance(given.get("messages"), list):
             around = {} if given is call.body else {"envelope": call.body | {"body": None}}
             return {**given, **around}
     return None
