@@ -3,6 +3,7 @@
 import re
 import tomllib
 from datetime import UTC, datetime, timedelta
+from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -43,7 +44,8 @@ FORMS = [
     "%F", "%F %T", "%FT%T.%f%z", "%FT%T.%f123", "%A, %B %d, %Y", "%d %b %Y", "%B %d", "%d %B",
     "%m/%d/%Y at %I:%M %p", "%d.%m.%Y", "%d/%m/%Y", "%Y年%m月%d日 %H時%M分", "%Y%m%d%H%M%S",
     "%d/%b/%Y:%T %z", "%a %b %d %Y %T GMT%z", "%c", "%H:%M", "%H:%M on %A, %B %d", "%F %H:%M",
-    "%F_%H%M%S", "%Y_%m_%d", "%Y_%m_%d_%H_%M_%S",
+    "%F_%H%M%S", "%Y_%m_%d", "%Y_%m_%d_%H_%M_%S", "%d-%b-%y", "%d.%m.%y", "%FT%H%%3A%M%%3A%S",
+    "%F+%H%%3A%M", "%H%%3A%M%%3A%S",
 ]  # fmt: skip
 SPELLINGS = [
     *(lambda moment, form=form: moment.strftime(form) for form in FORMS),
@@ -51,6 +53,9 @@ SPELLINGS = [
     lambda moment: repr(moment.replace(tzinfo=None)),
     lambda moment: repr(moment.astimezone(UTC)),
     lambda moment: repr(moment.date()),
+    lambda moment: repr(moment.time().replace(microsecond=5)),
+    lambda moment: quote(moment.isoformat()),
+    lambda moment: str(moment.timestamp() * 1000 + 0.25),
     lambda moment: str(int(moment.timestamp() * 1000)),
     lambda moment: str(int(moment.timestamp()) * 10**9 + 123),
     lambda moment: f"{moment.astimezone(UTC):%F %T}.123456789 +0000 UTC m=+0.0{moment.day}",
@@ -68,6 +73,21 @@ def test_what_moved_with_the_clock_is_tolerated_and_a_day_more_is_not(journey, a
         assert replay(old, then, further, now)[0] == "miss", (old, further)
 
 
+@pytest.mark.parametrize("journey", JOURNEYS)
+def test_a_vague_form_is_tolerated_only_as_the_present(journey):
+    then, now = JOURNEYS[journey]
+    for form in ("%Y%m%d_%H%M", "%F_%H-%M", "%I %p", "%I%p", '"day_of_week": "%A"'):
+        assert replay(f"{then:{form}}", then, f"{now:{form}}", now)[0] != "miss", form
+        old, new = (f"{moment + 2 * DAY + 2 * HOUR:{form}}" for moment in (then, now))
+        assert old == new or replay(old, then, new, now)[0] == "miss", (old, new)
+
+
+def test_a_slight_change_needs_the_present_of_some_zone():
+    then, now = at("2026-03-10 12:00:50"), at("2026-03-10 12:01:10")
+    assert replay("It is 17:45", then, "It is 17:46", now)[0] == "tolerated"
+    assert replay("John 3:16", then, "John 3:17", now)[0] == "miss"
+
+
 THEN, SOON, LATER = at("2026-03-10 12:00"), at("2026-03-10 12:00:30"), at("2026-04-19 12:30")
 
 
@@ -83,6 +103,14 @@ THEN, SOON, LATER = at("2026-03-10 12:00"), at("2026-03-10 12:00:30"), at("2026-
         ("2026-03-10 11:10 to 2026-03-10 11:50", "2026-04-19 12:20 to 2026-04-19 11:40", LATER),
         ("At 09:00", "At 17:30", SOON),
         ("At 15:00", "At 15:05", SOON),
+        ("John 3:16", "John 3:17", SOON),
+        ("John 3:16", "John 3:17", THEN + DAY),
+        ("Meet at 3 PM", "Meet at 4 PM", THEN + HOUR),
+        ("Order 20260310_0001", "Order 20260310_0002", SOON),
+        ("Version 10.03.26", "Version 10.03.27", SOON),
+        ("Bill for 2026-02", "Bill for 2026-04", LATER),
+        ("https://a.test/f?sp=r&sig=a", "https://a.test/f?sp=rw&sig=b", SOON),
+        ("https://a.test/f?sr=b&sig=a", "https://a.test/f?sr=c&sig=b", SOON),
         ("On 2026-03-10 at 09:00", "On 2026-04-19 at 17:30", LATER),
         ("On 2026-03-10 10:00-11:00", "On 2026-03-10 09:00-12:00", SOON),
         ("At 2026-03-12T09:00:00+01:00", "At 2026-03-12T09:00:00+02:00", SOON),
@@ -107,6 +135,9 @@ def test_a_change_that_the_clock_does_not_explain_misses(old, new, now):
         ("Today is 2026-03-10. Fly on 2026-03-20", "Today is 2026-04-19. Fly on 2026-03-20"),
         ("Tomorrow is 2026-03-11 09:00", "Tomorrow is 2026-04-20 09:00"),
         ("Due at 14:00", "Due at 14:31"),
+        ("Bill for 2026-02", "Bill for 2026-03"),
+        ("March 11 at 3 PM", "April 20 at 3 PM"),
+        ("Order 20260310_0001", "Order 20260419_0001"),
         ("Ran from 11:58 to 12:00", "Ran from 12:30 to 12:30"),
         ("Started at 11:10:00", "Started at 12:29:58"),
         ("Today is Tuesday.", "Today is Sunday."),

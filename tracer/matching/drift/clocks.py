@@ -10,6 +10,8 @@ from tracer.matching.drift.datetimes import DAY, EPOCH, Reading, readings
 
 _HOUR = 3600
 _SLACK = 180
+_QUARTER = 900
+_JUST_READ = 30
 _FAR_OFF = 10**11
 _OFFSETS = [
     *range(-12 * _HOUR, 15 * _HOUR, _HOUR),
@@ -103,11 +105,22 @@ class Clock:
                 }
                 if (_months(value.day) - _months(was.day)) // unit in passed:
                     found.add(None)
+            elif form == "weekday" and not self._is_today(was, value):
+                continue
             elif was.time is not None and self._moved_in_time(was, value):
                 found.add(None)
             elif (days := self._moved_by_days(was, value)) is not None:
                 found.add(days)
         return found
+
+    def _is_today(self, old: Reading, new: Reading) -> bool:
+        """Any other weekday would seem to move with the clock on one day in seven."""
+        anywhere = (self._at(offset, offset) for offset in (_OFFSETS if self._unzoned else ()))
+        return any(
+            old.day in (then // DAY, (then - _HOUR) // DAY)
+            and new.day in (now // DAY, (now - _HOUR) // DAY)
+            for then, now, _ in (*self._frames, *anywhere)
+        )
 
     def _in_one_zone(self, old: Reading, new: Reading) -> bool:
         """A zone's name is text, which changes only when daylight saving starts or ends."""
@@ -168,8 +181,18 @@ class Clock:
         def short(seconds: float) -> float:
             return (seconds + DAY / 2) % DAY - DAY / 2 if old.day is None else seconds
 
+        def just_read(*behind: float) -> bool:
+            return all(-_JUST_READ <= each <= old.precision + _JUST_READ for each in behind)
+
+        if old.vague or new.vague:
+            pairs = self._ahead(old, new)
+            return any(just_read(-short(was), -short(value)) for was, value in pairs)
+        # The slack alone would explain 3:16 to 3:17. Zones differ by quarters of an hour.
+        slight = old.day is None and old.precision > 1
+        slight = slight and 0 < abs(short(_seconds(new) - _seconds(old))) <= 2 * slack
         for was, value in self._ahead(old, new):
-            if abs(short(value - was)) <= slack:
+            is_round = just_read(-was % _QUARTER, -value % _QUARTER)
+            if abs(short(value - was)) <= slack and (is_round or not slight):
                 return True
             if all(-_HOUR - slack <= short(each) <= slack for each in (was, value)):
                 return True

@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import date
 from functools import lru_cache
 from typing import NamedTuple
+from urllib.parse import unquote_plus
 
 DAY = 86400
 EPOCH = date(1970, 1, 1).toordinal()
@@ -28,22 +29,34 @@ _TIME = (
     r"(?: m=[+-]\d+\.\d+)?"
 )
 _ANY_TIME = re.sub(r"\?P<\w+>", "?:", _TIME)
+_IN_URL = (
+    r"\d\d%3A\d\d(?:%3A\d\d(?:\.\d{1,9})?)?(?:Z\b|%2B\d\d%3A\d\d|(?<=%3A..%3A..)-\d\d%3A\d\d)?"
+)
+_WHOLE_HOUR = r"(?<![\d:.])(1[0-2]|0?[1-9]) ?([AaPp])(?:[Mm]\b|\.[Mm]\.)"
+_NO_COLON = r"[T_]([01]\d|2[0-3])-?([0-5]\d)(?![-_]?\d)"
+_ANY_HOUR, _ANY_NO_COLON = (re.sub(r"\((?!\?)", "(?:", each) for each in (_WHOLE_HOUR, _NO_COLON))
 _DATES = (
-    r"\d{4}(?:[-/.]\d\d?[-/.]\d\d?|_\d\d_\d\d)(?:[T_]\d\d[-_]?\d\d[-_]?\d\d)?",
+    r"\d{4}(?:[-/.]\d\d?[-/.]\d\d?|_\d\d_\d\d)"
+    rf"(?:[T_]\d\d[-_]?\d\d[-_]?\d\d|{_ANY_NO_COLON}|(?:T|%20|\+){_IN_URL})?",
     r"\d\d?[-/.]\d\d?[-/.]\d{4}",
-    r"\d\d?/\d\d?/\d\d",
+    r"\d\d?/\d\d?/\d\d|(?<![\w.])\d\d\.\d\d\.\d\d(?!\.\d)",
     r"\d{4}[年년] ?\d\d?[月월] ?\d\d?[日일](?: ?星期.)?(?: ?\d\d?[時时]\d\d?分(?:\d\d?秒)?)?",
-    r"(?<![A-Za-z.])20\d\d[01]\d[0-3]\d(?:[T_-]?[0-2]\d[0-5]\d[0-5]\dZ?)?(?![A-Za-z])",
+    r"(?<![A-Za-z.])20\d\d[01]\d[0-3]\d"
+    rf"(?:[T_-]?[0-2]\d[0-5]\d[0-5]\dZ?|{_ANY_NO_COLON})?(?![A-Za-z])",
     rf"{_MONTH}\.? +{_DAY},? (?:{_ANY_TIME} )?\d{{4}}",
     rf"{_DAY}(?: of)?[ /-]{_MONTH}\.?,?[ /-]\d{{4}}",
+    rf"\d\d?-{_MONTH}-\d\d",
     rf"{_MONTH}\.? +{_DAY}\b|{_DAY}(?: of)? {_MONTH}",
 )
 CLOCK = (
-    rf"(?<!\d)(?:(?:{WEEKDAY},? )?(?:{'|'.join(_DATES)})(?:(?:[T:]|,? | at ){_ANY_TIME})?"
+    rf"(?<!\d)(?:(?:{WEEKDAY},? )?(?:{'|'.join(_DATES)})"
+    rf"(?:(?:[T:]|,? | at )(?:{_ANY_TIME}|{_ANY_HOUR}))?"
     rf"(?:,? \({WEEKDAY}\)|(?:,|\. (?:It|Today) is)? {WEEKDAY})?"
     rf"|{_ANY_TIME}|{_MONTH},? \d{{4}}|(?:(?<=year is )|(?<=year: ))\d{{4}}"
     r"|(?:(?<=date\()|(?<=datetime\())\d{4}(?:, \d{1,6}){2,6}"
-    r"|(?<![\w.])[12]\d{9}(?:(?:\d{3}){1,3}|\.\d{1,9})?(?!\w))(?!\d)"
+    rf"|(?<=datetime\.time\()\d\d?(?:, \d{{1,6}}){{1,3}}|{_IN_URL}|{_ANY_HOUR}"
+    r"|(?<![\w.-])20\d\d-(?:0[1-9]|1[0-2])(?![\w-])"
+    r"|(?<![\w.])[12]\d{9}(?:\d{3}){0,3}(?:\.\d{1,9})?(?!\w))(?!\d)"
 )
 _AS_USUAL = (
     (r"^(\d{4}), (\d+), (\d+), (\d+), (\d+).*", "{}-{}-{} {}:{:0>2}"),
@@ -51,6 +64,8 @@ _AS_USUAL = (
         r"^(\d{4})[-_]?(\d\d)[-_]?(\d\d)[T_-]?(\d\d)[-_]?(\d\d)[-_]?(\d\d)(Z?)",
         "{}-{}-{} {}:{}:{}{}",
     ),
+    (r"^(\d\d?), (\d\d?), (\d\d?)(?:, \d+)?$", "{}:{:0>2}:{:0>2}"),
+    (r"^(\d\d?), (\d\d?)$", "{}:{:0>2}"),
     (r"^(\d{4})(\d\d)(\d\d)", "{}-{}-{}"),
     (r"(\d+)[時时](\d+)分(?:\d+秒)?", " {}:{:0>2}"),
 )
@@ -64,6 +79,8 @@ class Reading(NamedTuple):
     precision: int = 1
     offset: int | None = None
     zone: str | None = None
+    vague: bool = False
+    """It may as well be an appointment or a serial number, so it counts only as the present."""
 
 
 @lru_cache(maxsize=4096)
@@ -72,16 +89,21 @@ def readings(text: str, today: int) -> dict[str, Reading]:
 
     `today` supplies a missing year, and the week of a weekday that stands alone.
     """
-    if re.fullmatch(r"\d{10}(\.\d+|(\d{3})*)", text):
+    if re.fullmatch(r"\d{10}(\d{3})*(\.\d+)?", text):
         day, time = divmod(int(text[:10]), DAY)
         # Far from the present, such a number is more likely someone's telephone.
         return {"epoch": Reading(day, time, offset=0)} if abs(day - today) < 400 else {}
+    text = unquote_plus(text) if "%" in text else text
+    text, hours = re.subn(_WHOLE_HOUR, r"\1:00 \2M", text)
     for pattern, usual in _AS_USUAL:
         if found := re.search(pattern, text):
             text = text.replace(found[0], usual.format(*found.groups()))
+    text, stamps = re.subn(rf"(\d+\D\d+\D\d+){_NO_COLON}", r"\1 \2:\3", text)
     of_the_day = Reading()
     if found := re.search(rf"(?<!\d){_TIME}", text):
         of_the_day, text = _time_of_day(found), text.replace(found[0], " ")
+        if hours or stamps:
+            of_the_day = of_the_day._replace(precision=3600 if hours else 60, vague=True)
         if of_the_day.time is None or not text.strip():
             return {} if of_the_day.time is None else {"time": of_the_day}
     named = re.search(WEEKDAY, text)
@@ -122,8 +144,10 @@ def _dates(text: str, today: date) -> Iterator[tuple[str, int, int, int]]:
         case [day]:
             for years in sorted((-1, 0, 1), key=lambda n: abs(12 * n + month - today.month)):
                 yield "no year", today.year + years, month, day
+        case [year, number] if year > 99:
+            yield "month", year, number, 1
         case [day, year]:
-            yield "named", year, month, day
+            yield "named", year if year > 99 else year + 2000, month, day
         case [year, second, third] if year > 99:
             yield "year first", year, second, third
         case [first, second, year]:
