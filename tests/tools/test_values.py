@@ -3,9 +3,16 @@
 import collections
 import dataclasses
 import errno
+import io
 import json
+import pathlib
+import urllib.error
 import uuid
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
 
+import pydantic
 import pytest
 from tracer.testing.twins import twin_of
 
@@ -48,3 +55,123 @@ def test_an_error_of_the_system_keeps_its_file():
     back = values.restored_error(values.stored_error(error))
     assert type(back) is FileNotFoundError and str(back) == str(error)
     assert (back.errno, back.filename) == (errno.ENOENT, "a.txt")
+
+
+class Line(pydantic.BaseModel, extra="allow"):
+    sku: str = pydantic.Field("", serialization_alias="SKU")
+    cost: int = pydantic.Field(0, exclude=True)
+    anything: Any = None
+    page: pydantic.HttpUrl | None = None
+    key: pydantic.SecretStr | None = None
+    _seen: int = 0
+
+    @pydantic.field_validator("cost")
+    @classmethod
+    def in_cents(cls, cost):
+        if cost < 0:
+            raise ValueError("below zero")
+        return cost * 100
+
+
+@dataclasses.dataclass
+class Path:
+    stops: dataclasses.InitVar[int]
+
+    def __post_init__(self, stops):
+        self.legs = stops - 1
+
+
+type Tree[T] = T | list[Tree[T]]
+type Found = Tree[Line] | Path | pydantic.RootModel[list[Line]]
+
+
+def find() -> Found: ...
+
+
+def replayed(value):
+    classes = values.classes_of(find)
+    return values.restored(json.loads(json.dumps(values.stored(value, classes))), classes)
+
+
+def test_a_model_comes_back_with_all_that_it_held():
+    line = Line(sku="a", cost=2, anything=(b"x", {1: Path(3)}), page="https://a.test", more={2})
+    line._seen = 4
+    back = replayed(line)
+    assert back == line and back.model_fields_set == line.model_fields_set
+    assert (back.cost, back._seen, back.anything[1][1].legs) == (200, 4, 2)
+    assert replayed(lines := pydantic.RootModel[list[Line]]([line])) == lines
+
+
+def test_an_excluded_field_of_an_argument_counts():
+    assert values.stored(Line(cost=1), None) != values.stored(Line(cost=2), None)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        collections.defaultdict(list, a=[1]),
+        collections.deque([1], 3),
+        datetime(2026, 10, 25, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Berlin")),
+        pathlib.Path("a"),
+    ],
+)
+def test_a_standard_value_keeps_its_details(value):
+    assert repr(replayed(value)) == repr(value)
+
+
+@pytest.mark.parametrize(
+    ("value", "named"),
+    [
+        (Line(key="hush"), "SecretStr"),
+        (Line(anything=Context("a")), "Context"),
+        (collections.defaultdict(lambda: 1), "defaultdict"),
+        (type("Row", (dict,), {})(), "Row"),
+        (pathlib.PureWindowsPath("a"), "PureWindowsPath"),
+    ],
+)
+def test_what_would_come_back_changed_is_refused(value, named):
+    with pytest.raises(values.UnstorableError, match=named):
+        replayed(value)
+
+
+def raised_again(error):
+    back = values.restored_error(json.loads(json.dumps(values.stored_error(error))))
+    assert isinstance(back, type(error)) and str(back) == str(error)
+    return back
+
+
+@pytest.mark.parametrize("text", ['{"cost": -1, "sku": 3}', '{"page": "x"}', "[]", "{"])
+def test_an_error_of_validation_keeps_its_class_and_details(text):
+    with pytest.raises(pydantic.ValidationError) as caught:
+        Line.model_validate_json(text)
+    assert repr(raised_again(caught.value).errors()) == repr(caught.value.errors())
+
+
+def test_a_group_keeps_its_members():
+    bad_text = UnicodeDecodeError("utf-8", b"\xff", 0, 1, "bad")
+    group = ExceptionGroup("all", [KeyError("a"), ExceptionGroup("some", [bad_text])])
+    back = raised_again(group)
+    assert type(back) is ExceptionGroup and repr(back) == repr(group)
+    assert back.exceptions[1].exceptions[0].object == b"\xff"
+
+
+def test_an_attribute_that_was_not_stored_is_an_attribute_error():
+    back = raised_again(urllib.error.HTTPError("https://a.test", 404, "No", {}, io.BytesIO(b"x")))
+    assert type(back) is urllib.error.HTTPError and back.code == 404
+    assert not hasattr(back, "read") and not hasattr(back, "nothing")
+
+    class RefusedError(Exception):
+        response = None
+
+    (error := RefusedError("no")).response = object()
+    assert not hasattr(raised_again(error), "response")
+
+
+def test_an_exception_that_cannot_be_made_again_fails_the_recording():
+    def check():
+        Line(sku=object())
+
+    failures = []
+    with pytest.raises(values.UnstorableError):
+        twin_of(check, None, (), lambda *_: {"call": 1}, failures.append)()
+    assert failures[0].startswith("The exception of check cannot be stored")

@@ -93,7 +93,9 @@ class _Twin:
             try:
                 yield returned
             except Exception as error:
-                outcome = {"error": values.stored_error(error)}
+                if answer:
+                    with self._storing("The exception"):
+                        outcome = {"error": values.stored_error(error)}
                 raise
             if answer:
                 with self._storing("The result"):

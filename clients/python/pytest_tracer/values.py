@@ -11,15 +11,21 @@ import dataclasses
 import datetime
 import decimal
 import enum
+import fractions
+import functools
+import ipaddress
 import json
 import math
 import pathlib
+import sys
 import typing
 import uuid
-from collections import Counter, OrderedDict
+import zoneinfo
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from types import SimpleNamespace
+from itertools import product
+from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 _TAG = "$type"
@@ -38,9 +44,24 @@ _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "UUID": (uuid.UUID, str, uuid.UUID),
     "Path": (pathlib.PurePath, str, pathlib.Path),
     "float": (float, repr, float),
+    **{
+        kind.__name__: (kind, str, kind)
+        for kind in (
+            complex,
+            fractions.Fraction,
+            ipaddress.IPv4Interface,
+            ipaddress.IPv6Interface,
+            ipaddress.IPv4Address,
+            ipaddress.IPv6Address,
+            ipaddress.IPv4Network,
+            ipaddress.IPv6Network,
+        )
+    },
 }
 _MAPPINGS: dict[str, type] = {"Counter": Counter, "OrderedDict": OrderedDict, "dict": dict}
 _COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset, **_MAPPINGS}
+_FACTORIES = {kind.__name__: kind for kind in (list, int, float, str, bool)} | _COLLECTIONS
+_OWN_TAGS = {*_AS_TEXT, *_COLLECTIONS, "defaultdict", "deque", "Exception"}
 
 
 class UnstorableError(TypeError):
@@ -55,20 +76,81 @@ def _has_fields(kind: type) -> bool:
     return dataclasses.is_dataclass(kind) or (issubclass(kind, tuple) and hasattr(kind, "_fields"))
 
 
-def _given_fields(kind: Any) -> list[str]:
-    """Those that its constructor takes."""
+def _is_url(kind: type) -> bool:
+    return kind.__module__.startswith("pydantic") and hasattr(kind, "unicode_string")
+
+
+def _full_name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+
+
+def _tag(kind: type) -> str:
+    """The application may have a `Path` or a `Counter` of its own."""
+    return _full_name(kind) if kind.__name__ in _OWN_TAGS else kind.__name__
+
+
+def _field_names(kind: Any) -> list[str]:
     if dataclasses.is_dataclass(kind):
-        return [field.name for field in dataclasses.fields(kind) if field.init]
+        return [field.name for field in dataclasses.fields(kind)]
     return list(kind._fields)
 
 
+def _attributes(value: Any) -> dict[str, Any]:
+    """Without those that are worked out on demand."""
+    return {
+        name: child
+        for name, child in getattr(value, "__dict__", {}).items()
+        if not name.startswith("__")
+        and not isinstance(getattr(type(value), name, None), functools.cached_property)
+    }
+
+
 def _with_fields(kind: Any, fields: dict[str, Any]) -> Any:
-    """A constructor may draw an id or change what it is given, so the fields are set after it."""
-    made = kind(**{name: fields[name] for name in _given_fields(kind) if name in fields})
-    for field in dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ():
-        if field.name in fields:
-            object.__setattr__(made, field.name, fields[field.name])
+    """A constructor may draw an id or change what it is given, so it only supplies what lacks."""
+    names = _field_names(kind)
+    if not dataclasses.is_dataclass(kind):
+        return tuple.__new__(kind, [(kind._field_defaults | fields)[name] for name in names])
+    make: Any = kind
+    if fields.keys() >= set(names):
+        made: Any = object.__new__(make)
+    else:
+        given = [field.name for field in dataclasses.fields(kind) if field.init]
+        made = make(**{name: fields[name] for name in given if name in fields})
+    for name, child in fields.items():
+        if name in names:
+            object.__setattr__(made, name, child)
+        else:
+            vars(made)[name] = child
     return made
+
+
+def _stored_model(model: Any, inner: Callable[[Any], Any]) -> dict[str, Any]:
+    """What it holds. Its serializers may rename, drop or change that, and its validators too."""
+    fields = _attributes(model)
+    more = {
+        "unset": [name for name in fields if name not in model.model_fields_set],
+        "extra": model.__pydantic_extra__,
+        "private": model.__pydantic_private__,
+    }
+    return {"fields": inner(fields)} | {key: inner(part) for key, part in more.items() if part}
+
+
+def _restored_model(kind: Any, parts: dict[str, Any]) -> Any:
+    fields, extra = parts["fields"], parts.get("extra", {})
+    given = {*fields, *extra} - set(parts.get("unset", ()))
+    for name, field in kind.model_fields.items():
+        if name not in fields:
+            if field.is_required():
+                raise UnstorableError(f"a {kind.__name__} without its field {name}")
+            fields[name] = field.get_default(call_default_factory=True)
+    state = {
+        "__dict__": fields,
+        "__pydantic_fields_set__": given,
+        "__pydantic_extra__": extra if kind.model_config.get("extra") == "allow" else None,
+        "__pydantic_private__": parts.get("private", {} if kind.__private_attributes__ else None),
+    }
+    (model := kind.__new__(kind)).__setstate__(state)
+    return model
 
 
 def _hints(thing: Any) -> dict[str, Any]:
@@ -84,16 +166,33 @@ def _hints(thing: Any) -> dict[str, Any]:
     return hints
 
 
+def _mentioned(hint: Any) -> Iterator[Any]:
+    yield from typing.get_args(hint)
+    yield typing.get_origin(hint)
+    if isinstance(hint, enum.Enum):
+        yield type(hint)
+    elif not isinstance(hint, type):
+        # Of a `type` statement, a `NewType` and a `TypeVar`.
+        for name in ("__value__", "__supertype__", "__bound__"):
+            with suppress(NameError):
+                yield getattr(hint, name, None)
+    elif _is_model(hint):
+        yield from (field.annotation for field in getattr(hint, "model_fields", {}).values())
+    else:
+        yield from _hints(hint).values()
+
+
 def classes_of(function: Callable[..., Any]) -> dict[str, type]:
     """Those that its result may be made of, by their names."""
     found: dict[str, type] = {}
-    waiting = [_hints(function).get("return")]
+    seen: dict[int, Any] = {}
+    waiting: list[Any] = [_hints(function).get("return")]
     while waiting:
-        waiting += typing.get_args(hint := waiting.pop())
-        kind = typing.get_origin(hint) or hint
-        if isinstance(kind, type) and kind.__name__ not in found:
-            found[kind.__name__] = kind
-            waiting += [] if _is_model(kind) else _hints(kind).values()
+        if id(hint := waiting.pop()) not in seen:
+            seen[id(hint)] = hint
+            is_class = isinstance(hint, type) and not typing.get_origin(hint)
+            if not is_class or found.setdefault(_tag(hint), hint) is hint:
+                waiting += _mentioned(hint)
     return found
 
 
@@ -110,42 +209,97 @@ def stored(value: Any, classes: dict[str, type] | None, depth: int = 0) -> Any:
 
     if kind is list:
         return [*map(inner, value)]
-    is_plain = isinstance(value, dict) and (classes is None or kind not in (Counter, OrderedDict))
+    is_plain = kind is dict or (classes is None and isinstance(value, dict))
     if is_plain and _TAG not in value and all(type(key) is str for key in value):
         return {key: inner(child) for key, child in value.items()}
-    name, content = _tagged(value, inner)
     if classes is None:
-        return content
-    if name not in {**_AS_TEXT, **_COLLECTIONS} and classes.get(name) is not kind:
+        return _compared(value, inner)
+    if isinstance(value, Exception):
+        return {_TAG: "Exception", "value": stored_error(value, depth + 10)}
+    if not (isinstance(value, enum.Enum) or _is_model(kind) or _has_fields(kind) or _is_url(kind)):
+        return _stored_standard(value, inner)
+    if classes.get(name := _tag(kind)) is not kind:
         raise UnstorableError(f"a {name}, which the function's return annotation does not name")
-    return {_TAG: name, "value": content}
+    if _is_model(kind):
+        return {_TAG: name, **_stored_model(value, inner)}
+    if isinstance(value, enum.Enum) or _is_url(kind):
+        return {_TAG: name, "value": _compared(value, inner)}
+    fields = {field: getattr(value, field) for field in _field_names(kind) if hasattr(value, field)}
+    return {_TAG: name, "value": inner(fields | _attributes(value))}
 
 
-def _tagged(value: Any, inner: Callable[[Any], Any]) -> tuple[str, Any]:
-    kind = type(value)
+def _unknown(kind: type) -> UnstorableError:
+    return UnstorableError(f"a value of type {kind.__module__}.{kind.__qualname__}")
+
+
+def _compared(value: Any, inner: Callable[[Any], Any]) -> Any:
+    kind: Any = type(value)
     if isinstance(value, enum.Enum):
-        return kind.__name__, inner(value.value)
+        return inner(value.value)
+    if _is_url(kind):
+        return str(value)
     if _is_model(kind):
         try:
-            return kind.__name__, value.model_dump(mode="json", by_alias=True, round_trip=True)
+            dumped = value.model_dump(mode="json", by_alias=True, round_trip=True)
         except ValueError as error:
             raise UnstorableError(f"a {kind.__name__}: {error}") from None
+        for name in (name for name, field in kind.model_fields.items() if field.exclude):
+            with suppress(UnstorableError):
+                dumped[name] = inner(getattr(value, name))
+        return dumped
     if _has_fields(kind):
-        fields = {name: inner(getattr(value, name)) for name in _given_fields(kind)}
-        for field in dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ():
-            with suppress(UnstorableError, AttributeError):  # Its constructor makes it anew.
-                fields |= {} if field.init else {field.name: inner(getattr(value, field.name))}
-        return kind.__name__, fields
-    for name, (base, write, _) in _AS_TEXT.items():
+        fields = {}
+        later = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+        for name in _field_names(kind):
+            optional = any(field.name == name and not field.init for field in later)
+            with suppress(*(UnstorableError, AttributeError) if optional else ()):
+                fields[name] = inner(getattr(value, name))
+        return fields
+    for base, write, _ in _AS_TEXT.values():
         if isinstance(value, base):
-            return name, write(value)
+            return write(value)
     if isinstance(value, dict):
-        name = kind.__name__ if kind in _MAPPINGS.values() else "dict"
-        return name, [[inner(key), inner(child)] for key, child in value.items()]
-    if kind in _COLLECTIONS.values():
-        items = [*map(inner, value)]
-        return kind.__name__, items if kind is tuple else sorted(items, key=repr)
-    raise UnstorableError(f"a value of type {kind.__module__}.{kind.__qualname__}")
+        return [[inner(key), inner(child)] for key, child in value.items()]
+    if kind in (tuple, deque):
+        return [*map(inner, value)]
+    if kind in (set, frozenset):
+        return sorted(map(inner, value), key=repr)
+    raise _unknown(kind)
+
+
+def _zone(moment: Any) -> dict[str, Any]:
+    """What ISO's spelling leaves out."""
+    zone, fold = moment.tzinfo, {"fold": 1} if moment.fold else {}
+    if isinstance(zone, zoneinfo.ZoneInfo) and zone.key:
+        return {"zone": zone.key, **fold}
+    if zone is not None and zone.utcoffset(None) is None:
+        raise UnstorableError(f"a time in a zone of type {_full_name(type(zone))}")
+    return fold
+
+
+def _stored_standard(value: Any, inner: Callable[[Any], Any]) -> dict[str, Any]:
+    """A subclass is refused, as it would come back as its base."""
+    kind = type(value)
+    for name, (base, write, read) in _AS_TEXT.items():
+        if isinstance(value, base):
+            with suppress(ValueError):
+                back = read(text := write(value))
+                is_same = type(back) is kind or kind.__module__.startswith("freezegun")
+                if is_same and (base is not datetime.timedelta or back == value):
+                    more = _zone(value) if name in ("datetime", "time") else {}
+                    return {_TAG: name, "value": text, **more}
+            raise _unknown(kind)
+    if kind is defaultdict:
+        if (factory := value.default_factory) not in (None, *_FACTORIES.values()):
+            raise UnstorableError("a defaultdict with a factory of its own. Return a dict")
+        more = {"factory": factory and factory.__name__}
+    elif kind is deque:
+        more = {"maxlen": value.maxlen}
+    elif kind in _COLLECTIONS.values():
+        more = {}
+    else:
+        raise _unknown(kind)
+    return {_TAG: kind.__name__, "value": _compared(value, inner), **more}
 
 
 def restored(value: Any, classes: dict[str, type]) -> Any:
@@ -153,43 +307,74 @@ def restored(value: Any, classes: dict[str, type]) -> Any:
         return [restored(child, classes) for child in value]
     if not isinstance(value, dict):
         return value
+    if value.get(_TAG) == "Exception":
+        return restored_error(value["value"])
+    kind: Any = classes.get(name := str(value.get(_TAG))) if _TAG in value else None
+    if kind and _is_model(kind) and "value" in value:
+        return kind.model_validate_json(json.dumps(value["value"]))
+    parts = {key: restored(child, classes) for key, child in value.items()}
     if _TAG not in value:
-        return {key: restored(child, classes) for key, child in value.items()}
-    name, content = str(value[_TAG]), value["value"]
-    if name in _AS_TEXT:
-        return _AS_TEXT[name][2](content)
-    if name in _MAPPINGS:
-        return _MAPPINGS[name](dict(restored(content, classes)))
-    if name in _COLLECTIONS:
-        return _COLLECTIONS[name](restored(content, classes))
-    kind: Any = classes.get(name)
+        return parts
     if kind and _is_model(kind):
-        return kind.model_validate_json(json.dumps(content))
-    if kind and issubclass(kind, enum.Enum):
-        return kind(restored(content, classes))
+        return _restored_model(kind, parts)
+    content: Any = parts.get("value")
+    if name in _AS_TEXT:
+        back = _AS_TEXT[name][2](content)
+        back = back.replace(tzinfo=zoneinfo.ZoneInfo(parts["zone"])) if "zone" in parts else back
+        return back.replace(fold=1) if parts.get("fold") else back
+    if name == "defaultdict":
+        return defaultdict(_FACTORIES.get(parts.get("factory", "")), content)
+    if name == "deque":
+        return deque(content, parts.get("maxlen"))
+    if name in _COLLECTIONS:
+        return _COLLECTIONS[name](dict(content) if name in _MAPPINGS else content)
+    if kind and (issubclass(kind, enum.Enum) or _is_url(kind)):
+        return kind(content)
     if kind and _has_fields(kind):
-        return _with_fields(kind, restored(content, classes))
+        return _with_fields(kind, content)
     raise UnstorableError(f"a {name}, which the function's return annotation does not name")
 
 
-def _full_name(kind: type) -> str:
-    return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+def _slots(kind: type) -> set[str]:
+    """The attributes that are not among an exception's `vars`, such as `errno`."""
+    return {
+        name
+        for base in kind.__mro__
+        for name, member in vars(base).items()
+        if isinstance(member, MemberDescriptorType) and not name.startswith("__")
+        if (base, name) != (AttributeError, "obj")
+    }
 
 
-def _built_in(kind: type) -> tuple[str, ...]:
-    """The attributes that are not among an exception's `vars`."""
-    return ("errno", "strerror", "filename", "filename2") if issubclass(kind, OSError) else ()
+def _real_name(kind: type) -> str:
+    return next(_full_name(base) for base in kind.__mro__ if "_stand_in" not in vars(base))
 
 
-def stored_error(error: Exception) -> dict[str, Any]:
-    described: dict[str, Any] = {"type": _full_name(type(error)), "message": str(error)}
-    with suppress(UnstorableError):
-        if error.args != (str(error),):
-            described["args"] = stored(list(error.args), {})
-    built_in = {name: getattr(error, name) for name in _built_in(type(error))}
-    for name, value in ({k: v for k, v in built_in.items() if v is not None} | vars(error)).items():
-        with suppress(UnstorableError):
-            described.setdefault("attributes", {})[name] = stored(value, {})
+def _is_of_validation(kind: type) -> bool:
+    return kind.__module__.startswith("pydantic_core") and hasattr(kind, "from_exception_data")
+
+
+def stored_error(error: Any, depth: int = 0) -> dict[str, Any]:
+    kind = type(error)
+    described: dict[str, Any] = {"type": _full_name(kind), "message": str(error)}
+    if _is_of_validation(kind):
+        described |= {"title": error.title, "errors": stored(error.errors(), {}, depth)}
+    slots = {name: getattr(error, name, None) for name in sorted(_slots(kind))}
+    attributes = {name: value for name, value in slots.items() if value is not None} | vars(error)
+    if (args := getattr(error, "args", ())) != (str(error),):
+        attributes["args"] = list(args)
+    for name, value in attributes.items():
+        try:
+            written = stored(value, {}, depth)
+        except UnstorableError:
+            described.setdefault("lacks", []).append(name)
+        else:
+            (described if name == "args" else described.setdefault("attributes", {}))[name] = (
+                written
+            )
+    back = restored_error(described)
+    if _real_name(type(back)) != _real_name(kind) or str(back) != described["message"]:
+        raise UnstorableError(f"a {described['type']}, which cannot be made again")
     return described
 
 
@@ -199,25 +384,64 @@ def _exceptions(kind: type[Exception] = Exception) -> Iterator[type[Exception]]:
         yield from _exceptions(child)
 
 
+def _validation_error(kind: Any, described: dict[str, Any]) -> Exception:
+    """Only pydantic can make one, and it words the message itself."""
+    custom = sys.modules["pydantic_core"].PydanticCustomError
+    lines = [
+        line
+        if "url" in line
+        else line | {"type": custom(line["type"], line["msg"], line.get("ctx"))}
+        for line in restored(described["errors"], {})
+    ]
+    errors: list[Exception] = [
+        kind.from_exception_data(described["title"], lines, mode, hidden)
+        for mode, hidden in product(("python", "json"), (False, True))
+    ]
+    return next((error for error in errors if str(error) == described["message"]), errors[0])
+
+
+def _not_recorded(name: str) -> Any:
+    raise AttributeError(f"The recording does not hold this exception's {name}.")
+
+
+class _NoFile:
+    """urllib's `HTTPError` asks its file for whatever it lacks."""
+
+    def __getattr__(self, name: str) -> Any:
+        return _not_recorded(name)
+
+
 def restored_error(described: dict[str, Any]) -> Exception:
     """Made without its constructor. If its class is not loaded, it gets one of the same name."""
     name, message = str(described.get("type", "Exception")), str(described.get("message", ""))
     args = restored(described.get("args", [message]), {})
+    attributes = restored(described.get("attributes", {}), {})
+    lacks = described.get("lacks", [])
     known = [
         each for each in _exceptions() if _full_name(each) == name and "_stand_in" not in vars(each)
     ]
 
     def made(kind: type[Exception]) -> Exception:
-        error = (OSError if issubclass(kind, OSError) else Exception).__new__(kind, *args)
-        error.args = tuple(args)
-        vars(error).update(restored(described.get("attributes", {}), {}))
-        for attribute in vars(error).keys() & _built_in(kind):
-            setattr(error, attribute, vars(error).pop(attribute))
+        bases = {_full_name(base): base for base in kind.__mro__}
+        slots, left = _slots(kind), dict(attributes)
+        error: Exception
+        if group := bases.get("BaseExceptionGroup"):
+            make: Any = group.__new__
+            error = make(kind, left.pop("message"), left.pop("exceptions"))
+        else:
+            error = (OSError if "OSError" in bases else Exception).__new__(kind, *args)
+        vars(BaseException)["args"].__set__(error, tuple(args))
+        for attribute in slots & left.keys():
+            object.__setattr__(error, attribute, left.pop(attribute))
+        vars(error).update(
+            left, **({"file": _NoFile()} if "urllib.error.HTTPError" in bases else {})
+        )
         return error
 
     def standing_in(base: type[Exception]) -> Exception:
         module, _, short = name.rpartition(".")
         members = {
+            **{each: property(lambda _, each=each: _not_recorded(each)) for each in lacks},  # type: ignore[misc]
             "__str__": lambda _: message,
             "__module__": module or "builtins",
             "_stand_in": True,
@@ -226,7 +450,13 @@ def restored_error(described: dict[str, Any]) -> Exception:
 
     for kind in known[-1:]:
         with suppress(Exception):
-            if str(error := made(kind)) == message:
+            if _is_of_validation(kind):
+                return _validation_error(kind, described)
+            # A default of the class must not pass for what the exception held.
+            if (
+                not any(hasattr(kind, each) for each in lacks)
+                and str(error := made(kind)) == message
+            ):
                 return error
         with suppress(Exception):
             return standing_in(kind)
