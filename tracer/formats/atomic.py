@@ -10,17 +10,26 @@ from pathlib import Path
 from tracer.errors import TracerError
 
 
-def replace_file(path: Path, content: bytes) -> bool:
-    """Says whether the file changed. One that would not is left alone."""
+def replace_file(path: Path, content: bytes, private: bool = False) -> bool:
+    """Says whether the file changed. One that would not is left alone.
+
+    With `private`, only its owner can read it.
+    """
     if path.exists() and not path.is_file():
         path.write_bytes(content)  # A pipe or a device, which must stay what it is.
         return True
     path = path.resolve()
     if path.exists() and path.read_bytes() == content:
+        if private:
+            path.chmod(0o600)
         return False
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
+        # A file that was private, as an export is, stays so.
+        draft.touch(
+            0o600 if private else (path.stat().st_mode & 0o777 if path.exists() else 0o666) | 0o200
+        )
         with draft.open("wb") as file:
             file.write(content)
             file.flush()

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
 from tracer.errors import TracerError
-from tracer.matching.history import History
 from tracer.matching.keys import operation_path
 from tracer.model import jsonio
 from tracer.model.exchange import Exchange
@@ -25,6 +24,7 @@ from tracer.redaction.redactor import PLACEHOLDER
 from tracer.redaction.shapes import is_opaque
 from tracer.rerun.destination import key_headers, key_variable, usual_upstream
 from tracer.settings import Settings
+from tracer.store.origin import StoredOrigin
 from tracer.store.writer import Writer
 from tracer.upstreams import Upstreams
 
@@ -139,15 +139,7 @@ def variant_of(writer: Writer, exchange_id: int, settings: Settings, changes: Ch
 
 def _whole_history(writer: Writer, exchange_id: int) -> Request:
     """The request with what a server held for it, which no other server has."""
-    line = [exchange_id]
-    held = "select parent_id from exchanges where id = ? and link_reason = 'server-held history'"
-    while parent := writer.db.value(held, line[-1]):
-        line.append(parent)
-    history, request = History(), Request()
-    for step in (Step(writer.wire.read(number)) for number in reversed(line)):
-        assert step.codec and step.request
-        history.add(request := history.expand(step.codec, step.request), step)
-    return request
+    return StoredOrigin(writer.db).asked(f"e{exchange_id}").request
 
 
 def _at(upstream: str, path: str, settings: Settings) -> str:

@@ -1,4 +1,4 @@
-"""What OTLP's spans need of the database besides the runs."""
+"""What a run does not hold of its steps: their whole requests, and ids that are unique anywhere."""
 
 from cachetools import LRUCache
 

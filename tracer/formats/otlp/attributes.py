@@ -171,7 +171,6 @@ def of_step(step: RunStep, added: list[Message], asked: Asked, history: bool) ->
         "tracer.replayed": step.replayed,
         "tracer.cost": step.cost,
         "tracer.cost_is_floor": step.cost_is_floor or None,
-        "tracer.cost_is_floor": step.cost_is_floor or None,
     }
 
 
