@@ -73,5 +73,5 @@ def test_a_program_records_replays_and_misses(tracer, stand_in, tool, build):
 
     asked = len(stand_in.requests)
     assert tracer.run("replay", "a.json", "--", *command, "Hello").stdout == recorded
-    assert "+ Goodbye" in tracer.run("replay", "a.json", "--", *command, "Goodbye", code=3).stderr
+    assert "+ Goodbye" in tracer.run("replay", "a.json", "--", *command, "Goodbye", code=1).stderr
     assert len(stand_in.requests) == asked
