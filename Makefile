@@ -53,7 +53,7 @@ pins: | $(UV)
 $(READY): pyproject.toml constraints.txt | $(UV)
 	$(UV) venv --quiet --allow-existing .venv
 	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt \
-		-e '.[otlp]' --group dev
+		-e '.[encryption,otlp]' --group dev
 	touch $@
 
 $(NODE_READY): clients/node/package.json

@@ -9,6 +9,7 @@ from benchmarks import recording, replaying, sessions, storing, suites
 
 BENCHMARKS = [
     recording.latency,
+    recording.encryption,
     recording.long_loop,
     recording.memory,
     replaying.throughput,

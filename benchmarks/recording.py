@@ -1,10 +1,15 @@
 """The recording proxy against a mitmdump that only streams."""
 
+import os
+import subprocess
 import time
+from contextlib import ExitStack, chdir
 from pathlib import Path
+from unittest.mock import patch
 
 from benchmarks import traffic
 from benchmarks.harness import (
+    BIN,
     PATH,
     Figure,
     alternating,
@@ -31,6 +36,27 @@ def latency():
         cpu = (ours.cpu_ms() - before[0]) / rounds, (peer.cpu_ms() - before[1]) / rounds
     yield Figure("time to first byte, 20 KB request", *first, "ms", at_most=1.2)
     yield Figure("CPU per 100-event exchange", *cpu, "ms", at_most=1.5)
+
+
+def encryption():
+    rounds, key = (
+        400,
+        subprocess.check_output([BIN / "tracer", "keygen"], stderr=subprocess.DEVNULL),
+    )
+    Path("sealed").mkdir()
+    Path("sealed/tracer.toml").write_text("encrypt = true")
+    with ExitStack() as running:
+        provider, plain = running.enter_context(upstream()), running.enter_context(tracer("record"))
+        with chdir("sealed"), patch.dict(os.environ, TRACER_KEY=key.decode()):
+            both = running.enter_context(tracer("record")), plain
+        for number in range(-5, rounds):
+            if number == 0:
+                before = [proxy.cpu_ms() for proxy in both]
+            for proxy in both:
+                url = f"http://127.0.0.1:{provider.port}{PATH}?seed={number}"
+                proxy.call(url, traffic.encoded(traffic.first_request(number)))
+        cpu = [(proxy.cpu_ms() - was) / rounds for proxy, was in zip(both, before, strict=True)]
+    yield Figure("CPU per exchange with encryption, against without", *cpu, "ms", at_most=1.15)
 
 
 def _size_after(provider, proxy, file, steps, changing):

@@ -37,7 +37,8 @@ def isolated_environment(tmp_path_factory):
         for name in list(os.environ):
             if name.startswith(_OF_THE_DEVELOPER) or name.lower().endswith("_proxy"):
                 patch.delenv(name)
-        patch.delenv("TRACER_DB", raising=False)
+        for name in ("TRACER_DB", "TRACER_KEY", "TRACER_KEY_FILE"):
+            patch.delenv(name, raising=False)
         patch.setenv("TRACER_HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         yield

@@ -1,9 +1,14 @@
 """The command's entry point."""
 
+import os
 import sys
 
 
 def main() -> None:
+    if "TRACER_KEY" in os.environ or "TRACER_KEY_FILE" in os.environ:
+        from tracer.keys import hide_from_children
+
+        hide_from_children()
     # A server's start waits for `tracer mcp`, so its usual form does without loading the others.
     match sys.argv[1:]:
         case ["mcp", "--", *command] | ["mcp", "--name", _, "--", *command] if command:

@@ -30,6 +30,10 @@ class NotStoredError(StoreError):
     """There is no such database, or no such thing in it."""
 
 
+class LockedError(TracerError):
+    """Encrypted data cannot be read or written: the key is missing or wrong, or the extra is."""
+
+
 class NoSessionError(TracerError):
     """A request names no session, or one that is not open."""
 

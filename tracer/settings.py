@@ -43,6 +43,12 @@ def _is_zone(name: str | None) -> str | None:
         raise ValueError(f"{name!r} is not a time zone, such as 'Asia/Tokyo'") from None
 
 
+def _is_recipient(text: str) -> str:
+    if not re.fullmatch(r"age1[0-9a-z]{58}|ssh-(ed25519|rsa) .+", text := text.strip()):
+        raise ValueError("a recipient is a public key, which starts with age1 or ssh-")
+    return text
+
+
 Patterns = Annotated[list[str], AfterValidator(_compiles)]
 
 
@@ -74,6 +80,8 @@ class Settings(Lasting):
     allow_hosts: list[str] = []
     allow_origins: list[str] = []
     prices: dict[str, Price] = {}
+    encrypt: bool = False
+    recipients: list[Annotated[str, AfterValidator(_is_recipient)]] = []
 
 
 def load_settings(start: Path | None = None) -> Settings:

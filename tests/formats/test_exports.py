@@ -80,3 +80,11 @@ def test_import_reads_an_exported_har_back(tracer):
     tracer("export", "--format", "har", "-o", "two.har")
     tracer("import", "two.har")
     assert "No difference" in tracer("diff", "s1", "s2").stdout
+
+
+@pytest.mark.parametrize("kind", ["recording", "har"])
+def test_an_export_is_as_private_as_the_database(tracer, kind):
+    tracer.load(*weather_loop())
+    (file := tracer.write("out.json", "old")).chmod(0o644)
+    tracer("export", "--format", kind, "-o", file)
+    assert file.stat().st_mode & 0o777 == 0o600

@@ -29,6 +29,9 @@ COMMANDS = {
     "import": "Store the exchanges of files, a session for each file.",
     "export": "Write exchanges out in another format.",
     "env": "Print the variables that send another shell's traffic to Tracer.",
+    "keygen": "Print a new key for encryption.",
+    "encrypt": "Encrypt a database and its recordings, or change their key.",
+    "decrypt": "Turn a database and its recordings back into the clear.",
     "delete": "Remove exchanges, runs, threads or sessions for good.",
     "prune": "Remove old sessions for good.",
     "reindex": "Rebuild all that is derived from the raw exchanges.",
@@ -54,8 +57,6 @@ class _Commands(click.Group):
             formatter.write_dl([*COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
-        import sqlite3
-
         from tracer.model.printable import printable
 
         # At its usual pace the collector would take a tenth of the time that the imports take.
@@ -70,7 +71,9 @@ class _Commands(click.Group):
             message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         except MemoryError:
             message = "There is not enough memory for this input."
-        except sqlite3.Error as error:
+        except Exception as error:
+            if not hasattr(error, "sqlite_errorname"):  # Of either driver.
+                raise
             message = f"The database cannot be used: {error}."
         failure = click.ClickException(printable(message))
         command = self.get_command(ctx, ctx.invoked_subcommand or "")

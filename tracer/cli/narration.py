@@ -13,8 +13,8 @@ from tracer.protocols.decoding.step import Step
 from tracer.sessions.journal import Journal
 from tracer.sessions.saving import RecordingFile
 from tracer.sessions.verdict import Verdict
-from tracer.store.database import connect
 from tracer.store.listing import session_totals
+from tracer.store.opening import connect
 
 _NOTHING = """Nothing was recorded: no model call came through Tracer. Things to try:
   - A client that ignores proxy variables needs a base URL on the gateway, such as /openai/v1.
@@ -25,7 +25,7 @@ base URL on the gateway, such as /openai/v1."""
 _MOST_WAITING = 1000
 
 
-def _line(step: Step) -> str:
+def _line(step: Step, quoting: bool) -> str:
     exchange, response = step.exchange, step.response
     facts = [
         step.model or str(step.tool or "") or f"{exchange.method} {shorten(exchange.url, 80)}",
@@ -38,20 +38,24 @@ def _line(step: Step) -> str:
         )
     calls = figures.chain([call.name for call in response.tool_calls], 3) if response else ""
     said = step.error.message if step.error else calls or (response.text if response else "")
-    return " · ".join(filter(None, [*facts, shorten(" ".join(said[:200].split()), 80)]))
+    return " · ".join(filter(None, [*facts, shorten(" ".join(said[:200].split()), 80) * quoting]))
 
 
 class Narrator:
-    """Prints a line for each exchange. A pipe that nobody reads must not hold up the traffic."""
+    """Prints a line for each exchange. A pipe that nobody reads must not hold up the traffic.
 
-    def __init__(self) -> None:
+    The lines often end up in a log, so under encryption they quote no answer.
+    """
+
+    def __init__(self, quoting: bool) -> None:
+        self._quoting = quoting
         self._lines: queue.Queue[str | None] = queue.Queue(_MOST_WAITING)
         self._thread = threading.Thread(target=self._narrate, daemon=True)
         self._thread.start()
 
     def tell(self, step: Step | None) -> None:
         with suppress(queue.Full):
-            self._lines.put_nowait(_line(step) if step else None)
+            self._lines.put_nowait(_line(step, self._quoting) if step else None)
 
     def _narrate(self) -> None:
         while line := self._lines.get():

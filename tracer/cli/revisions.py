@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tracer.errors import TracerError
+from tracer.formats.sealing import plain_name
 
 
 def _git(folder: Path, *args: str, given: bytes = b"", **variables: str) -> bytes:
@@ -40,7 +41,7 @@ def as_of(revision: str, path: Path) -> Iterator[Path]:
     with TemporaryDirectory() as folder:
         index = os.path.join(folder, "index")
         _git(top, "read-tree", tree.decode().strip(), GIT_INDEX_FILE=index)
-        wanted = str(inner), str(inner.parent / "media")
+        wanted = str(plain_name(inner)), f"{plain_name(inner)}.age", str(inner.parent / "media")
         names = _git(top, "ls-files", "-z", "--", *wanted, GIT_INDEX_FILE=index)
         into = f"--prefix={folder}/files/"
         _git(top, "checkout-index", "-z", "--stdin", into, given=names, GIT_INDEX_FILE=index)

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from tracer.errors import FormatError, LimitError, UnknownFormatError
-from tracer.formats import flows, har, vcr
+from tracer.formats import flows, har, sealing, vcr
 from tracer.formats.recording import read as recording
 from tracer.model import jsonio
 from tracer.model.compression import GZIP_MAGIC, decompress
@@ -18,7 +18,20 @@ from tracer.redaction.redactor import Redactor
 
 type Progress = Callable[[list[Exchange]], Iterable[Exchange]]
 
-SUFFIXES = (".json", ".har", ".yaml", ".yml", ".yaml.gz", ".yml.gz", ".mitm", ".flow", ".flows")
+SUFFIXES = (
+    ".json",
+    ".har",
+    ".yaml",
+    ".yml",
+    ".yaml.gz",
+    ".yml.gz",
+    ".mitm",
+    ".flow",
+    ".flows",
+    ".json.age",
+)
+ENCRYPTED_DATABASE = b"Tracer\0\1"
+"""How one starts, since SQLCipher keeps its salt there."""
 _CONFLICT = re.compile(rb"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
 _METHOD = re.compile(r"[A-Z][A-Z_-]*")
 _LAST_SECOND = 253_402_214_400
@@ -66,7 +79,7 @@ def is_foreign(path: Path) -> bool:
     if _is_yaml(path):
         return True
     with suppress(FormatError, OSError):
-        return path.is_file() and not _parse(path)[1]
+        return sealing.on_disk(path).is_file() and not _parse(path)[1]
     return False
 
 
@@ -76,12 +89,12 @@ def _is_yaml(path: Path) -> bool:
 
 def _parse(path: Path, with_media: bool = True) -> tuple[list[Exchange], bool]:
     """The exchanges, and whether the file is a recording."""
-    content = path.read_bytes()
+    content, path = sealing.read(path), sealing.plain_name(path)
     if content.startswith(GZIP_MAGIC):
         content = decompress(content, "gzip")
     if flows.is_flow_file(content):
         return flows.read(content), False
-    if content.startswith(b"SQLite format 3"):
+    if content.startswith((b"SQLite format 3", ENCRYPTED_DATABASE)):
         raise FormatError("it is a database. Name it with --db, and a reference such as `last`")
     if path.suffix == ".jsonl":
         raise FormatError("JSON Lines exports hold no raw traffic. Export as `har` or `recording`")
@@ -102,7 +115,7 @@ def _parse(path: Path, with_media: bool = True) -> tuple[list[Exchange], bool]:
     if har.is_har(document):
         return har.read(document), False
     if vcr.is_cassette(document):
-        return vcr.read(document, path.stat().st_mtime), False
+        return vcr.read(document, sealing.on_disk(path).stat().st_mtime), False
     if recording.is_recording(document):
         return recording.read(document, path.parent if with_media else None), True
     raise UnknownFormatError(
@@ -131,4 +144,4 @@ def files_in(path: Path) -> list[Path]:
     for folder, below, names in path.walk():
         below[:] = [name for name in below if name[0] != "." and name != "node_modules"]
         found += [folder / n for n in names if n[0] != "." and n.lower().endswith(SUFFIXES)]
-    return sorted(found)
+    return sorted({sealing.on_disk(file) for file in found})

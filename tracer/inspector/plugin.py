@@ -30,6 +30,8 @@ _PLUMBING = (
 def tracer_database(datasette: "Datasette") -> str | None:
     """The name of the first attached database that is Tracer's."""
     for name, database in datasette.databases.items():
+        if hasattr(database, "tracer"):
+            return str(name)
         if database.path and Path(database.path).is_file():
             uri = f"{Path(database.path).absolute().as_uri()}?mode=ro"
             with closing(sqlite3.connect(uri, uri=True)) as connection:

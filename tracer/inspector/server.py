@@ -1,21 +1,48 @@
 """Running Datasette for `tracer ui`."""
 
+import sqlite3
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any
 
-from datasette.app import Datasette
-
+from tracer import keys
 from tracer.server.serving import serve_app
+from tracer.store.cipher import connection_to
+from tracer.store.database import Database
 from tracer.store.store import open_writer
+
+
+def _datasette(db: Database) -> Any:
+    if db.key:
+        # Datasette takes this module for its driver, if it is there when Datasette is imported.
+        sys.modules["pysqlite3"] = keys.library("sqlcipher3")
+    from datasette import app, database, utils
+
+    class Opened(database.Database):  # type: ignore[misc]
+        """Datasette's own connections know neither a key nor a read-only folder."""
+
+        tracer = db
+
+        def connect(self, write: bool = False) -> sqlite3.Connection:
+            query = db.query or ("" if write else "mode=ro")
+            connection = connection_to(Path(self.path), db.key, query, utils.sqlite3)
+            self._all_file_connections.append(connection)
+            return connection
+
+    settings = {"default_cache_ttl": 0, "suggest_facets": False, "truncate_cells_html": 300}
+    datasette = app.Datasette([], settings=settings, metadata={"title": "Tracer"})
+    datasette.remove_database("_memory")
+    datasette.add_database(Opened(datasette, str(db.path)))
+    return datasette
 
 
 @asynccontextmanager
 async def serve_inspector(database: Path, host: str, port: int) -> AsyncIterator[int]:
     # The database is made if need be, so that the inspector can be opened before a recording.
-    with open_writer(database, create=True):
-        settings = {"default_cache_ttl": 0, "suggest_facets": False, "truncate_cells_html": 300}
-        datasette = Datasette([str(database)], settings=settings, metadata={"title": "Tracer"})
+    with open_writer(database, create=not database.exists()) as writer:
+        datasette = _datasette(writer.db)
         await datasette.invoke_startup()
         async with serve_app(datasette.app(), host, port) as bound:
             yield bound

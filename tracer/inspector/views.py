@@ -134,6 +134,10 @@ class Views:
             return Response.text("POST a rating, which is up or down, and any note.", 400)
         note = Redactor(self._settings).text(form.get("note", "").strip())
 
+        opened = getattr(self._datasette.get_database(self._name), "tracer", None)
+        if opened and opened.refusal:
+            return Response.text(opened.refusal, 409)
+
         def write(connection: Any) -> tuple[object, object]:
             db = Database(connection)
             ref = give_feedback(db, resolve(db, request.url_vars["ref"]), form["rating"], note)

@@ -1,12 +1,12 @@
 """Finding the exchanges behind a SOURCE: a file, a folder of files, or a reference."""
 
-import os
 from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from tracer.errors import FormatError, NotStoredError, UnknownFormatError
 from tracer.formats.files import files_in, read_steps
+from tracer.formats.sealing import existing
 from tracer.matching.library import Source
 from tracer.redaction.redactor import Redactor
 
@@ -42,8 +42,8 @@ def _stored_source(name: str, database: Path) -> Source:
 def load_sources(names: Iterable[str], database: Path, redactor: Redactor) -> list[Source]:
     sources = []
     for name in names:
-        if os.path.exists(name):
-            sources += _file_sources(Path(name), redactor)
+        if path := existing(name):
+            sources += _file_sources(path, redactor)
         else:
             sources.append(_stored_source(name, database))
     return sources

@@ -1,6 +1,5 @@
 """The steps that a rerun will send, and what that will cost."""
 
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +8,7 @@ from tracer.analysis.behaviour import Shift, Turn, behaviour_changes
 from tracer.analysis.cost import estimate_of
 from tracer.errors import TracerError, UnknownFormatError
 from tracer.formats.files import files_in
+from tracer.formats.sealing import existing
 from tracer.model.messages import Request
 from tracer.protocols.decoding.step import Step
 from tracer.redaction.redactor import Redactor
@@ -47,21 +47,22 @@ class Plan:
 def _stored(writer: Writer, redactor: Redactor, names: Iterable[str]) -> Iterator[tuple[str, Ref]]:
     """A variant is stored beside its original, so a file is imported first."""
     for name in names:
-        if not os.path.exists(name):
+        if not (given := existing(name)):
             if Path(name).suffix or Path(name).parts[1:]:
                 raise TracerError(f"{name}: No such file or directory")
             yield name, resolve(writer.db, name)
             continue
-        for path in files_in(Path(name)):
+        for path in files_in(given):
             try:
                 if session_id := import_file(writer, redactor, path)[0]:
                     yield str(path), Ref("session", session_id)
             except UnknownFormatError:
-                if path == Path(name):  # A folder may hold other JSON too.
+                if path == given:  # A folder may hold other JSON too.
                     raise
 
 
 def plan(writer: Writer, sources: Iterable[str], settings: Settings, changes: Changes) -> Plan:
+    writer.db.check_writable()
     query = f"""select id, status, socket_id, run_id from exchanges where id in ({EACH})
         and protocol is not null and poll_of is null and relation is not 'variant'
         order by started_at, id"""

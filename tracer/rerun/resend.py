@@ -43,6 +43,7 @@ def resend(
     """
     settings = load_settings()
     with open_writer(database_path(db)) as writer:
+        writer.db.check_writable()
         ref = resolve(writer.db, exchange)
         original = Step(writer.wire.read(ref.id)) if ref.kind == "exchange" else None
         if not (original and original.request and original.exchange.method == "POST"):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tracer.errors import TracerError
+from tracer.formats.sealing import on_disk
 from tracer.model.jsonio import JsonObject
 from tracer.options import Options
 from tracer.protocols.parts.fields import Fields, kind_of
@@ -53,7 +54,7 @@ class PlayingRoutes:
         if "\0" in name:
             raise TracerError("A recording's name cannot hold a NUL.")
         for served in self._served:
-            for path in (served / name, Path(name)):
+            for path in map(on_disk, (served / name, Path(name))):
                 if path.resolve().is_relative_to(served.resolve()) and os.path.isfile(path):
                     return path
         folders = ", ".join(map(str, self._served)) or "none"

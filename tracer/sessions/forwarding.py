@@ -19,6 +19,7 @@ from tracer.formats.otlp.sending import Receiver, UnavailableError, batches
 from tracer.formats.otlp.spans import spans_of
 from tracer.model.runs import Run
 from tracer.store import queries
+from tracer.store.cipher import errors
 from tracer.store.database import Database, Row
 from tracer.store.origin import StoredOrigin
 from tracer.store.refs import Ref
@@ -94,7 +95,7 @@ class Forwarder:
             before = self._progress
             self._thread.join(PATIENCE_SECONDS)
         behind, query = [], "select 's' || id from sessions where uid = ?"
-        with suppress(sqlite3.Error), self._reading() as db:
+        with suppress(*errors()), self._reading() as db:
             behind = [db.value(query, uid) for uid in (*self._incomplete, *self._sessions)]
         return [*filter(None, behind)]
 
@@ -113,7 +114,7 @@ class Forwarder:
                 for uid in list(self._sessions):
                     self._catch_up(uid, is_last)
                 pause = POLL_SECONDS
-            except (UnavailableError, sqlite3.Error) as error:
+            except errors(UnavailableError) as error:
                 self._complain(str(error))
                 pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
         self.receiver.close()
@@ -166,7 +167,7 @@ class Forwarder:
                 sent.update(span.span_id for span in batch)
                 session.sent[root], self._trouble = sent, None
                 self._progress += 1
-        except (UnavailableError, sqlite3.OperationalError):
+        except errors(UnavailableError, name="OperationalError"):
             raise
         except Exception as error:
             # One run that is refused, or that we fail on, must not hold up the runs after it.

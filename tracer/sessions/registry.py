@@ -11,6 +11,7 @@ from pydantic import Field
 from tracer.errors import NoSessionError, TracerError
 from tracer.formats.files import is_foreign
 from tracer.formats.recording.write import write_recording
+from tracer.formats.sealing import on_disk, sealed_name
 from tracer.model.jsonio import JsonObject
 from tracer.options import Options
 from tracer.redaction.redactor import Redactor
@@ -20,6 +21,7 @@ from tracer.sessions.saving import RecordingFile
 from tracer.sessions.session import Mode, Session
 from tracer.sessions.verdict import Wording
 from tracer.settings import Settings
+from tracer.store.opening import check_encrypted
 from tracer.store.writer import SessionRow
 
 IDLE_SECONDS = 3600
@@ -47,7 +49,7 @@ def inside(folder: Path, name: str) -> Path:
     try:
         path = Path(os.path.abspath(folder / name))
         # Media files are written into a folder beside the recording.
-        ends = [os.path.realpath(end) for end in (path, path.parent / "media")]
+        ends = [os.path.realpath(end) for end in (path, sealed_name(path), path.parent / "media")]
         is_folder = path.is_dir()
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or type(error).__name__
@@ -99,6 +101,8 @@ class Sessions:
             name = Redactor(self._settings).text(asked.test) or (
                 file.path.stem if file else "serve"
             )
+            if self._settings.encrypt:
+                check_encrypted(self._db)
             kind = "record" if mode == "record" else "replay"
             row = SessionRow(name=name, kind=kind, source=file.name if file else None)
             journal = Journal(
@@ -136,7 +140,7 @@ class Sessions:
     def convert(self, sources: list[str], recording: str) -> int:
         """Write the exchanges of other files as a new recording, and give their number."""
         target, redactor = inside(self.folder, recording), Redactor(self._settings)
-        if target.exists() or is_foreign(target):
+        if on_disk(target).exists() or is_foreign(target):
             raise TracerError(f"{recording} should be the name of a new .json file.")
         paths = (inside(self.folder, name) for name in sources)
         steps = [step for path in paths for step in file_source(path, redactor).steps]
@@ -149,7 +153,7 @@ class Sessions:
     def size_of(self, asked: Opening) -> int:
         """The bytes that opening it would read."""
         with suppress(OSError, ValueError):
-            return (self.folder / (asked.recording or "")).stat().st_size
+            return on_disk(self.folder / (asked.recording or "")).stat().st_size
         return 0
 
     def find(self, name: str | None) -> Session:

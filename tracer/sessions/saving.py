@@ -12,7 +12,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from tracer.errors import FormatError
-from tracer.formats.atomic import locked, replace_file
+from tracer.formats import sealing
+from tracer.formats.atomic import locked
 from tracer.formats.files import is_foreign
 from tracer.matching.library import Library, Source
 from tracer.matching.matcher import Matcher
@@ -76,8 +77,12 @@ class RecordingFile:
         anew: bool = False,
         orphans: Iterable[Path] = (),
     ) -> None:
-        self.path = path
-        self.name = _shown(path)
+        self.path = path = sealing.on_disk(path)
+        self.is_sealed = sealing.is_to_be_sealed(path, settings)
+        """Whether it is written encrypted."""
+        self.name = _shown(
+            sealing.sealed_name(path) if self.is_sealed and not path.exists() else path
+        )
         self._settings, self._redactor = settings, Redactor(settings)
         self._shared, self._anew = shared, anew
         self._test = quote(self._redactor.text(test), safe=":/[] ", errors="backslashreplace")
@@ -97,7 +102,7 @@ class RecordingFile:
 
     def _read(self, path: Path, lenient: bool) -> list[Step]:
         with suppress(FormatError, OSError) if lenient else nullcontext():
-            if not path.is_file():
+            if not (path := sealing.on_disk(path)).is_file():
                 return []
             if path.stat().st_size > SMALL:
                 return file_source(path, self._redactor).steps
@@ -123,9 +128,10 @@ class RecordingFile:
             left = len(self._unmatched(source.steps, steps))
             if len(source.steps) - left == len(steps) and (allow_unused or not left):
                 with locked(self.path.parent), suppress(FileNotFoundError):
-                    content = path.read_bytes()
-                    write_recording(self.path, source.steps)  # This brings its media along.
-                    replace_file(self.path, content)
+                    content, sealed = sealing.read(path), path.suffix == sealing.SUFFIX
+                    target = sealing.sealed_name(self.path) if sealed else self.path
+                    write_recording(target, source.steps)  # This brings its media along.
+                    sealing.write(target, content, sealed or self.is_sealed)
                     path.unlink()
                     with suppress(OSError):
                         path.parent.rmdir()
@@ -142,7 +148,9 @@ class RecordingFile:
 
         with locked(self.path.parent):
             now = self._read(self.path, lenient=self._anew)
-            return write_recording(self.path, self._merged(now, steps, allow_unused))
+            changed = write_recording(self.path, self._merged(now, steps, allow_unused))
+            self.name = _shown(sealing.on_disk(self.path))
+            return changed
 
     def _merged(self, now: list[Step], steps: list[Step], allow_unused: bool) -> list[Step]:
         me = self._test if self._shared or any(map(_owner, now)) else ""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 
 from tracer.analysis.cost import cost_of
 from tracer.errors import FormatError
+from tracer.formats import sealing
 from tracer.matching.library import Library, Source
 from tracer.matching.misses import Miss
 from tracer.matching.routes import host_of
@@ -109,6 +110,10 @@ class Session:
         self.traffic = Traffic(self._redactor)
         self._rewrite: Rewrite | None = None
         if file and self.writes:
+            if file.is_sealed:
+                sealing.recipients(
+                    settings
+                )  # A missing key is an error before anything is paid for.
             self._rewrite = Rewrite(file, self.traffic, self._settings, options, mode == "record")
         self.upstreams = Upstreams(self._settings.upstreams, environment, own_port)
         self.scope = Scope(self._settings, self.upstreams.hosts | (file.hosts if file else set()))

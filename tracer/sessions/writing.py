@@ -65,6 +65,7 @@ class Rewrite:
                 verdict.moved_from = None if live else file.take_over(steps, spare)
                 steps = steadied(steps, self._old) if self._old else steps
                 verdict.saved = bool(verdict.moved_from) or file.save(steps, spare)
+                verdict.file = file.name
             except (OSError, FormatError) as error:
                 cause = getattr(error, "strerror", None) or error
                 verdict.problem = f"{file.name} could not be written: {cause}"

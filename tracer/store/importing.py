@@ -6,6 +6,7 @@ from contextlib import closing
 from itertools import chain
 from pathlib import Path
 
+from tracer.formats import sealing
 from tracer.formats.files import Progress, read_steps
 from tracer.redaction.redactor import Redactor
 from tracer.store.store import add_session
@@ -19,9 +20,9 @@ def import_file(
     steps = read_steps(path, redactor, progress)
     if (first := next(steps, None)) is None:
         return None, False
-    name = Path(path.name.removesuffix(".gz")).stem
+    name = Path(sealing.plain_name(path).name.removesuffix(".gz")).stem
     # Git and editors change line endings, and that makes it no other file.
-    fingerprint = hashlib.sha256(os.fsencode(name) + path.read_bytes().replace(b"\r\n", b"\n"))
+    fingerprint = hashlib.sha256(os.fsencode(name) + sealing.read(path).replace(b"\r\n", b"\n"))
     session = SessionRow(
         name=name, kind="import", source=path.name, uid=fingerprint.hexdigest()[:32]
     )

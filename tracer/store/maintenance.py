@@ -107,7 +107,8 @@ def delete(writer: Writer, refs: list[Ref]) -> int:
 
 def scrub(db: Database) -> bool:
     """Rewrite the file and empty its log. False if a reader kept the log from being emptied."""
-    db.execute("pragma temp_store = file")
+    if not db.key:
+        db.execute("pragma temp_store = file")
     db.execute("vacuum")
     db.wait_for_lock(5)
     return not db.value("pragma wal_checkpoint(truncate)")

@@ -2,16 +2,16 @@
 
 import logging
 import os
-import sqlite3
 import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from tracer.analysis import cost, findings
-from tracer.errors import StoreError
+from tracer.errors import TracerError
 from tracer.protocols.decoding.step import Step
-from tracer.store.database import cannot_use
+from tracer.store.cipher import errors
+from tracer.store.opening import cannot_use
 from tracer.store.spool import Spool
 from tracer.store.store import open_writer
 from tracer.store.writer import SessionRow
@@ -47,13 +47,13 @@ class Recorder:
         self._writer = open_writer(self._path, create=True)
         self.session_id = None
         self._writer.db.wait_for_lock(_LOCK_WAIT_SECONDS)
-        self._spool = Spool(self._path, self.session.uid)
+        self._spool = Spool(self._path, self.session.uid, sealed=bool(self._writer.db.key))
         try:
             self._file = self._path.stat()
             self._spool.claim()
             with self._writer.transaction():
                 self._writer.db.execute("update sessions set name = name where id = 0")
-        except (OSError, sqlite3.Error) as error:
+        except errors(OSError) as error:
             if not _is_busy(error):
                 raise cannot_use(self._path, error) from None
 
@@ -82,7 +82,7 @@ class Recorder:
                 self.lost.add(step.exchange.uid)
                 return
             if self._drainer is None:
-                with suppress(sqlite3.Error):
+                with suppress(*errors()):
                     self._writer.db.wait_for_lock(0)
                 self._drainer = threading.Thread(target=self._drain, daemon=True)
                 self._drainer.start()
@@ -93,7 +93,7 @@ class Recorder:
             with self._writer.transaction():
                 self._writer.save(self.session, step)
                 self.session_id = self.session_id or self._writer.session_id(self.session)
-        except (OSError, sqlite3.Error, StoreError) as error:
+        except errors(OSError, TracerError) as error:
             if not (_is_busy(error) or self.lost):
                 log.error("The database cannot be written: %s.", error)
             return False
@@ -112,7 +112,7 @@ class Recorder:
                     self._spool.store(self._writer, queue[0])
                     queue.pop(0)
                 time.sleep(0.001)  # Lets a call that is waiting for the mutex have it.
-            except (OSError, sqlite3.Error):
+            except errors(OSError):
                 if self._closing.wait(_RETRY_SECONDS):
                     return
 
@@ -120,7 +120,7 @@ class Recorder:
         """Gives the number of exchanges that stay in the spool, for the next opener to store."""
         with self._mutex:
             drainer = self._drainer
-            with suppress(sqlite3.Error):
+            with suppress(*errors()):
                 self._writer.db.wait_for_lock(2)
         self._closing.set()
         if drainer:
@@ -128,7 +128,7 @@ class Recorder:
         waiting = len(self._spool.files())
         # What cannot be written now is left to the next opener, which finds the folder.
         ended = False
-        with suppress(sqlite3.Error):
+        with suppress(*errors()):
             if not waiting:
                 with self._writer.transaction():
                     self._writer.end_session(self.session.uid)

@@ -6,15 +6,17 @@ database can tell which recorders have died, and finish what they left.
 
 import logging
 import shutil
-import sqlite3
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tracer.errors import FormatError
+from tracer.formats import sealing
 from tracer.model import jsonio
 from tracer.model.exchange import STOPPED, Exchange
 from tracer.protocols.decoding.step import Step
+from tracer.settings import Settings
+from tracer.store.cipher import errors
 from tracer.store.writer import SessionRow, Writer
 
 if TYPE_CHECKING:
@@ -23,13 +25,14 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def _root(database: Path) -> Path:
+def spool_of(database: Path) -> Path:
     return database.resolve().with_name(f"{database.resolve().name}.spool")
 
 
 class Spool:
-    def __init__(self, database: Path, session_uid: str) -> None:
-        self._folder = _root(database) / session_uid
+    def __init__(self, database: Path, session_uid: str, sealed: bool = False) -> None:
+        self._sealed = sealed
+        self._folder = spool_of(database) / session_uid
         self._lock: BaseFileLock | None = None
 
     def claim(self) -> bool:
@@ -62,13 +65,12 @@ class Spool:
         self._folder.mkdir(parents=True, exist_ok=True)
         draft = self._folder / "draft"
         draft.touch(mode=0o600)
-        draft.write_bytes(
-            jsonio.dump_bytes(head) + b"\n" + exchange.request_body + exchange.response_body
-        )
+        content = jsonio.dump_bytes(head) + b"\n" + exchange.request_body + exchange.response_body
+        draft.write_bytes(sealing.encrypted(content, Settings()) if self._sealed else content)
         draft.replace(self._folder / f"{exchange.started_at:.6f}-{exchange.uid}.exchange")
 
     def store(self, writer: Writer, file: Path) -> None:
-        line, _, bodies = file.read_bytes().partition(b"\n")
+        line, _, bodies = sealing.read(file).partition(b"\n")
         head = jsonio.loads(line)
         size = head["request_bytes"]
         exchange = Exchange(
@@ -82,12 +84,12 @@ class Spool:
 def recover(writer: Writer) -> None:
     """Store what dead recorders spooled, and mark the streams they left open as interrupted."""
     db = writer.db
-    if db.path is None:
+    if db.path is None or db.refusal:
         return
     open_in = """select e.id from exchanges e join sessions s on s.id = session_id
         where status = 'streaming' and s.uid = ?"""
     streaming = "select session_id from exchanges where status = 'streaming'"
-    uids = {folder.name for folder in _root(db.path).glob("*")}
+    uids = {folder.name for folder in spool_of(db.path).glob("*")}
     uids.update(db.column(f"select uid from sessions where id in ({streaming})"))
     for uid in sorted(uid for uid in uids if uid.isalnum()):
         spool = Spool(db.path, uid)
@@ -105,7 +107,7 @@ def recover(writer: Writer) -> None:
                 done = True
             finally:
                 spool.release(done)
-        except (OSError, sqlite3.OperationalError, FormatError) as error:
+        except errors(OSError, FormatError, name="OperationalError") as error:
             log.warning("What an earlier recorder left is not stored yet: %s.", error)
 
 

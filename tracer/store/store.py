@@ -8,7 +8,9 @@ from tracer.model.runs import Run
 from tracer.protocols.decoding.step import Step
 from tracer.settings import database_path
 from tracer.store import queries, refs
-from tracer.store.database import PATIENCE_SECONDS, Database, connect
+from tracer.store.cipher import PATIENCE_SECONDS
+from tracer.store.database import Database
+from tracer.store.opening import connect
 from tracer.store.spool import recover
 from tracer.store.wire import Wire
 from tracer.store.writer import SessionRow, Writer

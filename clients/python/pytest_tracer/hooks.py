@@ -122,7 +122,7 @@ class Hooks:
             "test": item.nodeid,
             # A file that a marker names may also be that of a test which is not in this run.
             "shared": self._users[path] > 1 or (None if is_named else False),
-            "orphans": [] if is_named or path.exists() else self.orphans.likely_for(path),
+            "orphans": [] if is_named or paths.exists(path) else self.orphans.likely_for(path),
         }
         if item.config.option.tracer_keep_behaviour:
             asked["keep_behaviour"] = True

@@ -20,6 +20,8 @@ _MOST_OFFERED = 200
 
 
 def _is_a_recording(path: Path) -> bool:
+    if path.suffix == ".age":
+        return True
     with suppress(OSError, ValueError, RecursionError):
         document = json.loads(path.read_bytes())
         return isinstance(document, dict) and {"version", "steps"} <= document.keys()
@@ -34,7 +36,7 @@ class Orphans:
         """The files all of whose tests are known."""
 
     def note_used(self, recordings: Iterable[Path]) -> None:
-        self._used = set(map(os.path.normpath, recordings))
+        self._used = {os.path.normpath(path).removesuffix(".age") for path in recordings}
 
     def note_collected(self, report: pytest.CollectReport) -> None:
         config = self._config
@@ -70,8 +72,9 @@ class Orphans:
         return next(ours, None)
 
     def _files(self) -> list[Path]:
-        found = sorted(paths.folder_of(self._config).rglob("*.json"))
-        return [path for path in found if os.path.normpath(path) not in self._used]
+        folder = paths.folder_of(self._config)
+        found = sorted([*folder.rglob("*.json"), *folder.rglob("*.json.age")])
+        return [p for p in found if os.path.normpath(p).removesuffix(".age") not in self._used]
 
     def _is_surely_unused(self, path: Path) -> bool:
         module = path.parent.name
@@ -85,7 +88,8 @@ class Orphans:
 
     def _has_lost_its_test(self, path: Path) -> bool:
         """By the text of the files that were not collected, as when only a new test is run."""
-        module, function = path.parent.name, re.sub(r"^.*\.|-\w{8}$", "", path.stem.split("[")[0])
+        stem = Path(path.name.removesuffix(".age")).stem
+        module, function = path.parent.name, re.sub(r"^.*\.|-\w{8}$", "", stem.split("[")[0])
         sources = (paths.source_of(file) for file in self._uncollected if file.stem == module)
         defined = re.compile(rf"\b{re.escape(function)}\b")
         return self._is_a_test_file(f"{module}.py") and not any(map(defined.search, sources))
@@ -112,8 +116,10 @@ def delete(files: list[Path]) -> None:
         file.unlink(missing_ok=True)
     for folder in {file.parent for file in files}:
         texts = "".join(map(paths.source_of, folder.glob("*.json")))
-        for media in folder.glob("media/*"):
-            if re.fullmatch(r"[0-9a-f]{32}", media.stem) and media.name not in texts:
+        # Only the server could tell which media an encrypted recording refers to.
+        for media in () if any(folder.glob("*.json.age")) else folder.glob("media/*"):
+            name = media.name.removesuffix(".age")
+            if re.fullmatch(r"[0-9a-f]{32}\.\w+", name) and name not in texts:
                 media.unlink()
         for empty in (folder / "media", folder):
             with suppress(OSError):

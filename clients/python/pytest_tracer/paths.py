@@ -50,6 +50,10 @@ def recording_of(item: pytest.Item) -> Path:
     return folder_of(item.config) / item.path.stem / f"{safe}.json"
 
 
+def exists(recording: Path) -> bool:
+    return recording.exists() or Path(f"{recording}.age").exists()
+
+
 def shown(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 

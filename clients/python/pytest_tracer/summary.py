@@ -31,7 +31,7 @@ def add_notes(item: pytest.Item, verdict: View, passed: bool) -> None:
         and not (verdict.served or verdict.live or verdict.get("tools_live"))
         and paths.uses_tracer(item)
     )
-    if silent and not paths.recording_of(item).exists():
+    if silent and not paths.exists(paths.recording_of(item)):
         last = _UNSEEN
     item.add_report_section("teardown", SECTION, "\n".join(filter(None, [*notes, last])))
 

@@ -12,6 +12,7 @@ from tracer.cli.revisions import as_of
 from tracer.cli.terminal import print_json
 from tracer.errors import FormatError, TracerError, UnknownFormatError
 from tracer.formats.files import files_in
+from tracer.formats.sealing import on_disk, plain_name
 from tracer.matching.library import Source
 from tracer.redaction.redactor import Redactor
 from tracer.replay.sources import file_source, load_sources
@@ -74,11 +75,13 @@ def _file_by_file(a: Path, b: Path, settings: Settings) -> list[Compared]:
 
     def read(file: Path) -> list[Source]:
         with suppress(UnknownFormatError):  # A folder may hold other JSON too.
-            return [file_source(file, redactor)] if file.is_file() else []
+            return [file_source(file, redactor)] if on_disk(file).is_file() else []
         return []
 
     compared = []
-    for name in sorted({file.relative_to(top) for top in (a, b) for file in files_in(top)}):
+    for name in sorted(
+        {plain_name(file.relative_to(top)) for top in (a, b) for file in files_in(top)}
+    ):
         old, new = read(a / name), read(b / name)
         if old or new:
             only = None if old and new else "A" if old else "B"

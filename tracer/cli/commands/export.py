@@ -13,11 +13,11 @@ from tracer.analysis.figures import count
 from tracer.cli import forwarding, options
 from tracer.cli.terminal import say
 from tracer.errors import TracerError
-from tracer.formats import ag_ui, har_export, jsonl
-from tracer.formats.atomic import replace_file
+from tracer.formats import ag_ui, har_export, jsonl, sealing
 from tracer.formats.recording import write as recording
 from tracer.model.runs import Run
 from tracer.protocols.decoding.step import Step
+from tracer.settings import load_settings
 from tracer.store import queries
 from tracer.store.refs import Ref, exchange_ids, resolve
 from tracer.store.store import open_writer, wire_steps
@@ -101,6 +101,7 @@ FORMATS: dict[str, Callable[[Writer, list[Ref]], Iterable[bytes]]] = {
 @click.option("--format", "kind", type=click.Choice(list(FORMATS)), required=True)
 @click.option("-o", "--output", metavar="FILE", default="-", help="Default: standard output.")
 @click.option("--endpoint", metavar="URL", help="For otlp: send the spans to this HTTP receiver.")
+@click.option("--clear", is_flag=True, help="Do not encrypt FILE, although the data is encrypted.")
 @forwarding.history
 @options.database
 def command(
@@ -108,6 +109,7 @@ def command(
     kind: str,
     output: str,
     endpoint: str | None,
+    clear: bool,
     otlp_history: bool,
     db: Path,
 ) -> None:
@@ -121,12 +123,25 @@ def command(
         raise click.UsageError("-o names the database itself.")
     with open_writer(db) as writer:
         chosen = [resolve(writer.db, ref) for ref in refs]
+        path, encrypted = Path(output), bool(writer.db.key or load_settings().encrypt)
+        is_file = not (endpoint or output == "-" or (path.exists() and not path.is_file()))
+        if clear and path.suffix == sealing.SUFFIX:
+            raise click.UsageError("--clear does not go with a name that ends in .age.")
+        sealed = (
+            is_file and not clear and (encrypted or sealing.on_disk(path).suffix == sealing.SUFFIX)
+        )
+        path = sealing.sealed_name(path) if sealed else path
         if endpoint:
             sent = _send(writer, chosen, checked_url(endpoint, "--endpoint"), otlp_history)
             say(f"Sent {count(sent, 'span')}.")
         elif output == "-":
             sys.stdout.buffer.writelines(write(writer, chosen))
         elif kind == "recording":
-            recording.write_recording(Path(output), wire_steps(writer.db, chosen))
+            steps = wire_steps(writer.db, chosen)
+            recording.write_recording(path, steps, clear=not sealed, private=True)
         else:
-            replace_file(Path(output), b"".join(write(writer, chosen)))
+            sealing.write(path, b"".join(write(writer, chosen)), sealed, private=True)
+    if sealed:
+        say(f"Wrote {path}, encrypted. For a file that anyone can read, add --clear.")
+    elif encrypted:
+        say("This export is in the clear.")

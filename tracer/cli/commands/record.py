@@ -10,6 +10,7 @@ from tracer.cli import forwarding, narration, options
 from tracer.cli.proxying import run_proxy
 from tracer.errors import TracerError
 from tracer.formats.atomic import check_writable
+from tracer.formats.sealing import on_disk
 from tracer.options import Options
 from tracer.proxy.environment import leading_to
 from tracer.server.gateway import gateway_to
@@ -48,7 +49,7 @@ def command(
             raise TracerError(f"{output} is not a JSON recording, which is what -o writes.")
     # A command's arguments may hold secrets of any shape, so only its program is kept.
     row = SessionRow(name=name or _name_of(command), source=command[0] if command else None)
-    narrator = narration.Narrator()
+    narrator = narration.Narrator(quoting=not settings.encrypt)
     journal = Journal(db, row, watch=None if command else narrator.tell)
     session = Session(
         "record",
@@ -67,7 +68,7 @@ def command(
                 gateway_to(session, settings, leading=leading_to), session, host, port, command
             )
         # A failure is worth recording too, so long as it replaces nothing.
-        verdict = session.finish(passed=code == 0 or not (output and output.is_file()))
+        verdict = session.finish(passed=code == 0 or not (output and on_disk(output).is_file()))
         narration.report(journal, code)
         if file:
             narration.report_file(verdict, file)

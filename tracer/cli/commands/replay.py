@@ -163,7 +163,7 @@ def command(
 def _to_update(sources: tuple[str, ...], step: bool, settings: Settings) -> RecordingFile:
     if sources[1:] or step:
         raise click.UsageError("--update and --accept take one recording file, and no --step.")
-    if not ((path := Path(sources[0])).is_file() or path.suffix == ".json"):
+    if not ((path := Path(sources[0])).is_file() or path.name.endswith((".json", ".json.age"))):
         raise TracerError(
             f"{path} is no file. --update rewrites a recording, or starts a new .json."
         )

@@ -16,6 +16,7 @@ from tracer.cli import options
 from tracer.cli.screen import Screen
 from tracer.cli.terminal import print_json, say
 from tracer.errors import TracerError
+from tracer.formats.sealing import existing
 from tracer.model.jsonio import JsonObject
 from tracer.rerun.outcome import outcome_of
 from tracer.rerun.plan import Plan, plan
@@ -59,7 +60,7 @@ def command(
         raise click.UsageError("--replace needs an OLD that is not empty.")
     settings = load_settings()
     changes = Changes(**chosen, system=_text_of(system) if system else None, alone=True)
-    with open_writer(db, create=any(Path(name).exists() for name in sources)) as writer:
+    with open_writer(db, create=any(map(existing, sources))) as writer:
         planned = plan(writer, sources, settings, changes)
         _announce(planned, times, max_cost)
         calls = planned.steps * times

@@ -16,7 +16,7 @@ from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Part, Reasoning, ToolCall
 from tracer.model.printable import printable
 from tracer.rerun.resend import resend
-from tracer.store.database import connect
+from tracer.store.opening import connect
 
 
 def _in_editor(body: JsonObject) -> JsonObject:

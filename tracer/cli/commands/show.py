@@ -7,6 +7,7 @@ from tracer.cli import options
 from tracer.cli.render import RunScreen
 from tracer.cli.terminal import print_json
 from tracer.formats.files import read_steps
+from tracer.formats.sealing import existing
 from tracer.matching.library import Library, Source
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.decoding.turns import turns_of
@@ -27,7 +28,7 @@ def command(ref: str, full: bool, as_json: bool, db: Path) -> None:
 
     REF is e12, r7, t3, s2, a session's name, `last`, or the path of a recording.
     """
-    if (path := Path(ref)).is_file() and (path.suffix or path.name != ref):
+    if (path := existing(ref)) and path.is_file() and (Path(ref).suffix or Path(ref).name != ref):
         _show_file(path, as_json)
         return
     with open_writer(db) as writer:

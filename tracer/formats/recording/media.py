@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 from tracer.errors import FormatError, LimitError
+from tracer.formats import sealing
 from tracer.model.jsonio import MAX_BODY_BYTES, TOO_LARGE, Json
 
 _SMALLEST = 8 * 1024
@@ -17,6 +18,14 @@ _SIGNATURES = {b"\x89PNG": ".png", b"\xff\xd8\xff": ".jpg", b"GIF8": ".gif", b"%
 
 def is_media(text: str) -> bool:
     return len(text) >= _SMALLEST and _BASE64.fullmatch(text) is not None
+
+
+def names_in(recording: bytes) -> set[str]:
+    return {found[0] for found in _NAME.finditer(recording.decode(errors="replace"))}
+
+
+def is_ours(name: str) -> bool:
+    return bool(_NAME.fullmatch(f"media/{name.removesuffix(sealing.SUFFIX)}"))
 
 
 def _digest(content: bytes) -> str:
@@ -66,12 +75,15 @@ def put_back(value: Json, folder: Path | None, known: dict[str, bytes]) -> Json:
 def _read(folder: Path, name: str) -> bytes:
     if not (match := _NAME.fullmatch(name)):
         raise FormatError(f"{name[:80]!r} is not the name of a media file, which is media/HASH.EXT")
-    path = folder / name
+    path = sealing.on_disk(folder / name)
     if not path.is_file():
         raise FormatError(f"its media file {path} is missing. Was it committed with the recording?")
     if path.stat().st_size > MAX_BODY_BYTES:
         raise LimitError(f"{path}: {TOO_LARGE}")
-    content = path.read_bytes()
+    try:
+        content = sealing.read(path)
+    except FormatError as error:
+        raise FormatError(f"its media file {path}: {error}") from None
     if _digest(content) != match[1]:
         raise FormatError(
             f"its media file {path} no longer has the hash in its name. "

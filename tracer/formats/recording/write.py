@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
 from tracer.errors import FormatError
-from tracer.formats.atomic import replace_file
+from tracer.formats import sealing
 from tracer.formats.recording import delta, frames, media, tools, where
 from tracer.formats.recording.layout import indented
 from tracer.formats.recording.shape import VERSION, Recording
@@ -21,6 +22,7 @@ from tracer.protocols.decoding.step import Step
 from tracer.protocols.headers import BEHAVIOUR_HEADERS, choosing_headers
 from tracer.protocols.writing.answer import Answer, answer_of
 from tracer.redaction.credentials import REDACTED
+from tracer.settings import load_settings
 
 # The rest, such as dates and rate limits, would change at each recording and mean nothing.
 _RESPONSE_HEADERS = re.compile(
@@ -122,7 +124,7 @@ def to_bytes(
 
 def _packing_of(path: Path) -> frames.Earlier | None:
     with suppress(OSError, FormatError, ValidationError):
-        old = Recording.model_validate(jsonio.loads(path.read_bytes(), jsonio.MAX_FILE_DEPTH))
+        old = Recording.model_validate(jsonio.loads(sealing.read(path), jsonio.MAX_FILE_DEPTH))
         rows = (row for step in old.steps if step.wire for row in step.wire.frames)
         return frames.Earlier(old.templates, {row[-1] for row in rows if _is_whole(row)})
     return None
@@ -132,10 +134,14 @@ def _is_whole(row: list[Json]) -> bool:
     return len(row) == 2 and isinstance(row[1], str)
 
 
-def write_recording(path: Path, steps: list[Step]) -> bool:
-    """Says whether the file changed. The media go first, so that no recording lacks its own."""
+def write_recording(path: Path, steps: list[Step], *, clear: bool = False, **how: Any) -> bool:
+    """Says whether the file changed. The media go first, so that no recording lacks its own.
+
+    It is encrypted if the settings say so or it was before, unless the user asked for it `clear`.
+    """
     files: dict[str, bytes] = {}
-    content = to_bytes(steps, files, _packing_of(path) if path.is_file() else None)
+    content = to_bytes(steps, files, _packing_of(path) if sealing.on_disk(path).is_file() else None)
+    sealed = not clear and sealing.is_to_be_sealed(path, load_settings())
     for name, data in files.items():
-        replace_file(path.parent / name, data)
-    return replace_file(path, content)
+        sealing.write(path.parent / name, data, sealed, **how)
+    return sealing.write(path, content, sealed, **how)

@@ -1,7 +1,6 @@
 """The rows that follow from a raw exchange: its outcome, its place in a run, and the totals."""
 
 import logging
-import sqlite3
 import time
 from functools import cached_property
 
@@ -12,6 +11,7 @@ from tracer.protocols.billing import bill_of
 from tracer.protocols.decoding.step import Step
 from tracer.settings import Price, load_settings
 from tracer.store import search
+from tracer.store.cipher import errors
 from tracer.store.database import Database, Row
 from tracer.store.derived import placement, tool_calls, tool_exchanges
 from tracer.store.derived.tool_calls import Place
@@ -63,7 +63,7 @@ class Deriver:
             # Last, because nearly any statement after it makes the index write another segment.
             for message in added:
                 search.index(self.db, message)
-        except sqlite3.OperationalError:
+        except errors(name="OperationalError"):
             raise
         except Exception as error:
             # A fault in the analysis must not cost the raw exchange.

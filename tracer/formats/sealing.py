@@ -1,0 +1,95 @@
+"""Files that may be encrypted. `NAME` and `NAME.age` are one file to the rest of Tracer."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tracer import keys
+from tracer.errors import FormatError, LockedError, TracerError
+from tracer.formats.atomic import replace_file
+from tracer.settings import Settings, load_settings
+
+SUFFIX = ".age"
+_OPENINGS = (b"age-encryption.org/", b"-----BEGIN AGE ENCRYPTED FILE")
+
+
+def plain_name(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix == SUFFIX else path
+
+
+def sealed_name(path: Path) -> Path:
+    return path.with_name(plain_name(path).name + SUFFIX)
+
+
+def on_disk(path: Path) -> Path:
+    """Whichever of the two names exists, or else `path`."""
+    names = (sealed_name(path), path, plain_name(path)) if path.name else ()
+    return next((name for name in names if name.is_file()), path)
+
+
+def existing(name: str) -> Path | None:
+    """The file or folder that the user means, if there is one."""
+    return next((Path(each) for each in (name, name + SUFFIX) if os.path.exists(each)), None)
+
+
+def _opened(path: Path) -> bytes:
+    """By its content, since git gives a `textconv` a copy under any name."""
+    content = path.read_bytes()
+    if path.suffix != SUFFIX and not content.startswith(_OPENINGS):
+        return content
+    identities, age = keys.identities(f"{path} is encrypted"), keys.library("pyrage")
+    try:
+        return bytes(age.decrypt(content, identities))
+    except age.DecryptError as error:
+        if "No matching keys" in str(error):
+            raise keys.wrong_key(path) from None
+        eol = " Git may have changed its line endings: add `*.age binary` to .gitattributes"
+        raise FormatError(
+            "it is damaged, and does not decrypt." + eol * (b"\r\n" in content[:30])
+        ) from None
+
+
+def read(path: Path) -> bytes:
+    content, plain = _opened(found := on_disk(path)), plain_name(path)
+    # A conversion that was killed leaves both, alike.
+    if found != plain and plain.is_file() and _opened(plain) != content:
+        raise TracerError(f"{plain} and {found} differ. Delete the one that is out of date.")
+    return content
+
+
+def recipients(settings: Settings) -> list[Any]:
+    own, age = keys.identities("Tracer is to encrypt")[0].to_public(), keys.library("pyrage")
+    others = []
+    for text in dict.fromkeys(settings.recipients):
+        try:
+            others.append((age.ssh if text[:4] == "ssh-" else age.x25519).Recipient.from_str(text))
+        except age.RecipientError:
+            raise LockedError(f"recipients: {text[:20]}… is not a valid public key.") from None
+    return [own, *others]
+
+
+def encrypted(content: bytes, settings: Settings) -> bytes:
+    readers = recipients(settings)
+    return bytes(keys.library("pyrage").encrypt(content, readers))
+
+
+def seal(path: Path, content: bytes, settings: Settings, **how: Any) -> None:
+    replace_file(sealed_name(path), encrypted(content, settings), **how)
+    plain_name(path).unlink(missing_ok=True)
+
+
+def is_to_be_sealed(path: Path, settings: Settings) -> bool:
+    """What is encrypted stays so, whatever the setting says."""
+    return settings.encrypt or on_disk(path).suffix == SUFFIX
+
+
+def write(path: Path, content: bytes, sealed: bool, **how: Any) -> bool:
+    """Says whether the file changed. Encrypting gives new bytes each time, so the old is read."""
+    if not sealed:
+        return replace_file(path, content, **how)
+    with suppress(FileNotFoundError, FormatError):
+        if _opened(sealed_name(path)) == content and not plain_name(path).exists():
+            return False
+    seal(path, content, load_settings(), **how)
+    return True
