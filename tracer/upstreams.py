@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from tracer.errors import TracerError
+from tracer.protocols.clients import meant_url
 from tracer.protocols.providers import PROVIDERS, Provider
 
 NOWHERE = "gateway"
@@ -74,7 +75,7 @@ class Upstreams:
             # Azure's own paths begin with /openai/, and belong to the plain upstream.
             azure = "" in self.named and name not in self.named and "/deployments/" in path
             if base and len(segments) > depth and not (azure and name):
-                return _join(base, segments[depth + 1 :], query if mark else None)
+                return meant_url(_join(base, segments[depth + 1 :], query if mark else None))
         return None
 
     def nowhere(self, path: str) -> str:

@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.traffic import (
     MESSAGES,
+    RESPONSES,
     WEATHER_TOOLS,
     ask,
     calls,
@@ -162,3 +163,17 @@ def test_a_guess_is_kept_apart_from_what_the_protocol_said(tracer):
         "f() failed",
         'get_weather(code="PAR") seems to have failed',
     ]
+
+
+@pytest.mark.parametrize("as_instructions", [False, True])
+def test_the_server_holds_a_system_message_but_not_instructions(tracer, as_instructions):
+    def responses(number, **asked):
+        answer = {"id": f"resp_{number}", "status": "completed", "output": [said("ok")]}
+        tools = [{"type": "function", "name": "f"}]
+        return exchange({"model": "m", "tools": tools, **asked}, answer, RESPONSES)
+
+    first = {"input": [system("Be brief."), user("A")]}
+    first = {"instructions": "Be brief.", "input": "A"} if as_instructions else first
+    steps = responses(1, **first), responses(2, input="B", previous_response_id="resp_1")
+    kinds = [kind for kind, _, _ in findings(tracer, steps)]
+    assert kinds == ["cache_prefix_broken"] * as_instructions

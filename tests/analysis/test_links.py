@@ -249,3 +249,9 @@ def test_a_runs_title_is_what_the_user_asked(tracer):
     asked = user([{"type": "text", "text": text} for text in parts])
     tracer.load(chat([asked, user("<session_context>Linux</session_context>")], "Done"))
     assert tracer.sql("select input from runs") == [("Fix the bug",)]
+
+
+def test_a_clients_request_for_a_title_is_no_run(tracer):
+    prompt = system("You are a title generator. You output ONLY a thread title. Nothing else.")
+    found = links(tracer, chat([prompt, user("Fix it")], "A fix"), chat([user("Fix it")], "Done"))
+    assert [run for _, run, _ in found] == [None, "r1"]

@@ -120,6 +120,10 @@ def test_codex_may_ask_for_its_models_any_number_of_times():
     assert player.unused() == []
     assert [player.answer(decode(listing), True).status for _ in range(3)] == [200] * 3
 
+    without = player_of([chat([user("Hi")], "Hello")])
+    assert without.answer(decode(listing), True).status == 404
+    assert not list(without.tally.messages())
+
 
 def test_only_anthropics_own_host_gets_the_version_that_opencode_leaves_out():
     right, own = "https://api.anthropic.com/v1/messages?beta=true", "https://router.test/messages"

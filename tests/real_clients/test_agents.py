@@ -50,7 +50,7 @@ def test_a_task_is_one_clean_run(ann):
     summary, shown = ann.recorded.stderr, ann("show", "s1").output
     assert ANSWER in ann.recorded.stdout
     assert re.search(r"Recorded (\d+) exchanges? \(\1 complete\)", summary), summary
-    assert re.search(rf"^{1 + ann.agent.asides} runs? .* 0 findings", summary, re.M), shown
+    assert re.search(r"^1 run .* 0 findings", summary, re.M), shown
     assert "heron" in shown and shown.count("  → ") == shown.count("  ← ") == 2
     assert TASK in ann("list").output
 

@@ -160,7 +160,11 @@ def since_parent(
     """What `request` changed of the one before it, whose answer was `answer`."""
     rules = Rules("strict", codec.cache_markers)
     old, new = _prefix(before, rules), _prefix(request, rules)
-    inherited = link.reason == "server-held history" and not (old and new)
+    held = link.reason == "server-held history"
+    inherited = held and not (old and new)
+    if held and not any("instructions" in message.extra for message in before.messages[:1]):
+        # The server still holds a system message that was sent as part of the history.
+        old = old if len(new) > len(request.tools) else old[: len(before.tools)]
     comparable = before.model == request.model and not inherited
     change = _first_change(old, new) if comparable and old != new else None
     if link.rewritten:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tracer.model.messages import Request
+
 
 class Drift(NamedTuple):
     """What a client says of its machine or its moment, which has another value in each run."""
@@ -30,6 +32,8 @@ class Client:
     injected: tuple[str, ...] = ()
     """Patterns of what it adds to the user's words, in the user's own messages."""
     drifts: tuple[Drift, ...] = ()
+    asides: tuple[str, ...] = ()
+    """How the system prompts start with which it asks for itself, and not for the user."""
     cached: tuple[str, ...] = ()
     """The paths that it asks for only when its cache is stale."""
     hidden: Hidden | None = None
@@ -104,6 +108,7 @@ CLIENTS = (
     Client(
         "opencode",
         injected=_tagged("system-reminder"),
+        asides=("You are a title generator. You output ONLY a thread title.",),
         drifts=(
             Drift("Be aware: OS: ", r"Be aware: OS: (\w+), Shell: ([\w.-]+)"),
             Drift("Is directory a git repo: ", r"(?m)^ *Platform: (\w+)$"),
@@ -115,6 +120,7 @@ CLIENTS = (
 
 _INJECTED = re.compile("|".join(each for client in CLIENTS for each in client.injected), re.M)
 _DRIFTS = [drift for client in CLIENTS for drift in client.drifts]
+_ASIDES = tuple(start for client in CLIENTS for start in client.asides)
 _CACHED = tuple(path for client in CLIENTS for path in client.cached)
 _MEANT = {wrong: right for client in CLIENTS for wrong, right in client.meant.items()}
 
@@ -139,3 +145,8 @@ def is_cached(path: str) -> bool:
 def meant_url(url: str) -> str:
     address, mark, query = url.partition("?")
     return _MEANT.get(address, address) + mark + query
+
+
+def is_aside(request: Request) -> bool:
+    """Such a call counts in the totals, but is no run."""
+    return any(m.role == "system" and m.text.startswith(_ASIDES) for m in request.messages[:1])

@@ -11,7 +11,6 @@ from mitmproxy import http
 from tracer.errors import FormatError, NoSessionError
 from tracer.formats.flows import body_of, headers_of
 from tracer.model.exchange import Ending, Headers
-from tracer.protocols.clients import meant_url
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.framing.sockets import SocketMessage
 from tracer.proxy.connections import Connections
@@ -116,7 +115,7 @@ class Addon(Connections, AnswersFlows):
     def _send_on(self, flow: http.HTTPFlow, relayed: _Relayed) -> None:
         request, onward = flow.request, relayed.onward
         if onward.url:
-            request.url = meant_url(onward.url)
+            request.url = onward.url
             if login := basic_login(urlsplit(onward.url)):
                 request.headers["authorization"] = login
         if onward.live and onward.live.body:

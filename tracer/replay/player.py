@@ -13,6 +13,7 @@ from tracer.matching.library import Entry, Library
 from tracer.matching.matcher import Asked, Hit, Matcher
 from tracer.matching.misses import Miss
 from tracer.options import Options
+from tracer.protocols.clients import is_cached
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.writing.encoding import with_response_of
 from tracer.redaction.redactor import Redaction, Redactor
@@ -124,6 +125,8 @@ class Player:
             return refusal(
                 None, 404, "This is Tracer's replay server. Use it as a base URL.", "root"
             )
+        if not (hit or self.live) and is_cached(incoming.call.path):
+            return refusal(None, 404, "The client had this cached when it was recorded.", "cached")
         if hit and hit.entry.live and not was_answered(hit.entry.step):
             hit.entry.used = True
             return self._go_live(incoming, asked, instead_of=hit.entry)

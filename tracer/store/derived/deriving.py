@@ -8,6 +8,7 @@ from tracer.analysis import findings, links
 from tracer.analysis.cost import cost_of
 from tracer.model.messages import Request
 from tracer.protocols.billing import bill_of
+from tracer.protocols.clients import is_aside
 from tracer.protocols.decoding.step import Step
 from tracer.settings import Price, load_settings
 from tracer.store import search
@@ -79,7 +80,7 @@ class Deriver:
     def _place(self, row: Row, step: Step) -> Row:
         """Put an exchange in its thread and run, and store what its request adds."""
         db, codec, request = self.db, step.codec, step.request
-        if not (codec and request and codec.conversational) or step.is_poll:
+        if not (codec and request and codec.conversational) or step.is_poll or is_aside(request):
             return {**row, "thread_id": None, "run_id": None}
         link, thread_id, run_id = placement.place(db, row, step.exchange, request)
         placed = {
