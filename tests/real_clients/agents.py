@@ -19,8 +19,6 @@ class Agent:
     calls: Callable
     """Given the working folder, the name and arguments of each call."""
     variables: dict
-    asides: int = 0
-    """The runs that it makes beside the task."""
     files: dict = field(default_factory=dict)
     """Its settings, which only turn off telemetry and updates."""
 
@@ -95,7 +93,6 @@ AGENTS = {
             "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
             "npm_config_offline": "true",
         },
-        asides=1,
     ),
 }
 

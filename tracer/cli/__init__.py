@@ -29,6 +29,7 @@ COMMANDS = {
     "import": "Store the exchanges of files, a session for each file.",
     "export": "Write exchanges out in another format.",
     "env": "Print the variables that send another shell's traffic to Tracer.",
+    "redact": "Apply today's settings to what is already stored.",
     "keygen": "Print a new key for encryption.",
     "encrypt": "Encrypt a database and its recordings, or change their key.",
     "decrypt": "Turn a database and its recordings back into the clear.",

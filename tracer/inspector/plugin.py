@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -77,6 +76,7 @@ def asgi_wrapper(datasette: "Datasette") -> Callable[[App], App]:
     """Datasette by itself answers to any Host, so any web page could read the database."""
     if tracer_database(datasette) is None:
         return lambda app: app
+    from tracer.inspector.spreadsheets import without_formulas
     from tracer.server.guard import guarded
 
-    return partial(guarded, settings=load_settings())
+    return lambda app: guarded(without_formulas(app), load_settings())

@@ -1,10 +1,14 @@
 """Rebuilding what is derived, and removing for good."""
 
-from tracer.model.exchange import timestamp
+from collections.abc import Callable
+
+from tracer.model.exchange import Exchange, timestamp
 from tracer.store import search
 from tracer.store.database import EACH, Database, Row
 from tracer.store.derived import tool_calls
+from tracer.store.derived.deriving import Deriver
 from tracer.store.refs import Ref, exchange_ids, wire_ids
+from tracer.store.wire import Wire
 from tracer.store.writer import Writer
 
 
@@ -49,6 +53,25 @@ def reindex_session(writer: Writer, session_id: int) -> int:
     former = _clear_derived(writer.db, session_id)
     _rebuild(writer, session_id, former)
     return len(former)
+
+
+def rewrite_session(writer: Writer, session_id: int, edit: Callable[[Exchange], Exchange]) -> None:
+    """Replace each of its raw exchanges, oldest first. Ids and ratings stay."""
+    db, own = writer.db, "exchange_id in (select id from exchanges where session_id = ?)"
+    former = _clear_derived(db, session_id)
+    # Requests are compressed against one another, so the old ones are read from a copy.
+    db.execute("create temp table old (exchange_id integer primary key, base_id, body)")
+    copy = f"insert into old select exchange_id, base_id, body from wire_requests where {own}"
+    db.execute(copy, session_id)
+    db.execute(f"delete from wire_requests where {own}", session_id)
+    old = Wire(db, "temp.old")
+    writer.wire.forget()
+    for number, base in db.execute("select exchange_id, base_id from old order by 1").fetchall():
+        writer.wire.add(number, edit(old.read(number)), base, None)
+    db.execute("drop table temp.old")
+    writer.deriver = Deriver(db, writer.wire)
+    _rebuild(writer, session_id, former)
+    db.execute("insert into search (search) values ('optimize')")
 
 
 def threads_that_resend(db: Database, refs: list[Ref]) -> list[Ref]:

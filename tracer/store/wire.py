@@ -65,8 +65,9 @@ def _room_for(body: bytes) -> int:
 
 
 class Wire:
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, requests: str = "wire_requests") -> None:
+        """`requests` is the table from which their bodies are read."""
+        self._db, self._requests = db, requests
         self._bodies: LRUCache[int, bytes] = LRUCache(_CACHED_BYTES, _room_for)
 
     def forget(self) -> None:
@@ -118,7 +119,7 @@ class Wire:
         blobs = []
         current: int | None = exchange_id
         while current is not None and current not in self._bodies:
-            query = "select base_id, body from wire_requests where exchange_id = ?"
+            query = f"select base_id, body from {self._requests} where exchange_id = ?"
             current, blob = self._db.execute(query, current).fetchone()
             blobs.append(blob)
         body = b"" if current is None else self._bodies[current]

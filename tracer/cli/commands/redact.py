@@ -1,0 +1,74 @@
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext, suppress
+from pathlib import Path
+
+import click
+
+from tracer.cli import options
+from tracer.cli.terminal import say
+from tracer.errors import TracerError, UnknownFormatError
+from tracer.formats.files import files_in
+from tracer.formats.redacting import redact_file
+from tracer.formats.sealing import existing
+from tracer.matching.text_diff import and_more
+from tracer.settings import Settings, load_settings
+from tracer.store import maintenance
+from tracer.store.redacting import redact_session
+from tracer.store.refs import resolve
+from tracer.store.store import open_writer
+
+type Found = Iterator[tuple[str, list[str]]]
+
+
+@click.command(cls=options.Judging)
+@click.argument("sources", metavar="[SOURCE]...", nargs=-1)
+@click.option("--check", is_flag=True, help="Change nothing, and exit 1 if there is a find.")
+@options.database
+def command(sources: tuple[str, ...], check: bool, db: Path) -> None:
+    """Apply today's settings to what is already stored.
+
+    A SOURCE is a recording, a folder of them, a database, or a reference, which stands for its
+    whole session. The default is the database and the folder `recordings`.
+    """
+    settings, finds = load_settings(), 0
+    if not (names := sources or [str(p) for p in (db, Path("recordings")) if p.exists()]):
+        raise TracerError(f"There is no database at {db}, and no folder `recordings`.")
+    for name in names:
+        for where, places in _redacted(name, db, settings, check):
+            if places:
+                listed = ", ".join(and_more(places[:10], len(places) - 10))
+                say(f"{where}: {'something to mask' if check else 'masked'} in {listed}")
+                finds += 1
+    if not finds:
+        say("Nothing to mask.")
+    sys.exit(check and finds > 0)
+
+
+def _redacted(name: str, db: Path, settings: Settings, check: bool) -> Found:
+    if (path := existing(name)) is None:
+        if Path(name).suffix or Path(name).parts[1:]:
+            raise TracerError(f"{name}: No such file or directory")
+        yield from _in_database(db, name, settings, check)
+    elif path == db or path.suffix in (".db", ".sqlite"):
+        yield from _in_database(path, None, settings, check)
+    else:
+        for file in files_in(path):
+            with suppress(UnknownFormatError) if file != path else nullcontext():
+                yield str(file), redact_file(file, settings, check)
+
+
+def _in_database(db: Path, ref: str | None, settings: Settings, check: bool) -> Found:
+    with open_writer(db) as writer:
+        query, values = "select id from sessions order by id", []
+        if ref:
+            named = resolve(writer.db, ref)
+            query = f"select distinct session_id from exchanges where {named.column} = ?"
+            values = [named.id]
+        try:
+            for number in writer.db.column(query, *values):
+                yield f"s{number}", redact_session(writer, number, settings, check)
+        finally:
+            # Also with no find, since an earlier run may have been stopped before this.
+            if not (check or writer.db.refusal or maintenance.scrub(writer.db)):
+                say("Another program is reading the database, so its log still has the text.")
