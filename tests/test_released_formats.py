@@ -84,3 +84,11 @@ def test_a_database_with_a_guessed_error(tracer):
     with open_store(tracer.db) as store:
         [use] = store.runs()[0].tool_calls
     assert (use.result, use.is_error, use.error_is_guess) == ('{"ok": false}', True, True)
+
+
+def test_an_encrypted_database_and_recording(tracer):
+    tracer.db.parent.mkdir()
+    shutil.copy(FIXTURES / "database-4-encrypted.sqlite", tracer.db)
+    tracer.env = {"TRACER_KEY_FILE": str(FIXTURES / "sample-key.txt")}
+    assert "sunny and 21 °C" in tracer("show", "demo").stdout
+    tracer("diff", "demo", FIXTURES / "recording-1-encrypted.json.age")

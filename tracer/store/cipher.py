@@ -10,6 +10,8 @@ from tracer import keys
 from tracer.formats.files import ENCRYPTED_DATABASE
 
 PATIENCE_SECONDS = 60
+PAGE_BYTES = 2048
+"""A commit encrypts some fifty pages, so small ones are quicker. No file says its own size."""
 _SALT_BYTES = 16
 
 
@@ -61,6 +63,7 @@ def connection_to(
     )
     if key:
         connection.execute(f'pragma key = "{key}"')
+        connection.execute(f"pragma cipher_page_size = {PAGE_BYTES}")
         connection.execute("pragma cipher_log_level = none")
     connection.execute("pragma temp_store = memory")
     return connection

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tracer import keys
 from tracer.errors import StoreError
-from tracer.store.cipher import connection_to, errors
+from tracer.store.cipher import PAGE_BYTES, connection_to, errors
 from tracer.store.schema import APPLICATION_ID
 from tracer.store.spool import recover, spool_of
 from tracer.store.store import open_writer
@@ -39,6 +39,8 @@ def convert(path: Path, key: str | None) -> bool:
         try:
             draft.touch(mode=0o600)
             connection.execute("attach ? as new key ?", (str(draft), key or ""))
+            if key:
+                connection.execute(f"pragma new.cipher_page_size = {PAGE_BYTES}")
             connection.execute("pragma new.journal_mode = off")
             connection.execute("select sqlcipher_export('new')").fetchall()
             connection.execute(f"pragma new.application_id = {APPLICATION_ID}")
