@@ -5,7 +5,7 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 import platformdirs
@@ -29,9 +29,12 @@ class Price(BaseModel):
 
 def _compiles(patterns: list[str]) -> list[str]:
     for pattern in patterns:
+        import regex  # It runs them, since it has timeouts. It is slow to import.
+
         try:
             re.compile(pattern)
-        except re.error as error:
+            regex.compile(pattern)
+        except (re.error, regex.error) as error:
             raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
     return patterns
 
@@ -76,6 +79,7 @@ class Lasting(BaseModel):
 
 class Settings(Lasting):
     redact: Patterns = []
+    redact_kinds: list[Literal["email", "phone", "card", "iban"]] = []
     keep_headers: list[str] = []
     allow_hosts: list[str] = []
     allow_origins: list[str] = []

@@ -4,6 +4,7 @@ import hmac
 import os
 import re
 import tempfile
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -18,17 +19,19 @@ from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import is_api_path, provider_at
 from tracer.protocols.writing import rewrite
 from tracer.protocols.writing.rewrite import Edit
-from tracer.redaction import shapes
+from tracer.redaction import escapes, personal, private_keys, shapes, signed_urls
 from tracer.redaction.credentials import REDACTED, Credentials, harmless_headers
+from tracer.redaction.escapes import Span
+from tracer.redaction.patterns import TimedPattern
+from tracer.redaction.shapes import PLACEHOLDER as PLACEHOLDER
 from tracer.settings import Settings, private_folder
-
-PLACEHOLDER = re.compile(r"\[REDACTED:[0-9a-f]{12}\]")
 
 # A dummy key such as "test" is also an ordinary word. An error has no prompt in it to spoil.
 _SHORTEST_ECHO = 16
 _SHORTEST_ECHO_IN_ERROR = 8
 _HELD_FOR_PATTERNS = 64
 _KEY_IN_PATH = re.compile(r"(?![0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$)(?=.*\d)[\w=%+-]{24,}")
+_FORM_VALUE = re.compile(r"=[^\s&\"]+")
 _NEEDED_HEADERS = frozenset({"accept", "accept-encoding", "anthropic-beta", "content-type", "date"})
 
 
@@ -36,7 +39,9 @@ class Redactor:
     """What it gives back holds no credential and no match of `redact`, and may be written."""
 
     def __init__(self, settings: Settings) -> None:
-        self.patterns = [re.compile(pattern) for pattern in settings.redact]
+        self.patterns = [TimedPattern(each, "all of it is masked") for each in settings.redact]
+        self.kinds = [personal.KINDS[kind] for kind in settings.redact_kinds]
+        self.has_patterns = bool(self.patterns or self.kinds)
         self.requests = shapes.RequestScanner()
         self.secrets: set[str] = set()
         """Those that a tool gave or was given, which may turn up in any later exchange."""
@@ -102,6 +107,7 @@ class Redaction:
         self._redactor = redactor
         self._credentials = Credentials(redactor.harmless, wary)
         self._echoes: list[str] = []
+        self._key_lines = private_keys.Lines()
         self.originals: dict[str, str] = {}
         """What each placeholder stands for. This is never written anywhere."""
 
@@ -185,11 +191,15 @@ class Redaction:
         self._echoes = [value for value in values if len(value) >= shortest and value != REDACTED]
 
     def _suspects(self, data: bytes, scan: Callable[[bytes], bool] = shapes.may_hold_key) -> bool:
-        if self._redactor.patterns or self._credentials.fields or scan(data):
+        if self._redactor.has_patterns or self._credentials.fields or scan(data):
             return True
         # Punctuation may be escaped in JSON, so look for the longest stretch without any.
         stretches = (max(re.split(r"[^\w-]", v, flags=re.ASCII), key=len) for v in self._echoes)
-        return any(stretch.encode() in data for stretch in stretches)
+        plain = escapes.flattened(data) if self._echoes else data
+        return any(
+            stretch in data or (plain is not data and stretch in plain)
+            for stretch in map(str.encode, stretches)
+        )
 
     def _suspects_split(self, step: Step) -> bool:
         return step.response is None or self._suspects(jsonio.to_bytes(" ".join(_texts(step))))
@@ -201,7 +211,8 @@ class Redaction:
 
     def _unfinished_from(self, text: str) -> int:
         """Where the text's end may be the start of a secret whose rest has not come yet."""
-        starts = [max(0, len(text) - _HELD_FOR_PATTERNS) if self._redactor.patterns else len(text)]
+        held = _HELD_FOR_PATTERNS if self._redactor.has_patterns else 0
+        starts = [max(0, len(text) - held), private_keys.unfinished_from(text)]
         if key := shapes.UNFINISHED_KEY.search(text, max(0, len(text) - 8200)):
             starts.append(key.start())
         for value in self._echoes:
@@ -224,24 +235,51 @@ class Redaction:
         if (key, text) in self._credentials.fields:
             yield 0, len(text), self._credentials.url(text) if key.endswith("url") else REDACTED
             return
-        if shapes.is_opaque(key, text):
+        if self._key_lines.is_inside(key, text) and not PLACEHOLDER.fullmatch(text):
+            spans = [(0, len(text))]
+        elif shapes.is_opaque(key, text):
             return
+        else:
+            spans = self._through_escapes(text)
+        edits = [(*span, self._mask(text[slice(*span)])) for span in escapes.merged(spans)]
+        # A replay swaps a URL's signing as one value, so it must be able to unmask it as one.
+        for start, end in signed_urls.signings(text) if edits else ():
+            inside = edits[bisect_left(edits, (start,)) : bisect_left(edits, (end,))]
+            moved = [(first - start, last - start, mask) for first, last, mask in inside]
+            self.originals[rewrite.apply(text[start:end], moved)] = text[start:end]
+        yield from edits
+
+    def _mask(self, value: str) -> str:
+        placeholder = self._redactor.placeholder(value)
+        self.originals[placeholder] = value
+        return placeholder
+
+    def _through_escapes(self, text: str) -> list[Span]:
+        spans = escapes.find_through(text, self._spans, self._credentials.spare)
+        spaces_count = self._redactor.has_patterns or any(" " in each for each in self._echoes)
+        if spaces_count and "+" in text:
+            as_form = _FORM_VALUE.sub(lambda value: value[0].replace("+", " "), text)
+            if as_form != text:
+                spans += escapes.find_through(as_form, self._spans, self._credentials.spare)
+        return spans
+
+    def _spans(self, text: str) -> list[Span]:
         spans = [
             match.span()
             for match in shapes.KEYS.finditer(text)
             if not (shapes.only_looks_like_a_key(match[0]) and self._credentials.spare())
         ]
+        spans += private_keys.spans(text) + signed_urls.secrets(text)
         for value in self._echoes:
             if value in text:
                 spans += [match.span() for match in re.finditer(re.escape(value), text)]
+        for kind in self._redactor.kinds:
+            spans += kind(text)
         for pattern in self._redactor.patterns:
-            spans += [match.span() for match in pattern.finditer(text) if match[0]]
+            found = pattern.spans(text)
+            spans += [(0, len(text))] if found is None else found
         masked = [match.span() for match in PLACEHOLDER.finditer(text)] if spans else []
-        for start, end in _merged(spans):
-            if not any(first <= start and end <= last for first, last in masked):
-                placeholder = self._redactor.placeholder(text[start:end])
-                self.originals[placeholder] = text[start:end]
-                yield start, end, placeholder
+        return [span for span in spans if not escapes.covers(masked, *span)]
 
 
 def _json_in(text: str | None) -> list[Json]:
@@ -261,13 +299,3 @@ def _texts(step: Step) -> list[str]:
     return [
         getattr(part, STREAMED_FIELD[type(part)]) for part in parts if type(part) in STREAMED_FIELD
     ]
-
-
-def _merged(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    merged: list[tuple[int, int]] = []
-    for start, end in sorted(spans):
-        if merged and start < merged[-1][1]:
-            merged[-1] = merged[-1][0], max(end, merged[-1][1])
-        else:
-            merged.append((start, end))
-    return merged

@@ -4,6 +4,10 @@ import re
 import string
 
 from tracer.model.prefixes import common_prefix
+from tracer.redaction import signed_urls
+from tracer.redaction.escapes import flattened
+
+PLACEHOLDER = re.compile(r"\[REDACTED:[0-9a-f]{12}\]")
 
 _SHAPES = (
     r"sk-(?:ant|proj|svcacct|admin|or)-[\w-]{16,}",
@@ -20,22 +24,20 @@ _SHAPES = (
     r"xox[abeprs]-[\w-]{16,}",
     r"(?:gsk|hf|r8|npm)_[A-Za-z0-9]{28,}",
     r"(?:xai|pplx|csk|tvly)-[A-Za-z0-9]{28,}",
+    r"AGE-SECRET-KEY-(?:PQ-)?1[A-Z0-9]{20,}",
     r"eyJ[\w-]{8,4096}\.eyJ[\w-]{8,}\.[\w-]{8,}",
 )
 _ANYWHERE = "|".join(_SHAPES)
-_PRIVATE_KEY = (
-    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s\\+/=:,]*+(?:-----END [A-Z ]{0,20}KEY-----)?"
-)
 # A key starts a word, or follows an escape of JSON or of a URL, or a terminal's colour code.
 _START = (
     r"(?:(?<![A-Za-z0-9])|(?<=\\[bfnrt])|(?<=\\u[0-9a-fA-F]{4})|(?<=%[0-9a-fA-F]{2})"
     r"|(?<=\[m)|(?<=[\[;]\dm)|(?<=[\[;]\d\dm)|(?<=[\[;]\d{3}m))"
 )
-KEYS = re.compile(rf"{_START}(?:{_ANYWHERE})|{_PRIVATE_KEY}", re.ASCII)
+KEYS = re.compile(rf"{_START}(?:{_ANYWHERE})", re.ASCII)
 # The start of a key, at the end of a text that may still grow.
 UNFINISHED_KEY = re.compile(
     rf"{_START}(?:sk-|[sr]k_|ek_|AIza|ya29\.|A[KS]IA|ABSK|gh[pousr]_|github_pat_|glpat-|xox.-"
-    r"|(?:gsk|hf|r8|npm)_|(?:xai|pplx|csk|tvly)-|eyJ)[\w.+/-]{0,8192}\Z"
+    r"|(?:gsk|hf|r8|npm)_|(?:xai|pplx|csk|tvly)-|AGE-SECRET-|eyJ)[\w.+/-]{0,8192}\Z"
 )
 
 _SIGNATURE_KEYS = re.compile(r"signature$|^encrypted_|^redactedContent$", re.IGNORECASE)
@@ -80,6 +82,13 @@ def is_opaque(key: str, text: str) -> bool:
 
 def may_hold_key(data: bytes) -> bool:
     """A quick look, which tries the shapes only on unbroken runs that are long enough."""
+    plain = flattened(data)
+    return _may_hold_key(data) or (plain is not data and _may_hold_key(plain))
+
+
+def _may_hold_key(data: bytes) -> bool:
+    if b"PRIVATE KEY" in data or b"PRIVATE+KEY" in data or signed_urls.may_be_in(data):
+        return True
     runs = data.translate(_AS_RUNS) + b" "
     found = set()
     end = 0
@@ -87,7 +96,7 @@ def may_hold_key(data: bytes) -> bool:
         end = runs.find(b" ", start)
         if end - start < _LONGEST:
             found.add(data[start:end])
-    return b"PRIVATE KEY" in data or bool(_CANDIDATE.search(b" ".join(found)))
+    return bool(_CANDIDATE.search(b" ".join(found)))
 
 
 class RequestScanner:

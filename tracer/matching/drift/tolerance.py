@@ -23,8 +23,9 @@ from tracer.model.canonical import Item, Placed, digest_of
 from tracer.model.exchange import Moment, Surroundings
 from tracer.protocols.clients import drifting
 from tracer.protocols.writing.rewrite import Edit, apply
-from tracer.redaction.redactor import PLACEHOLDER
-from tracer.redaction.shapes import is_opaque
+from tracer.redaction.patterns import TimedPattern
+from tracer.redaction.shapes import PLACEHOLDER, is_opaque
+from tracer.redaction.signed_urls import signings
 
 _HEX = "[0-9a-fA-F]"
 _UUID = (
@@ -42,17 +43,6 @@ _DIGITS = re.compile(
 )
 _REACH = 72
 _TODAY = re.compile(rf"ay(?:(?<=oday) is|(?<=[Ww]eekday)|.?[Oo]f.?[Ww]eek)[\\\"': ]+({WEEKDAY})")
-_IN_URL = r"[^\s&\"'<>\\)]"
-_TOKEN = rf"token=(?:eyJ|\[REDACTED|{_HEX}{{8}}-)"
-_SIGNED_QUERY = re.compile(
-    rf"\?(?=(?:{_IN_URL}*+&)*?(?:[\w-]*Signature=|sig=|{_TOKEN}))[^\s\"'<>\\)]+"
-)
-_SIGNING = (
-    r"(?:X-(?:Amz|Goog)-(?:Algorithm|Credential|Date|Expires|Security-Token|Signature|SignedHeaders)"
-    r"|AWSAccessKeyId|Expires|GoogleAccessId|Key-Pair-Id|Policy|Signature|x-amz-security-token"
-    rf"|s(?:ig|[etv]|k[estv]|k[ot]id))={_IN_URL}*"
-    rf"|{_TOKEN}{_IN_URL}*"
-)
 _NEVER_MASKED = frozenset({"protocol", "model", "header"})
 _NAMES_THE_PRESENT = re.compile(r"(?i)(?:today|now|current)[^\n\d]{0,30}\Z")
 _LONGEST_IN_RANGE = 40
@@ -88,14 +78,7 @@ def _windows(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _signatures(text: str) -> list[Span]:
-    """The parts of signed URLs that are made anew at each signing."""
-    return [
-        (*found.span(), "signature")
-        for query in _SIGNED_QUERY.finditer(text)
-        for found in re.compile(rf"(?<=[?&])(?:{_SIGNING})(?:&(?:{_SIGNING}))*").finditer(
-            text, *query.span()
-        )
-    ]
+    return [(*span, "signature") for span in signings(text)]
 
 
 def _is_range(text: str, first: Span, second: Span) -> bool:
@@ -132,8 +115,9 @@ class Tolerance:
         volatile_tools: Iterable[str] = (),
     ) -> None:
         self._tools = list(volatile_tools)
-        self._volatile = {f"volatile {pattern}": re.compile(pattern) for pattern in volatile}
-        self._patterns = {**self._volatile, "redacted": PLACEHOLDER}
+        self._volatile = {
+            f"volatile {each}": TimedPattern(each, "it allows no change there") for each in volatile
+        }
         self._timezone, self._here = timezone, here or Surroundings()
         self.folders = Folders(recorded, self._here)
         self._items: FIFOCache[bytes, Masked] = FIFOCache(_CACHED_ITEMS)
@@ -141,11 +125,11 @@ class Tolerance:
 
     def find(self, text: str) -> list[Span]:
         found = [
-            (match.start(), match.end(), kind)
-            for kind, pattern in self._patterns.items()
-            for match in pattern.finditer(text)
-            if match[0]
+            (*span, kind)
+            for kind, pattern in self._volatile.items()
+            for span in pattern.spans(text) or ()
         ]
+        found += [(*match.span(), "redacted") for match in PLACEHOLDER.finditer(text)]
         found += [(*span, "the client's context") for span in drifting(text)]
         for window in _windows(text):
             if window[1]:
@@ -220,7 +204,10 @@ class Tolerance:
             return True
         if kind in ("clock", "folder") and old != new and self._volatile:
             for pattern in self._volatile.values():
-                old, new = pattern.sub("\0", old), pattern.sub("\0", new)
+                old, new = (
+                    apply(text, [(*span, "\0") for span in pattern.spans(text) or ()])
+                    for text in (old, new)
+                )
             return old == new
         return False
 
