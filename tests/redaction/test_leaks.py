@@ -12,8 +12,11 @@ from tests.support.replaying import outcome
 from tests.support.traffic import ask, chat, exchange, result, step, streamed, user
 from tracer import decode
 from tracer.matching.drift.tolerance import Tolerance
+from tracer.matching.library import Source
+from tracer.options import Options
 from tracer.redaction import patterns
 from tracer.redaction.redactor import PLACEHOLDER, Redactor
+from tracer.sessions.session import Session
 from tracer.settings import Settings
 
 BODY = re.findall(".{1,64}", base64.b64encode(random.Random(1).randbytes(250)).decode())
@@ -175,3 +178,24 @@ def test_other_numbers_are_no_personal_data():
         " icon@2x.png, 0.4111111111111111, DE00 3704 0044 0532 0130 00, +1234567"
     )
     assert stored(text, redact_kinds=[*PERSONAL]) == text
+
+
+def test_a_match_that_a_mask_lays_bare_is_masked_at_once():
+    assert stored("078-05-1120pw=oat", redact=[SSN, r"pw=\S+"]) == "##"
+
+
+def test_a_text_that_was_clean_is_masked_once_it_holds_a_known_credential():
+    redactor, own = Redactor(Settings(redact=[SSN])), "dummy0123456789abcdef"
+    body = ask(user("Some words. " * 10 + own))
+    for headers in ([], [("x-api-key", own)]):
+        kept = redactor.redact(step(body, request_headers=headers))
+        assert (own.encode() in kept.exchange.request_body) == (not headers)
+
+
+@pytest.mark.parametrize("query", SIGNED[1:])
+def test_a_step_that_was_stored_with_its_signature_replays(query):
+    old = decode(chat([user(f"Get {signed(query, 1)}")], f"Got {signed(query, 1)}"))
+    for live in (signed(query, 1), signed(query, 2)):
+        session = Session("replay", Settings(), Options(), sources=[Source("old", [old])])
+        reply = session.player.answer(decode(chat([user(f"Get {live}")], "")), False)
+        assert reply.status == 200 and f"Got {live}" in reply.body.decode()

@@ -4,7 +4,10 @@ import json
 import re
 from bisect import bisect_right
 from collections.abc import Callable
+from functools import lru_cache
 from urllib.parse import unquote
+
+from tracer.protocols.writing.rewrite import Edit, apply
 
 type Span = tuple[int, int]
 
@@ -16,29 +19,32 @@ _PERCENT = re.compile(
     rf"%(?:[0-7][0-9a-f]|[cd][0-9a-f]{_MORE}|e[0-9a-f](?:{_MORE}){{2}}|f[0-4](?:{_MORE}){{3}})",
     re.IGNORECASE,
 )
-_PRINTABLE = re.compile(rb"%(?:25)*([2-7][0-9a-fA-F])"), re.compile(rb"\\u00([2-7][0-9a-fA-F])")
+_PRINTABLE_IN_URL = re.compile(rb"%(?:25)*([2-7][0-9a-fA-F])")
+_PRINTABLE_IN_JSON = re.compile(rb"\\u00([2-7][0-9a-fA-F])")
 # Each layer of JSON doubles the backslashes, so no body has room for more.
 _DEEPEST = 32
 
 
-class _Layer:
-    """A text with one layer of escapes undone, and the way back to it."""
+class Replaced:
+    """A text with some pieces replaced, and the way back to the original."""
 
-    def __init__(self, text: str, escape: re.Pattern[str], read: Callable[[str], str]) -> None:
+    def __init__(self, text: str, edits: list[Edit]) -> None:
+        self.text = apply(text, edits)
         self._outer: list[Span] = [(0, 0)]
-        self._inner_ends = [0]
+        self._inner: list[Span] = [(0, 0)]
+        for start, end, new in edits:
+            at = self._inner[-1][1] + start - self._outer[-1][1]
+            self._outer.append((start, end))
+            self._inner.append((at, at + len(new)))
 
-        def undo(match: re.Match[str]) -> str:
-            plain = read(match[0])[:1]
-            self._inner_ends.append(self._inner_ends[-1] + match.start() - self._outer[-1][1] + 1)
-            self._outer.append(match.span())
-            return plain
+    def back(self, start: int, end: int) -> Span:
+        """A span that touches a replacement takes in all that was replaced."""
+        return self._back(start, 0), self._back(end, 1)
 
-        self.text = escape.sub(undo, text)
-
-    def back(self, position: int) -> int:
-        index = bisect_right(self._inner_ends, position) - 1
-        return self._outer[index][1] + position - self._inner_ends[index]
+    def _back(self, position: int, side: int) -> int:
+        index = max(0, bisect_right(self._inner, (position, 0)) - 1)
+        past = position - self._inner[index][1]
+        return self._outer[index][side] if past < 0 else self._outer[index][1] + past
 
     def around(self, position: int) -> Span:
         """The escape that a position of the outer text cuts in two, or else just the position."""
@@ -46,10 +52,16 @@ class _Layer:
         return (start, end) if start < position < end else (position, position)
 
 
-def _peeled(text: str) -> _Layer | None:
-    if _JSON.search(text):
-        return _Layer(text, _JSON, lambda escape: json.loads(f'"{escape}"'))
-    return _Layer(text, _PERCENT, unquote) if _PERCENT.search(text) else None
+def _peeled(text: str) -> Replaced | None:
+    """The text with one layer of escapes undone, if it has any."""
+    edits = [(*m.span(), _unescaped(m[0])) for m in _JSON.finditer(text)]
+    edits = edits or [(*m.span(), unquote(m[0])) for m in _PERCENT.finditer(text)]
+    return Replaced(text, edits) if edits else None
+
+
+@lru_cache(maxsize=4096)
+def _unescaped(escape: str) -> str:
+    return str(json.loads(f'"{escape}"'))
 
 
 def find_through(
@@ -64,7 +76,7 @@ def find_through(
         return spans
     deeper = merged(
         [
-            (layer.back(start), layer.back(end))
+            layer.back(start, end)
             for start, end in find_through(layer.text, find, may_trim, depth - 1)
         ]
     )
@@ -77,11 +89,14 @@ def find_through(
     return deeper + [span for span in spans if not is_misread(*span)]
 
 
+def _byte(escape: re.Match[bytes]) -> bytes:
+    return bytes([int(escape[1], 16)])
+
+
 def flattened(data: bytes) -> bytes:
     """For a quick look: the data with escaped ASCII spelled out, if it has any."""
-    plain = data
-    for escape in (*_PRINTABLE, _PRINTABLE[0]):
-        plain = escape.sub(lambda match: bytes([int(match[1], 16)]), plain)
+    plain = _PRINTABLE_IN_JSON.sub(_byte, data) if b"\\" in data else data
+    plain = _PRINTABLE_IN_URL.sub(_byte, plain) if b"%" in plain else plain
     return data if len(plain) == len(data) else plain.replace(b"\\", b"")
 
 

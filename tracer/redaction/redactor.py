@@ -31,6 +31,9 @@ _SHORTEST_ECHO = 16
 _SHORTEST_ECHO_IN_ERROR = 8
 _HELD_FOR_PATTERNS = 64
 _KEY_IN_PATH = re.compile(r"(?![0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$)(?=.*\d)[\w=%+-]{24,}")
+_ANY_PLACEHOLDER = "[REDACTED:000000000000]"
+_MOST_ROUNDS = 4
+_WORTH_REMEMBERING, _MOST_REMEMBERED = 64, 50_000
 _FORM_VALUE = re.compile(r"=[^\s&\"]+")
 _NEEDED_HEADERS = frozenset({"accept", "accept-encoding", "anthropic-beta", "content-type", "date"})
 
@@ -45,6 +48,8 @@ class Redactor:
         self.requests = shapes.RequestScanner()
         self.secrets: set[str] = set()
         """Those that a tool gave or was given, which may turn up in any later exchange."""
+        self.clean: set[int] = set()
+        """Hashes of texts with nothing to mask. An agent sends them again at each step."""
         self.harmless = harmless_headers(*settings.keep_headers)
 
     @cached_property
@@ -190,16 +195,17 @@ class Redaction:
         shortest = _SHORTEST_ECHO_IN_ERROR if in_error else _SHORTEST_ECHO
         self._echoes = [value for value in values if len(value) >= shortest and value != REDACTED]
 
-    def _suspects(self, data: bytes, scan: Callable[[bytes], bool] = shapes.may_hold_key) -> bool:
-        if self._redactor.has_patterns or self._credentials.fields or scan(data):
+    def _suspects(
+        self, data: bytes, scan: Callable[[bytes, list[bytes]], bool] = shapes.may_hold_key
+    ) -> bool:
+        if self._redactor.has_patterns or self._credentials.fields:
             return True
         # Punctuation may be escaped in JSON, so look for the longest stretch without any.
-        stretches = (max(re.split(r"[^\w-]", v, flags=re.ASCII), key=len) for v in self._echoes)
-        plain = escapes.flattened(data) if self._echoes else data
-        return any(
-            stretch in data or (plain is not data and stretch in plain)
-            for stretch in map(str.encode, stretches)
-        )
+        stretches = [
+            max(re.split(r"[^\w-]", value, flags=re.ASCII), key=len).encode()
+            for value in self._echoes
+        ]
+        return any(stretch in data for stretch in stretches) or scan(data, stretches)
 
     def _suspects_split(self, step: Step) -> bool:
         return step.response is None or self._suspects(jsonio.to_bytes(" ".join(_texts(step))))
@@ -240,8 +246,8 @@ class Redaction:
         elif shapes.is_opaque(key, text):
             return
         else:
-            spans = self._through_escapes(text)
-        edits = [(*span, self._mask(text[slice(*span)])) for span in escapes.merged(spans)]
+            spans = self._settled(text)
+        edits = [(*span, self._mask(text[slice(*span)])) for span in spans]
         # A replay swaps a URL's signing as one value, so it must be able to unmask it as one.
         for start, end in signed_urls.signings(text) if edits else ():
             inside = edits[bisect_left(edits, (start,)) : bisect_left(edits, (end,))]
@@ -253,6 +259,23 @@ class Redaction:
         placeholder = self._redactor.placeholder(value)
         self.originals[placeholder] = value
         return placeholder
+
+    def _settled(self, text: str) -> list[Span]:
+        """A mask makes new word boundaries. What matches then is masked now, and not next time."""
+        seen, clean = hash((text, *self._echoes)), self._redactor.clean
+        if seen in clean:
+            return []
+        spans = escapes.merged(self._through_escapes(text))
+        if not (spans or self.spared) and len(text) >= _WORTH_REMEMBERING:
+            if len(clean) >= _MOST_REMEMBERED:
+                clean.clear()
+            clean.add(seen)
+        for _ in range(_MOST_ROUNDS if spans else 0):
+            masked = escapes.Replaced(text, [(*span, _ANY_PLACEHOLDER) for span in spans])
+            if not (more := self._through_escapes(masked.text)):
+                break
+            spans = escapes.merged(spans + [masked.back(*span) for span in more])
+        return spans
 
     def _through_escapes(self, text: str) -> list[Span]:
         spans = escapes.find_through(text, self._spans, self._credentials.spare)

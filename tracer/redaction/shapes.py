@@ -2,6 +2,7 @@
 
 import re
 import string
+from collections.abc import Sequence
 
 from tracer.model.prefixes import common_prefix
 from tracer.redaction import signed_urls
@@ -80,10 +81,14 @@ def is_opaque(key: str, text: str) -> bool:
     )
 
 
-def may_hold_key(data: bytes) -> bool:
-    """A quick look, which tries the shapes only on unbroken runs that are long enough."""
-    plain = flattened(data)
-    return _may_hold_key(data) or (plain is not data and _may_hold_key(plain))
+def may_hold_key(data: bytes, known: Sequence[bytes] = ()) -> bool:
+    """A quick look, which tries the shapes only on unbroken runs that are long enough.
+
+    `known` are pieces of other secrets, to look for behind escapes.
+    """
+    if (plain := flattened(data)) is data:
+        return _may_hold_key(data)
+    return any(piece in plain for piece in known) or _may_hold_key(plain)
 
 
 def _may_hold_key(data: bytes) -> bool:
@@ -105,10 +110,10 @@ class RequestScanner:
     def __init__(self) -> None:
         self._clean = b""
 
-    def may_hold_key(self, body: bytes) -> bool:
+    def may_hold_key(self, body: bytes, known: Sequence[bytes] = ()) -> bool:
         # A key may begin in the shared part, though no further back than the longest.
         shared = common_prefix(self._clean, body) if body.startswith(self._clean[:_LONGEST]) else 0
-        found = may_hold_key(body[max(0, shared - _LONGEST) :])
+        found = may_hold_key(body[max(0, shared - _LONGEST) :], known)
         if not found:
             self._clean = body[:_REMEMBERED]
         return found
