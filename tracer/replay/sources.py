@@ -24,7 +24,7 @@ def _file_sources(path: Path, redactor: Redactor) -> list[Source]:
     return sources
 
 
-def _stored_source(name: str, database: Path) -> Source:
+def _stored_source(name: str, database: Path, redactor: Redactor) -> Source:
     # Imported here, so that a replay from files starts without the database's libraries.
     from tracer.store.refs import resolve
     from tracer.store.store import open_writer, wire_steps
@@ -32,7 +32,8 @@ def _stored_source(name: str, database: Path) -> Source:
     try:
         with open_writer(database) as writer:
             ref = resolve(writer.db, name)
-            return Source(name, wire_steps(writer.db, [ref]), str(ref))
+            # The live requests will be masked by today's rules, which may find more.
+            return Source(name, [*map(redactor.redact, wire_steps(writer.db, [ref]))], str(ref))
     except NotStoredError:
         if Path(name).suffix or len(Path(name).parts) > 1:
             raise FormatError(f"{name}: No such file or directory") from None
@@ -45,5 +46,5 @@ def load_sources(names: Iterable[str], database: Path, redactor: Redactor) -> li
         if path := existing(name):
             sources += _file_sources(path, redactor)
         else:
-            sources.append(_stored_source(name, database))
+            sources.append(_stored_source(name, database, redactor))
     return sources

@@ -51,11 +51,9 @@ def _shown(path: Path) -> str:
 
 
 @lru_cache(maxsize=256)
-def _remembered(
-    path: Path, content: bytes, redact: tuple[str, ...], keep_headers: tuple[str, ...]
-) -> list[Step]:
+def _remembered(path: Path, content: bytes, masking: str) -> list[Step]:
     """Each renamed test looks through the same orphans. `content` tells when one has changed."""
-    settings = Settings(redact=list(redact), keep_headers=list(keep_headers))
+    settings = Settings.model_validate_json(masking)
     return file_source(path, Redactor(settings)).steps
 
 
@@ -106,8 +104,9 @@ class RecordingFile:
                 return []
             if path.stat().st_size > SMALL:
                 return file_source(path, self._redactor).steps
-            masked = tuple(self._settings.redact), tuple(self._settings.keep_headers)
-            return _remembered(path, path.read_bytes(), *masked)
+            masking = {"redact", "redact_kinds", "keep_headers"}
+            masked = self._settings.model_dump_json(include=masking)
+            return _remembered(path, path.read_bytes(), masked)
         return []
 
     def narrow_to(self, first: Step, by_proxy: bool) -> None:
