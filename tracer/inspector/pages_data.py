@@ -1,11 +1,9 @@
 """What each page shows, read from the database."""
 
-from typing import get_args
 
 from tracer.analysis.comparing import compare_sources
 from tracer.analysis.reading import compared_totals
 from tracer.errors import StoreError
-from tracer.inspector import charts
 from tracer.inspector.curl import curl_command
 from tracer.matching.differences import differences, shown_change
 from tracer.matching.keys import model_call_key
@@ -13,39 +11,22 @@ from tracer.matching.library import Source
 from tracer.model import jsonio
 from tracer.model.canonical import Placed
 from tracer.model.events import Event, PartDelta
-from tracer.model.messages import Status
 from tracer.model.runs import Run
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.framing.sockets import SocketMessage
 from tracer.settings import Settings
-from tracer.store import listing, queries
+from tracer.store import queries
 from tracer.store.database import Database, Row
 from tracer.store.refs import Ref, resolve
 from tracer.store.store import wire_steps
 from tracer.store.wire import Wire
 
-RUNS_PER_LIST = 50
 RUNS_PER_CONVERSATION = 20
 MOST_ROWS = 2000
 
 
 def revision(db: Database) -> int:
     return db.value("select max(revision) from runs") or 0
-
-
-def home(filters: listing.Filters, page: int, db: Database) -> Row:
-    runs = listing.find_runs(db, filters, RUNS_PER_LIST + 1, (page - 1) * RUNS_PER_LIST)
-    return {
-        "runs": runs[:RUNS_PER_LIST],
-        "page": page,
-        "more": len(runs) > RUNS_PER_LIST,
-        "filtered": filters != listing.Filters(),
-        "statuses": [(status, status) for status in get_args(Status.__value__)],
-        "models": [(model, model) for model in listing.models(db)],
-        "sessions": db.execute(
-            "select id, name from sessions order by id desc limit 100"
-        ).fetchall(),
-    }
 
 
 def conversation(name: str, page: int, db: Database) -> Row:
@@ -110,15 +91,6 @@ def exchange(name: str, db: Database) -> Row:
         "event_count": len(step.frames if step.is_socket else step.events),
         "variants": db.column("select id from exchanges where origin_id = ? limit 20", ref.id),
         "curl": None if step.is_socket or row["socket_id"] else curl_command(step.exchange),
-    }
-
-
-def usage(db: Database) -> Row:
-    figures = listing.statistics(db)
-    models = [row["model"] for row in figures["models"]]
-    return figures | {
-        "charts": charts.usage_charts(figures["days"], models),
-        "colours": charts.COLOURS,
     }
 
 

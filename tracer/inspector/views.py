@@ -12,14 +12,13 @@ from datasette.utils.asgi import asgi_static
 
 from tracer.errors import StoreError
 from tracer.inspector import feeds, pages_data
+from tracer.inspector.overview import Overview
+from tracer.inspector.ratings import Ratings
 from tracer.inspector.rendering import ASSETS, render
 from tracer.model.jsonio import JsonObject
-from tracer.redaction.redactor import Redactor
 from tracer.server.asgi import Receive, Send
 from tracer.settings import Settings
 from tracer.store.database import Database, Row
-from tracer.store.feedback import give_feedback
-from tracer.store.listing import Filters
 from tracer.store.refs import resolve
 
 _HEADERS = {
@@ -45,14 +44,14 @@ class Views:
     def routes(self) -> list[tuple[str, Any]]:
         ref = r"(?P<ref>[erts]\d+|last)"
         views: dict[str, View] = {
-            r"/(-/tracer/?)?": self._home,
-            r"/-/tracer/usage": self._usage,
+            r"/(-/tracer/?)?": Overview(self._page).home,
+            r"/-/tracer/usage": Overview(self._page).usage,
             r"/-/tracer/diff": self._diff,
             r"/-/tracer/feed": self._any_change,
             r"/-/tracer/(?P<ref>e\d+)": self._exchange,
             rf"/-/tracer/{ref}": self._conversation,
             r"/-/tracer/(?P<ref>r\d+)/feed": self._run_feed,
-            rf"/-/tracer/{ref}/feedback": self._feedback,
+            rf"/-/tracer/{ref}/feedback": Ratings(self._datasette, self._name, self._settings).rate,
         }
         assets = (r"^/-/tracer/assets/(?P<path>[\w.]+)$", asgi_static(ASSETS))
         return [assets, *((f"^{path}$", self._permitted(view)) for path, view in views.items())]
@@ -97,22 +96,6 @@ class Views:
         context = await self._read(lambda db: load(db) | {"revision": pages_data.revision(db)})
         return Response.html(self._render(page, request, **context), headers=dict(_HEADERS))
 
-    async def _home(self, request: Request, receive: Receive, send: Send) -> Response:
-        args = request.args
-        filters = Filters(
-            args.get("q", ""),
-            args.get("status", ""),
-            args.get("model", ""),
-            _number(args.get("session")),
-            bool(args.get("findings")),
-        )
-        return await self._page(
-            "home", request, partial(pages_data.home, filters, _number(args.get("page")) or 1)
-        )
-
-    async def _usage(self, request: Request, receive: Receive, send: Send) -> Response:
-        return await self._page("usage", request, pages_data.usage)
-
     async def _diff(self, request: Request, receive: Receive, send: Send) -> Response:
         names = [request.args.get(side, "") for side in "ab"]
         return await self._page("diff", request, partial(pages_data.diff, names, self._settings))
@@ -127,29 +110,6 @@ class Views:
         return await self._page(
             "exchange", request, partial(pages_data.exchange, request.url_vars["ref"])
         )
-
-    async def _feedback(self, request: Request, receive: Receive, send: Send) -> Response:
-        form = await request.post_vars() if request.method == "POST" else {}
-        if form.get("rating") not in ("up", "down"):
-            return Response.text("POST a rating, which is up or down, and any note.", 400)
-        note = Redactor(self._settings).text(form.get("note", "").strip())
-
-        opened = getattr(self._datasette.get_database(self._name), "tracer", None)
-        if opened and opened.refusal:
-            return Response.text(opened.refusal, 409)
-
-        def write(connection: Any) -> tuple[object, object]:
-            db = Database(connection)
-            ref = give_feedback(db, resolve(db, request.url_vars["ref"]), form["rating"], note)
-            run = (
-                db.value("select 'r' || run_id from exchanges where id = ?", ref.id)
-                if ref.kind == "exchange"
-                else None
-            )
-            return run or ref, ref
-
-        page, place = await self._datasette.get_database(self._name).execute_write_fn(write)
-        return Response.redirect(self._datasette.urls.path(f"/-/tracer/{page}") + f"#{place}", 303)
 
     async def _stream(
         self, request: Request, receive: Receive, send: Send, changes: feeds.Changes

@@ -7,9 +7,14 @@ from tracer.model.exchange import timestamp
 from tracer.store.database import Database
 from tracer.store.refs import Ref
 
+RATINGS = ("up", "down", "none")
+
 
 def give_feedback(db: Database, ref: Ref, rating: str, note: str | None) -> Ref:
-    """A thread or a session stands for its last run. Gives what the feedback was put on."""
+    """Replaces any earlier rating, which `none` only takes back. Gives what was rated.
+
+    A thread or a session stands for its last run.
+    """
     about = "step" if ref.kind == "exchange" else "run"
     last_run = f"select max(run_id) from exchanges where {ref.column} = ?"
     where = "id = ?" if about == "step" else f"run_id = ({last_run})"
@@ -17,6 +22,9 @@ def give_feedback(db: Database, ref: Ref, rating: str, note: str | None) -> Ref:
         row = db.row(f"select id, run_id from exchanges where {where} order by id limit 1", ref.id)
         if row is None:
             raise StoreError(f"{ref} holds no run to give feedback on.")
-        given = {"rating": rating, "note": note or None, "created_at": timestamp(time.time())}
-        db.insert("feedback", **given, about=about, exchange_id=row["id"], run_id=row["run_id"])
+        column, value = ("exchange_id", row["id"]) if about == "step" else ("run_id", row["run_id"])
+        db.execute(f"delete from feedback where about = ? and {column} = ?", about, value)
+        if rating != "none":
+            given = {"rating": rating, "note": note or None, "created_at": timestamp(time.time())}
+            db.insert("feedback", **given, about=about, exchange_id=row["id"], run_id=row["run_id"])
     return ref if about == "step" else Ref("run", row["run_id"])
