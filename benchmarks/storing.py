@@ -51,6 +51,12 @@ def _tenfold(path):
                 db.execute(
                     f"insert into {table} select {', '.join(shifted)} from {table} where id < 1e6"
                 )
+        for copy in range(1, 10):
+            db.execute(
+                "insert into models_used select provider, model, session_id + ? from models_used"
+                " where session_id < 1e6",
+                copy * 10**6,
+            )
         for message in db.rows("select * from messages where id > 1e6 order by id"):
             search.index(db, message)
 

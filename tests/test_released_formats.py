@@ -92,3 +92,18 @@ def test_an_encrypted_database_and_recording(tracer):
     tracer.env = {"TRACER_KEY_FILE": str(FIXTURES / "sample-key.txt")}
     assert "sunny and 21 °C" in tracer("show", "demo").stdout
     tracer("diff", "demo", FIXTURES / "recording-1-encrypted.json.age")
+
+
+@pytest.mark.parametrize("name", ["database-4-searches.sqlite", "database-5.sqlite"])
+def test_what_is_found_and_counted_with_or_without_a_migration(tracer, name):
+    tracer.db.parent.mkdir()
+    shutil.copy(FIXTURES / name, tracer.db)
+    for command in ("list", "reindex"):
+        tracer(command)
+        for text, run in {"Slow down": "r1", "429": "r1", "heronry": "r2", "hero": "r2"}.items():
+            assert [r["id"] for r in json.loads(tracer("search", text, "--json").stdout)] == [run]
+        statuses = tracer.sql("select status from runs order by id")
+        assert statuses == [("complete",), ("complete",), ("interrupted",)]
+        assert ("openai", "gpt-4o", 1) in tracer.sql("select * from models_used")
+    tracer("delete", "s1")
+    assert tracer.sql("select term from search_words") == []

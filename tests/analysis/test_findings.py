@@ -38,6 +38,8 @@ TWO = calls(("call_one1x", *PARIS), ("call_two2x", "get_weather", '{"code": "ROM
 HEALTHY = {
     "a tool loop": weather_loop(),
     "polling": loop((*PARIS, "pending"), (*PARIS, "sunny")),
+    "a poll that gets on": loop(*((*PARIS, f"{n}0% done") for n in range(9))),
+    "a look at the clock, before and after": loop((*PARIS, "09:00:01"), (*PARIS, "09:00:07")),
     "a result that only speaks of errors": loop(
         (*PARIS, '{"error": null, "note": "No Error: fine"}')
     ),
@@ -67,7 +69,11 @@ UNHEALTHY = {
         2,
         'code="PAR"',
     ),
-    "long_run": (loop(*((*PARIS, str(n)) for n in range(44))), 41, "40 steps"),
+    "long_run": (
+        loop(*(("get_weather", f'{{"code": "{n}"}}', "sunny") for n in range(44))),
+        41,
+        "40 steps",
+    ),
     "bad_arguments": (loop(("get_weather", '{"code"', "?")), 1, "not valid JSON"),
     "schema_violation": (loop(("get_weather", '{"code": 7}', "?")), 1, "code: 7 is not of type"),
     "unknown_tool": (loop(("launch", "{}", "?")), 1, "launch"),
@@ -109,6 +115,31 @@ def test_each_finding_points_at_its_step(tracer, kind):
     [found] = findings(tracer, exchanges)
     assert found[:2] == (kind, step) and words in found[2]
     assert words.splitlines()[0] in tracer("show", f"e{step}").stdout
+
+
+@pytest.mark.parametrize(
+    ("times", "outcome", "likeness"),
+    [
+        (45, "pending", "the same result"),
+        (45, '{{"at": "2026-01-01T09:00:{:02}Z"}}', "results that differ only in numbers"),
+        (3, '{{"at": "2026-01-01T09:00:{:02}Z"}}', "results that differ only in the time"),
+        (4, "pending at 17672256{:02}.5", "results that differ only in the time"),
+    ],
+)
+def test_a_loop_is_one_finding_that_counts_it(tracer, times, outcome, likeness):
+    before = [("get_city_code", f'{{"city": "{city}"}}', city) for city in "AB"]
+    moves = [(*PARIS, outcome.format(n)) for n in range(times)]
+    found = [each for each in findings(tracer, loop(*before, *moves)) if each[0] != "long_run"]
+    said = f"was called {times} times, steps 3 to {times + 2}, with {likeness}"
+    assert found == [("repeated_call", 4, f'get_weather(code="PAR") {said}')]
+
+
+def test_two_loops_that_take_turns_are_counted_apart(tracer):
+    moves = [(*PARIS, "no"), ("get_weather", '{"code": "ROM"}', "no")] * 3
+    assert [message.partition(", with")[0] for _, _, message in findings(tracer, loop(*moves))] == [
+        'get_weather(code="PAR") was called 3 times, steps 1 to 5',
+        'get_weather(code="ROM") was called 3 times, steps 2 to 6',
+    ]
 
 
 def test_a_call_that_the_session_ends_on_was_never_answered(tracer):

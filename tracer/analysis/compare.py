@@ -227,17 +227,19 @@ class _Reporter:
 
 
 def _totals(sides: list[Side], cost_of: Callable[[Step], Cost]) -> Totals:
+    """As in all totals, a replayed step is a step, but adds no tokens, cost or time."""
     steps = [side.step for side in sides]
-    usages = [step.usage for step in steps]
-    costs = [cost_of(step) for step in steps if step.status != "failed"]
-    known = [cost.dollars for cost in costs if cost.dollars is not None]
+    live = [step for step in steps if not step.exchange.replayed]
+    nothing = 0 if len(live) < len(steps) else None
+    costs = [(step, cost_of(step)) for step in steps]
+    known = [cost.dollars for _, cost in costs if cost.dollars is not None]
     return Totals(
         len(steps),
-        add(*(usage.input_tokens for usage in usages)),
-        add(*(usage.output_tokens for usage in usages)),
+        add(nothing, *(step.usage.input_tokens for step in live)),
+        add(nothing, *(step.usage.output_tokens for step in live)),
         sum(known) if known else None,
-        sum(cost.is_unpriced for cost in costs),
-        sum(step.exchange.duration_ms or 0 for step in steps) or None,
+        sum(cost.is_unpriced for step, cost in costs if step.status != "failed"),
+        sum(step.exchange.duration_ms or 0 for step in live) or (None if live else nothing),
     )
 
 

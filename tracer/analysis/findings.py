@@ -20,15 +20,20 @@ from tracer.protocols.parts.common import split_system
 from tracer.protocols.parts.options import read_options
 
 LONG_RUN = 40
+_LONG_LOOP = 10
+_CLOCK = re.compile(
+    r"\d{4}-\d\d-\d\d|\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?|\b1\d{9,18}(?:\.\d+)?\b"
+    r"|\b\d{1,9}(?:\.\d+)? ?(?:ms|s|sec|seconds?)\b"
+)
 _HOLDING_TOOLS = frozenset({"cachedContent", "prompt", "promptVariables"})
 
 
-def _called(name: str, arguments: str) -> str:
+def called(name: str, arguments: str) -> str:
     return call_text(Item("call", name, respelled(arguments.strip() or "{}")))
 
 
 def never_answered(name: str, arguments: str) -> Finding:
-    return Finding(kind="unanswered_call", message=f"{_called(name, arguments)} never got a result")
+    return Finding(kind="unanswered_call", message=f"{called(name, arguments)} never got a result")
 
 
 def result_without_call(result: ToolResult) -> Finding:
@@ -36,10 +41,35 @@ def result_without_call(result: ToolResult) -> Finding:
     return Finding(kind="orphan_result", message=f"A result for {named} answers no call")
 
 
-def repeated(name: str, arguments: str) -> Finding:
+def _without_digits(text: str) -> bytes:
+    return text.encode("utf-8", "replace").translate(None, b"0123456789")
+
+
+def loop_in(results: list[tuple[int, str]], latest: str) -> tuple[list[int], str] | None:
+    """Given the steps and results of one call: the steps that got nowhere, and how that shows.
+
+    The less alike the results are, the more it takes, since it may be a poll that is getting on.
+    """
+    same = [step for step, text in results if text == latest]
+    outline = _without_digits(latest)
+    alike = [(step, text) for step, text in results if _without_digits(text) == outline]
+    if len(alike) > len(same):
+        if len(alike) >= _LONG_LOOP:
+            return [step for step, _ in alike], "results that differ only in numbers"
+        timeless = _CLOCK.sub("", latest)
+        steps = [step for step, text in alike if _CLOCK.sub("", text) == timeless]
+        if len(steps) > max(2, len(same)):
+            return steps, "results that differ only in the time"
+    return (same, "the same result") if len(same) > 1 else None
+
+
+def repeated(
+    name: str, arguments: str, times: int, first: int, last: int, likeness: str
+) -> Finding:
+    steps = f"in step {first}" if first == last else f"steps {first} to {last}"
     return Finding(
         kind="repeated_call",
-        message=f"{_called(name, arguments)} was called again, with the same result",
+        message=f"{called(name, arguments)} was called {times} times, {steps}, with {likeness}",
     )
 
 
@@ -50,7 +80,7 @@ def long_run() -> Finding:
 def tool_error(name: str, arguments: str, result: ToolResult, guessed: bool = False) -> Finding:
     said = shorten(" ".join(result.text[:400].split()), 160)
     failed = "seems to have failed" if guessed else "failed"
-    return Finding(kind="tool_error", message=f"{_called(name, arguments)} {failed}: {said}")
+    return Finding(kind="tool_error", message=f"{called(name, arguments)} {failed}: {said}")
 
 
 def expects_results(codec: Codec, request: Request) -> bool:

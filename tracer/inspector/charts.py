@@ -9,7 +9,6 @@ from tracer.model.runs import Run, RunStep
 from tracer.store.database import Row
 
 COLOURS = 8
-DAYS_SHOWN = 30
 
 
 class Bar(NamedTuple):
@@ -65,9 +64,8 @@ def _total_tokens(row: Row) -> float:
     return float((row["input_tokens"] or 0) + (row["output_tokens"] or 0))
 
 
-def usage_charts(rows: list[Row], models: list[str]) -> list[Chart]:
-    """`rows` are those of `usage_by_day`. Models past the last colour share it."""
-    days = sorted({row["day"] for row in rows})[-DAYS_SHOWN:]
+def usage_charts(days: list[tuple[str, list[Row]]], models: list[str]) -> list[Chart]:
+    """Each day has a row for each model. Models past the last colour share it."""
 
     def chart(
         title: str,
@@ -80,7 +78,7 @@ def usage_charts(rows: list[Row], models: list[str]) -> list[Chart]:
             unpriced = any(row["unpriced_calls"] for row in about)
             return (show_floor if show_floor and unpriced else show)(amount)
 
-        by_day = [[(row, value(row) or 0) for row in rows if row["day"] == day] for day in days]
+        by_day = [[(row, value(row) or 0) for row in rows] for _, rows in days]
         heights = [(sum if stacked else max)([v for _, v in day]) for day in by_day]
         top = max(heights, default=0)
         columns = [
@@ -97,9 +95,9 @@ def usage_charts(rows: list[Row], models: list[str]) -> list[Chart]:
         ]
         return Chart(
             title,
-            label(top, *(row for row, _ in by_day[heights.index(top)])) if top else "",
+            label(top, *(row for _, rows in days for row in rows)) if top else "",
             stacked,
-            list(zip(days, map(sorted, columns), strict=True)),
+            [(day, sorted(column)) for (day, _), column in zip(days, columns, strict=True)],
         )
 
     return [

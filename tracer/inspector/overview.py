@@ -1,8 +1,12 @@
 """The pages about the whole database: the list of runs, and usage."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable
+from datetime import date
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from typing import get_args
 
 from datasette import Request, Response
@@ -12,6 +16,7 @@ from tracer.model.messages import Status
 from tracer.server.asgi import Receive, Send
 from tracer.store import listing
 from tracer.store.database import Database, Row
+from tracer.store.usage import latest_days, total, usage_between
 
 RUNS_PER_LIST = 50
 
@@ -22,26 +27,59 @@ def _number(text: str | None) -> int:
     return int(found[1]) if (found := re.fullmatch(r"s?([0-9]{1,15})", text or "")) else 0
 
 
+def _options(values: Iterable[str], chosen: str) -> list[tuple[str, str]]:
+    """What was asked for is always among them, or the form would disagree with the rows."""
+    return [(value, value) for value in dict.fromkeys((*values, chosen)) if value]
+
+
+def _sessions(db: Database, chosen: int) -> list[tuple[int, str]]:
+    names = dict(db.execute("select id, name from sessions order by id desc").fetchall())
+    if chosen:
+        names.setdefault(chosen, f"s{chosen}")
+    uses = Counter(names.values())
+    return [(n, name if uses[name] == 1 else f"s{n} {name}") for n, name in names.items()]
+
+
 def home(filters: listing.Filters, page: int, db: Database) -> Row:
-    runs = listing.find_runs(db, filters, RUNS_PER_LIST + 1, (page - 1) * RUNS_PER_LIST)
+    window, filtered = (RUNS_PER_LIST + 1, (page - 1) * RUNS_PER_LIST), filters != listing.Filters()
+    runs = listing.find_runs(db, filters, *window)
+    with_calls = filtered or not db.value("select 1 from runs limit 1")
+    calls = listing.find_calls(db, filters, *window) if with_calls else []
     return {
         "runs": runs[:RUNS_PER_LIST],
+        "notes": {run.id: listing.about_steps(db, int(run.id[1:])) for run in runs},
+        "calls": calls[:RUNS_PER_LIST],
         "page": page,
-        "more": len(runs) > RUNS_PER_LIST,
-        "filtered": filters != listing.Filters(),
-        "statuses": [(status, status) for status in get_args(Status.__value__)],
-        "models": [(model, model) for model in listing.models(db)],
-        "sessions": db.execute(
-            "select id, name from sessions order by id desc limit 100"
-        ).fetchall(),
+        "more": max(len(runs), len(calls)) > RUNS_PER_LIST,
+        "filters": filters,
+        "filtered": filtered,
+        "statuses": _options(("waiting", *get_args(Status.__value__)), filters.status),
+        "providers": _options(listing.used(db, "provider"), filters.provider),
+        "models": _options(listing.used(db, "model"), filters.model),
+        "sessions": _sessions(db, filters.session_id),
     }
 
 
-def usage(db: Database) -> Row:
-    figures = listing.statistics(db)
+def _day(text: str | None) -> str:
+    try:
+        return date.fromisoformat(text or "").isoformat()
+    except ValueError:
+        return ""
+
+
+def usage(first: str, last: str, db: Database) -> Row:
+    if not (first and last) and (latest := latest_days(db, last or "9999")):
+        first, last = first or latest[-1], last or max(first, latest[0])
+    first, last = sorted((first or last, last or first))
+    figures = usage_between(db, first, last)
     models = [row["model"] for row in figures["models"]]
+    days = [(day, [*rows]) for day, rows in groupby(figures["days"], itemgetter("day"))]
     return figures | {
-        "charts": charts.usage_charts(figures["days"], models),
+        "first": first,
+        "last": last,
+        "total": total(figures["models"]),
+        "days": [(day, rows, total(rows)) for day, rows in reversed(days)],
+        "charts": charts.usage_charts(days, models),
         "colours": charts.COLOURS,
     }
 
@@ -58,9 +96,11 @@ class Overview:
             args.get("model", ""),
             _number(args.get("session")),
             bool(args.get("findings")),
+            args.get("provider", ""),
         )
         page = _number(args.get("page")) or 1
         return await self._page("home", request, partial(home, filters, page))
 
     async def usage(self, request: Request, receive: Receive, send: Send) -> Response:
-        return await self._page("usage", request, usage)
+        period = (_day(request.args.get(name)) for name in ("from", "to"))
+        return await self._page("usage", request, partial(usage, *period))

@@ -1,6 +1,5 @@
 """What each page shows, read from the database."""
 
-
 from tracer.analysis.comparing import compare_sources
 from tracer.analysis.reading import compared_totals
 from tracer.errors import StoreError

@@ -2,12 +2,15 @@
 
 import sqlite3
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from datasette import hookimpl
+from markupsafe import Markup
 
+from tracer.errors import StoreError
+from tracer.inspector import row_links
 from tracer.server.asgi import App
 from tracer.settings import load_settings
 from tracer.store.schema import APPLICATION_ID, descriptions
@@ -19,7 +22,9 @@ _PLUMBING = (
     "_sqlite_migrations",
     "link_keys",
     "link_states",
+    "models_used",
     "search",
+    "search_words",
     "sqlite_sequence",
     "wire_requests",
     "wire_responses",
@@ -51,7 +56,17 @@ def table_metadata() -> dict[str, Any]:
 
 @hookimpl  # type: ignore[untyped-decorator]
 def startup(datasette: "Datasette") -> None:
-    if (name := tracer_database(datasette)) and hasattr(datasette, "_metadata_local"):
+    if (name := tracer_database(datasette)) is None:
+        return
+    datasette.tracer_name = name
+    database = datasette.get_database(name)
+    if database.is_mutable and not hasattr(database, "tracer"):
+        from tracer.store.opening import connect
+
+        # The pages need today's tables, which opening it adds.
+        with suppress(StoreError):
+            connect(Path(database.path)).close()
+    if hasattr(datasette, "_metadata_local"):
         own = datasette._metadata_local.setdefault("databases", {}).setdefault(name, {})
         own["tables"] = table_metadata() | own.get("tables", {})
 
@@ -72,11 +87,31 @@ def menu_links(datasette: "Datasette") -> list[dict[str, str]]:
 
 
 @hookimpl  # type: ignore[untyped-decorator]
+def render_cell(
+    row: Any, value: Any, column: str, table: str | None, database: str, datasette: "Datasette"
+) -> Markup | None:
+    number, label = (value["value"], value["label"]) if isinstance(value, dict) else (value, None)
+    if database != getattr(datasette, "tracer_name", None) or type(number) is not int:
+        return None
+    letter = row_links.letter_of(column, table)
+    if not letter or (column == "id" and list(row.keys()).count(column) > 1):
+        return None
+    address = datasette.urls.path(f"/-/tracer/{letter}{number}")
+    named = "" if label in (None, str(number)) else f" {label}"
+    return Markup('<a href="{}">{}</a>{}').format(address, number, named)
+
+
+@hookimpl  # type: ignore[untyped-decorator]
 def asgi_wrapper(datasette: "Datasette") -> Callable[[App], App]:
     """Datasette by itself answers to any Host, so any web page could read the database."""
-    if tracer_database(datasette) is None:
+    if (name := tracer_database(datasette)) is None:
         return lambda app: app
+    from tracer.inspector.dead_recorders import noticing_dead_recorders
     from tracer.inspector.spreadsheets import without_formulas
     from tracer.server.guard import guarded
 
-    return lambda app: guarded(without_formulas(app), load_settings())
+    def wrap(app: App) -> App:
+        app = noticing_dead_recorders(app, datasette.get_database(name))
+        return guarded(without_formulas(row_links.remembering_queries(app)), load_settings())
+
+    return wrap

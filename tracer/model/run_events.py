@@ -64,4 +64,4 @@ def run_events(run: Run) -> Iterator[Event | RunStart | ToolOutcome | RunEnd]:
         for call_id, use in zip(ids, step.tool_calls, strict=True):
             if use.result is not None:
                 yield ToolOutcome(call_id=call_id, result=use.result, is_error=use.is_error)
-    yield RunEnd(status=run.status, error=run.steps[-1].error)
+    yield RunEnd(status=run.steps[-1].status, error=run.steps[-1].error)

@@ -6,6 +6,9 @@ from pydantic import Field
 
 from tracer.model.messages import FinishReason, Message, Model, Status, Tool, ToolCall, Usage
 
+type RunStatus = Status | Literal["waiting"]
+"""A run is `waiting` between a tool call and the request that brings its result."""
+
 
 class Finding(Model):
     kind: str
@@ -95,7 +98,7 @@ class RunSummary(Model):
     session: str
     started_at: str
     input: str | None = None
-    status: Status
+    status: RunStatus
     model: str | None = None
     step_count: int
     tool_chain: list[str] = Field(default_factory=list)

@@ -30,7 +30,7 @@ def _clear_derived(db: Database, session_id: int) -> list[Row]:
         where session_id = ?""",
         session_id,
     )
-    for table in ("link_keys", "runs", "threads", "toolsets"):
+    for table in ("link_keys", "models_used", "runs", "threads", "toolsets"):
         db.execute(f"delete from {table} where session_id = ?", session_id)
     return former
 

@@ -8,6 +8,8 @@ import re
 
 from sqlite_utils import Database, Migrations
 
+from tracer.store import database, search
+
 APPLICATION_ID = 0x54524352
 migrations = Migrations("tracer")
 
@@ -286,10 +288,46 @@ def _guesses(db: Database) -> None:
     db.execute("alter table tool_calls add column error_is_guess integer not null default 0")
 
 
+_LISTS = """
+create table models_used ( -- The providers and models that each session called
+    provider text not null,
+    model text not null, -- Empty where it is unknown
+    session_id integer not null references sessions (id),
+    primary key (provider, model, session_id)
+) without rowid;
+insert into models_used select distinct provider, coalesce(model, ''), session_id from exchanges
+    where provider is not null and id not in (select exchange_id from tool_exchanges);
+
+create index exchanges_troubled on exchanges (id)
+    where status in ('failed', 'cancelled', 'interrupted');
+
+create virtual table search_words using fts5vocab (search, instance);
+
+drop view usage_by_tool;
+create view usage_by_tool as -- Calls, errors and time for each tool, less those of replayed steps
+    select name, count(*) as calls, count(*) filter (where is_error) as errors,
+    round(avg(c.duration_ms), 1) as mean_duration_ms
+    from tool_calls c join exchanges e on e.id = exchange_id where replayed is null group by 1;
+
+update runs
+    set status = iif((select ended from sessions where id = session_id), 'interrupted', 'waiting')
+    where status = 'complete' and exists (
+        select 1 from tool_calls join link_states using (exchange_id)
+        where result is null and not provider_run and expects_results and exchange_id = (
+            select max(id) from exchanges where run_id = runs.id and poll_of is null))"""
+
+
+@migrations(name="005_lists")
+def _lists(db: Database) -> None:
+    for statement in _LISTS.split(";\n"):
+        db.execute(statement)
+    search.add_provider_results(database.Database(db.conn))
+
+
 def descriptions() -> dict[str, tuple[str, dict[str, str]]]:
     """For each table: what it holds, and what those of its columns that need a word mean."""
     tables = re.findall(
-        r"create (?:table|view) (\w+) (?:\(|as) -- (.*)\n((?:    .*\n)+)", _FIRST + _TOOLS
+        r"create (?:table|view) (\w+) (?:\(|as) -- (.*)\n((?:    .*\n)+)", _FIRST + _TOOLS + _LISTS
     )
     described = {
         name: (description, dict(re.findall(r"    (\w+) .* -- (.*)", columns)))
@@ -297,4 +335,5 @@ def descriptions() -> dict[str, tuple[str, dict[str, str]]]:
     }
     described["exchanges"][1].update(_BILLING_COLUMNS)
     described["tool_calls"][1]["error_is_guess"] = "1 where only the result's text says it failed"
+    described["runs"][1]["status"] = "That of its last step, unless a tool's result is missing"
     return described

@@ -5,6 +5,7 @@ It holds no copy of the text, so a message is removed by giving the same words a
 """
 
 import re
+from collections.abc import Iterator
 
 from tracer.model import jsonio
 from tracer.store.database import Database, Row
@@ -15,19 +16,37 @@ _UNSPACED = re.compile(
 )
 _TERMS = re.compile(r'"([^"]*)"|“([^”]*)”|(\S+)')
 _MOST_INDEXED = 1_000_000
+_MOST_COMPLETIONS = 24
 
 
 def _spaced(text: str) -> str:
     return text if text.isascii() else _UNSPACED.sub(r" \g<0> ", text)
 
 
-def _words(message: Row) -> str:
+def _strings(value: object) -> Iterator[str]:
+    """The texts and numbers in a structured result, less what only its provider can read."""
+    if isinstance(value, dict):
+        value = [item for key, item in value.items() if not key.startswith("encrypted")]
+    if isinstance(value, list):
+        for item in value:
+            yield from _strings(item)
+    elif value is not None:
+        yield str(value)
+
+
+def _texts(message: Row, results: bool = True) -> Iterator[str]:
     texts = [message["text"], message["reasoning"]]
     if message["role"] == "assistant" and message["parts"]:
         for part in jsonio.loads(message["parts"], 2 * jsonio.MAX_DEPTH):
             texts += part.get("name"), part.get("arguments")
-    joined = "\n".join(map(_unescaped, filter(None, texts)))
-    return _spaced(joined[:_MOST_INDEXED]).replace("\0", " ")
+            if results:
+                for child in part.get("parts", ()):
+                    texts += child.get("text"), " ".join(_strings(child.get("value")))
+    return map(_unescaped, filter(None, texts))
+
+
+def _words(message: Row, results: bool = True) -> str:
+    return _spaced("\n".join(_texts(message, results))[:_MOST_INDEXED]).replace("\0", " ")
 
 
 def _unescaped(text: str) -> str:
@@ -43,27 +62,57 @@ def index(db: Database, message: Row) -> None:
         )
 
 
-def unindex(db: Database, message: Row) -> None:
+def unindex(db: Database, message: Row, results: bool = True) -> None:
     if message["status"] != "streaming":
         removal = "insert into search (search, rowid, words) values ('delete', ?, ?)"
-        db.execute(removal, message["id"], _words(message))
+        db.execute(removal, message["id"], _words(message, results))
 
 
-def terms(text: str) -> list[str]:
-    """Words, and phrases in quotes. Nothing else is syntax."""
-    found = ("".join(groups) for groups in _TERMS.findall(text.replace("\0", " ")))
-    return [term for term in found if any(character.isalnum() for character in term)]
+def add_provider_results(db: Database) -> None:
+    """Update an index that was made without the results of the tools that providers run."""
+    query = """select id from messages where role = 'assistant' and instr(parts, '"parts":')"""
+    for number in db.column(query):
+        [message] = db.rows("select * from messages where id = ?", number)
+        unindex(db, message, results=False)
+        index(db, message)
 
 
-def expression(text: str) -> str:
-    return " ".join('"' + _spaced(term).replace('"', '""') + '"' for term in terms(text)) or '""'
+def terms(text: str) -> dict[str, bool]:
+    """Words, and phrases in quotes, each with whether it may be only the start of a word."""
+    found = _TERMS.findall(text.replace("\0", " "))
+    said = {straight + curly + bare: len(bare) > 1 for straight, curly, bare in found}
+    return {term: is_start for term, is_start in said.items() if any(map(str.isalnum, term))}
+
+
+def _completions(db: Database, start: str) -> list[str]:
+    """The indexed words that start so, or none if they are many."""
+    query = "select term from search_words where term >= ? limit 1"
+    words: list[str] = []
+    while len(words) <= _MOST_COMPLETIONS:
+        word = db.value(query, words[-1] + "\x01" if words else start)
+        if not (word and word.startswith(start)):
+            return words
+        words.append(word)
+    return []
+
+
+def expression(db: Database, text: str) -> str:
+    def quoted(term: str) -> str:
+        return '"' + _spaced(term).replace('"', '""') + '"'
+
+    def matching(term: str, is_start: bool) -> str:
+        # For a star, SQLite first reads every match. For whole words it stops at the newest.
+        plain = is_start and term.isascii() and term.isalnum()
+        if plain and (words := _completions(db, term.lower())):
+            return f"({' OR '.join(map(quoted, words))})"
+        return quoted(term) + "*" * (is_start and not _UNSPACED.match(term[-1]))
+
+    return " AND ".join(matching(*term) for term in terms(text).items()) or '""'
 
 
 def excerpt(message: Row, text: str, width: int = 160) -> str:
     """The words of a message around the first that was searched for."""
-    sources = [
-        source for source in (message["text"], message["reasoning"], message["parts"]) if source
-    ]
+    sources = list(_texts(message))
     for source in sources:
         for term in terms(text):
             if (at := source.lower().find(term.lower())) >= 0:

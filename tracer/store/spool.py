@@ -6,6 +6,7 @@ database can tell which recorders have died, and finish what they left.
 
 import logging
 import shutil
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -81,8 +82,8 @@ class Spool:
         file.unlink()
 
 
-def recover(writer: Writer) -> None:
-    """Store what dead recorders spooled, and mark the streams they left open as interrupted."""
+def recover(writer: Writer, only: Collection[str] | None = None) -> None:
+    """Store what dead recorders spooled, and mark what they left open as interrupted."""
     db = writer.db
     if db.path is None or db.refusal:
         return
@@ -91,7 +92,7 @@ def recover(writer: Writer) -> None:
     streaming = "select session_id from exchanges where status = 'streaming'"
     uids = {folder.name for folder in spool_of(db.path).glob("*")}
     uids.update(db.column(f"select uid from sessions where id in ({streaming})"))
-    for uid in sorted(uid for uid in uids if uid.isalnum()):
+    for uid in sorted(uid for uid in uids if uid.isalnum() and (only is None or uid in only)):
         spool = Spool(db.path, uid)
         try:
             if not spool.claim():

@@ -13,8 +13,8 @@ from tracer.store.listing import Filters
 @options.as_json
 @options.database
 def command(text: tuple[str, ...], limit: int, as_json: bool, db: Path) -> None:
-    """Find the runs in which one message has all the words, or whose model is named so.
+    """Find the runs in which one message or error has all the words, or whose model is named so.
 
-    Words in double quotes must stand together.
+    The start of a word is enough. Words in double quotes must be whole, and stand together.
     """
     list_runs(db, Filters(text=" ".join(text)), limit, as_json)

@@ -8,10 +8,10 @@ from tracer.cli.screen import Screen
 from tracer.cli.terminal import print_json
 from tracer.matching.text_diff import shorten
 from tracer.store.database import Row
-from tracer.store.listing import statistics
 from tracer.store.store import open_writer
+from tracer.store.usage import statistics
 
-_HEADINGS = ("calls", "errors", "tokens", "cost", "latency", "first token", "tokens/s")
+_HEADINGS = ("calls", "errors", "tokens", "cached", "cost", "latency", "first token", "tokens/s")
 
 
 def _figures(row: Row) -> list[str]:
@@ -19,6 +19,7 @@ def _figures(row: Row) -> list[str]:
         figures.number(row["calls"]),
         figures.number(row["errors"]),
         figures.tokens(row["input_tokens"], row["output_tokens"]),
+        figures.number(row["cache_read_tokens"]),
         figures.cost(row["cost"], row["unpriced_calls"]),
         figures.duration(row["mean_duration_ms"]),
         figures.duration(row["mean_first_token_ms"]),

@@ -14,7 +14,7 @@ from tracer.settings import Price, load_settings
 from tracer.store import search
 from tracer.store.cipher import errors
 from tracer.store.database import Database, Row
-from tracer.store.derived import placement, tool_calls, tool_exchanges
+from tracer.store.derived import placement, run_status, tool_calls, tool_exchanges
 from tracer.store.derived.tool_calls import Place
 from tracer.store.derived.transcript import Transcript
 from tracer.store.wire import Wire
@@ -28,10 +28,11 @@ _COUNTS = (
     "cache_write_tokens",
     "reasoning_tokens",
 )
-_TOTAL = """
+_TOTAL = f"""
     update runs set
-        (status, model) = (
-            select status, model from exchanges where run_id = ?1 and poll_of is null
+        status = {run_status.STATUS},
+        model = (
+            select model from exchanges where run_id = ?1 and poll_of is null
             order by id desc limit 1),
         (steps, input_tokens, output_tokens, cost, unpriced_steps, duration_ms) = (
             select count(*), sum(input_tokens * (replayed is null)),
@@ -130,10 +131,11 @@ class Deriver:
         origin = exchange.origin and self.db.value(
             "select id from exchanges where uid = ?", exchange.origin
         )
+        outcome = self._outcome(step)
         self.db.update(
             "exchanges",
             row["id"],
-            **self._outcome(step),
+            **outcome,
             provider=step.provider,
             protocol=step.protocol,
             method=exchange.method,
@@ -147,6 +149,10 @@ class Deriver:
             replayed=exchange.replayed,
             origin_id=origin,
         )
+        # While a stream is open, the model may still be known only by the request's name for it.
+        if step.provider and not step.tool and (step.status != "streaming" or step.is_socket):
+            used = step.provider, outcome["model"] or "", row["session_id"]
+            self.db.execute("insert or ignore into models_used values (?, ?, ?)", *used)
         if step.tool:
             tool_exchanges.hang(self.db, row, step, step.tool)
         elif step.is_poll:

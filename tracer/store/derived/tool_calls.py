@@ -9,7 +9,8 @@ from tracer.analysis.links import Link
 from tracer.model.canonical import digest_of, respelled
 from tracer.model.messages import Message, ToolCall, ToolResult
 from tracer.model.runs import Finding
-from tracer.store.database import Database, Row
+from tracer.store.database import EACH, Database, Row
+from tracer.store.derived import run_status
 
 _RECENT_EXCHANGES = 200
 _CALLS = """select c.*, ended, e.duration_ms is not null or replayed is not null as timed
@@ -67,6 +68,7 @@ def answer_calls(
     """Give the parent's calls the results that a request's messages bring."""
     parent_id = link.parent.id if link.parent else None
     calls = db.rows(f"{_CALLS} where exchange_id = ? and not provider_run order by c.id", parent_id)
+    left_run = calls[0]["run_id"] if calls and calls[0]["run_id"] != place.run_id else None
     start = max(0, link.first_new - 1)
     while start and messages[start - 1].role == "assistant":
         start -= 1
@@ -87,6 +89,8 @@ def answer_calls(
     for call in calls:
         if call["result"] is None:
             add_finding(db, call, findings.never_answered(call["name"], call["arguments"]))
+    if left_run:
+        run_status.settle(db, left_run)
 
 
 def _give_result(db: Database, call: Row, result: ToolResult, place: Place, began: float) -> None:
@@ -99,8 +103,6 @@ def _give_result(db: Database, call: Row, result: ToolResult, place: Place, bega
     waited = waited if waited > 0 and call["timed"] else None
     said = result.is_error or bool(measured and call["is_error"])
     guessed = not said and looks_failed(text)
-    query = "select arguments from tool_calls where run_id = ? and name = ? and result = ?"
-    earlier = db.column(query, call["run_id"], name, text)
     db.update(
         "tool_calls",
         call["id"],
@@ -118,9 +120,33 @@ def _give_result(db: Database, call: Row, result: ToolResult, place: Place, bega
     )
     if said or guessed:
         add_finding(db, call, findings.tool_error(name, arguments, result, guessed))
-    if [*map(_spelling, earlier)].count(_spelling(arguments)) == 1:
-        add_finding(db, call, findings.repeated(name, arguments))
+    _note_repeats(db, call, text)
     _adopt_by_result(db, call, text, place)
+
+
+def _note_repeats(db: Database, call: Row, result: str) -> None:
+    """A loop has one finding, at its first repeat, which is written again as the loop goes on."""
+    name, arguments, run_id = call["name"], call["arguments"], call["run_id"]
+    query = """select exchange_id, arguments, result from tool_calls
+        where run_id = ? and name = ? and result is not null and (arguments = ? or result = ?)
+        order by id"""
+    alike = db.execute(query, run_id, name, arguments, result).fetchall()
+    if len(alike) < 2:
+        return
+    same = [(step, text) for step, said, text in alike if _spelling(said) == _spelling(arguments)]
+    if not (loop := findings.loop_in(same, result)):
+        return
+    steps, likeness = loop
+    place = "select count(*) from exchanges where run_id = ? and poll_of is null and id <= ?"
+    first, last = (db.value(place, run_id, step) for step in (steps[0], steps[-1]))
+    db.execute(
+        f"""delete from findings where run_id = ? and kind = 'repeated_call'
+        and instr(message, ?) = 1 and +exchange_id in ({EACH})""",
+        *(run_id, findings.called(name, arguments), str(steps[1:])),
+    )
+    found = findings.repeated(name, arguments, len(steps), first, last, likeness)
+    add_finding(db, {"exchange_id": steps[1], "run_id": run_id}, found)
+    db.update("exchanges", steps[1], revision=db.value("select max(revision) + 1 from runs"))
 
 
 @lru_cache(maxsize=512)
@@ -178,3 +204,6 @@ def note_unanswered(db: Database, session_id: int) -> None:
             and status = 'complete'"""
     for call in db.rows(waiting, session_id):
         add_finding(db, call, findings.never_answered(call["name"], call["arguments"]))
+    unfinished = "select id from runs where session_id = ? and status = 'waiting'"
+    for run_id in db.column(unfinished, session_id):
+        run_status.settle(db, run_id)

@@ -1,0 +1,106 @@
+"""The list of runs, usage, and the links from SQL."""
+
+import re
+import threading
+from contextlib import suppress
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.commands import Tracer
+from tests.support.traffic import ask, chunk, sse, user
+from tests.support.troubles import troubles
+from tracer.store.store import open_writer
+from tracer.store.writer import SessionRow
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with Tracer(tmp_path_factory.mktemp("overview")) as tracer:
+        tracer.load(*troubles(), name="troubles")
+        with open_writer(tracer.db) as writer, writer.transaction():
+            for _ in range(120):
+                writer.session_id(SessionRow(name="later"))
+        tracer.url = tracer.serve("ui").url
+        yield tracer
+
+
+def test_one_providers_failed_calls_and_back(site, page):
+    page.goto(site.url)
+    page.get_by_label("Provider").select_option("openai")
+    page.get_by_label("Status").select_option("failed")
+    page.get_by_label("Session").select_option(label="troubles")
+    page.get_by_role("button", name="Search").click()
+    expect(page.locator(".runs tbody tr")).to_contain_text(["1 step failed"])
+    expect(page.locator(".calls tbody tr")).to_contain_text(["No quota is left"])
+    expect(page.get_by_label("Provider")).to_have_value("openai")
+    page.go_back()
+    expect(page.locator(".runs tbody tr")).to_have_count(3)
+    for label in ("Provider", "Status", "Session"):
+        expect(page.get_by_label(label)).to_have_value("")
+    page.goto(f"{site.url}/?model=gone&session=s2")
+    expect(page.get_by_label("Model")).to_have_value("gone")
+    expect(page.get_by_label("Session").locator(":checked")).to_have_text("s2 later")
+
+
+def test_usage_is_a_table_for_the_period_that_it_names(site, page):
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.goto(f"{site.url}/-/tracer/usage")
+    expect(page.locator("h1")).to_contain_text("from 2026-01-01 to 2026-01-02")
+    claude = page.get_by_role("region", name="Days").get_by_role("row", name="claude")
+    expect(claude.get_by_role("cell").nth(5)).to_have_text("900")
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    page.get_by_label("From").fill("2026-01-02")
+    page.get_by_role("button", name="Show").click()
+    expect(page.locator("h1")).to_contain_text("on 2026-01-02")
+    expect(page.locator("main")).not_to_contain_text(re.compile("claude|web_search"))
+    expect(page.locator(".whole")).to_contain_text(["$0.0035"])
+
+
+@pytest.mark.parametrize(
+    ("sql", "links"),
+    [
+        ("select id, run_id, http_status from exchanges where id = 3", ["e3", "r2"]),
+        ("select id, input from runs where id = 2", ["r2"]),
+        ("select r.id from exchanges e join runs r on r.id = e.run_id where e.id = 3", ["r2"]),
+        ("select id, parent_id, exchange_id from messages where id = 2", ["e2"]),
+        ("select steps as id from runs", []),
+        ("select 'x' as run_id", []),
+    ],
+)
+def test_ids_in_a_query_link_to_their_pages(site, sql, links):
+    page = httpx.get(f"{site.url}/tracer", params={"sql": sql}).raise_for_status()
+    assert re.findall(r'href="/-/tracer/([erts]\d+)"', page.text) == links
+
+
+def test_ids_in_a_table_link_too(site):
+    assert 'href="/-/tracer/r3"' in httpx.get(f"{site.url}/tracer/findings").text
+
+
+def test_a_rating_is_posted_replaced_and_taken_back(site):
+    for rating, kept in (("up", [("up",)]), ("down", [("down",)]), ("none", [])):
+        reply = httpx.post(f"{site.url}/-/tracer/r1/feedback", data={"rating": rating})
+        assert (reply.status_code, site.sql("select rating from feedback")) == (303, kept)
+
+
+def test_an_open_page_sees_that_the_recorder_was_killed(tracer, provider, page):
+    recorder = tracer.serve("record", "--upstream", provider.url)
+    page.goto(tracer.serve("ui").url)
+    expect(page.locator(".welcome code")).to_contain_text(["tracer demo", "tracer import"])
+
+    def send(body):
+        with suppress(httpx.HTTPError):
+            httpx.post(f"{recorder.url}/v1/chat/completions", json=body, timeout=60)
+
+    call = {"id": "call_a1b", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+    provider.will([sse(chunk("tool_calls", tool_calls=[call]), b"[DONE]")])
+    send(ask(user("Between steps"), stream=True))
+    provider.will([sse(chunk(content="Half")), gate := threading.Event()])
+    (stream := threading.Thread(target=send, args=[ask(user("Streams"), stream=True)])).start()
+    statuses = page.locator(".runs td > .badge")
+    expect(statuses).to_have_text(["streaming", "waiting"], timeout=15_000)
+    recorder.process.kill()
+    expect(statuses).to_have_text(["interrupted", "interrupted"], timeout=15_000)
+    gate.set()
+    stream.join()
