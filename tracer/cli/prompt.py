@@ -23,8 +23,9 @@ _HELP = f"""  next, or Enter   serve this answer and stop at the next
   until TOOL       run to the answer that calls a tool
   edit             change the answer in $EDITOR, and serve it
   fault KIND       fail instead: {FAULT_KINDS}
-  live             send this request and all later ones upstream"""
-_ACTIONS = ("next", "continue", "until", "edit", "fault", "live")
+  live             send this request and all later ones upstream
+  pick REQUEST     turn to another request that is waiting"""
+_ACTIONS = ("next", "continue", "until", "edit", "fault", "live", "pick")
 
 
 def _shown(pause: Pause) -> str:
@@ -34,7 +35,7 @@ def _shown(pause: Pause) -> str:
         lines.append(f"  {message.role}: {shorten(said, 400)}")
     if pause.miss:
         return "\n".join(
-            [*lines, pause.miss, "`next` refuses it, `edit` answers it, `live` sends it."]
+            [*lines, pause.miss.message, "`next` refuses it, `edit` answers it, `live` sends it."]
         )
     answer = pause.answer
     said = answer.error.message if answer.error else answer.text or answer.refusal or ""
@@ -43,6 +44,19 @@ def _shown(pause: Pause) -> str:
         f"  → {c.name}({shorten(jsonio.dumps(c.args), 400)})" for c in answer.tool_calls or ()
     ]
     return "\n".join(lines)
+
+
+def _others(pause: Pause, waiting: list[Pause]) -> str:
+    others = ", ".join(f"{other.id} ({other.title})" for other in waiting if other is not pause)
+    return f"This is request {pause.id}. Also waiting, for `pick`: {others}\n" if others else ""
+
+
+def _parsed(line: str) -> tuple[str, str]:
+    word, _, rest = (line.strip() or "next").partition(" ")
+    action, rest = next((a for a in _ACTIONS if a.startswith(word)), None), rest.strip()
+    if action is None or (action == "pick" and not rest.isdecimal()):
+        raise TracerError(_HELP)
+    return action, rest
 
 
 class Prompt:
@@ -69,29 +83,32 @@ class Prompt:
 
         write(f"\n{_shown(pause)}\n")
         while not pause.decision.done():
-            write("(tracer) ")
+            others = _others(pause, self._stepper.waiting)
+            write(f"{others}(tracer) ")
             while not select.select([terminal], [], [], 0.1)[0]:
                 if pause.decision.done():
                     return
+                if (now := _others(pause, self._stepper.waiting)) not in (others, ""):
+                    write(f"\n{(others := now)}(tracer) ")
             try:
-                line = terminal.readline().decode(errors="replace") or "continue"
-                self._stepper.decide(self._command(line, pause), pause)
+                action, rest = _parsed(terminal.readline().decode(errors="replace") or "continue")
+                if action == "pick":
+                    pause = self._stepper.find(int(rest))
+                    write(f"{_shown(pause)}\n")
+                else:
+                    self._stepper.decide(self._command(action, rest, pause))
             except ValidationError as error:
                 write(f"{explain(error)}\n")
             except (TracerError, click.ClickException) as error:
                 write(f"{error}\n")
 
-    def _command(self, line: str, pause: Pause) -> Command:
-        word, _, rest = (line.strip() or "next").partition(" ")
-        action, rest = next((a for a in _ACTIONS if a.startswith(word)), None), rest.strip()
-        if action is None:
-            raise TracerError(_HELP)
+    def _command(self, action: str, rest: str, pause: Pause) -> Command:
         given: dict[str, dict[str, object]] = {
             "until": {"step" if rest.isdecimal() else "tool": rest or None},
             "fault": {"fault": rest},
         }
         edited = {"answer": self._edit(pause)} if action == "edit" else {}
-        return Command.model_validate({"action": action, **given.get(action, {}), **edited})
+        return Command.model_validate({"action": action, "id": pause.id, **given.get(action, {}), **edited})
 
     def _edit(self, pause: Pause) -> Answer:
         """A draft that did not parse is opened again as it was left."""

@@ -29,6 +29,8 @@ from tracer.replay.stepper import Decision, Pause, Stepper
 from tracer.replay.tally import Tally
 from tracer.replay.tools import ToolPlayer
 
+_UNRECORDED = "a request that is not recorded"
+
 
 @dataclass
 class _Turn:
@@ -198,11 +200,10 @@ class Player:
         key, history = asked.key.digest, asked.request.messages
         if isinstance(turn.found, Adapted):
             step = with_response_of(asked.step, turn.found.step)
-            pause = Pause(str(entry), self._positions.get(entry), history, step)
+            pause = Pause(str(entry), self._positions.get(entry), history, step, key=key)
         else:
-            miss = turn.found.message
-            pause = Pause("a request that is not recorded", None, history, asked.step, miss)
-        if (waiting := stepper.arrive(key, pause)) is None:
+            pause = Pause(_UNRECORDED, None, history, asked.step, turn.found, key)
+        if (waiting := stepper.arrive(pause)) is None:
             return None
 
         def reserve(used: bool) -> None:
@@ -210,15 +211,19 @@ class Player:
                 entry.used = used
 
         def resume(decision: Decision) -> Reply | GoLive:
-            stepper.leave(key)
+            stepper.leave(waiting)
             reserve(False)
             if decision.live:
                 self._live_from = 1
                 return self._go_live(turn.incoming, asked)
             return self._reply(turn, decision)
 
+        def release() -> None:
+            stepper.abandon(waiting)
+            reserve(False)
+
         reserve(True)
-        return Paused(turn.incoming, waiting, resume, partial(reserve, False))
+        return Paused(turn.incoming, waiting, resume, release)
 
     def _fault_for(self, entry: Entry | None) -> Fault | None:
         if not (entry and entry.number):

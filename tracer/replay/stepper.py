@@ -1,27 +1,37 @@
-"""Stopping before each answer. The prompt and the control API both decide through this."""
+"""Stopping before each answer. The prompt, the page and the control API decide through this."""
 
 import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import count, takewhile
 from typing import Literal
 
 from pydantic import Field
 
 from tracer.errors import TracerError
+from tracer.matching.misses import Miss
 from tracer.model.messages import Message, Typed
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.writing.answer import Answer, answer_of, with_answer
 from tracer.replay.faults import Fault
 
+_REMEMBERED = 50
+
 
 class Command(Typed):
     action: Literal["next", "continue", "until", "edit", "fault", "live"]
+    id: int | None = None
+    """The pause that is meant. Without it, the one that has waited longest."""
     step: int | None = Field(default=None, ge=1)
     tool: str | None = None
     answer: Answer | None = None
     fault: str | None = None
+
+    def __str__(self) -> str:
+        detail = {"until": self.step or self.tool, "fault": self.fault}.get(self.action)
+        return f"{self.action} {detail}" if detail else self.action
 
 
 @dataclass
@@ -40,7 +50,13 @@ class Pause:
     history: list[Message]
     step: Step
     """The request, with the answer that is about to be served if there is one."""
-    miss: str | None = None
+    miss: Miss | None = None
+    key: bytes = b""
+    """What a retry of the request has too."""
+    id: int = 0
+    """Counts the pauses of a replay from 1."""
+    abandoned: bool = False
+    """The client has hung up. The decision is kept for its retry."""
     decision: Future[Decision] = field(default_factory=Future)
 
     @property
@@ -61,46 +77,79 @@ class Stepper:
     """Holds the requests that wait. Any thread may decide, and each pause is decided once."""
 
     def __init__(self) -> None:
+        self.revision = 1
+        """Grows whenever `waiting` or `decided` would show something else."""
         self._arrived = threading.Event()
-        self._pauses: dict[bytes, Pause] = {}
+        self._pauses: list[Pause] = []
+        self._decided: deque[tuple[int, str, str]] = deque(maxlen=_REMEMBERED)
+        self._ids = count(1)
         self._stops_at: Callable[[Pause], bool] = lambda pause: True
-        self._mutex = threading.Lock()
+        self._mutex = threading.RLock()
 
     @property
-    def current(self) -> Pause | None:
-        return next((p for p in list(self._pauses.values()) if not p.decision.done()), None)
+    def waiting(self) -> list[Pause]:
+        """The pauses that nobody has decided, oldest first."""
+        with self._mutex:
+            return [pause for pause in self._pauses if not pause.decision.done()]
+
+    @property
+    def decided(self) -> list[tuple[int, str, str]]:
+        """The id, the title and the command of the last few pauses, newest first."""
+        with self._mutex:
+            return list(self._decided)
+
+    def find(self, id: int | None) -> Pause:
+        if found := next((pause for pause in self.waiting if id in (None, pause.id)), None):
+            return found
+        raise TracerError(
+            "No request is waiting." if id is None else f"Request {id} is not waiting."
+        )
 
     def wait(self) -> Pause:
         """For the one thread that prompts: the next pause that nobody has decided."""
-        while (pause := self.current) is None:
+        while not (waiting := self.waiting):
             self._arrived.wait()
             self._arrived.clear()
-        return pause
+        return waiting[0]
 
-    def arrive(self, key: bytes, pause: Pause) -> Pause | None:
+    def arrive(self, pause: Pause) -> Pause | None:
         """The pause that a request waits in, if any. A retry finds its first attempt's."""
         with self._mutex:
-            if key not in self._pauses and self._stops_at(pause):
-                self._pauses[key], self._stops_at = pause, lambda pause: True
-            found = self._pauses.get(key)
-        if found:
-            self._arrived.set()
-        return found
+            left = (p for p in self._pauses if p.abandoned and p.number == pause.number)
+            if first := next((p for p in left if p.key == pause.key), None):
+                pause, first.abandoned = first, False
+            elif self._stops_at(pause):
+                pause.id, self._stops_at = next(self._ids), lambda pause: True
+                self._pauses.append(pause)
+            else:
+                return None
+            self.revision += 1
+        self._arrived.set()
+        return pause
 
-    def leave(self, key: bytes) -> None:
-        self._pauses.pop(key, None)
-
-    def decide(self, command: Command, pause: Pause | None = None) -> None:
+    def abandon(self, pause: Pause) -> None:
         with self._mutex:
-            pause = pause or self.current
-            if pause is None or pause.decision.done():
-                raise TracerError("No request is waiting.")
+            pause.abandoned = True
+            self.revision += 1
+
+    def leave(self, pause: Pause) -> None:
+        with self._mutex:
+            self._pauses.remove(pause)
+
+    def decide(self, command: Command) -> None:
+        with self._mutex:
+            pause = self.find(command.id)
             decision = _decision(command, pause)
             self._stops_at = _next_stop(command)
-            pause.decision.set_result(decision)
-            for other in list(self._pauses.values()):
-                if not (other.decision.done() or self._stops_at(other)):
-                    other.decision.set_result(Decision(live=decision.live))
+            self._settle(pause, decision, command)
+            for other in self.waiting:
+                if not self._stops_at(other):
+                    self._settle(other, Decision(live=decision.live), command)
+
+    def _settle(self, pause: Pause, decision: Decision, command: Command) -> None:
+        pause.decision.set_result(decision)
+        self._decided.appendleft((pause.id, pause.title, str(command)))
+        self.revision += 1
 
 
 def _decision(command: Command, pause: Pause) -> Decision:

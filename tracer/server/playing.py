@@ -13,7 +13,7 @@ from tracer.redaction.redactor import Redactor
 from tracer.replay.player import Player
 from tracer.replay.reply import Reply
 from tracer.replay.sources import file_source
-from tracer.replay.stepper import Command, Stepper
+from tracer.replay.stepper import Command, Pause, Stepper
 from tracer.server.control import Handler, Order, RefusedError
 from tracer.settings import Settings
 
@@ -35,6 +35,18 @@ def _stepper(order: Order) -> Stepper:
     if (stepper := order.session().stepper) is None:
         raise RefusedError(409, "This replay does not stop at its steps. Start it with --step.")
     return stepper
+
+
+def _described(pause: Pause) -> JsonObject:
+    return {
+        "id": pause.id,
+        "step": pause.number,
+        "added": [message.model_dump() for message in pause.added],
+        "answer": pause.answer.model_dump(exclude_none=True),
+        "miss": pause.miss.message if pause.miss else None,
+        "difference": pause.miss.as_json() if pause.miss else None,
+        "abandoned": pause.abandoned,
+    }
 
 
 class PlayingRoutes:
@@ -81,15 +93,8 @@ class PlayingRoutes:
         return order.session().verdict().as_json()
 
     async def _pause(self, order: Order) -> JsonObject:
-        if (pause := _stepper(order).current) is None:
-            return {"paused": False}
-        return {
-            "paused": True,
-            "step": pause.number,
-            "added": [message.model_dump() for message in pause.added],
-            "answer": pause.answer.model_dump(exclude_none=True),
-            "miss": pause.miss,
-        }
+        waiting = [*map(_described, _stepper(order).waiting)]
+        return {"paused": True, **waiting[0], "waiting": waiting} if waiting else {"paused": False}
 
     async def _decide(self, order: Order) -> JsonObject:
         _stepper(order).decide(Command.model_validate(order.body))

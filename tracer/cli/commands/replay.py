@@ -1,7 +1,7 @@
 import os
 import shutil
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import click
@@ -44,6 +44,7 @@ _NEVER_ASKED = (
 @click.option("--update", is_flag=True, help="Send misses upstream, and rewrite the one SOURCE.")
 @click.option("--accept", is_flag=True, help="Keep the answers for a reworded prompt, in SOURCE.")
 @click.option("--step", is_flag=True, help="Stop before each answer, at a prompt.")
+@click.option("--ui", is_flag=True, help="With --step: decide in a browser, not at the prompt.")
 @click.option("--proxy", is_flag=True, help="Also serve as a forward proxy, as with a COMMAND.")
 @click.option(
     "--isolate", is_flag=True, help="Run COMMAND on a network that holds only Tracer (Linux)."
@@ -69,6 +70,7 @@ def command(
     update: bool,
     accept: bool,
     step: bool,
+    ui: bool,
     proxy: bool,
     isolate: bool,
     chosen: Options,
@@ -84,6 +86,8 @@ def command(
     """
     if isolate and not command:
         raise click.UsageError("--isolate needs a command to isolate: -- COMMAND")
+    if ui and not step:
+        raise click.UsageError("--ui goes with --step.")
     if accept and (live or update or chosen.live_from):
         raise click.UsageError("--accept calls nobody, so it goes with no flag that goes live.")
     if chosen.keep_behaviour and not update:
@@ -122,10 +126,14 @@ def command(
         else Wording(update="add --live to tracer replay"),
     )
     served, code = [*map(Path, filter(os.path.exists, sources))], 0
-    with closing(session):
+    with closing(session), ExitStack() as stack:
         if journal:
             journal.open()
-        if session.stepper:
+        if session.stepper and ui:
+            from tracer.cli.step_page import step_page
+
+            stack.enter_context(step_page(db, session.stepper))
+        elif session.stepper:
             from tracer.cli.prompt import Prompt
 
             Prompt(session.stepper)
