@@ -112,3 +112,57 @@ def test_an_upstreams_error_after_a_long_pause_comes_inside_the_stream(tracer, p
         httpx.post(f"{url}/_tracer/step", json={"action": "live"}).raise_for_status()
         assert (reply.status_code, b"Too many" in reply.read()) == (200, True)
     assert [row["http_status"] for row in tracer.exported("s2")] == [429]
+
+
+def test_identical_requests_are_told_apart_and_a_retry_finds_its_pause(tracer):
+    tracer.load(*(chat([user("a")], answer) for answer in ("one", "two", "three")))
+    url = tracer.serve("replay", "last", "--step").url
+    client, pool = httpx.Client(base_url=url, verify=False, timeout=30), ThreadPoolExecutor()
+
+    def send(**more):
+        headers = {"x-stainless-timeout": "600"}
+        reply = client.post("/v1/chat/completions", json=ask(user("a")), headers=headers, **more)
+        return reply.json()["choices"][0]["message"]["content"]
+
+    def waiting(*expected):
+        def listed():
+            found = client.get("/_tracer/step").json().get("waiting", [])
+            return tuple((each["id"], each["answer"]["text"], each["abandoned"]) for each in found)
+
+        eventually(lambda: listed() == expected)
+
+    def decide(**command):
+        return client.post("/_tracer/step", json=command)
+
+    first = pool.submit(send)
+    waiting(one := (1, "one", False))
+    assert isinstance(pool.submit(send, timeout=0.3).exception(), httpx.ReadTimeout)
+    waiting(one, (2, "two", True))
+    second = pool.submit(send)
+    waiting(one, (2, "two", False))
+
+    state = decide(action="edit", id=2, answer={"text": "new"}).json()
+    assert (state["id"], state["step"], second.result(), first.done()) == (1, 1, "new", False)
+    assert decide(action="next", id=2).json()["error"]["message"] == "Request 2 is not waiting."
+    third = pool.submit(send)
+    waiting(one, (3, "three", False))
+    assert decide(action="continue", id=3).json() == {"paused": False}
+    assert (first.result(), third.result()) == ("one", "three")
+
+
+def test_the_prompt_picks_among_requests_that_wait(tracer):
+    tracer.load(*(chat([user(text)], f"old {text}") for text in "ab"))
+    child = documents.terminal(tracer, "tracer replay last --step --port 0")
+    child.expect(r"Listening on (\S+)\s")
+    url, pool, asked = f"{child.match[1]}/v1/chat/completions", ThreadPoolExecutor(), []
+    for text, shown in (("a", "old a"), ("b", "Also waiting, for `pick`: 2 (step 2 of 2)")):
+        asked.append(pool.submit(httpx.post, url, json=ask(user(text)), timeout=30))
+        child.expect_exact(shown)
+    for typed, shown in (("pick 9", "Request 9 is not"), ("pick 2", "old b"), ("", "old a")):
+        child.sendline(typed)
+        child.expect_exact(shown)
+    assert "old b" in asked[1].result().text and not asked[0].done()
+    child.sendline("next")
+    assert "old a" in asked[0].result().text
+    child.sendintr()
+    child.expect(pexpect.EOF)

@@ -108,7 +108,9 @@ class Prompt:
             "fault": {"fault": rest},
         }
         edited = {"answer": self._edit(pause)} if action == "edit" else {}
-        return Command.model_validate({"action": action, "id": pause.id, **given.get(action, {}), **edited})
+        return Command.model_validate(
+            {"action": action, "id": pause.id, **given.get(action, {}), **edited}
+        )
 
     def _edit(self, pause: Pause) -> Answer:
         """A draft that did not parse is opened again as it was left."""

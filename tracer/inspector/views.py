@@ -15,6 +15,7 @@ from tracer.inspector import feeds, pages_data
 from tracer.inspector.overview import Overview
 from tracer.inspector.ratings import Ratings
 from tracer.inspector.rendering import ASSETS, render
+from tracer.inspector.stepping import Stepping
 from tracer.model.jsonio import JsonObject
 from tracer.server.asgi import Receive, Send
 from tracer.settings import Settings
@@ -52,6 +53,7 @@ class Views:
             rf"/-/tracer/{ref}": self._conversation,
             r"/-/tracer/(?P<ref>r\d+)/feed": self._run_feed,
             rf"/-/tracer/{ref}/feedback": Ratings(self._datasette, self._name, self._settings).rate,
+            **Stepping(self._datasette, self._page, self._render).routes(),
         }
         assets = (r"^/-/tracer/assets/(?P<path>[\w.]+)$", asgi_static(ASSETS))
         return [assets, *((f"^{path}$", self._permitted(view)) for path, view in views.items())]

@@ -12,6 +12,7 @@ from tracer.matching.explaining import Explainer
 from tracer.matching.library import Entry, Library
 from tracer.matching.matcher import Asked, Hit, Matcher
 from tracer.matching.misses import Miss
+from tracer.matching.routes import host_of
 from tracer.options import Options
 from tracer.protocols.clients import is_cached
 from tracer.protocols.decoding.step import Step
@@ -197,12 +198,12 @@ class Player:
         stepper, asked, entry = self._stepper, turn.asked, turn.entry
         if not (stepper and asked.request):
             return None
-        key, history = asked.key.digest, asked.request.messages
+        key, history, host = asked.key.digest, asked.request.messages, host_of(turn.incoming)
         if isinstance(turn.found, Adapted):
             step = with_response_of(asked.step, turn.found.step)
-            pause = Pause(str(entry), self._positions.get(entry), history, step, key=key)
+            pause = Pause(str(entry), self._positions.get(entry), history, step, key=key, host=host)
         else:
-            pause = Pause(_UNRECORDED, None, history, asked.step, turn.found, key)
+            pause = Pause(_UNRECORDED, None, history, asked.step, turn.found, key, host)
         if (waiting := stepper.arrive(pause)) is None:
             return None
 

@@ -53,6 +53,8 @@ class Pause:
     miss: Miss | None = None
     key: bytes = b""
     """What a retry of the request has too."""
+    host: str = ""
+    """Where the request would go live, which need not be where it was recorded."""
     id: int = 0
     """Counts the pauses of a replay from 1."""
     abandoned: bool = False
