@@ -15,6 +15,7 @@ from tests.support.traffic import WEATHER_TOOLS, ask, calls, chat, result, user
 HOSTILE = "</textarea><img src=x onerror=alert(1)>"
 LOOKUP = calls(("call_1", "get_weather", '{"price": 19.90}'))
 HISTORY = [user("Weather?"), LOOKUP, result("call_1", "sunny")]
+HTTP = httpx.Client(verify=False, timeout=30)
 expect.set_options(timeout=15_000)
 
 
@@ -38,7 +39,7 @@ def replay(tmp_path_factory):
 
 @pytest.fixture
 def send(replay):
-    httpx.post(f"{replay.url}/_tracer/reset").raise_for_status()
+    HTTP.post(f"{replay.url}/_tracer/reset").raise_for_status()
     sdk = openai.OpenAI(base_url=f"{replay.url}/v1", api_key="test", max_retries=0, timeout=60)
     create, pool = sdk.chat.completions.create, ThreadPoolExecutor()
     return lambda *said, **more: pool.submit(
@@ -123,13 +124,13 @@ def test_no_other_site_can_decide(replay, send, page):
         {"origin": replay.url},
         {"origin": "http://rebound.test", "host": "rebound.test"},
     ):
-        reply = httpx.post(f"{url}/decide", json={"action": "live"}, headers=headers, verify=False)
+        reply = HTTP.post(f"{url}/decide", json={"action": "live"}, headers=headers)
         assert reply.status_code == 403, headers
-    assert httpx.get(f"{url}/decide?action=next").status_code == 405
-    assert "frame-ancestors 'none'" in httpx.get(url).headers["content-security-policy"]
+    assert HTTP.get(f"{url}/decide?action=next").status_code == 405
+    assert "frame-ancestors 'none'" in HTTP.get(url).headers["content-security-policy"]
 
     # A decision that is made elsewhere shows on the page.
-    httpx.post(f"{replay.url}/_tracer/step", json={"action": "next"}).raise_for_status()
+    HTTP.post(f"{replay.url}/_tracer/step", json={"action": "next"}).raise_for_status()
     assert waiting.result().content == HOSTILE
     expect(page.locator(".pause")).to_have_count(0)
 
