@@ -7,17 +7,17 @@ from contextlib import closing
 
 import pytest
 
+from tests.support import first_demo
 from tests.support.commands import ROOT
 from tracer import open_store
-from tracer.demo import agent
-from tracer.demo.provider import MODEL
 
 FIXTURES = ROOT / "tests" / "fixtures"
 
 
 def replayed(tracer, source):
     shown = []
-    agent.run(tracer.serve("replay", source, "--exact").url + "/v1", MODEL, shown.append)
+    url = tracer.serve("replay", source, "--exact").url
+    first_demo.run(f"{url}/v1", first_demo.MODEL, shown.append)
     return "".join(shown)
 
 

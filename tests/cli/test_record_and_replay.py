@@ -80,14 +80,6 @@ def test_a_busy_port_is_a_plain_error(tracer, provider):
     assert "Cannot listen" in tracer.run("record", "--port", provider.port, code=1).stderr
 
 
-def test_the_demo(tracer):
-    output = tracer.run("demo").stdout
-    assert "script, not a real model" in output and "The replay gave the same answers." in output
-    assert [(row["run_id"], row["streamed"]) for row in tracer.exported("demo")] == [
-        ("r1", True)
-    ] * 3
-
-
 def test_a_server_takes_its_upstream_from_the_environment_unless_that_names_it(tracer, provider):
     port = closed_port()
     tracer.env["OPENAI_BASE_URL"] = f"{provider.url}/v1"

@@ -31,7 +31,8 @@ _LOOPBACK = "127.0.0.1"
 @options.database
 def command(no_ui: bool, db: Path) -> None:
     screen, settings = RunScreen(), Settings()
-    screen.line(("1. Recording an agent. Its provider is a script, not a real model.", "bold"))
+    screen.line(("1. Recording an agent and its tools.", "bold"))
+    screen.line("Its provider is a script, not a real model. Its tokens and its price are made up.")
     journal = Journal(db, SessionRow(name="demo", source="tracer demo")).open()
     with in_background(lambda: serve_app(scripted_provider)) as provider_port:
         scripted = Options.model_validate({"upstream": address(_LOOPBACK, provider_port)})
@@ -41,7 +42,9 @@ def command(no_ui: bool, db: Path) -> None:
             live = _run_agent(port)
             recording.settle()
 
-    screen.line(("\n2. The provider has stopped. Replaying to the same agent.", "bold"))
+    screen.line(
+        ("\n2. The provider has stopped. Replaying to the same agent, with no tool run.", "bold")
+    )
     with open_store(db) as store:
         steps, [run] = list(store.steps("demo")), store.runs("demo")
     app = offline_app(
@@ -60,8 +63,7 @@ def command(no_ui: bool, db: Path) -> None:
 
 
 def _run_agent(port: int) -> list[dict[str, Any]]:
-    base_url = f"{address(_LOOPBACK, port)}/v1"
-    return agent.run(base_url, MODEL, lambda text: click.echo(text, nl=False))
+    return agent.run(address(_LOOPBACK, port), MODEL, lambda text: click.echo(text, nl=False))
 
 
 def _free(port: int) -> int:
