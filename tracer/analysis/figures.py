@@ -18,6 +18,12 @@ def number(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:,.0f}"
 
 
+def percent(part: int | None, whole: int) -> str:
+    if part is None or not whole:
+        return UNKNOWN
+    return "< 1%" if 0 < part < whole / 100 else f"{part / whole:.0%}"
+
+
 def tokens(sent: int | None, received: int | None) -> str:
     return UNKNOWN if sent is None and received is None else f"{number(sent)} → {number(received)}"
 

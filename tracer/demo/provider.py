@@ -42,8 +42,15 @@ def _next_move(request: Request) -> list[Part]:
             return [Text(text=f"It is {results[-1]} in Paris.")]
 
 
+def _text(thing: Message | Tool) -> str:
+    if isinstance(thing, Tool):
+        return thing.model_dump_json(exclude_defaults=True)
+    calls = [call.name + call.arguments for call in thing.tool_calls]
+    return "".join([thing.text, *calls, *(result.text for result in thing.tool_results)])
+
+
 def _tokens(*things: Message | Tool) -> int:
-    return sum(len(thing.model_dump_json(exclude_defaults=True)) // 4 for thing in things)
+    return sum(4 + len(_text(thing)) // 4 for thing in things)
 
 
 def _usage(request: Request, answer: Message) -> Usage:

@@ -12,6 +12,7 @@ from datasette.utils.asgi import asgi_static
 
 from tracer.errors import StoreError
 from tracer.inspector import feeds, pages_data
+from tracer.inspector.context import ContextPage
 from tracer.inspector.overview import Overview
 from tracer.inspector.ratings import Ratings
 from tracer.inspector.rendering import ASSETS, render
@@ -51,6 +52,7 @@ class Views:
             r"/-/tracer/feed": self._any_change,
             r"/-/tracer/(?P<ref>e\d+)": self._exchange,
             rf"/-/tracer/{ref}": self._conversation,
+            r"/-/tracer/(?P<ref>r\d+)/context": ContextPage(self._page, self._settings).show,
             r"/-/tracer/(?P<ref>r\d+)/feed": self._run_feed,
             rf"/-/tracer/{ref}/feedback": Ratings(self._datasette, self._name, self._settings).rate,
             **Stepping(self._datasette, self._page, self._render).routes(),

@@ -4,8 +4,11 @@ import click
 
 from tracer.analysis.script import script_of
 from tracer.cli import options
+from tracer.cli.context import show_context
 from tracer.cli.render import RunScreen
+from tracer.cli.screen import Screen
 from tracer.cli.terminal import print_json
+from tracer.errors import TracerError
 from tracer.formats.files import read_steps
 from tracer.formats.sealing import existing
 from tracer.matching.library import Library, Source
@@ -14,21 +17,30 @@ from tracer.protocols.decoding.turns import turns_of
 from tracer.redaction.redactor import Redactor
 from tracer.settings import load_settings
 from tracer.store import queries
-from tracer.store.refs import resolve
-from tracer.store.store import open_writer, runs_in
+from tracer.store.derived.contexts import read_context
+from tracer.store.refs import Ref, resolve
+from tracer.store.store import add_session, open_writer, runs_in
+from tracer.store.writer import SessionRow
 
 
 @click.command()
 @click.argument("ref")
 @click.option("--full", is_flag=True, help="Do not shorten long prompts, reasoning and results.")
+@click.option("--context", is_flag=True, help="Show what fills each step's input, and its cost.")
 @options.as_json
 @options.database
-def command(ref: str, full: bool, as_json: bool, db: Path) -> None:
+def command(ref: str, full: bool, context: bool, as_json: bool, db: Path) -> None:
     """Print a run, thread, session, exchange or file.
 
     REF is e12, r7, t3, s2, a session's name, `last`, or the path of a recording.
     """
-    if (path := existing(ref)) and path.is_file() and (Path(ref).suffix or Path(ref).name != ref):
+    path = existing(ref)
+    if not (path and path.is_file() and (Path(ref).suffix or Path(ref).name != ref)):
+        path = None
+    if context:
+        _show_contexts(ref, path, db, full, as_json)
+        return
+    if path:
         _show_file(path, as_json)
         return
     with open_writer(db) as writer:
@@ -51,6 +63,26 @@ def command(ref: str, full: bool, as_json: bool, db: Path) -> None:
         screen.line((f"e{row['id']}", "bold"), outcome, (f"  {row['problem'] or ''}", "dim"))
     if tool:
         screen.tool(tool)
+
+
+def _show_contexts(ref: str, file: Path | None, db: Path, full: bool, as_json: bool) -> None:
+    settings = load_settings()
+    with open_writer(None if file else db) as writer:
+        if file:
+            steps = read_steps(file, Redactor(settings))
+            found = Ref("session", add_session(writer, SessionRow(name=file.stem), steps))
+        else:
+            found = resolve(writer.db, ref)
+        with writer.db.snapshot():
+            runs = queries.runs_of(writer.db, found)
+            contexts = [read_context(writer.db, run, settings.prices) for run in runs]
+    if as_json:
+        print_json({"ref": str(file or found), "runs": [each.model_dump() for each in contexts]})
+        return
+    if not contexts:
+        raise TracerError(f"{ref} has no run, so no context. `tracer list` shows the runs.")
+    for context in contexts:
+        show_context(Screen(), context, full)
 
 
 def _show_file(path: Path, as_json: bool) -> None:

@@ -1,0 +1,49 @@
+"""The page that shows what fills a run's context."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from datasette import Request, Response
+
+from tracer.analysis import figures
+from tracer.analysis.context import StepInput, peaks
+from tracer.inspector.charts import COLOURS
+from tracer.server.asgi import Receive, Send
+from tracer.settings import Settings
+from tracer.store import queries
+from tracer.store.database import Database, Row
+from tracer.store.derived.contexts import read_context
+from tracer.store.refs import resolve
+
+_MOST_BARS = 100
+
+type Page = Callable[[str, Request, Callable[[Database], Row]], Awaitable[Response]]
+
+
+class ContextPage:
+    def __init__(self, page: Page, settings: Settings) -> None:
+        self._page = page
+        self._settings = settings
+
+    async def show(self, request: Request, receive: Receive, send: Send) -> Response:
+        return await self._page("context", request, partial(self._load, request.url_vars["ref"]))
+
+    def _load(self, name: str, db: Database) -> Row:
+        [run] = queries.runs_of(db, resolve(db, name))
+        context = read_context(db, run, self._settings.prices)
+        sources = [share.source for share in context.sources]
+        named = sources if len(sources) <= COLOURS else sources[: COLOURS - 1]
+
+        def by_colour(step: StepInput) -> list[int]:
+            shares = [step.sources.get(source, 0) for source in named]
+            return shares if named == sources else [*shares, step.tokens - sum(shares)]
+
+        return {
+            "run": run,
+            "filled": context,
+            "legend": named if named == sources else [*named, "all others"],
+            "by_colour": by_colour,
+            "bars": peaks(context.steps, _MOST_BARS),
+            "top": max((step.tokens for step in context.steps), default=0) or 1,
+            "percent": figures.percent,
+        }
