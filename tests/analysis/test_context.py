@@ -81,7 +81,15 @@ def test_what_was_cut_from_the_history_is_no_longer_counted(tracer):
     [context] = contexts(tracer, *loop(last=trimmed))
     sent = {item["text"][:4]: item["times_sent"] for item in context["largest"]}
     assert (sent["word"], sent["uuuu"], sent["ssss"]) == (1, 3, 3)
-    assert context["steps"][2]["sources"]["read results"] < 20
+    shares = context["steps"][2]["sources"]
+    assert shares["read results"] < shares["user text"] / 8
+
+
+def test_a_result_finds_its_tool_where_the_client_made_up_the_id(tracer):
+    [context] = contexts(
+        tracer, billed(OPENING, calls(("", "read", "{}")), 200), billed(SECOND, "Done.", 1200)
+    )
+    assert context["sources"][0]["source"] == "read results"
 
 
 @pytest.mark.parametrize("size", [0, 4, 1600, 8000])

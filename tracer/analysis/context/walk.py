@@ -133,7 +133,6 @@ class Walk:
         self._details = details
         self._rewritten = {f.step for f in run.findings if f.kind == "history_rewritten"}
         self._prefix_broke = {f.step for f in run.findings if f.kind == "cache_prefix_broken"}
-        self._called: dict[str | None, str] = {}
         self._echoes_reasoning: bool | None = None
         self._toolsets: dict[int, list[tuple[Piece, float]]] = {}
         self._known: defaultdict[tuple[str, int], list[Piece]] = defaultdict(list)
@@ -142,7 +141,6 @@ class Walk:
         self.nodes: dict[str | None, Node] = {}
         for step in run.steps:
             self.nodes[step.id] = self._with_head(self._node(step))
-            self._note_calls(step.answers)
 
     @property
     def pieces(self) -> list[Piece]:
@@ -161,7 +159,9 @@ class Walk:
         elif parent and self._only_adds(step, parent.step.answer):
             answer = parent.step.answer
             if not self._echoes_reasoning:
-                said = [part for part in answer.parts if not isinstance(part, Reasoning)]
+                said: list[Part] = [
+                    part for part in answer.parts if not isinstance(part, Reasoning)
+                ]
                 answer = Message(parts=said)
             lines = (step.system_change or "").split("\n")
             growth = sum(_weigh(line[2:]) * (1 if line[:1] == "+" else -1) for line in lines)
@@ -221,15 +221,18 @@ class Walk:
             node.history[source] += weight
         return node
 
-    def _note_calls(self, messages: list[Message]) -> None:
-        parts = (part for message in messages for part in message.parts)
-        self._called |= {part.id: part.name for part in parts if isinstance(part, ToolCall)}
-
     def _contents(self, messages: list[Message]) -> Iterator[tuple[str, str, float]]:
+        waiting: list[ToolCall] = []
         for message in messages:
-            self._note_calls([message])
+            waiting += [part for part in message.parts if isinstance(part, ToolCall)]
             for result in message.tool_results:
-                name = result.name or self._called.get(result.call_id) or "unknown tool"
+                # Where an answer had no ids, clients make them up, and only the order tells.
+                alike = (
+                    call for call in reversed(waiting) if call.id and call.id == result.call_id
+                )
+                if call := next(alike, waiting[0] if waiting else None):
+                    waiting.remove(call)
+                name = result.name or (call and call.name) or "unknown tool"
                 yield f"{name} results", *_measured(result)
             if rest := [part for part in message.parts if not isinstance(part, ToolResult)]:
                 source = {"assistant": NAMES["answers"], "tool": "unknown tool results"}
