@@ -9,6 +9,7 @@ from typing import Any
 
 from tracer import keys
 from tracer.replay.stepper import Stepper
+from tracer.server.access import is_loopback
 from tracer.server.serving import serve_app
 from tracer.store.cipher import connection_to
 from tracer.store.database import Database
@@ -41,12 +42,13 @@ def _datasette(db: Database) -> Any:
 
 @asynccontextmanager
 async def serve_inspector(
-    database: Path, host: str, port: int, stepper: Stepper | None = None
+    database: Path, host: str, port: int, stepper: Stepper | None = None, *, trying: bool = False
 ) -> AsyncIterator[int]:
     # The database is made if need be, so that the inspector can be opened before a recording.
     with open_writer(database, create=not database.exists()) as writer:
         datasette = _datasette(writer.db)
         datasette.tracer_stepper = stepper
+        datasette.tracer_trying = trying and is_loopback(host)
         await datasette.invoke_startup()
         async with serve_app(datasette.app(), host, port) as bound:
             yield bound

@@ -13,6 +13,8 @@ from datasette.utils.asgi import asgi_static
 from tracer.errors import StoreError
 from tracer.inspector import feeds, pages_data
 from tracer.inspector.context import ContextPage
+from tracer.inspector.acting.keeping import Keeping
+from tracer.inspector.acting.trying import Trying, may_try
 from tracer.inspector.overview import Overview
 from tracer.inspector.ratings import Ratings
 from tracer.inspector.rendering import ASSETS, render
@@ -56,6 +58,8 @@ class Views:
             r"/-/tracer/(?P<ref>r\d+)/feed": self._run_feed,
             rf"/-/tracer/{ref}/feedback": Ratings(self._datasette, self._name, self._settings).rate,
             **Stepping(self._datasette, self._page, self._render).routes(),
+            **Trying(self._datasette, self._name, self._settings, self._page, self._render).views,
+            **Keeping(self._datasette, self._name, self._settings, self._page, self._read).views,
         }
         assets = (r"^/-/tracer/assets/(?P<path>[\w.]+)$", asgi_static(ASSETS))
         return [assets, *((f"^{path}$", self._permitted(view)) for path, view in views.items())]
@@ -90,6 +94,7 @@ class Views:
             tables=urls.database(self._name),
             csrf_token=request.scope["csrftoken"],
             args=request.args,
+            may_try=may_try(self._datasette, request),
             page_link=lambda number: (
                 "?" + urlencode({**{k: request.args[k] for k in request.args}, "page": number})
             ),

@@ -73,6 +73,8 @@ class RunStep(Model):
     origin_id: str | None = None
     relation: str | None = None
     """`retry`, `regeneration`, `branch` or `variant`."""
+    variants: list[str] = Field(default_factory=list)
+    """The exchanges in which it was sent again."""
     link_reason: str | None = None
     system_change: str | None = None
     """How the system prompt differs from the step before, as `-` and `+` lines."""

@@ -20,6 +20,11 @@ from tracer.store.refs import Ref, exchange_ids, resolve
 from tracer.store.writer import Writer
 
 
+def shifts_between(original: Step, answer: Step, number: int = 1) -> list[Shift]:
+    old, new = ([Turn(number, step, Request())] for step in (original, answer))
+    return behaviour_changes(old, new)
+
+
 @dataclass(eq=False)
 class Planned:
     source: str
@@ -33,8 +38,7 @@ class Planned:
     errors: list[str] = field(default_factory=list)
 
     def shifts(self, answer: Step) -> list[Shift]:
-        old, new = ([Turn(self.number, s, Request())] for s in (self.variant.original, answer))
-        return behaviour_changes(old, new)
+        return shifts_between(self.variant.original, answer, self.number)
 
 
 @dataclass

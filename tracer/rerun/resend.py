@@ -45,8 +45,7 @@ def resend(
     with open_writer(database_path(db)) as writer:
         writer.db.check_writable()
         ref = resolve(writer.db, exchange)
-        original = Step(writer.wire.read(ref.id)) if ref.kind == "exchange" else None
-        if not (original and original.request and original.exchange.method == "POST"):
+        if ref.kind != "exchange" or not can_be_resent(Step(writer.wire.read(ref.id))):
             raise TracerError(
                 f"{exchange} is not one model call over HTTP. Name a step, such as e12."
             )
@@ -60,6 +59,10 @@ def resend(
         finally:
             for step in answered[-1:]:
                 store_beside(writer, ref.id, step)
+
+
+def can_be_resent(step: Step) -> bool:
+    return bool(step.request) and step.exchange.method == "POST"
 
 
 def store_beside(writer: Writer, original_id: int, variant: Step) -> int:

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
@@ -16,6 +16,7 @@ from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Message, Request, Text
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.headers import BEHAVIOUR_HEADERS, chooses
+from tracer.protocols.providers import KEY_HEADERS
 from tracer.protocols.registry import codec_named
 from tracer.protocols.writing.conversion import portable_request
 from tracer.protocols.writing.rewrite import Edit, rewrite_payloads
@@ -24,6 +25,7 @@ from tracer.redaction.redactor import PLACEHOLDER
 from tracer.redaction.shapes import is_opaque
 from tracer.rerun.destination import key_headers, key_variable, usual_upstream
 from tracer.settings import Settings
+from tracer.store.database import Database
 from tracer.store.origin import StoredOrigin
 from tracer.store.writer import Writer
 from tracer.upstreams import Upstreams
@@ -39,6 +41,8 @@ class Changes(NamedTuple):
     replace: Sequence[tuple[str, str]] = ()
     alone: bool = False
     """Send all the history, so that the call neither needs nor adds to what a server holds."""
+    edit: Callable[[Request], Request] | None = None
+    """Is given the request with all its history."""
 
 
 class Variant(NamedTuple):
@@ -49,6 +53,10 @@ class Variant(NamedTuple):
     warnings: list[str]
     replaced: set[str]
     """The old texts that it held."""
+
+    @property
+    def has_key(self) -> bool:
+        return any(name in self.headers for name in KEY_HEADERS)
 
     def to_send(self) -> Step:
         exchange = Exchange(
@@ -103,7 +111,7 @@ def variant_of(writer: Writer, exchange_id: int, settings: Settings, changes: Ch
         if BEHAVIOUR_HEADERS.fullmatch(n) or (chooses(n) and v != REDACTED)
     }
     if target is not codec:
-        whole = _with_system(_whole_history(writer, exchange_id), changes.system)
+        whole = _changed(writer, exchange_id, changes)
         plain, dropped = portable_request(codec, whole, target)
         if dropped:
             warnings.append(f"Left out for {target.name}: {', '.join(sorted(dropped))}.")
@@ -114,8 +122,8 @@ def variant_of(writer: Writer, exchange_id: int, settings: Settings, changes: Ch
     else:
         unheld = upstream or changes.alone or original.exchange.replayed is not None
         held = request.previous_response_id or (changes.alone and request.conversation_id)
-        if (unheld and held) or changes.system is not None:
-            whole = _with_system(_whole_history(writer, exchange_id), changes.system)
+        if (unheld and held) or changes.system is not None or changes.edit:
+            whole = _changed(writer, exchange_id, changes)
             body = codec.encode_request(codec.standalone(whole))[1]
         if model and request.model:
             body = body | {"model": model} if "model" in body else body
@@ -127,7 +135,7 @@ def variant_of(writer: Writer, exchange_id: int, settings: Settings, changes: Ch
     url = as_recorded if upstream is None else _at(upstream, path, settings)
     if not (keys := key_headers(url, target.name, upstream is not None, os.environ)):
         host = urlsplit(url).hostname
-        named = "" if upstream else ", and a host that is not the provider's needs --upstream"
+        named = "" if upstream else ", for the provider or an upstream that you name"
         variable = key_variable(url, target.name)
         warnings.append(f"No key is sent to {host}. It is read from {variable}{named}.")
     body, replaced = _replacing(body, changes.replace) if changes.replace else (body, set())
@@ -137,9 +145,14 @@ def variant_of(writer: Writer, exchange_id: int, settings: Settings, changes: Ch
     return Variant(url, body, usual | headers | keys, original, warnings, replaced)
 
 
-def _whole_history(writer: Writer, exchange_id: int) -> Request:
+def whole_history(db: Database, exchange_id: int) -> Request:
     """The request with what a server held for it, which no other server has."""
-    return StoredOrigin(writer.db).asked(f"e{exchange_id}").request
+    return StoredOrigin(db).asked(f"e{exchange_id}").request
+
+
+def _changed(writer: Writer, exchange_id: int, changes: Changes) -> Request:
+    whole = whole_history(writer.db, exchange_id)
+    return _with_system(changes.edit(whole) if changes.edit else whole, changes.system)
 
 
 def _at(upstream: str, path: str, settings: Settings) -> str:

@@ -79,8 +79,10 @@ def _steps(db: Database, run_id: int) -> list[RunStep]:
         db.rows("select * from feedback where run_id = ? and about = 'step'", run_id)
     )
     before = "select toolset_id from exchanges where id = coalesce(e.retry_of, e.parent_id)"
+    resent = """select group_concat(id) from exchanges
+        where origin_id = e.id and relation = 'variant'"""
     rows = db.rows(
-        f"""select *, ({before}) as earlier_tools from exchanges e
+        f"""select *, ({before}) as earlier_tools, ({resent}) as resent from exchanges e
         where run_id = ? and poll_of is null order by id""",
         run_id,
     )
@@ -126,6 +128,7 @@ def _step(row: Row, messages: list[Row], calls: list[Row]) -> RunStep:
             "system_change": next((item["text"] for item in messages if item["is_change"]), None),
             "added": [from_row(m) for m in messages if not (m["is_answer"] or m["is_change"])],
             "answers": answers,
+            "variants": [f"e{number}" for number in (row["resent"] or "").split(",") if number],
             "tool_calls": [
                 _use(call, calls[n] if n < len(calls) else {}) for n, call in enumerate(made)
             ],

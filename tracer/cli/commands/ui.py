@@ -17,17 +17,17 @@ from tracer.cli.terminal import is_interactive
 @click.option("--no-open", is_flag=True, help="Do not open a browser.")
 @options.database
 def command(host: str, port: int, no_open: bool, db: Path) -> None:
-    inspect(db, host, port, None if no_open or not is_interactive() else "/")
+    inspect(db, host, port, None if no_open or not is_interactive() else "/", trying=True)
 
 
-def inspect(db: Path, host: str, port: int, open_at: str | None) -> None:
+def inspect(db: Path, host: str, port: int, open_at: str | None, trying: bool = False) -> None:
     import threading
     import webbrowser
 
     from tracer.inspector.server import serve_inspector
     from tracer.server.serving import address, in_background
 
-    with in_background(lambda: serve_inspector(db, host, port)) as bound:
+    with in_background(lambda: serve_inspector(db, host, port, trying=trying)) as bound:
         url = address(host, bound)
         if open_at:
             threading.Thread(target=webbrowser.open, args=[url + open_at], daemon=True).start()

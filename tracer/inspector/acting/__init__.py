@@ -1,0 +1,1 @@
+"""What can be done with recorded traffic: trying a step again, and keeping a run as a test."""
