@@ -5,6 +5,7 @@ import threading
 from contextlib import contextmanager
 
 import httpx
+import pyrage
 import pytest
 from playwright.sync_api import expect
 
@@ -203,3 +204,16 @@ def test_a_recording_holds_the_sub_agents(site):
     [(run,)] = site.sql("select id from runs where input = 'Delegate'")
     steps = httpx.get(f"{site.url}/-/tracer/r{run}/recording.json").json()["steps"]
     assert [step["answer"].get("text") for step in steps] == [None, "Red", "It is red."]
+
+
+def test_both_work_in_an_encrypted_database(tracer, provider):
+    identity = pyrage.x25519.Identity.generate()
+    tracer.load(*weather_loop(url=f"{provider.url}/v1/chat/completions"))
+    tracer.env = {"TRACER_KEY": str(identity)}
+    tracer("encrypt")
+    url = tracer.serve("ui").url
+    assert "It is hail" in send(url, "e3", texts={"message.5.0.0": "hail"}).text
+    assert "It is hail" in tracer("show", "e4").stdout
+    assert "what_is_the_weather_in_paris.json.age" in httpx.get(f"{url}/-/tracer/r1/recording").text
+    sealed = httpx.get(f"{url}/-/tracer/r1/recording.json.age").content
+    assert len(json.loads(pyrage.decrypt(sealed, [identity]))["steps"]) == 3
