@@ -58,8 +58,10 @@ class Views:
             r"/-/tracer/(?P<ref>r\d+)/feed": self._run_feed,
             rf"/-/tracer/{ref}/feedback": Ratings(self._datasette, self._name, self._settings).rate,
             **Stepping(self._datasette, self._page, self._render).routes(),
-            **Trying(self._datasette, self._name, self._settings, self._page, self._render).views,
-            **Keeping(self._datasette, self._name, self._settings, self._page, self._read).views,
+            **Trying(
+                self._datasette, self._name, self._settings, self._page, self._render
+            ).routes(),
+            **Keeping(self._datasette, self._name, self._settings, self._page, self._read).routes(),
         }
         assets = (r"^/-/tracer/assets/(?P<path>[\w.]+)$", asgi_static(ASSETS))
         return [assets, *((f"^{path}$", self._permitted(view)) for path, view in views.items())]

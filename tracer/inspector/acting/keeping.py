@@ -88,7 +88,9 @@ class Keeping:
         opened = getattr(datasette.get_database(name), "tracer", None)
         self._encrypted = bool(settings.encrypt or (opened and opened.key))
         self._settings, self._page, self._read = settings, page, read
-        self.views = {
+
+    def routes(self) -> dict[str, Any]:
+        return {
             r"/-/tracer/(?P<ref>r\d+)/recording": self._show,
             r"/-/tracer/(?P<ref>r\d+)/recording(?P<suffix>\.json(\.age)?)": self._download,
         }

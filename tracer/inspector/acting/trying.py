@@ -57,7 +57,9 @@ class Trying:
     ) -> None:
         self._datasette, self._name, self._settings = datasette, name, settings
         self._page, self._render = page, render
-        self.views = {
+
+    def routes(self) -> dict[str, Any]:
+        return {
             r"/-/tracer/(?P<ref>e\d+)/try": self._show,
             r"/-/tracer/(?P<ref>e\d+)/try/(?P<action>where|send)": self._act,
         }
