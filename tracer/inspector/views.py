@@ -12,9 +12,9 @@ from datasette.utils.asgi import asgi_static
 
 from tracer.errors import StoreError
 from tracer.inspector import feeds, pages_data
-from tracer.inspector.context import ContextPage
 from tracer.inspector.acting.keeping import Keeping
 from tracer.inspector.acting.trying import Trying, may_try
+from tracer.inspector.context import ContextPage
 from tracer.inspector.overview import Overview
 from tracer.inspector.ratings import Ratings
 from tracer.inspector.rendering import ASSETS, render
