@@ -21,6 +21,8 @@ def number(value: float | None) -> str:
 def percent(part: int | None, whole: int) -> str:
     if part is None or not whole:
         return UNKNOWN
+    if 0.99 * whole < part < whole:
+        return "> 99%"
     return "< 1%" if 0 < part < whole / 100 else f"{part / whole:.0%}"
 
 
