@@ -12,13 +12,14 @@ from tracer.inspector import feeds
 from tracer.matching.text_diff import word_diff
 from tracer.model import jsonio
 from tracer.model.jsonio import JsonObject
-from tracer.model.messages import Message, ToolResult
+from tracer.model.messages import Message, Part, ToolResult
 from tracer.options import FAULT_KINDS
 from tracer.replay.stepper import Command, Pause, Stepper
 from tracer.server.asgi import Receive, Send
 from tracer.upstreams import NOWHERE
 
 _MOST_EARLIER = 40
+_NO_REPLAY = "No replay stops here. Start one with tracer replay --step --ui."
 
 
 class Stepping:
@@ -32,16 +33,19 @@ class Stepping:
         self._page, self._render = page, render
 
     def routes(self) -> dict[str, Any]:
-        steering = {"/-/tracer/step/feed": self._feed, "/-/tracer/step/decide": self._decide}
-        return {"/-/tracer/step": self._show, **(steering if self._stepper else {})}
+        return {
+            "/-/tracer/step": self._show,
+            "/-/tracer/step/feed": self._feed,
+            "/-/tracer/step/decide": self._decide,
+        }
 
     async def _show(self, request: Request, receive: Receive, send: Send) -> Response:
         return await self._page("step", request, lambda db: {"stepping": bool(self._stepper)})
 
-    async def _feed(self, request: Request, receive: Receive, send: Send) -> None:
+    async def _feed(self, request: Request, receive: Receive, send: Send) -> Response | None:
         """Each event lists all that wait. A request's markup is sent only the first time."""
-        stepper = self._stepper
-        assert stepper
+        if (stepper := self._stepper) is None:
+            return Response.text(_NO_REPLAY, 404)
         sent: set[int] = set()
 
         def card(pause: Pause) -> str | None:
@@ -60,16 +64,18 @@ class Stepping:
             return revision, {"waiting": waiting, "decided": stepper.decided}
 
         await feeds.feed(changes, 0, receive, send)
+        return None
 
     async def _decide(self, request: Request, receive: Receive, send: Send) -> Response:
-        assert self._stepper
+        if (stepper := self._stepper) is None:
+            return Response.text(_NO_REPLAY, 404)
         if request.method != "POST":
             return Response.text("POST a command.", 405)
         # Stricter than the guard, which lets in the sites of the setting allow_origins.
         if request.headers.get("origin") != f"{request.scope['scheme']}://{request.host}":
             return Response.text("Only the page itself may decide. Use POST /_tracer/step.", 403)
         try:
-            self._stepper.decide(Command.model_validate(jsonio.loads(await request.post_body())))
+            stepper.decide(Command.model_validate(jsonio.loads(await request.post_body())))
         except ValidationError as error:
             return Response.text(explain(error), 400)
         except TracerError as error:
@@ -109,7 +115,7 @@ def _by_result(message: Message, names: dict[str, str]) -> list[Message]:
         Message(role="tool", name=part.name or names.get(part.call_id or ""), parts=[part])
         for part in message.tool_results
     ]
-    rest = [part for part in message.parts if not isinstance(part, ToolResult)]
+    rest: list[Part] = [part for part in message.parts if not isinstance(part, ToolResult)]
     if not results or message.role == "assistant":
         return [message]
     return [*results, Message(role=message.role, parts=rest)] if rest else results
