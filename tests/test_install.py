@@ -11,6 +11,8 @@ import pytest
 from tests.support import documents
 from tests.support.commands import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("source", ["readme", "wheel", "git"])
 def test_the_demo_and_the_inspector_work_when_installed(tracer, tool, source):

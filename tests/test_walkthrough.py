@@ -1,7 +1,11 @@
+import pytest
+
 from tests.support import documents
 from tests.support.commands import ROOT
 from tests.support.provider import Provider
 from tests.support.refunds import assistant
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_debugging_walkthrough(tracer, provider):

@@ -11,6 +11,8 @@ import pytest
 from tests.support.commands import ROOT
 from tests.support.projects import as_project
 
+pytestmark = pytest.mark.slow
+
 TEST = """
 import json, os, urllib.request
 
