@@ -12,15 +12,19 @@ GO := $(if $(shell command -v go),,$(if $(shell command -v micromamba),.tools/go
 AGENTS := .tools/agents/node_modules/.bin
 DOTNET := .tools/dotnet/lib/dotnet
 
-.PHONY: install demo test test-versions test-clients lint bench pins
+.PHONY: install demo test test-slow test-versions test-clients lint bench pins
 
 install: $(READY)
 
 demo: $(READY)
 	$(BIN)/tracer demo
 
-test: $(READY) $(NODE) $(GO)
-	PATH="$$PATH:$(abspath .tools/go/bin)" UV=$(abspath $(UV)) $(BIN)/pytest -n auto $(ARGS)
+test: $(READY) $(NODE)
+	$(BIN)/pytest -n auto --dist worksteal -m "not slow" $(ARGS)
+
+test-slow: $(READY) $(NODE) $(GO)
+	PATH="$$PATH:$(abspath .tools/go/bin)" UV=$(abspath $(UV)) \
+		$(BIN)/pytest -n auto --dist worksteal -m slow $(ARGS)
 
 test-versions: $(READY) $(PYTHONS) .tools/python3.10/bin/python
 	$(UV) venv --quiet --clear --python .tools/python3.10/bin/python $(THIN)

@@ -58,6 +58,7 @@ def test_links_lead_somewhere():
                 assert anchor.replace("-", " ") in headings, (file, anchor)
 
 
+@pytest.mark.slow
 def test_the_readmes_commands(tracer, provider):
     readme = (ROOT / "README.md").read_text()
     tracer.env = {"OPENAI_BASE_URL": f"{provider.url}/v1", "OPENAI_API_KEY": "test"}

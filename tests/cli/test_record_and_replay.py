@@ -17,6 +17,7 @@ AGENT = [sys.executable, agents.__file__]
 ANSWER = "It is sunny in Paris.\n"
 
 
+@pytest.mark.slow
 def test_every_sdk_sync_and_async_whole_and_streamed(tracer, provider):
     variants = [
         "-".join(v)

@@ -1,7 +1,11 @@
 """The Go test of the manual, as it is printed there."""
 
+import pytest
+
 from tests.support import documents
 from tests.support.commands import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_manuals_go_test_records_replays_and_misses(tracer, provider, tool):

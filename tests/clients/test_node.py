@@ -202,6 +202,7 @@ def test_a_server_starts_only_for_a_wrapped_test_and_not_on_its_clock(project, k
     assert_failures(failures, {"wrapped": "has stopped. Its last words:\nNot today"})
 
 
+@pytest.mark.slow
 def test_mcp_servers_and_functions(project):
     failures = {"unstorable": "An argument of draw cannot be stored: it holds a value of type URL"}
     project.tracer.env["SHIM"] = TRACER
@@ -286,6 +287,7 @@ def test_the_types_fit_vitest_the_manual_and_the_servers_options(project):
 
 
 @pytest.mark.parametrize("runner", ["vitest.mjs", "jest.cjs", "node.mjs"])
+@pytest.mark.slow
 def test_a_run_ends_with_the_servers_summary(project, runner):
     project.write_test(f"a.{runner}", 'test("a", recorded({ path: "a.json" }, (r) => note(r)));')
     called = {**HELLO, "answer": {"tool_calls": [{"name": "lookup_order"}]}}

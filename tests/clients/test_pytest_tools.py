@@ -12,6 +12,8 @@ from tests.support.projects import THIN
 from tests.support.provider import closed_port
 from tracer import Text, ToolCall
 
+pytestmark = pytest.mark.slow
+
 FUNCTIONS = """
 import asyncio, dataclasses, datetime, decimal, enum, inspect, os, uuid
 import pytest

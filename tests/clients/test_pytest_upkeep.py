@@ -1,5 +1,9 @@
 """Renamed tests, pruning, and coming from vcrpy."""
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 TESTS = """
 import pytest
 from agent import ask

@@ -55,6 +55,7 @@ def signature_of(seen, url):
     )
 
 
+@pytest.mark.slow
 def test_gemini_boto3_ollama_and_a_local_server_that_no_proxy_lists(tracer, provider, secure):
     tracer.env |= {
         "GOOGLE_GEMINI_BASE_URL": provider.url,

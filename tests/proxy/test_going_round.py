@@ -16,6 +16,8 @@ from tests.support.provider import Provider, closed_port
 from tests.support.traffic import ask, chat, har, user
 from tracer.proxy.corporate import CorporateProxy
 
+pytestmark = pytest.mark.slow
+
 STUBBORN = ROOT / "tests" / "support" / "stubborn"
 CHAT = "/v1/chat/completions"
 

@@ -134,6 +134,7 @@ sys.exit("bad" in said)
 """
 
 
+@pytest.mark.slow
 def test_bisect_finds_a_step_that_goes_wrong_only_now_and_then(tracer, provider):
     tracer.env = {"OPENAI_BASE_URL": f"{provider.url}/v1"}
     command, visits = ["--", sys.executable, "-S", "-c", COUNTER], []

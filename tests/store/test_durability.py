@@ -73,6 +73,7 @@ def test_while_the_database_is_locked_calls_go_on_and_are_stored_afterwards(
     assert dict.fromkeys("abc", "complete").items() <= stored(tracer).items()
 
 
+@pytest.mark.slow
 def test_four_recorders_an_import_and_the_inspector_share_a_new_database(tracer, provider):
     tracer.write("long.har", har(long_loop(40)))
 

@@ -117,6 +117,7 @@ def test_the_inspector_and_its_sql(sealed):
     assert not exposed(sealed)
 
 
+@pytest.mark.slow
 def test_pytest_writes_once_and_follows_a_renamed_test(project, provider):
     project.write("tracer.toml", "encrypt = true")
     test = "import agent, pytest\n@pytest.mark.tracer\ndef test_%s(): agent.ask('Zq7' + 'canaryXw')"
@@ -240,6 +241,7 @@ tracer feedback r1 up || true; exec tracer ui --port 0"""
 
 
 @pytest.mark.parametrize("state", ["encrypted", "of the first release"])
+@pytest.mark.slow
 def test_a_database_on_a_read_only_mount(clear, tool, state):
     unshare = [tool("unshare"), "--map-root-user", "--mount"]
     if subprocess.run([*unshare, "true"]).returncode:

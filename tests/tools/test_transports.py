@@ -16,6 +16,8 @@ from mcp.types import CreateMessageResult, ElicitResult, Implementation, TextCon
 from tests.support.commands import ROOT, TRACER, eventually
 from tests.support.provider import closed_port
 
+pytestmark = pytest.mark.slow
+
 SHOP = [sys.executable, str(ROOT / "tests" / "support" / "shop.py")]
 pytestmark = pytest.mark.filterwarnings("ignore")
 
