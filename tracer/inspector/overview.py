@@ -102,5 +102,5 @@ class Overview:
         return await self._page("home", request, partial(home, filters, page))
 
     async def usage(self, request: Request, receive: Receive, send: Send) -> Response:
-        period = (_day(request.args.get(name)) for name in ("from", "to"))
-        return await self._page("usage", request, partial(usage, *period))
+        first, last = (_day(request.args.get(name)) for name in ("from", "to"))
+        return await self._page("usage", request, partial(usage, first, last))
