@@ -307,7 +307,7 @@ def test_a_run_appears_and_grows_live_and_the_feed_resumes(tracer, provider, pag
 
 def test_two_runs_side_by_side(site, page):
     page.goto(f"{site.url}/-/tracer/r3")
-    page.get_by_role("link", name="compare", exact=True).click()
+    page.get_by_role("link", name="Compare with").click()
     page.get_by_placeholder("a session's name").fill("r5")
     page.keyboard.press("Enter")
     expect(page.get_by_text("First divergence at step 1")).to_be_visible()

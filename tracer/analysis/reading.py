@@ -2,8 +2,8 @@
 
 from tracer.analysis import figures
 from tracer.analysis.compare import Comparison
-from tracer.model.messages import Media, Message, Reasoning
-from tracer.model.runs import Run, RunStep
+from tracer.model.messages import Media, Message, Part, Reasoning, ToolResult
+from tracer.model.runs import Run, RunStep, ToolUse
 
 
 def step_facts(step: RunStep) -> list[str]:
@@ -32,20 +32,45 @@ def hidden_reasoning(step: RunStep) -> str | None:
     return "The model reasoned, but the provider did not send the text." if sealed else None
 
 
+def _position(result: ToolResult, uses: list[ToolUse], free: list[int]) -> int | None:
+    """The call that a result stands beside. Where a client renamed ids, order proves nothing."""
+    alike = [n for n in free if uses[n].result == result.text]
+    same_id = [n for n in alike if result.call_id and uses[n].call.id == result.call_id]
+    named = [n for n in alike if result.name in (None, uses[n].name)]
+    has_media = any(isinstance(part, Media) for part in result.parts)
+    if not same_id and has_media and len(named) > 1 and result.call_id and uses[named[0]].call.id:
+        return None
+    return next(iter(same_id or named or alike), None)
+
+
+def place_results(
+    step: RunStep, uses: list[ToolUse], media: dict[int, list[Media]]
+) -> list[Message]:
+    """Put the media of a step's results in `media`, by the position of the call among `uses`.
+
+    Gives the step's new messages, less the results that now stand beside their calls.
+    """
+    free = [n for n, use in enumerate(uses) if not use.call.provider_run]
+
+    def placed(part: Part) -> bool:
+        if not isinstance(part, ToolResult) or (n := _position(part, uses, free)) is None:
+            return False
+        free.remove(n)
+        own = [inner for inner in part.parts if isinstance(inner, Media)]
+        return media.setdefault(n, own) == own
+
+    unseen = []
+    for message in step.added:
+        if message.role != "tool" or not message.parts:
+            unseen.append(message)
+        elif left := [part for part in message.parts if not placed(part)]:
+            unseen.append(message.model_copy(update={"parts": left}))
+    return unseen
+
+
 def unseen_in(run: Run, step: RunStep) -> list[Message]:
-    """A step's new messages, less the results that already stand beside their calls."""
-    parents = (other for other in run.steps if other.id == step.parent_id)
-    shown = [use.result for parent in parents for use in parent.tool_calls]
-    return [
-        message
-        for message in step.added
-        if message.role != "tool"
-        or not message.tool_results
-        or any(
-            r.text not in shown or any(isinstance(p, Media) for p in r.parts)
-            for r in message.tool_results
-        )
-    ]
+    uses = next((other.tool_calls for other in run.steps if other.id == step.parent_id), [])
+    return place_results(step, uses, {})
 
 
 def compared_totals(found: Comparison) -> list[tuple[str, ...]]:

@@ -4,6 +4,7 @@ An event carries the whole present state of what changed, and its id is the data
 So a client that reconnects with its last id misses nothing, and applying one twice does no harm.
 """
 
+import time
 from collections.abc import Awaitable, Callable
 
 from tracer.model.jsonio import JsonObject
@@ -24,8 +25,10 @@ async def feed(changes: Changes, revision: int, receive: Receive, send: Send) ->
     await send(response_start(200, headers))
     await write(b"retry: 500\n\n")
     while True:
+        began = time.monotonic()
         if changed := await changes(revision):
             revision = changed[0]
             await write(b"id: %d\n" % revision + sse(changed[1]))
-        if await hangs_up_within(_POLL_SECONDS, receive):
+        # A long run takes long to read, and must not keep the server busy.
+        if await hangs_up_within(max(_POLL_SECONDS, time.monotonic() - began), receive):
             return

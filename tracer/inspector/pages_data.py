@@ -4,13 +4,14 @@ from tracer.analysis.comparing import compare_sources
 from tracer.analysis.reading import compared_totals
 from tracer.errors import StoreError
 from tracer.inspector.curl import curl_command
+from tracer.inspector.outline import STEPS_PER_PAGE
 from tracer.matching.differences import differences, shown_change
 from tracer.matching.keys import model_call_key
 from tracer.matching.library import Source
 from tracer.model import jsonio
 from tracer.model.canonical import Placed
 from tracer.model.events import Event, PartDelta
-from tracer.model.runs import Run
+from tracer.model.json_text import with_digits_of
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.framing.sockets import SocketMessage
 from tracer.settings import Settings
@@ -21,37 +22,61 @@ from tracer.store.store import wire_steps
 from tracer.store.wire import Wire
 
 RUNS_PER_CONVERSATION = 20
-MOST_ROWS = 2000
+OTHERS_PER_PAGE = 200
+EVENTS_PER_PAGE = 2000
 
 
 def revision(db: Database) -> int:
     return db.value("select max(revision) from runs") or 0
 
 
-def conversation(name: str, page: int, db: Database) -> Row:
+def conversation(name: str, page: int, at: int, db: Database) -> Row:
+    """A page of a run's steps, or of runs. Without a `page`, the one that holds the run `at`."""
     ref = resolve(db, name)
-    runs = queries.runs_of(db, ref, RUNS_PER_CONVERSATION + 1, (page - 1) * RUNS_PER_CONVERSATION)
+    if ref.kind == "run":
+        page, runs = page or 1, queries.runs_of(db, ref)
+        more = len(runs[0].steps) > page * STEPS_PER_PAGE
+    else:
+        before = f"select count(*) from runs where {ref.column} = ? and id < ?"
+        page = page or db.value(before, ref.id, at) // RUNS_PER_CONVERSATION + 1
+        skipped = (page - 1) * RUNS_PER_CONVERSATION
+        runs = queries.runs_of(db, ref, RUNS_PER_CONVERSATION + 1, skipped)
+        more = len(runs) > RUNS_PER_CONVERSATION
+    others = (
+        queries.other_exchanges(db, ref, OTHERS_PER_PAGE + 1, (page - 1) * OTHERS_PER_PAGE)
+        if ref.kind == "session"
+        else []
+    )
     [row] = db.rows(f"select * from {ref.kind}s where id = ?", ref.id)
     return {
         "title": f"{ref.kind.capitalize()} {ref}",
         "ref": ref,
         "row": row,
         "runs": runs[:RUNS_PER_CONVERSATION],
+        "in_force": {run.id: queries.in_force(db, run) for run in runs[:1]},
+        "offshoots": queries.offshoots(db, runs),
         "page": page,
-        "more": len(runs) > RUNS_PER_CONVERSATION,
-        "others": queries.other_exchanges(db, ref, 200) if ref.kind == "session" else [],
+        "step_page": page if ref.kind == "run" else 1,
+        "more": more or len(others) > OTHERS_PER_PAGE,
+        "others": others[:OTHERS_PER_PAGE],
     }
 
 
-def changes_in(ref: Ref, seen: int, db: Database) -> tuple[int, list[str], list[Run]]:
-    """A run's revision, its steps that changed after `seen`, and, if any did, the run."""
+def changes_in(ref: Ref, seen: int, db: Database) -> Row | None:
+    """A run, its revision and its steps that changed after `seen`, if any did."""
     latest = db.value("select revision from runs where id = ?", ref.id) or 0
     if latest <= seen:
-        return seen, [], []
+        return None
     changed = db.column(
         "select 'e' || id from exchanges where run_id = ? and revision > ?", ref.id, seen
     )
-    return latest, changed, queries.runs_of(db, ref)
+    [run] = queries.runs_of(db, ref)
+    return {
+        "revision": latest,
+        "changed": set(changed),
+        "run": run,
+        "offshoots": queries.offshoots(db, [run]),
+    }
 
 
 def _items(step: Step) -> list[Placed]:
@@ -67,26 +92,37 @@ def _event_row(event: Event) -> tuple[float | None, str, str]:
     return event.at_ms, event.type, raw if event.type == "unknown" else said
 
 
-def exchange(name: str, db: Database) -> Row:
+def _tool_input(step: Step) -> str | None:
+    if step.tool is None:
+        return None
+    given = step.tool.arguments if step.tool.name else step.tool.params
+    return with_digits_of(lambda: step.exchange.request_body, jsonio.dumps(given))
+
+
+def exchange(name: str, page: int, db: Database) -> Row:
     ref, wire = resolve(db, name), Wire(db)
     [row], step = db.rows("select * from exchanges where id = ?", ref.id), Step(wire.read(ref.id))
     previous = row["retry_of"] or row["origin_id"] or row["parent_id"]
     changes = differences(_items(Step(wire.read(previous))), _items(step)) if previous else ()
+    shown = slice((page - 1) * EVENTS_PER_PAGE, page * EVENTS_PER_PAGE)
     if step.is_socket:
-        messages = map(SocketMessage.of, step.frames[:MOST_ROWS])
+        messages = map(SocketMessage.of, step.frames[shown])
         events = [
             (m.at_ms, "client" if m.from_client else "server", m.data.decode(errors="replace"))
             for m in messages
         ]
     else:
-        events = [*map(_event_row, step.events[:MOST_ROWS])]
+        events = [*map(_event_row, step.events[shown])]
     return {
         "row": row,
         "step": step,
         "previous": previous,
         "cause": queries.cause_of(db, ref.id),
         "changes": [shown_change(*change) for change in changes],
+        "tool_input": _tool_input(step),
         "events": events,
+        "page": page,
+        "skipped": shown.start,
         "event_count": len(step.frames if step.is_socket else step.events),
         "variants": db.column("select id from exchanges where origin_id = ? limit 20", ref.id),
         "curl": None if step.is_socket or row["socket_id"] else curl_command(step.exchange),

@@ -1,6 +1,7 @@
 """The inspector's routes."""
 
 import re
+from asyncio import to_thread
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ from tracer.inspector import feeds, pages_data
 from tracer.inspector.acting.keeping import Keeping
 from tracer.inspector.acting.trying import Trying, may_try
 from tracer.inspector.context import ContextPage
+from tracer.inspector.outline import outline
 from tracer.inspector.overview import Overview
 from tracer.inspector.ratings import Ratings
 from tracer.inspector.rendering import ASSETS, render
@@ -24,6 +26,7 @@ from tracer.server.asgi import Receive, Send
 from tracer.settings import Settings
 from tracer.store.database import Database, Row
 from tracer.store.refs import resolve
+from tracer.store.wire import Wire
 
 _HEADERS = {
     "content-security-policy": "default-src 'self'; img-src data:; base-uri 'none';"
@@ -36,7 +39,7 @@ type View = Callable[[Request, Receive, Send], Awaitable[Response | None]]
 
 
 def _number(text: str | None) -> int:
-    return int(found[1]) if (found := re.fullmatch(r"s?([0-9]{1,15})", text or "")) else 0
+    return int(found[1]) if (found := re.fullmatch(r"[rs]?([0-9]{1,15})", text or "")) else 0
 
 
 class Views:
@@ -51,8 +54,10 @@ class Views:
             r"/(-/tracer/?)?": Overview(self._page).home,
             r"/-/tracer/usage": Overview(self._page).usage,
             r"/-/tracer/diff": self._diff,
+            r"/-/tracer/token": self._token,
             r"/-/tracer/feed": self._any_change,
             r"/-/tracer/(?P<ref>e\d+)": self._exchange,
+            r"/-/tracer/(?P<ref>e\d+)/(?P<side>request|response)": self._body,
             rf"/-/tracer/{ref}": self._conversation,
             r"/-/tracer/(?P<ref>r\d+)/context": ContextPage(self._page, self._settings).show,
             r"/-/tracer/(?P<ref>r\d+)/feed": self._run_feed,
@@ -112,15 +117,29 @@ class Views:
         return await self._page("diff", request, partial(pages_data.diff, names, self._settings))
 
     async def _conversation(self, request: Request, receive: Receive, send: Send) -> Response:
-        load = partial(
-            pages_data.conversation, request.url_vars["ref"], _number(request.args.get("page")) or 1
-        )
+        page, at = (_number(request.args.get(name)) for name in ("page", "at"))
+        load = partial(pages_data.conversation, request.url_vars["ref"], page, at)
         return await self._page("conversation", request, load)
 
     async def _exchange(self, request: Request, receive: Receive, send: Send) -> Response:
-        return await self._page(
-            "exchange", request, partial(pages_data.exchange, request.url_vars["ref"])
-        )
+        page = _number(request.args.get("page")) or 1
+        load = partial(pages_data.exchange, request.url_vars["ref"], page)
+        return await self._page("exchange", request, load)
+
+    async def _body(self, request: Request, receive: Receive, send: Send) -> Response:
+        name, side = request.url_vars["ref"], request.url_vars["side"]
+        wire = await self._read(lambda db: Wire(db).read(resolve(db, name).id))
+        body = wire.request_body if side == "request" else wire.response_body
+        ending = "json" if body.lstrip()[:1] in (b"{", b"[") else "txt"
+        headers = {
+            "content-disposition": f'attachment; filename="{name}-{side}.{ending}"',
+            "x-content-type-options": "nosniff",
+        }
+        return Response(body, headers=_HEADERS | headers, content_type="application/octet-stream")
+
+    async def _token(self, request: Request, receive: Receive, send: Send) -> Response:
+        """The token in a page is worthless once the server has been restarted."""
+        return Response.text(request.scope["csrftoken"](), headers=dict(_HEADERS))
 
     async def _stream(
         self, request: Request, receive: Receive, send: Send, changes: feeds.Changes
@@ -138,20 +157,27 @@ class Views:
     async def _run_feed(self, request: Request, receive: Receive, send: Send) -> None:
         ref = await self._read(lambda db: resolve(db, request.url_vars["ref"]))
 
-        async def changes(seen: int) -> tuple[int, JsonObject] | None:
-            revision, changed, runs = await self._read(partial(pages_data.changes_in, ref, seen))
-            if not runs:
-                return None
-            fragment = partial(self._render, "fragment", request, run=runs[0])
-            steps = [
-                {**step.model_dump(), "html": fragment(step=step, number=number)}
-                for number, step in enumerate(runs[0].steps, 1)
-                if step.id in changed
-            ]
-            return revision, {
-                "run": runs[0].model_dump(exclude={"steps"}),
-                "head": fragment(step=None),
-                "steps": steps,
+        page = _number(request.args.get("page"))
+
+        def described(change: Row) -> JsonObject:
+            run, entries = change["run"], outline(change["run"])
+            fragment = partial(
+                self._render, "fragment", request, entries=entries, step_page=page, **change
+            )
+            return {
+                "run": run.model_dump(exclude={"steps"}),
+                "head": fragment(part="head"),
+                "outline": fragment(part="outline"),
+                "steps": [
+                    {**step.model_dump(), "html": fragment(part=step.id)}
+                    for step in run.steps
+                    if step.id in change["changed"] and page in (0, entries[step.id].page)
+                ],
+                "more": any(entry.page > page > 0 for entry in entries.values()),
             }
+
+        async def changes(seen: int) -> tuple[int, JsonObject] | None:
+            change = await self._read(partial(pages_data.changes_in, ref, seen))
+            return (change["revision"], await to_thread(described, change)) if change else None
 
         await self._stream(request, receive, send, changes)

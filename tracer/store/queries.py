@@ -5,11 +5,14 @@ from collections import defaultdict
 from tracer.matching.differences import describe, differences
 from tracer.matching.keys import tool_item
 from tracer.model.canonical import Placed, Rules
-from tracer.model.messages import Tool, ToolCall, Usage
+from tracer.model.json_text import with_digits_of
+from tracer.model.messages import Message, Opaque, Tool, ToolCall, Usage
 from tracer.model.runs import Feedback, Finding, Run, RunStep, ToolUse
+from tracer.protocols.decoding.step import Step
 from tracer.store.database import Database, Row
 from tracer.store.derived.message_rows import from_row, tools_of
 from tracer.store.refs import Ref, ref_text
+from tracer.store.wire import Wire
 
 RUNS = "select runs.*, (select name from sessions where id = session_id) as session from runs"
 _EXCHANGE_REFS = ("parent_id", "retry_of", "origin_id", "poll_of", "socket_id")
@@ -86,7 +89,7 @@ def _steps(db: Database, run_id: int) -> list[RunStep]:
         where run_id = ? and poll_of is null order by id""",
         run_id,
     )
-    return [
+    steps = [
         _step(
             row | _tools(db, row) | {"feedback": feedback[row["id"]]},
             messages[row["id"]],
@@ -94,6 +97,61 @@ def _steps(db: Database, run_id: int) -> list[RunStep]:
         )
         for row in rows
     ]
+    wire, by_id = Wire(db), {step.id: step for step in steps}
+    for step, row in zip(steps, rows, strict=True):
+        for n, call in enumerate(calls[row["id"]][: len(step.tool_calls)]):
+            bringer = by_id.get(f"e{call['result_exchange_id']}")
+            step.tool_calls[n] = _as_sent(wire, step.tool_calls[n], call, bringer)
+    return steps
+
+
+def _as_sent(wire: Wire, use: ToolUse, row: Row, bringer: RunStep | None) -> ToolUse:
+    """Some protocols send arguments and results as objects, whose digits decoding changes."""
+    arguments = with_digits_of(
+        lambda: wire.read(row["exchange_id"]).response_body, use.call.arguments
+    )
+    result = use.result
+    brought = (r for message in (bringer.added if bringer else ()) for r in message.tool_results)
+    # A result that is plain text and has no name was never an object, so its request is not read.
+    if result and any(r.name or any(isinstance(p, Opaque) for p in r.parts) for r in brought):
+        result = with_digits_of(lambda: wire.request_body(row["result_exchange_id"]), result)
+    if (arguments, result) == (use.call.arguments, use.result):
+        return use
+    call = use.call.model_copy(update={"arguments": arguments})
+    return use.model_copy(update={"call": call, "result": result})
+
+
+def in_force(db: Database, run: Run) -> tuple[list[Message], list[Tool]]:
+    """The system prompt and the tools that a run took over from the turns before it."""
+    first = run.steps[0]
+    if first.parent_id is None:
+        return [], []
+    number = int(first.id[1:])
+    request = Step(Wire(db).read(number)).request
+    told = {message.text for message in first.added if message.role == "system"}
+    messages = request.messages if request else []
+    toolset = db.value("select toolset_id from exchanges where id = ?", number)
+    prompts = [m for m in messages if m.role == "system" and m.text not in told]
+    return prompts, [] if first.tools else tools_of(db, toolset)
+
+
+def offshoots(db: Database, runs: list[Run]) -> dict[str, list[tuple[str, str]]]:
+    """For each step, the runs that left from it: as a branch, a variant or a fork."""
+    query = """select own.id, other.relation, other.run_id from exchanges own
+            join exchanges other on other.parent_id = own.id and other.relation = 'branch'
+        where own.run_id = ?1 and other.run_id != ?1
+        union select own.id, other.relation, other.run_id from exchanges own
+            join exchanges other on other.origin_id = own.id and other.relation = 'variant'
+        where own.run_id = ?1 and other.run_id != ?1
+        union select own.id, 'fork', live.run_id from exchanges own
+            join exchanges served on served.origin_id = own.id and served.replayed is not null
+            join exchanges live on live.parent_id = served.id and live.replayed is null
+        where own.run_id = ?1 and live.run_id is not null"""
+    found = defaultdict(list)
+    for run in runs:
+        for step, kind, other in db.execute(query, int(run.id[1:])):
+            found[f"e{step}"].append((kind, f"r{other}"))
+    return found
 
 
 def _tools(db: Database, row: Row) -> Row:
@@ -136,13 +194,13 @@ def _step(row: Row, messages: list[Row], calls: list[Row]) -> RunStep:
     )
 
 
-def other_exchanges(db: Database, ref: Ref, limit: int = -1) -> list[Row]:
+def other_exchanges(db: Database, ref: Ref, limit: int = -1, offset: int = 0) -> list[Row]:
     """The exchanges under `ref` that are neither a step of a run, nor hang under one."""
     query = f"""select e.*, coalesce(t.name, t.method) as tool, server
         from exchanges e left join tool_exchanges t on exchange_id = e.id
         where e.{ref.column} = ? and +run_id is null and (tool_call_id is null or ? = 'exchange')
-        order by id limit ?"""
-    return db.rows(query, ref.id, ref.kind, limit)
+        order by id limit ? offset ?"""
+    return db.rows(query, ref.id, ref.kind, limit, offset)
 
 
 def cause_of(db: Database, exchange_id: int) -> int | None:

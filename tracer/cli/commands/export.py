@@ -81,9 +81,9 @@ def _send(writer: Writer, refs: list[Ref], endpoint: str, history: bool) -> int:
 
 
 def _html(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
-    from tracer.inspector.rendering import standalone_page
+    from tracer.inspector.report import report
 
-    yield standalone_page(_runs(writer, refs)).encode()
+    yield report(writer.db, refs).encode()
 
 
 FORMATS: dict[str, Callable[[Writer, list[Ref]], Iterable[bytes]]] = {

@@ -1,0 +1,50 @@
+"""What a run's page needs to know about each step, worked out in one pass."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from tracer.analysis.reading import place_results
+from tracer.model.messages import Media, Message, ToolCall
+from tracer.model.runs import Finding, Run, RunStep
+
+STEPS_PER_PAGE = 100
+
+
+@dataclass
+class Entry:
+    step: RunStep
+    number: int
+    unseen: list[Message]
+    media: dict[int, list[Media]]
+    """What its tools returned besides text, by the position of the call."""
+    findings: list[Finding]
+    goes_live: bool
+    """It is where a fork left its recording."""
+
+    @property
+    def page(self) -> int:
+        return (self.number - 1) // STEPS_PER_PAGE + 1
+
+
+def _provider_media(step: RunStep) -> dict[int, list[Media]]:
+    calls = [part.id for part in step.answer.parts if isinstance(part, ToolCall)]
+    return {
+        calls.index(result.call_id): [part for part in result.parts if isinstance(part, Media)]
+        for result in step.answer.tool_results
+        if result.call_id in calls
+    }
+
+
+def outline(run: Run) -> dict[str, Entry]:
+    findings = defaultdict(list)
+    for finding in run.findings:
+        findings[finding.step].append(finding)
+    entries: dict[str, Entry] = {}
+    for number, step in enumerate(run.steps, 1):
+        parent = entries.get(step.parent_id or "")
+        unseen = place_results(step, parent.step.tool_calls, parent.media) if parent else step.added
+        goes_live = bool(parent and parent.step.replayed and not step.replayed)
+        entries[step.id] = Entry(
+            step, number, unseen, _provider_media(step), findings[step.id], goes_live
+        )
+    return entries

@@ -1,0 +1,50 @@
+"""The HTML export: what was asked for, with all that a reader needs to follow it."""
+
+from tracer.inspector.rendering import standalone_page
+from tracer.model.runs import Run
+from tracer.store import queries
+from tracer.store.database import Database
+from tracer.store.refs import Ref, resolve
+from tracer.store.wire import Wire
+
+
+def _with_sub_agents(db: Database, runs: list[Run], taken: set[str]) -> list[Run]:
+    taken.update(run.id for run in runs)
+    family = []
+    for run in runs:
+        started = [name for use in run.tool_calls for name in use.sub_runs if name not in taken]
+        helpers = [sub for name in started for sub in queries.runs_of(db, resolve(db, name))]
+        family += [run, *_with_sub_agents(db, helpers, taken)]
+    return family
+
+
+def _earlier(db: Database, runs: list[Run], taken: set[str]) -> list[Run]:
+    """The runs that these continue, oldest first. Other branches of the thread stay out."""
+    found, waiting = [], list(runs)
+    while waiting:
+        parent = waiting.pop().steps[0].parent_id
+        for run in queries.runs_of(db, resolve(db, parent)) if parent else ():
+            if run.id not in taken:
+                taken.add(run.id)
+                found.append(run)
+                waiting.append(run)
+    return sorted(found, key=lambda run: int(run.id[1:]))
+
+
+def report(db: Database, refs: list[Ref]) -> str:
+    """No refs cover everything."""
+    refs = refs or [Ref("session", n) for n in db.column("select id from sessions order by id")]
+    chosen = list({run.id: run for ref in refs for run in queries.runs_of(db, ref)}.values())
+    taken: set[str] = set()
+    runs = _with_sub_agents(db, chosen, taken)
+    others = {row["id"]: row for ref in refs for row in queries.other_exchanges(db, ref)}
+    shown, wire = {step.id for run in runs for step in run.steps}, Wire(db)
+    return standalone_page(
+        runs,
+        title=", ".join(map(str, refs[:3])),
+        earlier=_with_sub_agents(db, _earlier(db, runs, taken), taken),
+        in_force={
+            run.id: queries.in_force(db, run) for run in runs if run.steps[0].parent_id not in shown
+        },
+        others=[row | {"wire": wire.read(number)} for number, row in others.items()],
+    )

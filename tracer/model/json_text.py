@@ -1,0 +1,50 @@
+"""JSON as text. Parsing and writing it again would turn 19.90 into 19.9."""
+
+import json
+import re
+from collections.abc import Callable
+
+from tracer.model import jsonio
+
+_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|\{\s*\}|\[\s*\]|[{}\[\],:]|[^\s{}\[\],:"]+')
+_FRACTION = re.compile(r"[:,\[]-?(?:\d+[.e]|Infinity)")
+_FIRST_KEY = re.compile(r'\{("[\w-]+")')
+
+
+def indented(text: str) -> str:
+    """A long line of JSON with white space added, and anything else as it is."""
+    one_line = len(text) > 100 and "\n" not in text.strip()
+    if not (one_line and text.lstrip()[:1] in ("{", "[") and jsonio.loads_or_none(text)):
+        return text
+    pieces, depth = [], 0
+    for token in _TOKEN.findall(text):
+        if token in ("}", "]"):
+            depth -= 1
+            pieces += ["\n", "  " * depth, token]
+        elif token in ("{", "[", ","):
+            depth += token != ","
+            pieces += [token, "\n", "  " * depth]
+        else:
+            pieces.append(": " if token == ":" else token)
+    return "".join(pieces)
+
+
+def with_digits_of(body: Callable[[], bytes], text: str) -> str:
+    """`text`, which a codec wrote from an object in `body`, with its numbers as they were sent."""
+    if not (text[:1] in ("{", "[") and _FRACTION.search(text)):
+        return text
+    source, decoder = body().decode(errors="replace"), json.JSONDecoder()
+    key = _FIRST_KEY.match(text)
+    starts = re.finditer(re.escape(text[0]) + (rf"\s*{key[1]}" if key else ""), source)
+    # A request ends with what is new in it.
+    for start in reversed([found.start() for found in starts]):
+        try:
+            value, end = decoder.raw_decode(source, start)
+        except (ValueError, RecursionError):
+            continue
+        if jsonio.dumps(value) == text:
+            ours, sent = _TOKEN.findall(text), _TOKEN.findall(source, start, end)
+            if len(ours) == len(sent):
+                pairs = zip(ours, sent, strict=True)
+                return "".join(true if true[0] in "-0123456789" else own for own, true in pairs)
+    return text
