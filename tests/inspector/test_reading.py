@@ -127,7 +127,7 @@ def test_only_answers_are_rendered_and_a_table_scrolls_by_itself(site, page):
     assert page.locator(".prose td").first.bounding_box()["height"] < 45
     page.get_by_label("Plain text").check()
     expect(page.locator(".prose")).to_be_hidden()
-    expect(page.get_by_text("**Sums**")).to_be_visible()
+    expect(page.locator(".step").get_by_text("**Sums**")).to_be_visible()
     page.get_by_role("button", name="Copy").click()
     expect(page.get_by_role("button", name="Copied")).to_be_visible()
     assert page.evaluate("navigator.clipboard.readText()") == TABLE
