@@ -12,7 +12,12 @@ from tracer.model.messages import Media, Message, Opaque, Reasoning, Text, ToolC
 from tracer.model.runs import Feedback, Run, RunStep, RunSummary, ToolUse
 from tracer.model.tools import ToolExchange
 
-_STATUS_STYLES = {"complete": "green", "streaming": "cyan", "cancelled": "yellow"}
+_STATUS_STYLES = {
+    "complete": "green",
+    "streaming": "cyan",
+    "waiting": "cyan",
+    "cancelled": "yellow",
+}
 _BRIEF = 600
 # A narrow terminal does without these columns.
 _NEEDS_WIDTH = {"started": 180, "session": 150, "model": 125, "tokens": 105}

@@ -102,7 +102,7 @@ def spans_of(runs: list[Run], origin: Origin, history: bool = False) -> Iterator
             parent,
             (_nanoseconds(run.started_at), _nanoseconds(run.started_at, run.duration_ms)),
             attributes.of_run(run, conversation),
-            None if run.status == "complete" else run.status,
+            None if run.status in ("complete", "waiting") else run.status,
             run.feedback,
         )
         yield agent
