@@ -30,7 +30,7 @@ from tests.support.traffic import (
     user,
     weather_loop,
 )  # fmt: skip
-from tracer.inspector.curl import curl_command
+from tracer.inspector.views.curl import curl_command
 
 PIXEL = (
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8"

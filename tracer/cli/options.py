@@ -9,7 +9,7 @@ from typing import Any
 import click
 from pydantic import ValidationError
 
-from tracer.cli.terminal import say
+from tracer.cli.printing.terminal import say
 from tracer.options import Options, spelling, takes_many
 from tracer.server.access import is_loopback
 from tracer.settings import database_path

@@ -10,7 +10,7 @@ from datasette import hookimpl
 from markupsafe import Markup
 
 from tracer.errors import StoreError
-from tracer.inspector import row_links
+from tracer.inspector.wrappers import row_links
 from tracer.server.asgi import App
 from tracer.settings import load_settings
 from tracer.store.schema import APPLICATION_ID, descriptions
@@ -75,7 +75,7 @@ def startup(datasette: "Datasette") -> None:
 def register_routes(datasette: "Datasette") -> list[tuple[str, Any]]:
     if (name := tracer_database(datasette)) is None:
         return []
-    from tracer.inspector.views import Views
+    from tracer.inspector.views.routes import Views
 
     return Views(datasette, name, load_settings()).routes()
 
@@ -106,8 +106,8 @@ def asgi_wrapper(datasette: "Datasette") -> Callable[[App], App]:
     """Datasette by itself answers to any Host, so any web page could read the database."""
     if (name := tracer_database(datasette)) is None:
         return lambda app: app
-    from tracer.inspector.dead_recorders import noticing_dead_recorders
-    from tracer.inspector.spreadsheets import without_formulas
+    from tracer.inspector.wrappers.dead_recorders import noticing_dead_recorders
+    from tracer.inspector.wrappers.spreadsheets import without_formulas
     from tracer.server.guard import guarded
 
     def wrap(app: App) -> App:

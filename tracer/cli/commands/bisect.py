@@ -9,10 +9,11 @@ import click
 
 from tracer.analysis.behaviour import Turn, behaviour_changes
 from tracer.analysis.figures import count
-from tracer.cli import options, process
-from tracer.cli.proxying import variables_for
-from tracer.cli.render import RunScreen
-from tracer.cli.terminal import say
+from tracer.cli import options
+from tracer.cli.printing.render import RunScreen
+from tracer.cli.printing.terminal import say
+from tracer.cli.running import process
+from tracer.cli.running.proxying import variables_for
 from tracer.errors import TracerError
 from tracer.matching.library import Library, Source
 from tracer.model.messages import Request, Response

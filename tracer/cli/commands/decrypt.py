@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from tracer.cli import converting, options
-from tracer.cli.terminal import say
+from tracer.cli.printing.terminal import say
 from tracer.formats import sealing
 from tracer.formats.atomic import replace_file
 from tracer.settings import load_settings

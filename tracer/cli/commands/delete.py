@@ -4,7 +4,7 @@ import click
 
 from tracer.analysis.figures import count
 from tracer.cli import options
-from tracer.cli.terminal import say
+from tracer.cli.printing.terminal import say
 from tracer.store import maintenance
 from tracer.store.refs import Ref, resolve
 from tracer.store.store import open_writer

@@ -6,8 +6,8 @@ import click
 
 from tracer.cli import options
 from tracer.cli.commands import ui
-from tracer.cli.render import RunScreen
-from tracer.cli.terminal import is_interactive
+from tracer.cli.printing.render import RunScreen
+from tracer.cli.printing.terminal import is_interactive
 from tracer.demo import agent
 from tracer.demo.provider import MODEL, scripted_provider
 from tracer.errors import TracerError

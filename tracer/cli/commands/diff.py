@@ -7,9 +7,9 @@ import click
 
 from tracer.analysis.comparing import compare_sources
 from tracer.cli import options
-from tracer.cli.differing import Compared, Report
+from tracer.cli.printing.differing import Compared, Report
+from tracer.cli.printing.terminal import print_json
 from tracer.cli.revisions import as_of
-from tracer.cli.terminal import print_json
 from tracer.errors import FormatError, TracerError, UnknownFormatError
 from tracer.formats.files import files_in
 from tracer.formats.sealing import on_disk, plain_name

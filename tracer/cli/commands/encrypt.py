@@ -4,7 +4,7 @@ import click
 
 from tracer import keys
 from tracer.cli import converting, options
-from tracer.cli.terminal import say
+from tracer.cli.printing.terminal import say
 from tracer.formats import sealing
 from tracer.settings import load_settings
 from tracer.store.cipher import raw_key

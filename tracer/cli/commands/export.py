@@ -10,8 +10,9 @@ from pathlib import Path
 import click
 
 from tracer.analysis.figures import count
-from tracer.cli import forwarding, options
-from tracer.cli.terminal import say
+from tracer.cli import options
+from tracer.cli.printing.terminal import say
+from tracer.cli.running import forwarding
 from tracer.errors import TracerError
 from tracer.formats import ag_ui, har_export, jsonl, sealing
 from tracer.formats.recording import write as recording

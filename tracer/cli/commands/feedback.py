@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from tracer.cli import options
-from tracer.cli.terminal import say
+from tracer.cli.printing.terminal import say
 from tracer.redaction.redactor import Redactor
 from tracer.settings import load_settings
 from tracer.store.feedback import RATINGS, give_feedback

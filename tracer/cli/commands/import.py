@@ -9,7 +9,7 @@ from rich.progress import track
 
 from tracer.analysis.figures import count
 from tracer.cli import options
-from tracer.cli.terminal import say
+from tracer.cli.printing.terminal import say
 from tracer.errors import FormatError, UnknownFormatError
 from tracer.formats.files import files_in
 from tracer.model.printable import printable

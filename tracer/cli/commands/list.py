@@ -3,8 +3,8 @@ from pathlib import Path
 import click
 
 from tracer.cli import options
-from tracer.cli.render import RunScreen
-from tracer.cli.terminal import print_json, say
+from tracer.cli.printing.render import RunScreen
+from tracer.cli.printing.terminal import print_json, say
 from tracer.matching.text_diff import shorten
 from tracer.store.database import Row
 from tracer.store.listing import Filters, find_calls, find_runs

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import click
 
-from tracer.cli import forwarding, narration, options
-from tracer.cli.proxying import run_proxy
+from tracer.cli import options
+from tracer.cli.printing import narration
+from tracer.cli.running import forwarding
+from tracer.cli.running.proxying import run_proxy
 from tracer.errors import TracerError
 from tracer.formats.atomic import check_writable
 from tracer.formats.sealing import on_disk

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from tracer.cli import options
-from tracer.cli.terminal import say
+from tracer.cli.printing.terminal import say
 from tracer.errors import TracerError, UnknownFormatError
 from tracer.formats.files import files_in
 from tracer.formats.redacting import redact_file

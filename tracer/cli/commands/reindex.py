@@ -4,7 +4,7 @@ import click
 
 from tracer.analysis.figures import count
 from tracer.cli import options
-from tracer.cli.terminal import say
+from tracer.cli.printing.terminal import say
 from tracer.settings import load_settings
 from tracer.store.maintenance import reindex_session
 from tracer.store.store import open_writer

@@ -7,9 +7,10 @@ from pathlib import Path
 import click
 
 from tracer.analysis.figures import count
-from tracer.cli import options, process
-from tracer.cli.isolation import Isolation
-from tracer.cli.terminal import say
+from tracer.cli import options
+from tracer.cli.printing.terminal import say
+from tracer.cli.running import process
+from tracer.cli.running.isolation import Isolation
 from tracer.errors import TracerError
 from tracer.formats.atomic import check_writable
 from tracer.matching.library import Source
@@ -130,15 +131,15 @@ def command(
         if journal:
             journal.open()
         if session.stepper and ui:
-            from tracer.cli.step_page import step_page
+            from tracer.cli.running.step_page import step_page
 
             stack.enter_context(step_page(db, session.stepper))
         elif session.stepper:
-            from tracer.cli.prompt import Prompt
+            from tracer.cli.running.prompt import Prompt
 
             Prompt(session.stepper)
         if command or proxy or session.may_go_live or chosen.block_network or chosen.live_tools:
-            from tracer.cli.proxying import run_proxy
+            from tracer.cli.running.proxying import run_proxy
             from tracer.proxy.environment import leading_to
 
             gateway = gateway_to(session, settings, served, leading_to)
@@ -154,7 +155,7 @@ def command(
         say(f"{'Error' if strict else 'Warning'}: {_NEVER_ASKED if isolate else _GONE_ROUND}")
         code = code or int(strict)
     if journal or file:
-        from tracer.cli import narration
+        from tracer.cli.printing import narration
 
         if journal:
             narration.report(journal, code)

@@ -13,8 +13,8 @@ from tracer.analysis import figures
 from tracer.analysis.behaviour import Shift
 from tracer.analysis.figures import count
 from tracer.cli import options
-from tracer.cli.screen import Screen
-from tracer.cli.terminal import print_json, say
+from tracer.cli.printing.screen import Screen
+from tracer.cli.printing.terminal import print_json, say
 from tracer.errors import TracerError
 from tracer.formats.sealing import existing
 from tracer.model.jsonio import JsonObject

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from tracer.cli import options
-from tracer.cli.terminal import say
+from tracer.cli.printing.terminal import say
 from tracer.errors import FormatError
 from tracer.model import jsonio
 from tracer.model.events import PartDelta, PartStart

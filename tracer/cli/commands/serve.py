@@ -7,8 +7,9 @@ from pathlib import Path
 
 import click
 
-from tracer.cli import forwarding, options, process
-from tracer.cli.terminal import say
+from tracer.cli import options
+from tracer.cli.printing.terminal import say
+from tracer.cli.running import forwarding, process
 from tracer.options import Options
 from tracer.proxy.environment import leading_to, wanted_from_clients
 from tracer.proxy.server import serve_proxy

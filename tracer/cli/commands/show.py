@@ -4,10 +4,10 @@ import click
 
 from tracer.analysis.script import script_of
 from tracer.cli import options
-from tracer.cli.context import show_context
-from tracer.cli.render import RunScreen
-from tracer.cli.screen import Screen
-from tracer.cli.terminal import print_json
+from tracer.cli.printing.context import show_context
+from tracer.cli.printing.render import RunScreen
+from tracer.cli.printing.screen import Screen
+from tracer.cli.printing.terminal import print_json
 from tracer.errors import TracerError
 from tracer.formats.files import read_steps
 from tracer.formats.sealing import existing

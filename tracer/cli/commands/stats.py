@@ -4,8 +4,8 @@ import click
 
 from tracer.analysis import figures
 from tracer.cli import options
-from tracer.cli.screen import Screen
-from tracer.cli.terminal import print_json
+from tracer.cli.printing.screen import Screen
+from tracer.cli.printing.terminal import print_json
 from tracer.matching.text_diff import shorten
 from tracer.store.database import Row
 from tracer.store.store import open_writer

@@ -2,8 +2,9 @@ from pathlib import Path
 
 import click
 
-from tracer.cli import options, process
-from tracer.cli.terminal import is_interactive
+from tracer.cli import options
+from tracer.cli.printing.terminal import is_interactive
+from tracer.cli.running import process
 
 
 @click.command()

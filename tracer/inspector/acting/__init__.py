@@ -1,1 +1,1 @@
-"""What can be done with recorded traffic: trying a step again, and keeping a run as a test."""
+"""What can be done from a page: rating, stepping, trying a step again, keeping a run as a test."""

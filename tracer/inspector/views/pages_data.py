@@ -3,8 +3,8 @@
 from tracer.analysis.comparing import compare_sources
 from tracer.analysis.reading import compared_totals
 from tracer.errors import StoreError
-from tracer.inspector.curl import curl_command
 from tracer.inspector.outline import STEPS_PER_PAGE
+from tracer.inspector.views.curl import curl_command
 from tracer.matching.differences import differences, shown_change
 from tracer.matching.keys import model_call_key
 from tracer.matching.library import Source

@@ -8,7 +8,7 @@ from datasette.app import Datasette
 from pydantic import ValidationError
 
 from tracer.errors import TracerError, explain
-from tracer.inspector import feeds
+from tracer.inspector.views import feeds
 from tracer.matching.text_diff import word_diff
 from tracer.model import jsonio
 from tracer.model.jsonio import JsonObject

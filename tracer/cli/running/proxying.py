@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from functools import partial
 
-from tracer.cli import process
-from tracer.cli.isolation import INSIDE, Isolation
-from tracer.cli.terminal import say
+from tracer.cli.printing.terminal import say
+from tracer.cli.running import process
+from tracer.cli.running.isolation import INSIDE, Isolation
 from tracer.proxy.environment import client_variables, placeholder_keys
 from tracer.proxy.server import serve_proxy
 from tracer.proxy.trust import authority_folder

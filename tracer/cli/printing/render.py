@@ -5,7 +5,7 @@ from datetime import datetime
 
 from tracer.analysis import figures, reading
 from tracer.analysis.figures import count
-from tracer.cli.screen import Screen
+from tracer.cli.printing.screen import Screen
 from tracer.matching.text_diff import shorten
 from tracer.model import jsonio
 from tracer.model.messages import Media, Message, Opaque, Reasoning, Text, ToolCall

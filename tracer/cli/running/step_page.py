@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tracer.cli.terminal import is_interactive, say
+from tracer.cli.printing.terminal import is_interactive, say
 from tracer.inspector.server import serve_inspector
 from tracer.replay.stepper import Stepper
 from tracer.server.serving import address, in_background

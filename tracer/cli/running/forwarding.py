@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from tracer.analysis.figures import count
-from tracer.cli.terminal import say
+from tracer.cli.printing.terminal import say
 from tracer.settings import database_path
 from tracer.upstreams import checked_url
 

@@ -3,7 +3,7 @@
 from tracer.analysis import figures
 from tracer.analysis.context import Context, peaks
 from tracer.analysis.figures import number, percent
-from tracer.cli.screen import Screen
+from tracer.cli.printing.screen import Screen
 from tracer.matching.text_diff import shorten
 
 _MOST_STEPS = 25

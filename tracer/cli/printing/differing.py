@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tracer.analysis import reading
 from tracer.analysis.compare import Comparison, Pair
 from tracer.analysis.figures import count
-from tracer.cli.screen import Screen
+from tracer.cli.printing.screen import Screen
 from tracer.matching.text_diff import and_more, changed_lines, in_context
 from tracer.model.jsonio import JsonObject
 from tracer.model.printable import printable

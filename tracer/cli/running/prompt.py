@@ -7,7 +7,7 @@ from io import FileIO
 import click
 from pydantic import ValidationError
 
-from tracer.cli.terminal import say
+from tracer.cli.printing.terminal import say
 from tracer.errors import TracerError, explain
 from tracer.formats.recording.layout import indented
 from tracer.matching.text_diff import shorten

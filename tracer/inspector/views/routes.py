@@ -12,15 +12,15 @@ from datasette.app import Datasette
 from datasette.utils.asgi import asgi_static
 
 from tracer.errors import StoreError
-from tracer.inspector import feeds, pages_data
 from tracer.inspector.acting.keeping import Keeping
+from tracer.inspector.acting.ratings import Ratings
+from tracer.inspector.acting.stepping import Stepping
 from tracer.inspector.acting.trying import Trying, may_try
-from tracer.inspector.context import ContextPage
 from tracer.inspector.outline import outline
-from tracer.inspector.overview import Overview
-from tracer.inspector.ratings import Ratings
 from tracer.inspector.rendering import ASSETS, render
-from tracer.inspector.stepping import Stepping
+from tracer.inspector.views import feeds, pages_data
+from tracer.inspector.views.context import ContextPage
+from tracer.inspector.views.overview import Overview
 from tracer.model.jsonio import JsonObject
 from tracer.server.asgi import Receive, Send
 from tracer.settings import Settings

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 
 from tracer.analysis import figures
 from tracer.analysis.figures import count
-from tracer.cli.terminal import say
+from tracer.cli.printing.terminal import say
 from tracer.matching.text_diff import shorten
 from tracer.protocols.decoding.step import Step
 from tracer.sessions.journal import Journal

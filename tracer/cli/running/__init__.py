@@ -1,0 +1,1 @@
+"""What runs while `record`, `replay` and `serve` do: the proxy, the command and the prompt."""

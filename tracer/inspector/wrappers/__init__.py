@@ -1,0 +1,1 @@
+"""What is wrapped around Datasette's application."""
