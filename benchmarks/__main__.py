@@ -5,13 +5,17 @@ import sys
 import tempfile
 from contextlib import chdir
 
-from benchmarks import recording, replaying, sessions, storing, suites
+from benchmarks import load, recording, replaying, sessions, storing, suites
 
 BENCHMARKS = [
     recording.latency,
     recording.encryption,
     recording.long_loop,
     recording.memory,
+    load.slow_streams,
+    load.many_streams,
+    load.large_neighbour,
+    load.expanding_answers,
     replaying.throughput,
     replaying.scale,
     replaying.start,

@@ -29,7 +29,9 @@ class Figure:
 
     def __str__(self):
         ratio = (
-            self.peer / self.ours if self.at_least and self.unit != "/s" else self.ours / self.peer
+            self.peer / self.ours
+            if self.at_least and self.unit not in ("/s", "")
+            else self.ours / self.peer
         )
         met = ratio <= self.at_most if self.at_most else ratio >= self.at_least
         target = f"≤ {self.at_most}×" if self.at_most else f"≥ {self.at_least}×"

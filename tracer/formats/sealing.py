@@ -34,8 +34,11 @@ def existing(name: str) -> Path | None:
 
 
 def _opened(path: Path) -> bytes:
-    """By its content, since git gives a `textconv` a copy under any name."""
-    content = path.read_bytes()
+    return opened(path.read_bytes(), path)
+
+
+def opened(content: bytes, path: Path) -> bytes:
+    """By its content too, since git gives a `textconv` a copy under any name."""
     if path.suffix != SUFFIX and not content.startswith(_OPENINGS):
         return content
     identities, age = keys.identities(f"{path} is encrypted"), keys.library("pyrage")

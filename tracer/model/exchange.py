@@ -16,6 +16,7 @@ type Headers = list[tuple[str, str]]
 type Ending = Literal["open", "closed", "cancelled", "broken"]
 
 
+NOT_KEPT = "The response is not kept"
 STOPPED = "Tracer was stopped while this was open."
 
 

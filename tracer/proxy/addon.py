@@ -1,6 +1,8 @@
 """The mitmproxy addon: a forward proxy and a gateway on one port."""
 
+import asyncio
 import logging
+from collections.abc import Awaitable, Iterator
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +18,7 @@ from tracer.protocols.framing.sockets import SocketMessage
 from tracer.proxy.connections import Connections
 from tracer.proxy.corporate import CorporateProxy, basic_login
 from tracer.proxy.patches import failures
-from tracer.proxy.patches.answering import AnswersFlows, answer_with
+from tracer.proxy.patches.answering import AnswersFlows, answer_with, relay_with
 from tracer.replay.player import Paused
 from tracer.replay.reply import MARK, Reply, refusal
 from tracer.replay.sockets.bridge import Peer
@@ -25,6 +27,7 @@ from tracer.server.gateway import Gateway, Incoming
 from tracer.server.holding import Holding
 from tracer.server.sending import respond, send_reply
 from tracer.sessions.session import Onward
+from tracer.store.capture import Capture
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +97,7 @@ class Addon(Connections, AnswersFlows):
         try:
             incoming.body = body_of(request)
         except FormatError as error:
-            incoming.problem = error
+            incoming.problem = error.with_traceback(None)  # That holds what was decompressed.
         return incoming
 
     async def _hold(
@@ -131,42 +134,44 @@ class Addon(Connections, AnswersFlows):
         capture, live, holding = relayed.onward.capture, relayed.onward.live, relayed.holding
         if capture:
             capture.begin(flow.response.status_code, headers_of(flow.response))
-            flow.response.stream = capture.relay
+            relay_with(flow, partial(_relay, capture))
         flow.response.headers.update([*relayed.cors, *([(MARK, "live")] if live else [])])
         too_late = holding and holding.started and flow.response.status_code >= 400
         if (live and live.fail) or too_late:
             flow.response.stream = False
             answer_with(flow, partial(_answer_instead, flow.response, relayed))
 
-    def response(self, flow: http.HTTPFlow) -> None:
+    async def response(self, flow: http.HTTPFlow) -> None:
         if flow.id in self._relayed and not flow.websocket:
             # A response that was held back, or that another addon made, was not streamed.
             capture = self._relayed[flow.id].onward.capture
             if capture and flow.response and flow.response.raw_content:
                 list(capture.relay(flow.response.raw_content))
-            self._close(flow, "closed")
+            await self._close(flow, "closed")
 
-    def _close(self, flow: http.HTTPFlow, ending: Ending, note: str | None = None) -> None:
+    async def _close(self, flow: http.HTTPFlow, ending: Ending, note: str | None = None) -> None:
         relayed = self._relayed.pop(flow.id)
+        capture = relayed.onward.capture
+        if capture and capture.would_block:
+            await asyncio.to_thread(capture.finish, ending, note)
         relayed.reply = relayed.onward.close(ending, note)
         # A flow lingers until the garbage collector comes, and must not keep its capture so long.
-        if flow.response:
-            flow.response.stream = True
+        relay_with(flow, None)
 
-    def error(self, flow: http.HTTPFlow) -> None:
+    async def error(self, flow: http.HTTPFlow) -> None:
         if (relayed := self._relayed.get(flow.id)) is None:
             return
         cause = flow.error.msg if flow.error else "unknown cause"
         if failures.client_hung_up(flow):
-            self._close(flow, "cancelled")
+            await self._close(flow, "cancelled")
         elif flow.response:
-            self._close(flow, "broken", f"The upstream broke off: {cause}")
+            await self._close(flow, "broken", f"The upstream broke off: {cause}")
         else:
             if capture := relayed.onward.capture:
                 reply = failures.bad_gateway(cause)
                 capture.begin(reply.status, reply.headers)
                 list(capture.relay(reply.body))
-            self._close(flow, "closed")
+            await self._close(flow, "closed")
 
     def _hear(self, flow: http.HTTPFlow, message: SocketMessage) -> None:
         if (relayed := self._relayed.get(flow.id)) and relayed.onward.capture:
@@ -181,16 +186,27 @@ class Addon(Connections, AnswersFlows):
             flow, SocketMessage(sent.from_client, "t" if sent.is_text else "b", sent.content)
         )
 
-    def websocket_end(self, flow: http.HTTPFlow) -> None:
+    async def websocket_end(self, flow: http.HTTPFlow) -> None:
         if not ((socket := flow.websocket) and flow.id in self._relayed):
             return
         by_client = bool(socket.closed_by_client)
         if socket.close_code != _ABNORMAL_CLOSE:
             said = f"{socket.close_code} {socket.close_reason or ''}".strip()
             self._hear(flow, SocketMessage(by_client, "c", said.encode()))
-            self._close(flow, "closed")
+            await self._close(flow, "closed")
         else:
-            self._close(flow, "cancelled" if by_client else "broken")
+            await self._close(flow, "cancelled" if by_client else "broken")
+
+
+def _relay(capture: Capture, data: bytes) -> Iterator[bytes | Awaitable[None]]:
+    """A thread costs more than a small save does, so only a slow one leaves the event loop."""
+    for piece in capture.pieces(data):
+        if isinstance(piece, bytes):
+            yield piece
+        elif capture.would_block:
+            yield asyncio.to_thread(piece)
+        else:
+            piece()
 
 
 async def _answer_instead(

@@ -84,6 +84,7 @@ async def serve_proxy(
     loop.set_exception_handler(_report)
     if not await server.setup_servers():
         raise cannot_listen(host, port, next(iter(server.servers)).last_exception)
+    patches.lengthen_backlog(server)
     await proxy.running()
     also = asyncio.create_task(_also_serve(server, listener)) if listener else None
     try:

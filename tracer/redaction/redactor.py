@@ -159,7 +159,9 @@ class Redaction:
         if credentials.values or credentials.doubtful:  # Otherwise it need not be decoded yet.
             self._expect_echoes(in_error=step.status == "failed")
         if exchange.ending == "open" and not step.is_socket:
-            if self._may_hide_a_start(step):
+            if step.response is None or self.may_hide_a_start(
+                step.exchange.response_body, _texts(step)
+            ):
                 return rewrite.rewrite_response(step, self._find_in_unfinished)
             return step
         if self._suspects(exchange.response_body) or (step.streamed and self._suspects_split(step)):
@@ -210,10 +212,11 @@ class Redaction:
     def _suspects_split(self, step: Step) -> bool:
         return step.response is None or self._suspects(jsonio.to_bytes(" ".join(_texts(step))))
 
-    def _may_hide_a_start(self, step: Step) -> bool:
-        if self._suspects(step.exchange.response_body) or self._suspects_split(step):
+    def may_hide_a_start(self, frames: bytes, texts: list[str]) -> bool:
+        """Whether an open stream holds a secret, or its texts may be about to."""
+        if self._suspects(frames + b" " + jsonio.to_bytes(" ".join(texts))):
             return True
-        return any(self._unfinished_from(text) < len(text) for text in _texts(step))
+        return any(self._unfinished_from(text) < len(text) for text in texts)
 
     def _unfinished_from(self, text: str) -> int:
         """Where the text's end may be the start of a secret whose rest has not come yet."""

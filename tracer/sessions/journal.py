@@ -10,6 +10,7 @@ from cachetools import LRUCache
 
 from tracer.errors import TracerError
 from tracer.protocols.decoding.step import Step
+from tracer.store.backups import Backup
 from tracer.store.recorder import Recorder
 from tracer.store.writer import SessionRow
 
@@ -80,6 +81,11 @@ class Journal:
                     log.error("The live calls are NOT being recorded. %s", error)
                 for earlier in held:
                     self._write(earlier)
+
+    def back_up(self, backups: list[Backup], anew: bool) -> bool:
+        """Keep open streams against a crash, more cheaply than `save`. Says whether it could."""
+        recorder = self._recorder if self._held is None and not self._closed else None
+        return bool(recorder and recorder.back_up(backups, anew))
 
     def _write(self, step: Step) -> None:
         if self._recorder:

@@ -35,7 +35,8 @@ from tracer.sessions.traffic import Traffic
 from tracer.sessions.verdict import Verdict, Wording
 from tracer.sessions.writing import Rewrite
 from tracer.settings import Settings
-from tracer.store.capture import Capture, Captures
+from tracer.store.capture import Capture
+from tracer.store.watching import Captures
 from tracer.upstreams import NOWHERE, Upstreams
 
 if TYPE_CHECKING:
@@ -117,7 +118,7 @@ class Session:
             self._rewrite = Rewrite(file, self.traffic, self._settings, options, mode == "record")
         self.upstreams = Upstreams(self._settings.upstreams, environment, own_port)
         self.scope = Scope(self._settings, self.upstreams.hosts | (file.hosts if file else set()))
-        self._captures, self._earlier = Captures(), Tally()
+        self._captures, self._earlier = Captures(journal.back_up if journal else None), Tally()
         self._reported: Counter[Miss] = Counter()
         self._used_at = time.monotonic()
         self.player: Player | None = None

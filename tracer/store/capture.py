@@ -4,11 +4,14 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import ClassVar
 
 from tracer.errors import FormatError
 from tracer.model.compression import Decompressor
 from tracer.model.events import Event
-from tracer.model.exchange import STOPPED, Ending, Headers, header, milliseconds_since
+from tracer.model.exchange import NOT_KEPT, Ending, Headers, header, milliseconds_since
 from tracer.protocols.codec import StreamDecoder
 from tracer.protocols.decoding.sockets import may_end_a_turn
 from tracer.protocols.decoding.step import Step
@@ -17,13 +20,14 @@ from tracer.protocols.framing.frames import Framer
 from tracer.protocols.framing.sniffing import SNIFF_BYTES
 from tracer.protocols.framing.sockets import SocketMessage
 from tracer.redaction.redactor import Redaction, Redactor
+from tracer.redaction.vetting import Vetting
+from tracer.store.backups import Backup
 
 log = logging.getLogger(__name__)
 
 _LONGEST_MARK = 64
-_TICK_SECONDS = 0.05
-_SNAPSHOT_SECONDS = 0.2
-_QUIET_SECONDS = 2
+_LARGE = 512 * 1024
+"""Saving an exchange of more bytes takes long enough for another client to notice."""
 _LONGEST_SAVED_BY_TURN = 2 * 1024 * 1024
 
 type Sink = Callable[[Step], None]
@@ -35,6 +39,8 @@ class Capture:
 
     The sink has the whole exchange before the client can have its end.
     """
+
+    _saving_large: ClassVar[set["Capture"]] = set()
 
     def __init__(self, step: Step, redactor: Redactor, sink: Sink) -> None:
         self.step = step
@@ -57,8 +63,7 @@ class Capture:
         self._decoding: tuple[Framer, StreamDecoder] | None = None
         self._decoded = 0
         self._saving = threading.Lock()
-        self._snapshot_due = self._began + _TICK_SECONDS
-        self._snapshot_progress: object = None
+        self._vetting: Vetting | None = None
         self._saved_bytes: int | None = None
         """How much of the body was saved as a finished answer, if it has been."""
 
@@ -71,25 +76,45 @@ class Capture:
         try:
             self._decompressor = Decompressor(header(headers, "content-encoding"))
         except FormatError as error:
-            self._note = f"The response is not kept: {error}."
+            self._note = f"{NOT_KEPT}: {error}."
 
     def relay(self, data: bytes) -> Iterator[bytes]:
         """Pass a chunk on. The end of an answer is held until the exchange is safe on disk."""
+        for piece in self.pieces(data):
+            if isinstance(piece, bytes):
+                yield piece
+            else:
+                piece()
+
+    def pieces(self, data: bytes) -> Iterator[bytes | Callable[[], None]]:
+        """The same, for a caller that does the saving itself, before it passes on what follows."""
         try:
             held = self._take(data) if data else 0
         except Exception as error:
-            # Whatever went wrong here, the application gets its bytes.
+            # Whatever went wrong here, the application gets its bytes. The error itself is not
+            # kept, since its traceback holds all that was decompressed.
             held, self._decompressor = 0, None
-            cause = error if isinstance(error, FormatError) else type(error).__name__
-            self._note = f"The response is not kept: {cause}."
+            cause = str(error) if isinstance(error, FormatError) else type(error).__name__
+            self._note = f"{NOT_KEPT}: {cause}."
             self._body, self._chunks, self._framer = bytearray(), [], None
         passed, last = (data[:-held], data[-held:]) if held else (data, b"")
         if passed:
             yield passed
-        if last or not data:
-            self.finish("closed")
+        if (last or not data) and self._saved_bytes != len(self._body):
+            yield partial(self.finish, "closed")
         if last:
             yield last
+
+    @property
+    def _is_large(self) -> bool:
+        return len(self._body) + len(self.step.exchange.request_body) > _LARGE
+
+    @property
+    def would_block(self) -> bool:
+        """Whether `finish` would take long, or wait for another that does."""
+        if self._saved_bytes == len(self._body):
+            return self._saving.locked()
+        return self._is_large or bool(self._saving_large)
 
     def hear(self, message: SocketMessage) -> None:
         """Keep a socket's message, which is passed on only after this."""
@@ -100,7 +125,7 @@ class Capture:
                 self._note = f"The rest of the socket is not kept: {error}."
             # Each save writes the whole socket, so a long one is left to the snapshots.
             if len(self._body) <= _LONGEST_SAVED_BY_TURN and may_end_a_turn(message):
-                self._save_so_far()
+                self.save_so_far()
 
     def _take(self, data: bytes) -> int:
         """Keep a chunk, and say how many of its last bytes would show the client the end."""
@@ -162,21 +187,38 @@ class Capture:
                 self._saved_bytes = len(self._body)
                 self._save(ending, note)
 
-    def snapshot(self) -> None:
-        """From another thread: save an open exchange as far as it has got, if that is due."""
-        now, progress = time.monotonic(), (self._status, len(self._body))
-        if now < self._snapshot_due or progress == self._snapshot_progress:
-            return
-        self._save_so_far()
-        # A snapshot costs more as the stream grows, so long streams get fewer.
-        done = time.monotonic()
-        self._snapshot_due = done + max(_SNAPSHOT_SECONDS, 20 * (done - now))
-        self._snapshot_progress = progress
+    @property
+    def progress(self) -> tuple[int | None, int] | None:
+        """It changes when there is more to save, and is None once all is saved."""
+        return (self._status, len(self._body)) if self._saved_bytes is None else None
 
-    def _save_so_far(self) -> None:
+    def save_so_far(self) -> None:
         with self._saving:
             if self._saved_bytes is None:
                 self._save("open")
+
+    def back_up(self, anew: bool) -> Backup | None:
+        """From another thread: what has come since the last call, or with `anew` all, redacted."""
+        with self._saving, suppress(Exception):  # `finish` will meet the same fault, and tell it.
+            if self._saved_bytes is not None:
+                return None
+            uid = self.step.exchange.uid
+            if not anew and self._vetting and (more := self._vetting.more(self._body)) is not None:
+                return Backup(uid, None, more)
+            asked = self._so_far(self._request(), "open")
+            self._vetting = Vetting.of(self._redaction, asked)
+            if self._vetting and (more := self._vetting.more(self._body)) is not None:
+                return Backup(
+                    uid, self._redaction.response(asked.replace(response_body=b"")).exchange, more
+                )
+            self._vetting = None
+            return Backup(uid, self._redaction.response(asked).exchange, b"")
+        return None
+
+    def _request(self) -> Step:
+        if self._redacted is None:
+            self._redacted = self._redaction.request(self.step)
+        return self._redacted
 
     def _so_far(self, asked: Step, ending: Ending, note: str | None = None) -> Step:
         return asked.replace(
@@ -190,59 +232,17 @@ class Capture:
         )
 
     def _save(self, ending: Ending, note: str | None = None) -> None:
+        if self._is_large:
+            self._saving_large.add(self)
         try:
-            if self._redacted is None:
-                self._redacted = self._redaction.request(self.step)
-                _ = self._redacted.request  # Decoded here, so that each later save finds it done.
-            step = self._redaction.response(self._so_far(self._redacted, ending, note))
+            _ = self._request().request  # Decoded here, so that each later save finds it done.
+            step = self._redaction.response(self._so_far(self._request(), ending, note))
             # An open stream's decoded events would be most of the memory that it takes.
             self.saved = None if ending == "open" else step
             self._sink(step)
+            self._vetting = self._vetting if ending == "open" else None
         except Exception as error:
             # The message might quote the traffic, so only its type is shown.
             log.error("An exchange was NOT recorded, because of %s.", type(error).__name__)
-
-
-class Captures:
-    """Open exchanges. A thread saves them as they grow, to be watched and to outlive a crash."""
-
-    def __init__(self) -> None:
-        self._open: set[Capture] = set()
-        self._mutex = threading.Lock()
-        self._watching = False
-
-    def __bool__(self) -> bool:
-        return bool(self._open)
-
-    def add(self, capture: Capture) -> None:
-        with self._mutex:
-            self._open.add(capture)
-            if not self._watching:
-                self._watching = True
-                threading.Thread(target=self._take_snapshots, daemon=True).start()
-
-    def discard(self, capture: Capture) -> None:
-        self._open.discard(capture)
-
-    def close_all(self) -> None:
-        for capture in self._open.copy():
-            capture.finish("broken", STOPPED)
-            self.discard(capture)
-
-    def wait_until_idle(self) -> None:
-        """From another thread: give the flows of a client that has just gone a moment to end."""
-        for _ in range(100):
-            if self._open:
-                time.sleep(0.003)
-
-    def _take_snapshots(self) -> None:
-        busy_at = time.monotonic()
-        while True:
-            time.sleep(_TICK_SECONDS)
-            for capture in self._open.copy():
-                capture.snapshot()
-                busy_at = time.monotonic()
-            with self._mutex:
-                if not self._open and time.monotonic() > busy_at + _QUIET_SECONDS:
-                    self._watching = False
-                    return
+        finally:
+            self._saving_large.discard(self)

@@ -10,6 +10,7 @@ from pathlib import Path
 from tracer.analysis import cost, findings
 from tracer.errors import TracerError
 from tracer.protocols.decoding.step import Step
+from tracer.store.backups import Backup
 from tracer.store.cipher import errors
 from tracer.store.opening import cannot_use
 from tracer.store.spool import Spool
@@ -86,6 +87,13 @@ class Recorder:
                     self._writer.db.wait_for_lock(0)
                 self._drainer = threading.Thread(target=self._drain, daemon=True)
                 self._drainer.start()
+
+    def back_up(self, backups: list[Backup], anew: bool) -> bool:
+        try:
+            self._spool.back_up(self.session, backups, anew)
+        except OSError:
+            return False
+        return True
 
     def _commit(self, step: Step) -> bool:
         try:

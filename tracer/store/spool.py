@@ -5,18 +5,20 @@ database can tell which recorders have died, and finish what they left.
 """
 
 import logging
+import os
 import shutil
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tracer.errors import FormatError
 from tracer.formats import sealing
-from tracer.model import jsonio
 from tracer.model.exchange import STOPPED, Exchange
 from tracer.protocols.decoding.step import Step
 from tracer.settings import Settings
+from tracer.store import backups
 from tracer.store.cipher import errors
 from tracer.store.writer import SessionRow, Writer
 
@@ -57,26 +59,37 @@ class Spool:
         return sorted(self._folder.glob("*.exchange"))
 
     def put(self, session: SessionRow, exchange: Exchange) -> None:
-        """A line of JSON and then the two bodies. A later state replaces an earlier one."""
-        head = {
-            "session": dict(session),
-            "exchange": exchange.model_dump(exclude={"request_body", "response_body"}),
-            "request_bytes": len(exchange.request_body),
-        }
+        """A later state replaces an earlier one."""
         self._folder.mkdir(parents=True, exist_ok=True)
         draft = self._folder / "draft"
         draft.touch(mode=0o600)
-        content = jsonio.dump_bytes(head) + b"\n" + exchange.request_body + exchange.response_body
+        content = backups.packed(exchange, session=dict(session))
         draft.write_bytes(sealing.encrypted(content, Settings()) if self._sealed else content)
         draft.replace(self._folder / f"{exchange.started_at:.6f}-{exchange.uid}.exchange")
 
+    def back_up(self, session: SessionRow, pieces: list[backups.Backup], anew: bool) -> None:
+        """With `anew` they replace the log."""
+        log, draft = self._folder / "open", self._folder / "open.draft"
+        if not pieces:
+            log.unlink(missing_ok=True)
+            return
+        private = partial(os.open, mode=0o600)
+        with open(draft if anew else log, "wb" if anew else "ab", opener=private) as file:
+            file.write(backups.record(pieces, self._sealed, session=dict(session)))
+        if anew:
+            draft.replace(log)
+
+    def restore_open(self, writer: Writer) -> None:
+        log = self._folder / "open"
+        for exchange, head in backups.read(log) if log.exists() else ():
+            row = writer.db.row("select id, status from exchanges where uid = ?", exchange.uid)
+            stored = len(writer.wire.read(row["id"]).response_body) if row else -1
+            if (not row or row["status"] == "streaming") and stored < len(exchange.response_body):
+                with writer.transaction():
+                    writer.save(SessionRow(**head["session"]), Step(exchange))
+
     def store(self, writer: Writer, file: Path) -> None:
-        line, _, bodies = sealing.read(file).partition(b"\n")
-        head = jsonio.loads(line)
-        size = head["request_bytes"]
-        exchange = Exchange(
-            **head["exchange"], request_body=bodies[:size], response_body=bodies[size:]
-        )
+        exchange, head = backups.unpacked(sealing.read(file))
         with writer.transaction():
             writer.save(SessionRow(**head["session"]), Step(exchange))
         file.unlink()
@@ -101,6 +114,7 @@ def recover(writer: Writer, only: Collection[str] | None = None) -> None:
             try:
                 for file in spool.files():
                     spool.store(writer, file)
+                spool.restore_open(writer)
                 for exchange_id in db.column(open_in, uid):
                     _interrupt(writer, exchange_id)
                 with writer.transaction():

@@ -125,8 +125,10 @@ class Trying:
         called = _in_thread(partial(self._call, request.url_vars["ref"], capture))
         headers = [("content-type", "application/x-ndjson"), ("cache-control", "no-store")]
         await send(response_start(200, headers))
+        shown = None
         while not (await asyncio.wait([called], timeout=_TICK_SECONDS))[0]:
-            await asyncio.to_thread(capture.snapshot)
+            if shown != (shown := capture.progress):
+                await asyncio.to_thread(capture.save_so_far)
             if latest and (step := latest.pop()).status == "streaming":
                 await write(
                     html=card(shown=variants.answer(step, variant.original, self._settings))

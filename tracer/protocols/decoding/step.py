@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from tracer.errors import FormatError
 from tracer.model import jsonio
 from tracer.model.events import Event, Failure, Finish, PartDelta, PartStart
-from tracer.model.exchange import Exchange
+from tracer.model.exchange import NOT_KEPT, Exchange
 from tracer.model.fold import to_response
 from tracer.model.messages import Error, Request, Response, Status, Usage
 from tracer.model.tools import FUNCTION, MCP, ToolExchange
@@ -209,6 +209,8 @@ class Step:
             return "failed"
         if self._ended or self._was_left_between_turns():
             return "complete"
+        if (self.exchange.note or "").startswith(NOT_KEPT):
+            return "interrupted"
         if unfinished := _UNFINISHED.get(self.exchange.ending):
             return unfinished
         # Some dialects have no last event, so a stream that closes after a finish is whole.

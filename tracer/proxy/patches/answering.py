@@ -6,7 +6,7 @@ client waiting or speak on a WebSocket, and all on the client's own connection.
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from mitmproxy import http
@@ -20,15 +20,23 @@ from tracer.server.asgi import Event, Receive, Send
 
 log = logging.getLogger(__name__)
 
+type Relay = Callable[[bytes], Iterable[bytes | Awaitable[None]]]
+"""Takes a chunk, or none at the end. It gives what to send, and what to wait for in between."""
 type Answering = Callable[[Event, Receive, Send], Awaitable[object]]
 """If it returns anything true, the request goes upstream after all."""
 
 _APP = "tracer_answering"
+_RELAY = "tracer_relay"
 
 
 def answer_with(flow: http.HTTPFlow, app: Answering) -> None:
     """In `request`, instead of the upstream. In `responseheaders`, once its answer is whole."""
     vars(flow)[_APP] = app
+
+
+def relay_with(flow: http.HTTPFlow, relay: Relay | None) -> None:
+    """As mitmproxy's `stream`, but one flow can wait without holding up the others."""
+    vars(flow)[_RELAY] = relay
 
 
 class _Answer:
@@ -72,11 +80,19 @@ class TracerAnswerHook(commands.StartHook):
     answer: _Answer
 
 
+@dataclass
+class TracerWaitHook(commands.StartHook):
+    work: Awaitable[None]
+
+
 class AnswersFlows:
     """An addon that calls `answer_with` must inherit this."""
 
     async def tracer_answer(self, answer: _Answer) -> None:
         await answer.wait()
+
+    async def tracer_wait(self, work: Awaitable[None]) -> None:
+        await work
 
 
 class AnsweringStream(HttpStream):
@@ -97,6 +113,18 @@ class AnsweringStream(HttpStream):
             self.server_state = self.state_stream_response_body
         else:
             yield from super().start_response_stream()
+
+    def state_stream_response_body(self, event: events.Event) -> CommandGenerator[None]:
+        relay = vars(self.flow).get(_RELAY)
+        if relay and not isinstance(event, _events.ResponseTrailers):
+            for piece in relay(getattr(event, "data", b"")):
+                if isinstance(piece, bytes):
+                    yield SendHttp(_events.ResponseData(self.stream_id, piece), self.context.client)
+                else:
+                    yield TracerWaitHook(piece)
+            if isinstance(event, _events.ResponseData):
+                return
+        yield from super().state_stream_response_body(event)
 
     def send_response(self, already_streamed: bool = False) -> CommandGenerator[None]:
         if _APP not in vars(self.flow):
