@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from tracer.errors import FormatError, LimitError
 
@@ -67,6 +67,14 @@ def _check_depth(value: Json, max_depth: int) -> None:
 
 def dumps(value: Json) -> str:
     return _compact(value)
+
+
+def dumps_quickly(value: Json) -> str:
+    """Ten times as fast on an image. Its numbers may be spelt otherwise than by `dumps`."""
+    try:
+        return to_json(value).decode()
+    except ValueError:  # A lone surrogate.
+        return dumps(value)
 
 
 def to_bytes(text: str) -> bytes:

@@ -94,7 +94,9 @@ def may_hold_key(data: bytes, known: Sequence[bytes] = ()) -> bool:
 def _may_hold_key(data: bytes) -> bool:
     if b"PRIVATE KEY" in data or b"PRIVATE+KEY" in data or signed_urls.may_be_in(data):
         return True
-    runs = data.translate(_AS_RUNS) + b" "
+    # In pieces, since no other thread runs during one call.
+    pieces = (data[at : at + _REMEMBERED] for at in range(0, len(data), _REMEMBERED))
+    runs = b"".join([*(piece.translate(_AS_RUNS) for piece in pieces), b" "])
     found = set()
     end = 0
     while (start := runs.find(_SHORTEST, end)) >= 0:

@@ -17,7 +17,7 @@ def to_columns(message: Message) -> Row:
     match message.parts:
         case [] | [Text(refusal=False, citations=[])]:
             return row | {"parts": None}
-    return row | {"parts": jsonio.dumps([_dump(part, row) for part in message.parts])}
+    return row | {"parts": jsonio.dumps_quickly([_dump(part, row) for part in message.parts])}
 
 
 def _dump(part: Part, row: Row) -> Row:
