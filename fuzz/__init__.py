@@ -1,0 +1,1 @@
+"""Trying at random to break Tracer: its parsers with odd bytes, and its recorder with kills."""
