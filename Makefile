@@ -5,6 +5,7 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 READY := .venv/.ready
 THIN := .tools/plugin-alone
+ATHERIS := .tools/atheris
 PYTHONS := $(foreach version,3.12 3.13 3.14,.tools/python$(version)/bin/python)
 NODE_READY := clients/node/node_modules/.ready
 NODE := $(if $(shell command -v npm),$(NODE_READY))
@@ -12,7 +13,7 @@ GO := $(if $(shell command -v go),,$(if $(shell command -v micromamba),.tools/go
 AGENTS := .tools/agents/node_modules/.bin
 DOTNET := .tools/dotnet/lib/dotnet
 
-.PHONY: install demo test test-slow test-versions test-clients lint bench pins
+.PHONY: install demo test test-slow test-versions test-clients lint bench fuzz kills pins
 
 install: $(READY)
 
@@ -50,6 +51,12 @@ lint: $(READY) $(NODE)
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)
 
+fuzz: $(READY) $(ATHERIS)/atheris
+	PYTHONPATH=$(ATHERIS) $(BIN)/python -m fuzz $(ARGS)
+
+kills: $(READY)
+	$(BIN)/python -m fuzz.kills $(ARGS)
+
 pins: | $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.12 --all-extras --group dev \
 		--no-header --no-annotate pyproject.toml -o constraints.txt $(ARGS)
@@ -59,6 +66,10 @@ $(READY): pyproject.toml constraints.txt | $(UV)
 	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt \
 		-e '.[encryption,otlp]' --group dev
 	touch $@
+
+# It is large, and built for few platforms, so it stays out of .venv.
+$(ATHERIS)/atheris: | $(READY)
+	$(UV) pip install --quiet --python $(BIN)/python --target $(ATHERIS) atheris==3.1.0
 
 $(NODE_READY): clients/node/package.json
 	cd clients/node && npm install --silent --no-audit --no-fund --no-package-lock

@@ -1,4 +1,4 @@
-"""What must hold for each parser, whatever its input. A target takes bytes, and raises on a find."""
+"""What must hold for each parser on any input. A target takes bytes, and raises on a find."""
 
 import asyncio
 import random
