@@ -83,7 +83,7 @@ def throughput():
                 f"replays per second, {kind}",
                 *rates,
                 "/s",
-                at_least=4 if "identical" in kind else 2,
+                at_least=4 if "identical" in kind else 3,
             )
 
 

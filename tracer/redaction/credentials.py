@@ -5,7 +5,7 @@ import binascii
 import re
 from collections.abc import Iterable, Iterator
 from fnmatch import translate
-from functools import cache
+from functools import cache, lru_cache
 from urllib.parse import unquote, unquote_plus
 
 from tracer.model import jsonio
@@ -73,6 +73,7 @@ def harmless_headers(*also: str) -> re.Pattern[str]:
     return re.compile("|".join(map(translate, names)), re.IGNORECASE)
 
 
+@lru_cache(maxsize=1024)
 def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _NOT_SECRET.match(name)
 
@@ -104,7 +105,7 @@ class Credentials:
 
     def _header(self, name: str, value: str) -> str:
         if self._harmless.match(name) or chooses(name):
-            return self.url(value) if any(mark in value for mark in "?@#") else value
+            return self.url(value)
         if name == "sec-websocket-protocol":
             return ", ".join(self._subprotocol(item.strip()) for item in value.split(","))
         scheme, _, rest = value.partition(" ")
@@ -125,6 +126,8 @@ class Credentials:
         return REDACTED
 
     def url(self, url: str) -> str:
+        if not any(mark in url for mark in "?@#"):
+            return url
         if user := _USER_INFO.search(url):
             self.values.add(unquote(user[1].rpartition(":")[2]))
             url = url[: user.start()] + url[user.end() :]

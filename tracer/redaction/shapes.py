@@ -51,7 +51,7 @@ _NO_WORD = re.compile(r"[b-df-hj-np-tv-xz]{5}|^(key|secret|password)$", re.IGNOR
 _CANDIDATE = re.compile(_ANYWHERE.encode())
 _KEY_BYTES = (string.ascii_letters + string.digits + "_-.+/").encode()
 _AS_RUNS = bytes(ord("k") if byte in _KEY_BYTES else ord(" ") for byte in range(256))
-_SHORTEST = b"k" * 20
+_SHORTEST = b" " + b"k" * 20
 _LONGEST = 16_384
 _REMEMBERED = 4 * 1024 * 1024
 
@@ -96,11 +96,12 @@ def _may_hold_key(data: bytes) -> bool:
         return True
     # In pieces, since no other thread runs during one call.
     pieces = (data[at : at + _REMEMBERED] for at in range(0, len(data), _REMEMBERED))
-    runs = b"".join([*(piece.translate(_AS_RUNS) for piece in pieces), b" "])
+    runs = b"".join([b" ", *(piece.translate(_AS_RUNS) for piece in pieces), b" "])
     found = set()
-    end = 0
-    while (start := runs.find(_SHORTEST, end)) >= 0:
-        end = runs.find(b" ", start)
+    start = len(runs)
+    # Backwards, the search compares the rare space first, and takes half the time.
+    while (start := runs.rfind(_SHORTEST, 0, start)) >= 0:
+        end = runs.find(b" ", start + 1) - 1
         if end - start < _LONGEST:
             found.add(data[start:end])
     return bool(_CANDIDATE.search(b" ".join(found)))

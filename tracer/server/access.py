@@ -2,6 +2,7 @@
 
 import re
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from ipaddress import ip_address
 
 from tracer.model.exchange import Headers, header
@@ -9,6 +10,7 @@ from tracer.replay.reply import Reply, refusal
 from tracer.settings import Settings
 
 
+@lru_cache(maxsize=64)
 def is_loopback(host: str) -> bool:
     try:
         return ip_address(host.removeprefix("::ffff:")).is_loopback
@@ -16,6 +18,7 @@ def is_loopback(host: str) -> bool:
         return host == "localhost" or host.endswith(".localhost")
 
 
+@lru_cache(maxsize=64)
 def _name(authority: str) -> str:
     return re.sub(r":\d*$", "", authority.lower()).strip("[]")
 

@@ -32,6 +32,8 @@ class _Frame(NamedTuple):
 
 
 def _offset(moment: float, zone: tzinfo) -> float:
+    if zone is UTC:
+        return 0
     ahead = datetime.fromtimestamp(min(max(0, moment), _FAR_OFF), zone).utcoffset()
     return ahead.total_seconds() if ahead else 0
 

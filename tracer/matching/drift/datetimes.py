@@ -18,6 +18,8 @@ _MONTH = (
     r"|Sep(?:t|tember)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)\b"
 )
 WEEKDAY = r"(?:(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day|Mon|Tue|Wed|Thu|Fri|Sat|Sun)\b"
+TODAY = r"ay(?:(?<=oday) is|(?<=[Ww]eekday)|.?[Oo]f.?[Ww]eek)"
+"""The end of the words after which a weekday is today's."""
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _TIME = (
     r"(?P<hour>\d\d?):(?P<minute>\d\d)(?P<second>:\d\d(?:[.,]\d{1,9})?)?"
@@ -58,6 +60,7 @@ CLOCK = (
     r"|(?<![\w.-])20\d\d-(?:0[1-9]|1[0-2])(?![\w-])"
     r"|(?<![\w.])[12]\d{9}(?:\d{3}){0,3}(?:\.\d{1,9})?(?!\w))(?!\d)"
 )
+_FRACTION = re.compile(r"(?<=[T ]\d\d:\d\d:\d\d\.)\d{3,9}(?=(?:Z|[+-]\d\d:\d\d)?\Z)")
 _AS_USUAL = (
     (r"^(\d{4}), (\d+), (\d+), (\d+), (\d+).*", "{}-{}-{} {}:{:0>2}"),
     (
@@ -83,12 +86,17 @@ class Reading(NamedTuple):
     """It may as well be an appointment or a serial number, so it counts only as the present."""
 
 
-@lru_cache(maxsize=4096)
 def readings(text: str, today: int) -> dict[str, Reading]:
     """What a match of `CLOCK` may mean, by its form: 03/04/2026 may be either way round.
 
     `today` supplies a missing year, and the week of a weekday that stands alone.
     """
+    # No reading is finer than a second, and a replay makes many requests in one.
+    return _readings(_FRACTION.sub("000", text), today)
+
+
+@lru_cache(maxsize=4096)
+def _readings(text: str, today: int) -> dict[str, Reading]:
     if re.fullmatch(r"\d{10}(\d{3})*(\.\d+)?", text):
         day, time = divmod(int(text[:10]), DAY)
         # Far from the present, such a number is more likely someone's telephone.

@@ -14,8 +14,9 @@ from weakref import WeakKeyDictionary
 from cachetools import FIFOCache
 
 from tracer.matching.drift.clocks import Clock
-from tracer.matching.drift.datetimes import CLOCK, WEEKDAY
+from tracer.matching.drift.datetimes import CLOCK, TODAY, WEEKDAY
 from tracer.matching.drift.folders import Folders
+from tracer.matching.drift.hints import hints_in
 from tracer.matching.drift.zones import zone_named, zones_in
 from tracer.matching.keys import Key
 from tracer.model import jsonio
@@ -34,20 +35,14 @@ _UUID = (
     rf"|(?<!{_HEX})[0-9a-f]{{12}}4[0-9a-f]{{3}}[89ab][0-9a-f]{{15}}(?!{_HEX})"
 )
 _WITH_DIGITS = f"(?a)(?=[0-9A-Za-f])(?:(?P<uuid>{_UUID})|(?=[0-9A-Z])(?P<clock>{CLOCK}))"
-# That expression is slow, so it is tried only around digits that could be part of a match. They
-# are all made 0 first, because a search for one character is many times quicker.
-_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
-_DIGITS = re.compile(
-    rb"0(?:000|[:/]0|[0a-fA-F]{3}[-0a-fA-F]{12}|(?:[a-z]{2})? (?:of )?[JFMASOND]|(?<=[a-z.] 0)"
-    rb"|-[JFMASOND]|\.00\.00|%0A0| ?[AaPp]\.?[Mm]|(?<=time\(0))"
-)
-_REACH = 72
-_TODAY = re.compile(rf"ay(?:(?<=oday) is|(?<=[Ww]eekday)|.?[Oo]f.?[Ww]eek)[\\\"': ]+({WEEKDAY})")
+_WEEKDAY_TODAY = rf"{TODAY}[\\\"': ]+({WEEKDAY})"
 _NEVER_MASKED = frozenset({"protocol", "model", "header"})
 _NAMES_THE_PRESENT = re.compile(r"(?i)(?:today|now|current)[^\n\d]{0,30}\Z")
 _LONGEST_IN_RANGE = 40
 TOOL_RESULT = "tool result"
 _CACHED_ITEMS = 50_000
+# A prompt whose date has changed is the same once masked, and a look-up is quicker than a digest.
+_recent_digest = lru_cache(maxsize=16)(digest_of)
 
 type Span = tuple[int, int, str]
 """Where a value starts and ends, and its kind."""
@@ -67,18 +62,8 @@ class Masked(NamedTuple):
     """The texts that hold a date or time, and so may name its zone."""
 
 
-def _windows(text: str) -> Iterator[tuple[int, int]]:
-    start = end = 0
-    for match in _DIGITS.finditer(text.encode("ascii", "replace").translate(_AS_ZEROS)):
-        if match.start() - _REACH > end:
-            yield start, end
-            start = match.start() - _REACH
-        end = match.end() + _REACH
-    yield start, end
-
-
 def _signatures(text: str) -> list[Span]:
-    return [(*span, "signature") for span in signings(text)]
+    return [(*span, "signature") for span in signings(text)] if "=" in text else []
 
 
 def _is_range(text: str, first: Span, second: Span) -> bool:
@@ -129,13 +114,16 @@ class Tolerance:
             for kind, pattern in self._volatile.items()
             for span in pattern.spans(text) or ()
         ]
-        found += [(*match.span(), "redacted") for match in PLACEHOLDER.finditer(text)]
-        found += [(*span, "the client's context") for span in drifting(text)]
-        for window in _windows(text):
-            if window[1]:
-                matches = re.compile(_WITH_DIGITS).finditer(text, *window)
-                found += [(*match.span(), str(match.lastgroup)) for match in matches]
-        found += [(*match.span(1), "clock") for match in _TODAY.finditer(text)]
+        if "[" in text:
+            found += [(*match.span(), "redacted") for match in PLACEHOLDER.finditer(text)]
+        windows, words = hints_in(text)
+        if words:
+            found += [(*span, "the client's context") for span in drifting(text)]
+        for window in windows:
+            matches = re.compile(_WITH_DIGITS).finditer(text, *window)
+            found += [(*match.span(), str(match.lastgroup)) for match in matches]
+        if words:
+            found += [(*match.span(1), "clock") for match in re.finditer(_WEEKDAY_TODAY, text)]
         found += _signatures(text)
         for start, end in self.folders.find(text):
             # A temporary file may be named after a UUID or the time, which then speaks for itself.
@@ -169,7 +157,8 @@ class Tolerance:
                     before = span
                 fixed += text[before[1] :], ""
             dated = (item.text,) if any(value.kind == "clock" for value in values) else ()
-            masked = self._items[item.digest] = Masked(digest_of(*fixed), tuple(values), dated)
+            digest = (_recent_digest if values else digest_of)(*fixed)
+            masked = self._items[item.digest] = Masked(digest, tuple(values), dated)
         return masked
 
     def _is_free_result(self, placed: Placed) -> bool:
