@@ -3,12 +3,10 @@
 import difflib
 import os
 import re
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-import platformdirs
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from tracer.errors import FormatError, explain
@@ -106,6 +104,8 @@ def load_settings(start: Path | None = None) -> Settings:
 
 
 def _read(path: Path) -> dict[str, Any]:
+    import tomllib
+
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
@@ -138,6 +138,8 @@ def database_path(given: str | Path | None = None) -> Path:
 
 def private_folder() -> Path:
     """Where the certificate authority and the masking key live: per user, outside any project."""
+    import platformdirs
+
     folder = Path(os.environ.get("TRACER_HOME") or platformdirs.user_data_dir("tracer"))
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder.absolute()

@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 
 from tracer.errors import FormatError, LimitError, UnknownFormatError
 from tracer.formats import flows, har, sealing, vcr
-from tracer.formats.recording import read as recording
 from tracer.model import jsonio
 from tracer.model.compression import GZIP_MAGIC, decompress
 from tracer.model.exchange import Exchange
@@ -116,6 +115,8 @@ def _parse(path: Path, with_media: bool = True) -> tuple[list[Exchange], bool]:
         return har.read(document), False
     if vcr.is_cassette(document):
         return vcr.read(document, sealing.on_disk(path).stat().st_mtime), False
+    from tracer.formats.recording import read as recording
+
     if recording.is_recording(document):
         return recording.read(document, path.parent if with_media else None), True
     raise UnknownFormatError(

@@ -3,7 +3,7 @@
 import base64
 import binascii
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import translate
 from functools import cache, lru_cache
 from urllib.parse import unquote, unquote_plus
@@ -68,9 +68,19 @@ _CONVERSATION = frozenset(
 
 
 @cache
-def harmless_headers(*also: str) -> re.Pattern[str]:
-    names = [*_HARMLESS_HEADERS.split(), *also]
-    return re.compile("|".join(map(translate, names)), re.IGNORECASE)
+def harmless_headers(*also: str) -> Callable[[str], bool]:
+    """Tells by its name whether a header's value may be kept."""
+    # One expression for all these names would be slow to compile, at every start.
+    names = frozenset(_HARMLESS_HEADERS.split())
+    starts = tuple(name[:-1] for name in names if name.endswith("*"))
+    patterns = [re.compile(translate(each), re.IGNORECASE) for each in also]
+
+    @lru_cache(maxsize=1024)
+    def is_harmless(name: str) -> bool:
+        listed = name.lower() in names or name.lower().startswith(starts)
+        return listed or any(pattern.match(name) for pattern in patterns)
+
+    return is_harmless
 
 
 @lru_cache(maxsize=1024)
@@ -86,7 +96,7 @@ def _names_a_key(name: str) -> bool:
 class Credentials:
     """Removes an exchange's credentials, and remembers them so that an echo can be found."""
 
-    def __init__(self, harmless: re.Pattern[str], wary: bool) -> None:
+    def __init__(self, harmless: Callable[[str], bool], wary: bool) -> None:
         self._harmless, self._wary = harmless, wary
         self.spared = False
         self.for_a_provider = True
@@ -104,7 +114,7 @@ class Credentials:
         return [(name, self._header(name.lower(), value)) for name, value in headers]
 
     def _header(self, name: str, value: str) -> str:
-        if self._harmless.match(name) or chooses(name):
+        if self._harmless(name) or chooses(name):
             return self.url(value)
         if name == "sec-websocket-protocol":
             return ", ".join(self._subprotocol(item.strip()) for item in value.split(","))
@@ -185,7 +195,7 @@ class Credentials:
     def _is_secret_field(self, parent: str, key: str, text: str) -> bool:
         if parent == "authentication" and key != "type" and not is_secret_name(key):
             return key in ("value", "key") or self._looks_secret(text)
-        if parent.endswith("headers") and not self._harmless.match(key):
+        if parent.endswith("headers") and not self._harmless(key):
             return True
         if key in ("value", "key") and is_secret_name(parent):
             key = parent
