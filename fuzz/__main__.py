@@ -40,6 +40,7 @@ def fuzz(name, folder, limits):
         return changed[:most]
 
     flags = [*CAPS, *limits, f"-artifact_prefix={folder}/", "-print_final_stats=1"]
+    flags.append("-entropic_scale_per_exec_time=1")  # Or a few long inputs take all the time.
     atheris.Setup([name, *flags, str(folder / "inputs")], TARGETS[name], custom_mutator=mutate)
     atheris.Fuzz()
 
@@ -48,7 +49,7 @@ def passes(name, limits):
     """In a process of its own, since the fuzzer ends the one that it runs in."""
     folder = ROOT / ".fuzz" / name
     (folder / "inputs").mkdir(parents=True, exist_ok=True)
-    for number, data in enumerate(seeds()[name]):
+    for number, data in enumerate(seeds(os.environ.get("TRACER_CORPUS"))[name]):
         (folder / "inputs" / f"seed-{number}").write_bytes(data)
     with (log := folder / "log").open("w") as output:
         if (pid := os.fork()) == 0:

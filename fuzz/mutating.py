@@ -42,7 +42,8 @@ def mutated(data, words, chance):
     if draw < 0.002:
         # Work that grows faster than its input shows only on a long one.
         start = chance.randrange(len(data) + 1)
-        return data[:start] + data[start : start + chance.randint(1, 4)] * 10_000 + data[start:]
+        piece = data[start : start + chance.randint(1, 4)].replace(b"\n", b"")
+        return data[:start] + piece * 10_000 + data[start:]
     name, tab, text = lines[at].rpartition(b"\t")
     if draw < 0.1:
         lines.insert(chance.randrange(len(lines)), lines[at] if draw < 0.05 else lines.pop(at))

@@ -3,7 +3,6 @@
 import ast
 import inspect
 import json
-import os
 from collections import defaultdict
 from functools import cache
 from pathlib import Path
@@ -163,13 +162,12 @@ def _by_hand():
 
 
 @cache
-def seeds():
-    """With `TRACER_CORPUS`, the decoders also start from the short streams in that folder."""
+def seeds(corpus):
+    """The decoders also start from the short streams in the folder `corpus`, if one is given."""
     found = defaultdict(list, _by_hand())
     for name, codec in DECODERS.items():
         if codec.encodes:
             found[name].append(_encoded(codec))
-    corpus = os.environ.get("TRACER_CORPUS")
     for path in sorted(Path(corpus).rglob("*.har")) if corpus else ():
         for step in map(decode, read_file(path)):
             if step.codec and step.streamed and len(step.exchange.response_body) < 8000:

@@ -28,7 +28,7 @@ _TIME = (
     r"(?P<offset>Z\b|(?: UTC| GMT| )?(?:\+|(?<=:\d\d:\d\d)-|(?<=\d{3})-|(?<=[ CT])-)"
     r"\d\d(?::?\d\d)?(?![\d:]))?"
     r"(?: (?P<zone>UTC|GMT|[A-Z]{1,3}[SDE]T|\([A-Z][A-Za-z ]{3,40} Time\))(?!\w))?"
-    r"(?: m=[+-]\d+\.\d+)?"
+    r"(?: m=[+-]\d{1,12}\.\d{1,9})?"
 )
 _ANY_TIME = re.sub(r"\?P<\w+>", "?:", _TIME)
 _IN_URL = (

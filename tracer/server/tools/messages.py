@@ -21,7 +21,15 @@ def parse(raw: bytes) -> list[JsonObject]:
     """The message or the batch, or nothing if it is no JSON-RPC."""
     value = jsonio.loads_or_none(raw)
     batch = value if isinstance(value, list) else [value]
-    return batch if all(isinstance(each, dict) and "jsonrpc" in each for each in batch) else []
+    if not all(map(_is_message, batch)):
+        return []
+    # A struct that serves for every kind of message gives a response a null method.
+    return [each if each.get("method") is not None else without(each, ["method"]) for each in batch]
+
+
+def _is_message(value: Json) -> bool:
+    is_rpc = isinstance(value, dict) and "jsonrpc" in value
+    return is_rpc and isinstance(value.get("method"), str | None)
 
 
 def is_mcp(message: JsonObject) -> bool:
