@@ -9,8 +9,11 @@ from benchmarks import load, recording, replaying, sessions, storing, suites
 
 BENCHMARKS = [
     recording.latency,
+    recording.cpu_over_http,
+    recording.cpu_over_https,
     recording.encryption,
     recording.long_loop,
+    recording.size,
     recording.memory,
     load.slow_streams,
     load.many_streams,

@@ -108,8 +108,8 @@ def streaming_mitmdump(*args):
     return mitmdump("-s", "stream.py", *args)
 
 
-def upstream():
-    return serve(sys.executable, "-m", "benchmarks.upstream")
+def upstream(*certificate):
+    return serve(sys.executable, "-m", "benchmarks.upstream", *certificate)
 
 
 def timed(action):

@@ -1,11 +1,15 @@
 """The recording proxy against a mitmdump that only streams."""
 
 import os
+import ssl
 import subprocess
 import time
 from contextlib import ExitStack, chdir
+from http.client import HTTPSConnection
 from pathlib import Path
 from unittest.mock import patch
+
+import trustme
 
 from benchmarks import traffic
 from benchmarks.harness import (
@@ -18,6 +22,9 @@ from benchmarks.harness import (
     tracer,
     upstream,
 )
+from benchmarks.protocols import PROTOCOLS
+from tracer import open_store
+from tracer.settings import DEFAULT_DATABASE
 
 
 def latency():
@@ -29,13 +36,49 @@ def latency():
             provider.call(f"{PATH}?seed={number}", b"{}")
         for proxy in (ours, peer):
             proxy.call(url + "warm", traffic.encoded(traffic.first_request("warm")))
-        before = ours.cpu_ms(), peer.cpu_ms()
         first = alternating(
             rounds, *(lambda n, p=p: p.call(f"{url}{n}", bodies[n])[0] for p in (ours, peer))
         )
-        cpu = (ours.cpu_ms() - before[0]) / rounds, (peer.cpu_ms() - before[1]) / rounds
     yield Figure("time to first byte, 20 KB request", *first, "ms", at_most=1.2)
-    yield Figure("CPU per 100-event exchange", *cpu, "ms", at_most=1.5)
+
+
+def _cpu_per_exchange(proxies, origin, scheme, rounds=120):
+    for name, protocol in PROTOCOLS.items():
+        for number in range(-5, rounds):
+            if number == 0:
+                before = [proxy.cpu_ms() for proxy in proxies]
+            body = traffic.encoded(protocol.request(f"{name}{number}"))
+            for proxy in proxies:
+                proxy.call(f"{origin}{protocol.path}?seed={number}", body)
+        cpu = [(proxy.cpu_ms() - was) / rounds for proxy, was in zip(proxies, before, strict=True)]
+        yield Figure(f"CPU per 100-event exchange, {name} over {scheme}", *cpu, "ms", at_most=1.3)
+    with open_store(DEFAULT_DATABASE) as store:
+        runs = store.runs("s1")
+    assert [(run.status, run.output_tokens) for run in runs] == [("complete", 100)] * 3 * rounds
+
+
+def cpu_over_http():
+    with upstream() as provider, tracer("record") as ours, streaming_mitmdump() as peer:
+        yield from _cpu_per_exchange((ours, peer), f"http://127.0.0.1:{provider.port}", "HTTP")
+
+
+def cpu_over_https():
+    authority, roots = trustme.CA(), Path("roots.pem").absolute()
+    authority.cert_pem.write_to_path(roots)
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path("provider.pem")
+    with (
+        upstream("provider.pem") as provider,
+        patch.dict(os.environ, SSL_CERT_FILE=str(roots)),
+        tracer("record") as ours,
+        streaming_mitmdump("--set", f"ssl_verify_upstream_trusted_ca={roots}") as peer,
+    ):
+        trusting = ssl.create_default_context()
+        for own in Path(os.environ["TRACER_HOME"]).rglob("*-ca-cert.pem"):
+            trusting.load_verify_locations(own)
+        for proxy in (ours, peer):
+            proxy.connection = HTTPSConnection("127.0.0.1", proxy.port, context=trusting)
+            proxy.connection.set_tunnel("127.0.0.1", provider.port)
+        yield from _cpu_per_exchange((ours, peer), "", "HTTPS")
 
 
 def encryption():
@@ -80,9 +123,13 @@ def long_loop():
                         traffic.encoded(body),
                     )
             cpu = (ours.cpu_ms() - before[0]) / 60, (peer.cpu_ms() - before[1]) / 60
-        yield Figure("CPU around step 200 of a loop, 400 KB request", *cpu, "ms", at_most=2)
+        yield Figure("CPU around step 200 of a loop, 400 KB request", *cpu, "ms", at_most=1.6)
+
+
+def size():
+    with upstream() as provider:
         for changing in (False, True):
-            size = _size_after(
+            ours = _size_after(
                 provider,
                 tracer("record", "--db", f"{changing}.db"),
                 f"{changing}.db",
@@ -93,9 +140,9 @@ def long_loop():
                 provider, mitmdump("-w", f"{changing}.flows"), f"{changing}.flows", 200, changing
             )
             what = "database after 200 steps" + ", system prompt changing" * changing
-            yield Figure(what, size, flows, "MB", at_least=15)
+            yield Figure(what, ours, flows, "MB", at_least=15 if changing else 35)
         half = _size_after(provider, tracer("record", "--db", "half.db"), "half.db", 100, True)
-        yield Figure("the same against itself after 100 steps", size, half, "MB", at_most=2)
+        yield Figure("the same against itself after 100 steps", ours, half, "MB", at_most=2)
 
 
 def _peak_with_open_streams(provider, proxy):

@@ -1,15 +1,18 @@
 """A provider that writes each event by itself. The query string is its script."""
 
 import asyncio
+import sys
 from functools import lru_cache
 from urllib.parse import parse_qsl
 
-from benchmarks import traffic
+import uvicorn
+
+from benchmarks.protocols import PROTOCOLS
 from tracer.model.compression import zstd
 from tracer.server.asgi import read_body, response_body, response_start
-from tracer.server.serving import serve_app
+from tracer.server.serving import listen
 
-frames = lru_cache(maxsize=1024)(traffic.frames)
+FRAMES = {each.path: lru_cache(maxsize=1024)(each.frames) for each in PROTOCOLS.values()}
 
 
 async def provider(scope, receive, send):
@@ -20,9 +23,9 @@ async def provider(scope, receive, send):
         await send(response_start(200, headers))
         return await send(response_body(zstd.compress(b" " * 200_000_000)))
     await send(response_start(200, [("content-type", "text/event-stream")]))
-    *opening, last = frames(
-        script.get("call") or script["seed"], int(script.get("events", 100)), script.get("call")
-    )
+    call = [script["call"]] if "call" in script else []
+    seed = script.get("call") or script["seed"]
+    *opening, last = FRAMES[scope["path"]](seed, int(script.get("events", 100)), *call)
     for frame in opening:
         await send(response_body(frame, more=True))
         if "pace" in script:
@@ -32,10 +35,19 @@ async def provider(scope, receive, send):
     return await send(response_body(last))
 
 
-async def main():
-    async with serve_app(provider) as port:
-        print(f"Listening on http://127.0.0.1:{port}")
-        await asyncio.Event().wait()
+def main(certificate=None):
+    """With a file that holds a key and its certificate, it speaks HTTPS."""
+    config = uvicorn.Config(
+        provider,
+        lifespan="off",
+        log_level="critical",
+        timeout_keep_alive=3600,
+        timeout_graceful_shutdown=0,
+        ssl_certfile=certificate,
+    )
+    with listen("127.0.0.1", 0) as bound:
+        print(f"Listening on http://127.0.0.1:{bound.getsockname()[1]}")
+        asyncio.run(uvicorn.Server(config).serve([bound]))
 
 
-asyncio.run(main())
+main(*sys.argv[1:])

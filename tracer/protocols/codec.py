@@ -66,6 +66,9 @@ class StreamDecoder(ABC):
 
     def __init__(self) -> None:
         self._indexes: dict[int, dict[Hashable, int]] = {}
+        self._joined: list[tuple[PartDelta, list[str]]] | None = None
+        """While skimming: the first delta of each row of words, and all of its words."""
+        self._growing: int | None = None
 
     def feed(self, frame: Frame) -> list[Event]:
         return self.events_of(frame, self.payload(frame)) if frame.data else []
@@ -74,14 +77,46 @@ class StreamDecoder(ABC):
         """The events that were held back."""
         return []
 
+    def read(self, frames: Iterable[Frame]) -> list[Event]:
+        """The events of a whole stream."""
+        return [event for frame in frames for event in self.feed(frame)] + self.close()
+
+    def skim(self, frames: Iterable[Frame]) -> list[Event]:
+        """Fewer events that make the same response: words in a row are one delta."""
+        self._joined = []
+        events = self.read(frames)
+        for delta, words in self._joined:
+            delta.text = "".join(words)
+        return events
+
+    def plain_text(self, payload: JsonObject) -> tuple[int, str] | None:
+        """The index of a part of the first choice, and text for it, if that is all a frame says.
+
+        Nearly every frame is one more word, and this spares those the way through `decode`.
+        """
+        return None
+
     def payload(self, frame: Frame) -> Json:
         return jsonio.loads_or_none(frame.data.decode(errors="replace"))
 
+    def _word(self, frame: Frame, index: int, text: str) -> list[Event]:
+        if self._joined and self._growing == index:
+            self._joined[-1][1].append(text)
+            return []
+        delta = PartDelta(index=index, text=text, at_ms=frame.at_ms, frame=frame.raw)
+        if self._joined is not None:
+            self._joined.append((delta, [text]))
+            self._growing = index
+        return [delta]
+
     def events_of(self, frame: Frame, payload: Json) -> list[Event]:
-        events: list[Event] = (
-            [*self.decode(payload, frame)] if isinstance(payload, dict) else [Unknown()]
-        )
-        if frame.name and frame.name.startswith(EXCEPTION):
+        is_object = isinstance(payload, dict)
+        is_exception = frame.name and frame.name.startswith(EXCEPTION)
+        if is_object and not is_exception and (word := self.plain_text(payload)):
+            return self._word(frame, *word)
+        self._growing = None
+        events: list[Event] = [*self.decode(payload, frame)] if is_object else [Unknown()]
+        if frame.name and is_exception:
             kind = frame.name.removeprefix(EXCEPTION)
             events = [Failure(error=decode_error(payload).model_copy(update={"type": kind}))]
         for event in events:

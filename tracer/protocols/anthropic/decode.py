@@ -177,6 +177,9 @@ def body(payload: JsonObject) -> Iterator[Event]:
         yield UsageUpdate(usage=usage(counts))
 
 
+_WORDS = {"text_delta": "text", "thinking_delta": "thinking"}
+
+
 class Stream(StreamDecoder):
     def __init__(self) -> None:
         super().__init__()
@@ -187,6 +190,14 @@ class Stream(StreamDecoder):
         self._awaiting_input: dict[int | None, str] = {}
         """Calls with no arguments streamed so far, and the arguments that their start gave."""
         self._opaque: dict[int | None, JsonObject] = {}
+
+    def plain_text(self, payload: JsonObject) -> tuple[int, str] | None:
+        key, delta = payload.get("index"), payload.get("delta")
+        if payload.get("type") != "content_block_delta" or type(key) is not int:
+            return None
+        text = (name := _WORDS.get(kind_of(delta))) and kind_of(delta, name)
+        index = None if key in self._opaque else self.index(key)
+        return (index, text) if text and index is not None else None
 
     def decode(self, payload: JsonObject, frame: Frame) -> Iterator[Event]:
         fields = Fields(payload)

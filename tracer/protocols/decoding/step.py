@@ -174,9 +174,16 @@ class Step:
 
     @cached_property
     def events(self) -> list[Event]:
-        return self._guarded(self._decode_response) or []
+        return self._guarded(lambda: self._decode_response(skim=False)) or []
 
-    def _decode_response(self) -> list[Event]:
+    @cached_property
+    def _gist(self) -> list[Event]:
+        """Events that tell the same answer, at less cost than one for each word."""
+        if "events" in vars(self):
+            return self.events
+        return self._guarded(lambda: self._decode_response(skim=True)) or []
+
+    def _decode_response(self, skim: bool) -> list[Event]:
         exchange, body = self.exchange, self.exchange.response_body
         events: list[Event]
         if self.tool and (self.tool.error or (exchange.http_status or 0) < 400):
@@ -188,8 +195,7 @@ class Step:
             return []
         elif self.streamed:
             decoder = self.codec.stream_decoder()
-            events = [event for frame in self.frames for event in decoder.feed(frame)]
-            events += decoder.close()
+            events = decoder.skim(self.frames) if skim else decoder.read(self.frames)
             self._ended = decoder.ended
             return events
         elif exchange.ending != "closed":
@@ -204,7 +210,7 @@ class Step:
 
     @cached_property
     def status(self) -> Status:
-        kinds = {type(event) for event in self.events}
+        kinds = {type(event) for event in self._gist}
         if Failure in kinds:
             return "failed"
         if self._ended or self._was_left_between_turns():
@@ -221,13 +227,13 @@ class Step:
     def response(self) -> Response | None:
         if self.codec is None:
             return None
-        return self._guarded(lambda: to_response(self.events, self.status))
+        return self._guarded(lambda: to_response(self._gist, self.status))
 
     @property
     def error(self) -> Error | None:
         """What the provider reported, or else what broke the connection."""
         if self.status == "failed":
-            return next(e.error for e in reversed(self.events) if isinstance(e, Failure))
+            return next(e.error for e in reversed(self._gist) if isinstance(e, Failure))
         if self.status == "interrupted":
             return Error(message=self.exchange.note or "The stream ended before its last event.")
         return None
@@ -262,7 +268,7 @@ class Step:
 
     @cached_property
     def first_token_ms(self) -> float | None:
-        return next((event.at_ms for event in self.events if _has_content(event)), None)
+        return next((event.at_ms for event in self._gist if _has_content(event)), None)
 
 
 def _has_content(event: Event) -> bool:

@@ -33,12 +33,11 @@ class Stream(StreamDecoder):
         if frame.data.startswith(b"[DONE]"):
             self.ended = True
             return self.events_of(frame, {"choices": [], "done": True})
-        payload = self.payload(frame)
-        # Nearly every frame is one more word of a text, so that case takes the short way.
+        return self.events_of(frame, self.payload(frame)) if frame.data else []
+
+    def plain_text(self, payload: JsonObject) -> tuple[int, str] | None:
         text = _nothing_but_text(payload) if self._named else None
-        if text and (index := self.index("text")) is not None:
-            return [PartDelta(index=index, text=text, at_ms=frame.at_ms, frame=frame.raw)]
-        return self.events_of(frame, payload) if frame.data else []
+        return (index, text) if text and (index := self.index("text")) is not None else None
 
     def decode(self, payload: JsonObject, frame: Frame) -> Iterator[Event]:
         choices = payload.get("choices")

@@ -51,6 +51,9 @@ class Stream(StreamDecoder):
             self._next = max(self._next, number)
         if number < self._next:
             return self.events_of(frame, payload)
+        if number == self._next and not self._early:
+            self._next += 1
+            return self.events_of(frame, payload)
         self._early.setdefault(number, []).append((frame, payload))
         events = []
         while self._next in self._early:
@@ -63,6 +66,18 @@ class Stream(StreamDecoder):
 
     def _release(self, number: int) -> list[Event]:
         return [event for held in self._early.pop(number) for event in self.events_of(*held)]
+
+    def plain_text(self, payload: JsonObject) -> tuple[int, str] | None:
+        if payload.get("type") != "response.output_text.delta":
+            return None
+        position, content = key = payload.get("output_index"), payload.get("content_index")
+        item_id, text = payload.get("item_id"), payload.get("delta")
+        if not (type(position) is type(content) is int and type(item_id) is type(text) is str):
+            return None
+        if not (item_id and text) or (index := self.index(key)) is None:
+            return None
+        self._items[item_id] = self._latest_item = position
+        return index, text
 
     def decode(self, payload: JsonObject, frame: Frame) -> Iterator[Event]:
         fields = Fields(payload)

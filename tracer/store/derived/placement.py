@@ -75,8 +75,9 @@ def place(db: Database, row: Row, exchange: Exchange, request: Request) -> tuple
     goes_on = before and (link.relation == "retry" or not links.starts_run(new))
     run_id = named.get("run", before.run_id if before and goes_on else 0)
     thread_id = named.get("thread") or (before.thread_id if before else 0)
-    thread_id = thread_id or _start(db, "thread", row, title=_title(new))
-    return link, thread_id, run_id or _start(db, "run", row, input=_title(new), thread_id=thread_id)
+    title = None if thread_id and run_id else _title(new)
+    thread_id = thread_id or _start(db, "thread", row, title=title)
+    return link, thread_id, run_id or _start(db, "run", row, input=title, thread_id=thread_id)
 
 
 def _start(db: Database, kind: str, row: Row, **columns: object) -> int:
