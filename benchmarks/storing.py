@@ -23,7 +23,7 @@ _COPIED = (
     "toolsets",
     "exchanges",
     "messages",
-    "tool_calls",
+    "tool_call_rows",
     "findings",
 )
 

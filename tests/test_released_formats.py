@@ -3,6 +3,7 @@
 import json
 import shutil
 import sqlite3
+import zlib
 from contextlib import closing
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from tests.support import first_demo
 from tests.support.commands import ROOT
 from tracer import open_store
+from tracer.store import boilerplate
 
 FIXTURES = ROOT / "tests" / "fixtures"
 
@@ -107,3 +109,17 @@ def test_what_is_found_and_counted_with_or_without_a_migration(tracer, name):
         assert ("openai", "gpt-4o", 1) in tracer.sql("select * from models_used")
     tracer("delete", "s1")
     assert tracer.sql("select term from search_words") == []
+
+
+def test_a_database_with_results_stored_once_and_tightly_packed_bodies(tmp_path):
+    with open_store(shutil.copy(FIXTURES / "database-6.sqlite", tmp_path)) as store:
+        [run] = store.runs("weather")
+        steps = list(store.steps("long"))
+    assert [call.result for call in run.tool_calls] == ["PAR", "sunny"]
+    assert [(step.request.messages[0].text, step.response.text) for step in steps] == [
+        ("All work and no play. " * 4000 + end, "Rest") for end in ("One", "Two")
+    ]
+
+
+def test_the_bytes_that_stored_answers_refer_to_never_change():
+    assert (zlib.crc32(boilerplate.HEAD), zlib.crc32(boilerplate.BODY)) == (4132952057, 3415067101)

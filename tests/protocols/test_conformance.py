@@ -92,6 +92,17 @@ def test_cutting_the_bytes_anywhere_changes_nothing(codec, response, data):
 
 
 @every_codec
+@given(response=strategies.responses())
+def test_the_short_way_for_plain_words_changes_no_event(codec, response):
+    streamed = answered(codec, *encode(codec, response, stream=True), True)
+    thorough = codec.stream_decoder()
+    thorough.plain_text = lambda payload: None
+    events = thorough.read(streamed.frames)
+    assert streamed.response == to_response(events)
+    assert streamed.events == events
+
+
+@every_codec
 @given(response=strategies.responses(), data=st.data())
 def test_a_stream_cut_short_keeps_what_came_and_is_not_complete(codec, response, data):
     body, content_type = encode(codec, response, stream=True)

@@ -26,6 +26,7 @@ _PLUMBING = (
     "search",
     "search_words",
     "sqlite_sequence",
+    "tool_call_rows",
     "wire_requests",
     "wire_responses",
 )

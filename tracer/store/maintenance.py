@@ -22,7 +22,7 @@ def _clear_derived(db: Database, session_id: int) -> list[Row]:
     own = "exchange_id in (select id from exchanges where session_id = ?)"
     for message_id in db.column(f"select id from messages where {own}", session_id):
         search.unindex(db, db.rows("select * from messages where id = ?", message_id)[0])
-    for table in ("findings", "tool_exchanges", "tool_calls", "messages", "link_states"):
+    for table in ("findings", "tool_exchanges", "tool_call_rows", "messages", "link_states"):
         db.execute(f"delete from {table} where {own}", session_id)
     db.execute(
         """update exchanges set thread_id = null, run_id = null, parent_id = null, retry_of = null,

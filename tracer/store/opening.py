@@ -20,6 +20,9 @@ from tracer.store.database import Database
 from tracer.store.schema import APPLICATION_ID, migrations
 
 _LARGEST_CHECKED = 32 * 1024 * 1024
+_PAGE_BYTES = 1024
+"""A commit writes some fifty pages whole, and rows seldom fill theirs."""
+_LOG_BYTES = 4 * 1024 * 1024
 _open: WeakKeyDictionary[Database, os.stat_result] = WeakKeyDictionary()
 _opening = threading.RLock()
 
@@ -145,6 +148,8 @@ def _check(path: Path, key: str | None, query: str) -> bool:
 def _migrated(db: Database) -> Database:
     utils = sqlite_utils.Database(db.connection, execute_plugins=False)
     if migrations.pending(utils):
+        if not db.key:
+            db.execute(f"pragma page_size = {_PAGE_BYTES}")  # Only an empty file takes it.
         with db.transaction():
             migrations.apply(utils)
     if utils.journal_mode not in ("wal", "memory"):
@@ -152,6 +157,7 @@ def _migrated(db: Database) -> Database:
     # With WAL, `normal` survives any crash of the process, and a commit does not wait for the disk.
     for pragma in ("synchronous = normal", "foreign_keys = on", "temp_store = memory"):
         db.execute(f"pragma {pragma}")
+    db.execute(f"pragma wal_autocheckpoint = {_LOG_BYTES // int(db.value('pragma page_size'))}")
     return db
 
 

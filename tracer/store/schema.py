@@ -324,6 +324,23 @@ def _lists(db: Database) -> None:
     search.add_provider_results(database.Database(db.conn))
 
 
+_RESULTS = """
+alter table tool_calls rename to tool_call_rows;
+alter table tool_call_rows add column result_message_id integer;
+alter table tool_call_rows add column result_checksum integer;
+create view tool_calls as select id, name, arguments,
+    coalesce(result, (select text from messages where id = result_message_id)) as result,
+    is_error, duration_ms, call_id, provider_run, exchange_id, result_exchange_id, run_id,
+    error_is_guess from tool_call_rows"""
+
+
+@migrations(name="006_compact")
+def _compact(db: Database) -> None:
+    """A result is stored once, in its message. From here on `wire` also packs bodies tighter."""
+    for statement in _RESULTS.split(";\n"):
+        db.execute(statement)
+
+
 def descriptions() -> dict[str, tuple[str, dict[str, str]]]:
     """For each table: what it holds, and what those of its columns that need a word mean."""
     tables = re.findall(

@@ -13,6 +13,8 @@ from tracer.errors import StoreError
 from tracer.model import jsonio
 from tracer.model.compression import zstd
 from tracer.model.exchange import Exchange
+from tracer.model.prefixes import common_prefix
+from tracer.store import boilerplate
 from tracer.store.database import Database
 
 # Reading a request decompresses its whole chain of bases, so chains are cut.
@@ -21,19 +23,22 @@ _LONGEST_CHAIN_OF_STRANGERS = 16
 _CACHED_BODIES = 64
 _CACHED_BYTES = 16 * 1024 * 1024
 _SHORTEST_BASE = 64
+_FAR = 64 * 1024
+_CONTINUES = b"\0"
+"""Starts a request that begins as its base does. Four bytes say how far. No zstd frame starts so."""
 
 
 def _prefix(base: bytes) -> tuple[zstd.ZstdDict, int] | None:
     return zstd.ZstdDict(base, is_raw=True).as_prefix if len(base) >= _SHORTEST_BASE else None
 
 
-def _compress(body: bytes, base: bytes = b"") -> bytes:
+def _compress(body: bytes, base: bytes = b"", far: bool = False) -> bytes:
     option = zstd.CompressionParameter
     options: dict[int, int] = {option.compression_level: 1}
-    if len(base) > 64 * 1024:
+    if len(base) > _FAR:
         # The window must reach back over the whole base.
         options[option.window_log] = (len(base) + len(body)).bit_length()
-        options[option.enable_long_distance_matching] = 1
+        options[option.enable_long_distance_matching] = int(far)
     return zstd.compress(body, options=options, zstd_dict=_prefix(base))
 
 
@@ -47,6 +52,21 @@ def _decompress(blob: bytes, base: bytes = b"") -> bytes:
         ) from None
 
 
+def _pack_request(body: bytes, base: bytes = b"") -> bytes:
+    """The start that it shares with its base is only counted, which is quicker than zstd."""
+    shared = common_prefix(base, body)
+    if shared < _FAR:
+        return _compress(body, base, far=True)
+    rest = _compress(body[shared:], base, far=len(base) - shared > _FAR)
+    return _CONTINUES + shared.to_bytes(4) + rest
+
+
+def _unpack_request(blob: bytes, base: bytes) -> bytes:
+    if blob.startswith(_CONTINUES):
+        return base[: int.from_bytes(blob[1:5])] + _decompress(blob[5:], base)
+    return _decompress(blob, base)
+
+
 def _pack_head(exchange: Exchange) -> bytes:
     head = exchange.model_dump(
         exclude={"uid", "request_body", "response_body", "chunks"}, exclude_defaults=True
@@ -56,7 +76,7 @@ def _pack_head(exchange: Exchange) -> bytes:
     times = [round(at_ms * 1000) for _, at_ms in exchange.chunks]
     head["chunk_bytes"] = [*map(sub, ends, [0, *ends])]
     head["chunk_waits"] = [*map(sub, times, [0, *times])]
-    return _compress(jsonio.dump_bytes(head))
+    return _compress(jsonio.dump_bytes(head), boilerplate.HEAD)
 
 
 def _room_for(body: bytes) -> int:
@@ -82,7 +102,7 @@ class Wire:
         depth = self._db.value(query, base_id) or 0
         if not 0 < depth < (_LONGEST_CHAIN if parent else _LONGEST_CHAIN_OF_STRANGERS):
             base_id, depth = None, 0
-        body = _compress(exchange.request_body, self.request_body(base_id) if base_id else b"")
+        body = _pack_request(exchange.request_body, self.request_body(base_id) if base_id else b"")
         self._db.insert(
             "wire_requests", exchange_id=exchange_id, base_id=base_id, depth=depth, body=body
         )
@@ -91,28 +111,28 @@ class Wire:
 
     def update(self, exchange_id: int, exchange: Exchange) -> None:
         """Replace all but the request's body."""
-        head, body = _pack_head(exchange), _compress(exchange.response_body)
+        head, body = _pack_head(exchange), _compress(exchange.response_body, boilerplate.BODY)
         self._db.execute("replace into wire_responses values (?, ?, ?)", exchange_id, head, body)
 
     def detach(self, exchange_id: int, doomed: set[int]) -> None:
         """Make a request whole in itself, if its base is about to be deleted."""
         query = "select base_id from wire_requests where exchange_id = ?"
         if self._db.value(query, exchange_id) in doomed:
-            whole = _compress(self.request_body(exchange_id))
+            whole = _pack_request(self.request_body(exchange_id))
             self._db.update("wire_requests", exchange_id, base_id=None, depth=0, body=whole)
 
     def read(self, exchange_id: int) -> Exchange:
         query = """select uid, head, body from wire_responses join exchanges on id = exchange_id
             where id = ?"""
         uid, packed, response = self._db.execute(query, exchange_id).fetchone()
-        head = jsonio.loads(_decompress(packed))
+        head = jsonio.loads(_decompress(packed, boilerplate.HEAD))
         ends, waits = accumulate(head.pop("chunk_bytes")), accumulate(head.pop("chunk_waits"))
         return Exchange(
             **head,
             uid=uid,
             chunks=[(end, wait / 1000) for end, wait in zip(ends, waits, strict=True)],
             request_body=self.request_body(exchange_id),
-            response_body=_decompress(response),
+            response_body=_decompress(response, boilerplate.BODY),
         )
 
     def request_body(self, exchange_id: int) -> bytes:
@@ -124,6 +144,6 @@ class Wire:
             blobs.append(blob)
         body = b"" if current is None else self._bodies[current]
         for blob in reversed(blobs):
-            body = _decompress(blob, body)
+            body = _unpack_request(blob, body)
         self._bodies[exchange_id] = body
         return body

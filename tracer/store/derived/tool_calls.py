@@ -1,5 +1,10 @@
-"""The `tool_calls` table: calls, their results, the sub-agents they start and what went wrong."""
+"""Tool calls, their results, the sub-agents they start and what went wrong.
 
+They are written to `tool_call_rows`, and read through `tool_calls`, which adds the text of a result
+that stands in a message.
+"""
+
+import zlib
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -35,7 +40,7 @@ def add_calls(db: Database, place: Place, message: Message) -> None:
     for call in (part for part in message.parts if isinstance(part, ToolCall)):
         result = results.get(call.id)
         db.insert(
-            "tool_calls",
+            "tool_call_rows",
             name=call.name,
             arguments=call.arguments,
             call_id=call.id,
@@ -63,9 +68,17 @@ def _call_of(calls: list[Row], echoed: list[ToolCall], result: ToolResult) -> Ro
 
 
 def answer_calls(
-    db: Database, place: Place, link: Link, messages: list[Message], began: float
+    db: Database,
+    place: Place,
+    link: Link,
+    messages: list[Message],
+    ids: dict[int, int],
+    began: float,
 ) -> None:
-    """Give the parent's calls the results that a request's messages bring."""
+    """Give the parent's calls the results that a request's messages bring.
+
+    `ids` are those of the stored messages, by their positions.
+    """
     parent_id = link.parent.id if link.parent else None
     calls = db.rows(f"{_CALLS} where exchange_id = ? and not provider_run order by c.id", parent_id)
     left_run = calls[0]["run_id"] if calls and calls[0]["run_id"] != place.run_id else None
@@ -80,7 +93,8 @@ def answer_calls(
         ):
             if call := _call_of(calls, echoed, result):
                 calls.remove(call)
-                _give_result(db, call, result, place, began)
+                is_its_text = len(message.tool_results) == 1 and result.text
+                _give_result(db, call, result, ids[position] if is_its_text else None, place, began)
             elif not (
                 link.held_unseen
                 or any(c.id == result.call_id or not (c.id and result.call_id) for c in echoed)
@@ -93,7 +107,9 @@ def answer_calls(
         run_status.settle(db, left_run)
 
 
-def _give_result(db: Database, call: Row, result: ToolResult, place: Place, began: float) -> None:
+def _give_result(
+    db: Database, call: Row, result: ToolResult, message_id: int | None, place: Place, began: float
+) -> None:
     if call["result"] is not None:
         return  # A branch answers it a second time.
     name, arguments, text = call["name"], call["arguments"], result.text
@@ -104,9 +120,11 @@ def _give_result(db: Database, call: Row, result: ToolResult, place: Place, bega
     said = result.is_error or bool(measured and call["is_error"])
     guessed = not said and looks_failed(text)
     db.update(
-        "tool_calls",
+        "tool_call_rows",
         call["id"],
-        result=text,
+        result=None if message_id else text,
+        result_message_id=message_id,
+        result_checksum=_checksum(text),
         is_error=said or guessed,
         error_is_guess=guessed,
         result_exchange_id=place.exchange_id,
@@ -124,13 +142,21 @@ def _give_result(db: Database, call: Row, result: ToolResult, place: Place, bega
     _adopt_by_result(db, call, text, place)
 
 
+def _checksum(result: str) -> int:
+    """Finds the calls that may have the same result, without reading their messages."""
+    return zlib.crc32(result.encode("utf-8", "replace"))
+
+
 def _note_repeats(db: Database, call: Row, result: str) -> None:
     """A loop has one finding, at its first repeat, which is written again as the loop goes on."""
     name, arguments, run_id = call["name"], call["arguments"], call["run_id"]
     query = """select exchange_id, arguments, result from tool_calls
-        where run_id = ? and name = ? and result is not null and (arguments = ? or result = ?)
+        where id in (
+            select id from tool_call_rows where run_id = ?1 and name = ?2
+                and (arguments = ?3 or result = ?4 or result_checksum = ?5))
+            and result is not null and (arguments = ?3 or result = ?4)
         order by id"""
-    alike = db.execute(query, run_id, name, arguments, result).fetchall()
+    alike = db.execute(query, run_id, name, arguments, result, _checksum(result)).fetchall()
     if len(alike) < 2:
         return
     same = [(step, text) for step, said, text in alike if _spelling(said) == _spelling(arguments)]
@@ -160,8 +186,9 @@ def adopt_by_input(db: Database, place: Place, session_id: int, first_input: str
     waiting = db.rows(
         f"""select c.id, arguments, input,
             exists (select 1 from threads where started_by = c.id) as taken
-        from tool_calls c join runs on runs.id = run_id
-        where exchange_id in ({recent}) and result is null and not provider_run
+        from tool_call_rows c join runs on runs.id = run_id
+        where exchange_id in ({recent}) and result is null and result_message_id is null
+            and not provider_run
         order by taken, exchange_id desc, c.id""",
         session_id,
         place.exchange_id,

@@ -49,7 +49,7 @@ def hang(db: Database, row: Row, step: Step, tool: ToolExchange) -> None:
         return
     failed = step.status == "failed"
     known = {"is_error": failed, "error_is_guess": False}
-    db.update("tool_calls", call_id, duration_ms=step.exchange.duration_ms, **known)
+    db.update("tool_call_rows", call_id, duration_ms=step.exchange.duration_ms, **known)
     query = """update runs set revision = (select max(revision) + 1 from runs)
         where id = (select run_id from tool_calls where id = ?) returning revision"""
     revision = db.value(query, call_id)

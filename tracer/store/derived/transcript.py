@@ -58,12 +58,13 @@ class Transcript:
             )
             last = last or stored
         answer, opening = last, len(request.messages) - len(split_system(request.messages)[1])
-        for message in request.messages[max(opening, link.first_new) :]:
-            last = self._insert(
+        ids, start = {}, max(opening, link.first_new)
+        for position, message in enumerate(request.messages[start:], start):
+            last = ids[position] = self._insert(
                 place, answer if message.role == "tool" else last, to_columns(message)
             )
             answer = last if message.role == "assistant" else answer
-        tool_calls.answer_calls(db, place, link, request.messages, step.exchange.started_at)
+        tool_calls.answer_calls(db, place, link, request.messages, ids, step.exchange.started_at)
         return last
 
     def toolset(self, session_id: int, step: Step, request: Request, link: Link) -> int | None:
