@@ -68,7 +68,7 @@ class StreamDecoder(ABC):
         self._indexes: dict[int, dict[Hashable, int]] = {}
         self._joined: list[tuple[PartDelta, list[str]]] | None = None
         """While skimming: the first delta of each row of words, and all of its words."""
-        self._growing: int | None = None
+        self._joining: int | None = None
 
     def feed(self, frame: Frame) -> list[Event]:
         return self.events_of(frame, self.payload(frame)) if frame.data else []
@@ -100,13 +100,13 @@ class StreamDecoder(ABC):
         return jsonio.loads_or_none(frame.data.decode(errors="replace"))
 
     def _word(self, frame: Frame, index: int, text: str) -> list[Event]:
-        if self._joined and self._growing == index:
+        if self._joined and self._joining == index:
             self._joined[-1][1].append(text)
             return []
         delta = PartDelta(index=index, text=text, at_ms=frame.at_ms, frame=frame.raw)
         if self._joined is not None:
             self._joined.append((delta, [text]))
-            self._growing = index
+            self._joining = index
         return [delta]
 
     def events_of(self, frame: Frame, payload: Json) -> list[Event]:
@@ -114,7 +114,7 @@ class StreamDecoder(ABC):
         is_exception = frame.name and frame.name.startswith(EXCEPTION)
         if is_object and not is_exception and (word := self.plain_text(payload)):
             return self._word(frame, *word)
-        self._growing = None
+        self._joining = None
         events: list[Event] = [*self.decode(payload, frame)] if is_object else [Unknown()]
         if frame.name and is_exception:
             kind = frame.name.removeprefix(EXCEPTION)

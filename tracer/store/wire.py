@@ -25,7 +25,7 @@ _CACHED_BYTES = 16 * 1024 * 1024
 _SHORTEST_BASE = 64
 _FAR = 64 * 1024
 _CONTINUES = b"\0"
-"""Starts a request that begins as its base does. Four bytes say how far. No zstd frame starts so."""
+"""Marks a request that starts as its base does, and four bytes say how far."""
 
 
 def _prefix(base: bytes) -> tuple[zstd.ZstdDict, int] | None:
