@@ -14,10 +14,10 @@ from tracer.proxy.patches import answering, bursts, http1
 OVERRIDDEN = {
     http1.LenientClient: "read_headers read_body",
     http1._WithoutTrailers: "__call__",
-    bursts.Gathering: "read_body",
+    bursts.Gathering: "read_body _handle_event",
     bursts.Scattering: "send",
     answering.AnsweringStream: "make_server_connection start_response_stream send_response "
-    "_handle_event",
+    "_handle_event state_stream_response_body",
 }
 
 

@@ -134,7 +134,7 @@ class Addon(Connections, AnswersFlows):
         capture, live, holding = relayed.onward.capture, relayed.onward.live, relayed.holding
         if capture:
             capture.begin(flow.response.status_code, headers_of(flow.response))
-            relay_with(flow, partial(_relay, capture))
+            relay_with(flow, partial(_relay, capture), capture.takes_in_passing)
         flow.response.headers.update([*relayed.cors, *([(MARK, "live")] if live else [])])
         too_late = holding and holding.started and flow.response.status_code >= 400
         if (live and live.fail) or too_late:

@@ -37,7 +37,7 @@ _START = (
 KEYS = re.compile(rf"{_START}(?:{_ANYWHERE})", re.ASCII)
 # The start of a key, at the end of a text that may still grow.
 UNFINISHED_KEY = re.compile(
-    rf"{_START}(?:sk-|[sr]k_|ek_|AIza|ya29\.|A[KS]IA|ABSK|gh[pousr]_|github_pat_|glpat-|xox.-"
+    rf"(?=[Acegnprstxyh]){_START}(?:sk-|[sr]k_|ek_|AIza|ya29\.|A[KS]IA|ABSK|gh[pousr]_|github_pat_|glpat-|xox.-"
     r"|(?:gsk|hf|r8|npm)_|(?:xai|pplx|csk|tvly)-|AGE-SECRET-|eyJ)[\w.+/-]{0,8192}\Z"
 )
 

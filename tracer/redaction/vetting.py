@@ -8,7 +8,7 @@ from tracer.protocols.framing.frames import Framer
 from tracer.protocols.framing.sniffing import SNIFF_BYTES
 from tracer.redaction.redactor import Redaction
 
-_TAIL = 256
+_TAIL = 48
 """Of a text that ended in no start of a secret, no more than this can become one."""
 
 

@@ -59,7 +59,7 @@ class Capture:
         self._unread: int | None = None
         self._framer: Framer | None = None
         self._fed = self._framed = 0
-        self._suspect = False
+        self._suspect = self._is_plain = False
         self._decoding: tuple[Framer, StreamDecoder] | None = None
         self._decoded = 0
         self._saving = threading.Lock()
@@ -71,6 +71,7 @@ class Capture:
         self._status, self._headers = status, headers
         # In binary frames the marks may be encoded, so those are always framed.
         self._suspect = eventstream.CONTENT_TYPE in (header(headers, "content-type") or "")
+        self._is_plain = not header(headers, "content-encoding")
         length = header(headers, "content-length") or ""
         self._unread = int(length) if length.isdecimal() and status != 101 else None
         try:
@@ -104,6 +105,16 @@ class Capture:
             yield partial(self.finish, "closed")
         if last:
             yield last
+
+    def takes_in_passing(self, data: bytes) -> bool:
+        """Keep a chunk that cannot be the last, if it is one. Otherwise it is for `pieces`."""
+        codec, body = self.step.codec, self._body
+        if self._suspect or self._unread is not None or not (codec and self._is_plain):
+            return False
+        if len(body) > _LARGE or codec.may_be_last(body[-_LONGEST_MARK:] + data):
+            return False
+        self._take(data)
+        return True
 
     @property
     def _is_large(self) -> bool:

@@ -16,10 +16,10 @@ from tracer.store.capture import Capture
 _TICK_SECONDS = 0.05
 _PAUSE_SECONDS = 0.2
 _QUIET_SECONDS = 2
-_SHARE = 0.02
-_MOST_SAVED_UP = 0.02
-_FIRST_SAVE_COUNTS = 0.1
-"""Most of a first save is work that the last one then need not do."""
+_FEW = 4
+_SHARE_FOR_FEW, _SHARE_FOR_MANY = 0.05, 0.01
+"""A person can watch a few streams, but not many."""
+_MOST_SAVED_UP = 0.05
 _LONGEST_LOG = 32 * 1024 * 1024
 
 type BackUp = Callable[[list[Backup], bool], bool]
@@ -75,10 +75,11 @@ class Captures:
         while True:
             time.sleep(_TICK_SECONDS)
             now, watched = time.monotonic(), list(self._open.values())
-            self._credit, last = min(self._credit + (now - last) * _SHARE, _MOST_SAVED_UP), now
+            share = _SHARE_FOR_FEW if len(watched) <= _FEW else _SHARE_FOR_MANY
+            self._credit, last = min(self._credit + (now - last) * share, _MOST_SAVED_UP), now
             due = [each for each in watched if each.due <= now and each.capture.progress]
             stale = (each for each in due if each.shown != each.capture.progress)
-            for each in sorted(stale, key=lambda each: each.shown_at)[:4]:
+            for each in sorted(stale, key=lambda each: each.shown_at)[:_FEW]:
                 if self._credit > 0:
                     self._show(each)
             self._log([each for each in due if each.safe != each.capture.progress], watched)
@@ -91,8 +92,9 @@ class Captures:
     def _show(self, each: _Watched) -> None:
         began, each.shown = time.thread_time(), each.capture.progress
         each.capture.save_so_far()
+        # A first save is mostly work that the last one then need not do.
         took = time.thread_time() - began
-        self._credit -= min(took * (1 if each.shown_at else _FIRST_SAVE_COUNTS), _MOST_SAVED_UP * 5)
+        self._credit -= took if each.shown_at else min(took, _MOST_SAVED_UP / _FEW)
         each.safe, each.shown_at = each.shown, time.monotonic()
         each.due = each.shown_at + _PAUSE_SECONDS
 

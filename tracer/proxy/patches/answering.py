@@ -16,6 +16,7 @@ from mitmproxy.proxy.layer import CommandGenerator
 from mitmproxy.proxy.layers.http import DropStream, HttpStream, SendHttp, _events, _hooks
 
 from tracer.proxy.framed import FramedSocket, is_upgrade
+from tracer.proxy.patches.bursts import SHORTCUT, Shortcut
 from tracer.server.asgi import Event, Receive, Send
 
 log = logging.getLogger(__name__)
@@ -34,9 +35,9 @@ def answer_with(flow: http.HTTPFlow, app: Answering) -> None:
     vars(flow)[_APP] = app
 
 
-def relay_with(flow: http.HTTPFlow, relay: Relay | None) -> None:
+def relay_with(flow: http.HTTPFlow, relay: Relay | None, shortcut: Shortcut | None = None) -> None:
     """As mitmproxy's `stream`, but one flow can wait without holding up the others."""
-    vars(flow)[_RELAY] = relay
+    vars(flow)[_RELAY] = relay, shortcut
 
 
 class _Answer:
@@ -115,7 +116,7 @@ class AnsweringStream(HttpStream):
             yield from super().start_response_stream()
 
     def state_stream_response_body(self, event: events.Event) -> CommandGenerator[None]:
-        relay = vars(self.flow).get(_RELAY)
+        relay, shortcut = vars(self.flow).get(_RELAY, (None, None))
         if relay and not isinstance(event, _events.ResponseTrailers):
             for piece in relay(getattr(event, "data", b"")):
                 if isinstance(piece, bytes):
@@ -123,6 +124,10 @@ class AnsweringStream(HttpStream):
                 else:
                     yield TracerWaitHook(piece)
             if isinstance(event, _events.ResponseData):
+                # The client reads the upstream's own framing, and no other event waits its turn.
+                plain = not self._started and self.flow.request.is_http11
+                if plain and not self._paused_event_queue:
+                    vars(self.flow.response)[SHORTCUT] = shortcut
                 return
         yield from super().state_stream_response_body(event)
 
@@ -145,6 +150,8 @@ class AnsweringStream(HttpStream):
         return hook
 
     def _handle_event(self, event: events.Event) -> CommandGenerator[None]:
+        if (flow := getattr(self, "flow", None)) and flow.response:
+            vars(flow.response).pop(SHORTCUT, None)
         if (answer := self._answer) is None:
             yield from super()._handle_event(event)
         elif isinstance(event, events.HookCompleted):

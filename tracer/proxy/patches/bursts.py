@@ -2,9 +2,11 @@
 
 A fast stream brings dozens of events at a time, and the trip through the layers costs more for each
 than recording it does. Nothing waits for a later read, and the client gets the same chunks.
+A slow stream brings one chunk in each read, which may go round the layers altogether.
 """
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -15,6 +17,13 @@ from mitmproxy.proxy.layers.http._events import ResponseData
 from mitmproxy.proxy.layers.http._http1 import Http1Server
 
 from tracer.proxy.patches.http1 import LenientClient
+
+type Shortcut = Callable[[bytes], bool]
+"""Says whether it has taken a chunk, which then goes straight to the client."""
+
+SHORTCUT = "tracer_shortcut"
+"""The attribute of a response that holds one, for as long as it may be used."""
+_CHUNK_HEAD = re.compile(rb"([1-9a-fA-F][0-9a-fA-F]{0,7})\r\n")
 
 
 class _Burst(bytes):
@@ -37,6 +46,16 @@ def _burst(data: bytes, ends: Iterable[int]) -> _Burst:
 
 
 class Gathering(LenientClient):
+    def _handle_event(self, event: events.Event) -> CommandGenerator[None]:
+        shortcut = self.response and vars(self.response).get(SHORTCUT)
+        if shortcut and isinstance(event, events.DataReceived) and self.is_between_chunks:
+            data, head = event.data, _CHUNK_HEAD.match(event.data)
+            whole = head and len(data) == head.end() + int(head[1], 16) + 2 and data[-2:] == b"\r\n"
+            if head and whole and shortcut(data[head.end() : -2]):
+                yield commands.SendData(self.context.client, data)
+                return
+        yield from super()._handle_event(event)
+
     def read_body(self, event: events.Event) -> CommandGenerator[None]:
         waiting: list[ResponseData] = []
         for command in super().read_body(event):

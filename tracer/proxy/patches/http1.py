@@ -19,6 +19,13 @@ class _WithoutTrailers(ChunkedReader):
 
 
 class LenientClient(Http1Client):
+    @property
+    def is_between_chunks(self) -> bool:
+        reader = self.body_reader
+        if self.buf or self.response_done or not isinstance(reader, ChunkedReader):
+            return False
+        return not (reader._bytes_in_chunk or reader._bytes_to_discard or reader._reading_trailer)
+
     def read_headers(self, event: events.ConnectionEvent) -> CommandGenerator[None]:
         while _INTERIM.match(bytes(self.buf)) and self.buf.maybe_extract_lines():
             pass

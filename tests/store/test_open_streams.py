@@ -1,0 +1,118 @@
+"""Streams that are open when the recorder dies, and more of them than it can save one by one."""
+
+import asyncio
+import signal
+import threading
+from contextlib import ExitStack
+
+import httpx
+import pyrage
+import pytest
+
+from tests.support import agents
+from tests.support.commands import eventually
+from tests.support.traffic import ask, chunk, sse, step, streamed, user
+from tracer import decode, open_store
+from tracer.model.compression import zstd
+from tracer.redaction.redactor import Redactor
+from tracer.settings import Settings
+from tracer.store import backups
+from tracer.store.capture import Capture
+
+KEY = "sk-proj-canary0123456789ABCDEFGHIJ"
+
+
+@pytest.mark.parametrize("encrypt", [False, True])
+def test_each_of_many_open_streams_outlives_a_kill(tracer, provider, monkeypatch, encrypt):
+    monkeypatch.setenv("TRACER_KEY", str(pyrage.x25519.Identity.generate()))
+    tracer.write("tracer.toml", f"encrypt = {str(encrypt).lower()}")
+    server = tracer.serve("record", "--upstream", provider.url)
+    gates = [threading.Event(), threading.Event()]
+    with ExitStack() as streams, httpx.Client(base_url=server.url, verify=False) as client:
+        for number in range(40):
+            words = [sse(chunk(content=word)) for word in ("Canary ", "sings")]
+            provider.will([words[0], gates[0], words[1], gates[1]])
+            body = ask(user(f"Stream {number}"), stream=True)
+            streams.enter_context(client.stream("POST", "/v1/chat/completions", json=body))
+        gates[0].set()
+
+        def safe():
+            with open_store(tracer.db) as store:
+                kept = [(s.exchange, None) for s in store.steps()]
+            kept += [e for log in tracer.folder.rglob("open") for e in backups.read(log)]
+            return {e.uid for e, _ in kept if b"sings" in e.response_body}
+
+        eventually(lambda: len(safe()) == 40)
+        server.process.kill()
+        server.process.wait()
+    gates[1].set()
+    assert any(b"Canary" in log.read_bytes() for log in tracer.folder.rglob("open")) != encrypt
+    assert [(row["status"], row["text"]) for row in tracer.exported()] == [
+        ("interrupted", "Canary sings")
+    ] * 40
+
+
+@pytest.mark.parametrize("size", [1, 2, 5])
+def test_no_backup_holds_a_key_however_it_is_cut(tmp_path, size):
+    text, log = f"Some words first. Use {KEY} now", tmp_path / "open"
+    capture = Capture(step(ask(user("Hi"), stream=True)), Redactor(Settings()), print)
+    capture.begin(200, [("content-type", "text/event-stream")])
+    for at in range(0, len(text), size):
+        frame = sse(chunk(content=text[at : at + size]))
+        for half in (frame[:-20], frame[-20:]):
+            list(capture.relay(half))
+            with log.open("ab") as file:
+                file.write(backups.record([capture.back_up(anew=False)], sealed=False))
+            [(so_far, _)] = backups.read(log)
+            said = step({"messages": []}, so_far.response_body or streamed()).response.text
+            assert "sk-" not in said
+    assert said.startswith("Some words first. Use [REDACTED:")
+    log.write_bytes(log.read_bytes()[:-3])
+    assert len([*backups.read(log)]) == 1
+
+
+def test_hundreds_that_connect_at_once_are_all_let_in(tracer):
+    server = tracer.serve("record")
+    port = int(server.url.rpartition(":")[2])
+
+    async def connect_all():
+        opening = (asyncio.open_connection("127.0.0.1", port) for _ in range(400))
+        opened = await asyncio.wait_for(asyncio.gather(*opening), 30)
+        for _, writer in opened:
+            writer.close()
+        return len(opened)
+
+    # While it is stopped, only the queue of the listening socket can take them.
+    server.process.send_signal(signal.SIGSTOP)
+    assert asyncio.run(connect_all()) == 400
+
+
+def test_a_whole_answer_past_the_limit_says_what_happened(tracer, provider):
+    server = tracer.serve("record", "--upstream", provider.url)
+    provider.will(bomb := zstd.compress(b" " * 2**27 + b"{}"), headers={"content-encoding": "zstd"})
+    with httpx.stream("POST", f"{server.url}/v1/chat/completions", json=ask(user("Hi"))) as reply:
+        assert b"".join(reply.iter_raw()) == bomb
+    assert "error: The response is not kept: a body is larger" in tracer("show", "last").stdout
+    assert tracer.sql("select status from exchanges") == [("interrupted",)]
+
+
+@pytest.mark.parametrize("api", ["chat", "responses", "messages"])
+def test_a_slow_stream_arrives_and_is_stored_event_for_event(tracer, provider, api):
+    agents.run_at(provider.url, api, stream=True)
+    recorded = decode(provider.exchanges[-1])
+    gates = [threading.Event() for _ in recorded.frames]
+    provider.will(
+        [p for pair in zip((f.raw for f in recorded.frames), gates, strict=True) for p in pair]
+    )
+    url = tracer.serve("record", "--upstream", provider.url).url + recorded.call.path
+    with httpx.stream("POST", url, content=recorded.exchange.request_body) as reply:
+        for frame, got, gate in zip(recorded.frames, reply.iter_raw(), gates, strict=False):
+            assert got == frame.raw
+            if gate is gates[-1]:
+                with open_store(tracer.db) as store:
+                    [kept] = store.steps()
+            gate.set()
+    assert (kept.status, kept.exchange.response_body) == (
+        "complete",
+        recorded.exchange.response_body,
+    )
