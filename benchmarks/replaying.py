@@ -40,7 +40,7 @@ def _per_second(server, target, bodies):
 
 
 def throughput():
-    count = 200
+    count = 100
     bodies = [traffic.first_request(number, note=_now()) for number in range(count)]
     exchanges = [
         traffic.exchange(body, b"".join(traffic.frames(n))) for n, body in enumerate(bodies)
@@ -75,7 +75,7 @@ def throughput():
             identical = kinds["identical bytes"](0)
             rounds = [
                 (_per_second(ours, PATH, make(n)), _per_second(peer, exchanges[0].url, identical))
-                for n in range(15)
+                for n in range(11)
             ]
             # The machine's speed drifts, so the two rates are those of one round: the median one.
             rates = sorted(rounds, key=lambda pair: pair[0] / pair[1])[len(rounds) // 2]

@@ -7,8 +7,9 @@ decoded, and it finds a value that a stream has split over several frames.
 import json
 import re
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -23,7 +24,8 @@ type Finder = Callable[[str, str], Iterable[Edit]]
 
 STRING = re.compile(rb'"(?:[^"\\]++|\\.?)*+(?:"|\Z)', re.DOTALL)
 _SIDE_LINE = re.compile(rb"^(?:id)?:[^\r\n]*", re.MULTILINE)
-_COLON = re.compile(rb"\s*:")
+_STRING_OR_KEY = re.compile(rb"(%b)(\s*:)?" % STRING.pattern, re.DOTALL)
+_decode = json.JSONDecoder(strict=False).decode
 _PLACE = re.compile(
     rb'[iI]ndex"\s*:\s*(\d+)|"(?:type|item_id)"\s*:\s*"([^"]*[._]delta|\w+_\w{8,})"'
 )
@@ -69,17 +71,21 @@ def apply(text: str, edits: Iterable[Edit]) -> str:
     return "".join(pieces) + text[position:]
 
 
+def _text_of(literal: bytes) -> str:
+    text = literal.decode("utf-8", "surrogateescape")
+    if "\\" in text:
+        with suppress(ValueError):
+            return str(_decode(text))
+    return text.strip('"')
+
+
 def _literals(number: int, data: bytes) -> Iterator[Literal]:
     key = ""
-    for match in STRING.finditer(data):
-        text = match[0].decode("utf-8", "surrogateescape")
-        try:
-            text = json.loads(text, strict=False)
-        except ValueError:
-            text = text.strip('"')
-        is_key = _COLON.match(data, match.end()) is not None
-        key = text if is_key else key
-        yield Literal(number, *match.span(), "" if is_key else key, text)
+    for match in _STRING_OR_KEY.finditer(data):
+        text = _text_of(match[1])
+        if match[2]:
+            key = text
+        yield Literal(number, match.start(), match.end(1), "" if match[2] else key, text)
 
 
 def keyed_strings(data: bytes) -> Iterator[tuple[str, str]]:
@@ -92,10 +98,10 @@ def channels(payloads: list[bytes]) -> list[list[Literal]]:
     gathered: defaultdict[Hashable, list[Literal]] = defaultdict(list)
     for number, data in enumerate(payloads):
         place = tuple(_PLACE.findall(data)) if len(payloads) > 1 else ()
-        seen: Counter[str] = Counter()
+        seen: dict[str, int] = {}
         for literal in _literals(number, data):
             if literal.key in STREAMED_KEYS and len(payloads) > 1:
-                seen[literal.key] += 1
+                seen[literal.key] = seen.get(literal.key, 0) + 1
                 gathered[literal.key, seen[literal.key], place].append(literal)
             else:
                 gathered[number, literal.start].append(literal)
