@@ -9,13 +9,13 @@ from tracer.protocols.billing.bill import Counts
 from tracer.settings import Price
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelPrice
+    from genai_prices.types import ModelPrice, TieredPrices
 
 _MILLION = 1_000_000
 _FEES = ("web_searches", "social_searches", "storage_searches", "code_executions")
 _PLAIN = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", *_FEES)
 _AS_TEXT = ("input_text", "output_text", "cache_text_read", "output_reasoning")
-_TEXT = {f"{unit}_tokens" for unit in ("input", "output", "cache_read", *_AS_TEXT)}
+_TEXT = {f"{unit}_tokens" for unit in ("input", "output", "cache_read", "cache_write", *_AS_TEXT)}
 _NOT_PLAIN = {"requests_kcount", *(f"{unit}_mtok" for unit in _AS_TEXT)}
 _DEARER = {"priority", "fast", "ultrafast", "performance"}
 _CHEAPER = {"flex", "batch"}
@@ -94,18 +94,28 @@ def _of_plain_text(rates: "ModelPrice", counts: Counts) -> float | None:
     """The usual call, on which genai-prices would spend most of the time that pricing takes."""
     listed = vars(rates)
     sent, read = counts.get("input_tokens", -1), counts.get("cache_read_tokens", 0)
-    if sent < read or any(count and unit not in _TEXT for unit, count in counts.items()):
+    written = counts.get("cache_write_tokens", 0)
+    if sent < read + written or any(count and unit not in _TEXT for unit, count in counts.items()):
         return None
     if not _NOT_PLAIN.isdisjoint(listed):
         return None
     used = {
-        "input_mtok": sent - read,
+        "input_mtok": sent - read - written,
         "cache_read_mtok": read,
+        "cache_write_mtok": written,
         "output_mtok": counts.get("output_tokens", 0),
     }
-    charged = [(listed.get(rate), Decimal(count)) for rate, count in used.items() if count]
-    flat = [rate * count for rate, count in charged if isinstance(rate, Decimal)]
+    charged = [(_flat(listed.get(rate), sent), count) for rate, count in used.items() if count]
+    flat = [rate * Decimal(count) for rate, count in charged if rate is not None]
     return float(sum(flat) / _MILLION) if flat and len(flat) == len(charged) else None
+
+
+def _flat(rate: "Decimal | TieredPrices | None", sent: float) -> Decimal | None:
+    """A rate with tiers is its base for a prompt that reaches none of them."""
+    if rate is None or isinstance(rate, Decimal):
+        return rate
+    base = getattr(rate, "base", None)
+    return base if base is not None and all(sent < tier.start for tier in rate.tiers) else None
 
 
 def _when_listed(listed: Listed, terms: dict[str, str], when: datetime) -> datetime:
