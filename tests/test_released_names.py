@@ -1,15 +1,19 @@
 """What programs were written against is still there. Each line of the list is `owner: names`."""
 
 import inspect
+import re
 
 import click
 import httpx
 import pytest
+from datasette.app import Datasette
 
 import tracer
 from tests.support.commands import ROOT
 from tests.support.replaying import session_of
 from tracer.cli import main
+from tracer.inspector.site import Site
+from tracer.inspector.views.routes import views_of
 from tracer.options import option_names
 from tracer.proxy.environment import leading_to
 from tracer.server.app import offline_app
@@ -35,6 +39,14 @@ def routes(of_serve):
         return httpx.get(f"http://127.0.0.1:{port}/_tracer/").json()["routes"]
 
 
+def test_the_inspector_has_each_of_its_routes_and_no_other():
+    site = Site(Datasette(memory=True), "_memory", Settings())
+    paths = [f"/-/tracer{path}" for path in RELEASED["inspector"].split()]
+    found = {path: [view for view in views_of(site) if re.fullmatch(view, path)] for path in paths}
+    assert [path for path, views in found.items() if len(views) != 1] == []
+    assert {views[0] for views in found.values()} == {*views_of(site)}
+
+
 def names_of(owner):
     if owner.startswith("tracer "):
         command = main.get_command(click.Context(main), owner.removeprefix("tracer "))
@@ -54,7 +66,7 @@ def names_of(owner):
     return [*declared, *dir(INSTANCES.get(owner, thing))]
 
 
-@pytest.mark.parametrize("owner", RELEASED)
+@pytest.mark.parametrize("owner", [owner for owner in RELEASED if owner != "inspector"])
 def test_no_name_is_gone(owner):
     assert set(RELEASED[owner].split()) - set(names_of(owner)) == set()
 

@@ -157,7 +157,7 @@ def test_only_the_command_on_loopback_offers_it(site, options):
         assert "<form" not in httpx.get(f"{url}/-/tracer/e1/try").text
 
 
-@pytest.mark.parametrize("codec", [c for c in WRITABLE if c.conversational], ids=lambda c: c.name)
+@pytest.mark.parametrize("codec", WRITABLE, ids=lambda c: c.name)
 def test_each_text_can_be_edited_in_each_protocol(codec):
     def through(request):
         path, body = codec.encode_request(codec.standalone(request))
@@ -204,6 +204,22 @@ def test_a_recording_holds_the_sub_agents(site):
     [(run,)] = site.sql("select id from runs where input = 'Delegate'")
     steps = httpx.get(f"{site.url}/-/tracer/r{run}/recording.json").json()["steps"]
     assert [step["answer"].get("text") for step in steps] == [None, "Red", "It is red."]
+    [(thread,)] = site.sql("select thread_id from runs where id = ?", run)
+    for ref in (f"r{run}", f"t{thread}"):
+        site("export", ref, "--format", "recording", "-o", "nested.json")
+        assert json.loads((site.folder / "nested.json").read_text())["steps"] == steps
+        assert json.loads(site("export", ref, "--format", "recording").stdout)["steps"] == steps
+        assert len(json.loads(site("export", ref, "--format", "har").stdout)["log"]["entries"]) == 3
+
+
+def test_a_missing_page_prints_nothing_to_the_terminal(tracer, capfd):
+    tracer.load(*weather_loop())
+    with inspector(tracer) as url:
+        for path in ("-/tracer/r99", "-/tracer/e99/request", "tracer/nothing", "nothing/at/all/x"):
+            assert httpx.get(f"{url}/{path}").status_code == 404
+        assert "holds nothing called" in httpx.get(f"{url}/-/tracer/r99").text
+        assert "/-/tracer/step" not in httpx.get(url).text
+    assert capfd.readouterr() == ("", "")
 
 
 def test_both_work_in_an_encrypted_database(tracer, provider):

@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import re
 import threading
 
 import httpx
@@ -252,3 +253,19 @@ def test_a_note_outlives_a_stream_and_a_restart(tracer, provider, page):
     expect(note).to_have_value("just too short")
     step.get_by_role("button", name="Remove").click()
     expect(step.locator(".given")).to_have_count(0)
+
+
+def test_small_loops_do_not_push_a_large_one_out_of_a_runs_head(tracer):
+    history, steps = [user("Look")], []
+    for number, tool in enumerate("aabbcc" + "d" * 11):
+        steps.append(chat(history, asked := calls((f"call_{number}", tool, "{}"))))
+        history = [*history, asked, result(f"call_{number}", f"Nothing in {tool}")]
+    tracer.load(*steps, chat(history, "I give up."))
+    html = tracer("export", "r1", "--format", "html").stdout
+    head = html.partition('aria-label="Findings"')[2].partition("</ul>")[0]
+    assert re.findall(r"(\w)\(\S*\) was called (\d+)", head) == [
+        ("d", "11"),
+        ("a", "2"),
+        ("b", "2"),
+    ]
+    assert "and 1 more of this kind" in head

@@ -105,7 +105,8 @@ def test_a_miss_a_fault_until_and_next(replay, send, page):
     card.get_by_label("A step's number").fill("3")
     press(card, "Run to it")
     assert retried.result().content == HOSTILE
-    assert send(*HISTORY[:1], **WEATHER_TOOLS).result().tool_calls
+    [called] = send(*HISTORY[:1], **WEATHER_TOOLS).result().tool_calls
+    assert called.function.name == "get_weather"
     last = send(*HISTORY, **WEATHER_TOOLS)
     expect(card.locator(".asked > .message")).to_contain_text(re.compile(r"get_weather\s+sunny"))
     page.keyboard.press("Enter")
@@ -155,3 +156,9 @@ def test_live_names_its_upstream_first_and_the_page_ends_with_the_command(tracer
 
 def test_ui_needs_step(tracer):
     assert "--ui goes with --step" in tracer("replay", "last", "--ui", code=2).output
+
+
+def test_every_page_leads_back_to_the_stepping(replay, page):
+    page.goto(page_of(replay).replace("/step", "/r1"))
+    page.get_by_role("navigation", name="Main").get_by_role("link", name="Step").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Step through a replay")

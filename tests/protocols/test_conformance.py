@@ -14,8 +14,7 @@ from tracer import Error, Message, Request, Response, Text, to_events, to_respon
 from tracer.model.jsonio import dump_bytes
 from tracer.protocols.parts.common import with_result_names
 
-ANSWERING = [codec for codec in WRITABLE if codec.conversational]
-every_codec = pytest.mark.parametrize("codec", ANSWERING, ids=lambda codec: type(codec).__name__)
+every_codec = pytest.mark.parametrize("codec", WRITABLE, ids=lambda codec: type(codec).__name__)
 ASKED = Request(
     model="m",
     messages=[Message(role="user", parts=[Text(text="Hi")])],

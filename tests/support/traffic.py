@@ -178,4 +178,4 @@ CASSETTE_REQUEST = {
 }
 
 # Ollama's generate endpoint has neither history nor tools, and is tested by itself.
-WRITABLE = [codec for codec in BUILT_IN if codec.encodes and codec.operation != "generate"]
+WRITABLE = [c for c in BUILT_IN if c.encodes and c.conversational and c.operation != "generate"]

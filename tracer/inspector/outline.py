@@ -1,5 +1,6 @@
 """What a run's page needs to know about each step, worked out in one pass."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ from tracer.model.messages import Media, Message, ToolCall
 from tracer.model.runs import Finding, Run, RunStep
 
 STEPS_PER_PAGE = 100
+_REPEATS = re.compile(r" was called (\d+) times, [\w ]+, with [\w ]+$")
 
 
 @dataclass
@@ -48,3 +50,13 @@ def outline(run: Run) -> dict[str, Entry]:
             step, number, unseen, _provider_media(step), findings[step.id], goes_live
         )
     return entries
+
+
+def longest_loops_first(findings: list[Finding]) -> list[Finding]:
+    """A run's head has room for only a few of each kind. Other kinds keep their order."""
+
+    def repeats(finding: Finding) -> int:
+        found = finding.kind == "repeated_call" and _REPEATS.search(finding.message)
+        return int(found[1]) if found else 0
+
+    return sorted(findings, key=repeats, reverse=True)

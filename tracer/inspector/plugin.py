@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,6 +61,8 @@ def startup(datasette: "Datasette") -> None:
     if (name := tracer_database(datasette)) is None:
         return
     datasette.tracer_name = name
+    # With rich, each error, even a 404, prints local variables, and they hold recorded text.
+    vars(import_module("datasette.handle_exception"))["rich"] = None
     database = datasette.get_database(name)
     if database.is_mutable and not hasattr(database, "tracer"):
         from tracer.store.opening import connect
@@ -76,9 +79,10 @@ def startup(datasette: "Datasette") -> None:
 def register_routes(datasette: "Datasette") -> list[tuple[str, Any]]:
     if (name := tracer_database(datasette)) is None:
         return []
-    from tracer.inspector.views.routes import Views
+    from tracer.inspector.site import Site
+    from tracer.inspector.views.routes import routes
 
-    return Views(datasette, name, load_settings()).routes()
+    return routes(Site(datasette, name, load_settings()))
 
 
 @hookimpl  # type: ignore[untyped-decorator]

@@ -11,7 +11,7 @@ from markupsafe import Markup, escape
 
 from tracer.analysis import figures, reading
 from tracer.inspector import charts
-from tracer.inspector.outline import outline
+from tracer.inspector.outline import longest_loops_first, outline
 from tracer.matching.text_diff import in_context, shorten
 from tracer.model import json_text
 from tracer.model.messages import Media, Message, Part, Text
@@ -121,6 +121,7 @@ _environment.filters.update(
     in_context=in_context,
     joined_parts=joined_parts,
     json=lambda value: json.dumps(value, indent=2, ensure_ascii=False),
+    longest_loops_first=longest_loops_first,
     markdown=markdown,
     number=figures.number,
     picture_source=picture_source,

@@ -1,5 +1,6 @@
 """The HTML export: what was asked for, with all that a reader needs to follow it."""
 
+from tracer.inspector.families import or_everything, runs_of_all, with_sub_agents
 from tracer.inspector.rendering import standalone_page
 from tracer.model.runs import Run
 from tracer.store import queries
@@ -9,13 +10,11 @@ from tracer.store.wire import Wire
 
 
 def _with_sub_agents(db: Database, runs: list[Run], taken: set[str]) -> list[Run]:
-    taken.update(run.id for run in runs)
-    family = []
-    for run in runs:
-        started = [name for use in run.tool_calls for name in use.sub_runs if name not in taken]
-        helpers = [sub for name in started for sub in queries.runs_of(db, resolve(db, name))]
-        family += [run, *_with_sub_agents(db, helpers, taken)]
-    return family
+    known = {run.id: run for run in runs}
+    family = with_sub_agents(db, [resolve(db, name) for name in known])
+    new = [ref for ref in family if str(ref) in known or str(ref) not in taken]
+    taken.update(map(str, new))
+    return [known.get(str(ref)) or queries.runs_of(db, ref)[0] for ref in new]
 
 
 def _earlier(db: Database, runs: list[Run], taken: set[str]) -> list[Run]:
@@ -33,10 +32,9 @@ def _earlier(db: Database, runs: list[Run], taken: set[str]) -> list[Run]:
 
 def report(db: Database, refs: list[Ref]) -> str:
     """No refs cover everything."""
-    refs = refs or [Ref("session", n) for n in db.column("select id from sessions order by id")]
-    chosen = list({run.id: run for ref in refs for run in queries.runs_of(db, ref)}.values())
+    refs = or_everything(db, refs)
     taken: set[str] = set()
-    runs = _with_sub_agents(db, chosen, taken)
+    runs = _with_sub_agents(db, runs_of_all(db, refs), taken)
     others = {row["id"]: row for ref in refs for row in queries.other_exchanges(db, ref)}
     shown, wire = {step.id for run in runs for step in run.steps}, Wire(db)
     return standalone_page(

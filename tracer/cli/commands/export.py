@@ -16,6 +16,7 @@ from tracer.cli.running import forwarding
 from tracer.errors import TracerError
 from tracer.formats import ag_ui, har_export, jsonl, sealing
 from tracer.formats.recording import write as recording
+from tracer.inspector.families import or_everything, runs_of_all, with_sub_agents
 from tracer.model.runs import Run
 from tracer.protocols.decoding.step import Step
 from tracer.settings import load_settings
@@ -34,20 +35,21 @@ def _jsonl(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
         yield json.dumps(jsonl.describe(step, queries.place_of(writer.db, number))).encode() + b"\n"
 
 
+def _replayable(writer: Writer, refs: list[Ref]) -> list[Step]:
+    """An application runs its sub-agents too, and would miss without their steps."""
+    return wire_steps(writer.db, with_sub_agents(writer.db, refs))
+
+
 def _recording(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
-    yield recording.to_bytes(wire_steps(writer.db, refs))
+    yield recording.to_bytes(_replayable(writer, refs))
 
 
 def _runs(writer: Writer, refs: list[Ref]) -> list[Run]:
-    everything = [
-        Ref("session", n) for n in writer.db.column("select id from sessions order by id")
-    ]
-    found = {run.id: run for ref in refs or everything for run in queries.runs_of(writer.db, ref)}
-    return list(found.values())
+    return runs_of_all(writer.db, or_everything(writer.db, refs))
 
 
 def _har(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
-    yield har_export.to_bytes(wire_steps(writer.db, refs))
+    yield har_export.to_bytes(_replayable(writer, refs))
 
 
 def _ag_ui(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
@@ -138,7 +140,7 @@ def command(
         elif output == "-":
             sys.stdout.buffer.writelines(write(writer, chosen))
         elif kind == "recording":
-            steps = wire_steps(writer.db, chosen)
+            steps = _replayable(writer, chosen)
             recording.write_recording(path, steps, clear=not sealed, private=True)
         else:
             sealing.write(path, b"".join(write(writer, chosen)), sealed, private=True)

@@ -2,35 +2,22 @@
 
 import json
 import re
-from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
 
 from datasette import Request, Response
-from datasette.app import Datasette
 
 from tracer.errors import LockedError
 from tracer.formats import sealing
 from tracer.formats.recording.write import to_bytes
-from tracer.inspector.acting.trying import Page
+from tracer.inspector.families import runs_of_all, with_sub_agents
+from tracer.inspector.site import Site, View, download
 from tracer.model.runs import Run
-from tracer.server.asgi import Receive, Send
-from tracer.settings import Settings
 from tracer.store.database import Database, Row
 from tracer.store.queries import runs_of
 from tracer.store.refs import resolve
 from tracer.store.store import wire_steps
 
 _LONGEST_QUOTED = 200
-
-
-def _with_sub_agents(db: Database, name: str) -> list[Run]:
-    """A test runs the sub-agents too, and would miss without their steps."""
-    runs = runs_of(db, resolve(db, name))
-    for run in runs:
-        started = {sub for use in run.tool_calls for sub in use.sub_runs} - {r.id for r in runs}
-        runs += (found for sub in sorted(started) for found in runs_of(db, resolve(db, sub)))
-    return runs
 
 
 def _name_of(run: Run) -> str:
@@ -77,26 +64,18 @@ def tests_for(runs: list[Run]) -> dict[str, str]:
 
 
 class Keeping:
-    def __init__(
-        self,
-        datasette: Datasette,
-        name: str,
-        settings: Settings,
-        page: Page,
-        read: Callable[[Callable[[Database], Any]], Awaitable[Any]],
-    ) -> None:
-        opened = getattr(datasette.get_database(name), "tracer", None)
-        self._encrypted = bool(settings.encrypt or (opened and opened.key))
-        self._settings, self._page, self._read = settings, page, read
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._encrypted = bool(site.settings.encrypt or (site.opened and site.opened.key))
 
-    def routes(self) -> dict[str, Any]:
+    def routes(self) -> dict[str, View]:
         return {
             r"/-/tracer/(?P<ref>r\d+)/recording": self._show,
             r"/-/tracer/(?P<ref>r\d+)/recording(?P<suffix>\.json(\.age)?)": self._download,
         }
 
     def _described(self, name: str, db: Database) -> Row:
-        runs = _with_sub_agents(db, name)
+        runs = runs_of_all(db, with_sub_agents(db, [resolve(db, name)]))
         query = "select count(*) from runs where thread_id = ? and id < ?"
         earlier = db.value(query, int(runs[0].thread_id[1:]), int(runs[0].id[1:]))
         return {
@@ -108,22 +87,21 @@ class Keeping:
             "is_later": bool(earlier),
         }
 
-    async def _show(self, request: Request, receive: Receive, send: Send) -> Response:
-        return await self._page("keep", request, partial(self._described, request.url_vars["ref"]))
+    async def _show(self, request: Request) -> Response:
+        return await self._site.page(
+            "keep", request, partial(self._described, request.url_vars["ref"])
+        )
 
-    async def _download(self, request: Request, receive: Receive, send: Send) -> Response:
+    async def _download(self, request: Request) -> Response:
         def written(db: Database) -> tuple[str, bytes]:
-            runs = _with_sub_agents(db, request.url_vars["ref"])
-            return _name_of(runs[0]), to_bytes(wire_steps(db, [resolve(db, r.id) for r in runs]))
+            ref = resolve(db, request.url_vars["ref"])
+            steps = wire_steps(db, with_sub_agents(db, [ref]))
+            return _name_of(runs_of(db, ref)[0]), to_bytes(steps)
 
-        (name, content), suffix = await self._read(written), request.url_vars["suffix"]
+        (name, content), suffix = await self._site.read(written), request.url_vars["suffix"]
         if suffix.endswith(sealing.SUFFIX):
             try:
-                content = sealing.encrypted(content, self._settings)
+                content = sealing.encrypted(content, self._site.settings)
             except LockedError as error:
                 return Response.text(str(error), 409)
-        headers = {
-            "content-disposition": f'attachment; filename="{name}{suffix}"',
-            "cache-control": "no-store",
-        }
-        return Response(content, headers=headers, content_type="application/octet-stream")
+        return download(name + suffix, content)

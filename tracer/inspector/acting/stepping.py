@@ -1,20 +1,19 @@
 """The page of `tracer replay --step --ui`."""
 
-from collections.abc import Awaitable, Callable
 from typing import Any
 
 from datasette import Request, Response
-from datasette.app import Datasette
 from pydantic import ValidationError
 
 from tracer.errors import TracerError, explain
+from tracer.inspector.site import Site, View
 from tracer.inspector.views import feeds
 from tracer.matching.text_diff import word_diff
 from tracer.model import jsonio
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Message, Part, ToolResult
 from tracer.options import FAULT_KINDS
-from tracer.replay.stepper import Command, Pause, Stepper
+from tracer.replay.stepper import Command, Pause
 from tracer.server.asgi import Receive, Send
 from tracer.upstreams import NOWHERE
 
@@ -23,28 +22,22 @@ _NO_REPLAY = "No replay stops here. Start one with tracer replay --step --ui."
 
 
 class Stepping:
-    def __init__(
-        self,
-        datasette: Datasette,
-        page: Callable[..., Awaitable[Response]],
-        render: Callable[..., str],
-    ) -> None:
-        self._stepper: Stepper | None = getattr(datasette, "tracer_stepper", None)
-        self._page, self._render = page, render
+    def __init__(self, site: Site) -> None:
+        self._site = site
 
-    def routes(self) -> dict[str, Any]:
+    def routes(self) -> dict[str, View]:
         return {
             "/-/tracer/step": self._show,
             "/-/tracer/step/feed": self._feed,
             "/-/tracer/step/decide": self._decide,
         }
 
-    async def _show(self, request: Request, receive: Receive, send: Send) -> Response:
-        return await self._page("step", request, lambda db: {"stepping": bool(self._stepper)})
+    async def _show(self, request: Request) -> Response:
+        return await self._site.page("step", request, lambda db: {})
 
     async def _feed(self, request: Request, receive: Receive, send: Send) -> Response | None:
         """Each event lists all that wait. A request's markup is sent only the first time."""
-        if (stepper := self._stepper) is None:
+        if (stepper := self._site.stepper) is None:
             return Response.text(_NO_REPLAY, 404)
         sent: set[int] = set()
 
@@ -52,7 +45,7 @@ class Stepping:
             if pause.id in sent:
                 return None
             sent.add(pause.id)
-            return self._render("pause", request, **_shown(pause))
+            return self._site.render("pause", request, **_shown(pause))
 
         async def changes(seen: int) -> tuple[int, JsonObject] | None:
             if (revision := stepper.revision) == seen:
@@ -66,8 +59,8 @@ class Stepping:
         await feeds.feed(changes, 0, receive, send)
         return None
 
-    async def _decide(self, request: Request, receive: Receive, send: Send) -> Response:
-        if (stepper := self._stepper) is None:
+    async def _decide(self, request: Request) -> Response:
+        if (stepper := self._site.stepper) is None:
             return Response.text(_NO_REPLAY, 404)
         if request.method != "POST":
             return Response.text("POST a command.", 405)

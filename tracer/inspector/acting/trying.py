@@ -3,18 +3,17 @@
 import asyncio
 import threading
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
 
 from datasette import Request, Response
-from datasette.app import Datasette
 from pydantic import ValidationError
 
 from tracer.errors import TracerError
 from tracer.inspector.acting import variants
+from tracer.inspector.site import Site, View
 from tracer.model import jsonio
 from tracer.model.jsonio import JsonObject
 from tracer.protocols.decoding.step import Step
@@ -22,63 +21,41 @@ from tracer.redaction.redactor import Redactor
 from tracer.rerun.resend import send as send_upstream
 from tracer.rerun.resend import store_beside
 from tracer.rerun.variant import Variant
-from tracer.server.access import is_loopback
-from tracer.server.asgi import Receive, Send, response_body, response_start
-from tracer.settings import Settings
+from tracer.server.asgi import Send, response_body, response_start
 from tracer.store.capture import Capture
-from tracer.store.database import Database, Row
+from tracer.store.database import Row
 from tracer.store.refs import resolve
 from tracer.store.store import open_writer
+from tracer.store.writer import Writer
 
 _NOT_HERE = "Only `tracer ui` on loopback sends a step again, and only for its own pages."
 _TICK_SECONDS = 0.05
 
-type Page = Callable[[str, Request, Callable[[Database], Row]], Awaitable[Response]]
-
-
-def may_try(datasette: Datasette, request: Request) -> bool:
-    """The settings `allow_hosts` and `allow_origins` let others read, but not this."""
-    host, origin = request.headers.get("host", ""), request.headers.get("origin")
-    return (
-        getattr(datasette, "tracer_trying", False)
-        and is_loopback(urlsplit(f"//{host}").hostname or "")
-        and (origin == f"http://{host}" or (origin is None and request.method == "GET"))
-    )
-
 
 class Trying:
-    def __init__(
-        self,
-        datasette: Datasette,
-        name: str,
-        settings: Settings,
-        page: Page,
-        render: Callable[..., str],
-    ) -> None:
-        self._datasette, self._name, self._settings = datasette, name, settings
-        self._page, self._render = page, render
+    def __init__(self, site: Site) -> None:
+        self._site = site
 
-    def routes(self) -> dict[str, Any]:
+    def routes(self) -> dict[str, View]:
         return {
             r"/-/tracer/(?P<ref>e\d+)/try": self._show,
             r"/-/tracer/(?P<ref>e\d+)/try/(?P<action>where|send)": self._act,
         }
 
-    @property
-    def _opened(self) -> Database:
-        opened: Database = self._datasette.get_database(self._name).tracer
-        return opened
+    def _writer(self) -> Writer:
+        assert self._site.opened, "only `tracer ui` gets here"
+        return open_writer(self._site.opened.path)
 
     def _refusal(self, request: Request) -> str | None:
-        return self._opened.refusal if may_try(self._datasette, request) else _NOT_HERE
+        return self._site.refusal if self._site.may_try(request) else _NOT_HERE
 
-    async def _show(self, request: Request, receive: Receive, send: Send) -> Response:
+    async def _show(self, request: Request) -> Response:
         load = partial(
-            variants.page, request.url_vars["ref"], self._refusal(request), self._settings
+            variants.page, request.url_vars["ref"], self._refusal(request), self._site.settings
         )
-        return await self._page("try", request, load)
+        return await self._site.page("try", request, load)
 
-    async def _act(self, request: Request, receive: Receive, send: Send) -> Response | None:
+    async def _act(self, request: Request, send: Send) -> Response | None:
         if refusal := self._refusal(request) or (request.method != "POST" and _NOT_HERE):
             return Response.json({"problem": refusal}, status=403)
         try:
@@ -97,9 +74,9 @@ class Trying:
         return None
 
     def _prepare(self, name: str, form: variants.Form) -> tuple[Variant, JsonObject]:
-        with open_writer(self._opened.path) as writer:
-            variant = variants.asked_for(writer, name, form, self._settings)
-        return variant, variants.destination(variant, self._settings)
+        with self._writer() as writer:
+            variant = variants.asked_for(writer, name, form, self._site.settings)
+        return variant, variants.destination(variant, self._site.settings)
 
     def _call(self, name: str, capture: Capture) -> Row:
         try:
@@ -109,9 +86,9 @@ class Trying:
                 raise
         if not capture.saved:
             raise TracerError("The answer could not be read.")
-        with open_writer(self._opened.path) as writer:
+        with self._writer() as writer:
             number = store_beside(writer, resolve(writer.db, name).id, capture.saved)
-            return variants.stored(writer.db, name, [number], self._settings)[0]
+            return variants.stored(writer.db, name, [number], self._site.settings)[0]
 
     async def _stream(self, request: Request, variant: Variant, send: Send) -> None:
         """Lines of JSON, each with the whole answer so far. It is masked, as what is stored is."""
@@ -120,8 +97,8 @@ class Trying:
             await send(response_body(jsonio.dump_bytes(line) + b"\n", more=True))
 
         latest: deque[Step] = deque(maxlen=1)
-        capture = Capture(variant.to_send(), Redactor(self._settings), latest.append)
-        card = partial(self._render, "try_answer", request)
+        capture = Capture(variant.to_send(), Redactor(self._site.settings), latest.append)
+        card = partial(self._site.render, "try_answer", request)
         called = _in_thread(partial(self._call, request.url_vars["ref"], capture))
         headers = [("content-type", "application/x-ndjson"), ("cache-control", "no-store")]
         await send(response_start(200, headers))
@@ -131,7 +108,7 @@ class Trying:
                 await asyncio.to_thread(capture.save_so_far)
             if latest and (step := latest.pop()).status == "streaming":
                 await write(
-                    html=card(shown=variants.answer(step, variant.original, self._settings))
+                    html=card(shown=variants.answer(step, variant.original, self._site.settings))
                 )
         try:
             await write(html=card(shown=called.result()), done=True)

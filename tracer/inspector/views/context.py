@@ -1,6 +1,5 @@
 """The page that shows what fills a run's context."""
 
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 from datasette import Request, Response
@@ -8,8 +7,7 @@ from datasette import Request, Response
 from tracer.analysis import figures
 from tracer.analysis.context import StepInput, peaks
 from tracer.inspector.charts import COLOURS
-from tracer.server.asgi import Receive, Send
-from tracer.settings import Settings
+from tracer.inspector.site import Site, View
 from tracer.store import queries
 from tracer.store.database import Database, Row
 from tracer.store.derived.contexts import read_context
@@ -17,20 +15,22 @@ from tracer.store.refs import resolve
 
 _MOST_BARS = 100
 
-type Page = Callable[[str, Request, Callable[[Database], Row]], Awaitable[Response]]
-
 
 class ContextPage:
-    def __init__(self, page: Page, settings: Settings) -> None:
-        self._page = page
-        self._settings = settings
+    def __init__(self, site: Site) -> None:
+        self._site = site
 
-    async def show(self, request: Request, receive: Receive, send: Send) -> Response:
-        return await self._page("context", request, partial(self._load, request.url_vars["ref"]))
+    def routes(self) -> dict[str, View]:
+        return {r"/-/tracer/(?P<ref>r\d+)/context": self._show}
+
+    async def _show(self, request: Request) -> Response:
+        return await self._site.page(
+            "context", request, partial(self._load, request.url_vars["ref"])
+        )
 
     def _load(self, name: str, db: Database) -> Row:
         [run] = queries.runs_of(db, resolve(db, name))
-        context = read_context(db, run, self._settings.prices)
+        context = read_context(db, run, self._site.settings.prices)
         sources = [share.source for share in context.sources]
         named = sources if len(sources) <= COLOURS else sources[: COLOURS - 1]
 

@@ -1,8 +1,7 @@
 """The pages about the whole database: the list of runs, and usage."""
 
-import re
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 from datetime import date
 from functools import partial
 from itertools import groupby
@@ -12,19 +11,13 @@ from typing import get_args
 from datasette import Request, Response
 
 from tracer.inspector import charts
+from tracer.inspector.site import Site, View, number_in
 from tracer.model.messages import Status
-from tracer.server.asgi import Receive, Send
 from tracer.store import listing
 from tracer.store.database import Database, Row
 from tracer.store.usage import latest_days, total, usage_between
 
 RUNS_PER_LIST = 50
-
-type Page = Callable[[str, Request, Callable[[Database], Row]], Awaitable[Response]]
-
-
-def _number(text: str | None) -> int:
-    return int(found[1]) if (found := re.fullmatch(r"s?([0-9]{1,15})", text or "")) else 0
 
 
 def _options(values: Iterable[str], chosen: str) -> list[tuple[str, str]]:
@@ -85,22 +78,25 @@ def usage(first: str, last: str, db: Database) -> Row:
 
 
 class Overview:
-    def __init__(self, page: Page) -> None:
-        self._page = page
+    def __init__(self, site: Site) -> None:
+        self._site = site
 
-    async def home(self, request: Request, receive: Receive, send: Send) -> Response:
+    def routes(self) -> dict[str, View]:
+        return {r"/(-/tracer/?)?": self._home, r"/-/tracer/usage": self._usage}
+
+    async def _home(self, request: Request) -> Response:
         args = request.args
         filters = listing.Filters(
             args.get("q", ""),
             args.get("status", ""),
             args.get("model", ""),
-            _number(args.get("session")),
+            number_in(args.get("session")),
             bool(args.get("findings")),
             args.get("provider", ""),
         )
-        page = _number(args.get("page")) or 1
-        return await self._page("home", request, partial(home, filters, page))
+        page = number_in(args.get("page")) or 1
+        return await self._site.page("home", request, partial(home, filters, page))
 
-    async def usage(self, request: Request, receive: Receive, send: Send) -> Response:
+    async def _usage(self, request: Request) -> Response:
         first, last = (_day(request.args.get(name)) for name in ("from", "to"))
-        return await self._page("usage", request, partial(usage, first, last))
+        return await self._site.page("usage", request, partial(usage, first, last))

@@ -26,10 +26,6 @@ OTHERS_PER_PAGE = 200
 EVENTS_PER_PAGE = 2000
 
 
-def revision(db: Database) -> int:
-    return db.value("select max(revision) from runs") or 0
-
-
 def conversation(name: str, page: int, at: int, db: Database) -> Row:
     """A page of a run's steps, or of runs. Without a `page`, the one that holds the run `at`."""
     ref = resolve(db, name)

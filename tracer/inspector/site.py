@@ -1,0 +1,97 @@
+"""What every page needs: the database, the settings and the templates."""
+
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+from datasette import Request, Response
+from datasette.app import Datasette
+
+from tracer.inspector.rendering import render
+from tracer.replay.stepper import Stepper
+from tracer.server.access import is_loopback
+from tracer.settings import Settings
+from tracer.store.database import Database, Row
+
+HEADERS = {
+    "content-security-policy": "default-src 'self'; img-src data:; base-uri 'none';"
+    " style-src 'self' 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+
+type View = Callable[..., Awaitable[Response | None]]
+"""Datasette passes those of `request`, `receive` and `send` that a view names."""
+
+
+def number_in(text: str | None) -> int:
+    """Of a page, a run or a session. Anything else is 0."""
+    return int(found[1]) if (found := re.fullmatch(r"[rs]?([0-9]{1,15})", text or "")) else 0
+
+
+def revision(db: Database) -> int:
+    return db.value("select max(revision) from runs") or 0
+
+
+def download(name: str, content: bytes) -> Response:
+    headers = {
+        "content-disposition": f'attachment; filename="{name}"',
+        "x-content-type-options": "nosniff",
+    }
+    return Response(content, headers=HEADERS | headers, content_type="application/octet-stream")
+
+
+class Site:
+    def __init__(self, datasette: Datasette, name: str, settings: Settings) -> None:
+        self.datasette, self.name, self.settings = datasette, name, settings
+        self._database = datasette.get_database(name)
+        # Plain Datasette has neither of these.
+        self.opened: Database | None = getattr(self._database, "tracer", None)
+        self.stepper: Stepper | None = getattr(datasette, "tracer_stepper", None)
+
+    @property
+    def refusal(self) -> str | None:
+        """Why nothing can be written."""
+        return self.opened.refusal if self.opened else None
+
+    def may_try(self, request: Request) -> bool:
+        """The settings `allow_hosts` and `allow_origins` let others read, but not send a step."""
+        host, origin = request.headers.get("host", ""), request.headers.get("origin")
+        return (
+            getattr(self.datasette, "tracer_trying", False)
+            and is_loopback(urlsplit(f"//{host}").hostname or "")
+            and (origin == f"http://{host}" or (origin is None and request.method == "GET"))
+        )
+
+    async def read[T](self, read: Callable[[Database], T]) -> T:
+        def consistently(connection: Any) -> T:
+            with (db := Database(connection)).snapshot():
+                return read(db)
+
+        result: T = await self._database.execute_fn(consistently)
+        return result
+
+    async def write[T](self, write: Callable[[Database], T]) -> T:
+        result: T = await self._database.execute_write_fn(lambda opened: write(Database(opened)))
+        return result
+
+    def render(self, page: str, request: Request, /, **context: Any) -> str:
+        urls = self.datasette.urls
+        return render(
+            page,
+            base=urls.path("/-/tracer"),
+            tables=urls.database(self.name),
+            csrf_token=request.scope["csrftoken"],
+            args=request.args,
+            may_try=self.may_try(request),
+            stepping=self.stepper is not None,
+            page_link=lambda number: (
+                "?" + urlencode({**{k: request.args[k] for k in request.args}, "page": number})
+            ),
+            **context,
+        )
+
+    async def page(self, page: str, request: Request, load: Callable[[Database], Row]) -> Response:
+        context = await self.read(lambda db: load(db) | {"revision": revision(db)})
+        return Response.html(self.render(page, request, **context), headers=dict(HEADERS))
