@@ -32,7 +32,7 @@ from tracer import (
     decode,
 )
 from tracer.formats import ag_ui, har_export, jsonl
-from tracer.formats.files import read_steps
+from tracer.formats.files import read_file, read_steps
 from tracer.formats.recording.write import to_bytes
 from tracer.inspector.rendering import standalone_page
 from tracer.protocols.registry import BUILT_IN
@@ -175,7 +175,9 @@ def writer():
 
 @settings(max_examples=settings.default.max_examples * 12)
 @given(spoilt=spoilt_exchanges())
-def test_a_spoilt_exchange_is_stored_whole_and_goes_through_every_reader(writer, spoilt):
+def test_a_spoilt_exchange_is_stored_whole_and_goes_through_every_reader(
+    writer, tmp_path_factory, spoilt
+):
     step = Redactor(Settings()).redact(decode(spoilt))
     session_id = add_session(writer, SessionRow(name="spoilt"), [step])
     [(number, problem)] = writer.db.execute(
@@ -184,12 +186,20 @@ def test_a_spoilt_exchange_is_stored_whole_and_goes_through_every_reader(writer,
     assert "failed with" not in (problem or "")
     assert writer.wire.read(number) == spoilt
     runs = queries.runs_of(writer.db, Ref("session", session_id))
-    assert (
-        standalone_page(runs)
-        and all(map(ag_ui.stream, runs))
-        and json.dumps(jsonl.describe(step, {}))
-    )
-    assert to_bytes([step]) and har_export.to_bytes([step])
+    page = standalone_page(runs)
+    assert page.count('<section class="step ') == sum(len(run.steps) for run in runs)
+    assert page.endswith("</html>") and "<script" not in page
+    for run in runs:
+        kinds = [json.loads(frame.removeprefix(b"data:"))["type"] for frame in ag_ui.stream(run)]
+        ending = "RUN_FINISHED" if run.status == "complete" else "RUN_ERROR"
+        assert (kinds[0], kinds[-1]) == ("RUN_STARTED", ending)
+    line = json.loads(json.dumps(jsonl.describe(step, {})))
+    assert (line["url"], line["status"]) == (spoilt.url, step.status)
+    for name, write in (("spoilt.json", to_bytes), ("spoilt.har", har_export.to_bytes)):
+        (path := tmp_path_factory.getbasetemp() / name).write_bytes(write([step]))
+        [again] = read_file(path)
+        assert (again.url, again.response_body) == (spoilt.url, spoilt.response_body)
+        assert decode(again).request == step.request
     assert player_of([spoilt]).answer(decode(spoilt), False).body == spoilt.response_body
     assert player_of([SAMPLES[0].exchange], portable=True).answer(decode(spoilt), False).status in (
         200,
@@ -222,6 +232,9 @@ def test_a_spoilt_file_is_read_or_refused_by_name(writer, tmp_path_factory, name
     else:
         path.write_text(dump(spoilt_json(data.draw, FILES[name])))
     try:
-        add_session(writer, SessionRow(name=name), read_steps(path, Redactor(Settings())))
+        number = add_session(writer, SessionRow(name=name), read_steps(path, Redactor(Settings())))
     except TracerError as error:
         assert str(error).startswith(str(path))
+    else:
+        urls = writer.db.column("select url from exchanges where session_id = ?", number)
+        assert len(urls) == len(read_file(path))

@@ -78,3 +78,9 @@ def test_a_prompt_is_no_formula_in_a_csv(tracer):
         body = httpx.get(f"{url}/{target}").text
         got = [row["input"] for row in csv.DictReader(io.StringIO(body))]
         assert got == [*(f"'{text}" for text in texts[:4]), *texts[4:]] and '"plain;=1"' in body
+
+
+def test_a_session_may_have_a_name_like_a_files(stored):
+    stored.load(*TRAFFIC, name="gpt-4.1")
+    assert stored("redact", "gpt-4.1", "--check").stderr == "Nothing to mask.\n"
+    assert "gpt-4.2: No such file" in stored("redact", "gpt-4.2", code=2).stderr

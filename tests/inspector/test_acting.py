@@ -210,6 +210,8 @@ def test_a_recording_holds_the_sub_agents(site):
         assert json.loads((site.folder / "nested.json").read_text())["steps"] == steps
         assert json.loads(site("export", ref, "--format", "recording").stdout)["steps"] == steps
         assert len(json.loads(site("export", ref, "--format", "har").stdout)["log"]["entries"]) == 3
+        assert b"Find the colour" in (spans := site("export", ref, "--format", "otlp").stdout_bytes)
+        assert spans == site("export", "nested", "--format", "otlp").stdout_bytes
 
 
 def test_a_missing_page_prints_nothing_to_the_terminal(tracer, capfd):

@@ -47,7 +47,8 @@ def test_the_control_api_loads_only_from_the_served_folders(tracer):
         assert (
             "exakt" in client.post("/_tracer/load", json={"recording": "b.har", "exakt": True}).text
         )
-        assert client.post("/_tracer/load", json={"recording": "b.har"}).json()["unused"]
+        loaded = client.post("/_tracer/load", json={"recording": "b.har"}).json()
+        assert (len(loaded["unused"]), loaded["served"]) == (1, 0)
         assert "from served/b.har" in client.post("/v1/chat/completions", json=ask(user("Hi"))).text
         assert client.get("/_tracer/verdict").json()["ok"]
         client.post("/v1/chat/completions", json=ask(user("Ho")))

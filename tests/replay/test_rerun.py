@@ -1,4 +1,5 @@
 import json
+import shlex
 import signal
 import subprocess
 import sys
@@ -152,3 +153,17 @@ def test_bisect_finds_a_step_that_goes_wrong_only_now_and_then(tracer, provider)
     assert "No step decides it" in tracer.run("bisect", "c.json", *command, code=1).stdout
     provider.will(b'{"error": "Wrong key"}', status=401)
     assert "no answer: Wrong key" in tracer.run("bisect", "c.json", *command, code=2).stderr
+
+
+def test_a_session_may_have_a_name_like_a_files(tracer, provider):
+    agents.run_at(provider.url, "chat")
+    tracer.load(*provider.exchanges, name="gpt-4.1")
+    assert json.loads(tracer("rerun", "gpt-4.1", "--json").stdout)["same"] == 3
+
+
+def test_a_suggested_command_works_on_the_same_database(recorded):
+    recorded("import", "tests/w.json", "--db", "my other.db")
+    said = recorded("resend", "e1", "--db", "my other.db").stderr
+    words = shlex.split(said.partition("To compare: tracer ")[2])
+    assert words == ["diff", "e1", "e4", "--db", "my other.db"]
+    assert json.loads(recorded(*words, "--json").stdout)["same"] is True

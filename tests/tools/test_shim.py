@@ -73,7 +73,8 @@ def test_a_servers_own_model_calls_are_in_the_session(tracer, served, provider):
         return lines[-1], session.finish()
 
     said, verdict = run("update", "tea")
-    assert verdict["live"] == 3 and "tea" in text_of(said) and heard(tracer)
+    assert verdict["live"] == 3 and "tea" in text_of(said)
+    assert heard(tracer).count("tools/call") == 1
     provider.stop()
     again, verdict = run("replay", "tea", fault="2:stall:0.01")
     assert again == said and verdict["ok"] and not heard(tracer)
@@ -81,7 +82,8 @@ def test_a_servers_own_model_calls_are_in_the_session(tracer, served, provider):
     assert not run("update", "tea")[1]["saved"]
 
     again, verdict = run("replay", "tea", live_tools=True, block_network=True)
-    assert again == said and verdict["ok"] and verdict["served"] == 3 and heard(tracer)
+    assert again == said and verdict["ok"] and verdict["served"] == 3
+    assert heard(tracer).count("tools/call") == 1
     assert "coffee" in run("replay", "coffee", live_tools=True)[1]["failure"]
 
 
@@ -177,7 +179,7 @@ def test_a_connection_that_outlives_its_test_leaves_the_next_one_whole(tracer, s
         assert "no open session" in ask(calling("echo"))["error"]["message"]
         second = served.open("b.json", "update", channel=channel)
         answer = ask(calling("echo", a=2))
-        assert second.finish()["saved"] and heard(tracer)
+        assert second.finish()["saved"] and heard(tracer).count("tools/call") == 1
     alone = served.open("b.json")
     assert talk(tracer, alone, calling("echo", a=2))[0][-1] == answer
     assert alone.finish()["ok"] and not heard(tracer)

@@ -1,12 +1,13 @@
 """Files that may be encrypted. `NAME` and `NAME.age` are one file to the rest of Tracer."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from tracer import keys
-from tracer.errors import FormatError, LockedError, TracerError
+from tracer.errors import FormatError, LockedError, NotStoredError, TracerError
 from tracer.formats.atomic import replace_file
 from tracer.settings import Settings, load_settings
 
@@ -31,6 +32,17 @@ def on_disk(path: Path) -> Path:
 def existing(name: str) -> Path | None:
     """The file or folder that the user means, if there is one."""
     return next((Path(each) for each in (name, name + SUFFIX) if os.path.exists(each)), None)
+
+
+@contextmanager
+def or_missing_file(name: str) -> Iterator[None]:
+    """Around the look-up of a name that is no file. A session's name may look like a path too."""
+    try:
+        yield
+    except NotStoredError:
+        if Path(name).suffix or Path(name).parts[1:]:
+            raise FormatError(f"{name}: No such file or directory") from None
+        raise
 
 
 def _opened(path: Path) -> bytes:

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from tracer.analysis.behaviour import Shift, Turn, behaviour_changes
 from tracer.analysis.cost import estimate_of
 from tracer.errors import TracerError, UnknownFormatError
 from tracer.formats.files import files_in
-from tracer.formats.sealing import existing
+from tracer.formats.sealing import existing, or_missing_file
 from tracer.model.messages import Request
 from tracer.protocols.decoding.step import Step
 from tracer.redaction.redactor import Redactor
@@ -52,9 +51,9 @@ def _stored(writer: Writer, redactor: Redactor, names: Iterable[str]) -> Iterato
     """A variant is stored beside its original, so a file is imported first."""
     for name in names:
         if not (given := existing(name)):
-            if Path(name).suffix or Path(name).parts[1:]:
-                raise TracerError(f"{name}: No such file or directory")
-            yield name, resolve(writer.db, name)
+            with or_missing_file(name):
+                ref = resolve(writer.db, name)
+            yield name, ref
             continue
         for path in files_in(given):
             try:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import click
 
-from tracer.analysis.behaviour import Turn, behaviour_changes
 from tracer.analysis.figures import count
 from tracer.cli import options
 from tracer.cli.printing.render import RunScreen
@@ -16,13 +15,14 @@ from tracer.cli.running import process
 from tracer.cli.running.proxying import variables_for
 from tracer.errors import TracerError
 from tracer.matching.library import Library, Source
-from tracer.model.messages import Request, Response
+from tracer.model.messages import Response
 from tracer.options import Options
 from tracer.protocols.decoding.step import Step
 from tracer.proxy.environment import leading_to
 from tracer.proxy.server import serve_proxy
 from tracer.redaction.redactor import Redactor
 from tracer.replay.sources import load_sources
+from tracer.rerun.plan import shifts_between
 from tracer.server.gateway import gateway_to
 from tracer.server.serving import address, in_background
 from tracer.sessions.journal import Journal
@@ -138,8 +138,7 @@ def _show(number: int, recorded: Step, turned: _Trial) -> None:
     for title, step in zip(("Recorded", f"Live ({turned.kept})"), both, strict=True):
         screen.line((f"{title}:", "bold"))
         screen.message((step.response or Response()).message, indent=2)
-    old, new = ([Turn(number, step, Request())] for step in both)
-    for shift in behaviour_changes(old, new):
+    for shift in shifts_between(*both, number):
         screen.line((str(shift), "yellow"))
     outcome = "passes" if turned.passed else "fails"
     screen.line((f"The command {outcome} with the live answer at step {number}", "bold"))

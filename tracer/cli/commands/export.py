@@ -2,10 +2,11 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -56,19 +57,25 @@ def _ag_ui(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
     return (frame for run in _runs(writer, refs) for frame in ag_ui.stream(run))
 
 
-def _otlp(writer: Writer, refs: list[Ref], history: bool = False) -> Iterable[bytes]:
-    from tracer.formats.otlp import sending, spans
+def _spans(writer: Writer, refs: list[Ref], history: bool) -> Iterator[Any]:
+    from tracer.formats.otlp.spans import spans_of
     from tracer.store.origin import StoredOrigin
 
-    yield sending.to_bytes(spans.spans_of(_runs(writer, refs), StoredOrigin(writer.db), history))
+    runs = _runs(writer, with_sub_agents(writer.db, refs))
+    return spans_of(runs, StoredOrigin(writer.db), history)
+
+
+def _otlp(writer: Writer, refs: list[Ref], history: bool = False) -> Iterable[bytes]:
+    from tracer.formats.otlp import sending
+
+    yield sending.to_bytes(_spans(writer, refs, history))
 
 
 def _send(writer: Writer, refs: list[Ref], endpoint: str, history: bool) -> int:
     """Gives the number of spans sent."""
-    from tracer.formats.otlp import sending, spans
-    from tracer.store.origin import StoredOrigin
+    from tracer.formats.otlp import sending
 
-    made, sent = spans.spans_of(_runs(writer, refs), StoredOrigin(writer.db), history), 0
+    made, sent = _spans(writer, refs, history), 0
     with closing(sending.Receiver(endpoint)) as receiver:
         for batch in sending.batches(made):
             for pause in (*_RETRY_SECONDS, None):

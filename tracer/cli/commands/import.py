@@ -9,7 +9,7 @@ from rich.progress import track
 
 from tracer.analysis.figures import count
 from tracer.cli import options
-from tracer.cli.printing.terminal import say
+from tracer.cli.printing.terminal import say, suggestion
 from tracer.errors import FormatError, UnknownFormatError
 from tracer.formats.files import files_in
 from tracer.model.printable import printable
@@ -58,9 +58,6 @@ def _import(writer: Writer, redactor: Redactor, path: Path) -> str:
         return f"already imported, as s{number}"
     query = "select count(*), count(*) - count(problem) from exchanges where session_id = ?"
     total, decoded = writer.db.execute(query, number).fetchone()
-    raw = (
-        f" ({total - decoded} not decoded: tracer show s{number} says why)"
-        if decoded < total
-        else ""
-    )
+    show = suggestion("show", f"s{number}")
+    raw = f" ({total - decoded} not decoded: {show} says why)" if decoded < total else ""
     return f"{count(total, 'exchange')}, as s{number}{raw}"

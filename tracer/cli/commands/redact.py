@@ -10,7 +10,7 @@ from tracer.cli.printing.terminal import say
 from tracer.errors import TracerError, UnknownFormatError
 from tracer.formats.files import files_in
 from tracer.formats.redacting import redact_file
-from tracer.formats.sealing import existing
+from tracer.formats.sealing import existing, or_missing_file
 from tracer.matching.text_diff import and_more
 from tracer.settings import Settings, load_settings
 from tracer.store import maintenance
@@ -47,9 +47,8 @@ def command(sources: tuple[str, ...], check: bool, db: Path) -> None:
 
 def _redacted(name: str, db: Path, settings: Settings, check: bool) -> Found:
     if (path := existing(name)) is None:
-        if Path(name).suffix or Path(name).parts[1:]:
-            raise TracerError(f"{name}: No such file or directory")
-        yield from _in_database(db, name, settings, check)
+        with or_missing_file(name):
+            yield from _in_database(db, name, settings, check)
     elif path == db or path.suffix in (".db", ".sqlite"):
         yield from _in_database(path, None, settings, check)
     else:

@@ -14,7 +14,7 @@ from tracer.analysis.behaviour import Shift
 from tracer.analysis.figures import count
 from tracer.cli import options
 from tracer.cli.printing.screen import Screen
-from tracer.cli.printing.terminal import print_json, say
+from tracer.cli.printing.terminal import print_json, say, suggestion
 from tracer.errors import TracerError
 from tracer.formats.sealing import existing
 from tracer.model.jsonio import JsonObject
@@ -124,7 +124,7 @@ def _print(outcome: JsonObject) -> None:
             other = next(answer["exchange"] for answer in answers if answer["behaviour"])
             screen.line(
                 (f"{place}: {'changed' if step['changed'] else 'varies'}{often}", "yellow"),
-                (f" (tracer diff {step['exchange']} {other})", "dim"),
+                (f" ({suggestion('diff', step['exchange'], other)})", "dim"),
             )
         shifts = Counter(str(Shift(**each)) for answer in answers for each in answer["behaviour"])
         for shift, times in shifts.most_common():

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from tracer.cli import options
-from tracer.cli.printing.terminal import say
+from tracer.cli.printing.terminal import say, suggestion
 from tracer.errors import FormatError
 from tracer.model import jsonio
 from tracer.model.events import PartDelta, PartStart
@@ -60,5 +60,6 @@ def command(exchange: str, edit: bool, db: Path, **chosen: Any) -> None:
         )
     if row["error"]:
         say(f"Error: {row['error']}")
-    say(f"Stored as e{row['id']}. To compare: tracer diff {exchange} e{row['id']}")
+    stored = f"e{row['id']}"
+    say(f"Stored as {stored}. To compare: {suggestion('diff', exchange, stored)}")
     sys.exit(row["status"] != "complete")

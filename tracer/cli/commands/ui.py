@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from tracer.cli import options
-from tracer.cli.printing.terminal import is_interactive
+from tracer.cli.printing.terminal import is_interactive, open_in_browser
 from tracer.cli.running import process
 
 
@@ -22,14 +22,11 @@ def command(host: str, port: int, no_open: bool, db: Path) -> None:
 
 
 def inspect(db: Path, host: str, port: int, open_at: str | None, trying: bool = False) -> None:
-    import threading
-    import webbrowser
-
     from tracer.inspector.server import serve_inspector
     from tracer.server.serving import address, in_background
 
     with in_background(lambda: serve_inspector(db, host, port, trying=trying)) as bound:
         url = address(host, bound)
         if open_at:
-            threading.Thread(target=webbrowser.open, args=[url + open_at], daemon=True).start()
+            open_in_browser(url + open_at)
         process.serve_until_stopped(url)

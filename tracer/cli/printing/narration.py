@@ -1,13 +1,12 @@
 """Telling the user what is being recorded, and what came of it."""
 
 import queue
-import shlex
 import threading
 from contextlib import closing, suppress
 
 from tracer.analysis import figures
 from tracer.analysis.figures import count
-from tracer.cli.printing.terminal import say
+from tracer.cli.printing.terminal import say, suggestion
 from tracer.matching.text_diff import shorten
 from tracer.protocols.decoding.step import Step
 from tracer.sessions.journal import Journal
@@ -93,7 +92,8 @@ def _report_totals(journal: Journal) -> None:
             f"cost {figures.cost(row['cost'], row['unpriced_calls'])}",
             count(row["findings"], "finding"),
         ]
-        say(f"{' · '.join(facts)}. To read it: tracer show s{row['session_id']}")
+        show = suggestion("show", f"s{row['session_id']}")
+        say(f"{' · '.join(facts)}. To read it: {show}")
 
 
 def report_file(verdict: Verdict, file: RecordingFile) -> None:
@@ -102,5 +102,5 @@ def report_file(verdict: Verdict, file: RecordingFile) -> None:
     elif verdict.problem or verdict.unsaved:
         say(verdict.problem or f"{file.name} stays as it was: {verdict.why_unsaved('command')}.")
         if verdict.kept:
-            export = ["tracer", "export", verdict.kept, "--format", "recording", "-o", "FILE.json"]
-            say(f"The new calls are in {verdict.kept}. To write them: {shlex.join(export)}")
+            export = suggestion("export", verdict.kept, "--format", "recording", "-o", "FILE.json")
+            say(f"The new calls are in {verdict.kept}. To write them: {export}")

@@ -1,12 +1,15 @@
 """Writing to a terminal."""
 
 import json
+import shlex
 import sys
+import threading
 from typing import Any
 
 import click
 
 from tracer.model.printable import printable
+from tracer.settings import database_path
 
 
 def say(text: str) -> None:
@@ -20,3 +23,16 @@ def print_json(value: Any) -> None:
 
 def is_interactive() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def suggestion(*words: str) -> str:
+    """A command to paste. It names the database of this one, since elsewhere s1 is another."""
+    db = click.get_current_context().params["db"]
+    return shlex.join(["tracer", *words, *(["--db", str(db)] if db != database_path() else [])])
+
+
+def open_in_browser(url: str) -> None:
+    """In a thread, since opening a browser may wait until that is closed."""
+    import webbrowser
+
+    threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()

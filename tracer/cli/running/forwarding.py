@@ -1,6 +1,5 @@
 """`--otlp`, which `record` and `serve` share."""
 
-import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,8 +7,7 @@ from pathlib import Path
 import click
 
 from tracer.analysis.figures import count
-from tracer.cli.printing.terminal import say
-from tracer.settings import database_path
+from tracer.cli.printing.terminal import say, suggestion
 from tracer.upstreams import checked_url
 
 url = click.option("--otlp", metavar="URL", help="Send each run to this OTLP receiver as it ends.")
@@ -35,9 +33,8 @@ def forwarded(db: Path, url: str | None, history: bool) -> Iterator[Callable[[st
     finally:
         behind, name = forwarder.close(), forwarder.receiver.name
         if behind:
-            words = ["tracer", "export", *behind, "--format", "otlp", "--endpoint", name]
+            words = ["export", *behind, "--format", "otlp", "--endpoint", name]
             words += ["--otlp-history"] if history else []
-            words += ["--db", str(db)] if db != database_path(None) else []
-            say(f"Some runs were NOT forwarded. To send them: {shlex.join(words)}")
+            say(f"Some runs were NOT forwarded. To send them: {suggestion(*words)}")
         elif forwarder.runs_sent:
             say(f"Forwarded {count(forwarder.runs_sent, 'run')} to {name}.")

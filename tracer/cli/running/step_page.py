@@ -1,12 +1,10 @@
 """The inspector that `replay --step --ui` runs beside the replay."""
 
-import threading
-import webbrowser
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tracer.cli.printing.terminal import is_interactive, say
+from tracer.cli.printing.terminal import is_interactive, open_in_browser, say
 from tracer.inspector.server import serve_inspector
 from tracer.replay.stepper import Stepper
 from tracer.server.serving import address, in_background
@@ -21,5 +19,5 @@ def step_page(db: Path, stepper: Stepper) -> Iterator[None]:
         url = f"{address(_LOOPBACK, port)}/-/tracer/step"
         say(f"Step through it at {url}")
         if is_interactive():
-            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+            open_in_browser(url)
         yield
