@@ -104,10 +104,12 @@ def _shown(pause: Pause) -> dict[str, Any]:
 
 def _by_result(message: Message, names: dict[str, str]) -> list[Message]:
     """Each tool result as a message of its own, named for the tool that gave it."""
-    results = [
-        Message(role="tool", name=part.name or names.get(part.call_id or ""), parts=[part])
-        for part in message.tool_results
-    ]
+    results = []
+    for part in message.tool_results:
+        name = part.name or names.get(part.call_id or "")
+        # The message's heading names the tool, so the part needs none of its own.
+        shown = part.model_copy(update={"name": None, "call_id": None}) if name else part
+        results.append(Message(role="tool", name=name, parts=[shown]))
     rest: list[Part] = [part for part in message.parts if not isinstance(part, ToolResult)]
     if not results or message.role == "assistant":
         return [message]
