@@ -191,7 +191,7 @@ def test_a_spoilt_exchange_is_stored_whole_and_goes_through_every_reader(
     assert page.endswith("</html>") and "<script" not in page
     for run in runs:
         kinds = [json.loads(frame.removeprefix(b"data:"))["type"] for frame in ag_ui.stream(run)]
-        ending = "RUN_FINISHED" if run.status == "complete" else "RUN_ERROR"
+        ending = "RUN_FINISHED" if run.steps[-1].status == "complete" else "RUN_ERROR"
         assert (kinds[0], kinds[-1]) == ("RUN_STARTED", ending)
     line = json.loads(json.dumps(jsonl.describe(step, {})))
     assert (line["url"], line["status"]) == (spoilt.url, step.status)
