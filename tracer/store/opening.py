@@ -20,7 +20,7 @@ from tracer.store.database import Database
 from tracer.store.schema import APPLICATION_ID, migrations
 
 _LARGEST_CHECKED = 32 * 1024 * 1024
-_PAGE_BYTES = 1024
+_PAGE_BYTES = 512
 """A commit writes some fifty pages whole, and rows seldom fill theirs."""
 _LOG_BYTES = 4 * 1024 * 1024
 _open: WeakKeyDictionary[Database, os.stat_result] = WeakKeyDictionary()
