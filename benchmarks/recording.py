@@ -42,9 +42,9 @@ def latency():
     yield Figure("time to first byte, 20 KB request", *first, "ms", at_most=1.2)
 
 
-def _cpu_per_exchange(proxies, origin, scheme, rounds=120):
+def _cpu_per_exchange(proxies, origin, scheme, rounds=120, warm_up=5):
     for name, protocol in PROTOCOLS.items():
-        for number in range(-5, rounds):
+        for number in range(-warm_up, rounds):
             if number == 0:
                 before = [proxy.cpu_ms() for proxy in proxies]
             body = traffic.encoded(protocol.request(f"{name}{number}"))
@@ -54,7 +54,8 @@ def _cpu_per_exchange(proxies, origin, scheme, rounds=120):
         yield Figure(f"CPU per 100-event exchange, {name} over {scheme}", *cpu, "ms", at_most=1.3)
     with open_store(DEFAULT_DATABASE) as store:
         runs = store.runs("s1")
-    assert [(run.status, run.output_tokens) for run in runs] == [("complete", 100)] * 3 * rounds
+    assert len(runs) == len(PROTOCOLS) * (rounds + warm_up)
+    assert {(run.status, run.output_tokens) for run in runs} == {("complete", 100)}
 
 
 def cpu_over_http():
