@@ -5,7 +5,7 @@ import sys
 import tempfile
 from contextlib import chdir
 
-from benchmarks import load, recording, replaying, sessions, storing, suites
+from benchmarks import load, long_files, recording, replaying, sessions, storing, suites
 
 BENCHMARKS = [
     recording.latency,
@@ -28,6 +28,7 @@ BENCHMARKS = [
     suites.pytest_suite,
     storing.inspector,
     storing.linearity,
+    long_files.long_files,
 ]
 
 if unknown := set(sys.argv[1:]) - {benchmark.__name__ for benchmark in BENCHMARKS}:

@@ -1,5 +1,6 @@
 """Two sequences of steps side by side: where they part, and whose doing that was."""
 
+import hashlib
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,13 +16,16 @@ from tracer.matching.keys import Key, model_call_key
 from tracer.matching.portable import portable_key
 from tracer.matching.text_diff import Piece
 from tracer.model import jsonio
-from tracer.model.canonical import PORTABLE, Item, Placed, conversation, respelled
+from tracer.model.canonical import PORTABLE, Conversations, Item, Placed, conversation, respelled
 from tracer.model.messages import Request, Response
+from tracer.model.sharing import ByIdentity
 from tracer.model.tools import ToolExchange
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.parts.common import add
 
 type Cause = Literal["application", "model"]
+
+_LONG_HISTORY = 64
 
 
 @dataclass(eq=False)
@@ -116,15 +120,17 @@ def _summary(side: Side | None) -> str:
     return ", ".join(calls) or " ".join(" ".join(item.text[:80] for item in items).split())
 
 
-def _asked(side: Side, same_protocol: bool) -> list[Placed]:
-    """Signatures and other such fields of the history differ in any two runs, and are left out."""
-    assert side.step.codec
-    if not same_protocol:
-        return portable_key(side.step.codec, side.request).items
-    settings = model_call_key(
-        side.step, side.step.codec, side.request.model_copy(update={"messages": []})
+def _settings(side: Side, same_protocol: bool) -> list[Placed]:
+    step, bare = side.step, side.request.model_copy(update={"messages": []})
+    assert step.codec
+    key = (
+        model_call_key(step, step.codec, bare) if same_protocol else portable_key(step.codec, bare)
     )
-    return settings.items + conversation(side.request.messages, PORTABLE)
+    return key.items
+
+
+def _opening(history: list[Placed]) -> int:
+    return next((n for n, placed in enumerate(history) if placed.item.kind != "system"), 0)
 
 
 def _shape(side: Side) -> tuple[str, ...]:
@@ -141,16 +147,49 @@ class _Reporter:
         self._seen: tuple[set[bytes], set[bytes]] = (set(), set())
         self._cause: Cause = "application"
         """Of the latest change, from which a step that only one side has follows."""
+        self._places: dict[Side, Conversations] = {}
+        self._masked = ByIdentity[Placed, bytes](lambda each: tolerance.mask(Key([each])).digest)
+        self._compared: list[list[Placed]] = [[], []]
+        """The histories of the latest pair, less their system prompts."""
+
+    def _history(self, side: Side) -> list[Placed]:
+        """Signatures and other such fields differ in any two runs, and are left out."""
+        return self._places[side](side.request.messages, PORTABLE)
+
+    def _asked(self, side: Side, same_protocol: bool) -> list[Placed]:
+        return _settings(side, same_protocol) + self._history(side)
+
+    def _newly_asked(self, a: Side, b: Side) -> Iterator[Difference]:
+        """Where both go on from the latest pair, a long history is not compared again."""
+        same, before = a.step.protocol == b.step.protocol, self._compared
+        histories = [self._history(side) for side in (a, b)]
+        self._compared = [history[_opening(history) :] for history in histories]
+        go_on = all(
+            len(old) >= _LONG_HISTORY and new[: len(old)] == old
+            for old, new in zip(before, self._compared, strict=True)
+        )
+        old, new = (
+            _settings(side, same) + history[: _opening(history)] + rest[len(done) * go_on :]
+            for side, history, rest, done in zip(
+                (a, b), histories, self._compared, before, strict=True
+            )
+        )
+        return differences(old, new)
 
     def _outline(self, side: Side) -> bytes:
-        return self._tolerance.mask(Key(_asked(side, False))).digest
+        settings = self._tolerance.mask(Key(_settings(side, False))).digest
+        return hashlib.sha256(
+            b"".join([settings, *self._masked.each(self._history(side))])
+        ).digest()
 
     def _ask_the_same(self, a: Side, b: Side) -> bool:
         same = a.step.protocol == b.step.protocol
-        return not any(self._counting(a, b, differences(_asked(a, same), _asked(b, same))))
+        found = differences(self._asked(a, same), self._asked(b, same))
+        return not any(self._counting(a, b, found))
 
     def pairs(self, a: list[Side], b: list[Side]) -> Iterator[Pair]:
         """The common start comes first. Only past the fork do the answers decide what pairs."""
+        self._places = dict.fromkeys(a, Conversations()) | dict.fromkeys(b, Conversations())
         outlines = {side: self._outline(side) for side in (*a, *b)}
         left = Counter(outlines[side] for side in a), Counter(outlines[side] for side in b)
         rest = deque(a), deque(b)
@@ -185,8 +224,7 @@ class _Reporter:
         return Pair(*numbers, (_summary(a), _summary(b)), changes)
 
     def _changes(self, a: Side, b: Side) -> list[Change]:
-        same = a.step.protocol == b.step.protocol
-        asked = self._fresh("application", a, b, differences(_asked(a, same), _asked(b, same)))
+        asked = self._fresh("application", a, b, self._newly_asked(a, b))
         said = self._fresh("model", a, b, differences(_answer(a), _answer(b)), repeats=True)
         ran = [] if said else self._fresh("application", a, b, differences(_ran(a), _ran(b)))
         return asked + said + ran
@@ -196,7 +234,7 @@ class _Reporter:
         assert only
         self._seen[a is None].update(
             p.item.digest
-            for p in _asked(only, False) + _answer(only)
+            for p in self._history(only) + _answer(only)
             if p.item.kind in ("call", "result", "assistant")
         )
         words: list[Piece] = [("removed" if a else "added", _summary(only))]

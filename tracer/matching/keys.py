@@ -8,9 +8,10 @@ from functools import cached_property
 from urllib.parse import parse_qsl, urlsplit
 
 from tracer.model import jsonio
-from tracer.model.canonical import Item, Placed, Rules, conversation, prune, without
+from tracer.model.canonical import Item, Placed, Placer, Rules, conversation, prune, without
 from tracer.model.exchange import header
 from tracer.model.messages import Request, Tool, derived
+from tracer.model.sharing import SharedBody
 from tracer.model.tools import ToolExchange
 from tracer.protocols.codec import Codec
 from tracer.protocols.decoding.step import Step
@@ -27,11 +28,12 @@ class Key:
 
     @cached_property
     def digest(self) -> bytes:
-        parts = [placed.item.digest + jsonio.to_bytes(placed.link) for placed in self.items]
-        return hashlib.sha256(b"\n".join(parts)).digest()
+        digests = b"".join([placed.item.digest for placed in self.items])
+        links = "\0".join([placed.link for placed in self.items])
+        return hashlib.sha256(b"%d:%b%b" % (len(digests), digests, jsonio.to_bytes(links))).digest()
 
 
-def model_call_key(step: Step, codec: Codec, request: Request) -> Key:
+def model_call_key(step: Step, codec: Codec, request: Request, place: Placer = conversation) -> Key:
     """`request` is the step's, with any server-held history filled in."""
     rules = Rules("strict", codec.cache_markers, codec.ignored_fields)
     parameters = without(request.parameters, codec.ignored_in(request))
@@ -50,7 +52,7 @@ def model_call_key(step: Step, codec: Codec, request: Request) -> Key:
         ),
         *(tool_item(tool, Rules("strict", codec.cache_markers)) for tool in request.tools),
     ]
-    return Key([*map(Placed, items), *conversation(request.messages, rules)])
+    return Key([*map(Placed, items), *place(request.messages, rules)])
 
 
 def held_by_server(request: Request) -> list[Item]:
@@ -71,7 +73,9 @@ def without_parameters(step: Step, paths: list[str]) -> Step:
     """`step` less the fields at these dotted paths."""
     if not (paths and step.call.body):
         return step
-    return step.replace(request_body=jsonio.dump_bytes(without(step.call.body, paths)))
+    body, held = without(step.call.body, paths), step.exchange.held_request
+    dump = held.pool.dump if isinstance(held, SharedBody) else jsonio.dump_bytes
+    return step.replace(request_body=dump(body))
 
 
 def tool_item(tool: Tool, rules: Rules) -> Item:

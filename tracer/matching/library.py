@@ -11,9 +11,10 @@ from tracer.matching.keys import Key, model_call_key, plain_key, tool_key, witho
 from tracer.matching.ordering import Orders, orders_of
 from tracer.matching.portable import portable_key
 from tracer.matching.routes import Address, host_of, hosts_of
-from tracer.model.canonical import PORTABLE, items_of
+from tracer.model.canonical import PORTABLE, Conversations, Placer, conversation, items_of
 from tracer.model.exchange import Surroundings
 from tracer.model.messages import Request
+from tracer.model.sharing import SharedBody
 from tracer.protocols.clients import is_cached
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.headers import choosing_headers
@@ -43,8 +44,11 @@ class Keyed:
 
     @cached_property
     def portable_key(self) -> Key:
+        return self.portable_key_by(conversation)
+
+    def portable_key_by(self, place: Placer) -> Key:
         codec = self.step.codec
-        return portable_key(codec, self.request) if codec and self.request else self.key
+        return portable_key(codec, self.request, place) if codec and self.request else self.key
 
     @cached_property
     def orders(self) -> Orders:
@@ -95,6 +99,29 @@ class Entry(Keyed):
 type Index = dict[bytes, list[Entry]]
 
 
+class Bodies:
+    """Entries by the very bytes of their requests. Of equal ones, the last."""
+
+    def __init__(self, entries: list[Entry]) -> None:
+        self._plain: dict[bytes, Entry] = {}
+        self._unread: defaultdict[int, list[Entry]] = defaultdict(list)
+        self._shared: dict[int, dict[int, Entry]] = {}
+        for entry in entries:
+            if isinstance(body := entry.step.exchange.held_request, SharedBody):
+                self._unread[len(body)].append(entry)
+            else:
+                self._plain[body] = entry
+
+    def get(self, body: bytes) -> Entry | None:
+        # A shared body's bytes are made only once a request of its length comes, and are not kept.
+        if alike := self._unread.pop(len(body), None):
+            self._shared[len(body)] = {hash(e.step.exchange.request_body): e for e in alike}
+        entry = self._shared[len(body)].get(hash(body)) if len(body) in self._shared else None
+        return (
+            entry if entry and entry.step.exchange.request_body == body else self._plain.get(body)
+        )
+
+
 class Library:
     """Holds the steps of its sources in their order, and finds them by key in constant time.
 
@@ -117,12 +144,13 @@ class Library:
         self.hosts = hosts_of(entry.step for entry in self.entries)
         self._model_hosts = hosts_of(entry.step for entry in self.entries if entry.request)
         self.by_key = self._index(lambda entry: entry.key.digest)
-        self.by_body = {entry.step.exchange.request_body: entry for entry in self.model_calls}
+        self.by_body = Bodies(self.model_calls)
 
     def _add(self, source: Source) -> None:
         total, number, caller = sum(step.is_numbered for step in source.steps), 0, None
+        place = Conversations()
         for step in source.steps:
-            request, key = self.read(step, self.history)
+            request, key = self.read(step, self.history, place)
             self.history.add(request, step)
             number += step.is_numbered
             position = number if step.is_numbered else None
@@ -143,7 +171,9 @@ class Library:
         vars(self).pop("by_masked_key", None)
         return entry
 
-    def read(self, step: Step, history: History) -> tuple[Request | None, Key]:
+    def read(
+        self, step: Step, history: History, place: Placer = conversation
+    ) -> tuple[Request | None, Key]:
         """A redacted request with its whole history, and its key."""
         if step.tool:
             return None, tool_key(step, step.tool, self.ignored)
@@ -151,7 +181,7 @@ class Library:
         if step.codec is None or step.request is None or step.is_poll:
             return None, plain_key(step)
         request = history.expand(step.codec, step.request)
-        return request, model_call_key(step, step.codec, request)
+        return request, model_call_key(step, step.codec, request, place)
 
     def _index(self, digest: Callable[[Entry], bytes]) -> Index:
         index = defaultdict(list)
@@ -178,6 +208,9 @@ class Library:
 
     @cached_property
     def by_portable_key(self) -> Index:
+        place = Conversations()
+        for entry in self.entries:
+            entry.portable_key = entry.portable_key_by(place)
         return self._index(lambda entry: self.tolerance.mask(entry.portable_key).digest)
 
     def values_in_answer(self, entry: Entry) -> frozenset[str]:

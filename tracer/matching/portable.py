@@ -2,7 +2,7 @@
 
 from tracer.matching.keys import Key, held_by_server
 from tracer.model import jsonio
-from tracer.model.canonical import PORTABLE, Item, Placed, conversation
+from tracer.model.canonical import PORTABLE, Item, Placed, Placer, conversation
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import Request, Tool
 from tracer.protocols.codec import Codec
@@ -14,7 +14,7 @@ _ORNAMENTS = frozenset({"$schema", "additionalProperties", "propertyOrdering", "
 _DEEPEST = 3
 
 
-def portable_key(codec: Codec, request: Request) -> Key:
+def portable_key(codec: Codec, request: Request, place: Placer = conversation) -> Key:
     options = read_options(codec.spellings, request.parameters)
     items = [
         *held_by_server(request),
@@ -29,7 +29,7 @@ def portable_key(codec: Codec, request: Request) -> Key:
         ),
         *(_tool(tool) for tool in sorted(request.tools, key=lambda tool: tool.name)),
     ]
-    return Key([*map(Placed, items), *conversation(request.messages, PORTABLE)])
+    return Key([*map(Placed, items), *place(request.messages, PORTABLE)])
 
 
 def _tool(tool: Tool) -> Item:

@@ -1,8 +1,9 @@
 """Messages as flat lists of items, in which two spellings of one thing are equal."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from operator import is_
 from typing import Literal, NamedTuple
 
 from tracer.model import jsonio
@@ -40,6 +41,7 @@ _USER_DATA = frozenset(
         "variables",
     }
 )
+_UNSTEADY = 6
 
 
 class Rules(NamedTuple):
@@ -86,6 +88,9 @@ class Placed(NamedTuple):
     item: Item
     link: str = ""
     call: Item | None = None
+
+
+type Placer = Callable[[list[Message], Rules], list[Placed]]
 
 
 def prune(value: Json, ignored: frozenset[str] = frozenset()) -> Json:
@@ -252,39 +257,86 @@ def _portable(message: Message, rules: Rules) -> Iterator[Item]:
 def conversation(messages: Iterable[Message], rules: Rules) -> list[Placed]:
     """The items of a history. Calls are numbered, so that their ids may be renamed, and results
     that carry ids stand in the order of their calls."""
-    placed: list[Placed] = []
-    waiting: list[tuple[int, Item]] = []
-    results: list[tuple[int, Placed]] = []
-    others: dict[str, int] = {}
-    calls = 0
+    placing = _Placing(rules)
+    placing.add(messages)
+    return placing.items()
 
-    def settle() -> None:
+
+@dataclass(slots=True)
+class _Placing:
+    """A conversation so far."""
+
+    rules: Rules
+    placed: list[Placed] = field(default_factory=list)
+    waiting: list[tuple[int, Item]] = field(default_factory=list)
+    results: list[tuple[int, Placed]] = field(default_factory=list)
+    others: dict[str, int] = field(default_factory=dict)
+    calls: int = 0
+
+    def copy(self) -> "_Placing":
+        return _Placing(
+            self.rules,
+            [*self.placed],
+            [*self.waiting],
+            [*self.results],
+            {**self.others},
+            self.calls,
+        )
+
+    def items(self) -> list[Placed]:
+        return self.placed + self._settled()
+
+    def _settled(self) -> list[Placed]:
+        results = self.results
         if len(results) > 1 and (
-            rules.level != "strict" or all(r.item.call_id for _, r in results)
+            self.rules.level != "strict" or all(r.item.call_id for _, r in results)
         ):
-            results.sort(key=lambda result: result[0])
-        placed.extend(result for _, result in results)
-        results.clear()
+            results = sorted(results, key=lambda result: result[0])
+        return [result for _, result in results]
 
-    for message in messages:
-        for item in items_of(message, rules):
-            if item.kind == "result":
-                named = message.tool_results[0].name if not item.call_id else None
-                number, call = _answered(waiting, item.call_id, named)
-                link = f"#{number}" if call else item.call_id or ""
-                results.append((number, Placed(item, link, call)))
-                continue
-            if results:
-                settle()
-            if item.kind == "call":
-                calls += 1
-                waiting.append((calls, item))
-            if item.kind == "opaque" and item.call_id:
-                placed.append(Placed(item, str(others.setdefault(item.call_id, len(others)))))
-            else:
-                placed.append(Placed(item))
-    settle()
-    return placed
+    def add(self, messages: Iterable[Message]) -> None:
+        rules, placed, results, others = self.rules, self.placed, self.results, self.others
+        for message in messages:
+            for item in items_of(message, rules):
+                if item.kind == "result":
+                    named = message.tool_results[0].name if not item.call_id else None
+                    number, call = _answered(self.waiting, item.call_id, named)
+                    link = f"#{number}" if call else item.call_id or ""
+                    results.append((number, Placed(item, link, call)))
+                    continue
+                if results:
+                    placed += self._settled()
+                    results.clear()
+                if item.kind == "call":
+                    self.calls += 1
+                    self.waiting.append((self.calls, item))
+                if item.kind == "opaque" and item.call_id:
+                    placed.append(Placed(item, str(others.setdefault(item.call_id, len(others)))))
+                else:
+                    placed.append(Placed(item))
+
+
+class Conversations:
+    """`conversation` for the steps of a source. Each goes on from an earlier one that began with
+    the same messages, and shares its items."""
+
+    def __init__(self) -> None:
+        self._latest: dict[tuple[int, Rules], tuple[list[Message], _Placing]] = {}
+
+    def __call__(self, messages: list[Message], rules: Rules) -> list[Placed]:
+        # A system prompt may change at each step, and a cache marker moves along the last messages.
+        start = next((n for n, message in enumerate(messages) if message.role != "system"), 0)
+        opening = conversation(messages[:start], rules)
+        steady = messages[start:-_UNSTEADY]
+        if not steady or any(placed.item.kind != "system" for placed in opening):
+            return conversation(messages, rules)
+        done, placing = self._latest.get(key := (id(steady[0]), rules), ([], _Placing(rules)))
+        if len(done) > len(steady) or not all(map(is_, done, steady)):
+            done, placing = [], _Placing(rules)
+        placing.add(steady[len(done) :])
+        self._latest[key] = steady, placing
+        (placing := placing.copy()).add(messages[-_UNSTEADY:])
+        return opening + placing.items()
 
 
 def _answered(

@@ -8,9 +8,10 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, SerializerFunctionWrapHandler, field_serializer
 
 from tracer.model.messages import Model
+from tracer.model.sharing import SharedBody
 
 type Headers = list[tuple[str, str]]
 type Ending = Literal["open", "closed", "cancelled", "broken"]
@@ -92,6 +93,19 @@ class Exchange(Model):
     surroundings: Surroundings | None = None
 
     @property
+    def held_request(self) -> bytes | SharedBody:
+        """The request's body as it is held. Its length and its text can be asked at little cost."""
+        held: bytes | SharedBody = self.__dict__["request_body"]
+        return held
+
+    def with_request(self, body: bytes | SharedBody) -> "Exchange":
+        return self.model_copy(update={"request_body": body})
+
+    @field_serializer("request_body", mode="wrap")
+    def _as_bytes(self, body: bytes, write: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        return write(bytes(body))
+
+    @property
     def moment(self) -> Moment:
         return Moment(self.started_at, self.surroundings.zone if self.surroundings else None)
 
@@ -99,11 +113,15 @@ class Exchange(Model):
         """Less the folders that the traffic does not name, so that a file tells no more than it."""
         if self.surroundings is None:
             return None
-        said = self.url.encode(errors="replace") + self.request_body + self.response_body
+        said = self.url.encode(errors="replace"), self.held_request, self.response_body
         folders = {
             role: folder
             for role, folder in self.surroundings.folders.items()
-            if any(spelt.encode(errors="replace") in said for spelt in _spellings(folder))
+            if any(
+                spelt.encode(errors="replace") in each
+                for spelt in _spellings(folder)
+                for each in said
+            )
         }
         return self.surroundings.model_copy(update={"folders": folders})
 
@@ -116,3 +134,12 @@ class Exchange(Model):
         if not self.chunks:
             return None
         return self.chunks[min(bisect_left(self.chunks, (offset,)), len(self.chunks) - 1)][1]
+
+
+def _request_body(exchange: Exchange) -> bytes:
+    held = exchange.__dict__["request_body"]
+    return held if type(held) is bytes else bytes(held)
+
+
+# Pydantic would take a property in the class for the field's default.
+Exchange.request_body = property(_request_body)  # type: ignore[assignment]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tracer.errors import FormatError, NotStoredError, UnknownFormatError
 from tracer.formats.files import files_in, read_steps
+from tracer.formats.resent import SourceRedactor
 from tracer.formats.sealing import existing
 from tracer.matching.library import Source
 from tracer.redaction.redactor import Redactor
@@ -33,7 +34,8 @@ def _stored_source(name: str, database: Path, redactor: Redactor) -> Source:
         with open_writer(database) as writer:
             ref = resolve(writer.db, name)
             # The live requests will be masked by today's rules, which may find more.
-            return Source(name, [*map(redactor.redact, wire_steps(writer.db, [ref]))], str(ref))
+            steps = map(SourceRedactor(redactor).redact, wire_steps(writer.db, [ref]))
+            return Source(name, [*steps], str(ref))
     except NotStoredError:
         if Path(name).suffix or len(Path(name).parts) > 1:
             raise FormatError(f"{name}: No such file or directory") from None

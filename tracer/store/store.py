@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from tracer.model.runs import Run
+from tracer.model.sharing import Pool
 from tracer.protocols.decoding.step import Step
 from tracer.settings import database_path
 from tracer.store import queries, refs
@@ -74,8 +75,9 @@ def runs_in(steps: list[Step], name: str) -> list[Run]:
 
 def wire_steps(db: Database, chosen: list[refs.Ref]) -> list[Step]:
     """What the application itself sent. Resent variants are given only by themselves."""
-    wire = Wire(db)
+    wire, pool = Wire(db), Pool()
     numbers = sorted({*refs.wire_ids(db, chosen), *refs.handshake_ids(db, chosen)})
-    steps = sorted((Step(wire.read(n)) for n in numbers), key=lambda step: step.exchange.started_at)
+    shared = (each.with_request(pool.share(each.request_body)) for each in map(wire.read, numbers))
+    steps = sorted(map(Step, shared), key=lambda step: step.exchange.started_at)
     own = [step for step in steps if step.exchange.replayed or not step.exchange.origin]
     return own or steps

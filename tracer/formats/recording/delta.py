@@ -1,12 +1,15 @@
 """A request's JSON, less what an earlier request already holds."""
 
 import re
+from collections.abc import Callable
 from difflib import SequenceMatcher
 
 from tracer.errors import FormatError
 from tracer.formats.recording.media import is_media
+from tracer.model.canonical import digest_of
 from tracer.model.jsonio import Json, JsonObject, dumps
-from tracer.model.prefixes import common_ends
+from tracer.model.prefixes import common_ends, common_prefix
+from tracer.model.sharing import ByIdentity
 
 _MARKER = re.compile(r"\$+(?:items|text|file)")
 _SHORTEST_SHARED_TEXT = 200
@@ -25,19 +28,45 @@ def unescape(value: Json) -> Json:
     return [unescape(item) for item in value] if isinstance(value, list) else value
 
 
-def changes(base: JsonObject, body: JsonObject) -> JsonObject:
-    """The keys of `body` that are new or changed, in the order in which `restore` puts them."""
-    keys = [key for key in {**base, **body} if key in body]
+def by_items(
+    convert: Callable[[Json], Json], items: ByIdentity[Json, Json], body: JsonObject
+) -> JsonObject:
+    """`convert(body)`, in which the items of its lists are those that `items` has converted."""
+    bare = convert({key: [] if isinstance(value, list) else value for key, value in body.items()})
     return {
-        key: _shrink(base.get(key), body[key])
-        for key in keys
-        if key not in base or dumps(base[key]) != dumps(body[key])
+        key: items.each(given) if isinstance(given, list) else value
+        for (key, value), given in zip(bare.items(), body.values(), strict=True)
     }
+
+
+def mark(value: Json) -> bytes:
+    """Equal for values that are written alike."""
+    return digest_of(dumps(value))
+
+
+def changes(
+    base: JsonObject, body: JsonObject, marks: ByIdentity[Json, bytes] | None = None
+) -> JsonObject:
+    """The keys of `body` that are new or changed, in the order in which `restore` puts them."""
+    marks = marks or ByIdentity(mark)
+    changed: JsonObject = {}
+    for key, new in in_order(base, body).items():
+        if isinstance(old := base.get(key), list) and isinstance(new, list):
+            if (before := marks.each(old)) != (after := marks.each(new)):
+                changed[key] = _shrink_list(old, new, before, after)
+        elif key not in base or dumps(old) != dumps(new):
+            changed[key] = _shrink(old, new)
+    return changed
+
+
+def in_order(base: JsonObject, body: JsonObject) -> JsonObject:
+    """`body` as `restore` gives it back."""
+    return {key: body[key] for key in {**base, **body} if key in body}
 
 
 def _shrink(old: Json, new: Json) -> Json:
     if isinstance(old, list) and isinstance(new, list):
-        return _shrink_list(old, new)
+        return _shrink_list(old, new, [*map(mark, old)], [*map(mark, new)])
     if isinstance(old, dict) and isinstance(new, dict):
         return {key: _shrink(old.get(key), value) for key, value in new.items()}
     if isinstance(old, str) and isinstance(new, str) and not is_media(new):
@@ -47,10 +76,15 @@ def _shrink(old: Json, new: Json) -> Json:
     return new
 
 
-def _shrink_list(old: list[Json], new: list[Json]) -> list[Json]:
-    matcher = SequenceMatcher(None, [*map(dumps, old)], [*map(dumps, new)])
-    shrunk: list[Json] = []
-    for tag, i, j, k, m in matcher.get_opcodes():
+def _shrink_list(
+    old: list[Json], new: list[Json], before: list[bytes], after: list[bytes]
+) -> list[Json]:
+    # Where no item stands twice, the matcher would find the common start too, only slowly.
+    distinct = len({*before}) == len(before) and len({*after}) == len(after)
+    start = common_prefix(before, after) if distinct else 0
+    shrunk: list[Json] = [{"$items": [0, start]}] if start else []
+    for tag, *places in SequenceMatcher(None, before[start:], after[start:]).get_opcodes():
+        i, j, k, m = (start + place for place in places)
         if tag == "equal":
             shrunk.append({"$items": [i, j]})
         else:

@@ -14,6 +14,7 @@ from tracer.formats.recording.write import checksum
 from tracer.model import jsonio
 from tracer.model.exchange import Exchange
 from tracer.model.jsonio import Json, JsonObject
+from tracer.model.sharing import ByIdentity, Pool, SharedBody
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.writing.answer import Answer, with_answer
 
@@ -63,12 +64,13 @@ def _at(place: str) -> Iterator[None]:
 class _Reader:
     def __init__(self, recording: Recording, unescape: Callable[[Json], Json]) -> None:
         self._unescape = unescape
+        self._pool, self._unescaped = Pool(), ByIdentity(unescape)
         self._templates = recording.templates
         self._requests: dict[int, tuple[str, JsonObject]] = {}
         times = (step.recorded_at.timestamp() for step in recording.steps if step.recorded_at)
         self.clock = next(times, None) or time.time()
 
-    def _request(self, number: int, step: RecordedStep) -> tuple[str, bytes]:
+    def _request(self, number: int, step: RecordedStep) -> tuple[str, bytes | SharedBody]:
         request = step.request
         if request.base is not None and request.base not in self._requests:
             raise FormatError(f"its `base` is step {request.base}, which is not before it")
@@ -81,7 +83,7 @@ class _Reader:
             self._requests[number] = url, body
         if request.raw is not None or not body:
             return url, frames.unpack_bytes(request.raw or "")
-        return url, jsonio.dump_bytes(self._unescape(body))
+        return url, self._pool.dump(delta.by_items(self._unescape, self._unescaped, body))
 
     def exchange(self, number: int, step: RecordedStep) -> Exchange:
         if step.answer is None and step.wire is None:
@@ -96,7 +98,6 @@ class _Reader:
             method=step.request.method.upper(),
             url=url,
             request_headers=headers,
-            request_body=body,
             http_status=wire.status,
             response_headers=list(wire.headers.items()),
             response_body=response,
@@ -105,10 +106,10 @@ class _Reader:
             ending="broken" if wire.ending == "open" else wire.ending,
             note=wire.note,
             surroundings=surroundings,
-        )
+        ).with_request(body)
         if step.answer is None:
             return exchange
         answer = Answer.model_validate(self._unescape(step.answer.model_dump()))
         if wire.checksum == checksum(answer):
             return exchange
-        return with_answer(Step(exchange), answer, f"{number} {body!r}").exchange
+        return with_answer(Step(exchange), answer, f"{number} {bytes(body)!r}").exchange

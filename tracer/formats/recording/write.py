@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from tracer.model import jsonio
 from tracer.model.canonical import digest_of
 from tracer.model.exchange import Headers, header, timestamp
 from tracer.model.jsonio import Json, JsonObject
+from tracer.model.sharing import ByIdentity
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.headers import BEHAVIOUR_HEADERS, choosing_headers
 from tracer.protocols.writing.answer import Answer, answer_of
@@ -48,18 +49,19 @@ def _given(fields: JsonObject) -> JsonObject:
     return {key: value for key, value in fields.items() if value not in (None, {}, [], "")}
 
 
-def _traits(body: JsonObject) -> list[bytes]:
+def _traits(body: JsonObject, marks: ByIdentity[Json, bytes]) -> list[bytes]:
     """Digests of the elements of a body's lists, those of the longest list last."""
     lists = sorted((v for v in body.values() if isinstance(v, list)), key=len)
-    return [digest_of(jsonio.dumps(item)) for items in lists for item in items]
+    return [*chain.from_iterable(map(marks.each, lists))]
 
 
 def _requests(steps: list[Step]) -> Iterator[JsonObject]:
     bodies: dict[int, JsonObject] = {}
     holders: dict[bytes, int] = {}
     latest_at: dict[str, int] = {}
+    escaped, marks = ByIdentity(delta.escape), ByIdentity(delta.mark)
     for number, step in enumerate(steps, 1):
-        exchange, body = step.exchange, delta.escape(step.call.body)
+        exchange, body = step.exchange, delta.by_items(delta.escape, escaped, step.call.body)
         chosen = choosing_headers(exchange.request_headers, step.request is not None)
         headers = _kept(exchange.request_headers, _REQUEST_HEADERS) | dict(sorted(chosen.items()))
         headers |= where.as_headers(exchange)
@@ -73,15 +75,15 @@ def _requests(steps: list[Step]) -> Iterator[JsonObject]:
             )
             continue
         headers.pop("content-type", None)
-        traits = _traits(body)
+        traits = _traits(body, marks)
         # The base is the step that holds the latest of this one's messages.
         known = (holders[trait] for trait in reversed(traits) if trait in holders)
         base = next(known, latest_at.get(exchange.url))
         old = bodies[base] if base else {}
         if base and steps[base - 1].exchange.url == exchange.url:
             del fields["url"]
-        changed, without = delta.changes(old, body), [key for key in old if key not in body]
-        bodies[number] = delta.restore(old, changed, without)
+        changed, without = delta.changes(old, body, marks), [key for key in old if key not in body]
+        bodies[number] = delta.in_order(old, body)
         holders.update(dict.fromkeys(traits, number))
         latest_at[exchange.url] = number
         head = _given({"base": base, **fields, "headers": headers, "without": without})

@@ -11,8 +11,10 @@ from tracer.model.events import Event, Failure, Finish, PartDelta, PartStart
 from tracer.model.exchange import NOT_KEPT, Exchange
 from tracer.model.fold import to_response
 from tracer.model.messages import Error, Request, Response, Status, Usage
+from tracer.model.sharing import SharedBody
 from tracer.model.tools import FUNCTION, MCP, ToolExchange
 from tracer.protocols.codec import Call, Codec, decode_error
+from tracer.protocols.decoding.shared import SharedCall
 from tracer.protocols.decoding.sockets import read_all, reader_for
 from tracer.protocols.decoding.sockets.reader import Reader
 from tracer.protocols.framing.frames import Frame, Framer
@@ -41,7 +43,7 @@ class Step:
 
     def __init__(self, exchange: Exchange, call: Call | None = None) -> None:
         self.exchange = exchange
-        self.call = call or Call.of(exchange.method, exchange.url, exchange.request_body)
+        self.call = call or _call_of(exchange)
         self._fault: str | None = None
         self._ended = False
 
@@ -51,8 +53,10 @@ class Step:
     def replace(self, **changes: object) -> "Step":
         """This step with other fields in its exchange. The same request is not decoded again."""
         exchange = self.exchange.model_copy(update=changes)
-        asked = self.call.method, self.exchange.url, self.call.raw
-        if (exchange.method, exchange.url, exchange.request_body) != asked:
+        held = self.call.shared if isinstance(self.call, SharedCall) else self.call.raw
+        asked = self.call.method, self.exchange.url, type(held), held
+        body = exchange.held_request
+        if (exchange.method, exchange.url, type(body), body) != asked:
             return Step(exchange)
         step = Step(exchange, self.call)
         step.__dict__.update({k: v for k, v in vars(self).items() if k in ("codec", "request")})
@@ -71,7 +75,12 @@ class Step:
 
     @cached_property
     def codec(self) -> Codec | None:
-        return None if self.is_tool else self._guarded(lambda: codec_for(self.call))
+        if self.is_tool:
+            return None
+        call = self.call
+        return self._guarded(
+            call.codec if isinstance(call, SharedCall) else lambda: codec_for(call)
+        )
 
     @property
     def is_tool(self) -> bool:
@@ -117,8 +126,10 @@ class Step:
 
     @cached_property
     def request(self) -> Request | None:
-        codec = self.codec
-        return self._guarded(lambda: codec.decode_request(self.call)) if codec else None
+        codec, call = self.codec, self.call
+        if codec and isinstance(call, SharedCall):
+            return self._guarded(lambda: call.decoded_by(codec))
+        return self._guarded(lambda: codec.decode_request(call)) if codec else None
 
     @property
     def model(self) -> str | None:
@@ -269,6 +280,12 @@ class Step:
     @cached_property
     def first_token_ms(self) -> float | None:
         return next((event.at_ms for event in self._gist if _has_content(event)), None)
+
+
+def _call_of(exchange: Exchange) -> Call:
+    if isinstance(body := exchange.held_request, SharedBody):
+        return SharedCall(exchange.method, exchange.url, body)
+    return Call.of(exchange.method, exchange.url, body)
 
 
 def _has_content(event: Event) -> bool:
