@@ -39,7 +39,7 @@ def _with_turns(source: Source) -> Source:
 def _libraries(a: list[Source], b: list[Source], settings: Settings) -> Iterator[Library]:
     around = [step.exchange.surroundings for source in b for step in source.steps]
     there = Surroundings(folders={r: f for each in around if each for r, f in each.folders.items()})
-    return (Library([*map(_with_turns, side)], settings, there) for side in (a, b))
+    return (Library([*map(_with_turns, side)], settings, there, matched=False) for side in (a, b))
 
 
 def compare_sources(a: list[Source], b: list[Source], settings: Settings) -> Comparison:

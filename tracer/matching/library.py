@@ -125,11 +125,17 @@ class Bodies:
 class Library:
     """Holds the steps of its sources in their order, and finds them by key in constant time.
 
-    `here` is where they are being replayed.
+    `here` is where they are being replayed. If nothing is to be `matched` with them, their keys
+    leave the messages out.
     """
 
     def __init__(
-        self, sources: list[Source], settings: Settings, here: Surroundings | None = None
+        self,
+        sources: list[Source],
+        settings: Settings,
+        here: Surroundings | None = None,
+        *,
+        matched: bool = True,
     ) -> None:
         self.sources = sources
         self.names = [source.name for source in sources]
@@ -138,7 +144,7 @@ class Library:
         self.ignored = settings.ignore_params
         self._settings, self._here = settings, here
         for source in sources:
-            self._add(source)
+            self._add(source, Conversations() if matched else lambda messages, rules: [])
         self.model_calls = [entry for entry in self.entries if entry.number]
         self.tools = [entry for entry in self.entries if entry.step.is_tool]
         self.hosts = hosts_of(entry.step for entry in self.entries)
@@ -146,9 +152,8 @@ class Library:
         self.by_key = self._index(lambda entry: entry.key.digest)
         self.by_body = Bodies(self.model_calls)
 
-    def _add(self, source: Source) -> None:
+    def _add(self, source: Source, place: Placer) -> None:
         total, number, caller = sum(step.is_numbered for step in source.steps), 0, None
-        place = Conversations()
         for step in source.steps:
             request, key = self.read(step, self.history, place)
             self.history.add(request, step)

@@ -58,7 +58,7 @@ class ByIdentity[K, V]:
         del made[same_start(before, rest) :]
         made += map(self._one, rest[len(made) :])
         self._latest[id(rest[0])] = rest, made
-        return [*map(self._one, items[:_UNSTEADY])] + made
+        return [*map(self._one, items[:_UNSTEADY]), *made]
 
 
 @dataclass(slots=True, eq=False)
@@ -128,7 +128,9 @@ class Pool:
         self._holders: dict[bytes, tuple[int, set[Piece]]] = {}
         self._in_order: list[Piece] = []
         self._start = Piece(b"", {})
-        self._later = ByIdentity(lambda item: self._piece(b"," + jsonio.dump_bytes(item)))
+        self._later = ByIdentity[Json, Piece](
+            lambda item: self._piece(b"," + jsonio.dump_bytes(item))
+        )
         self.derived: dict[Hashable, Any] = {}
         """For what others work out from the pieces."""
 
