@@ -15,6 +15,9 @@ def main() -> None:
             from tracer.shim import run
 
             run(sys.argv[3] if sys.argv[2] == "--name" else None, command)
+    if sys.argv[1:2] in (["replay"], ["serve"]) and "--" not in sys.argv:
+        # pydantic would search every installed package for plugins. A command would inherit this.
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     from tracer.cli import main
 
     main()

@@ -184,8 +184,11 @@ PROVIDERS = (
 
 @lru_cache(maxsize=256)
 def provider_at(host: str | None, port: int | None = None) -> Provider | None:
+    host = (host or "").lower()
     for provider in PROVIDERS:
-        named = any(fnmatchcase((host or "").lower(), pattern) for pattern in provider.hosts)
+        # Compiling every pattern would slow each start.
+        near = (each for each in provider.hosts if host.endswith(re.split(r"[*?\]]", each)[-1]))
+        named = any(fnmatchcase(host, pattern) for pattern in near)
         if named or (port and port == provider.local_port):
             return provider
     return None

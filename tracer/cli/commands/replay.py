@@ -97,9 +97,6 @@ def command(
     # A live call may need others, such as the one that fetches its token.
     if isolate and not (live or update or chosen.live_from):
         chosen = chosen.model_copy(update={"block_network": True})
-    if not command:
-        # pydantic would search every installed package for plugins. A command would inherit this.
-        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     settings, port, journal = load_settings(), options.port_for(port, command), None
     file = _to_update(sources, step, chosen.added_to(settings)) if update or accept else None
     loaded, live = file.sources if file else _load(sources, db, Redactor(settings)), live or update

@@ -55,8 +55,6 @@ def command(
 
     Their recordings lie in FOLDER, which is `recordings` by default.
     """
-    # pydantic would search every installed package for plugins.
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     settings = chosen.added_to(load_settings())
     Upstreams(settings.upstreams)  # A bad one is an error now, and not in each test.
     token = os.environ.get("TRACER_TOKEN")
