@@ -55,7 +55,8 @@ def test_links_lead_somewhere():
             assert target.exists(), (file, path)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
-                assert anchor.replace("-", " ") in headings, (file, anchor)
+                anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+                assert anchor in anchors, (file, anchor)
 
 
 @pytest.mark.slow

@@ -304,7 +304,8 @@ def test_a_floor_is_called_one_wherever_it_is_shown(tracer):
         assert tracer(*command).stdout.count("at least $0.002") == times, command
     assert tracer.exported()[0]["cost_is_floor"] is True
     days = json.loads(tracer("stats", "--json").stdout)["days"]
-    [chart] = [chart for chart in usage_charts(days, ["gpt-5"]) if chart.title == "Cost"]
+    charts = usage_charts([(row["day"], [row]) for row in days], ["gpt-5"])
+    [chart] = [chart for chart in charts if chart.title == "Cost"]
     assert chart.top.startswith("at least $") and "gpt-5: at least $" in str(chart)
 
 

@@ -71,7 +71,7 @@ CLIENTS = (
     Client(
         "Codex",
         injected=(
-            r"^# AGENTS\.md instructions.*\s+<INSTRUCTIONS>(?s:.*?)(?:</INSTRUCTIONS>|\Z)",
+            r"#(?<=^#) AGENTS\.md instructions.*\s+<INSTRUCTIONS>(?s:.*?)(?:</INSTRUCTIONS>|\Z)",
             *_tagged("environment_context", "user_instructions", "turn_aborted"),
         ),
         drifts=(

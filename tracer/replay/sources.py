@@ -27,15 +27,16 @@ def _file_sources(path: Path, redactor: Redactor) -> list[Source]:
 
 def _stored_source(name: str, database: Path, redactor: Redactor) -> Source:
     # Imported here, so that a replay from files starts without the database's libraries.
+    from tracer.store.families import with_sub_agents
     from tracer.store.refs import resolve
     from tracer.store.store import open_writer, wire_steps
 
     try:
         with open_writer(database) as writer:
             ref = resolve(writer.db, name)
+            steps = wire_steps(writer.db, with_sub_agents(writer.db, [ref]))
             # The live requests will be masked by today's rules, which may find more.
-            steps = map(SourceRedactor(redactor).redact, wire_steps(writer.db, [ref]))
-            return Source(name, [*steps], str(ref))
+            return Source(name, [*map(SourceRedactor(redactor).redact, steps)], str(ref))
     except NotStoredError:
         if Path(name).suffix or len(Path(name).parts) > 1:
             raise FormatError(f"{name}: No such file or directory") from None

@@ -41,7 +41,10 @@ def _causes(miss: Miss) -> Iterator[tuple[Hashable, _Cause]]:
         is_wording = change.place.startswith(_WORDING) and not refused
         yield _identity(change), _Cause([*explain([change]), *hints], is_wording)
     if not miss.places:
-        lines = [miss._replace(source="the recording").headline, *miss.hints]
+        lines = [
+            miss._replace(source="its file" if miss.kind == "empty" else "the recording").headline,
+            *miss.hints,
+        ]
         yield tuple(lines), _Cause(lines, False)
 
 

@@ -17,11 +17,11 @@ from tracer.cli.running import forwarding
 from tracer.errors import TracerError
 from tracer.formats import ag_ui, har_export, jsonl, sealing
 from tracer.formats.recording import write as recording
-from tracer.inspector.families import or_everything, runs_of_all, with_sub_agents
 from tracer.model.runs import Run
 from tracer.protocols.decoding.step import Step
 from tracer.settings import load_settings
 from tracer.store import queries
+from tracer.store.families import or_everything, runs_of_all, with_sub_agents
 from tracer.store.refs import Ref, exchange_ids, resolve
 from tracer.store.store import open_writer, wire_steps
 from tracer.store.writer import Writer

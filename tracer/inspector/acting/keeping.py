@@ -9,10 +9,10 @@ from datasette import Request, Response
 from tracer.errors import LockedError
 from tracer.formats import sealing
 from tracer.formats.recording.write import to_bytes
-from tracer.inspector.families import runs_of_all, with_sub_agents
 from tracer.inspector.site import Site, View, download
 from tracer.model.runs import Run
 from tracer.store.database import Database, Row
+from tracer.store.families import runs_of_all, with_sub_agents
 from tracer.store.queries import runs_of
 from tracer.store.refs import resolve
 from tracer.store.store import wire_steps

@@ -1,4 +1,4 @@
-"""The runs that an export is asked for, and the sub-agents that go with them."""
+"""The runs that an export or a replay is asked for, and the sub-agents that go with them."""
 
 from tracer.model.runs import Run
 from tracer.store.database import Database
