@@ -20,7 +20,7 @@ def test_loop(tracer_recording):
     tools = [{"type": "function", "function": {"name": "get_city_code"}}]
     body = {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "tools": tools}
     url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
-    urllib.request.urlopen(url, json.dumps(body).encode()).close()
+    urllib.request.urlopen(url, json.dumps(body).encode()).read()
     [call], [run] = tracer_recording.tool_calls, tracer_recording.runs
     [step] = tracer_recording.exchanges
     assert (call.name, call.args, run.text) == ("get_city_code", {"city": "Paris"}, "")

@@ -2,11 +2,10 @@
 
 from cachetools import LRUCache
 
-from tracer.formats.otlp.attributes import Asked
 from tracer.matching.history import History
 from tracer.model.messages import Request
 from tracer.protocols.decoding.step import Step
-from tracer.protocols.parts.options import read_options
+from tracer.protocols.parts.options import Asked, read_options
 from tracer.store.database import Database
 from tracer.store.refs import resolve
 from tracer.store.wire import Wire

@@ -5,16 +5,15 @@
 
 from collections.abc import Iterator
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 from tracer.model import jsonio
-from tracer.model.jsonio import Json, JsonObject
+from tracer.model.jsonio import JsonObject
 from tracer.model.messages import (
     Media,
     Message,
     Part,
     Reasoning,
-    Request,
     Text,
     Tool,
     ToolCall,
@@ -22,7 +21,7 @@ from tracer.model.messages import (
 )
 from tracer.model.runs import Run, RunStep, ToolUse
 from tracer.protocols.parts.common import split_system
-from tracer.protocols.parts.options import Option
+from tracer.protocols.parts.options import Asked
 
 _NUMBERS = {"max_tokens": int, "temperature": float, "top_p": float}
 _PROVIDER_NAMES = {
@@ -33,13 +32,6 @@ _PROVIDER_NAMES = {
     "mistral": "mistral_ai",
     "xai": "x_ai",
 }
-
-
-class Asked(NamedTuple):
-    """What a step sent, with whatever the provider held for it."""
-
-    request: Request
-    options: dict[Option, Json]
 
 
 def _media(part: Media, inline: bool) -> JsonObject:

@@ -11,6 +11,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 from tracer.formats.otlp import attributes
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.runs import Feedback, Run
+from tracer.protocols.parts.options import Asked
 
 
 class Origin(Protocol):
@@ -19,7 +20,7 @@ class Origin(Protocol):
     def uid(self, ref: str) -> str:
         """A name for a step, run or thread that means the same on every machine."""
 
-    def asked(self, step: str) -> attributes.Asked: ...
+    def asked(self, step: str) -> Asked: ...
 
 
 def _nanoseconds(stamp: str, later_ms: float | None = None) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from tracer.model.jsonio import Json, JsonObject, dig, dumps, loads_or_none, merge, nest
+from tracer.model.messages import Request
 
 type Option = Literal[
     "max_tokens",
@@ -16,6 +17,13 @@ type Option = Literal[
     "json_output",
     "output_schema",
 ]
+
+
+class Asked(NamedTuple):
+    """What a step sent, with whatever the provider held for it."""
+
+    request: Request
+    options: dict[Option, Json]
 
 
 class Spelling(NamedTuple):

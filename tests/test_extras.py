@@ -1,0 +1,22 @@
+"""The tests run with every extra installed, and most users have none."""
+
+import sys
+
+IMPORT_ALL = """
+import importlib, pathlib, sys, tracer
+
+sys.modules.update(opentelemetry=None, pyrage=None, sqlcipher3=None)
+root = pathlib.Path(tracer.__file__).parent
+for file in sorted(root.rglob("*.py")):
+    parts = file.relative_to(root).with_suffix("").parts
+    if "preload" not in parts and "otlp" not in parts:
+        try:
+            importlib.import_module(".".join(["tracer", *parts]).removesuffix(".__init__"))
+        except (ImportError, tracer.TracerError):
+            print("/".join(parts))
+"""
+
+
+def test_only_forwarding_needs_an_extra_to_be_imported(tracer):
+    failed = tracer.run("-c", IMPORT_ALL, program=[sys.executable]).stdout
+    assert failed.split() == ["sessions/forwarding"]
