@@ -83,8 +83,9 @@ def many_streams():
         [(stored,)] = db.execute("select count(*) - 1 from exchanges where status = 'complete'")
     whole = min(stored, sum(map(bool, times[0])))
     yield Figure("500 such streams on busy cores, served and stored", whole, 500, "", at_least=1)
-    medians = (median(filter(None, each)) for each in times)
-    yield Figure("the median time of those", *medians, "s", at_most=1.2)
+    for what, pick in (("median", median), ("longest", max)):
+        seconds = (pick(filter(None, each)) for each in times)
+        yield Figure(f"the {what} time of those", *seconds, "s", at_most=1.2)
 
 
 def _longest_pause(provider, proxy, body):

@@ -52,6 +52,30 @@ def test_each_of_many_open_streams_outlives_a_kill(tracer, provider, monkeypatch
     ] * 40
 
 
+@pytest.mark.parametrize("killed", [False, True])
+def test_streams_that_end_in_a_crowd_are_all_stored(tracer, provider, killed):
+    server, gate = tracer.serve("record", "--upstream", provider.url), threading.Event()
+    unlimited = httpx.Limits(max_connections=None)
+    with ExitStack() as streams, httpx.Client(verify=False, limits=unlimited) as client:
+        replies = []
+        for number in range(120):
+            provider.will([sse(chunk(content="Canary ")), gate, streamed("sings")])
+            body = ask(user(f"Stream {number}"), stream=True)
+            call = client.stream("POST", f"{server.url}/v1/chat/completions", json=body)
+            replies.append(streams.enter_context(call))
+        gate.set()
+        assert all(reply.read().endswith(b"[DONE]\n\n") for reply in replies)
+    if killed:
+        server.process.kill()
+        server.process.wait()
+        assert [*tracer.folder.rglob("*.exchange")]
+    else:
+        complete = "select count(*) from exchanges where status = 'complete'"
+        eventually(lambda: tracer.sql(complete) == [(120,)], 60)
+    stored = [(row["status"], row["text"]) for row in tracer.exported()]
+    assert stored == [("complete", "Canary sings")] * 120
+
+
 @pytest.mark.parametrize("size", [1, 2, 5])
 def test_no_backup_holds_a_key_however_it_is_cut(tmp_path, size):
     text, log = f"Some words first. Use {KEY} now", tmp_path / "open"

@@ -16,6 +16,7 @@ from tracer.network import existing_roots
 from tracer.proxy import patches, trust
 from tracer.proxy.addon import Addon
 from tracer.proxy.corporate import CorporateProxy
+from tracer.proxy.patches import accepting
 from tracer.server.gateway import Gateway
 from tracer.server.serving import cannot_listen
 
@@ -84,11 +85,11 @@ async def serve_proxy(
     loop.set_exception_handler(_report)
     if not await server.setup_servers():
         raise cannot_listen(host, port, next(iter(server.servers)).last_exception)
-    patches.lengthen_backlog(server)
     await proxy.running()
     also = asyncio.create_task(_also_serve(server, listener)) if listener else None
     try:
-        yield server.listen_addrs()[0][1]
+        with accepting.in_crowds(server):
+            yield server.listen_addrs()[0][1]
     finally:
         if also:
             also.cancel()

@@ -65,12 +65,12 @@ class Journal:
             return None
         return f"s{self._recorder.session_id}" if self._recorder.session_id else self.row.name
 
-    def save(self, step: Step) -> None:
+    def save(self, step: Step, hurried: bool = False) -> None:
         with self._mutex:
             if self._closed:
                 return
             if self._held is None:
-                self._write(step)
+                self._write(step, hurried)
                 return
             self._held.append(step)
             if step.exchange.replayed in (None, "edited"):
@@ -87,9 +87,9 @@ class Journal:
         recorder = self._recorder if self._held is None and not self._closed else None
         return bool(recorder and recorder.back_up(backups, anew))
 
-    def _write(self, step: Step) -> None:
+    def _write(self, step: Step, hurried: bool = False) -> None:
         if self._recorder:
-            self._recorder.save(step)
+            self._recorder.save(step, hurried)
         # An answer is saved a second time when bytes follow its last event.
         if step.status != "streaming" and step.exchange.uid not in self._recent:
             self._recent[step.exchange.uid] = None

@@ -255,7 +255,8 @@ class Session:
 
     def _keep_live(self, step: Step) -> None:
         if self.journal:
-            self.journal.save(step)
+            hurried = self._captures.is_crowded and step.exchange.ending != "open"
+            self.journal.save(step, hurried)
         if self._keeps:
             self.traffic.keep(step)
 

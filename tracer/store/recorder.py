@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _LOCK_WAIT_SECONDS = 0.05
 _RETRY_SECONDS = 0.2
+_CALM_SECONDS, _LONGEST_HURRY_SECONDS = 2, 15
 
 
 def _is_busy(error: Exception) -> bool:
@@ -40,6 +41,7 @@ class Recorder:
         self._mutex = threading.Lock()
         self._closing = threading.Event()
         self._drainer: threading.Thread | None = None
+        self._hurried_until = 0.0
         self._open()
         cost.warm_up()
         findings.warm_up()
@@ -70,10 +72,13 @@ class Recorder:
             "%s was removed, with what it held. Recording goes on in a new one.", self._path
         )
 
-    def save(self, step: Step) -> None:
+    def save(self, step: Step, hurried: bool = False) -> None:
+        """A `hurried` step is spooled, which is as safe and far quicker, and committed later."""
         with self._mutex:
+            if hurried or time.monotonic() < self._hurried_until:
+                self._hurried_until = time.monotonic() + _CALM_SECONDS
             # While some wait in the spool, the rest queue behind them: a parent must come first.
-            if self._drainer is None and self._commit(step):
+            if not hurried and self._drainer is None and self._commit(step):
                 return
             try:
                 self._spool.put(self.session, step.exchange)
@@ -109,6 +114,10 @@ class Recorder:
         return True
 
     def _drain(self) -> None:
+        latest = time.monotonic() + _LONGEST_HURRY_SECONDS
+        while (left := min(self._hurried_until, latest) - time.monotonic()) > 0:
+            if self._closing.wait(left):
+                break
         queue: list[Path] = []
         while True:
             try:

@@ -15,8 +15,10 @@ from tracer.store.capture import Capture
 
 _TICK_SECONDS = 0.05
 _PAUSE_SECONDS = 0.2
+_BACKUPS_PER_SECOND = 700
+"""More would keep the streams themselves waiting."""
 _QUIET_SECONDS = 2
-_FEW = 4
+_FEW, _CROWD = 4, 100
 _SHARE_FOR_FEW, _SHARE_FOR_MANY = 0.05, 0.01
 """A person can watch a few streams, but not many."""
 _MOST_SAVED_UP = 0.05
@@ -48,6 +50,11 @@ class Captures:
 
     def __bool__(self) -> bool:
         return bool(self._open)
+
+    @property
+    def is_crowded(self) -> bool:
+        """So many are open that the commit of each which ends would hold up the rest."""
+        return len(self._open) > _CROWD
 
     def add(self, capture: Capture) -> None:
         with self._mutex:
@@ -102,14 +109,14 @@ class Captures:
         if self._back_up is None:
             return
         anew = self._logged > _LONGEST_LOG or (self._logged > 0 and not watched)
-        backups = []
+        backups, pause = [], max(_PAUSE_SECONDS, len(watched) / _BACKUPS_PER_SECOND)
         for each in watched if anew else unsafe:
             began, each.safe = time.thread_time(), each.capture.progress
             if backup := each.capture.back_up(anew or not each.in_log):
                 backups.append(backup)
             # One that may hold a secret is redacted whole each time, and so gets fewer turns.
             took = (time.thread_time() - began) * each.in_log
-            each.in_log, each.due = True, time.monotonic() + max(_PAUSE_SECONDS, 20 * took)
+            each.in_log, each.due = True, time.monotonic() + max(pause, 20 * took)
         if not (backups or anew):
             return
         wholes = (b.exchange for b in backups if b.exchange)

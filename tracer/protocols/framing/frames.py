@@ -58,6 +58,7 @@ class Framer(ABC):
 class ServerSentEvents(Framer):
     # Only CR and LF end a line. A CR that ends the buffer may be the first half of a CRLF.
     _BLANK_LINE = re.compile(rb"[\r\n](?:(?<=\r)\n)?+(?:\r?\n|\r(?=[^\n]))")
+    _USUAL = re.compile(rb"(?:event: ([\w.-]++)\n)?data: (.*+)\n\n")
     _carriage_returns = False
 
     def feed(self, data: bytes) -> list[Frame]:
@@ -78,13 +79,8 @@ class ServerSentEvents(Framer):
         return None
 
     def parse(self, raw: bytes) -> Frame:
-        if (
-            raw.startswith(b"data: ")
-            and raw.find(b"\n") == len(raw) - 2
-            and raw.endswith(b"\n\n")
-            and not self._carriage_returns
-        ):
-            return Frame(raw, raw[6:-2])
+        if not self._carriage_returns and (usual := self._USUAL.fullmatch(raw)):
+            return Frame(raw, usual[2], usual[1].decode() if usual[1] else None)
         name, data = None, []
         for line in raw.removeprefix(b"\xef\xbb\xbf").splitlines():
             if line.startswith(b"data:"):

@@ -2,12 +2,10 @@
 
 import inspect
 import logging
-import socket
 from collections.abc import Callable
 from functools import cache
 
 from mitmproxy import hooks, master
-from mitmproxy.addons import proxyserver
 from mitmproxy.proxy.layers import http
 from mitmproxy.proxy.layers.http import _http1
 
@@ -16,7 +14,6 @@ from tracer.proxy.patches import answering, bursts, failures
 
 log = logging.getLogger(__name__)
 
-_BACKLOG = 4096
 REPLACED = (
     (http, "Http1Client", bursts.Gathering),
     (http, "Http1Server", bursts.Scattering),
@@ -55,11 +52,3 @@ def trim(proxy: master.Master) -> None:
                 log.error("The hook %s failed with %s.", event.name, type(error).__name__)
 
     proxy.addons.handle_lifecycle = handle  # type: ignore[method-assign]
-
-
-def lengthen_backlog(server: proxyserver.Proxyserver) -> None:
-    """asyncio lets a hundred connections wait. When more come at once, the rest are reset."""
-    for instance in server.servers:
-        for listening in (each for one in vars(instance)["_servers"] for each in one.sockets):
-            with socket.fromfd(listening.fileno(), listening.family, listening.type) as same:
-                same.listen(_BACKLOG)
