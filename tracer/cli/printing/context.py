@@ -31,7 +31,7 @@ def show_context(screen: Screen, context: Context, full: bool) -> None:
     _steps(screen, context, full)
     screen.line(("\nLargest items", "bold"))
     screen.table(
-        ["from", "source", "tokens", "sent", "resending cost", "item"],
+        ["first in", "source", "tokens", "sent", "resending cost", "item"],
         (
             [
                 item.step,
