@@ -237,8 +237,9 @@ def test_plain_datasette_shows_the_same_pages(site):
         "0",
         ready=r"running on (http://\S+)",
     )
-    assert "What is the weather in Paris?" in httpx.get(server.url).text
-    assert "Each call that a model made" in httpx.get(f"{server.url}/tracer/tool_calls").text
+    assert "What is the weather in Paris?" in httpx.get(server.url, timeout=60).text
+    calls = httpx.get(f"{server.url}/tracer/tool_calls", timeout=60)
+    assert "Each call that a model made" in calls.text
     assert httpx.get(f"{server.url}/-/tracer/r999").status_code == 404
     assert httpx.get(server.url, headers={"host": "evil.test"}).status_code == 403
 
@@ -326,8 +327,11 @@ def test_the_html_export_is_one_file_that_needs_nothing(site, page):
 
 
 def test_every_table_can_be_browsed(site):
-    tables = httpx.get(f"{site.url}/tracer.json").json()["tables"]
-    assert all(table["count"] is not None for table in tables)
-    assert {httpx.get(f"{site.url}/tracer/{table['name']}").status_code for table in tables} == {
-        200
-    }
+    with httpx.Client(base_url=site.url, timeout=60) as client:
+        names = [table["name"] for table in client.get("/tracer.json").json()["tables"]]
+        assert {"exchanges", "search"} <= {*names}
+        for name in names:
+            # Datasette's own count gives up after 5 ms, so it may be missing on a busy machine.
+            counted = client.get("/tracer.json", params={"sql": f"select count(*) from [{name}]"})
+            assert counted.json()["rows"] == [[*site.sql(f"select count(*) from [{name}]")[0]]]
+            assert client.get(f"/tracer/{name}").status_code == 200
