@@ -2,6 +2,10 @@
 
 import sys
 
+import pytest
+
+from tracer.errors import needs_extra
+
 IMPORT_ALL = """
 import importlib, pathlib, sys, tracer
 
@@ -20,3 +24,13 @@ for file in sorted(root.rglob("*.py")):
 def test_only_forwarding_needs_an_extra_to_be_imported(tracer):
     failed = tracer.run("-c", IMPORT_ALL, program=[sys.executable]).stdout
     assert failed.split() == ["sessions/forwarding"]
+
+
+@pytest.mark.parametrize(
+    ("absent", "named"),
+    [(["opentelemetry", "pyrage"], "otlp"), (["opentelemetry"], "encryption,otlp")],
+)
+def test_the_command_that_adds_an_extra_keeps_the_other(monkeypatch, absent, named):
+    for module in absent:
+        monkeypatch.setitem(sys.modules, module, None)
+    assert needs_extra("OTLP", "otlp").endswith(f"uv tool install 'PATH/TO/tracer[{named}]'")

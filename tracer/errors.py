@@ -1,9 +1,12 @@
 """Tracer's exceptions. Each message is written for the person at the terminal."""
 
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
+
+_EXTRAS = {"encryption": "pyrage", "otlp": "opentelemetry"}
 
 
 class TracerError(Exception):
@@ -36,6 +39,12 @@ class LockedError(TracerError):
 
 class NoSessionError(TracerError):
     """A request names no session, or one that is not open."""
+
+
+def needs_extra(feature: str, extra: str) -> str:
+    """The command names the extras that are there too, since uv removes those that it does not."""
+    names = ",".join(name for name, module in _EXTRAS.items() if name == extra or find_spec(module))
+    return f"{feature} needs an extra. To add it: uv tool install 'PATH/TO/tracer[{names}]'"
 
 
 def explain(error: "ValidationError") -> str:

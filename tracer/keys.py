@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from tracer.errors import LockedError
+from tracer.errors import LockedError, needs_extra
 
 _VARIABLES = ("TRACER_KEY", "TRACER_KEY_FILE")
 _taken: dict[str, str] = {}
@@ -22,9 +22,7 @@ def library(name: str) -> Any:
     try:
         return import_module(name)
     except ImportError:
-        raise LockedError(
-            "Encryption needs an extra. Install Tracer as 'tracer-proxy[encryption]'."
-        ) from None
+        raise LockedError(needs_extra("Encryption", "encryption")) from None
 
 
 @lru_cache(maxsize=8)

@@ -180,7 +180,7 @@ def test_each_obstacle_has_its_message_and_touches_nothing(sealed, command, monk
     assert "cannot be read" in refusal(TRACER_KEY_FILE=key)
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "pyrage", None)
-        assert "[encryption]" in refusal(TRACER_KEY=key)
+        assert "[encryption,otlp]" in refusal(TRACER_KEY=key)
     flip(sealed.db if "last" in command else sealed.folder / "recordings/t/a.json.age")
     assert "damaged" in refusal(TRACER_KEY=key)
 

@@ -4,11 +4,9 @@ The spans are written without OpenTelemetry's SDK, which would sample, cut short
 the application's variables say.
 """
 
-from tracer.errors import TracerError
+from tracer.errors import TracerError, needs_extra
 
 try:
     import opentelemetry.proto  # noqa: F401
 except ImportError:
-    raise TracerError(
-        "OTLP needs an extra. Install Tracer again, from 'PATH/TO/tracer[otlp]'."
-    ) from None
+    raise TracerError(needs_extra("OTLP", "otlp")) from None
