@@ -21,6 +21,9 @@ def test_settings_as_a_windows_editor_saves_them(tmp_path, name):
         ("redact = ['(']", "not a regular expression"),
         ('redact = ["\\d"]', "not valid TOML.*line 1"),
         ("prices.m = {input = 1, ouput = 2}", "prices.m.ouput is not a known key"),
+        ("[prices]\nencrypt = true", r"'encrypt' is inside the table \[prices\]. Move it"),
+        ("[prices.m]\ninput = 1\nredact = []", r"'redact' is inside the table \[prices\]"),
+        ("[upstreams]\nencrypt = true", r"'encrypt' is inside the table \[upstreams\]"),
         ("redact = []".encode("utf-16"), "not UTF-8"),
     ],
 )

@@ -129,7 +129,13 @@ def make_settings(table: Any, source: str) -> Settings:
     try:
         return Settings.model_validate(table)
     except ValidationError as error:
-        raise FormatError(f"{source}: {explain(error)}") from None
+        said, place = explain(error), error.errors()[0]["loc"]
+        if place[1:] and place[-1] in Settings.model_fields:
+            said = (
+                f"the setting {place[-1]!r} is inside the table [{place[0]}]. "
+                "Move it above that table's heading."
+            )
+        raise FormatError(f"{source}: {said}") from None
 
 
 def database_path(given: str | Path | None = None) -> Path:
