@@ -88,6 +88,7 @@ def test_an_edited_step_is_sent_compared_and_kept(site, page):
     body, original = json.loads(seen.body), json.loads(weather_loop()[2].request_body)
     original["messages"][-1]["content"] = "hail"
     assert body == original | {"model": "gpt-4o-mini", "temperature": 0.5}
+    assert "variant of e3" in httpx.get(f"{site.url}/-/tracer").text
     assert seen.headers["authorization"] == f"Bearer {KEY}"
     with open_store(site.db) as store:
         assert store.runs("r1")[0].steps[2].variants == [

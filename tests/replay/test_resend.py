@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 
@@ -77,3 +78,24 @@ def test_a_host_that_only_a_file_names_gets_no_key(tracer, provider):
 def test_which_key_may_go_where(url, expected):
     environment = KEYS | {"AZURE_OPENAI_ENDPOINT": "https://mine.openai.azure.com"}
     assert key_headers(url, "openai-chat", False, environment) == expected
+
+
+@pytest.mark.parametrize("command", ["resend", "rerun"])
+def test_loading_the_client_is_not_part_of_the_answers_time(tracer, provider, monkeypatch, command):
+    loaded = []
+    monkeypatch.setattr("tracer.rerun.resend.trusting", lambda: loaded.append(time.time()) or False)
+    tracer.load(chat([user("Hi")], "ok"))
+    tracer(command, "e1", "--upstream", provider.url)
+    with api.open_store(tracer.db) as store:
+        [variant] = store.steps("e2")
+    assert loaded[0] <= variant.exchange.started_at
+
+
+def test_a_list_tells_a_variant_from_what_the_application_ran(tracer, provider):
+    tracer.load(chat([user("Hi")], "ok"))
+    tracer("resend", "e1", "--upstream", provider.url)
+    assert [run["variant_of"] for run in json.loads(tracer("list", "--json").stdout)] == [
+        "e1",
+        None,
+    ]
+    assert tracer("list").stdout.count("variant of e1: Hi") == 1

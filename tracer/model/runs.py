@@ -114,6 +114,8 @@ class RunSummary(Model):
     tool_ms: float | None = None
     parent_run_id: str | None = None
     """For a sub-agent: the run whose tool call started it."""
+    variant_of: str | None = None
+    """For a step that was sent again: the original exchange."""
     findings: list[Finding] = Field(default_factory=list)
     feedback: list[Feedback] = Field(default_factory=list)
     excerpt: str | None = None

@@ -52,10 +52,11 @@ def resend(
         variant = variant_of(writer, ref.id, settings, Changes(model, upstream, protocol))
         for warning in variant.warnings:
             log.warning("%s", warning)
-        sent = variant._replace(body=edit(variant.body) if edit else variant.body).to_send()
+        variant = variant._replace(body=edit(variant.body) if edit else variant.body)
+        get_ready()
         answered: list[Step] = []
         try:
-            yield from send(Capture(sent, Redactor(settings), answered.append))
+            yield from send(Capture(variant.to_send(), Redactor(settings), answered.append))
         finally:
             for step in answered[-1:]:
                 store_beside(writer, ref.id, step)
@@ -71,6 +72,11 @@ def store_beside(writer: Writer, original_id: int, variant: Step) -> int:
     with writer.transaction():
         writer.save(SessionRow.model_validate(writer.db.row(query, original_id)), variant)
         return int(writer.db.value("select id from exchanges where uid = ?", variant.exchange.uid))
+
+
+def get_ready() -> None:
+    """Call it before a capture's clock starts, or the provider is blamed for loading the client."""
+    httpx.HTTPTransport(verify=trusting(), trust_env=False).close()
 
 
 def send(capture: Capture) -> Iterator[Event]:

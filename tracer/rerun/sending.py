@@ -12,7 +12,7 @@ from tracer.protocols.decoding.step import Step
 from tracer.redaction.redactor import Redactor
 from tracer.replay.reply import wait_asked_by
 from tracer.rerun.plan import Planned
-from tracer.rerun.resend import send, store_beside
+from tracer.rerun.resend import get_ready, send, store_beside
 from tracer.settings import Settings
 from tracer.store.capture import Capture
 from tracer.store.writer import Writer
@@ -34,6 +34,7 @@ class Sender:
 
     def run(self, calls: list[Planned], advance: Callable[[], None]) -> str | None:
         """Says why it stopped early, if it did."""
+        get_ready()
         waiting, spent, stopped = deque(calls), 0.0, None
         running: list[Planned] = []
         while running or (waiting and not stopped):

@@ -24,6 +24,11 @@ def summary_of(db: Database, row: Row) -> Row:
         "select run_id from threads t join tool_calls c on c.id = started_by where t.id = ?",
         row["thread_id"],
     )
+    original = db.value(
+        """select iif(relation = 'variant', 'e' || origin_id, null) from exchanges
+        where run_id = ? order by id limit 1""",
+        run_id,
+    )
     # Parallel calls wait for the same request, so their time counts once.
     waits = "select max(duration_ms) as wait from tool_calls where run_id = ? group by exchange_id"
     findings = db.rows("select * from findings where run_id = ? order by exchange_id, id", run_id)
@@ -32,6 +37,7 @@ def summary_of(db: Database, row: Row) -> Row:
         "thread_id": f"t{row['thread_id']}",
         "session_id": f"s{row['session_id']}",
         "parent_run_id": started_by and f"r{started_by['run_id']}",
+        "variant_of": original,
         "step_count": row["steps"],
         "tool_chain": db.column("select name from tool_calls where run_id = ? order by id", run_id),
         "tool_ms": db.value(f"select sum(wait) from ({waits})", run_id),

@@ -38,7 +38,11 @@ class RunScreen(Screen):
                 "run": run.id,
                 "session": f"{run.session_id} {shorten(run.session, 24)}",
                 "started": _local_time(run.started_at),
-                "input": shorten(run.input or "", 60),
+                "input": shorten(
+                    (f"variant of {run.variant_of}: " if run.variant_of else "")
+                    + (run.input or ""),
+                    60,
+                ),
                 "match": shorten(run.excerpt or "", 80),
                 "tools": figures.chain(run.tool_chain, 3),
                 "model": shorten(run.model or "", 32),

@@ -18,8 +18,8 @@ from tracer.model import jsonio
 from tracer.model.jsonio import JsonObject
 from tracer.protocols.decoding.step import Step
 from tracer.redaction.redactor import Redactor
+from tracer.rerun.resend import get_ready, store_beside
 from tracer.rerun.resend import send as send_upstream
-from tracer.rerun.resend import store_beside
 from tracer.rerun.variant import Variant
 from tracer.server.asgi import Send, response_body, response_start
 from tracer.store.capture import Capture
@@ -96,6 +96,7 @@ class Trying:
         async def write(**line: Any) -> None:
             await send(response_body(jsonio.dump_bytes(line) + b"\n", more=True))
 
+        await asyncio.to_thread(get_ready)
         latest: deque[Step] = deque(maxlen=1)
         capture = Capture(variant.to_send(), Redactor(self._site.settings), latest.append)
         card = partial(self._site.render, "try_answer", request)
