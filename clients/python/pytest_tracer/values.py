@@ -17,16 +17,16 @@ import ipaddress
 import json
 import math
 import pathlib
-import sys
 import typing
 import uuid
 import zoneinfo
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import product
-from types import MemberDescriptorType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
+
+from . import errors
 
 _TAG = "$type"
 _DEEPEST = 100
@@ -80,13 +80,9 @@ def _is_url(kind: type) -> bool:
     return kind.__module__.startswith("pydantic") and hasattr(kind, "unicode_string")
 
 
-def _full_name(kind: type) -> str:
-    return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
-
-
 def _tag(kind: type) -> str:
     """The application may have a `Path` or a `Counter` of its own."""
-    return _full_name(kind) if kind.__name__ in _OWN_TAGS else kind.__name__
+    return errors.full_name(kind) if kind.__name__ in _OWN_TAGS else kind.__name__
 
 
 def _field_names(kind: Any) -> list[str]:
@@ -273,7 +269,7 @@ def _zone(moment: Any) -> dict[str, Any]:
     if isinstance(zone, zoneinfo.ZoneInfo) and zone.key:
         return {"zone": zone.key, **fold}
     if zone is not None and zone.utcoffset(None) is None:
-        raise UnstorableError(f"a time in a zone of type {_full_name(type(zone))}")
+        raise UnstorableError(f"a time in a zone of type {errors.full_name(type(zone))}")
     return fold
 
 
@@ -335,129 +331,22 @@ def restored(value: Any, classes: dict[str, type]) -> Any:
     raise UnstorableError(f"a {name}, which the function's return annotation does not name")
 
 
-def _slots(kind: type) -> set[str]:
-    """The attributes that are not among an exception's `vars`, such as `errno`."""
-    return {
-        name
-        for base in kind.__mro__
-        for name, member in vars(base).items()
-        if isinstance(member, MemberDescriptorType) and not name.startswith("__")
-        if (base, name) != (AttributeError, "obj")
-    }
-
-
-def _real_name(kind: type) -> str:
-    return next(_full_name(base) for base in kind.__mro__ if "_stand_in" not in vars(base))
-
-
-def _is_of_validation(kind: type) -> bool:
-    return kind.__module__.startswith("pydantic_core") and hasattr(kind, "from_exception_data")
-
-
 def stored_error(error: Any, depth: int = 0) -> dict[str, Any]:
-    kind = type(error)
-    described: dict[str, Any] = {"type": _full_name(kind), "message": str(error)}
-    if _is_of_validation(kind):
+    described: dict[str, Any] = {"type": errors.full_name(type(error)), "message": str(error)}
+    if errors.is_of_validation(type(error)):
         described |= {"title": error.title, "errors": stored(error.errors(), {}, depth)}
-    slots = {name: getattr(error, name, None) for name in sorted(_slots(kind))}
-    attributes = {name: value for name, value in slots.items() if value is not None} | vars(error)
-    if (args := getattr(error, "args", ())) != (str(error),):
-        attributes["args"] = list(args)
-    for name, value in attributes.items():
+    for name, value in errors.held_by(error).items():
         try:
             written = stored(value, {}, depth)
         except UnstorableError:
             described.setdefault("lacks", []).append(name)
         else:
-            (described if name == "args" else described.setdefault("attributes", {}))[name] = (
-                written
-            )
-    back = restored_error(described)
-    if _real_name(type(back)) != _real_name(kind) or str(back) != described["message"]:
+            place = described if name == "args" else described.setdefault("attributes", {})
+            place[name] = written
+    if not errors.are_alike(restored_error(described), error):
         raise UnstorableError(f"a {described['type']}, which cannot be made again")
     return described
 
 
-def _exceptions(kind: type[Exception] = Exception) -> Iterator[type[Exception]]:
-    yield kind
-    for child in kind.__subclasses__():
-        yield from _exceptions(child)
-
-
-def _validation_error(kind: Any, described: dict[str, Any]) -> Exception:
-    """Only pydantic can make one, and it words the message itself."""
-    custom = sys.modules["pydantic_core"].PydanticCustomError
-    lines = [
-        line
-        if "url" in line
-        else line | {"type": custom(line["type"], line["msg"], line.get("ctx"))}
-        for line in restored(described["errors"], {})
-    ]
-    errors: list[Exception] = [
-        kind.from_exception_data(described["title"], lines, mode, hidden)
-        for mode, hidden in product(("python", "json"), (False, True))
-    ]
-    return next((error for error in errors if str(error) == described["message"]), errors[0])
-
-
-def _not_recorded(name: str) -> Any:
-    raise AttributeError(f"The recording does not hold this exception's {name}.")
-
-
-class _NoFile:
-    """urllib's `HTTPError` asks its file for whatever it lacks."""
-
-    def __getattr__(self, name: str) -> Any:
-        return _not_recorded(name)
-
-
 def restored_error(described: dict[str, Any]) -> Exception:
-    """Made without its constructor. If its class is not loaded, it gets one of the same name."""
-    name, message = str(described.get("type", "Exception")), str(described.get("message", ""))
-    args = restored(described.get("args", [message]), {})
-    attributes = restored(described.get("attributes", {}), {})
-    lacks = described.get("lacks", [])
-    known = [
-        each for each in _exceptions() if _full_name(each) == name and "_stand_in" not in vars(each)
-    ]
-
-    def made(kind: type[Exception]) -> Exception:
-        bases = {_full_name(base): base for base in kind.__mro__}
-        slots, left = _slots(kind), dict(attributes)
-        error: Exception
-        if group := bases.get("BaseExceptionGroup"):
-            make: Any = group.__new__
-            error = make(kind, left.pop("message"), left.pop("exceptions"))
-        else:
-            error = (OSError if "OSError" in bases else Exception).__new__(kind, *args)
-        vars(BaseException)["args"].__set__(error, tuple(args))
-        for attribute in slots & left.keys():
-            object.__setattr__(error, attribute, left.pop(attribute))
-        vars(error).update(
-            left, **({"file": _NoFile()} if "urllib.error.HTTPError" in bases else {})
-        )
-        return error
-
-    def standing_in(base: type[Exception]) -> Exception:
-        module, _, short = name.rpartition(".")
-        members = {
-            **{each: property(lambda _, each=each: _not_recorded(each)) for each in lacks},  # type: ignore[misc]
-            "__str__": lambda _: message,
-            "__module__": module or "builtins",
-            "_stand_in": True,
-        }
-        return made(type(short, (base,), members))
-
-    for kind in known[-1:]:
-        with suppress(Exception):
-            if _is_of_validation(kind):
-                return _validation_error(kind, described)
-            # A default of the class must not pass for what the exception held.
-            if (
-                not any(hasattr(kind, each) for each in lacks)
-                and str(error := made(kind)) == message
-            ):
-                return error
-        with suppress(Exception):
-            return standing_in(kind)
-    return standing_in(Exception)
+    return errors.remade(restored(described, {}))
