@@ -53,6 +53,9 @@ function command() {
   return [path.basename(program) === program ? program : path.resolve(program), ...args];
 }
 
+/** @param {string} how */
+const unfit = (how) => new Error(`Tracer: \`${command().join(" ")}\` ${how}`);
+
 class Server {
   /** @type {{api: number, variables: string[], keys: string[]}} */
   about = { api: 0, variables: [], keys: [] };
@@ -81,7 +84,7 @@ class Server {
     this.port = await this.#listening();
     this.about = await this.ask("GET", "");
     if (this.about.api === API) return this;
-    throw new Error(`Tracer: \`${command().join(" ")}\` ${this.about.api > API ? TOO_NEW : TOO_OLD}`);
+    throw unfit(this.about.api > API ? TOO_NEW : TOO_OLD);
   }
 
   async #start() {
@@ -119,9 +122,7 @@ class Server {
       const [log, problem] = [this.#read("log"), this.#read("problem")];
       const port = /^Listening on http:\/\/\S+:(\d+)\s/m.exec(log)?.[1];
       if (problem) throw new Error(`Tracer: ${problem}`);
-      if (ended && /No such (command|option)/.test(log)) {
-        throw new Error(`Tracer: \`${command().join(" ")}\` ${TOO_OLD}`);
-      }
+      if (ended && /No such (command|option)/.test(log)) throw unfit(TOO_OLD);
       if (ended) throw this.#gone("has stopped");
       if (port) return Number(port);
       await sleep(1000 / POLLS_A_SECOND);

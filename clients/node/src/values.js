@@ -25,6 +25,10 @@ function isPlain(value) {
   return parent === null || Object.getPrototypeOf(parent) === null;
 }
 
+/** @param {object} object @param {(child: any) => unknown} change */
+const mapValues = (object, change) =>
+  Object.fromEntries(Object.entries(object).map(([key, child]) => [key, change(child)]));
+
 /** @param {any} value @returns {any} */
 function stored(value, depth = 0) {
   if (["string", "boolean"].includes(typeof value)) return value;
@@ -32,9 +36,7 @@ function stored(value, depth = 0) {
   if (depth > DEEPEST) throw new TypeError("a value that holds itself, or is nested too deeply");
   const inner = (/** @type {unknown} */ child) => stored(child, depth + 1);
   if (Array.isArray(value)) return Array.from(value, inner);
-  if (isPlain(value) && !("$type" in value)) {
-    return Object.fromEntries(Object.entries(value).map(([key, child]) => [key, inner(child)]));
-  }
+  if (isPlain(value) && !("$type" in value)) return mapValues(value, inner);
   const [$type, kind] = Object.entries(KINDS).find(([, [is]]) => is(value)) ?? [];
   if (!kind) throw new TypeError(`a value of type ${value.constructor?.name ?? typeof value}`);
   return { $type, value: inner(kind[1](value)) };
@@ -44,9 +46,7 @@ function stored(value, depth = 0) {
 function restored(value) {
   if (Array.isArray(value)) return value.map(restored);
   if (value === null || typeof value !== "object") return value;
-  if (!("$type" in value)) {
-    return Object.fromEntries(Object.entries(value).map(([key, child]) => [key, restored(child)]));
-  }
+  if (!("$type" in value)) return mapValues(value, restored);
   if (!Object.hasOwn(KINDS, value.$type)) {
     throw new TypeError(`Tracer: the recording holds a ${value.$type}, which Node cannot make.`);
   }

@@ -19,6 +19,11 @@ from . import paths
 _MOST_OFFERED = 200
 
 
+def _identity(recording: Path) -> str:
+    """The same whether or not it is encrypted."""
+    return os.path.normpath(recording).removesuffix(".age")
+
+
 def _is_a_recording(path: Path) -> bool:
     if path.suffix == ".age":
         return True
@@ -36,7 +41,7 @@ class Orphans:
         """The files all of whose tests are known."""
 
     def note_used(self, recordings: Iterable[Path]) -> None:
-        self._used = {os.path.normpath(path).removesuffix(".age") for path in recordings}
+        self._used = {*map(_identity, recordings)}
 
     def note_collected(self, report: pytest.CollectReport) -> None:
         config = self._config
@@ -74,7 +79,7 @@ class Orphans:
     def _files(self) -> list[Path]:
         folder = paths.folder_of(self._config)
         found = sorted([*folder.rglob("*.json"), *folder.rglob("*.json.age")])
-        return [p for p in found if os.path.normpath(p).removesuffix(".age") not in self._used]
+        return [path for path in found if _identity(path) not in self._used]
 
     def _is_surely_unused(self, path: Path) -> bool:
         module = path.parent.name
@@ -102,9 +107,8 @@ class Orphans:
         """Where a renamed or moved test may have left its recording, the likeliest first."""
 
         def likeness(path: Path) -> tuple[float, bool]:
-            return SequenceMatcher(
-                None, path.stem, missing.stem
-            ).ratio(), path.parent == missing.parent
+            ratio = SequenceMatcher(None, path.stem, missing.stem).ratio()
+            return ratio, path.parent == missing.parent
 
         there = [path for path in self._left_behind if path.exists()]
         return [*map(str, sorted(there, key=likeness, reverse=True)[:_MOST_OFFERED])]

@@ -55,9 +55,8 @@ def find_command(configured: str) -> list[str]:
         return [given] if os.path.isfile(given) else shlex.split(given, posix=os.name != "nt")
     if has_tracer():
         return [sys.executable, "-P", "-m", "tracer"]
-    if found := shutil.which("tracer", path=sysconfig.get_path("scripts")) or shutil.which(
-        "tracer"
-    ):
+    beside = shutil.which("tracer", path=sysconfig.get_path("scripts"))
+    if found := beside or shutil.which("tracer"):
         return [found]
     raise ServerError(
         f"The `tracer` command was not found. Install it once with: {_INSTALL}\n"

@@ -82,12 +82,11 @@ class Stage:
             name: before.get(name, "") for name in [*session.env, "SSL_CERT_DIR"]
         }
 
-    def begin(self, asked: dict[str, Any], placeholders: bool = True) -> View:
+    def begin(self, asked: dict[str, Any], placeholders: bool = True) -> None:
         session = self._open({**asked, "offline": self.offline}, placeholders)
         self._lead_here(self._for_now, session)
         self._diversion = Diversion(session, self.offline or asked["mode"] in OFFLINE_MODES)
         self._for_now.setattr(subprocess.Popen, "__init__", _telling(session.url))
-        return session
 
     def begin_unmarked(self) -> None:
         """What has no recording goes upstream as it would without Tracer, or offline fails."""

@@ -10,14 +10,13 @@ from collections.abc import Callable, Collection, Generator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 from . import values
 from .server import ServerError
 from .values import UnstorableError
-from .views import View
+from .views import F, View
 
-F = TypeVar("F", bound=Callable[..., Any])
 Ask = Callable[[str, "dict[str, Any]"], "View | None"]
 """Posts to a route of the test's session. Gives None when no test has one."""
 

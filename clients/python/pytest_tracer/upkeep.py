@@ -12,6 +12,8 @@ from . import orphans, paths, summary
 from .hooks import Hooks
 from .server import ServerError
 
+_ALL_USED = "Every recording is used by a test."
+
 
 class Upkeep:
     def __init__(self, hooks: Hooks) -> None:
@@ -43,11 +45,7 @@ class Upkeep:
             self._failed = not ok
         elif option.tracer_unused:
             unused = [*map(paths.shown, found.unused())]
-            self._lines = (
-                ["No test uses these:", *unused]
-                if unused
-                else ["Every recording is used by a test."]
-            )
+            self._lines = ["No test uses these:", *unused] if unused else [_ALL_USED]
         elif option.tracer_prune:
             partial = None
             if self._deselected or option.collectonly or getattr(option, "setuponly", False):
@@ -71,17 +69,18 @@ class Upkeep:
             summary.fold_failures(terminal.stats.get("failed", []), self._explained)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._hooks.stage.server.is_listening and not hasattr(session.config, "workerinput"):
+        is_main = not hasattr(session.config, "workerinput")
+        if is_main and self._hooks.stage.server.is_listening:
             with suppress(ServerError):  # Each test has said so.
                 self._sum_up(session.config)
-        if session.config.option.tracer_prune and not hasattr(session.config, "workerinput"):
+        if is_main and session.config.option.tracer_prune:
             if why := "the run did not pass" if session.exitstatus else self._survey["partial"]:
                 self._lines.append(f"Nothing was pruned, because {why}.")
                 self._failed = True
             else:
                 orphans.delete(unused := [*map(Path, self._survey["unused"])])
                 deleted = [f"deleted {paths.shown(path)}" for path in unused]
-                self._lines += deleted or ["Every recording is used by a test."]
+                self._lines += deleted or [_ALL_USED]
         if self._failed and not session.exitstatus:
             session.exitstatus = pytest.ExitCode.USAGE_ERROR
 

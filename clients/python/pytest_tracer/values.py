@@ -215,7 +215,7 @@ def stored(value: Any, classes: dict[str, type] | None, depth: int = 0) -> Any:
     if not (isinstance(value, enum.Enum) or _is_model(kind) or _has_fields(kind) or _is_url(kind)):
         return _stored_standard(value, inner)
     if classes.get(name := _tag(kind)) is not kind:
-        raise UnstorableError(f"a {name}, which the function's return annotation does not name")
+        raise _unnamed(name)
     if _is_model(kind):
         return {_TAG: name, **_stored_model(value, inner)}
     if isinstance(value, enum.Enum) or _is_url(kind):
@@ -226,6 +226,10 @@ def stored(value: Any, classes: dict[str, type] | None, depth: int = 0) -> Any:
 
 def _unknown(kind: type) -> UnstorableError:
     return UnstorableError(f"a value of type {kind.__module__}.{kind.__qualname__}")
+
+
+def _unnamed(name: str) -> UnstorableError:
+    return UnstorableError(f"a {name}, which the function's return annotation does not name")
 
 
 def _compared(value: Any, inner: Callable[[Any], Any]) -> Any:
@@ -328,7 +332,7 @@ def restored(value: Any, classes: dict[str, type]) -> Any:
         return kind(content)
     if kind and _has_fields(kind):
         return _with_fields(kind, content)
-    raise UnstorableError(f"a {name}, which the function's return annotation does not name")
+    raise _unnamed(name)
 
 
 def stored_error(error: Any, depth: int = 0) -> dict[str, Any]:
