@@ -99,3 +99,11 @@ def test_a_vcrpy_suite_is_migrated_offline(project, provider):
     lines = [line for line in WITH_VCR.splitlines() if "@" not in line or "parametrize" in line]
     project.write("test_suite.py", "\n".join([*lines, "pytestmark = pytest.mark.tracer"]))
     assert "6 passed" in project.pytest()
+
+
+def test_a_second_migration_leaves_an_encrypted_recording_be(project):
+    project.write("test_a.py", "def test_it(): pass")
+    project.write("cassettes/test_a/test_it.yaml", "interactions: []")
+    sealed = project.write("recordings/test_a/test_it.json.age", "sealed")
+    assert "is there already, and stays" in project.pytest("--tracer-migrate", "cassettes")
+    assert sealed.read_text() == "sealed"

@@ -86,7 +86,7 @@ def migrate(folder: Path, items: list[pytest.Item], server: Server) -> tuple[lis
             if not (sources := [path for path in cassettes.of(item) if path != recording]):
                 continue
             taken.update(sources)
-            if recording.exists():
+            if paths.exists(recording):
                 lines.append(f"{item.nodeid}: {paths.shown(recording)} is there already, and stays")
                 continue
             server.call("convert", {"sources": sources, "recording": recording})
