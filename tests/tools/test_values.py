@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import errno
+import functools
 import io
 import json
 import pathlib
@@ -48,6 +49,15 @@ def test_a_result_comes_back_as_it_was(value):
     classes = {"Invoice": Invoice}
     back = values.restored(json.loads(json.dumps(values.stored(value, classes))), classes)
     assert back == value and type(back) is type(value)
+
+
+class Billing:
+    def __call__(self, cents) -> Invoice: ...
+
+
+@pytest.mark.parametrize("tool", [Billing(), functools.partial(Billing().__call__, 5)])
+def test_the_annotation_of_a_partial_or_a_callable_object_is_read(tool):
+    assert values.classes_of(tool)["Invoice"] is Invoice
 
 
 def test_an_error_of_the_system_keeps_its_file():

@@ -178,11 +178,18 @@ def _mentioned(hint: Any) -> Iterator[Any]:
         yield from _hints(hint).values()
 
 
+def _return_hint(function: Any) -> Any:
+    """A partial and an object that can be called have no annotations of their own."""
+    if isinstance(function, functools.partial):
+        return _return_hint(function.func)
+    return _hints(function).get("return") or _hints(type(function).__call__).get("return")
+
+
 def classes_of(function: Callable[..., Any]) -> dict[str, type]:
     """Those that its result may be made of, by their names."""
     found: dict[str, type] = {}
     seen: dict[int, Any] = {}
-    waiting: list[Any] = [_hints(function).get("return")]
+    waiting: list[Any] = [_return_hint(function)]
     while waiting:
         if id(hint := waiting.pop()) not in seen:
             seen[id(hint)] = hint
