@@ -215,6 +215,11 @@ def test_mcp_servers_and_functions(project):
     assert project.take_answers() == answers and not effects.exists()
 
 
+def test_what_a_function_threw_is_thrown_again(project):
+    for mode in ("update", "replay"):
+        assert project.run(*NODE, "thrown.node.mjs", code=0, TRACER_MODE=mode) == {}
+
+
 def test_bad_modes_collisions_and_a_server_that_dies(project):
     files = [project.write_test(name) for name in ("x/one.node.mjs", "y/one.node.mjs")]
     files.append(

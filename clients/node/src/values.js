@@ -53,32 +53,61 @@ function restored(value) {
   return KINDS[value.$type][2](restored(value.value));
 }
 
-/** @param {any} error */
-function storedError(error) {
-  if (!types.isNativeError(error)) return { message: String(error), thrown: true };
-  /** @type {Record<string, unknown>} */
-  const attributes = {};
-  for (const [name, value] of Object.entries(error)) {
+/**
+ * Without what cannot be stored, such as a response with its socket.
+ * @param {object} object
+ */
+function storable(object) {
+  const pairs = Object.entries(object).flatMap(([name, value]) => {
     try {
-      attributes[name] = stored(value);
+      return [[name, stored(value)]];
     } catch {
-      // Such as a response, with its socket.
+      return [];
     }
-  }
-  const described = { type: error.constructor.name, message: error.message };
-  return Object.keys(attributes).length ? { ...described, attributes } : described;
+  });
+  return Object.fromEntries(pairs);
+}
+
+/** A timeout or an abort is a DOMException, which Node does not count as native. @param {any} error */
+const isError = (error) => types.isNativeError(error) || error?.[Symbol.toStringTag] === "DOMException";
+
+/** @param {any} error @returns {object} */
+function storedError(error) {
+  if (typeof error === "string") return { message: error, thrown: true };
+  if (!isError(error)) return { message: String(error), thrown: true, ...storable({ value: error }) };
+  const [type, attributes] = [error.constructor.name, storable(error)];
+  const builtIn = BUILT_IN.find((each) => each.name === type);
+  const isImplied = "name" in attributes || error.name === (builtIn ?? Error).name;
+  return {
+    type,
+    message: error.message,
+    ...(!isImplied && { name: error.name }),
+    ...(Object.keys(attributes).length && { attributes }),
+    ...(type === "AggregateError" && { members: error.errors.map(storedError) }),
+  };
 }
 
 /**
  * @param {any} described
  * @param {Function[]} classes The application's own, of which an error gets the prototype only.
+ * @returns {unknown}
  */
-function restoredError({ type, message, attributes, thrown }, classes) {
-  if (thrown) return message;
-  const kind = [...classes, ...BUILT_IN].find(({ name }) => name === type);
-  const error = Object.setPrototypeOf(new Error(message), (kind ?? Error).prototype);
-  for (const [name, value] of Object.entries(restored(attributes ?? {}))) {
-    Object.defineProperty(error, name, { value, configurable: true, enumerable: true, writable: true });
+function restoredError({ type, message, name, attributes, members = [], thrown, value }, classes) {
+  if (thrown) return value === undefined ? message : restored(value);
+  let error;
+  if (type === "DOMException") {
+    error = new globalThis.DOMException(message, name);
+  } else if (type === "AggregateError") {
+    const inner = (/** @type {unknown} */ member) => restoredError(member, classes);
+    error = new AggregateError(members.map(inner), message);
+  } else {
+    const kind = [...classes, ...BUILT_IN].find((each) => each.name === type);
+    error = Object.setPrototypeOf(new Error(message), (kind ?? Error).prototype);
+  }
+  const open = { configurable: true, writable: true };
+  if (name && name !== error.name) Object.defineProperty(error, "name", { ...open, value: name });
+  for (const [key, value] of Object.entries(restored(attributes ?? {}))) {
+    Object.defineProperty(error, key, { ...open, value, enumerable: true });
   }
   return error;
 }

@@ -1,0 +1,33 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { recorded } from "tracer-client";
+
+class TooMany extends RangeError {}
+
+const THROWN = {
+  timeout: new DOMException("Too slow", "TimeoutError"),
+  several: new AggregateError([new TypeError("One"), "two"], "All failed"),
+  object: { code: 7, at: new Date(0) },
+  number: 404,
+  nothing: null,
+  unlisted: new TooMany("Over 9"),
+};
+
+test("thrown", recorded((recording) => {
+  const fail = recording.tool((kind) => {
+    throw process.env.TRACER_MODE === "update" ? THROWN[kind] : "ran in a replay";
+  }, { name: "fail" });
+  const caught = {};
+  for (const kind of Object.keys(THROWN)) {
+    try {
+      fail(kind);
+    } catch (error) {
+      caught[kind] = error;
+    }
+  }
+  const { timeout, several, unlisted, object, number, nothing } = caught;
+  assert.deepEqual([timeout.constructor, timeout.name, timeout.code], [DOMException, "TimeoutError", 23]);
+  assert.deepEqual([several.constructor, several.errors], [AggregateError, THROWN.several.errors]);
+  assert.equal(String(unlisted), "RangeError: Over 9");
+  assert.deepEqual([object, number, nothing], [THROWN.object, 404, null]);
+}));
