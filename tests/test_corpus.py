@@ -114,5 +114,7 @@ def test_the_tools_that_openai_ran_show_their_results(tracer):
         ("ask_question", 0),
         ("code_interpreter", 0),
     }
-    assert all(text for name, _, text in rows if name != "code_interpreter")
-    assert tracer.sql("select 1 from findings where kind = 'tool_error'")
+    results = {name: text for name, _, text in rows}
+    assert results["search_events"] == "An unknown error occurred while executing the tool."
+    assert "is a Python agent framework" in results["ask_question"]
+    assert tracer.sql("select kind from findings") == [("tool_error",)]

@@ -172,10 +172,10 @@ def test_a_miss_in_a_huge_prompt_fits_on_a_screen():
     words = [f"rule{n}" for n in range(12_000)]
     changed = [word.upper() if n % 1000 == 500 else word for n, word in enumerate(words)]
     with replaying([chat([system(" ".join(words)), user("Hi")], "ok")]) as client:
-        for live in (changed, [*words[:6000], "NEW", *words[6000:]]):
+        for live, word in ((changed, "RULE500"), ([*words[:6000], "NEW", *words[6000:]], "NEW")):
             message = client.ask(ask(system(" ".join(live)), user("Hi"))).json()["error"]["message"]
             assert len(message.splitlines()) <= 12 and len(message) < 1200
-            assert "system prompt" in message and ("RULE500" in message or "NEW" in message)
+            assert "system prompt" in message and word in message
 
 
 def test_the_nearest_step_is_found_among_many():

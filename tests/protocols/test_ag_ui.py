@@ -121,8 +121,8 @@ def test_a_run_replays_with_the_new_ids_and_only_for_its_own_agent_and_state():
         return asking(question, thread=str(uuid.uuid4()), run=str(uuid.uuid4())) | more
 
     with replaying([over_sse(fresh(), *saying("Sunny."))]) as client:
-        assert client.post("/agent", json=fresh(state={"city": "Oslo"})).is_error
-        assert client.post("/other", json=fresh()).is_error
+        assert "parameter state" in client.post("/agent", json=fresh(state={"city": "Oslo"})).text
+        assert "parameter agent" in client.post("/other", json=fresh()).text
         text = client.post("/agent", json=(asked := fresh())).text
     assert text == over_sse(asked, *saying("Sunny.")).response_body.decode()
 

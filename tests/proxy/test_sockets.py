@@ -210,7 +210,8 @@ def test_real_sockets(tracer):
     tracer("import", *corpus.files("websocket"))
     turns = [row for row in tracer.exported() if row["protocol"] == "openai-realtime"]
     assert "It is foggy and 12 degrees in London." in [row["text"] for row in turns]
-    assert all(row["usage"]["output_tokens"] for row in turns if "openai" in row["url"])
+    counts = [row["usage"]["output_tokens"] for row in turns if "openai" in row["url"]]
+    assert sorted(counts) == [13, 22, 60, 61, 115]
     assert ("Hello, my name is Marcelo.",) in tracer.sql("select input from runs")
     assert ("get_weather", "It is foggy and 12 degrees in London.") in tracer.sql(
         "select name, result from tool_calls"

@@ -1,6 +1,7 @@
 import json
 from itertools import permutations
 
+import anthropic
 import httpx
 import pytest
 
@@ -77,7 +78,10 @@ def test_any_protocol_replays_to_any_other(provider, recorded):
 
 
 def test_another_protocol_is_a_miss_that_names_the_option(loops):
-    with replaying(loops["chat", False]) as client, pytest.raises(Exception, match="`portable`"):
+    with (
+        replaying(loops["chat", False]) as client,
+        pytest.raises(anthropic.BadRequestError, match="`portable`"),
+    ):
         agents.run_at(client.url, "messages")
 
 

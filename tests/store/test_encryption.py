@@ -85,7 +85,7 @@ def test_no_file_holds_the_canary_while_recording_or_after_a_kill(tracer, provid
         eventually(lambda: CANARY * 9 in tracer("show", "last").stdout)
         with closing(connect(tracer.db)) as db, db.transaction():
             httpx.post(url, json=ask(user(f"Spooled {CANARY}")))
-            assert list(tracer.folder.rglob("*.exchange"))
+            assert len(list(tracer.folder.rglob("*.exchange"))) == 1
             server.stop(signal.SIGKILL)
             assert not exposed(tracer)
     gate.set()

@@ -42,7 +42,8 @@ def test_a_resent_history_is_stored_once_and_read_back_byte_for_byte(tracer):
 
 def test_a_resent_message_is_not_decoded_again():
     second, third = (api.decode(item).request for item in weather_loop()[1:])
-    assert all(old is new for old, new in zip(second.messages, third.messages, strict=False))
+    shared = [old is new for old, new in zip(second.messages, third.messages, strict=False)]
+    assert shared == [True] * 4
 
 
 def test_reindex_rebuilds_what_is_derived_and_keeps_every_id(tracer):

@@ -78,8 +78,8 @@ def test_the_next_test_takes_no_stale_list_and_no_key_from_a_connection(served, 
 
 def test_a_key_in_the_path_is_not_stored_and_may_be_another(served, server):
     session = served.open("a.json", "update")
-    live = post(session, server, "/s/canaryZjQ4NTk2YzEtOWE3Yi00ZDJl/mcp")
-    assert session.finish()["saved"] and server.heard.pop()
+    live = post(session, server, path := "/s/canaryZjQ4NTk2YzEtOWE3Yi00ZDJl/mcp")
+    assert session.finish()["saved"] and server.heard.pop() == path
     assert [name for name, data in everything_written(served.tracer) if b"canary" in data] == []
     session = served.open("a.json")
     assert post(session, server, "/s/otherXk29QaYzEtOWE3Yi00ZDJlp0ZZ/mcp") == live

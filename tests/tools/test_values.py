@@ -113,7 +113,7 @@ def test_a_model_comes_back_with_all_that_it_held():
 
 
 def test_an_excluded_field_of_an_argument_counts():
-    assert values.stored(Line(cost=1), None) != values.stored(Line(cost=2), None)
+    assert values.stored(Line(cost=2), None)["cost"] == 200
 
 
 @pytest.mark.parametrize(
