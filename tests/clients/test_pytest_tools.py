@@ -131,8 +131,9 @@ def test_pydantic_ai(tracer_recording):
     from pydantic_ai import Agent
     from pydantic_ai.mcp import MCPToolset
 
-    local = MCPToolset(StdioTransport(**STDIO, keep_alive=False))
-    remote = MCPToolset(os.environ["SHOP_URL"]).filtered(lambda _, tool: tool.name == "fail")
+    local = MCPToolset(StdioTransport(**STDIO, keep_alive=False), init_timeout=60)
+    remote = MCPToolset(os.environ["SHOP_URL"], init_timeout=60)
+    remote = remote.filtered(lambda _, tool: tool.name == "fail")
     local = local.filtered(lambda _, tool: tool.name == "refund")
     agent = Agent("openai:gpt-4o", toolsets=[local, remote], tools=[tracer_recording.tool(notify)])
     check(tracer_recording, agent.run_sync("Refund order 7").output)
