@@ -38,7 +38,7 @@ def variants(tracer):
 @pytest.mark.parametrize("api", ["chat", "responses", "messages"])
 def test_the_requests_are_changed_and_the_answers_stored(tracer, provider, api):
     record(tracer, provider, api)
-    tracer.write("prompt.txt", "\ufeffBe brief.\r\nVery.\r\n")
+    tracer.write("prompt.txt", "\ufeffBe brief.\r\nVery.\r\n  \r\n")
     changes = "--model", "other", "--system", "prompt.txt", "--replace", "weather in", "sky over"
     found = rerun(tracer, *changes, "--jobs", 3)
     assert (found["same"], found["share_same"], variants(tracer)) == (3, 1, 3)
@@ -51,6 +51,11 @@ def test_the_requests_are_changed_and_the_answers_stored(tracer, provider, api):
         )
         assert "sky over" in question.text and not sent.request.previous_response_id
     assert rerun(tracer)["answered"] == 3
+
+
+def test_an_empty_file_of_a_prompt_is_pointed_out(recorded):
+    recorded.write("prompt.txt", "\n")
+    assert "without a system prompt" in recorded("rerun", "tests", "--system", "prompt.txt").stderr
 
 
 def test_another_protocol_and_the_rule_for_keys(recorded, provider):

@@ -81,11 +81,13 @@ def command(
 
 def _text_of(path: Path) -> str:
     try:
-        text = path.read_text(encoding="utf-8-sig").removesuffix("\n")
+        text = path.read_text(encoding="utf-8-sig").rstrip()
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
         raise TracerError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+    if not text:
+        say(f"{path} is empty, so the requests go without a system prompt.")
     return text
 
 
