@@ -185,6 +185,23 @@ def test_each_obstacle_has_its_message_and_touches_nothing(sealed, command, monk
     assert "damaged" in refusal(TRACER_KEY=key)
 
 
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (lambda sealed: b"", "is empty"),
+        (lambda sealed: b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (lambda sealed: b'{"version": 1}', "is not encrypted"),
+        (lambda sealed: sealed.replace(b"\n", b"\r\n"), "line endings"),
+        (lambda sealed: sealed + b"\n", "white space"),
+    ],
+)
+def test_a_file_that_was_changed_on_its_way_names_the_cause(tracer, saved, cause):
+    key = pyrage.x25519.Identity.generate()
+    tracer.env = {"TRACER_KEY": str(key)}
+    tracer.write("a.json.age", saved(pyrage.encrypt(b"{}", [key.to_public()])))
+    assert cause in tracer("show", "a.json.age", code=1).stderr
+
+
 def test_with_the_setting_a_database_in_the_clear_is_only_read(clear):
     clear.write("tracer.toml", "encrypt = true")
     assert CANARY in clear("show", "last").stdout

@@ -59,10 +59,24 @@ def opened(content: bytes, path: Path) -> bytes:
     except age.DecryptError as error:
         if "No matching keys" in str(error):
             raise keys.wrong_key(path) from None
-        eol = " Git may have changed its line endings: add `*.age binary` to .gitattributes"
-        raise FormatError(
-            "it is damaged, and does not decrypt." + eol * (b"\r\n" in content[:30])
-        ) from None
+        raise FormatError(_why_not(content)) from None
+
+
+def _why_not(content: bytes) -> str:
+    if not content:
+        return "it is empty."
+    if content.startswith(b"version https://git-lfs"):
+        return "it is a pointer of Git LFS. Fetch the file with `git lfs pull`."
+    if content.startswith(b"{"):
+        return f"it is not encrypted. Take {SUFFIX} off its name."
+    damaged = "it is damaged, and does not decrypt."
+    if b"\r\n" in content[:30]:
+        return (
+            f"{damaged} Git may have changed its line endings: add `*.age binary` to .gitattributes"
+        )
+    if content.endswith(b"\n"):
+        return f"{damaged} An editor or a hook may have changed its white space."
+    return damaged
 
 
 def read(path: Path) -> bytes:
