@@ -120,6 +120,18 @@ def test_a_whole_answer_past_the_limit_says_what_happened(tracer, provider):
     assert tracer.sql("select status from exchanges") == [("interrupted",)]
 
 
+@pytest.mark.parametrize("is_too_large", [True, False])
+def test_an_answer_that_cannot_be_kept_is_saved_before_its_end_is_released(is_too_large):
+    body = zstd.compress(b" " * 2**27 + b"{}") if is_too_large else b"This is not zstd."
+    order = []
+    capture = Capture(step(ask(user("Hi"))), Redactor(Settings()), order.append)
+    capture.begin(200, [("content-encoding", "zstd"), ("content-length", str(len(body)))])
+    for piece in capture.relay(body):
+        order.append(piece)
+    start, saved, end = order
+    assert start + end == body and saved.exchange.note.startswith("The response is not kept")
+
+
 @pytest.mark.parametrize("api", ["chat", "responses", "messages"])
 def test_a_slow_stream_arrives_and_is_stored_event_for_event(tracer, provider, api):
     agents.run_at(provider.url, api, stream=True)

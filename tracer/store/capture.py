@@ -98,6 +98,9 @@ class Capture:
             cause = str(error) if isinstance(error, FormatError) else type(error).__name__
             self._note = f"{NOT_KEPT}: {cause}."
             self._body, self._chunks, self._framer = bytearray(), [], None
+        if self._unread is not None and data:
+            self._unread -= len(data)
+            held = held or int(self._unread <= 0)
         passed, last = (data[:-held], data[-held:]) if held else (data, b"")
         if passed:
             yield passed
@@ -139,17 +142,13 @@ class Capture:
                 self.save_so_far()
 
     def _take(self, data: bytes) -> int:
-        """Keep a chunk, and say how many of its last bytes would show the client the end."""
-        held = 0
+        """Keep a chunk, and say how many of its last bytes belong to the stream's last event."""
         if self._decompressor and (plain := self._decompressor.feed(data)):
             self._body += plain
             self._chunks.append((len(self._body), milliseconds_since(self._began)))
             if last := self._from_last_frame(len(plain)):
-                held = min(last, len(data)) if plain is data else len(data)
-        if self._unread is not None:
-            self._unread -= len(data)
-            held = held or int(self._unread <= 0)
-        return held
+                return min(last, len(data)) if plain is data else len(data)
+        return 0
 
     def _from_last_frame(self, arrived: int) -> int:
         """The bytes from the start of the last event on, if it has just come."""
