@@ -15,6 +15,8 @@ else:
     from backports import zstd
 
 GZIP_MAGIC = b"\x1f\x8b"
+_PIECE = 64 * 1024
+"""Given more room, a library takes blocks of many megabytes, which the allocator then keeps."""
 
 __all__ = ["GZIP_MAGIC", "Decompressor", "decompress", "zstd"]
 
@@ -30,12 +32,17 @@ class _Members:
         self._member: zlib._Decompress | zstd.ZstdDecompressor | None = None
 
     def __call__(self, data: bytes, most: int) -> bytes:
-        output = bytearray()
+        # zlib copies the input that is left at each call, so a piece is no smaller than the input.
+        output, size = bytearray(), max(_PIECE, len(data))
         while data and len(output) < most:
             if self._member is None or self._member.eof:
                 self._member = self._open(data[0])
-            output += self._member.decompress(data, most - len(output))
-            data = self._member.unused_data
+            member, filled = self._member, True
+            while filled and not member.eof and len(output) < most:
+                output += (piece := member.decompress(data, min(size, most - len(output))))
+                filled = len(piece) == size
+                data = getattr(member, "unconsumed_tail", b"")  # zstd keeps its own.
+            data = member.unused_data
         return bytes(output)
 
     def _open(self, first_byte: int) -> "zlib._Decompress | zstd.ZstdDecompressor":
