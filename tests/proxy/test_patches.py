@@ -2,6 +2,8 @@
 
 import inspect
 import re
+import subprocess
+import sys
 
 import pytest
 from mitmproxy.proxy import mode_servers
@@ -49,3 +51,13 @@ def test_nothing_else_reaches_for_private_parts():
         path.parent.name for path in ROOT.glob("tracer/**/*.py") if private.search(path.read_text())
     }
     assert found == {"patches"}
+
+
+def test_unused_addons_are_loaded_only_for_a_program_that_asks():
+    program = """if True:
+        import sys, tracer.proxy.server
+        print("flask" in sys.modules)
+        from mitmproxy import addons
+        print("Onboarding" in [type(addon).__name__ for addon in addons.default_addons()])
+    """
+    assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"False", b"True"]

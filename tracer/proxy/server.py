@@ -9,6 +9,9 @@ from concurrent.futures import Future
 from contextlib import asynccontextmanager, closing
 from typing import Any
 
+import tracer.proxy.lean  # noqa: F401
+
+# isort: split
 from mitmproxy import master, options
 from mitmproxy.addons import core, disable_h2c, next_layer, proxyserver, tlsconfig
 
