@@ -1,10 +1,10 @@
 """A log of the streams that are open, for when there are too many to save each in the database.
 
-It is only ever read after a crash. Each record holds what many streams gained, in one write.
+It is only ever read after a crash. Each record holds what many streams gained.
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ from tracer.model import jsonio
 from tracer.model.exchange import Exchange
 from tracer.settings import Settings
 
+PER_RECORD = 32
+"""A record is copied several times as it is made, so a larger one raises the peak of memory."""
 _LENGTH = struct.Struct("!I")
 
 
@@ -50,7 +52,7 @@ def _items(data: bytes) -> Iterator[bytes]:
             yield data[start:end]
 
 
-def record(backups: list[Backup], sealed: bool, **head: object) -> bytes:
+def record(backups: Iterable[Backup], sealed: bool, **head: object) -> bytes:
     content = _joined(
         [
             item

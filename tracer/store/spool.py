@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
+from itertools import batched
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -75,7 +76,8 @@ class Spool:
             return
         private = partial(os.open, mode=0o600)
         with open(draft if anew else log, "wb" if anew else "ab", opener=private) as file:
-            file.write(backups.record(pieces, self._sealed, session=dict(session)))
+            for some in batched(pieces, backups.PER_RECORD):
+                file.write(backups.record(some, self._sealed, session=dict(session)))
         if anew:
             draft.replace(log)
 
