@@ -65,5 +65,7 @@ def connection_to(
         connection.execute(f'pragma key = "{key}"')
         connection.execute(f"pragma cipher_page_size = {PAGE_BYTES}")
         connection.execute("pragma cipher_log_level = none")
+        # Blanking a freed page means encrypting it again. What a user removes, `scrub` wipes.
+        connection.execute("pragma secure_delete = fast")
     connection.execute("pragma temp_store = memory")
     return connection
