@@ -45,7 +45,8 @@ def play(tracer, console):
         command, *lines = shown.splitlines()
         child = terminal(tracer, command)
         for line in lines:
-            child.expect_exact("(tracer) " if line.startswith("(tracer) ") else line.strip())
+            expected = line.strip().removesuffix("…")
+            child.expect_exact("(tracer) " if line.startswith("(tracer) ") else expected)
             if line.startswith("(tracer) "):
                 child.sendline(line.removeprefix("(tracer) "))
         child.expect(pexpect.EOF)
