@@ -1,12 +1,15 @@
 """Lasting settings, from `tracer.toml` or `[tool.tracer]` in `pyproject.toml`."""
 
 import difflib
+import io
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
+from dotenv.parser import parse_stream
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from tracer.errors import FormatError, explain
@@ -140,6 +143,16 @@ def make_settings(table: Any, source: str) -> Settings:
 
 def database_path(given: str | Path | None = None) -> Path:
     return Path(given or os.environ.get("TRACER_DB") or DEFAULT_DATABASE).expanduser()
+
+
+def dotenv(folder: str) -> dict[str, str]:
+    """The variables of the nearest .env, which a program that runs in `folder` may load."""
+    for above in (Path(folder), *Path(folder).parents):
+        with suppress(OSError):
+            text = (above / ".env").read_text(encoding="utf-8-sig", errors="replace")
+            lines = parse_stream(io.StringIO(text))
+            return {line.key: line.value for line in lines if line.key and line.value}
+    return {}
 
 
 def private_folder() -> Path:

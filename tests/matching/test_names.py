@@ -10,8 +10,6 @@ from tests.support.replaying import outcome, player_of
 from tests.support.traffic import ask, calls, chat, exchange, result, user
 from tracer import decode
 from tracer.model.exchange import Surroundings
-from tracer.redaction.redactor import Redaction, Redactor
-from tracer.settings import Settings
 
 ANN = Surroundings(folders={"working": "/home/ann/shop", "home": "/home/ann"})
 CI = Surroundings(folders={"working": "/builds/7/shop", "home": "/root", "temporary": "/scratch"})
@@ -123,12 +121,21 @@ def test_a_new_signature_on_the_same_image(query):
     assert [outcome(shown(A, 1, 1), live)[0] for live in asked] == ["tolerated", "miss", "miss"]
 
 
-def test_a_recording_that_masked_ordinary_words_keeps_replaying():
-    for live in (
-        chat([user("Merge sk-1042-fix-login-redirect")], "ok"),
-        exchange(b"", url="https://tool.test/v1/issue?issue_key=PLATFORM-1234", method="GET"),
-        exchange(ask(user("Hi"), secretary="Jean-Pierre-Dupont")),
-    ):
-        masked = Redaction(Redactor(Settings()), wary=True).request(decode(live)).exchange
-        assert "REDACTED" in masked.url + masked.request_body.decode()
-        assert outcome(masked, live)[0] != "miss"
+@pytest.mark.parametrize(
+    ("call", "words", "mask"),
+    [
+        (
+            lambda x: chat([user(f"Merge {x}")], "ok"),
+            "sk-1042-fix-login",
+            "[REDACTED:0123456789ab]",
+        ),
+        (
+            lambda x: exchange(b"", url=f"https://tool.test/v1/issue?issue_key={x}", method="GET"),
+            "PLATFORM-1234",
+            "REDACTED",
+        ),
+        (lambda x: exchange(ask(user("Hi"), secretary=x)), "Jean-Pierre-Dupont", "REDACTED"),
+    ],
+)
+def test_a_recording_that_masked_ordinary_words_keeps_replaying(call, words, mask):
+    assert outcome(call(mask), call(words))[0] == "tolerated"

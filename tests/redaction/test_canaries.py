@@ -151,7 +151,7 @@ def test_what_only_looks_like_a_secret_stays_whole():
             "type": "tool_use",
             "id": "t",
             "name": "f",
-            "input": {"password": "hunter2", "token": "word"},
+            "input": {"secretary": "hunter2", "token": "word"},
         },
     ]
     original = exchange(

@@ -7,6 +7,7 @@ import pytest
 from tests.support.replaying import player_of
 from tests.support.traffic import RESPONSES, ask, chunk, exchange, result, sse, step, user
 from tracer import decode
+from tracer.redaction.masks import PLACEHOLDER
 from tracer.redaction.redactor import Redactor
 from tracer.settings import Settings
 
@@ -83,4 +84,5 @@ def test_data_that_is_named_like_a_secret_still_counts(place):
 def test_keep_headers_stores_the_values_of_more_headers():
     headers = [("X-Tenant", "acme"), ("x-region", "north")]
     redacted = Redactor(Settings(keep_headers=["x-ten*"])).redact(step({}, request_headers=headers))
-    assert redacted.exchange.request_headers == [("X-Tenant", "acme"), ("x-region", "REDACTED")]
+    kept = dict(redacted.exchange.request_headers)
+    assert kept["X-Tenant"] == "acme" and PLACEHOLDER.fullmatch(kept["x-region"])

@@ -20,7 +20,8 @@ def redact_file(path: Path, settings: Settings, check: bool) -> list[str]:
         raise UnknownFormatError(f"{path} is no recording, and Tracer rewrites only those.")
     with locked(path.parent):
         redactor, steps = Redactor(settings), [*map(Step, read_file(path, own_times=True))]
-        masked = [*map(redactor.redact, steps)]
+        # A late step may show that a word in an early one is a secret.
+        masked = [*map(redactor.redact, [*map(redactor.redact, steps)])]
         # An answer that was cleaned by hand still has its old words in `wire`.
         document = jsonio.loads(sealing.read(path), jsonio.MAX_FILE_DEPTH)
         for step in document["steps"]:

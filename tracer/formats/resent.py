@@ -15,11 +15,11 @@ class SourceRedactor:
 
     def _secrets(self, step: Step, body: SharedBody) -> Hashable:
         """What is clean depends on these, since an echo of one is masked."""
-        found = Credentials(self._redactor.harmless, wary=False)
+        found = Credentials(self._redactor.harmless, self._redactor.masks)
         found.url(step.exchange.url)
         found.headers(step.exchange.request_headers)
-        found.note_fields(body.rest, model_call=True)
-        return frozenset(found.values | found.fields | self._redactor.secrets)
+        found.note_fields(body.rest)
+        return frozenset(found.values | found.fields), self._redactor.masks.echoes
 
     def redact(self, step: Step) -> Step:
         body = step.exchange.held_request

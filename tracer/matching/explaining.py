@@ -96,8 +96,8 @@ class Explainer:
         if mask(old_key).digest != mask(new_key).digest:
             return miss._replace(places=drift)
         why = self._matcher.objection(Hit(entry, old_key, new_key), asked, self._matcher.bindings)
-        if why == "rebound":
-            return miss._replace(kind="rebound", places=drift)
+        if why in ("rebound", "password"):
+            return miss._replace(kind=why, places=drift)
         return miss._replace(places=drift, causes=(_APART,) if why == "apart" else ())
 
     def _near_misses(self, entry: Entry, asked: Asked, found: list[Difference]) -> tuple[str, ...]:

@@ -11,12 +11,13 @@ from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed, Placer, Rules, conversation, prune, without
 from tracer.model.exchange import header
 from tracer.model.messages import Request, Tool, derived
+from tracer.model.secret_names import opens_access, secrecy
 from tracer.model.sharing import SharedBody
 from tracer.model.tools import ToolExchange
 from tracer.protocols.codec import Codec
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.headers import BEHAVIOUR_HEADERS
-from tracer.redaction.credentials import REDACTED
+from tracer.redaction.masks import is_mask
 
 _TRANSPORT_QUERY = frozenset({"$alt", "alt", "api-version", "beta"})
 _PATH_PREFIX = re.compile(r"^.*?(?=/v\d+(?:alpha|beta)?\d*/)")
@@ -48,11 +49,16 @@ def model_call_key(step: Step, codec: Codec, request: Request, place: Placer = c
         *(
             Item("parameter", name, jsonio.canonical(value))
             for name, value in sorted(prune(parameters, codec.cache_markers).items())
-            if value != REDACTED
+            if not _is_a_key(name, value)
         ),
         *(tool_item(tool, Rules("strict", codec.cache_markers)) for tool in request.tools),
     ]
     return Key([*map(Placed, items), *place(request.messages, rules)])
+
+
+def _is_a_key(name: str, value: object) -> bool:
+    """A client may send its key here in one run and in a header in the next."""
+    return is_mask(value) and opens_access(name) and secrecy(name) not in ("password", "doubtful")
 
 
 def held_by_server(request: Request) -> list[Item]:
@@ -104,7 +110,7 @@ def _query(step: Step, ignored: frozenset[str] = frozenset()) -> list[Item]:
     return [
         Item("query", name, value)
         for name, value in sorted(pairs, key=lambda pair: pair[0])
-        if name not in ignored and value != REDACTED
+        if name not in ignored and not _is_a_key(name, value)
     ]
 
 

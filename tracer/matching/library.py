@@ -20,6 +20,7 @@ from tracer.protocols.decoding.step import Step
 from tracer.protocols.headers import choosing_headers
 from tracer.protocols.providers import provider_at
 from tracer.protocols.writing.rewrite import channels
+from tracer.redaction.masks import BARE, Masks
 from tracer.settings import Settings
 
 
@@ -30,6 +31,8 @@ class Source:
     """Redacted, and oldest first."""
     origin: str | None = None
     """What `name` stood for when it was read, such as `s2` for `last`."""
+    masks: Masks | None = None
+    """Those of the secrets that the source itself holds in the clear."""
 
 
 @dataclass(eq=False)
@@ -206,6 +209,13 @@ class Library:
     def held_values(self) -> set[str]:
         masked = (self.tolerance.mask(entry.key) for entry in self.entries)
         return {value.text for each in masked for value in each.values}
+
+    @cached_property
+    def masked_entries(self) -> list[Entry]:
+        """Those whose requests hold a mask."""
+        mark = BARE.encode()
+        exchanges = ((entry, entry.step.exchange) for entry in self.entries)
+        return [entry for entry, it in exchanges if BARE in it.url or mark in it.held_request]
 
     @cached_property
     def by_masked_key(self) -> Index:

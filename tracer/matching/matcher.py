@@ -1,8 +1,9 @@
 """Finding the recorded step that a request means."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from tracer.matching.differences import Change
@@ -10,6 +11,7 @@ from tracer.matching.drift.bindings import Bindings, Objection
 from tracer.matching.history import History
 from tracer.matching.keys import Key, behaviour_headers, plain_key
 from tracer.matching.library import Entry, Keyed, Library
+from tracer.matching.masked_places import Masker
 from tracer.matching.ordering import other_orders
 from tracer.matching.routes import Address, host_of, other_address, other_headers
 from tracer.model.exchange import Moment
@@ -19,6 +21,7 @@ from tracer.protocols.decoding.step import Step
 from tracer.protocols.headers import choosing_headers
 from tracer.protocols.providers import is_api_path
 from tracer.redaction.redactor import Redaction, Redactor
+from tracer.redaction.values import is_distinct
 
 
 @dataclass(eq=False)
@@ -29,8 +32,6 @@ class Asked(Keyed):
     """What its placeholders stand for."""
     address: Address
     moment: Moment
-    spared: bool = False
-    """It holds words that only look like a secret, and that an older recording may have masked."""
 
 
 class Hit(NamedTuple):
@@ -53,17 +54,17 @@ class Matcher:
         return self._no_bindings()
 
     def _no_bindings(self) -> Bindings:
-        return Bindings(self.library.tolerance, lambda: self.library.held_values)
+        return Bindings(
+            self.library.tolerance, lambda: self.library.held_values, self._redactor.masks
+        )
 
-    def read(
-        self, incoming: Step, by_proxy: bool, history: History | None = None, wary: bool = False
-    ) -> Asked:
+    def read(self, incoming: Step, by_proxy: bool, history: History | None = None) -> Asked:
         moment, known = incoming.exchange.moment, self.library.by_body.get(incoming.call.raw)
         if known and _same_but_for_the_body(known, incoming):
             # The very bytes of a recorded request need neither redacting nor decoding.
             address = Address(host_of(incoming), incoming.call.path, by_proxy)
             return Asked(known.step, known.request, known.key, {}, address, moment)
-        redaction = Redaction(self._redactor, wary)
+        redaction = Redaction(self._redactor)
         step = redaction.request(incoming)
         request, key = self.library.read(step, history or self.history)
         if request is None and not by_proxy and key.digest not in self.library.by_key:
@@ -71,17 +72,32 @@ class Matcher:
             shorter = plain_key(step, "/" + step.call.path.lstrip("/").partition("/")[2])
             key = shorter if shorter.digest in self.library.by_key else key
         address = Address(host_of(step), step.call.path, by_proxy)
-        return Asked(step, request, key, redaction.originals, address, moment, redaction.spared)
+        return Asked(step, request, key, redaction.originals, address, moment)
 
     def match(self, incoming: Step, by_proxy: bool) -> tuple[Asked, Hit | None]:
         asked = self.read(incoming, by_proxy)
         if hit := self.find(asked):
             return asked, hit
-        others = [self.read(incoming, by_proxy, wary=True)] if asked.spared else []
+        others = self._masked_as_recorded(asked)
         if self.options.repeat and asked.request and asked.request.conversation_id:
             # A new round starts the conversation over.
-            others.append(self.read(incoming, by_proxy, History()))
-        return next(((other, hit) for other in others if (hit := self.find(other))), (asked, None))
+            others = chain(others, [self.read(incoming, by_proxy, History())])
+        for other in others:
+            if hit := self.find(other):
+                for placeholder, value in other.originals.items():
+                    self._redactor.masks.adopt_one(placeholder, value, is_distinct(value))
+                return other, hit
+        return asked, None
+
+    def _masked_as_recorded(self, asked: Asked) -> Iterator[Asked]:
+        """The recorder may have known of other secrets than this run does."""
+        masker = Masker(self.library, self._redactor, asked.originals)
+        entries = self.library.entries if asked.originals else self.library.masked_entries
+        for entry in entries:
+            if (self.options.repeat or not entry.used) and (
+                found := masker.like(entry.key, asked.key)
+            ):
+                yield replace(asked, key=found[0], originals=asked.originals | found[1])
 
     def other_choices(self, entry: Entry, asked: Asked) -> list[Change]:
         """The differences that count, though no key holds them."""
@@ -117,10 +133,11 @@ class Matcher:
         library = self.library
         yield from (Hit(e, e.key, asked.key) for e in library.by_key.get(asked.key.digest, []))
         mask = library.tolerance.mask
-        if not self.options.exact:
+        if not self.options.exact or library.masked_entries:
             alike = library.by_masked_key.get(mask(asked.key).digest, [])
             own = asked.key.digest
-            yield from (Hit(e, e.key, asked.key) for e in alike if e.key.digest != own)
+            others = (e for e in alike if e.key.digest != own and self._may_drift(e.key, asked.key))
+            yield from (Hit(e, e.key, asked.key) for e in others)
         if (
             self.options.portable
             and asked.request
@@ -129,16 +146,21 @@ class Matcher:
         ):
             new = asked.portable_key
             alike = library.by_portable_key.get(mask(new).digest, [])
-            others = [Hit(e, e.portable_key, new) for e in alike if is_foreign(e, asked)]
-            yield from (hit for hit in others if hit.old.digest == new.digest)
-            yield from [] if self.options.exact else others
+            foreign = [Hit(e, e.portable_key, new) for e in alike if is_foreign(e, asked)]
+            yield from (hit for hit in foreign if hit.old.digest == new.digest)
+            yield from (hit for hit in foreign if self._may_drift(hit.old, new))
+
+    def _may_drift(self, old: Key, new: Key) -> bool:
+        """`exact` allows other placeholders and nothing else, since each machine has its own."""
+        if not self.options.exact:
+            return True
+        pairs = zip(*(self.library.tolerance.mask(key).values for key in (old, new)), strict=True)
+        return all(was == value or was.kind == "redacted" for was, value in pairs)
 
     def objection(self, hit: Hit, asked: Asked, bindings: Bindings) -> Objection | None:
-        if self.options.exact:
-            return None
         mask = self.library.tolerance.mask
         then = hit.entry.step.exchange.moment
-        return bindings.objection(mask(hit.old), then, mask(hit.new), asked.moment)
+        return bindings.objection(mask(hit.old), then, mask(hit.new), asked.moment, asked.originals)
 
     def allows(self, hit: Hit, asked: Asked, bindings: Bindings) -> bool:
         return self.objection(hit, asked, bindings) is None
@@ -147,7 +169,8 @@ class Matcher:
         """Whether a request matches this one step, which need not be in the library."""
         mask = self.library.tolerance.mask
         alike = entry.key.digest == asked.key.digest or (
-            not self.options.exact and mask(entry.key).digest == mask(asked.key).digest
+            mask(entry.key).digest == mask(asked.key).digest
+            and self._may_drift(entry.key, asked.key)
         )
         return (
             alike

@@ -8,6 +8,7 @@ from tracer.model.jsonio import JsonObject
 type Kind = Literal[
     "changed",
     "rebound",
+    "password",
     "protocol",
     "used_up",
     "unrecorded",
@@ -30,6 +31,8 @@ _HEADLINES: dict[Kind, str] = {
 _REMEDIES: dict[Kind, str] = {
     "rebound": "A UUID, temporary folder or redacted value must stand for the same old one in the "
     "whole replay, and one that is recorded only for itself",
+    "password": "The password is not the recorded one. If it may change, take it from an "
+    "environment variable with PASSWORD in its name",
     "protocol": "To convert it, use the `portable` option",
     "used_up": "To serve it again, use the `repeat` option",
 }

@@ -15,8 +15,7 @@ from tracer.matching.keys import operation_path
 from tracer.model.exchange import header
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import PROVIDERS
-from tracer.redaction.credentials import REDACTED
-from tracer.redaction.redactor import PLACEHOLDER
+from tracer.redaction.masks import PLACEHOLDER, is_mask
 from tracer.upstreams import NOWHERE
 
 _SERVES_ONE_MODEL = re.compile(
@@ -94,5 +93,5 @@ def other_headers(recorded: Step, old: dict[str, str], new: dict[str, str]) -> I
         # Only a list of all the headers tells that one was not sent.
         whole = exchange.surroundings or header(exchange.request_headers, "user-agent")
         for name in sorted(old | new if whole else old):
-            if old.get(name) not in (REDACTED, new.get(name)):
+            if old.get(name) != new.get(name) and not is_mask(old.get(name)):
                 yield Change(f"header {name}", old.get(name), new.get(name))

@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 from tracer.model.exchange import Headers, header
+from tracer.model.secret_names import opens_access, words_of
 
 BEHAVIOUR_HEADERS = re.compile(
     r"anthropic-beta|openai-beta|x-amzn-bedrock-(guardrail.*|trace|performanceconfig-.*)",
@@ -12,7 +13,7 @@ BEHAVIOUR_HEADERS = re.compile(
 """Every recording holds these."""
 
 _CHOOSING = re.compile(
-    r"(?!sec-|x-tracer-|.*(o11y|(?<!-port)key|token|secret|auth|passw|credential|cookie|signature))"
+    r"(?!sec-|x-tracer-|.*o11y)"
     r"((.*-)?(v?model|adapter|deployment|engine|provider|route|variant|target|api-version)(-.*)?"
     r"|(anthropic|notion|stripe|x-ms)-version|extra-parameters|soapaction|prefer"
     r"|x-http-method|x-(http-)?method-override|x-vertex-ai-llm-(shared-)?request-type"
@@ -27,7 +28,9 @@ _SAYS_NOTHING = frozenset({"*", "*/*", "application/json", "text/plain", "2023-0
 @lru_cache(maxsize=1024)
 def chooses(name: str) -> bool:
     """Whether a header, by its name, picks the model, the route or the operation."""
-    return bool(_CHOOSING.fullmatch(name.lower())) and not BEHAVIOUR_HEADERS.fullmatch(name)
+    if BEHAVIOUR_HEADERS.fullmatch(name) or any(map(opens_access, words_of(name))):
+        return False
+    return bool(_CHOOSING.fullmatch(name.lower()))
 
 
 def choosing_headers(headers: Headers, decoded: bool) -> dict[str, str]:

@@ -1,19 +1,16 @@
 """The variables that send a client's traffic through Tracer."""
 
-import io
 import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from cachetools import TTLCache
-from dotenv.parser import parse_stream
 
 from tracer.model.jsonio import JsonObject
+from tracer.model.secret_names import STEMS
 from tracer.network import BUNDLE_VARIABLES
 from tracer.protocols.clients import CLIENTS
 from tracer.protocols.providers import PROVIDERS, Provider
@@ -21,6 +18,7 @@ from tracer.proxy import java, profiles, trust
 from tracer.replay.live import PLACEHOLDER_KEY
 from tracer.server.access import is_loopback
 from tracer.sessions.session import Session
+from tracer.settings import dotenv
 from tracer.upstreams import Upstreams
 
 _NODE_PRELOAD = Path(__file__).with_name("node_preload.cjs")
@@ -36,23 +34,8 @@ def _set_in(environment: Mapping[str, str]) -> set[str]:
     return {name for name, value in environment.items() if value}
 
 
-@cache
-def _places_of_dotenv(folder: str) -> list[Path]:
-    return [above / ".env" for above in (Path(folder), *Path(folder).parents)]
-
-
-def _dotenv() -> dict[str, str]:
-    """The variables that the nearest .env may set, unless we get there first."""
-    for path in _places_of_dotenv(os.getcwd()):
-        with suppress(OSError):
-            text = path.read_text(encoding="utf-8-sig", errors="replace")
-            lines = parse_stream(io.StringIO(text))
-            return {line.key: line.value for line in lines if line.key and line.value}
-    return {}
-
-
 def _with_dotenv(environment: Mapping[str, str]) -> dict[str, str]:
-    return _dotenv() | {name: value for name, value in environment.items() if value}
+    return dotenv(os.getcwd()) | {name: value for name, value in environment.items() if value}
 
 
 def _logins(provider: Provider) -> set[str]:
@@ -132,7 +115,10 @@ def placeholder_keys(environment: Mapping[str, str], session: Session) -> dict[s
 
 
 def wanted_from_clients() -> JsonObject:
-    """The variables whose values a session needs, and the keys, of which it needs no value."""
+    """The variables whose values a session needs, and the keys, of which it needs no value.
+
+    Any other whose name matches `secrets` may hold something that the session should mask.
+    """
     bases = [base.variable for provider in PROVIDERS for base in provider.base_urls if base.route]
     extended = [
         "NODE_OPTIONS",
@@ -146,6 +132,7 @@ def wanted_from_clients() -> JsonObject:
     return {
         "variables": [*bases, "HOME", "TMPDIR", "TZ", "JAVA_HOME", *extended],
         "keys": sorted(name for provider in PROVIDERS for name in _logins(provider)),
+        "secrets": "|".join([*STEMS, "url", "uri", "dsn"]),
     }
 
 

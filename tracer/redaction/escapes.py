@@ -64,27 +64,24 @@ def _unescaped(escape: str) -> str:
     return str(json.loads(f'"{escape}"'))
 
 
-def find_through(
-    text: str,
-    find: Callable[[str], list[Span]],
-    may_trim: Callable[[], bool],
-    depth: int = _DEEPEST,
-) -> list[Span]:
+def unescaped(text: str) -> str:
+    """The text with one layer of JSON's escapes undone."""
+    return _JSON.sub(lambda escape: _unescaped(escape[0]), text)
+
+
+def find_through(text: str, find: Callable[[str], list[Span]], depth: int = _DEEPEST) -> list[Span]:
     """Where `find` finds something, in the text as it stands or as it reads once unescaped."""
     spans = find(text)
     if not (depth and (layer := _peeled(text))):
         return spans
     deeper = merged(
-        [
-            layer.back(start, end)
-            for start, end in find_through(layer.text, find, may_trim, depth - 1)
-        ]
+        [layer.back(start, end) for start, end in find_through(layer.text, find, depth - 1)]
     )
 
     def is_misread(start: int, end: int) -> bool:
         """It takes half an escape, as the `n` of `\\n`, and the rest is found without that."""
         whole = layer.around(start)[1], layer.around(end)[0]
-        return whole != (start, end) and covers(deeper, *whole) and may_trim()
+        return whole != (start, end) and covers(deeper, *whole)
 
     return deeper + [span for span in spans if not is_misread(*span)]
 

@@ -3,7 +3,7 @@
 import re
 
 from tracer.redaction.escapes import Span
-from tracer.redaction.shapes import PLACEHOLDER
+from tracer.redaction.masks import PLACEHOLDER
 
 _NAME = r"[A-Z0-9 +]{0,30}PRIVATE[ +]KEY(?:[ +]BLOCK)?"
 _PIECE = re.compile(

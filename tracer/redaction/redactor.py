@@ -1,30 +1,28 @@
 """Redacting whole exchanges."""
 
-import hmac
 import os
 import re
-import tempfile
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from itertools import pairwise
 from urllib.parse import urlsplit
 
 from tracer.model import jsonio
 from tracer.model.exchange import Headers, header
 from tracer.model.fold import STREAMED_FIELD
-from tracer.model.jsonio import Json
+from tracer.model.secret_names import secrecy
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import is_api_path, provider_at
 from tracer.protocols.writing import rewrite
 from tracer.protocols.writing.rewrite import Edit
-from tracer.redaction import escapes, personal, private_keys, shapes, signed_urls
-from tracer.redaction.credentials import REDACTED, Credentials, harmless_headers
+from tracer.redaction import escapes, named, personal, private_keys, shapes, signed_urls, values
+from tracer.redaction.credentials import Credentials, harmless_headers
 from tracer.redaction.escapes import Span
+from tracer.redaction.masks import PLACEHOLDER, Masks, is_mask
 from tracer.redaction.patterns import TimedPattern
-from tracer.redaction.shapes import PLACEHOLDER as PLACEHOLDER
-from tracer.settings import Settings, private_folder
+from tracer.redaction.suspects import RequestScanner, may_hold_secret
+from tracer.settings import Settings, dotenv
 
 # A dummy key such as "test" is also an ordinary word. An error has no prompt in it to spoil.
 _SHORTEST_ECHO = 16
@@ -39,33 +37,22 @@ _NEEDED_HEADERS = frozenset({"accept", "accept-encoding", "anthropic-beta", "con
 
 
 class Redactor:
-    """What it gives back holds no credential and no match of `redact`, and may be written."""
+    """What it gives back holds no secret and no match of `redact`, and may be written.
+
+    It knows the secrets of this process's environment and of the nearest .env from the start, and
+    learns others from what it is given. Those are masked in all that comes later.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self.patterns = [TimedPattern(each, "all of it is masked") for each in settings.redact]
         self.kinds = [personal.KINDS[kind] for kind in settings.redact_kinds]
         self.has_patterns = bool(self.patterns or self.kinds)
-        self.requests = shapes.RequestScanner()
-        self.secrets: set[str] = set()
-        """Those that a tool gave or was given, which may turn up in any later exchange."""
+        self.requests, self.masks = RequestScanner(), Masks()
         self.clean: set[int] = set()
         """Hashes of texts with nothing to mask. An agent sends them again at each step."""
         self.harmless = harmless_headers(*settings.keep_headers)
-
-    @cached_property
-    def _key(self) -> bytes:
-        """A per-user key, without which a short masked value could be guessed from its mask."""
-        path = private_folder() / "masking.key"
-        if not path.exists():
-            with tempfile.NamedTemporaryFile(dir=path.parent, buffering=0) as fresh:
-                fresh.write(os.urandom(32))
-                with suppress(FileExistsError):
-                    os.link(fresh.name, path)
-        return path.read_bytes()
-
-    def placeholder(self, value: str) -> str:
-        """Equal values get equal placeholders, and different values different ones."""
-        return f"[REDACTED:{hmac.digest(self._key, jsonio.to_bytes(value), 'sha256')[:6].hex()}]"
+        self.note_variables(dotenv(os.getcwd()))
+        self.note_variables(os.environ)
 
     def redact(self, step: Step) -> Step:
         mask = Redaction(self)
@@ -73,6 +60,18 @@ class Redactor:
 
     def text(self, text: str) -> str:
         return Redaction(self).text(text)
+
+    def learn(self, name: str, value: str) -> None:
+        """Remember a secret that stood under this name."""
+        is_password = secrecy(name) == "password"
+        echo = values.is_distinct(value) or (is_password and values.is_rare(value))
+        self.masks.remember(value, is_password, echo)
+
+    def note_variables(self, variables: Mapping[str, str]) -> None:
+        for variable, text in variables.items():
+            for name, value in _secrets_of_variable(variable, text):
+                self.masks.ambient.add(value)
+                self.learn(name, value)
 
     def note_secrets(
         self,
@@ -85,79 +84,93 @@ class Redactor:
 
         With `in_path`, a long random part of the URL's path is a key, as hosted servers have it.
         """
-        found = Credentials(self.harmless, wary=False)
+        found = Credentials(self.harmless, self.masks)
         found.headers(headers or [])
         for before, word in pairwise(["", *command, url]):
             name, _, value = word.partition("=")
-            found.note_fields({before.lstrip("-"): word, name.lstrip("-"): value}, model_call=False)
+            self.note_variables({before: word, name: value})
             found.headers(
                 [(name, rest.strip()) for name, _, rest in [word.partition(": ")] if rest]
             )
             found.url(word)
-        parts = urlsplit(url).path.split("/") if in_path else ()
-        self.secrets |= found.values | {
-            part
-            for part in parts
-            if _KEY_IN_PATH.fullmatch(part) and not shapes.reads_as_words(part, 1)
-        }
+        for part in urlsplit(url).path.split("/") if in_path else ():
+            if _KEY_IN_PATH.fullmatch(part) and not shapes.reads_as_words(part, 1):
+                found.values.add(part)
+        for value in found.values:
+            self.masks.ambient.add(value)
+            self.masks.remember(value, echo=values.is_distinct(value) and not is_mask(value))
+
+
+@lru_cache(maxsize=1024)
+def _secrets_of_variable(name: str, text: str) -> list[tuple[str, str]]:
+    whole = named.in_field(name, text)
+    found = [whole] if whole else named.find(text) if "://" in text else ()
+    return [(each.name, text[each.start : each.end]) for each in found]
 
 
 class Redaction:
-    """The redaction of one exchange: first its request, then its response, as often as it grows.
+    """The redaction of one exchange: first its request, then its response, as often as it grows."""
 
-    Words that only look like a secret stay, unless it is `wary`.
-    """
-
-    def __init__(self, redactor: Redactor, wary: bool = False) -> None:
-        self._redactor = redactor
-        self._credentials = Credentials(redactor.harmless, wary)
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor, self._masks = redactor, redactor.masks
+        self._credentials = Credentials(redactor.harmless, redactor.masks)
+        self._in_error = self._is_open = self._has_logprobs = False
+        self._shown = b""
+        """While a response is masked: its request, as that is stored."""
+        self._echoes_in_request = self._masks.echoes
         self._echoes: list[str] = []
         self._key_lines = private_keys.Lines()
         self.originals: dict[str, str] = {}
         """What each placeholder stands for. This is never written anywhere."""
-
-    @property
-    def spared(self) -> bool:
-        return self._credentials.spared
 
     def request(self, step: Step) -> Step:
         exchange, credentials = step.exchange, self._credentials
         provider = provider_at(urlsplit(exchange.url).hostname)
         credentials.for_a_provider = bool(step.codec or provider or is_api_path(step.call.path))
         url, headers = credentials.url(exchange.url), credentials.headers(exchange.request_headers)
-        body = exchange.request_body
-        if step.codec:
-            credentials.note_fields(step.call.body, model_call=True)
-        else:
-            body = credentials.unknown_body(body, header(headers, "content-type") or "")
-        self._expect_echoes(in_error=False)
-        if self._suspects(body, self._redactor.requests.may_hold_key):
-            [body] = rewrite.rewrite_payloads([body], self._find)
+        body = self._without_form_secrets(exchange.request_body, header(headers, "content-type"))
+        self._note_fields(step.call.body, step.is_tool)
+        self._expect_echoes()
+        if self._suspects(body, self._redactor.requests.may_hold_secret):
+            body = self._masked(body)
+        self._redactor.requests.note(exchange.request_body, is_clean=body == exchange.request_body)
+        self._echoes_in_request = self._masks.echoes
         return step.replace(
             url=self._url(url), request_headers=self._headers(headers), request_body=body
         )
 
     def response(self, step: Step) -> Step:
+        """`step` has the request that `request` gave."""
+        self._shown, self._is_open = step.exchange.request_body, step.exchange.ending == "open"
+        self._has_logprobs = b'"logprob"' in step.exchange.response_body
+        step = self._until_settled(self._response, step)
+        self._shown, self._is_open, self._in_error = b"", False, False
+        if self._masks.echoes is self._echoes_in_request:
+            return step
+        # Only the answer may have shown that a word of the prompt is a password.
+        self._expect_echoes()
+        body = step.exchange.request_body
+        return step.replace(request_body=self._masked(body)) if self._holds_an_echo(body) else step
+
+    def _response(self, step: Step) -> Step:
         exchange, credentials = step.exchange, self._credentials
         headers = credentials.headers(exchange.response_headers)
         if step.is_socket:
             for frame in step.frames:
-                credentials.note_fields(jsonio.loads_or_none(frame.data), model_call=True)
-        elif step.tool:
-            # The model is told the result too, so it must be masked alike in both: as an echo.
-            given = Credentials(self._redactor.harmless, wary=False)
-            given.note_fields([step.tool.outcome, *_json_in(step.tool.text)], model_call=True)
-            self._redactor.secrets |= given.values
-        elif step.codec is None:
-            body = credentials.unknown_body(exchange.response_body, exchange.content_type)
+                self._note_fields(jsonio.loads_or_none(frame.data))
+        elif step.codec is None and not step.is_tool:
+            self._note_fields(jsonio.loads_or_none(exchange.response_body))
+            body = self._without_form_secrets(exchange.response_body, exchange.content_type)
             step = step.replace(response_body=body)
+        self._in_error = False
+        self._expect_echoes()
         note = exchange.note and self.text(exchange.note)
-        self._expect_echoes(in_error=False)
         step = step.replace(response_headers=self._headers(headers), note=note)
         if exchange.ending == "open":
             step = _whole_frames(step)
         if credentials.values or credentials.doubtful:  # Otherwise it need not be decoded yet.
-            self._expect_echoes(in_error=step.status == "failed")
+            self._in_error = step.status == "failed"
+            self._expect_echoes()
         if exchange.ending == "open" and not step.is_socket:
             if step.response is None or self.may_hide_a_start(
                 step.exchange.response_body, _texts(step)
@@ -169,13 +182,41 @@ class Redaction:
         return step
 
     def text(self, text: str) -> str:
-        return rewrite.apply(text, self._find("", text))
+        return self._until_settled(lambda text: rewrite.apply(text, self._find("", text)), text)
 
     def message(self, data: bytes) -> bytes:
         """One message that a client sends over a socket."""
-        self._credentials.note_fields(jsonio.loads_or_none(data), model_call=True)
-        self._expect_echoes(in_error=False)
-        return rewrite.rewrite_payloads([data], self._find)[0] if self._suspects(data) else data
+        self._note_fields(jsonio.loads_or_none(data))
+        self._expect_echoes()
+        return self._masked(data) if self._suspects(data) else data
+
+    def _masked(self, data: bytes) -> bytes:
+        return self._until_settled(
+            lambda data: rewrite.rewrite_payloads([data], self._find)[0], data
+        )
+
+    def _until_settled[T](self, mask: Callable[[T], T], given: T) -> T:
+        """A secret that is named late in a body may also stand earlier in it, with no name."""
+        known = self._masks.echoes
+        self._expect_echoes()
+        masked = mask(given)
+        if self._masks.echoes is known:
+            return masked
+        self._expect_echoes()
+        return mask(given)
+
+    def _without_form_secrets(self, body: bytes, content_type: str | None) -> bytes:
+        if "x-www-form-urlencoded" not in (content_type or "") or body.lstrip()[:1] in (b"{", b"["):
+            return body
+        return self._credentials.query(body.decode("latin-1")).encode("latin-1")
+
+    def _note_fields(self, body: jsonio.Json, of_a_tool: bool = False) -> None:
+        self._credentials.note_fields(body, of_a_tool)
+        for _, text in self._credentials.fields:
+            if of_a_tool:
+                self._masks.remember(text, echo=True)
+            else:
+                self._masks.ambient.add(text)
 
     def _url(self, url: str) -> str:
         origin, slash, rest = url.replace("://", "\0", 1).partition("/")
@@ -191,23 +232,25 @@ class Redaction:
         # A user's pattern must not spoil a header that a replay depends on.
         return len(value) >= _SHORTEST_ECHO and name.lower() not in _NEEDED_HEADERS
 
-    def _expect_echoes(self, in_error: bool) -> None:
+    def _expect_echoes(self) -> None:
         known = self._credentials
-        values = known.values | self._redactor.secrets | (known.doubtful if in_error else set())
-        shortest = _SHORTEST_ECHO_IN_ERROR if in_error else _SHORTEST_ECHO
-        self._echoes = [value for value in values if len(value) >= shortest and value != REDACTED]
+        own = known.values | known.doubtful if self._in_error else known.values
+        shortest = _SHORTEST_ECHO_IN_ERROR if self._in_error else _SHORTEST_ECHO
+        own = {value for value in own if len(value) >= shortest and not is_mask(value)}
+        self._echoes = [*sorted(own), *self._masks.echoes]
+
+    def _stretches(self) -> list[bytes]:
+        return [*map(_longest_stretch, self._echoes)]
+
+    def _holds_an_echo(self, data: bytes) -> bool:
+        return any(stretch in data for stretch in self._stretches())
 
     def _suspects(
-        self, data: bytes, scan: Callable[[bytes, list[bytes]], bool] = shapes.may_hold_key
+        self, data: bytes, scan: Callable[[bytes, list[bytes]], bool] = may_hold_secret
     ) -> bool:
         if self._redactor.has_patterns or self._credentials.fields:
             return True
-        # Punctuation may be escaped in JSON, so look for the longest stretch without any.
-        stretches = [
-            max(re.split(r"[^\w-]", value, flags=re.ASCII), key=len).encode()
-            for value in self._echoes
-        ]
-        return any(stretch in data for stretch in stretches) or scan(data, stretches)
+        return self._holds_an_echo(data) or scan(data, self._stretches())
 
     def _suspects_split(self, step: Step) -> bool:
         return step.response is None or self._suspects(jsonio.to_bytes(" ".join(_texts(step))))
@@ -222,6 +265,7 @@ class Redaction:
         """Where the text's end may be the start of a secret whose rest has not come yet."""
         held = _HELD_FOR_PATTERNS if self._redactor.has_patterns else 0
         starts = [max(0, len(text) - held), private_keys.unfinished_from(text)]
+        starts.append(named.unfinished_from(text))
         if key := shapes.UNFINISHED_KEY.search(text, max(0, len(text) - 8200)):
             starts.append(key.start())
         for value in self._echoes:
@@ -241,15 +285,21 @@ class Redaction:
             yield held, len(text), "…"
 
     def _find(self, key: str, text: str) -> Iterator[Edit]:
-        if (key, text) in self._credentials.fields:
-            yield 0, len(text), self._credentials.url(text) if key.endswith("url") else REDACTED
+        is_a_credential = (key, text) in self._credentials.fields
+        if is_a_credential and key.endswith("url"):
+            yield 0, len(text), self._credentials.url(text)
             return
-        if self._key_lines.is_inside(key, text) and not PLACEHOLDER.fullmatch(text):
+        is_a_key_line = self._key_lines.is_inside(key, text) and not PLACEHOLDER.fullmatch(text)
+        # Among probabilities, a `token` is a piece of a word.
+        if not (key == "token" and self._has_logprobs) and (field := named.in_field(key, text)):
+            spans = [self._learnt(field, text)]
+        elif is_a_credential or is_a_key_line:
             spans = [(0, len(text))]
         elif shapes.is_opaque(key, text):
             return
         else:
             spans = self._settled(text)
+        spans = [span for span in spans if not self._is_shown(text[slice(*span)])]
         edits = [(*span, self._mask(text[slice(*span)])) for span in spans]
         # A replay swaps a URL's signing as one value, so it must be able to unmask it as one.
         for start, end in signed_urls.signings(text) if edits else ():
@@ -258,8 +308,28 @@ class Redaction:
             self.originals[rewrite.apply(text[start:end], moved)] = text[start:end]
         yield from edits
 
+    def _is_shown(self, value: str) -> bool:
+        """A weak password, such as `admin`, stays in a prompt. Then its answer keeps it too."""
+        if not (self._shown and value.isalnum() and value.isascii()) or value in self._echoes:
+            return False
+        return not values.is_distinct(value) and bool(
+            re.search(rb"\b%b\b" % value.encode(), self._shown)
+        )
+
+    def _learnt(self, found: named.Named, text: str) -> Span:
+        value = text[found.start : found.end]
+        if not (self._is_open and found.end == len(text)):  # That one may yet grow.
+            is_quoted = text[found.start - 1 : found.start] == '"'
+            self._redactor.learn(found.name, escapes.unescaped(value) if is_quoted else value)
+        return found.start, found.end
+
     def _mask(self, value: str) -> str:
-        placeholder = self._redactor.placeholder(value)
+        # A secret has one placeholder, in however many layers of JSON it stands.
+        plain = value
+        while not self._masks.knows(plain) and (deeper := escapes.unescaped(plain)) != plain:
+            plain = deeper
+        value = plain if self._masks.knows(plain) else value
+        placeholder = self._masks.mask(value)
         self.originals[placeholder] = value
         return placeholder
 
@@ -269,7 +339,7 @@ class Redaction:
         if seen in clean:
             return []
         spans = escapes.merged(self._through_escapes(text))
-        if not (spans or self.spared) and len(text) >= _WORTH_REMEMBERING:
+        if not spans and len(text) >= _WORTH_REMEMBERING:
             if len(clean) >= _MOST_REMEMBERED:
                 clean.clear()
             clean.add(seen)
@@ -281,24 +351,25 @@ class Redaction:
         return spans
 
     def _through_escapes(self, text: str) -> list[Span]:
-        spans = escapes.find_through(text, self._spans, self._credentials.spare)
+        spans = escapes.find_through(text, self._spans)
         spaces_count = self._redactor.has_patterns or any(" " in each for each in self._echoes)
         if spaces_count and "+" in text:
             as_form = _FORM_VALUE.sub(lambda value: value[0].replace("+", " "), text)
             if as_form != text:
-                spans += escapes.find_through(as_form, self._spans, self._credentials.spare)
+                spans += escapes.find_through(as_form, self._spans)
         return spans
 
     def _spans(self, text: str) -> list[Span]:
         spans = [
             match.span()
             for match in shapes.KEYS.finditer(text)
-            if not (shapes.only_looks_like_a_key(match[0]) and self._credentials.spare())
+            if not shapes.only_looks_like_a_key(match[0])
         ]
         spans += private_keys.spans(text) + signed_urls.secrets(text)
+        spans += [self._learnt(found, text) for found in named.find(text)]
         for value in self._echoes:
             if value in text:
-                spans += [match.span() for match in re.finditer(re.escape(value), text)]
+                spans += [match.span() for match in re.finditer(_echo_of(value), text)]
         for kind in self._redactor.kinds:
             spans += kind(text)
         for pattern in self._redactor.patterns:
@@ -308,8 +379,16 @@ class Redaction:
         return [span for span in spans if not escapes.covers(masked, *span)]
 
 
-def _json_in(text: str | None) -> list[Json]:
-    return [jsonio.loads_or_none(text)] if text and text[0] in "{[" else []
+@lru_cache(maxsize=1024)
+def _longest_stretch(value: str) -> bytes:
+    """Punctuation may be escaped in JSON, so a quick look is for the longest part without any."""
+    return max(re.split(r"[^\w-]", value, flags=re.ASCII), key=len).encode()
+
+
+def _echo_of(value: str) -> str:
+    """A short secret may be part of a longer word by chance."""
+    exact = re.escape(value)
+    return exact if len(value) >= _SHORTEST_ECHO else rf"(?<![A-Za-z\d]){exact}(?![A-Za-z\d])"
 
 
 def _whole_frames(step: Step) -> Step:

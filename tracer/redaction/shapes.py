@@ -4,11 +4,8 @@ import re
 import string
 from collections.abc import Sequence
 
-from tracer.model.prefixes import common_prefix
 from tracer.redaction import signed_urls
 from tracer.redaction.escapes import flattened
-
-PLACEHOLDER = re.compile(r"\[REDACTED:[0-9a-f]{12}\]")
 
 _SHAPES = (
     r"sk-(?:ant|proj|svcacct|admin|or)-[\w-]{16,}",
@@ -52,8 +49,8 @@ _CANDIDATE = re.compile(_ANYWHERE.encode())
 _KEY_BYTES = (string.ascii_letters + string.digits + "_-.+/").encode()
 _AS_RUNS = bytes(ord("k") if byte in _KEY_BYTES else ord(" ") for byte in range(256))
 _SHORTEST = b" " + b"k" * 20
-_LONGEST = 16_384
-_REMEMBERED = 4 * 1024 * 1024
+LONGEST_KEY = 16_384
+_AT_ONCE = 4 * 1024 * 1024
 
 
 def reads_as_words(text: str, fewest: int = 2) -> bool:
@@ -95,28 +92,13 @@ def _may_hold_key(data: bytes) -> bool:
     if b"PRIVATE KEY" in data or b"PRIVATE+KEY" in data or signed_urls.may_be_in(data):
         return True
     # In pieces, since no other thread runs during one call.
-    pieces = (data[at : at + _REMEMBERED] for at in range(0, len(data), _REMEMBERED))
+    pieces = (data[at : at + _AT_ONCE] for at in range(0, len(data), _AT_ONCE))
     runs = b"".join([b" ", *(piece.translate(_AS_RUNS) for piece in pieces), b" "])
     found = set()
     start = len(runs)
     # Backwards, the search compares the rare space first, and takes half the time.
     while (start := runs.rfind(_SHORTEST, 0, start)) >= 0:
         end = runs.find(b" ", start + 1) - 1
-        if end - start < _LONGEST:
+        if end - start < LONGEST_KEY:
             found.add(data[start:end])
     return bool(_CANDIDATE.search(b" ".join(found)))
-
-
-class RequestScanner:
-    """`may_hold_key`, less the start that a request shares with the last one that held none."""
-
-    def __init__(self) -> None:
-        self._clean = b""
-
-    def may_hold_key(self, body: bytes, known: Sequence[bytes] = ()) -> bool:
-        # A key may begin in the shared part, though no further back than the longest.
-        shared = common_prefix(self._clean, body) if body.startswith(self._clean[:_LONGEST]) else 0
-        found = may_hold_key(body[max(0, shared - _LONGEST) :], known)
-        if not found:
-            self._clean = body[:_REMEMBERED]
-        return found

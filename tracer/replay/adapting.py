@@ -29,6 +29,11 @@ class Adapted(NamedTuple):
         names = ("tolerated", "converted", "accepted")
         return ", ".join(name for name in names if getattr(self, name)) or "exact"
 
+    @property
+    def is_masked(self) -> bool:
+        """Whether the client gets a placeholder, since no request of this run has its value."""
+        return b"[REDACTED:" in self.step.exchange.response_body
+
     def changes(self) -> Iterator[str]:
         if self.tolerated:
             yield f"tolerated a change of {self.tolerated}"
@@ -39,11 +44,13 @@ class Adapted(NamedTuple):
 
 
 class Adapter:
-    def __init__(self, library: Library, bindings: Bindings | None) -> None:
+    def __init__(self, library: Library, bindings: Bindings) -> None:
         self._library = library
         self._bindings = bindings
         self.originals: dict[str, str] = {}
-        """What the placeholders of the requests so far stand for."""
+        """What the placeholders of the requests so far stand for, and those of a clear source."""
+        for source in library.sources:
+            self.originals |= source.masks.originals if source.masks else {}
 
     def adapt(self, asked: Asked, hit: Hit, reworded: bool = False) -> Adapted:
         self.originals |= asked.originals
@@ -54,21 +61,20 @@ class Adapter:
 
     def _with_new_values(self, asked: Asked, hit: Hit) -> tuple[Step, str | None]:
         step, tolerance, bindings = hit.entry.step, self._library.tolerance, self._bindings
-        if bindings is None:
-            return step, None
         old, new = tolerance.mask(hit.old), tolerance.mask(hit.new)
-        became = bindings.bind(old, new)
+        became = bindings.bind(old, new, asked.originals)
         bindings.answered(hit.entry.order, partial(self._library.uuids_said, hit.entry))
-        renamed = {}
+        renamed, has_drifted = {}, False
         if old.values != new.values or self.originals or bindings.changed:
             for was in self._library.values_in_answer(hit.entry):
                 value = became.get(was) or bindings.current(was)
+                has_drifted |= value != was
                 if (value := self.originals.get(value, value)) != was:
                     renamed[was] = value
         kinds = {a.kind for a, b in zip(old.values, new.values, strict=True) if a != b}
         if renamed:
             step = rewrite_response(step, partial(tolerance.edits, renamed.get))
-        return step, ", ".join(sorted(kinds)) or ("a value in the answer" if renamed else None)
+        return step, ", ".join(sorted(kinds)) or ("a value in the answer" if has_drifted else None)
 
 
 def _converted(step: Step, asked: Asked, entry: Entry) -> tuple[Step, str | None, set[str]]:

@@ -78,8 +78,11 @@ class Player:
     ) -> None:
         self.library, self.options, self.tally = library, options, Tally()
         self._redactor, self._stepper, self._keep, self._advice = redactor, stepper, keep, advice
+        for source in library.sources:
+            if source.masks:
+                redactor.masks.adopt(source.masks)
         self._matcher = Matcher(library, redactor, options)
-        self._adapter = Adapter(library, None if options.exact else self._matcher.bindings)
+        self._adapter = Adapter(library, self._matcher.bindings)
         self._explainer = Explainer(self._matcher)
         self._accepter = Accepter(self._matcher, self._explainer) if accepting else None
         self.tools = ToolPlayer(self._matcher, self._adapter, self._explainer, self.tally, keep)
@@ -241,6 +244,7 @@ class Player:
         elif isinstance(found, Adapted):
             sound, how = found.step, "live" if entry and entry.live else found.how
             self.tally.accepted += found.accepted
+            self.tally.masked += found.is_masked
             for change in found.changes():
                 self.tally.note(f"{entry}: {change}")
         else:

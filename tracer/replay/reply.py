@@ -12,7 +12,7 @@ from tracer.model.messages import Error
 from tracer.protocols.codec import Codec
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.registry import BUILT_IN
-from tracer.redaction.credentials import REDACTED
+from tracer.redaction.masks import is_mask
 
 if TYPE_CHECKING:
     from tracer.replay.sockets.bridge import Speaker
@@ -92,7 +92,7 @@ def unreadable(error: FormatError) -> Reply:
 
 def _is_servable(name: str, value: str) -> bool:
     name = name.lower()
-    if name in _OF_THE_OLD_CONNECTION or name.startswith("access-control-") or value == REDACTED:
+    if name in _OF_THE_OLD_CONNECTION or name.startswith("access-control-") or is_mask(value):
         return False
     return bool(_NAME.fullmatch(name) and _VALUE.fullmatch(value))
 

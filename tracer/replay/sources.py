@@ -13,7 +13,8 @@ from tracer.redaction.redactor import Redactor
 
 
 def file_source(path: Path, redactor: Redactor, name: str | None = None) -> Source:
-    return Source(name or str(path), list(read_steps(path, redactor, own_times=True)))
+    steps = list(read_steps(path, redactor, own_times=True))
+    return Source(name or str(path), steps, masks=redactor.masks)
 
 
 def _file_sources(path: Path, redactor: Redactor) -> list[Source]:
@@ -36,7 +37,8 @@ def _stored_source(name: str, database: Path, redactor: Redactor) -> Source:
             ref = resolve(writer.db, name)
             steps = wire_steps(writer.db, with_sub_agents(writer.db, [ref]))
             # The live requests will be masked by today's rules, which may find more.
-            return Source(name, [*map(SourceRedactor(redactor).redact, steps)], str(ref))
+            steps = [*map(SourceRedactor(redactor).redact, steps)]
+            return Source(name, steps, str(ref), redactor.masks)
     except NotStoredError:
         if Path(name).suffix or len(Path(name).parts) > 1:
             raise FormatError(f"{name}: No such file or directory") from None

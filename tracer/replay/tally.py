@@ -26,6 +26,8 @@ class Tally:
     """Of those served, how many had a request that the model never saw."""
     reworded: int = 0
     """Of those accepted, how many the file does not hold yet."""
+    masked: int = 0
+    """The answers with a placeholder for a secret that no request holds."""
     tools_served: int = 0
     tools_live: int = 0
     miss_count: int = 0

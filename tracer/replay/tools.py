@@ -39,6 +39,7 @@ class ToolPlayer:
             return None
         entry, found = hit.entry, self._adapter.adapt(asked, hit)
         entry.used = entry.requested = True
+        self._tally.masked += found.is_masked
         for change in found.changes():
             self._tally.note(f"{entry}: {change}")
         self._tally.tools_served += not incoming.tool.is_routine
@@ -55,8 +56,10 @@ class ToolPlayer:
         if hit := self._matcher.match(incoming, by_proxy=True)[1]:
             hit.entry.requested = True
 
-    def check_reply(self, served: Served, method: str, number: int, given: Json) -> Miss | None:
-        """Whether a client answers the server's own request as it did."""
+    def check_reply(
+        self, served: Served, method: str, number: int, given: Json, secrets: dict[str, str]
+    ) -> Miss | None:
+        """Whether a client answers the server's own request as it did. `given` is masked."""
         entry = served.entry
         assert entry and entry.step.tool
         replies = (line for line in entry.step.tool.log if "reply" in line)
@@ -67,7 +70,7 @@ class ToolPlayer:
         )
         expected = Entry(entry.step, None, old, entry.source, entry.order, None, 0)
         asked = self._matcher.read(served.incoming, by_proxy=True)
-        asked = Asked(asked.step, None, new, {}, asked.address, asked.moment)
+        asked = Asked(asked.step, None, new, secrets, asked.address, asked.moment)
         if self._matcher.fits(expected, asked):
             return None
         return self._explainer.contrast(expected, asked)

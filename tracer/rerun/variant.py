@@ -20,8 +20,7 @@ from tracer.protocols.providers import KEY_HEADERS
 from tracer.protocols.registry import codec_named
 from tracer.protocols.writing.conversion import portable_request
 from tracer.protocols.writing.rewrite import Edit, rewrite_payloads
-from tracer.redaction.credentials import REDACTED
-from tracer.redaction.redactor import PLACEHOLDER
+from tracer.redaction.masks import PLACEHOLDER, is_mask
 from tracer.redaction.shapes import is_opaque
 from tracer.rerun.destination import key_headers, key_variable, usual_upstream
 from tracer.settings import Settings
@@ -102,13 +101,13 @@ def variant_of(writer: Writer, exchange_id: int, settings: Settings, changes: Ch
     recorded = urlsplit(original.exchange.url)
     path = operation_path(recorded.path) if upstream else recorded.path
     if query := "&".join(
-        pair for pair in recorded.query.split("&") if not pair.endswith(f"={REDACTED}")
+        pair for pair in recorded.query.split("&") if not is_mask(pair.partition("=")[2])
     ):
         path += f"?{query}"
     headers = {
         n.lower(): v
         for n, v in original.exchange.request_headers
-        if BEHAVIOUR_HEADERS.fullmatch(n) or (chooses(n) and v != REDACTED)
+        if BEHAVIOUR_HEADERS.fullmatch(n) or (chooses(n) and not is_mask(v))
     }
     if target is not codec:
         whole = _changed(writer, exchange_id, changes)

@@ -28,6 +28,7 @@ _PROVIDER_HOSTS = [host for provider in PROVIDERS for host in provider.hosts]
 
 class Ending(Typed):
     passed: bool
+    secrets: dict[str, str] = {}
 
 
 class Conversion(Typed):
@@ -79,13 +80,15 @@ class SessionRoutes:
         return await asyncio.to_thread(described, self._sessions.find(order.id))
 
     async def _check(self, order: Order) -> JsonObject:
-        passed = Ending.model_validate(order.body).passed
-        session = self._sessions.find(order.id)
+        ending, session = Ending.model_validate(order.body), self._sessions.find(order.id)
+        session.note_secrets(ending.secrets)
+        passed = ending.passed
         return (await _run(partial(session.check, passed), session.may_go_live)).as_json()
 
     async def _finish(self, order: Order) -> JsonObject:
-        passed = Ending.model_validate(order.body).passed
-        session = self._sessions.take(order.id)
+        ending, session = Ending.model_validate(order.body), self._sessions.take(order.id)
+        session.note_secrets(ending.secrets)
+        passed = ending.passed
         verdict = await _run(partial(session.finish, passed), session.may_go_live or session.writes)
         self._summary.add(session.test, verdict)
         return verdict.as_json()

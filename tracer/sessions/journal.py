@@ -10,6 +10,7 @@ from cachetools import LRUCache
 
 from tracer.errors import TracerError
 from tracer.protocols.decoding.step import Step
+from tracer.redaction.redactor import Redactor
 from tracer.store.backups import Backup
 from tracer.store.recorder import Recorder
 from tracer.store.writer import SessionRow
@@ -97,8 +98,9 @@ class Journal:
             if self._watch:
                 self._watch(step)
 
-    def close(self) -> None:
+    def close(self, late: Redactor | None = None) -> None:
+        """`late` knows secrets that it did not know when the first steps were stored."""
         with self._mutex:
             if self._recorder and not self._closed:
-                self.waiting = self._recorder.close()
+                self.waiting = self._recorder.close(late)
             self._closed = True

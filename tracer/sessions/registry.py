@@ -33,6 +33,7 @@ class Opening(Options):
     recording: str | None = None
     mode: Mode = "replay"
     env: dict[str, str] = {}
+    secrets: dict[str, str] = {}
     folder: str | None = Field(default=None, max_length=4096, pattern=r"^[^\x00]*$")
     test: str = ""
     shared: bool | None = None
@@ -126,6 +127,7 @@ class Sessions:
             offline=asked.offline,
             folder=asked.folder,
             test=asked.test,
+            secrets=asked.secrets,
         )
         self._open[id := secrets.token_hex(16)] = session
         if asked.channel:

@@ -7,6 +7,7 @@ where tests share a file, each step says whose it is, and a test plays and repla
 import os
 from collections.abc import Iterable
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote
@@ -51,10 +52,10 @@ def _shown(path: Path) -> str:
 
 
 @lru_cache(maxsize=256)
-def _remembered(path: Path, content: bytes, masking: str) -> list[Step]:
+def _remembered(path: Path, content: bytes, masking: str) -> Source:
     """Each renamed test looks through the same orphans. `content` tells when one has changed."""
     settings = Settings.model_validate_json(masking)
-    return file_source(path, Redactor(settings)).steps
+    return file_source(path, Redactor(settings), _shown(path))
 
 
 class RecordingFile:
@@ -84,30 +85,33 @@ class RecordingFile:
         self._settings, self._redactor = settings, Redactor(settings)
         self._shared, self._anew = shared, anew
         self._test = quote(self._redactor.text(test), safe=":/[] ", errors="backslashreplace")
-        self._opened = self._read(path, lenient=anew)
+        opened = self._read(path, lenient=anew)
+        self._opened = opened.steps
         own = [step for step in self._opened if self._test and _owner(step) == self._test]
         part = own or [step for step in self._opened if not _owner(step)]
         self.orphans = {
-            orphan: Source(_shown(orphan), steps)
+            orphan: source
             for orphan in (() if anew or path.exists() else orphans)
-            if (steps := self._read(orphan, lenient=True))
+            if (source := self._read(orphan, lenient=True)).steps
         }
         self.borrowed = bool(self._opened or self.orphans) and not part
         """All that it plays is other tests', of which this one may use any."""
-        self.sources = [*self.orphans.values()] or [Source(self.name, part or self._opened)]
+        self.sources = [*self.orphans.values()] or [
+            replace(opened, name=self.name, steps=part or self._opened)
+        ]
         offered = [step for source in self.sources for step in source.steps]
         self.hosts = hosts_of([*self._opened, *offered])
 
-    def _read(self, path: Path, lenient: bool) -> list[Step]:
+    def _read(self, path: Path, lenient: bool) -> Source:
         with suppress(FormatError, OSError) if lenient else nullcontext():
             if not (path := sealing.on_disk(path)).is_file():
-                return []
+                return Source(_shown(path), [])
             if path.stat().st_size > SMALL:
-                return file_source(path, self._redactor).steps
+                return file_source(path, self._redactor, _shown(path))
             masking = {"redact", "redact_kinds", "keep_headers"}
             masked = self._settings.model_dump_json(include=masking)
             return _remembered(path, path.read_bytes(), masked)
-        return []
+        return Source(_shown(path), [])
 
     def narrow_to(self, first: Step, by_proxy: bool) -> None:
         """Keep only the orphans that hold the session's first request."""
@@ -146,7 +150,7 @@ class RecordingFile:
         from tracer.formats.recording.write import write_recording
 
         with locked(self.path.parent):
-            now = self._read(self.path, lenient=self._anew)
+            now = self._read(self.path, lenient=self._anew).steps
             changed = write_recording(self.path, self._merged(now, steps, allow_unused))
             self.name = _shown(sealing.on_disk(self.path))
             return changed

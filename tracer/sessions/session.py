@@ -34,7 +34,7 @@ from tracer.sessions.tools import Tools
 from tracer.sessions.traffic import Traffic
 from tracer.sessions.verdict import Verdict, Wording
 from tracer.sessions.writing import Rewrite
-from tracer.settings import Settings
+from tracer.settings import Settings, dotenv
 from tracer.store.capture import Capture
 from tracer.store.watching import Captures
 from tracer.upstreams import NOWHERE, Upstreams
@@ -77,7 +77,7 @@ class Session:
     Nor does one in `accept`, which takes in reworded requests. `update` sends the misses, `record`
     sends all, and `pass` sends all and keeps nothing. It plays `sources`, or its part of `file`,
     and only `finish` writes that file. Live calls go to the journal. With `offline` there are none,
-    whatever the mode. `environment` and `folder` are the application's.
+    whatever the mode. `environment`, `secrets` and `folder` are the application's.
     """
 
     def __init__(
@@ -97,6 +97,7 @@ class Session:
         offline: bool = False,
         folder: str | None = None,
         test: str = "",
+        secrets: Mapping[str, str] | None = None,
     ) -> None:
         self.test = test
         self.mode, self.file, self.journal, self.stepper = mode, file, journal, stepper
@@ -104,6 +105,8 @@ class Session:
         self._settings = options.added_to(settings)
         self._wording = wording or Wording()
         self._redactor = Redactor(settings)
+        self.note_secrets({**(dotenv(folder) if folder else {}), **(secrets or {})})
+        self._known_at_first = self._redactor.masks.echoes
         self.surroundings = surroundings_of(environment or os.environ, folder, self._redactor)
         self.writes = file is not None and mode in ("update", "accept", "record")
         self._keeps = keep_traffic or self.writes
@@ -138,6 +141,14 @@ class Session:
             self.play(file.sources if file else list(sources), options)
         elif offline or (mode == "record" and options.fault):
             self.play([], options)
+
+    def note_secrets(self, variables: Mapping[str, str]) -> None:
+        self._redactor.note_variables(variables)
+
+    @property
+    def _late_redactor(self) -> Redactor | None:
+        """A secret that was learnt on the way may stand in the clear in what came before."""
+        return self._redactor if self._redactor.masks.echoes is not self._known_at_first else None
 
     def play(self, sources: list[Source], options: Options) -> None:
         """Start on these steps. What happened so far still counts in `whole_tally`."""
@@ -305,7 +316,7 @@ class Session:
         if passed and not verdict.tally.misses:
             verdict.problem = verdict.problem or self.tools.never_struck
         if self._rewrite:
-            self._rewrite.finish(verdict, self._superseded())
+            self._rewrite.finish(verdict, self._superseded(), self._late_redactor)
         for step in self.traffic.live:
             if not step.is_poll and step.status != "failed" and (bill := bill_of(step)):
                 verdict.spent.add(bill.usage, cost_of(step, self._settings.prices, bill))
@@ -319,7 +330,7 @@ class Session:
         self._captures.close_all()
         self.tools.close()
         if self.journal:
-            self.journal.close()
+            self.journal.close(self._late_redactor)
 
     def _misplaced(self) -> str | None:
         """In replay, a test that was served from an orphan still lacks a file of its own."""

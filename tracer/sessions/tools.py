@@ -14,7 +14,8 @@ from tracer.model.jsonio import JsonObject
 from tracer.model.tools import LISTENING, STDIO, log_bytes
 from tracer.options import Options
 from tracer.protocols.decoding.step import INSIDE, Step
-from tracer.redaction.redactor import PLACEHOLDER, Redaction, Redactor
+from tracer.redaction.masks import PLACEHOLDER
+from tracer.redaction.redactor import Redaction, Redactor
 from tracer.replay.faults import FaultPlan
 from tracer.replay.player import Player
 from tracer.replay.served import Served
@@ -224,8 +225,12 @@ class Tools:
     def check_reply(self, served: Served, method: str, number: int, given: JsonObject) -> Answer:
         """What becomes of a replayed call once the client has answered the server's request."""
         player = self._player()
-        masked = jsonio.loads(Redaction(self.redactor).message(jsonio.dump_bytes(given)))
-        if not (player and (miss := player.tools.check_reply(served, method, number, masked))):
+        redaction = Redaction(self.redactor)
+        masked = jsonio.loads(redaction.message(jsonio.dump_bytes(given)))
+        miss = player and player.tools.check_reply(
+            served, method, number, masked, redaction.originals
+        )
+        if not (player and miss):
             return served
         if not player.live:
             return self.miss(miss)

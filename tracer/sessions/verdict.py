@@ -31,6 +31,14 @@ def accepted_note(steps: int) -> str:
     return said if steps else ""
 
 
+def masked_note(answers: int) -> str:
+    said = (
+        f"A secret in {count(answers, 'answer')} was masked. No request holds it, "
+        "so in a replay the program gets [REDACTED:…] in its place"
+    )
+    return said if answers else ""
+
+
 class Wording(Typed):
     """How a client's users ask for things, so that messages can tell them what to type."""
 
@@ -110,6 +118,7 @@ class Verdict:
 
     def _of_the_file(self) -> list[str]:
         notes = [accepted_note(self.tally.accepted)] if self.tally.accepted else []
+        notes += filter(None, [masked_note(self.tally.masked)])
         if self.unsaved and not self.behaviour:
             notes.append(f"{self.file} was not written, because {self.why_unsaved('test')}")
         return [*notes, *filter(None, [self.review])]

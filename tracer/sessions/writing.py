@@ -7,6 +7,8 @@ from tracer.errors import FormatError
 from tracer.model.exchange import header
 from tracer.options import Options
 from tracer.protocols.decoding.step import Step
+from tracer.redaction.masks import BARE, PLACEHOLDER
+from tracer.redaction.redactor import Redactor
 from tracer.replay.faults import FaultPlan
 from tracer.replay.live import was_answered
 from tracer.sessions.saving import PHASE, RecordingFile
@@ -44,13 +46,17 @@ class Rewrite:
                 old = [s for s in self._old if not header(s.exchange.request_headers, PHASE)]
                 self._review(verdict, old, self.traffic.to_save(superseded))
 
-    def finish(self, verdict: Verdict, superseded: set[str]) -> None:
-        """Write the file if it is out of date and all went well, and tell `verdict`."""
+    def finish(self, verdict: Verdict, superseded: set[str], late: Redactor | None) -> None:
+        """Write the file if it is out of date and all went well, and tell `verdict`.
+
+        `late` knows secrets that it did not know when the first steps came.
+        """
         from tracer.matching.steadying import steadied
 
         if not self._is_due(verdict):
             return
         file, steps = self.file, self.traffic.to_save(superseded)
+        steps = [*map(late.redact, steps)] if late else steps
         live, spare = self.traffic.live, self.options.allow_unused
         verdict.problem = self._obstacle() or self._fault_past(steps) or verdict.problem
         self._review(verdict, self._old, steps)
@@ -66,6 +72,7 @@ class Rewrite:
                 steps = steadied(steps, self._old) if self._old else steps
                 verdict.saved = bool(verdict.moved_from) or file.save(steps, spare)
                 verdict.file = file.name
+                verdict.tally.masked = _with_secrets_of_their_own(steps)
             except (OSError, FormatError) as error:
                 cause = getattr(error, "strerror", None) or error
                 verdict.problem = f"{file.name} could not be written: {cause}"
@@ -104,3 +111,18 @@ def _any_reached(live: list[Step]) -> bool:
     """A tool's answer does not make up for a model that gave none."""
     asked = [step for step in live if not step.is_tool] or live
     return any(was_answered(step) or (step.exchange.http_status or 500) < 400 for step in asked)
+
+
+def _with_secrets_of_their_own(steps: list[Step]) -> int:
+    """How many answers hold a placeholder that no request before them has."""
+    asked: set[str] = set()
+    number = 0
+    for step in steps:
+        exchange = step.exchange
+        request, answer = (
+            set(PLACEHOLDER.findall(body.decode("latin-1"))) if BARE.encode() in body else set()
+            for body in (exchange.request_body, exchange.response_body)
+        )
+        asked |= request
+        number += bool(answer - asked)
+    return number

@@ -9,6 +9,7 @@ from pathlib import Path
 from tracer.formats import sealing
 from tracer.formats.files import Progress, read_steps
 from tracer.redaction.redactor import Redactor
+from tracer.store.redacting import mask_late_secrets
 from tracer.store.store import add_session
 from tracer.store.writer import SessionRow, Writer
 
@@ -17,6 +18,7 @@ def import_file(
     writer: Writer, redactor: Redactor, path: Path, progress: Progress = iter
 ) -> tuple[int | None, bool]:
     """The session's id, unless the file holds nothing, and whether the session is new."""
+    secrets = redactor.masks.echoes
     steps = read_steps(path, redactor, progress)
     if (first := next(steps, None)) is None:
         return None, False
@@ -29,4 +31,7 @@ def import_file(
     with closing(steps):
         if known := writer.db.value("select id from sessions where uid = ?", session.uid):
             return known, False
-        return add_session(writer, session, chain([first], steps)), True
+        number = add_session(writer, session, chain([first], steps))
+    if redactor.masks.echoes is not secrets:
+        mask_late_secrets(writer, number, redactor)
+    return number, True

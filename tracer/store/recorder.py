@@ -10,9 +10,11 @@ from pathlib import Path
 from tracer.analysis import cost, findings
 from tracer.errors import TracerError
 from tracer.protocols.decoding.step import Step
+from tracer.redaction.redactor import Redactor
 from tracer.store.backups import Backup
 from tracer.store.cipher import errors
 from tracer.store.opening import cannot_use
+from tracer.store.redacting import mask_late_secrets
 from tracer.store.spool import Spool
 from tracer.store.store import open_writer
 from tracer.store.writer import SessionRow
@@ -21,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _LOCK_WAIT_SECONDS = 0.05
 _RETRY_SECONDS = 0.2
+_NUMBER = "select id from sessions where uid = ?"
 _CALM_SECONDS, _LONGEST_HURRY_SECONDS = 2, 15
 
 
@@ -133,8 +136,11 @@ class Recorder:
                 if self._closing.wait(_RETRY_SECONDS):
                     return
 
-    def close(self) -> int:
-        """Gives the number of exchanges that stay in the spool, for the next opener to store."""
+    def close(self, late: Redactor | None = None) -> int:
+        """Gives the number of exchanges that stay in the spool, for the next opener to store.
+
+        What is stored is masked once more by `late`.
+        """
         with self._mutex:
             drainer = self._drainer
             with suppress(*errors()):
@@ -150,6 +156,8 @@ class Recorder:
                 with self._writer.transaction():
                     self._writer.end_session(self.session.uid)
                 ended = True
+                if late and (number := self._writer.db.value(_NUMBER, self.session.uid)):
+                    mask_late_secrets(self._writer, number, late)
         self._writer.db.close()
         self._spool.release(done=ended)
         return waiting

@@ -57,8 +57,8 @@ function command() {
 const unfit = (how) => new Error(`Tracer: \`${command().join(" ")}\` ${how}`);
 
 class Server {
-  /** @type {{api: number, variables: string[], keys: string[]}} */
-  about = { api: 0, variables: [], keys: [] };
+  /** @type {{api: number, variables: string[], keys: string[], secrets: string}} */
+  about = { api: 0, variables: [], keys: [], secrets: "" };
   port = 0;
 
   /** @param {number} runner @param {string} root @param {string} [name] That of its files. */

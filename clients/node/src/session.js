@@ -29,6 +29,16 @@ function environmentFor({ about }) {
   ]);
 }
 
+/**
+ * The variables whose values the server may have to mask, as they are just now.
+ * @param {Server} server
+ */
+function secretsFor({ about }) {
+  const pattern = new RegExp(about.secrets, "i");
+  const isWanted = (/** @type {string} */ name) => pattern.test(name) && !about.keys.includes(name);
+  return Object.fromEntries(Object.entries(process.env).filter(([name]) => isWanted(name)));
+}
+
 class Session {
   /** @param {Test} test @param {import("./index").Options} options */
   static async open(test, { path: named, shared, ...options }) {
@@ -42,6 +52,7 @@ class Session {
       test: nameOf(test),
       shared: named === undefined ? false : shared,
       env: environmentFor(server),
+      secrets: secretsFor(server),
       folder: process.cwd(),
       wording: WORDING,
     });
@@ -84,7 +95,7 @@ class Session {
    */
   async finish(passed) {
     const { id, refusals } = this.route;
-    const ending = { passed: passed && !refusals.length };
+    const ending = { passed: passed && !refusals.length, secrets: secretsFor(this.server) };
     const verdict = await this.server.ask("POST", `sessions/${id}/finish`, ending);
     const say = this.test.say ?? ((line) => process.stderr.write(`${line}\n`));
     for (const note of verdict.notes) say(`Tracer: ${nameOf(this.test)}: ${note}`);

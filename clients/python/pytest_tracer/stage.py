@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import secrets
 import subprocess
 from collections.abc import Callable, Collection
@@ -60,8 +61,17 @@ class Stage:
         # The server is told only whether there is a key.
         env |= {name: "" if placeholders and not own.get(name) else "set" for name in about["keys"]}
         usual = {"env": env, "channel": self._channel, "wording": _WORDING, "folder": self._folder}
+        usual |= self._secrets()
         self.session, self.was_used = self.server.call("sessions", {**asked, **usual}), True
         return self.session
+
+    def _secrets(self) -> dict[str, Any]:
+        """The variables whose values the server may have to mask, as they are just now."""
+        about = self.server.about
+        if not (pattern := about.get("secrets")):
+            return {}
+        names = (name for name in os.environ if re.search(pattern, name.lower()))
+        return {"secrets": {name: os.environ[name] for name in names if name not in about["keys"]}}
 
     def _lead_here(self, patch: pytest.MonkeyPatch, session: View) -> None:
         variables = dict(session.env)
@@ -111,7 +121,7 @@ class Stage:
             self._diversion.stopped.clear()
         problems = [*dict.fromkeys(self._problems)]
         self._problems.clear()
-        ending = {"passed": passed and not problems}
+        ending = {"passed": passed and not problems, **self._secrets()}
         verdict = self.server.call(f"sessions/{self.session.id}/{route}", ending)
         verdict["failure"] = "\n\n".join(filter(None, [*problems, verdict.failure])) or None
         return verdict

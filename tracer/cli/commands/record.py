@@ -8,6 +8,7 @@ import click
 
 from tracer.cli import options
 from tracer.cli.printing import narration
+from tracer.cli.printing.terminal import say
 from tracer.cli.running import forwarding
 from tracer.cli.running.proxying import run_proxy
 from tracer.errors import TracerError
@@ -19,6 +20,7 @@ from tracer.server.gateway import gateway_to
 from tracer.sessions.journal import Journal
 from tracer.sessions.saving import RecordingFile
 from tracer.sessions.session import Session
+from tracer.sessions.verdict import masked_note
 from tracer.settings import load_settings
 from tracer.store.writer import SessionRow
 
@@ -74,6 +76,8 @@ def command(
         narration.report(journal, code)
         if file:
             narration.report_file(verdict, file)
+            if verdict.tally.masked:
+                say(f"{masked_note(verdict.tally.masked)}.")
     sys.exit(code or int(not verdict.ok))
 
 

@@ -24,7 +24,7 @@ from tracer.server.gateway import gateway_to
 from tracer.server.serving import address, in_background, serve_app
 from tracer.sessions.saving import RecordingFile
 from tracer.sessions.session import Session
-from tracer.sessions.verdict import Verdict, Wording
+from tracer.sessions.verdict import Verdict, Wording, masked_note
 from tracer.settings import Settings, load_settings
 
 _NOT_RUN_OR_STOPPED = 126
@@ -197,6 +197,8 @@ def _report(verdict: Verdict) -> None:
     tally = verdict.tally
     for line in listed(tally.notes, 10) + listed(tally.messages(), 3):
         say(line)
+    if tally.masked:
+        say(f"{masked_note(tally.masked)}.")
     outcome = [f"Replayed {count(tally.served, 'exchange')}", count(tally.miss_count, "miss")]
     if tally.accepted:
         outcome.append(f"{tally.accepted} accepted")

@@ -22,7 +22,7 @@ from tracer.model.sharing import ByIdentity
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.headers import BEHAVIOUR_HEADERS, choosing_headers
 from tracer.protocols.writing.answer import Answer, answer_of
-from tracer.redaction.credentials import REDACTED
+from tracer.redaction.masks import is_mask
 from tracer.settings import load_settings
 
 # The rest, such as dates and rate limits, would change at each recording and mean nothing.
@@ -41,7 +41,9 @@ def checksum(answer: Answer) -> str:
 
 
 def _kept(headers: Headers, names: re.Pattern[str]) -> dict[str, str]:
-    wanted = sorted({n.lower() for n, value in headers if names.fullmatch(n) and value != REDACTED})
+    wanted = sorted(
+        {n.lower() for n, value in headers if names.fullmatch(n) and not is_mask(value)}
+    )
     return {name: header(headers, name) or "" for name in wanted}
 
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from tracer.model.exchange import Exchange
 from tracer.protocols.providers import KEY_HEADERS, provider_at
-from tracer.redaction.credentials import REDACTED
+from tracer.redaction.masks import is_mask
 
 _LEFT_TO_CURL = re.compile(
     r"host|connection|content-(length|encoding)|accept-encoding|transfer-encoding|x-stainless-.*",
@@ -26,7 +26,7 @@ def curl_command(exchange: Exchange) -> str:
         if name.lower() in KEY_HEADERS:
             lines.append(f'-H "{name.lower()}: {KEY_HEADERS[name.lower()]}${variable}"')
         elif (
-            value != REDACTED
+            not is_mask(value)
             and re.fullmatch(r"[\w-]+", name)
             and not _LEFT_TO_CURL.fullmatch(name)
         ):

@@ -1,6 +1,6 @@
 """What the names of the recorded run have become in this one."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from itertools import pairwise
 from typing import Literal
 
@@ -8,8 +8,9 @@ from tracer.matching.drift.clocks import Clock
 from tracer.matching.drift.tolerance import TOOL_RESULT, Masked, Tolerance, Value
 from tracer.model.canonical import Item
 from tracer.model.exchange import Moment
+from tracer.redaction.masks import BARE, Masks
 
-type Objection = Literal["changed", "rebound", "apart"]
+type Objection = Literal["changed", "rebound", "apart", "password"]
 
 
 class Bindings:
@@ -18,23 +19,32 @@ class Bindings:
     `held` gives the values in the recording's requests, each of which stands only for itself.
     """
 
-    def __init__(self, tolerance: Tolerance, held: Callable[[], Container[str]]) -> None:
+    def __init__(
+        self, tolerance: Tolerance, held: Callable[[], Container[str]], masks: Masks
+    ) -> None:
         self.changed = False
-        self._tolerance, self._held = tolerance, held
+        self._tolerance, self._held, self._masks = tolerance, held, masks
         self._new_of: dict[str, str] = {}
         self._old_of: dict[str, str] = {}
         self._folders: dict[str, str] = {}
         self._readings: dict[str, str] = {}
         self._answers: dict[int, Callable[[], Iterable[str]]] = {}
 
-    def objection(self, old: Masked, then: Moment, new: Masked, now: Moment) -> Objection | None:
-        """Why a request does not match a step that equals it once masked, if it does not."""
+    def objection(
+        self, old: Masked, then: Moment, new: Masked, now: Moment, secrets: Mapping[str, str]
+    ) -> Objection | None:
+        """Why a request does not match a step that equals it once masked, if it does not.
+
+        `secrets` are what the request's placeholders stand for.
+        """
         new_of: dict[str, str] = {}
         old_of: dict[str, str] = {}
         pairs = list(zip(old.values, new.values, strict=True))
         moved: list[tuple[str, str]] = []
         for kind, was, value in dict.fromkeys((a.kind, a.text, b.text) for a, b in pairs):
-            if self._tolerance.is_free(kind, was, value):
+            if self._tolerance.is_free(kind, was, value) or _is_passed_on(
+                kind, was, value, secrets
+            ):
                 continue
             if kind == "clock":
                 moved += [] if value in (was, self._readings.get(was)) else [(was, value)]
@@ -42,9 +52,13 @@ class Bindings:
             if was != value and self._new_of.get(was) != value:
                 if kind == "folder" and not self._tolerance.folders.differ_by_chance(was, value):
                     return "changed"
+                if kind == "redacted" and self._is_another_password(was, value, old):
+                    return "password"
                 self._read_answers()
                 if value in self._held():
                     return "rebound"
+            if secrets.get(value) in self._masks.ambient:
+                continue
             if new_of.setdefault(was, self._new_of.get(was, value)) != value:
                 return "rebound"
             if old_of.setdefault(value, self._old_of.get(value, was)) != was:
@@ -57,10 +71,17 @@ class Bindings:
             clock(then, now, new.dated), moved, pairs
         )
 
-    def bind(self, old: Masked, new: Masked) -> dict[str, str]:
+    def _is_another_password(self, was: str, value: str, old: Masked) -> bool:
+        """A wrong password is what a test of a login is about, unless a tool has read it."""
+        is_read = any(each.in_result and each.text == was for each in old.values)
+        return self._masks.is_password(was) and self._masks.is_password(value) and not is_read
+
+    def bind(self, old: Masked, new: Masked, secrets: Mapping[str, str]) -> dict[str, str]:
         """Gives what this request's other values have become, where that is not ambiguous."""
         became: dict[str, set[str]] = {}
-        for (kind, was, _), (_, value, _) in zip(old.values, new.values, strict=True):
+        for (kind, was, *_), (_, value, *_) in zip(old.values, new.values, strict=True):
+            if was == BARE or _is_passed_on(kind, was, value, secrets):
+                continue
             if kind == TOOL_RESULT:
                 # A fresh id in it must still reach the calls that the answer makes.
                 inner = [self._tolerance.item(Item("result", text=text)) for text in (was, value)]
@@ -93,8 +114,13 @@ class Bindings:
 
     def release(self, old: Masked) -> None:
         self._answers.clear()
-        for _, was, _ in old.values:
+        for _, was, *_ in old.values:
             self._old_of.pop(self._new_of.pop(was, ""), None)
+
+
+def _is_passed_on(kind: str, was: str, value: str, secrets: Mapping[str, str]) -> bool:
+    """A program that got a placeholder in an answer sends that, whatever else it knows."""
+    return kind == "redacted" and was == value and value not in secrets
 
 
 def _of_dates(

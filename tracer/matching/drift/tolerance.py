@@ -24,8 +24,9 @@ from tracer.model.canonical import Item, Placed, digest_of
 from tracer.model.exchange import Moment, Surroundings
 from tracer.protocols.clients import drifting
 from tracer.protocols.writing.rewrite import Edit, apply
+from tracer.redaction.masks import ANY_MASK, BARE
 from tracer.redaction.patterns import TimedPattern
-from tracer.redaction.shapes import PLACEHOLDER, is_opaque
+from tracer.redaction.shapes import is_opaque
 from tracer.redaction.signed_urls import signings
 
 _HEX = "[0-9a-fA-F]"
@@ -53,6 +54,8 @@ class Value(NamedTuple):
     text: str
     ends_range: bool = False
     """It is a date, and so is the value just before it."""
+    in_result: bool = False
+    """It stands in what a tool gave, and so comes from outside the program."""
 
 
 class Masked(NamedTuple):
@@ -114,8 +117,8 @@ class Tolerance:
             for kind, pattern in self._volatile.items()
             for span in pattern.spans(text) or ()
         ]
-        if "[" in text:
-            found += [(*match.span(), "redacted") for match in PLACEHOLDER.finditer(text)]
+        if BARE in text:
+            found += [(*match.span(), "redacted") for match in ANY_MASK.finditer(text)]
         windows, words = hints_in(text)
         if words:
             found += [(*span, "the client's context") for span in drifting(text)]
@@ -139,7 +142,7 @@ class Tolerance:
                 spans[-1] = spans[-1][0], end, kind
         return spans
 
-    def _spans(self, item: Item, text: str) -> list[Span]:
+    def spans(self, item: Item, text: str) -> list[Span]:
         if item.kind in _NEVER_MASKED:
             return []
         # Another UUID or date in its address makes it another picture.
@@ -150,10 +153,11 @@ class Tolerance:
             fixed, values = [item.kind, item.name], []
             for text in (item.text, item.detail):
                 before: Span = 0, 0, ""
-                for span in self._spans(item, text):
+                for span in self.spans(item, text):
                     start, end, kind = span
                     fixed += text[before[1] : start], kind
-                    values.append(Value(kind, text[start:end], _is_range(text, before, span)))
+                    is_range = _is_range(text, before, span)
+                    values.append(Value(kind, text[start:end], is_range, item.kind == "result"))
                     before = span
                 fixed += text[before[1] :], ""
             dated = (item.text,) if any(value.kind == "clock" for value in values) else ()
@@ -187,7 +191,7 @@ class Tolerance:
 
     def is_free(self, kind: str, old: str, new: str) -> bool:
         """Whether a value may become the other, whatever became of it elsewhere."""
-        if kind not in ("uuid", "redacted", "clock", "folder"):
+        if kind not in ("uuid", "redacted", "clock", "folder") or old == BARE:
             return True
         if kind == "folder" and old != new and self.folders.have_one_role(old, new):
             return True
@@ -218,7 +222,7 @@ class Tolerance:
 
     def paired(self, item: Item, old: str, new: str) -> Iterator[tuple[str, Span]]:
         """The old values of two of an item's texts, each with the span that took its place."""
-        before, after = self._spans(item, old), self._spans(item, new)
+        before, after = self.spans(item, old), self.spans(item, new)
         blocks = [(0, 0, len(before))]
         if [span[2] for span in before] != [span[2] for span in after]:
             was, now = (

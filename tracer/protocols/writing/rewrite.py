@@ -88,11 +88,6 @@ def _literals(number: int, data: bytes) -> Iterator[Literal]:
         yield Literal(number, match.start(), match.end(1), "" if match[2] else key, text)
 
 
-def keyed_strings(data: bytes) -> Iterator[tuple[str, str]]:
-    """Each string with the key before it, also where the JSON is broken."""
-    return ((literal.key, literal.text) for literal in _literals(0, data) if literal.key)
-
-
 def channels(payloads: list[bytes]) -> list[list[Literal]]:
     """The strings of the payloads, with the pieces of each streamed text gathered in order."""
     gathered: defaultdict[Hashable, list[Literal]] = defaultdict(list)

@@ -104,7 +104,7 @@ class Script:
         said = [*takewhile(lambda message: not message.from_client, ahead)]
         self._position += len(said)
         matcher, originals = self._matcher, self._redaction.originals
-        if not matcher.options.exact and (self._renamed or originals or matcher.bindings.changed):
+        if self._renamed or originals or matcher.bindings.changed:
             find = partial(matcher.library.tolerance.edits, self._current)
             payloads = rewrite_payloads([message.data for message in said], find)
             said = [m._replace(data=data) for m, data in zip(said, payloads, strict=True)]
@@ -162,7 +162,8 @@ class Script:
         self._number += 1
         redacted = message._replace(data=self._redaction.message(compared.data))
         keyed = self._keyed(redacted, _turn(now := time.time()))
-        asked = Asked(keyed.step, keyed.request, keyed.key, {}, _ADDRESS, Moment(now))
+        secrets = self._redaction.originals
+        asked = Asked(keyed.step, keyed.request, keyed.key, secrets, _ADDRESS, Moment(now))
         if self._opening is not None:
             self._opening.append(asked)
         expected = self._next()
@@ -171,12 +172,11 @@ class Script:
                 return self._miss(expected, asked, redacted)
             expected = self._next()
         assert expected
-        if not self._matcher.options.exact:
-            mask = self._matcher.library.tolerance.mask
-            was, new = mask(expected.key), mask(asked.key)
-            became = self._matcher.bindings.bind(was, new)
-            self._renamed |= {old: value for old, value in became.items() if old != value}
-            self.drifted |= was.values != new.values
+        mask = self._matcher.library.tolerance.mask
+        was, new = mask(expected.key), mask(asked.key)
+        became = self._matcher.bindings.bind(was, new, secrets)
+        self._renamed |= {old: value for old, value in became.items() if old != value}
+        self.drifted |= was.values != new.values
         if operations:
             self._recorded_operations.numbered(self._recorded[self._position])
         self.played.append(message._replace(at_ms=self._recorded[self._position].at_ms))

@@ -14,9 +14,9 @@ from pathlib import PurePath
 from tracer.errors import NoSessionError
 from tracer.model import jsonio
 from tracer.model.messages import Typed
+from tracer.model.secret_names import opens_access
 from tracer.model.tools import STDIO, url_of
 from tracer.protocols.framing.sockets import SocketMessage
-from tracer.redaction.credentials import is_secret_name
 from tracer.redaction.shapes import reads_as_words
 from tracer.replay.sockets.bridge import Connect, Peer
 from tracer.server.tools import messages
@@ -56,7 +56,7 @@ def name_of(command: list[str]) -> str:
         word
         for before, word in zip(command[at:], command[at + 1 :], strict=False)
         if re.fullmatch(r"[a-z]+(-[a-z]+)*", word) and reads_as_words(word, 1)
-        if not (re.fullmatch(r"-\w", before) or is_secret_name(before) or before.endswith("key"))
+        if not (re.fullmatch(r"-\w", before) or opens_access(before))
     ]
     return " ".join([program.replace(" ", "-"), *words[:4]])
 

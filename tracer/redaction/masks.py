@@ -1,0 +1,105 @@
+"""Placeholders, and the secrets that they stand for. Nothing here is ever written but the key."""
+
+import hmac
+import os
+import re
+import tempfile
+from contextlib import suppress
+from functools import cached_property
+
+from tracer.model import jsonio
+from tracer.settings import private_folder
+
+PLACEHOLDER = re.compile(r"\[REDACTED:[0-9a-f]{12}\]")
+BARE = "REDACTED"
+"""Stored files may hold this word where a header, a query's field or a JSON field was masked."""
+ANY_MASK = re.compile(rf'{PLACEHOLDER.pattern}|(?<![^"=]){BARE}(?![^"&\\])')
+
+_MOST_REMEMBERED = 50_000
+_MOST_ECHOES = 500
+
+
+def is_mask(value: object) -> bool:
+    return isinstance(value, str) and bool(ANY_MASK.fullmatch(value))
+
+
+class Masks:
+    """Gives equal values equal placeholders, and different values different ones.
+
+    A placeholder is a hash under a key that only this user has, since anyone could otherwise try
+    short passwords against it. So two placeholders can be compared only if one key made both. A
+    password's placeholder ends in a check of its own start, by which that key knows it again.
+    """
+
+    def __init__(self) -> None:
+        self._placeholders: dict[str, str] = {}
+        self.originals: dict[str, str] = {}
+        """The value of each placeholder that was put into a text."""
+        self.echoes: tuple[str, ...] = ()
+        """The latest secrets that are masked wherever they turn up."""
+        self.ambient: set[str] = set()
+        """The credentials that come with a machine. CI may have one dummy for them all."""
+
+    @cached_property
+    def _key(self) -> bytes:
+        try:
+            path = private_folder() / "masking.key"
+            if not path.exists():
+                with tempfile.NamedTemporaryFile(dir=path.parent, buffering=0) as fresh:
+                    fresh.write(os.urandom(32))
+                    with suppress(FileExistsError):
+                        os.link(fresh.name, path)
+            return path.read_bytes()
+        except OSError:
+            return _KEY_OF_THIS_PROCESS
+
+    def _hash(self, text: str) -> str:
+        return hmac.digest(self._key, jsonio.to_bytes(text), "sha256").hex()
+
+    def placeholder(self, value: str, password: bool = False) -> str:
+        if known := self._placeholders.get(value):
+            return known
+        digits = self._hash(value)[:12]
+        if password and value not in self.ambient:
+            digits = digits[:7] + self._hash(f"\0{digits[:7]}")[:5]
+        return f"[REDACTED:{digits}]"
+
+    def knows(self, value: str) -> bool:
+        return value in self._placeholders
+
+    def is_password(self, mask: str) -> bool:
+        """Whether this user's key made it, of a password that was not in the environment."""
+        digits = mask[-13:-1]
+        return digits[7:] == self._hash(f"\0{digits[:7]}")[:5]
+
+    def remember(self, value: str, password: bool = False, echo: bool = False) -> None:
+        """A value keeps its first placeholder, under whatever name it turns up later."""
+        if password or echo:
+            self._keep(value, self.placeholder(value, password))
+        if echo and value not in self.echoes:
+            self.echoes = (*self.echoes[-_MOST_ECHOES:], value)
+
+    def mask(self, value: str) -> str:
+        placeholder = self.placeholder(value)
+        if self._keep(value, placeholder):
+            self.originals[placeholder] = value
+        return placeholder
+
+    def _keep(self, value: str, placeholder: str) -> bool:
+        has_room = len(self._placeholders) < _MOST_REMEMBERED
+        if has_room:
+            self._placeholders[value] = placeholder
+        return has_room
+
+    def adopt_one(self, placeholder: str, value: str, echo: bool) -> None:
+        self._keep(value, placeholder)
+        self.remember(value, echo=echo)
+
+    def adopt(self, other: "Masks") -> None:
+        """Mask as `other` did, which has read a file that holds secrets in the clear."""
+        for placeholder, value in other.originals.items():
+            self.adopt_one(placeholder, value, value in other.echoes)
+
+
+# With a home folder that cannot be written, placeholders are like those of another machine.
+_KEY_OF_THIS_PROCESS = os.urandom(32)

@@ -1,0 +1,133 @@
+"""Secrets that a text names: in a file of settings, a command, a URL, JSON, XML or a sentence."""
+
+import re
+import string
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tracer.model.secret_names import STEMS, secrecy
+from tracer.redaction import assignments, values
+from tracer.redaction.escapes import Span
+
+
+class Named(NamedTuple):
+    start: int
+    end: int
+    name: str
+
+
+_IN_A_NAME = string.ascii_letters + string.digits + "_.-"
+_STEM = rf"(?:{'|'.join(STEMS)})[\w.-]{{0,40}}+"
+_NAME = re.compile(_STEM, re.IGNORECASE | re.ASCII)
+_WORD_BEFORE = re.compile(r"[A-Za-z]+ \Z")
+_ELEMENT = re.compile(r"(?: [^<>]{0,100})?>\s*+([^<>]{0,8192}[^<>\s])\s*</")
+_PART_OF_A_FORM = re.compile(r'"\r\n\r\n([^\r]{1,8192})\r\n--')
+_AFTER_A_FLAG = re.compile(r"[ \t]+(?!-)|[\"'],\s*(?=[\"'](?!-))")
+_IN_HELP = re.compile(r"[A-Z_]+")
+_IN_A_SENTENCE = re.compile(r"(?: (?:is|was|to):?)? +")
+_ARGUMENT = r"[\"']?([^\s\"'\\]+)"
+# These forms hold a secret with no name. Each has a text that it cannot be without.
+_FORMS = [
+    ("://", "password", r"://(?!user(?:name)?:pass(?:word)?@)[^\s/:@\"'\\]{0,200}:([^\s/\"'\\]{1,400})@(?=[\w\[$%{])"),
+    ("://", "token", r"://([\w.~%-]{20,400})@"),
+    ("earer ", "token", r"\b[Bb]earer +([\w+/=.~-]{11,8192}[\w=])"),
+    ("curl ", "password", rf"curl (?:[^\n]|(?<=\\)\n){{0,400}}?(?<= )(?:-u ?|--user[ =])"
+                          rf"[\"']?[^\s:\"']*:{_ARGUMENT}"),
+    ("mysql", "password", rf"\bmysql\w* [^\n|;&]{{0,200}}?(?<= )-p{_ARGUMENT}"),
+    ("sshpass ", "password", rf"sshpass -p ?{_ARGUMENT}"),
+    ("IDENTIFIED ", "password", r"IDENTIFIED (?:WITH \w+ )?BY '([^'\n]+)'"),
+]  # fmt: skip
+_SIGNS_OF_FORMS = [sign.lower().encode() for sign, _, _ in _FORMS if sign != "://"]
+_LOGIN_IN_URL = re.compile(rb":\\*/\\*/[^\s/@\"]{1,600}@")
+_STEMS_IN_BYTES = {stem.encode(): re.compile(rb"%b[\w.-]{0,40}" % stem.encode()) for stem in STEMS}
+_UNFINISHED = re.compile(
+    rf"(?:(?i:{_STEM})[^\w\n]{{1,12}}|{'|'.join(sign for sign, _, _ in _FORMS)})(?=[^\n]*\Z)",
+    re.ASCII,
+)
+_LONGEST_HELD = 200
+
+
+def may_be_in(data: bytes) -> bool:
+    """A quick look at raw bytes, which says no only where `find` would find nothing."""
+    lower = data.lower()
+    if any(sign in lower for sign in _SIGNS_OF_FORMS) or _LOGIN_IN_URL.search(lower):
+        return True
+    for stem, rest in _STEMS_IN_BYTES.items():
+        at = lower.find(stem)
+        while at >= 0 and (found := rest.match(lower, at)):
+            around = data[max(0, at - 80) : found.end()].decode("latin-1")
+            if secrecy(_name_at(around, min(at, 80), len(around))[1]):
+                return True
+            at = lower.find(stem, found.end())
+    return False
+
+
+def unfinished_from(text: str) -> int:
+    """Where a value may have begun that cannot be judged yet, or else the text's end."""
+    found = _UNFINISHED.search(text, max(0, len(text) - _LONGEST_HELD))
+    return found.end() if found else len(text)
+
+
+def find(text: str) -> Iterator[Named]:
+    for match in _NAME.finditer(text):
+        start, name = _name_at(text, *match.span())
+        span = secrecy(name) and _value_of(name, text, start, match.end())
+        if span and (found := _judged(name, text, span)):
+            yield found
+    for sign, name, form in _FORMS:
+        for match in re.finditer(form, text) if sign in text else ():
+            if values.is_secret(name, match[1]):
+                yield Named(*match.span(1), name)
+
+
+def in_field(name: str, text: str) -> Named | None:
+    """The secret in a text that is the whole value of a field."""
+    return (
+        _judged(name, text, (assignments.past_scheme(text, 0), len(text)))
+        if secrecy(name)
+        else None
+    )
+
+
+def _judged(name: str, text: str, span: Span) -> Named | None:
+    if secrecy(name) in ("login", "doubtful") and assignments.follows_a_scheme(text, span[0]):
+        name = "access_token"
+    return Named(*span, name) if values.is_secret(name, text[slice(*span)]) else None
+
+
+def _name_at(text: str, stem: int, end: int) -> tuple[int, str]:
+    """The start and the whole of the name that has a stem at this place."""
+    before = text[max(0, stem - 60) : stem]
+    start = stem - len(before) + len(before.rstrip(_IN_A_NAME))
+    if text[start - 1 : start] == "\\" and text[start] in "nrt":
+        start += 1
+    # People write `API key` and `page token` as two words.
+    is_half = text[start:end].lower() in ("key", "token")
+    if is_half and (word := _WORD_BEFORE.search(text, max(0, start - 16), start)):
+        whole = text[word.start() : end]
+        if secrecy(whole) != "doubtful":
+            return word.start(), whole
+    return start, text[start:end]
+
+
+def _value_of(name: str, text: str, start: int, end: int) -> Span | None:
+    is_a_tag = text[max(0, start - 12) : start].rstrip(string.ascii_letters + ":").endswith("<")
+    if element := (_ELEMENT if is_a_tag else _PART_OF_A_FORM).match(text, end):
+        return element.span(1)
+    if span := assignments.value_of(name, text, start, end):
+        return span
+    is_a_flag = name.startswith("--")
+    gap = (_AFTER_A_FLAG if is_a_flag else _IN_A_SENTENCE).match(text, end)
+    if not (
+        gap and (span := assignments.quoted(text, gap.end()) or assignments.word(text, gap.end()))
+    ):
+        return None
+    said = text[slice(*span)]
+    if is_a_flag:
+        return None if values.is_prose(said) or _IN_HELP.fullmatch(said) else span
+    if secrecy(name) not in ("password", "key") or " " in said or name.endswith("."):
+        return None
+    # In a sentence, only its quotes or its digits tell a secret from the next word.
+    is_quoted = text[span[0] - 1] in "\"'" and "pass" in name.lower()
+    is_odd = values.is_distinct(said) and any(map(str.isdigit, said))
+    return span if is_quoted or is_odd else None
