@@ -55,6 +55,9 @@ class Options(Lasting):
     keep_behaviour: bool = Field(
         default=False, description="Fail, and keep the file, if the model's behaviour changes."
     )
+    expect_errors: bool = Field(
+        default=False, description="Let errors replace recorded answers, and keep recorded errors."
+    )
     allow_unused: bool = Field(default=False, description="Let recorded steps go unrequested.")
 
     @model_validator(mode="before")

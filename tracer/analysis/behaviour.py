@@ -109,7 +109,7 @@ def _leaves(path: str, old: Json, new: Json) -> Iterator[tuple[str, Json, Json]]
         yield path or "arguments", old, new
 
 
-def _shown(old: str, new: str) -> Iterator[str]:
+def excerpts(old: str, new: str) -> Iterator[str]:
     head = common_prefix(old, new)
     skip = head - 20 if head > _LONGEST_VALUE - 20 else 0
     return (shorten("…" * bool(skip) + text[skip:], _LONGEST_VALUE) for text in (old, new))
@@ -126,7 +126,7 @@ def _arguments(old: _Act, new: _Act, tolerance: Tolerance | None) -> Iterator[Sh
                 if tolerance.aligned(before, then, after, now).item.text == was:
                     continue
             if was != value:
-                yield Shift(new.turn.number, f"{calls[0].name}: {path}", *_shown(was, value))
+                yield Shift(new.turn.number, f"{calls[0].name}: {path}", *excerpts(was, value))
 
 
 def _within(old: list[_Act], new: list[_Act], tolerance: Tolerance | None) -> Iterator[Shift]:

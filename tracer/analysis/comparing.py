@@ -7,6 +7,7 @@ from itertools import islice, takewhile
 from tracer.analysis.behaviour import Shift, behaviour_changes
 from tracer.analysis.compare import Comparison, Side, compare
 from tracer.analysis.cost import cost_of
+from tracer.analysis.results import result_changes
 from tracer.matching.library import Library, Source
 from tracer.model.exchange import Surroundings
 from tracer.protocols.decoding.step import Step
@@ -51,4 +52,6 @@ def compare_sources(a: list[Source], b: list[Source], settings: Settings) -> Com
 def shifts_between(a: list[Step], b: list[Step], settings: Settings, spare: bool) -> list[Shift]:
     old, new = _libraries([Source("", a)], [Source("", b)], settings)
     before, after = ([side.turn for side in _sides(library)] for library in (old, new))
-    return behaviour_changes(before, after, old.tolerance, spare)
+    shifts = behaviour_changes(before, after, old.tolerance, spare)
+    shifts += result_changes(old, new, settings.volatile_tools)
+    return sorted(shifts, key=lambda shift: shift.step)

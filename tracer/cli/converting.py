@@ -1,6 +1,6 @@
 """What `tracer encrypt` and `tracer decrypt` share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import click
@@ -8,7 +8,8 @@ import click
 from tracer.analysis.figures import count
 from tracer.errors import FormatError, TracerError
 from tracer.formats import sealing
-from tracer.formats.files import files_in
+from tracer.formats.atomic import discard, locked
+from tracer.formats.files import drafts_in, files_in, folders_in
 from tracer.formats.recording import media
 from tracer.formats.recording.read import is_recording
 from tracer.model import jsonio
@@ -39,12 +40,29 @@ def _recordings(places: list[Path]) -> Iterator[tuple[Path, set[str]]]:
 def _files(places: list[Path]) -> tuple[list[Path], list[Path]]:
     """The media and the recordings. All are read first, so that an error touches nothing."""
     recordings = dict(_recordings(places))
-    named = (file.parent / name for file, names in recordings.items() for name in names)
-    loose = (f for place in places for f in place.glob("**/media/*") if media.is_ours(f.name))
+    named = (
+        folder / name
+        for file, names in recordings.items()
+        for folder in (file.parent, file.resolve().parent)
+        for name in names
+    )
+    loose = (
+        folder / name
+        for place in filter(Path.is_dir, places)
+        for folder, names in folders_in(place)
+        for name in names
+        if folder.name == "media" and media.is_ours(name)
+    )
     found = {file for file in map(sealing.on_disk, (*named, *loose)) if file.is_file()}
     for file in found:
         _read(file)
-    return sorted(found), [*recordings]
+    return _once(sorted(found)), _once(recordings)
+
+
+def _once(files: Iterable[Path]) -> list[Path]:
+    """One path for each, though linked folders give several. Links come before their targets."""
+    unique = {file.parent.resolve() / file.name: file for file in files}
+    return sorted(unique.values(), key=lambda file: not file.is_symlink())
 
 
 def convert_all(
@@ -52,11 +70,16 @@ def convert_all(
 ) -> str:
     """Says what was converted."""
     usual = filter(Path.is_dir, [Path("recordings")])
-    pictures, recordings = _files([*(given or usual)])
+    pictures, recordings = _files(places := [*(given or usual)])
     if not (db.exists() or recordings):
         raise TracerError(f"There is no database at {db}, and no recording.")
     done = [str(db)] if db.exists() and converting.convert(db, key) else []
     for noun, files in (("media file", pictures), ("recording", recordings)):
-        if changed := sum(rewrite(file, _read(file)) for file in files):
+        # Converting one link takes away the target that another has too.
+        linked = {file: _read(file) for file in files if file.is_symlink()}
+        if changed := sum(rewrite(file, linked.get(file) or _read(file)) for file in files):
             done.append(count(changed, noun))
+    for draft in (draft for place in places for draft in drafts_in(place)):
+        with locked(draft.parent):
+            discard(draft)
     return ", ".join(done) or "nothing"

@@ -9,9 +9,7 @@ from typing import Any
 import click
 from pydantic import ValidationError
 
-from tracer.cli.printing.terminal import say
 from tracer.options import Options, spelling, takes_many
-from tracer.server.access import is_loopback
 from tracer.settings import database_path
 
 PROXY_PORT = 8484
@@ -49,17 +47,10 @@ def destination[F: Callable[..., None]](function: F) -> F:
     return function
 
 
-def _warn_if_exposed(context: click.Context, option: click.Parameter, value: str) -> str:
-    if not is_loopback(value):
-        say(f"Warning: on {value or 'every address'}, Tracer is open to other machines.")
-    return value
-
-
 host = click.option(
     "--host",
     default="127.0.0.1",
-    callback=_warn_if_exposed,
-    help="The address to listen on. Default: loopback.",
+    help="The address to listen on. Default: loopback. Any other needs the printed token.",
 )
 
 

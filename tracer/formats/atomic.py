@@ -1,13 +1,17 @@
 """Replacing a file so that a reader sees the old one or the new one, never half of either."""
 
 import os
+import re
+import shutil
 import sys
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tracer.errors import TracerError
+
+_DRAFT = re.compile(r"\.[0-9a-f]{32}\.tmp")
 
 
 def replace_file(path: Path, content: bytes, private: bool = False) -> bool:
@@ -24,8 +28,13 @@ def replace_file(path: Path, content: bytes, private: bool = False) -> bool:
             path.chmod(0o600)
         return False
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    # If this process is killed, git must not offer the draft, and so it lies in a folder that
+    # ignores itself.
+    folder = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    draft = folder / "draft"
     try:
+        folder.mkdir()
+        (folder / ".gitignore").write_bytes(b"*\n")
         # A file that was private, as an export is, stays so.
         draft.touch(
             0o600 if private else (path.stat().st_mode & 0o777 if path.exists() else 0o666) | 0o200
@@ -38,8 +47,22 @@ def replace_file(path: Path, content: bytes, private: bool = False) -> bool:
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        discard(folder)
     return True
+
+
+def drafts_of(folder: Path) -> list[Path]:
+    return [path for path in folder.glob(".*.tmp") if _DRAFT.fullmatch(path.name)]
+
+
+def discard(draft: Path) -> None:
+    """A draft is a folder, or a file where a released Tracer left it."""
+    with suppress(FileNotFoundError):
+        if draft.is_dir():
+            (draft / "draft").unlink(missing_ok=True)
+            shutil.rmtree(draft)
+        else:
+            draft.unlink()
 
 
 def check_writable(path: Path) -> None:

@@ -1,7 +1,7 @@
 """Reading exchanges from a file in any format that Tracer knows."""
 
 import re
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from tracer.errors import FormatError, LimitError, UnknownFormatError
 from tracer.formats import flows, har, sealing, vcr
+from tracer.formats.atomic import drafts_of
 from tracer.formats.resent import SourceRedactor
 from tracer.model import jsonio
 from tracer.model.compression import GZIP_MAGIC, decompress
@@ -139,12 +140,36 @@ def _check(number: int, exchange: Exchange) -> None:
         raise FormatError(f"exchange {number} has a URL that cannot be read") from None
 
 
+def folders_in(path: Path) -> Iterator[tuple[Path, list[str]]]:
+    """A folder and those below it, with their entries. Links are followed, each folder once."""
+    seen: set[Path] = set()
+    for folder, below, names in path.walk(follow_symlinks=True):
+        if (real := folder.resolve()) in seen:
+            below.clear()
+            continue
+        seen.add(real)
+        yield folder, [*names, *below]
+        visible = (name for name in below if name[0] != "." and name != "node_modules")
+        below[:] = sorted(visible, key=lambda name: ((folder / name).is_symlink(), name))
+
+
 def files_in(path: Path) -> list[Path]:
     """The file itself, or the files in and below a folder whose names say that they may be ours."""
     if not path.is_dir():
         return [path]
-    found = []
-    for folder, below, names in path.walk():
-        below[:] = [name for name in below if name[0] != "." and name != "node_modules"]
-        found += [folder / n for n in names if n[0] != "." and n.lower().endswith(SUFFIXES)]
-    return sorted({sealing.on_disk(file) for file in found})
+    found = (
+        sealing.on_disk(folder / name)
+        for folder, names in folders_in(path)
+        for name in names
+        if name[0] != "." and name.lower().endswith(SUFFIXES)
+    )
+    return sorted({file for file in found if not file.is_dir()})
+
+
+def drafts_in(path: Path) -> list[Path]:
+    """What writers that were killed have left in and below a folder, or beside a file."""
+    folders = [folder for folder, _ in folders_in(path)] if path.is_dir() else []
+    linked = (file.resolve().parent for file in files_in(path))
+    return sorted(
+        {draft for folder in {*folders, *linked} for draft in drafts_of(folder.resolve())}
+    )

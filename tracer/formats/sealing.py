@@ -1,7 +1,7 @@
 """Files that may be encrypted. `NAME` and `NAME.age` are one file to the rest of Tracer."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -104,8 +104,26 @@ def encrypted(content: bytes, settings: Settings) -> bytes:
 
 
 def seal(path: Path, content: bytes, settings: Settings, **how: Any) -> None:
-    replace_file(sealed_name(path), encrypted(content, settings), **how)
-    plain_name(path).unlink(missing_ok=True)
+    _replace_twin(plain_name(path), sealed_name, encrypted(content, settings), **how)
+
+
+def unseal(path: Path, content: bytes) -> None:
+    _replace_twin(sealed_name(path), plain_name, content, private=True)
+
+
+def _replace_twin(old: Path, renamed: Callable[[Path], Path], content: bytes, **how: Any) -> None:
+    """Write a file under its other name, and remove the old one. A link's target goes along."""
+    new, target = renamed(old), old.resolve()
+    if old.is_symlink():
+        replace_file(renamed(target), content, **how)
+        new.unlink(missing_ok=True)
+        is_absolute, folder = old.readlink().is_absolute(), old.parent.resolve()
+        new.symlink_to(renamed(target) if is_absolute else os.path.relpath(renamed(target), folder))
+        if renamed(target) != target:
+            target.unlink(missing_ok=True)
+    else:
+        replace_file(new, content, **how)
+    old.unlink(missing_ok=True)
 
 
 def is_to_be_sealed(path: Path, settings: Settings) -> bool:

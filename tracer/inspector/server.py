@@ -10,6 +10,7 @@ from typing import Any
 from tracer import keys
 from tracer.replay.stepper import Stepper
 from tracer.server.access import is_loopback
+from tracer.server.guard import behind_token
 from tracer.server.serving import serve_app
 from tracer.store.cipher import connection_to
 from tracer.store.database import Database
@@ -42,7 +43,13 @@ def _datasette(db: Database) -> Any:
 
 @asynccontextmanager
 async def serve_inspector(
-    database: Path, host: str, port: int, stepper: Stepper | None = None, *, trying: bool = False
+    database: Path,
+    host: str,
+    port: int,
+    stepper: Stepper | None = None,
+    *,
+    trying: bool = False,
+    token: str | None = None,
 ) -> AsyncIterator[int]:
     # The database is made if need be, so that the inspector can be opened before a recording.
     with open_writer(database, create=not database.exists()) as writer:
@@ -50,5 +57,6 @@ async def serve_inspector(
         datasette.tracer_stepper = stepper
         datasette.tracer_trying = trying and is_loopback(host)
         await datasette.invoke_startup()
-        async with serve_app(datasette.app(), host, port) as bound:
+        app = behind_token(datasette.app(), token) if token else datasette.app()
+        async with serve_app(app, host, port) as bound:
             yield bound

@@ -1,6 +1,6 @@
 """Finding the recorded step that a request means."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -48,6 +48,8 @@ class Matcher:
         self.options = options
         self.library = library
         self._redactor = redactor
+        self.passes_over: Callable[[Step], bool] | None = None
+        """Tells the recorded steps that a request uses up without being served them."""
 
     @cached_property
     def bindings(self) -> Bindings:
@@ -179,10 +181,18 @@ class Matcher:
         )
 
     def find(self, asked: Asked) -> Hit | None:
-        unused = self.candidates(asked, used=False)
-        found = next((hit for hit in unused if self.allows(hit, asked, self.bindings)), None)
+        for hit in self.candidates(asked, used=False):
+            if self.allows(hit, asked, self.bindings) and not self._is_passed_over(hit.entry):
+                return hit
         repeats = self.options.repeat or is_cached(asked.address.path)
-        return found or (self._start_over(asked) if repeats else None)
+        found = self._start_over(asked) if repeats else None
+        return None if found and self._is_passed_over(found.entry) else found
+
+    def _is_passed_over(self, entry: Entry) -> bool:
+        if entry.live or not (self.passes_over and self.passes_over(entry.step)):
+            return False
+        entry.used = entry.requested = True
+        return True
 
     def used_up(self, asked: Asked) -> list[Hit]:
         """The steps that would match, had they not been served already."""

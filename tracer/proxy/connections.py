@@ -14,7 +14,7 @@ from tracer.protocols.providers import provider_at
 from tracer.proxy.corporate import CorporateProxy
 from tracer.replay.tally import tally
 from tracer.server.access import is_loopback
-from tracer.server.gateway import Gateway
+from tracer.server.gateway import Gateway, without_token
 from tracer.sessions.session import Session
 
 _PROXY_REQUEST = re.compile(rb"CONNECT |\S+ [a-zA-Z]+://|\x16\x03")
@@ -67,7 +67,11 @@ class Connections:
 
     def http_connect(self, flow: http.HTTPFlow) -> None:
         request = flow.request
-        self._tunnels[flow.client_conn.id] = _Tunnel(request.host, request.port, _login(request))
+        if self.gateway.admits(login := _login(request)):
+            self._tunnels[flow.client_conn.id] = _Tunnel(request.host, request.port, login)
+        else:
+            reply = without_token(by_proxy=True)
+            flow.response = http.Response.make(reply.status, reply.body, dict(reply.headers))
 
     def http_connect_upstream(self, flow: http.HTTPFlow) -> None:
         self.corporate.log_in(flow)

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from tracer.matching.history import History
 from tracer.matching.misses import Miss
 from tracer.model import jsonio
+from tracer.model.tools import LISTENING
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import provider_at
 from tracer.protocols.writing.rewrite import Finder, rewrite_payloads
@@ -56,3 +57,30 @@ def was_answered(step: Step) -> bool:
     """Whether a live call came to its end, with an answer that the upstream itself gave."""
     unreached = step.error is not None and step.error.code == UNREACHED
     return step.exchange.ending == "closed" and not unreached
+
+
+def failure_of(step: Step) -> str | None:
+    """How a step ended in failure, if it did, in words that quote nothing of it."""
+    tool, status = step.tool, step.exchange.http_status
+    if step.status == "complete" and not (tool and not tool.outcome and not tool.is_routine):
+        return None
+    if step.is_socket and step.status == "cancelled":
+        return None
+    if step.error and step.error.code == UNREACHED:
+        return "could not be reached"
+    if status and status >= 400:
+        return f"got status {status}"
+    if tool and tool.outcome:
+        return "ended in an error"
+    if tool:
+        return None if tool.method == LISTENING else "got no answer"
+    causes = {"failed": "ended in an error", "interrupted": "was cut short"}
+    return causes.get(step.status, "was given up by the client")
+
+
+def is_an_outage(step: Step) -> bool:
+    """Whether a step failed through no fault of its request, so that another try may succeed."""
+    if (status := step.exchange.http_status or 0) >= 400:
+        return status == 429 or status >= 500
+    is_answered = step.tool and step.tool.outcome
+    return not (is_answered or step.status == "cancelled") and failure_of(step) is not None

@@ -20,7 +20,7 @@ from tracer.protocols.writing.encoding import with_response_of
 from tracer.redaction.redactor import Redaction, Redactor
 from tracer.replay.adapting import Adapted, Adapter
 from tracer.replay.faults import Fault, FaultPlan
-from tracer.replay.live import GoLive, go_live, was_answered
+from tracer.replay.live import GoLive, go_live, is_an_outage, was_answered
 from tracer.replay.reply import MARK, Reply, missed, recorded_reply, refusal, unreadable
 from tracer.replay.served import Served
 from tracer.replay.sockets.bridge import Capturing
@@ -82,6 +82,9 @@ class Player:
             if source.masks:
                 redactor.masks.adopt(source.masks)
         self._matcher = Matcher(library, redactor, options)
+        self._matcher.passes_over = (
+            is_an_outage if live and rewriting and not options.expect_errors else None
+        )
         self._adapter = Adapter(library, self._matcher.bindings)
         self._explainer = Explainer(self._matcher)
         self._accepter = Accepter(self._matcher, self._explainer) if accepting else None

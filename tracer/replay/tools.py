@@ -34,7 +34,9 @@ class ToolPlayer:
         assert incoming.tool
         asked, hit = self._matcher.match(incoming, by_proxy=True)
         if hit is None and incoming.tool.is_routine:
-            hit = next(reversed(self._matcher.used_up(asked)), None)
+            passes_over = self._matcher.passes_over or (lambda step: False)
+            used = reversed(self._matcher.used_up(asked))
+            hit = next((each for each in used if not passes_over(each.entry.step)), None)
         if hit is None:
             return None
         entry, found = hit.entry, self._adapter.adapt(asked, hit)

@@ -1,13 +1,20 @@
 """Who may talk to Tracer's servers. A web page can reach loopback, so binding it is not enough."""
 
+import hmac
+import os
 import re
+import secrets
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from ipaddress import ip_address
 
+from tracer.errors import TracerError
 from tracer.model.exchange import Headers, header
 from tracer.replay.reply import Reply, refusal
 from tracer.settings import Settings
+
+SESSION_PATH = "/_session/"
+NO_TOKEN = "This server needs the token that it printed at its start. Use the whole printed URL."
 
 
 @lru_cache(maxsize=64)
@@ -16,6 +23,35 @@ def is_loopback(host: str) -> bool:
         return ip_address(host.removeprefix("::ffff:")).is_loopback
     except ValueError:
         return host == "localhost" or host.endswith(".localhost")
+
+
+def token_for(host: str) -> str | None:
+    """What a server on this address asks of each request. On loopback it asks for none."""
+    return None if is_loopback(host) else chosen_token() or secrets.token_hex(24)
+
+
+def chosen_token() -> str | None:
+    token = os.environ.get("TRACER_TOKEN") or None
+    if token and not re.fullmatch(r"[\w.~-]+", token, re.ASCII):
+        raise TracerError(
+            "TRACER_TOKEN stands in URLs, so it can hold only letters, digits and -_.~"
+        )
+    return token
+
+
+def is_token(given: str | None, token: str) -> bool:
+    return hmac.compare_digest((given or "").encode(errors="replace"), token.encode())
+
+
+def bearer_of(headers: Headers) -> str:
+    return (header(headers, "authorization") or "").partition(" ")[2].strip()
+
+
+def urls_of(address: str, name: str | None) -> tuple[str, str]:
+    """The URLs of the gateway and of the proxy, with a session's name or a server's token."""
+    if name is None:
+        return address, address
+    return f"{address}{SESSION_PATH}{name}", address.replace("://", f"://{name}:tracer@")
 
 
 @lru_cache(maxsize=64)

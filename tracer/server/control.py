@@ -13,7 +13,8 @@ from tracer.model import jsonio
 from tracer.model.exchange import header
 from tracer.model.jsonio import JsonObject
 from tracer.replay.reply import Reply
-from tracer.server.gateway import CONTROL, SESSION_PATH, Incoming
+from tracer.server.access import urls_of
+from tracer.server.gateway import CONTROL, Incoming
 from tracer.server.serving import address
 from tracer.sessions.session import Session
 
@@ -41,9 +42,7 @@ class Order:
         # Behind a container's port mapping, only the client knows how it reaches this server.
         host = header(self.request.headers, "host")
         host = host or address(*self.request.own_address[:2]).split("/")[2]
-        if name is None:
-            return f"http://{host}", f"http://{host}"
-        return f"http://{host}{SESSION_PATH}{name}", f"http://{name}:tracer@{host}"
+        return urls_of(f"http://{host}", name)
 
     @property
     def body(self) -> JsonObject:

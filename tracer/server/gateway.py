@@ -13,7 +13,7 @@ from tracer.errors import FormatError, NoSessionError
 from tracer.model.exchange import Exchange, Headers, Surroundings, header
 from tracer.protocols.decoding.step import Step
 from tracer.replay.reply import Reply, refusal
-from tracer.server.access import Access
+from tracer.server.access import NO_TOKEN, SESSION_PATH, Access, bearer_of, is_token
 from tracer.sessions.session import Onward, Outcome, Session
 from tracer.settings import Settings
 from tracer.upstreams import NOWHERE
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from tracer.server.tools.servers import Servers
 
 CONTROL = "/_tracer/"
-SESSION_PATH = "/_session/"
 SESSION_HEADER = "x-tracer-session"
 
 _IN_A_SESSION = re.compile(rf"{SESSION_PATH}([^/?]*)/?(.*)", re.DOTALL)
@@ -50,7 +49,8 @@ class Incoming:
 class Gateway:
     """Says what a request gets. Nothing goes upstream but as an `Onward` from its own session.
 
-    `find` gives the session of a name, or raises `NoSessionError`.
+    `find` gives the session of a name, or raises `NoSessionError`. A server with one session may
+    have a `token`, which is then that session's only name.
     """
 
     def __init__(
@@ -58,10 +58,19 @@ class Gateway:
         settings: Settings,
         find: Callable[[str | None], Session],
         control: Callable[[], "Control"],
+        token: str | None = None,
     ) -> None:
-        self.find = find
+        self._find, self.token = find, token
         self._access = Access(settings)
         self._make_control = control
+
+    def admits(self, name: str | None) -> bool:
+        return self.token is None or is_token(name, self.token)
+
+    def find(self, name: str | None) -> Session:
+        if not self.admits(name):
+            raise NoSessionError(NO_TOKEN)
+        return self._find(name)
 
     @cached_property
     def _control(self) -> "Control":
@@ -86,6 +95,10 @@ class Gateway:
             if prefixed := _IN_A_SESSION.fullmatch(target):
                 name, target = prefixed[1], f"/{prefixed[2]}"
         name = header(request.headers, SESSION_HEADER) or name
+        if self.token and target.startswith(CONTROL):
+            name = name or bearer_of(request.headers)
+        if not self.admits(name):
+            return without_token(by_proxy=request.by_proxy_to is not None)
         if target.startswith(CONTROL):
             return await self._control.answer(request, target, name, lambda: self.find(name))
         try:
@@ -135,6 +148,13 @@ def _may_be_mcp(step: Step, session: Session) -> bool:
     )
 
 
+def without_token(by_proxy: bool) -> Reply:
+    reply = refusal(None, 407 if by_proxy else 401, NO_TOKEN, "no_token")
+    if by_proxy:
+        reply.headers.append(("proxy-authenticate", 'Basic realm="Tracer"'))
+    return reply
+
+
 def _unknown(step: Step, error: NoSessionError) -> Reply:
     return refusal(step.codec, 404, str(error), "no_session")
 
@@ -144,6 +164,7 @@ def gateway_to(
     settings: Settings,
     served: Iterable[Path] = (),
     leading: "Leading | None" = None,
+    token: str | None = None,
 ) -> Gateway:
     """A gateway on which every request is this session's. `served` is where `load` may look."""
 
@@ -155,4 +176,6 @@ def gateway_to(
 
         return Control(PlayingRoutes(settings, served).routes | tool_routes(leading))
 
-    return Gateway(settings, lambda name: session() if callable(session) else session, control)
+    return Gateway(
+        settings, lambda name: session() if callable(session) else session, control, token
+    )

@@ -1,20 +1,21 @@
 """The routes that open, read and finish the sessions of `tracer serve`."""
 
 import asyncio
-import hmac
 from collections.abc import Callable
 from functools import partial
 
-from tracer.model.exchange import header
+from tracer.formats.sealing import plain_name
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Typed
 from tracer.protocols.providers import PROVIDERS
 from tracer.replay.reply import Reply
+from tracer.server.access import bearer_of, is_token
 from tracer.server.control import Control, Handler, Leading, Order, RefusedError, json_reply
 from tracer.server.gateway import Gateway
 from tracer.server.playing import PlayingRoutes
 from tracer.server.tools.routes import tool_routes
 from tracer.sessions.described import described
+from tracer.sessions.owners import Survey
 from tracer.sessions.registry import Opening, Sessions
 from tracer.sessions.saving import SMALL
 from tracer.sessions.summary import Summary
@@ -46,6 +47,7 @@ class SessionRoutes:
             "POST sessions/{ID}/check": self._check,
             "POST sessions/{ID}/finish": self._finish,
             "POST summary": self._sum_up,
+            "POST orphans": self._find_orphans,
             "POST convert": self._convert,
         }
         self.routes: dict[str, Handler] = {
@@ -53,8 +55,7 @@ class SessionRoutes:
         }
 
     async def _guarded(self, handler: Handler, order: Order) -> JsonObject | Reply:
-        given = (header(order.request.headers, "authorization") or "").partition(" ")[2].strip()
-        if self._token and not hmac.compare_digest(given.encode(), self._token.encode()):
+        if self._token and not is_token(bearer_of(order.request.headers), self._token):
             raise RefusedError(
                 401,
                 "This server needs the token that it printed at its start. "
@@ -74,7 +75,8 @@ class SessionRoutes:
             "ignored": session.scope.ignored.patterns,
             "providers": [*_PROVIDER_HOSTS, *session.upstreams.hosts],
         }
-        return json_reply(201, {"id": id, "url": url, **leading, **hosts})
+        path = str(plain_name(session.file.path)) if session.file else None
+        return json_reply(201, {"id": id, "url": url, "recording": path, **leading, **hosts})
 
     async def _read(self, order: Order) -> JsonObject:
         return await asyncio.to_thread(described, self._sessions.find(order.id))
@@ -96,6 +98,10 @@ class SessionRoutes:
     async def _sum_up(self, order: Order) -> JsonObject:
         summary, self._summary = self._summary, Summary()
         return summary.as_json()
+
+    async def _find_orphans(self, order: Order) -> JsonObject:
+        survey = Survey.model_validate(order.body)
+        return {"orphans": await asyncio.to_thread(self._sessions.orphans, survey)}
 
     async def _convert(self, order: Order) -> JsonObject:
         asked = Conversion.model_validate(order.body)

@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import Field
 
 from tracer.errors import NoSessionError, TracerError
+from tracer.formats.atomic import locked
 from tracer.formats.files import is_foreign
 from tracer.formats.recording.write import write_recording
 from tracer.formats.sealing import on_disk, sealed_name
@@ -17,6 +18,7 @@ from tracer.options import Options
 from tracer.redaction.redactor import Redactor
 from tracer.replay.sources import file_source
 from tracer.sessions.journal import Journal
+from tracer.sessions.owners import Claim, Orphans, Survey, apart
 from tracer.sessions.saving import RecordingFile
 from tracer.sessions.session import Mode, Session
 from tracer.sessions.verdict import Wording
@@ -36,6 +38,8 @@ class Opening(Options):
     secrets: dict[str, str] = {}
     folder: str | None = Field(default=None, max_length=4096, pattern=r"^[^\x00]*$")
     test: str = ""
+    runner: str | None = None
+    test_file: str | None = Field(default=None, max_length=4096, pattern=r"^[^\x00]*$")
     shared: bool | None = None
     orphans: list[str] = []
     offline: bool = False
@@ -90,13 +94,15 @@ class Sessions:
         if asked.recording is None and mode in ("update", "accept"):
             raise TracerError(f"recording is missing, and {mode} mode needs one.")
         if asked.recording is not None and mode != "pass":
+            path = inside(self.folder, asked.recording)
             file = RecordingFile(
-                inside(self.folder, asked.recording),
+                path,
                 asked.added_to(self._settings),
                 test=asked.test,
                 shared=asked.shared,
                 anew=mode == "record",
                 orphans=self._those_inside(asked.orphans),
+                claim=self._claim(asked, path),
             )
         if mode in ("update", "record"):
             name = Redactor(self._settings).text(asked.test) or (
@@ -134,6 +140,25 @@ class Sessions:
             self._channels[asked.channel] = id
         return id, session
 
+    def _claim(self, asked: Opening, path: Path) -> Claim | None:
+        if not (asked.runner and asked.test_file and os.path.isfile(asked.test_file)):
+            return None
+        file, served = Path(os.path.abspath(asked.test_file)), Path(os.path.abspath(self.folder))
+        is_its_own = asked.shared is False and path.parent.name == file.stem
+        if is_its_own:
+            inside(self.folder, str(apart(path, file)))
+        test = Redactor(self._settings).text(asked.test)
+        return Claim(asked.runner, file, test, path, is_its_own, served)
+
+    def orphans(self, survey: Survey) -> list[str]:
+        """The recordings of a runner's tests that are gone, which are deleted if it asks."""
+        inside(self.folder, os.path.join(survey.folder, "any.json"))
+        orphans = Orphans(survey, self.folder)
+        found = [*orphans]
+        if survey.delete:
+            orphans.delete(found)
+        return [*map(str, found)]
+
     def _those_inside(self, names: list[str]) -> Iterator[Path]:
         for name in names:
             with suppress(TracerError):
@@ -147,7 +172,8 @@ class Sessions:
         paths = (inside(self.folder, name) for name in sources)
         steps = [step for path in paths for step in file_source(path, redactor).steps]
         try:
-            write_recording(target, steps)
+            with locked(target.parent):
+                write_recording(target, steps)
         except OSError as error:
             raise TracerError(f"{recording} could not be written: {error.strerror}.") from None
         return len(steps)

@@ -5,8 +5,8 @@ where tests share a file, each step says whose it is, and a test plays and repla
 """
 
 import os
-from collections.abc import Iterable
-from contextlib import nullcontext, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -16,6 +16,8 @@ from tracer.errors import FormatError
 from tracer.formats import sealing
 from tracer.formats.atomic import locked
 from tracer.formats.files import is_foreign
+from tracer.formats.recording import media
+from tracer.formats.recording.shape import BY_A_COMMAND, Owner
 from tracer.matching.library import Library, Source
 from tracer.matching.matcher import Matcher
 from tracer.matching.routes import hosts_of
@@ -24,6 +26,7 @@ from tracer.options import Options
 from tracer.protocols.decoding.step import Step
 from tracer.redaction.redactor import Redactor
 from tracer.replay.sources import file_source
+from tracer.sessions.owners import Claim, remove_if_empty
 from tracer.settings import Settings
 
 OWNER = "x-tracer-test"
@@ -64,6 +67,7 @@ class RecordingFile:
     `test` names the owner. `shared` says whether other tests use the file, where that is known.
     With `anew` the old answers are not wanted, and a file that cannot be read is no obstacle. If
     there is no file, the test may have left it under another name, as one of the `orphans`.
+    `claim` is that of a runner's test. With `in_part`, the run may use only some of the file.
     """
 
     def __init__(
@@ -75,8 +79,11 @@ class RecordingFile:
         shared: bool | None = None,
         anew: bool = False,
         orphans: Iterable[Path] = (),
+        claim: Claim | None = None,
+        in_part: bool = False,
     ) -> None:
-        self.path = path = sealing.on_disk(path)
+        self.path = path = sealing.on_disk(claim.place() if claim else path)
+        self._claim, self.in_part = claim, in_part
         self.is_sealed = sealing.is_to_be_sealed(path, settings)
         """Whether it is written encrypted."""
         self.name = _shown(
@@ -130,16 +137,19 @@ class RecordingFile:
         for path, source in self.orphans.items():
             left = len(self._unmatched(source.steps, steps))
             if len(source.steps) - left == len(steps) and (allow_unused or not left):
-                with locked(self.path.parent), suppress(FileNotFoundError):
-                    content, sealed = sealing.read(path), path.suffix == sealing.SUFFIX
-                    target = sealing.sealed_name(self.path) if sealed else self.path
-                    write_recording(target, source.steps)  # This brings its media along.
-                    sealing.write(target, content, sealed or self.is_sealed)
+                with self._locked(), suppress(FileNotFoundError):
+                    # As a copy of the old file, the new one is packed alike and differs least.
+                    sealed = self.is_sealed or path.suffix == sealing.SUFFIX
+                    sealing.write(self.path, sealing.read(path), sealed)
+                    write_recording(self.path, source.steps, owner=self._owner(is_new=True))
                     path.unlink()
-                    with suppress(OSError):
-                        path.parent.rmdir()
-                    return source.name
-        return None
+                    break
+        else:
+            return None
+        with locked(path.parent):
+            media.drop_unused(path.parent)
+        remove_if_empty(path.parent)
+        return source.name
 
     @property
     def is_foreign(self) -> bool:
@@ -149,11 +159,32 @@ class RecordingFile:
         """Says whether the file changed."""
         from tracer.formats.recording.write import write_recording
 
-        with locked(self.path.parent):
-            now = self._read(self.path, lenient=self._anew).steps
-            changed = write_recording(self.path, self._merged(now, steps, allow_unused))
+        with self._locked():
+            now, owner = self._read(self.path, lenient=self._anew).steps, self._owner()
+            changed = write_recording(
+                self.path, self._merged(now, steps, allow_unused), owner=owner
+            )
             self.name = _shown(sealing.on_disk(self.path))
             return changed
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """A test of the same name in another folder may have taken the path meanwhile."""
+        with ExitStack() as locks:
+            locks.enter_context(locked(self.path.parent))
+            place = self._claim.place(to_write=True) if self._claim else self.path
+            if place.parent != self.path.parent:
+                self.path = sealing.sealed_name(place) if self.is_sealed else place
+                self.name = _shown(self.path)
+                locks.enter_context(locked(place.parent))
+            yield
+
+    def _owner(self, is_new: bool = False) -> Owner | None:
+        """A file that is not named after its test stays its first writer's."""
+        is_new = is_new or not sealing.on_disk(self.path).exists()
+        if self._claim:
+            return self._claim.owner_at(self.path) if is_new or self._claim.is_its_own else None
+        return Owner(runner=BY_A_COMMAND) if is_new and not self._test else None
 
     def _merged(self, now: list[Step], steps: list[Step], allow_unused: bool) -> list[Step]:
         me = self._test if self._shared or any(map(_owner, now)) else ""

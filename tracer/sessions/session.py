@@ -305,7 +305,7 @@ class Session:
         self._reported = verdict.tally.misses.copy()
         verdict.unused = unused
         if self._rewrite:
-            self._rewrite.check(verdict, self._superseded())
+            self._rewrite.check(verdict, self.player)
         return verdict
 
     def finish(self, passed: bool) -> Verdict:
@@ -316,14 +316,11 @@ class Session:
         if passed and not verdict.tally.misses:
             verdict.problem = verdict.problem or self.tools.never_struck
         if self._rewrite:
-            self._rewrite.finish(verdict, self._superseded(), self._late_redactor)
+            self._rewrite.finish(verdict, self.player, self._late_redactor)
         for step in self.traffic.live:
             if not step.is_poll and step.status != "failed" and (bill := bill_of(step)):
                 verdict.spent.add(bill.usage, cost_of(step, self._settings.prices, bill))
         return verdict
-
-    def _superseded(self) -> set[str]:
-        return self.player.superseded() if self.player else set()
 
     def close(self) -> None:
         """End it with no file written. Its live calls stay in the database."""

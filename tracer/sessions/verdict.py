@@ -45,6 +45,7 @@ class Wording(Typed):
     update: str = 'open the session with "mode": "update"'
     accept: str = 'open the session with "mode": "accept"'
     allow_unused: str = 'open the session with "allow_unused": true'
+    expect_errors: str = 'open the session with "expect_errors": true'
 
 
 @dataclass
@@ -68,6 +69,10 @@ class Verdict:
     """Why a file that is out of date was left alone."""
     behaviour: list["Shift"] | None = None
     """What has changed since the file was written. None where there was nothing to compare."""
+    errors: list[str] = field(default_factory=list)
+    """The failures that were written, and that the test does not say it expects."""
+    staying: list[str] = field(default_factory=list)
+    """The steps that were not requested, and that stay since nothing replaced them."""
     spent: Spent = field(default_factory=Spent)
 
     @property
@@ -105,6 +110,12 @@ class Verdict:
     @property
     def review(self) -> str | None:
         """What became of the file, if it was written or has changed behaviour."""
+        errors = and_more(self.errors[:_MOST_SHIFTS], len(self.errors) - _MOST_SHIFTS)
+        lines = [self._change, *(f"  it holds an error: {error}" for error in errors)]
+        return "\n".join(filter(None, lines)) or None
+
+    @property
+    def _change(self) -> str | None:
         if self.moved_from:
             return f"moved {self.moved_from} to {self.file}"
         what = f"wrote {self.file}" if self.saved else f"did not write {self.file}"
@@ -114,7 +125,7 @@ class Verdict:
             return None
         if self.tally.reworded:
             return f"{what}: accepted the new wording of {count(self.tally.reworded, 'step')}"
-        return what if self.behaviour is None else f"{what}: wording only"
+        return what if self.behaviour is None or self.errors else f"{what}: wording only"
 
     def _of_the_file(self) -> list[str]:
         notes = [accepted_note(self.tally.accepted)] if self.tally.accepted else []

@@ -1,9 +1,12 @@
 """Whether a session's file is out of date, what has changed in it, and writing it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tracer.analysis.figures import count
 from tracer.errors import FormatError
+from tracer.matching.library import Entry, Library, Source
+from tracer.matching.text_diff import and_more, shorten
 from tracer.model.exchange import header
 from tracer.options import Options
 from tracer.protocols.decoding.step import Step
@@ -11,6 +14,9 @@ from tracer.redaction.masks import BARE, PLACEHOLDER
 from tracer.redaction.redactor import Redactor
 from tracer.replay.faults import FaultPlan
 from tracer.replay.live import was_answered
+from tracer.replay.player import Player
+from tracer.sessions import leftovers
+from tracer.sessions.failures import failures, in_place_of_answers
 from tracer.sessions.saving import PHASE, RecordingFile
 from tracer.sessions.traffic import Traffic
 from tracer.sessions.verdict import Verdict
@@ -33,20 +39,22 @@ class Rewrite:
             verdict.tally.live
             or verdict.tally.reworded
             or self.traffic.live
-            or (verdict.unused and not self.options.allow_unused)
+            or (verdict.unused and not (self.options.allow_unused or self.file.in_part))
             or (self.anew and self.file.path.exists())
             or (self.file.borrowed and self.traffic)
         )
 
-    def check(self, verdict: Verdict, superseded: set[str]) -> None:
+    def check(self, verdict: Verdict, player: Player | None) -> None:
         """Before a test's teardown: add the problems that are known already."""
         if self._is_due(verdict):
-            verdict.problem = verdict.problem or self._obstacle()
+            steps = self.traffic.to_save(player.superseded() if player else ())
+            old = [s for s in self._old if not header(s.exchange.request_headers, PHASE)]
+            spoilt = self._spoilt(verdict, player, old, steps)
+            verdict.problem = verdict.problem or self._obstacle() or spoilt
             if self.options.keep_behaviour:
-                old = [s for s in self._old if not header(s.exchange.request_headers, PHASE)]
-                self._review(verdict, old, self.traffic.to_save(superseded))
+                self._review(verdict, old, steps)
 
-    def finish(self, verdict: Verdict, superseded: set[str], late: Redactor | None) -> None:
+    def finish(self, verdict: Verdict, player: Player | None, late: Redactor | None) -> None:
         """Write the file if it is out of date and all went well, and tell `verdict`.
 
         `late` knows secrets that it did not know when the first steps came.
@@ -54,32 +62,69 @@ class Rewrite:
         from tracer.matching.steadying import steadied
 
         if not self._is_due(verdict):
+            verdict.staying = _named(verdict.unused) if self.file.in_part else []
             return
-        file, steps = self.file, self.traffic.to_save(superseded)
-        steps = [*map(late.redact, steps)] if late else steps
+        file, steps = self.file, self.traffic.to_save(player.superseded() if player else ())
         live, spare = self.traffic.live, self.options.allow_unused
-        verdict.problem = self._obstacle() or self._fault_past(steps) or verdict.problem
-        self._review(verdict, self._old, steps)
+        kept = self._staying(player, steps) if player and file.in_part else {}
+        apart = {each.step for entry in kept for each in (entry, *entry.inner)}
+        old = [step for step in self._old if step not in apart]
+        spoilt = self._spoilt(verdict, player, old, steps)
+        verdict.problem = self._obstacle() or self._fault_past(steps) or spoilt or verdict.problem
+        if not spoilt:
+            self._review(verdict, old, steps)
         if not (verdict.passed and verdict.ok):
             verdict.unsaved = "failed"
         elif not steps:
             verdict.unsaved = "silent"
-        elif live and file.path.is_file() and not _any_reached(live):
+        elif (
+            live and file.path.is_file() and not (_any_reached(live) or self.options.expect_errors)
+        ):
             verdict.unsaved = "unreached"
         else:
+            errors = [] if self.options.expect_errors else failures(steps, overcome_too=True)
             try:
                 verdict.moved_from = None if live else file.take_over(steps, spare)
-                steps = steadied(steps, self._old) if self._old else steps
+                steps = leftovers.merged(steadied(steps, old) if old else steps, kept)
+                steps = [*map(late.redact, steps)] if late else steps
                 verdict.saved = bool(verdict.moved_from) or file.save(steps, spare)
-                verdict.file = file.name
-                verdict.tally.masked = _with_secrets_of_their_own(steps)
             except (OSError, FormatError) as error:
                 cause = getattr(error, "strerror", None) or error
                 verdict.problem = f"{file.name} could not be written: {cause}"
+                return
+            verdict.file, verdict.staying = file.name, _named(kept)
+            verdict.errors = [*map(str, errors)] if verdict.saved else []
+            verdict.tally.masked = _with_secrets_of_their_own(steps)
 
     @property
     def _old(self) -> list[Step]:
         return [] if self.file.borrowed else self.file.sources[0].steps
+
+    def _staying(self, player: Player, steps: list[Step]) -> dict[Entry, int]:
+        if self.file.borrowed:
+            return {}
+        live = {step.exchange.uid for step in self.traffic.live}
+        return leftovers.staying(player.library, Library([Source("", steps)], self.settings), live)
+
+    def _spoilt(
+        self, verdict: Verdict, player: Player | None, old: list[Step], new: list[Step]
+    ) -> str | None:
+        """Says so if writing would put a failure where the file has an answer."""
+        if self.options.expect_errors or not (old and self.traffic.live):
+            return None
+        served = (
+            {entry.step for entry in player.library.entries if entry.requested} if player else ()
+        )
+        found = in_place_of_answers(old, [step for step in old if step not in served], new)
+        if not found:
+            return None
+        return "\n".join(
+            [
+                f"{self.file.name} stays as it was, since an error would replace an answer:",
+                *(f"  {line}" for line in and_more([*map(str, found[:5])], len(found) - 5)),
+                f"Try again later. If the error is meant: {verdict.wording.expect_errors}",
+            ]
+        )
 
     def _review(self, verdict: Verdict, old: list[Step], new: list[Step]) -> None:
         from tracer.analysis.comparing import shifts_between
@@ -105,6 +150,19 @@ class Rewrite:
         if last and steps and last > (made := sum(step.is_numbered for step in steps)):
             return f"There is no step {last} for the fault: the test has {count(made, 'step')}."
         return None
+
+
+def _named(entries: Iterable[Entry]) -> list[str]:
+    """Each with its user's last words, by which people know their tests."""
+    names = []
+    for entry in filter(lambda entry: entry.is_expected, entries):
+        said = (
+            [m.text for m in entry.request.messages if m.role == "user" and m.text]
+            if entry.request
+            else []
+        )
+        names.append(f"{entry}: {shorten(' '.join(said[-1].split()), 60)}" if said else str(entry))
+    return names
 
 
 def _any_reached(live: list[Step]) -> bool:

@@ -91,6 +91,16 @@ def old_sessions(db: Database, idle_since: float | None, keep: int) -> list[Ref]
     return [Ref("session", number) for number in db.column(query, keep, cutoff)]
 
 
+def _keep_feedback_on_runs(db: Database, doomed: str) -> None:
+    """A run's rating hangs on its first step, and moves to the first one that stays."""
+    staying = f"from exchanges e where e.run_id = feedback.run_id and e.id not in ({EACH})"
+    db.execute(
+        f"""update feedback set exchange_id = (select min(e.id) {staying})
+        where about = 'run' and exchange_id in ({EACH}) and exists (select 1 {staying})""",
+        *[doomed] * 3,
+    )
+
+
 def delete(writer: Writer, refs: list[Ref]) -> int:
     """Remove the exchanges that `refs` cover, with their polls and turns. Gives their number."""
     db = writer.db
@@ -104,6 +114,7 @@ def delete(writer: Writer, refs: list[Ref]) -> int:
         sessions = db.column(
             f"select distinct session_id from exchanges where id in ({EACH})", listed
         )
+        _keep_feedback_on_runs(db, listed)
         formers = {session_id: _clear_derived(db, session_id) for session_id in sessions}
         kept = {
             number: [r for r in rows if r["id"] not in doomed] for number, rows in formers.items()

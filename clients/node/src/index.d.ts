@@ -9,6 +9,8 @@ export interface Options {
   allow_unused?: boolean;
   block_network?: boolean;
   exact?: boolean;
+  /** Whether the test is about an error, which may then replace a recorded answer. */
+  expect_errors?: boolean;
   fault?: Texts;
   ignore_host?: Texts;
   ignore_params?: Texts;

@@ -57,13 +57,13 @@ function claimRecording(test) {
  * @param {Test} test
  */
 function rivalFor(recording, test) {
-  const whole = path.join(rootOf(test.file), recording);
+  // The server keeps the recordings of two test files apart.
+  const whole = path.join(test.file, recording);
   const folded = ["darwin", "win32"].includes(process.platform) ? whole.toLowerCase() : whole;
   const claim = path.join(folderOfRun(test.runner), `${digest(folded)}.claim`);
-  createOnce(claim, JSON.stringify({ file: test.file, name: nameOf(test) }));
-  const owner = JSON.parse(fs.readFileSync(claim, "utf8"));
-  // In watch mode, the owner's file may have been moved since.
-  return owner.name !== nameOf(test) && fs.existsSync(owner.file) ? owner.name : undefined;
+  createOnce(claim, nameOf(test));
+  const owner = fs.readFileSync(claim, "utf8");
+  return owner === nameOf(test) ? undefined : owner;
 }
 
 module.exports = { FOLDER, claimRecording, digest, nameOf, rootOf };

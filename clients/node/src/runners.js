@@ -12,6 +12,7 @@ const { START_SECONDS } = require("./server.js");
  * @property {boolean} hasTwin Whether another test of the file has the same titles.
  * @property {() => boolean} runsAlone Whether it is still running, with no other beside it.
  * @property {() => boolean} hasFailed Whether it failed without throwing, as by a timeout.
+ * @property {() => string[][]} [declared] The titles of all the file's tests, skipped ones too.
  * @property {(note: string) => void} [say] For a runner whose reporters may drop stderr.
  */
 /** @typedef {(runner: number, file: string) => Promise<unknown>} Start */
@@ -53,6 +54,7 @@ const vitest = {
       titles,
       hasTwin: vitest.tests(task.file).some((t) => t !== task && same(vitest.titles(t), titles)),
       runsAlone: () => !concurrent && vitest.worker()?.current === task,
+      declared: () => vitest.tests(task.file).map(vitest.titles),
       hasFailed: () => (task.result?.errors?.length ?? 0) > earlierErrors,
     };
   },
@@ -100,6 +102,7 @@ const circus = {
       titles: circus.titles(entry),
       hasTwin: named.length > 1,
       runsAlone: () => !entry.concurrent && state.currentlyRunningTest === entry,
+      declared: () => tests.map(circus.titles),
       hasFailed: () => entry.errors.length > 0,
     };
   },
@@ -137,13 +140,17 @@ const node = {
     const key = JSON.stringify([file, titles]);
     const hasTwin = node.seen.has(key);
     node.seen.add(key);
+    // A subtest that fails throws nothing in its parent.
+    /** @type {any[]} */
+    const subtests = [];
+    context.beforeEach?.((/** @type {any} */ subtest) => subtests.push(subtest));
     return {
       runner: process.env.NODE_TEST_CONTEXT ? ppid : pid,
       file,
       titles,
       hasTwin,
       runsAlone: () => !context.signal.aborted,
-      hasFailed: () => context.signal.aborted,
+      hasFailed: () => context.signal.aborted || subtests.some((subtest) => subtest.error),
       say: (note) => context.diagnostic(note),
     };
   },

@@ -11,6 +11,7 @@ const { text } = require("node:stream/consumers");
 // Taken now, before a test fakes the timers.
 const { setTimeout: sleep } = require("node:timers/promises");
 const { FOLDER, digest } = require("./paths.js");
+const { prune } = require("./prune.js");
 const { birthOf, createOnce, folderOfRun } = require("./run.js");
 
 const API = 1;
@@ -33,12 +34,17 @@ function serverFor(runner, root) {
   return found;
 }
 
-/** What the servers of the run that this process leads have to say of it as a whole. */
-async function summary() {
+/**
+ * What the servers of the run that this process leads have to say of it as a whole.
+ * @param {import("./prune.js").Report} [report]
+ */
+async function summary(report) {
   const started = fs.readdirSync(folderOfRun(process.pid)).filter((name) => name.endsWith(".pid"));
   const texts = started.map(async (file) => {
     const server = await new Server(process.pid, "", path.parse(file).name).ready();
-    return (await server.ask("POST", "summary", {})).text;
+    const { text, failed } = await server.ask("POST", "summary", {});
+    const pruned = await prune(server, !failed, report).catch((error) => [error.message]);
+    return [text, ...pruned].filter(Boolean).join("\n");
   });
   // If a server has stopped, each test has said so.
   const said = (await Promise.all(texts.map((each) => each.catch(() => "")))).filter(Boolean);

@@ -4,6 +4,7 @@ const path = require("node:path");
 const { URL } = require("node:url");
 const { hasRealKey, mode } = require("./keys.js");
 const { FOLDER, claimRecording, nameOf, rootOf } = require("./paths.js");
+const { noteTest } = require("./prune.js");
 const { currentRoute } = require("./routing.js");
 const { serverFor } = require("./server.js");
 const { twinOf } = require("./twins.js");
@@ -15,6 +16,7 @@ const WORDING = {
   update: "run the test with TRACER_MODE=update",
   accept: "run the test with TRACER_MODE=accept",
   allow_unused: "recorded({ allow_unused: true }, ...)",
+  expect_errors: "recorded({ expect_errors: true }, ...)",
 };
 
 /**
@@ -50,13 +52,17 @@ class Session {
       recording,
       mode: mode(),
       test: nameOf(test),
+      runner: "node",
+      test_file: test.file,
       shared: named === undefined ? false : shared,
       env: environmentFor(server),
       secrets: secretsFor(server),
       folder: process.cwd(),
       wording: WORDING,
     });
-    return new Session(server, test, path.resolve(server.root, FOLDER, recording), opened);
+    noteTest(server, test, recording);
+    const file = opened.recording ?? path.resolve(server.root, FOLDER, recording);
+    return new Session(server, test, file, opened);
   }
 
   /**

@@ -14,16 +14,20 @@ from typing import Any
 import pytest
 
 from . import paths, summary
-from .orphans import Orphans
+from .orphans import RUNNER, Orphans
 from .server import Run, Server, ServerError
 from .stage import OFFLINE_MODES, Stage
 from .views import SoFar
 
 _RUN = "TRACER_PYTEST_RUN"
 _PASSED = pytest.StashKey[bool]()
+_HAS_FAILED = pytest.StashKey[bool]()
 _USUAL_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 # These open a session too, but are the plugin's to give.
-_NOT_OPTIONS = {"mode", "recording", "env", "test", "channel", "wording", "orphans", "offline"}
+_NOT_OPTIONS = {
+    *("mode", "recording", "env", "secrets", "test", "test_file", "runner"),
+    *("channel", "wording", "orphans", "offline"),
+}
 
 
 @contextmanager
@@ -59,10 +63,11 @@ class Hooks:
             self._prepare(config, config.option)
 
     def _prepare(self, config: pytest.Config, options: Any) -> None:
-        self._mode, self.orphans = options.tracer_mode, Orphans(config)
+        self._mode = options.tracer_mode
         places = [config.rootpath, paths.folder_of(config), options.tracer_migrate]
         served = os.path.commonpath([os.path.realpath(place) for place in places if place])
         server = Server(self._run, config.getini("tracer_command"), config.rootpath, served)
+        self.orphans = Orphans(config, server)
         self.stage = Stage(server, options.tracer_offline or config.getini("tracer_offline"))
         config.add_cleanup(server.close)
         config.add_cleanup(self.stage.release)
@@ -103,7 +108,7 @@ class Hooks:
         ours = list(filter(paths.uses_tracer, items))
         paths.refuse_collisions(ours)
         self._users = Counter(map(paths.recording_of, ours))
-        self.orphans.note_used(self._users)
+        self.orphans.note_tests(ours)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self.orphans.note_collected(report)
@@ -120,8 +125,10 @@ class Hooks:
             "recording": str(path),
             "mode": self._mode,
             "test": item.nodeid,
+            "runner": RUNNER,
+            "test_file": str(item.path),
             # A file that a marker names may also be that of a test which is not in this run.
-            "shared": self._users[path] > 1 or (None if is_named else False),
+            "shared": (self._users[path] > 1 or None) if is_named else False,
             "orphans": [] if is_named or paths.exists(path) else self.orphans.likely_for(path),
         }
         if item.config.option.tracer_keep_behaviour:
@@ -138,12 +145,17 @@ class Hooks:
         session = self.stage.session
         assert session
         read = partial(self.stage.server.call, f"sessions/{session.id}")
-        return SoFar(paths.recording_of(request.node), session.url, read, self.stage.twin)
+        return SoFar(
+            Path(session.recording or paths.recording_of(request.node)),
+            session.url,
+            read,
+            self.stage.twin,
+        )
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
         # Before any fixture, of whatever scope, so that the clients they build come to us.
-        item.stash[_PASSED] = False
+        item.stash[_PASSED] = item.stash[_HAS_FAILED] = False
         if paths.uses_tracer(item):
             with _failing():
                 self._begin(item)
@@ -174,17 +186,20 @@ class Hooks:
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
         yield from self._explained("call")
         if self._current:
+            passed = not item.stash[_HAS_FAILED]
             with _failing():
-                if failure := self.stage.judge("check", True).failure:
+                if failure := self.stage.judge("check", passed).failure:
                     raise ServerError(failure)
-            item.stash[_PASSED] = True
+            item.stash[_PASSED] = passed
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
         report = yield
-        # unittest's failures are not raised in the call, and show only here.
+        # The failures of unittest and of subtests are not raised in the call, and show only here.
         if not report.passed:
             item.stash[_PASSED] = False
+        if report.failed:
+            item.stash[_HAS_FAILED] = True
         return report
 
     @pytest.hookimpl(wrapper=True)

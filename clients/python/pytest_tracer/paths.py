@@ -63,7 +63,8 @@ def refuse_collisions(items: list[pytest.Item]) -> None:
     owners: dict[str, str] = {}
     for item in (item for item in items if not named(item)):
         path = str(recording_of(item))
-        folded = path.lower() if sys.platform in ("darwin", "win32") else path
+        key = f"{path} {item.path}"  # The server keeps those of two test files apart.
+        folded = key.lower() if sys.platform in ("darwin", "win32") else key
         if owners.setdefault(folded, item.nodeid) != item.nodeid:
             raise pytest.UsageError(
                 f"{owners[folded]} and {item.nodeid} would share {path}. Rename one, or give it "

@@ -21,6 +21,7 @@ _WORDING = {
     "update": "pytest --tracer-mode=update",
     "accept": "pytest --tracer-mode=accept",
     "allow_unused": "@pytest.mark.tracer(allow_unused=True)",
+    "expect_errors": "@pytest.mark.tracer(expect_errors=True)",
 }
 _STOPPED = (
     "A client tried to reach {} by itself, and was stopped. Its HTTP library ignores proxy "

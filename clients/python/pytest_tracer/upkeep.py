@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from . import orphans, paths, summary
+from . import paths, summary
 from .hooks import Hooks
 from .server import ServerError
 
@@ -22,7 +22,7 @@ class Upkeep:
         self._explained: set[str] = set()
         self._failed = False
         self._deselected = False
-        self._survey: dict[str, Any] = {"partial": "no test was collected", "unused": []}
+        self._survey: dict[str, Any] = {"partial": "no test was collected"}
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
@@ -44,7 +44,10 @@ class Upkeep:
             self._lines, ok = migrate(folder, session.items, self._hooks.stage.server)
             self._failed = not ok
         elif option.tracer_unused:
-            unused = [*map(paths.shown, found.unused())]
+            try:
+                unused = [*map(paths.shown, found.ask(found.survey()))]
+            except ServerError as error:
+                raise pytest.UsageError(str(error)) from None
             self._lines = ["No test uses these:", *unused] if unused else [_ALL_USED]
         elif option.tracer_prune:
             partial = None
@@ -52,7 +55,7 @@ class Upkeep:
                 partial = "some tests were not run"
             elif found.missed:
                 partial = f"not all of {paths.shown(found.missed)} was run"
-            self._survey = {"partial": partial, "unused": [*map(str, found.unused())]}
+            self._survey = {"partial": partial, "asked": found.survey()}
             getattr(session.config, "workeroutput", {})["tracer"] = self._survey
 
     @pytest.hookimpl(optionalhook=True)
@@ -68,6 +71,15 @@ class Upkeep:
             self._explained = set(told.explained)
             summary.fold_failures(terminal.stats.get("failed", []), self._explained)
 
+    def _prune(self) -> None:
+        try:
+            deleted = self._hooks.orphans.ask(self._survey["asked"], delete=True)
+        except ServerError as error:
+            self._lines.append(str(error))
+            self._failed = True
+        else:
+            self._lines += [f"deleted {paths.shown(path)}" for path in deleted] or [_ALL_USED]
+
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         is_main = not hasattr(session.config, "workerinput")
         if is_main and self._hooks.stage.server.is_listening:
@@ -78,9 +90,7 @@ class Upkeep:
                 self._lines.append(f"Nothing was pruned, because {why}.")
                 self._failed = True
             else:
-                orphans.delete(unused := [*map(Path, self._survey["unused"])])
-                deleted = [f"deleted {paths.shown(path)}" for path in unused]
-                self._lines += deleted or [_ALL_USED]
+                self._prune()
         if self._failed and not session.exitstatus:
             session.exitstatus = pytest.ExitCode.USAGE_ERROR
 

@@ -67,7 +67,9 @@ class _Trials:
             keep_traffic=True,
         )
         with closing(session):
-            code = process.run(command, variables_for(url, session, session.scope.ignored.patterns))
+            code = process.run(
+                command, variables_for((url, url), session, session.scope.ignored.patterns)
+            )
             verdict = session.finish(code == 0)
         live = [step for step in session.traffic.live if step.is_numbered]
         answered = [step for step in live if step.status == "complete"]

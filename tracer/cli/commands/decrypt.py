@@ -5,14 +5,12 @@ import click
 from tracer.cli import converting, options
 from tracer.cli.printing.terminal import say
 from tracer.formats import sealing
-from tracer.formats.atomic import replace_file
 from tracer.settings import load_settings
 
 
 def _unseal(file: Path, content: bytes) -> bool:
     if file.suffix == sealing.SUFFIX:
-        replace_file(sealing.plain_name(file), content, private=True)
-        file.unlink()
+        sealing.unseal(file, content)
     return file.suffix == sealing.SUFFIX
 
 

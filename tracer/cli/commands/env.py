@@ -8,6 +8,7 @@ import click
 from tracer.cli import options
 from tracer.options import Options
 from tracer.proxy.environment import client_variables
+from tracer.server.access import chosen_token, urls_of
 from tracer.server.serving import address
 from tracer.sessions.scope import Hosts
 from tracer.settings import load_settings
@@ -44,8 +45,8 @@ def command(shell: str | None, host: str, port: int | None, chosen: Options) -> 
 
     Give it the same options as the server. In sh: eval "$(tracer env)"
     """
-    url = address(host, options.port_for(port))
+    urls = urls_of(address(host, options.port_for(port)), chosen_token())
     settings = chosen.added_to(load_settings())
     upstreams, ignored = Upstreams(settings.upstreams), Hosts(settings.ignore_hosts).patterns
-    for name, value in client_variables(url, url, upstreams, ignored, os.environ).items():
+    for name, value in client_variables(*urls, upstreams, ignored, os.environ).items():
         click.echo(SHELLS[shell or _usual_shell()](name, value))

@@ -16,7 +16,9 @@ from tracer.cli.printing.terminal import say
 from tracer.cli.running import forwarding
 from tracer.errors import TracerError
 from tracer.formats import ag_ui, har_export, jsonl, sealing
+from tracer.formats.atomic import locked
 from tracer.formats.recording import write as recording
+from tracer.formats.recording.shape import BY_A_COMMAND, Owner
 from tracer.model.runs import Run
 from tracer.protocols.decoding.step import Step
 from tracer.settings import load_settings
@@ -148,7 +150,9 @@ def command(
             sys.stdout.buffer.writelines(write(writer, chosen))
         elif kind == "recording":
             steps = _replayable(writer, chosen)
-            recording.write_recording(path, steps, clear=not sealed, private=True)
+            with locked(path.parent):
+                owner = Owner(runner=BY_A_COMMAND)
+                recording.write_recording(path, steps, owner=owner, clear=not sealed, private=True)
         else:
             sealing.write(path, b"".join(write(writer, chosen)), sealed, private=True)
     if sealed:

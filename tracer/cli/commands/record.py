@@ -16,11 +16,12 @@ from tracer.formats.atomic import check_writable
 from tracer.formats.sealing import on_disk
 from tracer.options import Options
 from tracer.proxy.environment import leading_to
+from tracer.server.access import token_for
 from tracer.server.gateway import gateway_to
 from tracer.sessions.journal import Journal
 from tracer.sessions.saving import RecordingFile
 from tracer.sessions.session import Session
-from tracer.sessions.verdict import masked_note
+from tracer.sessions.verdict import Wording, masked_note
 from tracer.settings import load_settings
 from tracer.store.writer import SessionRow
 
@@ -30,7 +31,7 @@ from tracer.store.writer import SessionRow
 @click.option("-o", "--output", metavar="RECORDING", type=Path, help="Also write a recording file.")
 @options.host
 @options.port
-@options.session_flags(*options.NETWORK)
+@options.session_flags("expect_errors", *options.NETWORK)
 @forwarding.url
 @forwarding.history
 @options.database
@@ -63,14 +64,14 @@ def command(
         journal=journal,
         environment=os.environ,
         own_port=port,
+        wording=Wording(expect_errors="add --expect-errors"),
     )
     with forwarding.forwarded(db, otlp, otlp_history) as follow:
         with closing(narrator), closing(session):
             journal.open()
             follow(row.uid)
-            code = run_proxy(
-                gateway_to(session, settings, leading=leading_to), session, host, port, command
-            )
+            gateway = gateway_to(session, settings, leading=leading_to, token=token_for(host))
+            code = run_proxy(gateway, session, host, port, command)
         # A failure is worth recording too, so long as it replaces nothing.
         verdict = session.finish(passed=code == 0 or not (output and on_disk(output).is_file()))
         narration.report(journal, code)

@@ -1,6 +1,7 @@
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 import click
@@ -8,7 +9,8 @@ import click
 from tracer.cli import options
 from tracer.cli.printing.terminal import say
 from tracer.errors import TracerError, UnknownFormatError
-from tracer.formats.files import files_in
+from tracer.formats.atomic import discard, locked
+from tracer.formats.files import drafts_in, files_in
 from tracer.formats.redacting import redact_file
 from tracer.formats.sealing import existing, or_missing_file
 from tracer.matching.text_diff import and_more
@@ -18,7 +20,8 @@ from tracer.store.redacting import redact_session
 from tracer.store.refs import resolve
 from tracer.store.store import open_writer
 
-type Found = Iterator[tuple[str, list[str]]]
+type Found = Iterator[tuple[str, Callable[[], list[str]]]]
+"""Each place, with the work that masks it and says where it had to."""
 
 
 @click.command(cls=options.Judging)
@@ -31,18 +34,24 @@ def command(sources: tuple[str, ...], check: bool, db: Path) -> None:
     A SOURCE is a recording, a folder of them, a database, or a reference, which stands for its
     whole session. The default is the database and the folder `recordings`.
     """
-    settings, finds = load_settings(), 0
+    settings, finds, failures = load_settings(), 0, 0
     if not (names := sources or [str(p) for p in (db, Path("recordings")) if p.exists()]):
         raise TracerError(f"There is no database at {db}, and no folder `recordings`.")
-    for name in names:
-        for where, places in _redacted(name, db, settings, check):
-            if places:
-                listed = ", ".join(and_more(places[:10], len(places) - 10))
-                say(f"{where}: {'something to mask' if check else 'masked'} in {listed}")
-                finds += 1
-    if not finds:
+    for where, work in (each for name in names for each in _redacted(name, db, settings, check)):
+        try:
+            places = work()
+        except TracerError as error:
+            # The others may hold secrets too, and must not wait for this one.
+            say(f"Error: {error}")
+            failures += 1
+            continue
+        if places:
+            listed = ", ".join(and_more(places[:10], len(places) - 10))
+            say(f"{where}: {'something to mask' if check else 'masked'} in {listed}")
+            finds += 1
+    if not (finds or failures):
         say("Nothing to mask.")
-    sys.exit(check and finds > 0)
+    sys.exit(options.Judging.error_code if failures else int(check and finds > 0))
 
 
 def _redacted(name: str, db: Path, settings: Settings, check: bool) -> Found:
@@ -53,8 +62,26 @@ def _redacted(name: str, db: Path, settings: Settings, check: bool) -> Found:
         yield from _in_database(path, None, settings, check)
     else:
         for file in files_in(path):
-            with suppress(UnknownFormatError) if file != path else nullcontext():
-                yield str(file), redact_file(file, settings, check)
+            yield str(file), partial(_in_file, file, settings, check, is_named=file == path)
+        for draft in drafts_in(path):
+            yield str(draft), partial(_in_draft, draft, check)
+
+
+def _in_file(file: Path, settings: Settings, check: bool, is_named: bool) -> list[str]:
+    # A folder may hold other JSON too.
+    with nullcontext() if is_named else suppress(UnknownFormatError):
+        return redact_file(file, settings, check)
+    return []
+
+
+def _in_draft(draft: Path, check: bool) -> list[str]:
+    """Half a file cannot be masked, and nothing needs it."""
+    with locked(draft.parent):
+        if not draft.exists():
+            return []
+        if not check:
+            discard(draft)
+    return ["a draft that a killed Tracer left" + ("" if check else ", by deleting it")]
 
 
 def _in_database(db: Path, ref: str | None, settings: Settings, check: bool) -> Found:
@@ -66,7 +93,7 @@ def _in_database(db: Path, ref: str | None, settings: Settings, check: bool) -> 
             values = [named.id]
         try:
             for number in writer.db.column(query, *values):
-                yield f"s{number}", redact_session(writer, number, settings, check)
+                yield f"s{number}", partial(redact_session, writer, number, settings, check)
         finally:
             # Also with no find, since an earlier run may have been stopped before this.
             if not (check or writer.db.refusal or maintenance.scrub(writer.db)):

@@ -19,13 +19,14 @@ from tracer.redaction.redactor import Redactor
 from tracer.replay.sources import load_sources
 from tracer.replay.stepper import Stepper
 from tracer.replay.tally import listed
+from tracer.server.access import token_for, urls_of
 from tracer.server.app import offline_app
 from tracer.server.gateway import gateway_to
 from tracer.server.serving import address, in_background, serve_app
 from tracer.sessions.saving import RecordingFile
 from tracer.sessions.session import Session
 from tracer.sessions.verdict import Verdict, Wording, masked_note
-from tracer.settings import Settings, load_settings
+from tracer.settings import load_settings
 
 _NOT_RUN_OR_STOPPED = 126
 """The exit codes from here on say enough by themselves."""
@@ -43,6 +44,7 @@ _NEVER_ASKED = (
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @click.option("--live", is_flag=True, help="Send misses upstream, and save the whole as a session.")
 @click.option("--update", is_flag=True, help="Send misses upstream, and rewrite the one SOURCE.")
+@click.option("--drop-unused", is_flag=True, help="With --update: remove what is not requested.")
 @click.option("--accept", is_flag=True, help="Keep the answers for a reworded prompt, in SOURCE.")
 @click.option("--step", is_flag=True, help="Stop before each answer, at a prompt.")
 @click.option("--ui", is_flag=True, help="With --step: decide in a browser, not at the prompt.")
@@ -60,6 +62,7 @@ _NEVER_ASKED = (
     "fault",
     "block_network",
     "keep_behaviour",
+    "expect_errors",
     *options.NETWORK,
 )
 @options.host
@@ -69,6 +72,7 @@ def command(
     sources: tuple[str, ...],
     live: bool,
     update: bool,
+    drop_unused: bool,
     accept: bool,
     step: bool,
     ui: bool,
@@ -91,14 +95,21 @@ def command(
         raise click.UsageError("--ui goes with --step.")
     if accept and (live or update or chosen.live_from):
         raise click.UsageError("--accept calls nobody, so it goes with no flag that goes live.")
-    if chosen.keep_behaviour and not update:
-        raise click.UsageError("--keep-behaviour goes with --update.")
+    of_an_update = {
+        "--keep-behaviour": chosen.keep_behaviour,
+        "--expect-errors": chosen.expect_errors,
+        "--drop-unused": drop_unused,
+    }
+    if not update and (flag := next(filter(of_an_update.get, of_an_update), None)):
+        raise click.UsageError(f"{flag} goes with --update.")
     isolation = Isolation() if isolate else None
     # A live call may need others, such as the one that fetches its token.
     if isolate and not (live or update or chosen.live_from):
         chosen = chosen.model_copy(update={"block_network": True})
-    settings, port, journal = load_settings(), options.port_for(port, command), None
-    file = _to_update(sources, step, chosen.added_to(settings)) if update or accept else None
+    settings, port, journal, file = load_settings(), options.port_for(port, command), None, None
+    if update or accept:
+        path, in_part = _to_update(sources, step), update and not drop_unused
+        file = RecordingFile(path, chosen.added_to(settings), in_part=in_part)
     loaded, live = file.sources if file else _load(sources, db, Redactor(settings)), live or update
     if command and not (loaded or live):
         raise TracerError(f"{', '.join(sources)} holds no recording.")
@@ -119,11 +130,12 @@ def command(
         stepper=Stepper() if step else None,
         environment=os.environ,
         own_port=port,
-        wording=Wording(update="use tracer replay --update")
+        wording=Wording(update="use tracer replay --update", expect_errors="add --expect-errors")
         if file
         else Wording(update="add --live to tracer replay"),
     )
     served, code = [*map(Path, filter(os.path.exists, sources))], 0
+    token = token_for(host)
     with closing(session), ExitStack() as stack:
         if journal:
             journal.open()
@@ -139,13 +151,13 @@ def command(
             from tracer.cli.running.proxying import run_proxy
             from tracer.proxy.environment import leading_to
 
-            gateway = gateway_to(session, settings, served, leading_to)
+            gateway = gateway_to(session, settings, served, leading_to, token)
             code = run_proxy(gateway, session, host, port, command, isolation)
         else:
-            app = offline_app(gateway_to(session, settings, served))
+            app = offline_app(gateway_to(session, settings, served, token=token))
             with in_background(lambda: serve_app(app, host, port)) as bound:
                 process.settle_memory()
-                process.serve_until_stopped(address(host, bound))
+                process.serve_until_stopped(urls_of(address(host, bound), token)[0])
     _report(verdict := session.finish(passed=code == 0))
     if command and code < _NOT_RUN_OR_STOPPED and _was_passed_by(session, verdict):
         strict = chosen.block_network or isolate
@@ -166,7 +178,7 @@ def command(
     )
 
 
-def _to_update(sources: tuple[str, ...], step: bool, settings: Settings) -> RecordingFile:
+def _to_update(sources: tuple[str, ...], step: bool) -> Path:
     if sources[1:] or step:
         raise click.UsageError("--update and --accept take one recording file, and no --step.")
     if not ((path := Path(sources[0])).is_file() or path.name.endswith((".json", ".json.age"))):
@@ -174,7 +186,7 @@ def _to_update(sources: tuple[str, ...], step: bool, settings: Settings) -> Reco
             f"{path} is no file. --update rewrites a recording, or starts a new .json."
         )
     check_writable(path)
-    return RecordingFile(path, settings)
+    return path
 
 
 def _load(sources: tuple[str, ...], db: Path, redactor: Redactor) -> list[Source]:

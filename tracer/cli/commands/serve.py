@@ -1,6 +1,5 @@
 import asyncio
 import os
-import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -13,7 +12,7 @@ from tracer.cli.running import forwarding, process
 from tracer.options import Options
 from tracer.proxy.environment import leading_to, wanted_from_clients
 from tracer.proxy.server import serve_proxy
-from tracer.server.access import is_loopback
+from tracer.server.access import token_for
 from tracer.server.gateway import Gateway
 from tracer.server.serving import address, in_background
 from tracer.server.sessions_api import serving_gateway
@@ -58,8 +57,8 @@ def command(
     settings = chosen.added_to(load_settings())
     Upstreams(settings.upstreams)  # A bad one is an error now, and not in each test.
     token = os.environ.get("TRACER_TOKEN")
-    if not (token or is_loopback(host)):
-        say(f"Token: {(token := secrets.token_hex(24))}")
+    if not token and (token := token_for(host)):
+        say(f"Token: {token}")
     port = options.port_for(port)
     with forwarding.forwarded(db, otlp, otlp_history) as follow:
         sessions = Sessions(folder, settings, db, dict(os.environ), idle, follow)

@@ -23,10 +23,14 @@ def command(host: str, port: int, no_open: bool, db: Path) -> None:
 
 def inspect(db: Path, host: str, port: int, open_at: str | None, trying: bool = False) -> None:
     from tracer.inspector.server import serve_inspector
+    from tracer.server.access import token_for, urls_of
     from tracer.server.serving import address, in_background
 
-    with in_background(lambda: serve_inspector(db, host, port, trying=trying)) as bound:
-        url = address(host, bound)
+    token = token_for(host)
+    with in_background(
+        lambda: serve_inspector(db, host, port, trying=trying, token=token)
+    ) as bound:
+        url = urls_of(address(host, bound), token)[0]
         if open_at:
             open_in_browser(url + open_at)
         process.serve_until_stopped(url)

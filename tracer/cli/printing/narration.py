@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from tracer.analysis import figures
 from tracer.analysis.figures import count
 from tracer.cli.printing.terminal import say, suggestion
-from tracer.matching.text_diff import shorten
+from tracer.matching.text_diff import and_more, shorten
 from tracer.protocols.decoding.step import Step
 from tracer.sessions.journal import Journal
 from tracer.sessions.saving import RecordingFile
@@ -97,8 +97,13 @@ def _report_totals(journal: Journal) -> None:
 
 
 def report_file(verdict: Verdict, file: RecordingFile) -> None:
+    if kept := verdict.staying:
+        say(f"{file.name} keeps what was not requested, since no live call replaced it:")
+        for line in and_more(kept[:10], len(kept) - 10):
+            say(f"  {line}")
+        say("To remove it, add --drop-unused.")
     if verdict.saved and (review := verdict.review):
-        say(review[0].upper() + review[1:] + ("" if verdict.behaviour else "."))
+        say(review[0].upper() + review[1:] + ("" if "\n" in review else "."))
     elif verdict.problem or verdict.unsaved:
         say(verdict.problem or f"{file.name} stays as it was: {verdict.why_unsaved('command')}.")
         if verdict.kept:

@@ -11,7 +11,7 @@ from tracer.cli.running.isolation import INSIDE, Isolation
 from tracer.proxy.environment import client_variables, placeholder_keys
 from tracer.proxy.server import serve_proxy
 from tracer.proxy.trust import authority_folder
-from tracer.server.access import is_loopback
+from tracer.server.access import is_loopback, urls_of
 from tracer.server.gateway import Gateway
 from tracer.server.serving import address, in_background
 from tracer.sessions.scope import Scope
@@ -30,17 +30,18 @@ def run_proxy(
     listener = isolation.listener if isolation else None
     with in_background(lambda: serve_proxy(gateway, host, port, listener)) as bound:
         process.settle_memory()
-        url, code, ignored = address(host, bound), 0, session.scope.ignored.patterns
+        urls = urls_of(address(host, bound), gateway.token)
+        url, code, ignored = urls[0], 0, session.scope.ignored.patterns
         if command:
             say(f"Listening on {url}")
         if isolation:
             # The command's loopback is its own. Any other ignored host it reaches through Tracer.
             own = [each for each in ignored if is_loopback(re.sub(r"(?<!:):\d+$", "", each))]
-            variables = variables_for(address(INSIDE, bound), session, own)
+            variables = variables_for(urls_of(address(INSIDE, bound), gateway.token), session, own)
             variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join(own))
             code = process.run(command, variables, partial(isolation.start, bound))
         elif command:
-            code = process.run(command, variables_for(url, session, ignored))
+            code = process.run(command, variables_for(urls, session, ignored))
         else:
             process.serve_until_stopped(url)
         session.settle()
@@ -49,8 +50,8 @@ def run_proxy(
     return code
 
 
-def variables_for(url: str, session: Session, ignored: list[str]) -> dict[str, str]:
-    variables = client_variables(url, url, session.upstreams, ignored, os.environ)
+def variables_for(urls: tuple[str, str], session: Session, ignored: list[str]) -> dict[str, str]:
+    variables = client_variables(*urls, session.upstreams, ignored, os.environ)
     return variables | placeholder_keys(os.environ, session)
 
 

@@ -4,15 +4,18 @@ import base64
 import binascii
 import hashlib
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from tracer.errors import FormatError, LimitError
+from tracer.errors import FormatError, LimitError, TracerError
 from tracer.formats import sealing
-from tracer.model.jsonio import MAX_BODY_BYTES, TOO_LARGE, Json
+from tracer.model.jsonio import MAX_BODY_BYTES, TOO_LARGE, Json, JsonObject
 
 _SMALLEST = 8 * 1024
 _BASE64 = re.compile(r"(?:data:[^,]{0,200};base64,)?[\w+/-]+={0,2}", re.ASCII)
 _NAME = re.compile(r"media/([0-9a-f]{32})\.\w{1,8}")
+_OF_A_DATABASE = (".db", ".db-wal", ".db-shm")
 _SIGNATURES = {b"\x89PNG": ".png", b"\xff\xd8\xff": ".jpg", b"GIF8": ".gif", b"%PDF": ".pdf"}
 
 
@@ -36,26 +39,81 @@ def _encode(content: bytes, url_safe: bool) -> str:
     return base64.b64encode(content, b"-_" if url_safe else None).decode()
 
 
-def take_out(value: Json, files: dict[str, bytes]) -> Json:
-    """`value` with its media moved into `files`."""
-    if isinstance(value, dict):
-        return {key: take_out(child, files) for key, child in value.items()}
-    if isinstance(value, list):
-        return [take_out(child, files) for child in value]
+def _decoded(value: Json) -> tuple[bytes, str, JsonObject] | None:
+    """The content of a text that is media, its file's suffix, and how to spell the text again."""
     if not (isinstance(value, str) and is_media(value)):
-        return value
+        return None
     label, comma, encoded = value.rpartition(",")
     url_safe = "-" in encoded or "_" in encoded
     try:
         content = base64.urlsafe_b64decode(encoded)
     except binascii.Error:
-        return value
+        return None
     if _encode(content, url_safe) != encoded:
-        return value
+        return None
     suffix = next((s for start, s in _SIGNATURES.items() if content.startswith(start)), ".bin")
-    files[name := f"media/{_digest(content)}{suffix}"] = content
     marks = {"prefix": label + comma, "url_safe": url_safe}
-    return {"$file": name, **{key: mark for key, mark in marks.items() if mark}}
+    return content, suffix, {key: mark for key, mark in marks.items() if mark}
+
+
+def _with_each_text(value: Json, change: Callable[[Json], Json]) -> Json:
+    if isinstance(value, dict):
+        return {key: _with_each_text(child, change) for key, child in value.items()}
+    if isinstance(value, list):
+        return [_with_each_text(child, change) for child in value]
+    return change(value)
+
+
+def take_out(value: Json, files: dict[str, bytes]) -> Json:
+    """`value` with its media moved into `files`."""
+
+    def moved(text: Json) -> Json:
+        if not (found := _decoded(text)):
+            return text
+        content, suffix, marks = found
+        files[name := f"media/{_digest(content)}{suffix}"] = content
+        return {"$file": name, **marks}
+
+    return _with_each_text(value, moved)
+
+
+def bundled(answer: Json, files: dict[str, bytes]) -> Json:
+    """An answer with its vectors or pieces of sound in one file, if it has more than one."""
+    bundle, references = bytearray(), list[JsonObject]()
+
+    def moved(text: Json) -> Json:
+        if not (found := _decoded(text)) or found[1] != ".bin":
+            return text
+        references.append({"$file": "", "at": len(bundle), "size": len(found[0]), **found[2]})
+        bundle.extend(found[0])
+        return references[-1]
+
+    result = _with_each_text(answer, moved)
+    if len(references) < 2:
+        return answer
+    files[name := f"media/{_digest(bytes(bundle))}.bin"] = bytes(bundle)
+    for reference in references:
+        reference["$file"] = name
+    return result
+
+
+def drop_unused(folder: Path) -> None:
+    """Delete the media that no file in `folder` refers to. The caller holds the folder's lock."""
+    own = folder / "media"
+    if own.is_symlink() or not own.is_dir():  # What a link leads to may serve other folders too.
+        return
+    used: set[str] = set()
+    for file in folder.iterdir():
+        if file.is_file() and not file.name.endswith(_OF_A_DATABASE):
+            try:
+                used |= names_in(sealing.opened(file.read_bytes(), file))
+            except (OSError, TracerError):
+                return
+    for file in own.iterdir():
+        if is_ours(file.name) and f"media/{sealing.plain_name(file).name}" not in used:
+            file.unlink()
+    with suppress(OSError):
+        own.rmdir()
 
 
 def put_back(value: Json, folder: Path | None, known: dict[str, bytes]) -> Json:
@@ -69,6 +127,13 @@ def put_back(value: Json, folder: Path | None, known: dict[str, bytes]) -> Json:
     content = known.get(name) or known.setdefault(
         name, _read(folder, name) if folder else name.encode(errors="replace")
     )
+    if "at" in value:
+        at, size = value["at"], value.get("size")
+        if not (
+            type(at) is type(size) is int and (not folder or 0 <= at <= at + size <= len(content))
+        ):
+            raise FormatError(f"`at` and `size` name no part of its media file {name}")
+        content = content[at : at + size] if folder else b"%b %d" % (content, at)
     return str(value.get("prefix", "")) + _encode(content, bool(value.get("url_safe")))
 
 

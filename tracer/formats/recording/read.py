@@ -2,14 +2,15 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from tracer.errors import FormatError, TracerError, explain
+from tracer.formats import sealing
 from tracer.formats.recording import delta, frames, media, tools, where
-from tracer.formats.recording.shape import VERSION, RecordedStep, RecordedWire, Recording
+from tracer.formats.recording.shape import VERSION, Owner, RecordedStep, RecordedWire, Recording
 from tracer.formats.recording.write import checksum
 from tracer.model import jsonio
 from tracer.model.exchange import Exchange
@@ -23,6 +24,21 @@ def is_recording(document: Json) -> bool:
     if not isinstance(document, dict):
         return False
     return "steps" in document or type(document.get("version")) is int
+
+
+def document_of(path: Path) -> JsonObject | None:
+    """A recording's JSON, if the file is one and can be read."""
+    with suppress(OSError, TracerError):
+        document = jsonio.loads(sealing.read(path), jsonio.MAX_FILE_DEPTH)
+        if isinstance(document, dict) and {"version", "steps"} <= document.keys():
+            return document
+    return None
+
+
+def owner_of(path: Path) -> Owner | None:
+    with suppress(ValidationError):
+        return Owner.model_validate((document_of(path) or {}).get("owner"))
+    return None
 
 
 def read(document: JsonObject, folder: Path | None) -> list[Exchange]:

@@ -8,8 +8,12 @@ from tracer.model.exchange import Ending
 from tracer.model.messages import Typed
 from tracer.protocols.writing.answer import Answer
 
-VERSION = 2
-"""Only a file with tools needs it. Any other is written as version 1."""
+VERSION = 3
+"""A file is written in the lowest version that can hold it: 2 has tools, and 3 an owner or
+media that share a file."""
+
+
+BY_A_COMMAND = "command"
 
 
 class RecordedRequest(Typed):
@@ -85,9 +89,18 @@ class RecordedTool(Typed):
     duration_ms: int | None = Field(default=None, ge=0, le=10**12)
 
 
+class Owner(Typed):
+    runner: str = Field(description="`pytest`, `node`, or `command` for a file that no test made.")
+    file: str | None = Field(
+        default=None, description="The test's file, from the recording's folder."
+    )
+    test: str | None = None
+
+
 class Recording(Typed):
     schema_location: str | None = Field(default=None, alias="$schema")
-    version: Literal[1, 2]
+    version: Literal[1, 2, 3]
+    owner: Owner | None = None
     steps: list[RecordedStep]
     tools: list[RecordedTool] = Field(default_factory=list)
     templates: list[list[str]] = Field(

@@ -13,7 +13,7 @@ from tracer.errors import FormatError
 from tracer.formats import sealing
 from tracer.formats.recording import delta, frames, media, tools, where
 from tracer.formats.recording.layout import indented
-from tracer.formats.recording.shape import VERSION, Recording
+from tracer.formats.recording.shape import VERSION, Owner, Recording
 from tracer.model import jsonio
 from tracer.model.canonical import digest_of
 from tracer.model.exchange import Headers, header, timestamp
@@ -110,7 +110,10 @@ def _step(number: int, step: Step, request: JsonObject, rows: list[list[Json]]) 
 
 
 def to_bytes(
-    steps: list[Step], files: dict[str, bytes] | None = None, earlier: frames.Earlier | None = None
+    steps: list[Step],
+    files: dict[str, bytes] | None = None,
+    earlier: frames.Earlier | None = None,
+    owner: Owner | None = None,
 ) -> bytes:
     """The recording of redacted steps. Large media go into `files`, or without it stay inline."""
     after = accumulate(not step.is_tool for step in steps)
@@ -119,33 +122,51 @@ def to_bytes(
     packed, templates = frames.pack([s.frames for s in steps], earlier or frames.Earlier())
     parts = zip(steps, _requests(steps), packed, strict=True)
     listed = [_step(number, *each) for number, each in enumerate(parts, 1)]
+    version = 2 if called else 1
     if files is not None:
+        for step in listed:
+            if (bundled := media.bundled(step["wire"], files)) is not step["wire"]:
+                step["wire"], version = bundled, VERSION
         listed, called = media.take_out(listed, files), media.take_out(called, files)
-    document = {"version": VERSION if called else 1, "steps": listed}
+    head = {"version": VERSION, "owner": owner.model_dump(exclude_none=True)} if owner else {}
+    document = {"version": version, **head, "steps": listed}
     document |= _given({"tools": called, "templates": templates})
     return jsonio.to_bytes(indented(document) + "\n")
 
 
-def _packing_of(path: Path) -> frames.Earlier | None:
+def _as_it_is(path: Path) -> Recording | None:
     with suppress(OSError, FormatError, ValidationError):
-        old = Recording.model_validate(jsonio.loads(sealing.read(path), jsonio.MAX_FILE_DEPTH))
-        rows = (row for step in old.steps if step.wire for row in step.wire.frames)
-        return frames.Earlier(old.templates, {row[-1] for row in rows if _is_whole(row)})
+        if sealing.on_disk(path).is_file():
+            return Recording.model_validate(jsonio.loads(sealing.read(path), jsonio.MAX_FILE_DEPTH))
     return None
+
+
+def _packing_of(old: Recording) -> frames.Earlier:
+    rows = (row for step in old.steps if step.wire for row in step.wire.frames)
+    return frames.Earlier(old.templates, {row[-1] for row in rows if _is_whole(row)})
 
 
 def _is_whole(row: list[Json]) -> bool:
     return len(row) == 2 and isinstance(row[1], str)
 
 
-def write_recording(path: Path, steps: list[Step], *, clear: bool = False, **how: Any) -> bool:
+def write_recording(
+    path: Path, steps: list[Step], *, owner: Owner | None = None, clear: bool = False, **how: Any
+) -> bool:
     """Says whether the file changed. The media go first, so that no recording lacks its own.
 
     It is encrypted if the settings say so or it was before, unless the user asked for it `clear`.
+    Without `owner` it keeps the one that it has. The caller holds the folder's lock.
     """
     files: dict[str, bytes] = {}
-    content = to_bytes(steps, files, _packing_of(path) if sealing.on_disk(path).is_file() else None)
+    old = _as_it_is(path)
+    packing, earlier_owner = (_packing_of(old), old.owner) if old else (None, None)
+    content = to_bytes(steps, files, packing, owner or earlier_owner)
     sealed = not clear and sealing.is_to_be_sealed(path, load_settings())
+    before = media.names_in(sealing.read(path)) if old else set()
     for name, data in files.items():
         sealing.write(path.parent / name, data, sealed, **how)
-    return sealing.write(path, content, sealed, **how)
+    changed = sealing.write(path, content, sealed, **how)
+    if before - files.keys():
+        media.drop_unused(path.parent)
+    return changed

@@ -1,0 +1,59 @@
+"""The steps that ended in failure, which an agent may hide from its test by falling back."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from tracer.protocols.decoding.step import Step
+from tracer.replay.live import failure_of
+
+
+class Failed(NamedTuple):
+    step: Step
+    place: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.place} {self.cause}"
+
+
+def _asked(step: Step) -> tuple[str, bytes | str]:
+    """A model that gets a tool's error may well try that tool again with other arguments."""
+    tool, exchange = step.tool, step.exchange
+    return exchange.url, f"{tool.method} {tool.name}" if tool else exchange.request_body
+
+
+def failures(steps: list[Step], overcome_too: bool = False) -> list[Failed]:
+    """The failures that no retry overcame, each once however often it was tried."""
+    causes = [*map(failure_of, steps)]
+    if not any(causes):
+        return []
+    last = {_asked(step): position for position, step in enumerate(steps)}
+    found, number = [], 0
+    for position, (step, cause) in enumerate(zip(steps, causes, strict=True)):
+        number += step.is_numbered
+        if cause and (overcome_too or last[_asked(step)] == position):
+            place = step.tool or f"{step.exchange.method} {step.call.path[:100]}"
+            found.append(Failed(step, f"step {number}" if step.is_numbered else str(place), cause))
+    return found
+
+
+def _could_replace(failed: Step, old: Step) -> bool:
+    if not (failed.tool and old.tool):
+        return not (failed.tool or old.tool)
+    # If a server cannot be started, none of its tools is called.
+    is_alike = failed.tool.is_routine or failed.tool.name == old.tool.name
+    return is_alike and failed.exchange.url == old.exchange.url
+
+
+def in_place_of_answers(old: list[Step], dropped: list[Step], new: list[Step]) -> list[Failed]:
+    """The new failures for which a file would give up an answer. `dropped` are some of `old`."""
+    if not (failed := failures(new)):
+        return []
+    answered = [step for step in dropped if not failure_of(step)]
+    known = Counter((each.step.exchange.url, each.cause) for each in failures(old))
+    found = []
+    for each in failed:
+        known[kind := (each.step.exchange.url, each.cause)] -= 1
+        if known[kind] < 0 and any(_could_replace(each.step, step) for step in answered):
+            found.append(each)
+    return found

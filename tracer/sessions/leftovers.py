@@ -1,0 +1,129 @@
+"""The steps of a file that a run did not request, and whether a live call took their place.
+
+A command may run only some of the tests whose steps its file holds, and nothing says which. So a
+step goes only on evidence that a live call is its new version. In doubt it stays.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from tracer.matching.library import Entry, Library
+from tracer.protocols.decoding.step import Step
+
+_LEAST_LIKENESS = 0.4
+
+
+@dataclass(eq=False)
+class _Group:
+    """A conversation with its tools' calls, or a call that belongs to none."""
+
+    kind: str
+    said: list[str]
+    """What its user said, or the body of its one request."""
+    length: int = 0
+    entries: list[Entry] = field(default_factory=list)
+
+    @cached_property
+    def words(self) -> Counter[str]:
+        return Counter(re.findall(r"\w+", " ".join(self.said).lower()))
+
+    def likeness(self, other: "_Group") -> float:
+        if self.said == other.said:
+            return 2
+        total = self.words.total() + other.words.total()
+        return 2 * (self.words & other.words).total() / (total or 1)
+
+    def shares(self, other: "_Group") -> int:
+        """Of two conversations in the same words, this tells which one is nearer."""
+        own, others = (
+            {placed.item.digest for entry in group.entries for placed in entry.key.items}
+            for group in (self, other)
+        )
+        return len(own & others) - len(own - others)
+
+
+def _groups(library: Library) -> list[_Group]:
+    groups: list[_Group] = []
+    calling: _Group | None = None
+    for entry in library.entries:
+        step, request = entry.step, entry.request
+        if request and step.codec and step.codec.conversational:
+            said = [m.text for m in request.messages if m.role == "user" and m.text]
+            length, group = len(request.messages), None
+            for each in reversed(groups):
+                retried = each.entries[-1].step.status != "complete" and each.length == length
+                goes_on = 0 < each.length < length or retried
+                if goes_on and said[: len(each.said)] == each.said:
+                    group = each
+                    break
+            if group is None:
+                groups.append(group := _Group("conversation", said))
+            group.said, group.length = said, length
+            calling = group if step.response and step.response.tool_calls else None
+        elif calling and not (step.tool and step.tool.is_routine):
+            group = calling
+        else:
+            items = [placed.item for placed in entry.key.items]
+            kind = " ".join(
+                i.name or i.text for i in items if i.kind in ("server", "operation", "call")
+            )
+            texts = [
+                i.text for i in items if i.kind not in ("server", "operation", "protocol", "model")
+            ]
+            groups.append(group := _Group(kind or step.call.path, texts))
+        group.entries.append(entry)
+    return groups
+
+
+def _replaced(
+    new: _Group, candidates: list[_Group], old: list[_Group], whole: bool
+) -> _Group | None:
+    """With `whole`, the run has made just as many groups as it left out."""
+    ranked = sorted(candidates, key=lambda each: (new.likeness(each), each.shares(new)))
+    if not ranked or (likeness := new.likeness(best := ranked[-1])) < _LEAST_LIKENESS:
+        return None
+    # A new test is about as like the old ones as those are like each other.
+    rivals = (each for each in old if each.said != best.said)
+    if whole and len(candidates) > 1:
+        return best if all(new.likeness(each) < likeness for each in ranked[:-1]) else None
+    return best if whole or all(best.likeness(each) < likeness for each in rivals) else None
+
+
+def staying(played: Library, saved: Library, live: Collection[str]) -> dict[Entry, int]:
+    """The entries of `played` that must stay, each with how many of `saved` go before it.
+
+    `live` are the uids of the steps that went live.
+    """
+    old, new = _groups(played), _groups(saved)
+    left = [g for g in old if not all(entry.requested for entry in g.entries)]
+    come = [g for g in new if any(entry.step.exchange.uid in live for entry in g.entries)]
+    whole = Counter(g.kind for g in left) == Counter(g.kind for g in come)
+    served = {entry.key.digest for entry in played.entries if entry.requested}
+    gone: set[Entry] = set()
+    places = {entry.key.digest: entry.order for entry in reversed(played.entries)}
+    # Those whose words are unchanged choose first.
+    for group in sorted(come, key=lambda g: all(g.said != each.said for each in left)):
+        candidates, alike = ([g for g in side if g.kind == group.kind] for side in (left, old))
+        if found := _replaced(group, candidates, alike, whole):
+            left.remove(found)
+            # An equal step that this run was served may be another test's, which needs this one.
+            gone |= {entry for entry in found.entries if entry.key.digest not in served}
+            places |= {entry.key.digest: found.entries[0].order for entry in group.entries}
+    origins, origin = [], len(played.entries)
+    for entry in saved.entries:
+        origins.append(origin := places.get(entry.key.digest, origin))
+    return {
+        entry: max((n for n, at in enumerate(origins, 1) if at < entry.order), default=0)
+        for entry in played.entries
+        if not (entry.requested or entry.live or entry in gone or entry.step.is_inside_tool)
+    }
+
+
+def merged(steps: list[Step], kept: dict[Entry, int]) -> list[Step]:
+    """`steps` with the kept ones in their old places."""
+    own = [(position, 1, step) for position, step in enumerate(steps)]
+    others = [(at, 0, each.step) for entry, at in kept.items() for each in (entry, *entry.inner)]
+    return [step for *_, step in sorted([*own, *others], key=lambda each: each[:2])]

@@ -1,0 +1,181 @@
+"""Which test a recording belongs to, and which recordings belong to none any more."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from functools import cached_property
+from pathlib import Path
+
+from tracer.errors import TracerError
+from tracer.formats import sealing
+from tracer.formats.atomic import locked
+from tracer.formats.files import files_in, folders_in
+from tracer.formats.recording import media
+from tracer.formats.recording.read import document_of, owner_of
+from tracer.formats.recording.shape import Owner
+from tracer.model.messages import Typed
+
+
+def _test_files(root: Path) -> dict[str, list[Path]]:
+    """The files of a project by their names, less those that were installed."""
+    found = defaultdict(list)
+    for folder, below, names in root.walk():
+        if "pyvenv.cfg" in names or "conda-meta" in below:
+            below.clear()
+        below[:] = [name for name in below if name[0] != "." and name != "node_modules"]
+        for name in names:
+            found[name].append(folder / name)
+    return found
+
+
+def _mentions(file: Path, test: str) -> bool:
+    """Whether a test file, by its text, may have this test."""
+    name = re.escape(test.partition("[")[0].rpartition("::")[2])
+    with suppress(OSError):
+        return bool(re.search(rf"(?<!\w){name}(?!\w)", file.read_text("utf-8", "replace")))
+    return True
+
+
+def _file_of(owner: Owner | None, recording: Path) -> Path | None:
+    return Path(os.path.normpath(recording.parent / owner.file)) if owner and owner.file else None
+
+
+def apart(usual: Path, file: Path) -> Path:
+    """Where a test's recording goes if a test file of the same name has the usual place."""
+    recordings = usual.parent.parent
+    below = Path(os.path.relpath(file, recordings.parent)).parts
+    return recordings.joinpath(*(part for part in below if part != os.pardir), usual.name)
+
+
+@dataclass
+class Claim:
+    """A test and the recording that its runner has named after it, or that it names itself."""
+
+    runner: str
+    file: Path
+    test: str
+    usual: Path
+    is_its_own: bool
+    served: Path
+
+    def owner_at(self, path: Path) -> Owner:
+        file = Path(os.path.relpath(self.file, path.parent)).as_posix()
+        return Owner(runner=self.runner, file=file, test=self.test.partition("::")[2] or self.test)
+
+    def place(self, to_write: bool = False) -> Path:
+        if not self.is_its_own:
+            return self.usual
+        if sealing.on_disk(own := apart(self.usual, self.file)).exists():
+            return own
+        owner = owner_of(self.usual)
+        if other := _file_of(owner, self.usual):
+            return own if other.is_file() and not other.samefile(self.file) else self.usual
+        is_doubtful = to_write and owner is None and sealing.on_disk(self.usual).exists()
+        return own if is_doubtful and self._has_a_namesake() else self.usual
+
+    def _has_a_namesake(self) -> bool:
+        """A file that names no owner may be this one's."""
+        root = Path(os.path.commonpath([self.served, self.file]))
+        others = (
+            file for file in _test_files(root)[self.file.name] if not file.samefile(self.file)
+        )
+        return any(_mentions(file, self.test) for file in others)
+
+
+class KnownTest(Typed):
+    file: str
+    test: str = ""
+    recording: str | None = None
+
+
+class Survey(Typed):
+    """What a runner knows of its tests, and what it wants done about the other recordings."""
+
+    runner: str
+    folder: str = "."
+    tests: list[KnownTest] = []
+    known: list[str] = []
+    whole: bool = False
+    unowned: list[str] = []
+    by_text: bool = False
+    delete: bool = False
+
+
+class Orphans:
+    """Where it cannot be told whether a test uses a file, the file counts as used."""
+
+    def __init__(self, survey: Survey, served: Path) -> None:
+        self._survey, self._served = survey, served
+        self._folder = Path(os.path.abspath(served / survey.folder))
+        self._known = {Path(os.path.realpath(file)) for file in survey.known}
+        self._tests = {(Path(each.file), each.test) for each in survey.tests}
+        self._used: set[Path] = set()
+        for each in survey.tests:
+            if each.recording:
+                usual = Path(os.path.abspath(served / each.recording))
+                own = apart(usual, Path(each.file))
+                self._used.add(own if sealing.on_disk(own).exists() else usual)
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        return _test_files(Path(os.path.commonpath([os.path.realpath(self._served), *self._known])))
+
+    def _owner(self, path: Path) -> Owner | None:
+        """A file that names none is taken for this runner's only if its own name says so."""
+        if (document := document_of(path)) is None or "owner" in document:
+            return owner_of(path)
+        module, test = f"{path.parent.name}.py", sealing.plain_name(path).stem
+        is_named_so = any(fnmatch(module, pattern) for pattern in self._survey.unowned)
+        function = re.sub(r"^.*\.|-\w{8}$", "", test.partition("[")[0])
+        if is_named_so and path.parent.parent == self._folder and function.startswith("test"):
+            return Owner(runner=self._survey.runner, file=module, test=function)
+        return None
+
+    def _is_an_orphan(self, path: Path) -> bool:
+        owner, survey = self._owner(path), self._survey
+        if not (owner and owner.runner == survey.runner and (file := _file_of(owner, path))):
+            return False
+        # Any test file may name a recording that is not named after one.
+        if (file, owner.test) in self._tests or not (
+            survey.whole or path.parent.name in (file.stem, file.name)
+        ):
+            return False
+        files = [file] if file.is_file() else self._by_name[file.name]
+        unknown = [each for each in files if each.resolve() not in self._known]
+        return not any(not survey.by_text or _mentions(each, owner.test or "") for each in unknown)
+
+    def __iter__(self) -> Iterator[Path]:
+        for path in files_in(self._folder) if self._folder.is_dir() else ():
+            plain = sealing.plain_name(path)
+            # What a link leads to may serve another project too.
+            is_here = path.parent.resolve().is_relative_to(self._folder.resolve())
+            if (
+                is_here
+                and plain.suffix == ".json"
+                and plain not in self._used
+                and self._is_an_orphan(path)
+            ):
+                yield path
+
+    def delete(self, files: list[Path]) -> None:
+        """The media that nothing refers to goes too, and so do the folders that are then empty."""
+        try:
+            for file in files:
+                file.unlink(missing_ok=True)
+            with_media = (f for f, names in folders_in(self._folder) if "media" in names)
+            for folder in [*with_media]:
+                with locked(folder):
+                    media.drop_unused(folder)
+        except OSError as error:
+            raise TracerError(f"{error.filename} could not be deleted: {error.strerror}.") from None
+        for file in files:
+            remove_if_empty(file.parent)
+
+
+def remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
