@@ -1,5 +1,6 @@
 """What each format version stored still opens whole. The first samples hold the demo's run."""
 
+import base64
 import json
 import shutil
 import sqlite3
@@ -11,6 +12,8 @@ import pytest
 from tests.support import first_demo
 from tests.support.commands import ROOT
 from tracer import open_store
+from tracer.formats.files import read_file
+from tracer.formats.recording.read import owner_of
 from tracer.store import boilerplate
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -123,3 +126,10 @@ def test_a_database_with_results_stored_once_and_tightly_packed_bodies(tmp_path)
 
 def test_the_bytes_that_stored_answers_refer_to_never_change():
     assert (zlib.crc32(boilerplate.HEAD), zlib.crc32(boilerplate.BODY)) == (4132952057, 3415067101)
+
+
+def test_a_recording_with_an_owner_and_vectors_that_share_a_file():
+    [embedded] = read_file(FIXTURES / "recording-3.json")
+    vectors = [each["embedding"] for each in json.loads(embedded.response_body)["data"]]
+    assert [*map(base64.b64decode, vectors)] == [letter * 6144 for letter in (b"a", b"b")]
+    assert owner_of(FIXTURES / "recording-3.json").test == "test_vectors"

@@ -26,7 +26,12 @@ def since(day):
 
 CASES = {
     "wording": (one("Hello."), one("Good day."), []),
-    "spelling": (loop(LOOKUP), loop(("lookup", '{ "id":7.0 }', "other")), []),
+    "spelling": (loop(LOOKUP), loop(("lookup", '{ "id":7.0 }', "ok")), []),
+    "a result": (
+        loop(LOOKUP),
+        loop(("lookup", '{ "id":7.0 }', "other")),
+        ["1 lookup: result ok → other"],
+    ),
     "parallel order": (one(calls(A, B)), one(calls(B, A)), []),
     "a retry": (one("x"), [exchange(ask(user("Hi")), http_status=429), *one("x")], []),
     "side by side": (one(calls(A)) + one("x", "Yo"), one("y", "Yo") + one(calls(A)), []),

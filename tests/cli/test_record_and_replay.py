@@ -101,12 +101,14 @@ def test_a_key_in_dotenv_is_left_to_it_only_where_a_call_may_go_live(tracer, fla
 
 
 def test_update_gives_any_command_the_update_mode(tracer, provider):
-    def update(*texts):
+    def update(*texts, flags=()):
         script = "import sys, agent; [agent.ask(text) for text in sys.argv[1:]]"
-        tracer.run("replay", "new.json", "--update", "--", sys.executable, "-c", script, *texts)
+        command = ["--", sys.executable, "-c", script, *texts]
+        tracer.run("replay", "new.json", "--update", *flags, *command)
         steps = json.loads((tracer.folder / "new.json").read_text())["steps"]
         return [step["answer"]["text"][-1] for step in steps], len(provider.requests)
 
     tracer.write("agent.py", projects.AGENT)
     tracer.env["OPENAI_BASE_URL"] = f"{provider.url}/v1"
-    assert [update("a", "b"), update("a", "c")] == [(["a", "b"], 2), (["a", "c"], 3)]
+    assert update("a", "b") == (["a", "b"], 2)
+    assert update("a", "c", flags=["--drop-unused"]) == (["a", "c"], 3)

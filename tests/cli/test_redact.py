@@ -84,3 +84,34 @@ def test_a_session_may_have_a_name_like_a_files(stored):
     stored.load(*TRAFFIC, name="gpt-4.1")
     assert stored("redact", "gpt-4.1", "--check").stderr == "Nothing to mask.\n"
     assert "gpt-4.2: No such file" in stored("redact", "gpt-4.2", code=2).stderr
+
+
+def test_links_are_followed_and_drafts_go(stored):
+    recordings, elsewhere = stored.folder / "recordings", stored.folder / "elsewhere"
+    clear = (recordings / "a.json").read_bytes()
+    targets = [stored.write(f"elsewhere/{name}", clear) for name in ("folder/b.json", "c.json")]
+    (recordings / "linked").symlink_to(elsewhere / "folder")
+    (recordings / "c.json").symlink_to(elsewhere / "c.json")
+    (recordings / "loop").symlink_to(recordings)
+    draft = stored.write(f"recordings/.{'a' * 32}.tmp", clear)
+    said = stored("redact", "--check", code=1).stderr
+    assert all(name in said for name in ("linked/b.json", "c.json", draft.name))
+    stored("redact")
+    assert not draft.exists() and all(b"cust90" not in each.read_bytes() for each in targets)
+
+    draft.write_bytes(clear)
+    stored.env["TRACER_KEY"] = stored("keygen").stdout.split()[-1]
+    stored("encrypt")
+    left = (file for file in stored.folder.rglob("*") if file.is_file())
+    assert [file.name for file in left if b"get_weather" in file.read_bytes()] == []
+    stored("diff", "recordings/c.json", "recordings/linked/b.json")
+
+
+def test_a_session_that_is_still_recording_holds_up_no_other(stored, provider):
+    (stored.folder / "tracer.toml").rename(later := stored.folder / "later.toml")
+    url = stored.serve("record", "--upstream", provider.url).url
+    httpx.post(f"{url}/v1/chat/completions", json=ask(user(NUMBER)))
+    stored.load(chat([user(NUMBER)], "Later"), name="later")
+    later.rename(stored.folder / "tracer.toml")
+    said = stored("redact", code=2).stderr
+    assert "s3" in said and "s4: masked" in said and "a.json: masked" in said

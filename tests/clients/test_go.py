@@ -23,7 +23,10 @@ def test_the_manuals_go_test_records_replays_and_misses(tracer, provider, tool):
         "agent.test",
         program=[tool("go")],
     )
-    program, file = [tracer.folder / "agent.test", "-test.v"], "recordings/TestParis.json"
+    program, file = (
+        [tracer.folder / "agent.test", "-test.v"],
+        "recordings/agent_test/TestParis.json",
+    )
 
     tracer.env = {"OPENAI_BASE_URL": f"{provider.url}/v1", "TRACER_TOKEN": "test"}
     tracer.env["TRACER_SERVER"] = tracer.serve("serve", "recordings").url

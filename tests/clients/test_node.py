@@ -220,8 +220,8 @@ def test_what_a_function_threw_is_thrown_again(project):
         assert project.run(*NODE, "thrown.node.mjs", code=0, TRACER_MODE=mode) == {}
 
 
-def test_bad_modes_collisions_and_a_server_that_dies(project):
-    files = [project.write_test(name) for name in ("x/one.node.mjs", "y/one.node.mjs")]
+def test_bad_modes_and_a_server_that_dies(project):
+    files = [project.write_test("one.node.mjs")]
     files.append(
         project.write_test(
             "z.node.mjs",
@@ -239,7 +239,7 @@ def test_bad_modes_collisions_and_a_server_that_dies(project):
     )
     failures = project.run(*NODE, "--test-concurrency=1", *files, TRACER_MODE="replya")
     expected = {
-        "same": "y/one.node.mjs::same and x/one.node.mjs::same would share",
+        "same": "mode.*'replay'",
         "mode": "mode.*'replay'",
         "dies": "does not answer.*last words:\nListening on",
     }
@@ -315,3 +315,51 @@ def test_a_run_ends_with_the_servers_summary(project, runner):
         "  step 1, tools: lookup_order → none\n"
         "1 live call"
     ) in result.stdout + result.stderr
+
+
+def test_files_of_one_name_get_their_own_recordings_and_a_failed_subtest_gets_none(project):
+    files = [project.write_test(name) for name in ("x/one.node.mjs", "y/one.node.mjs")]
+    project.run(*NODE, *files, code=0, TRACER_MODE="update")
+    answers = project.take_answers()
+    assert len(set(answers.values())) == 2
+    project.run(*NODE, *files, code=0)
+    assert sorted(project.take_answers().values()) == sorted(answers.values())
+
+    failing = project.write_test(
+        "sub.node.mjs",
+        """test("outer", recorded(async (recording, t) => {
+          await note(recording);
+          await t.test("inner", () => { throw new Error("no"); });
+        }));""",
+    )
+    assert "inner" in project.run(*NODE, failing, TRACER_MODE="update")
+    assert not (project.folder / "recordings/sub.node").exists()
+
+
+@pytest.mark.parametrize("runner", ["vitest.mjs", "jest.cjs", "node.mjs"])
+@pytest.mark.slow
+def test_prune_deletes_the_recordings_of_tests_that_are_gone(project, runner):
+    def run(*titles, code=0, **env):
+        body = "recorded(async (r) => { await note(r); if (process.env.FAIL) throw Error(); })"
+        project.write_test(f"a.{runner}", "".join(f'test("{each}", {body});' for each in titles))
+        project.tracer.env |= env
+        result = project.tracer.run(*args[runner], program=[project.node], code=code)
+        return result.stdout + result.stderr, {
+            p.stem for p in project.folder.glob("rec*/**/*.json")
+        }
+
+    project.tracer.write(
+        "vitest.config.mjs",
+        'export default { test: { include: ["a.vitest.mjs"], '
+        'globalSetup: "tracer-client/summary/vitest" } }',
+    )
+    args = {
+        "vitest.mjs": VITEST[:2],
+        "jest.cjs": [*JEST, "--globalTeardown=tracer-client/summary/jest", "a.jest"],
+        "node.mjs": ["--test", "--test-reporter=tracer-client/summary/node", "a.node.mjs"],
+    }
+    _, before = run("stays", "goes", TRACER_MODE="update")
+    said, after = run("stays", code=1, TRACER_MODE="", TRACER_PRUNE="1", FAIL="1")
+    assert "Nothing was pruned" in said and after == before
+    said, after = run("stays", FAIL="")
+    assert "goes.json" in said and after == {"stays", "hello", "python"}

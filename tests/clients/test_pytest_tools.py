@@ -197,3 +197,41 @@ def test_an_agent_records_once_and_then_needs_no_model_server_or_function(projec
     )
     assert "2 passed" in project.pytest("--tracer-offline")
     assert not effects.exists()
+
+
+IN_PLACE = """
+import dataclasses, os
+import pytest
+
+@dataclasses.dataclass
+class Line:
+    name: str
+
+@dataclasses.dataclass
+class Cart:
+    lines: list[Line]
+    total: int = 0
+
+def add(cart: Cart, log, fails=False):
+    assert "RECORDING" in os.environ
+    cart.lines.append(Line("tea"))
+    cart.total += 3
+    log["calls"] = log.get("calls", 0) + 1
+    if fails:
+        raise KeyError("late")
+
+def test_it(tracer_recording):
+    cart, log = Cart(lines := []), {}
+    tracer_recording.tool(add)(cart, log)
+    with pytest.raises(KeyError):
+        tracer_recording.tool(add)(cart, log, fails=True)
+    assert (cart, log) == (Cart([Line("tea")] * 2, 6), {"calls": 2}) and cart.lines is lines
+"""
+
+
+def test_what_a_function_does_to_its_arguments_happens_again(project):
+    project.write("test_it.py", IN_PLACE)
+    project.env["RECORDING"] = "1"
+    project.pytest("--tracer-mode=update")
+    del project.env["RECORDING"]
+    assert "1 passed" in project.pytest()

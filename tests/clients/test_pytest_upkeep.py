@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.traffic import weather_loop
+
 pytestmark = pytest.mark.slow
 
 TESTS = """
@@ -35,7 +37,8 @@ def test_a_renamed_and_moved_test_finds_its_recording(project, provider):
         "moved recordings/test_old/test_stays.json to recordings/test_new/test_stays.json" in output
     )
     assert project.files() == {
-        name.replace("before", "after"): text for name, text in before.items()
+        name.replace("before", "after"): text.replace("before", "after").replace("_old", "_new")
+        for name, text in before.items()
     }
     assert not provider.requests and not (project.folder / "recordings/test_old").exists()
 
@@ -47,6 +50,9 @@ def test_prune_deletes_only_after_a_whole_run_that_passed(project):
     media = project.write(f"recordings/test_two/media/{'a' * 32}.png", "")
     gone = project.write("recordings/test_two/test_gone.json", DONE)
     other = project.write("recordings/notes.json", "{}")
+    project.load(*weather_loop())
+    project("export", "--format", "recording", "-o", "recordings/test_two/test_exported.json")
+    foreign = [project.write(f"recordings/{name}", DONE) for name in ("e2e.json", "a.test/b.json")]
     for args in (["-k", "test_a"], ["test_one.py"], ["test_one.py", "test_two.py::test_a"]):
         assert "Nothing was pruned" in project.pytest("--tracer-prune", *args, code=4)
     project.env["FAIL"] = "1"
@@ -56,6 +62,7 @@ def test_prune_deletes_only_after_a_whole_run_that_passed(project):
     output = project.pytest("--tracer-prune", "-p", "xdist", "-n", "2")
     assert "deleted recordings/test_two/test_gone.json" in output
     assert (gone.exists(), media.exists(), other.exists()) == (False, False, True)
+    assert [*project.files()].count("test_exported.json") and all(f.exists() for f in foreign)
 
 
 WITH_VCR = """
@@ -107,3 +114,23 @@ def test_a_second_migration_leaves_an_encrypted_recording_be(project):
     sealed = project.write("recordings/test_a/test_it.json.age", "sealed")
     assert "is there already, and stays" in project.pytest("--tracer-migrate", "cassettes")
     assert sealed.read_text() == "sealed"
+
+
+HI = "import pytest, agent\n@pytest.mark.tracer\ndef test_hi(): assert '{0}' in agent.ask('{0}')"
+
+
+def test_two_packages_with_the_same_test_each_keep_their_own_recording(project, provider):
+    for package in ("one", "two"):
+        project.write(f"{package}/test_chat.py", HI.format(package))
+        project.pytest("--tracer-mode=update", package)
+    assert "one" in (project.folder / "recordings/test_chat/test_hi.json").read_text()
+    provider.stop()
+    for chosen in (["one"], ["two"], ["--import-mode=importlib", "--tracer-prune"]):
+        assert "deleted" not in project.pytest(*chosen)
+
+
+def test_a_failed_subtest_writes_nothing(project):
+    test = "def test_it(tracer_recording, subtests):\n    with subtests.test(): assert not ask('a')"
+    project.write("test_sub.py", f"from agent import ask\n{test}")
+    project.pytest("--tracer-mode=update", code=1)
+    assert not project.files()

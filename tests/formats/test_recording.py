@@ -168,7 +168,7 @@ def test_a_file_saved_on_windows_replays_the_same_bytes(file, encoding):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 3', "version` is 3, newer .* Upgrade"),
+        ('"version": 3', '"version": 4', "version` is 4, newer .* Upgrade"),
         ('  "steps": [', '<<<<<<< HEAD\n  "steps": [', "line 3 is a merge-conflict marker"),
         ('"step": 2,', '"step": 2', r"not valid JSON at line \d+, column \d+"),
         ('"text": "It is', '"txet": "It is', r"steps\[2\].answer.txet is not a known key"),

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.commands import Tracer
-from tests.support.traffic import ask, chunk, sse, user
+from tests.support.traffic import ask, chunk, sse, user, weather_loop
 from tests.support.troubles import troubles
 from tracer.store.store import open_writer
 from tracer.store.writer import SessionRow
@@ -104,3 +104,13 @@ def test_an_open_page_sees_that_the_recorder_was_killed(tracer, provider, page):
     expect(statuses).to_have_text(["interrupted", "interrupted"], timeout=15_000)
     gate.set()
     stream.join()
+
+
+def test_a_browser_that_opens_the_printed_url_needs_the_token_no_more(tracer, page):
+    tracer.load(*weather_loop())
+    url = tracer.serve("ui", "--no-open", "--host", "0.0.0.0").url
+    address = url.partition("/_session/")[0]
+    assert page.goto(address).status == 401
+    page.goto(url)
+    page.locator("a[href*='/run/']").first.click()
+    assert "sunny" in page.inner_text("main") and "_session" not in page.url

@@ -1,10 +1,12 @@
 import os
 import stat
+import sys
 from pathlib import Path
 
 import httpx
 import pytest
 
+from tests.support.projects import AGENT
 from tests.support.traffic import ask, har, user, weather_loop
 
 
@@ -47,10 +49,38 @@ def test_each_server_refuses_strangers_but_those_that_are_named(tracer, provider
             )
 
 
-def test_another_address_gets_a_warning(tracer):
-    assert (
-        "open to other machines" in tracer("ui", "--host", "box.test", "--port", "x", code=2).stderr
-    )
+@pytest.mark.parametrize(
+    ("command", "path"),
+    [
+        (["ui", "--no-open"], "/-/tracer/"),
+        (["record"], "/fake/v1/models"),
+        (["replay", "loop.har"], "/_tracer/verdict"),
+        (["replay", "loop.har", "--proxy"], "/_tracer/verdict"),
+    ],
+)
+def test_beyond_loopback_each_server_needs_its_printed_token(tracer, provider, command, path):
+    tracer.write("loop.har", har(weather_loop()))
+    tracer.write("tracer.toml", f'upstreams.fake = "{provider.url}"')
+    url = tracer.serve(*command, "--host", "0.0.0.0").url
+    address, _, token = url.partition("/_session/")
+    assert httpx.get(url + path).status_code == 200
+    provider.requests.clear()
+    for refused in (address + path, f"{url}x{path}", f"{address}/tracer/exchanges.json"):
+        assert httpx.get(refused).status_code == 401
+    if command == ["record"]:
+        assert httpx.get(provider.url, proxy=address).status_code == 407
+        with pytest.raises(httpx.ProxyError, match="407"):
+            httpx.get(f"https://127.0.0.1:{provider.port}", proxy=address)
+        assert not provider.requests
+        assert httpx.get(provider.url, proxy=address.replace("//", f"//{token}:x@")).is_success
+
+
+def test_a_command_gets_the_token_in_its_variables(tracer, provider):
+    tracer.write("agent.py", AGENT)
+    tracer.env["OPENAI_BASE_URL"] = f"{provider.url}/v1"
+    script = f"import agent; print(agent.ask('a'), agent.ask('b', '{provider.url}/v1'))"
+    said = tracer.run("record", "--host", "0.0.0.0", "--", sys.executable, "-c", script).stdout
+    assert said == "You said: a You said: b\n" and len(tracer.exported()) == 2
 
 
 def test_the_database_and_the_authority_are_private(tracer, provider):

@@ -2,6 +2,8 @@
 
 import json
 import re
+import sysconfig
+from pathlib import Path
 
 import pytest
 
@@ -190,3 +192,16 @@ def test_the_tokens_among_probabilities_are_no_secret():
     for each, word in zip(chunks, words, strict=True):
         each["choices"][0]["logprobs"] = {"content": [{"token": word, "logprob": 0}]}
     assert kept(ask(user("Hi")), sse(*chunks)).response.text == "".join(words)
+
+
+@pytest.mark.slow
+def test_pythons_own_source_stays_as_it_is():
+    """The one mask is of a docstring's example password."""
+    library = Path(sysconfig.get_path("stdlib"))
+    apart = {"test", "tests", "idle_test", "site-packages"}
+    files = [
+        each for each in library.rglob("*.py") if apart.isdisjoint(each.relative_to(library).parts)
+    ]
+    sources = {str(each.relative_to(library)): each.read_text("utf-8") for each in files}
+    masked = {name for name, text in sources.items() if Redactor(Settings()).text(text) != text}
+    assert len(files) > 500 and masked <= {"urllib/request.py"}

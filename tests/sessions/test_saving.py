@@ -78,6 +78,51 @@ def test_what_a_passing_run_wrote_replays_the_same(served, runs):
         assert len(served.provider.requests) == calls
 
 
+RUNNERS = {"pytest": "test_chat.py", "node": "chat.test.js"}
+TEST = st.tuples(
+    st.sampled_from([*RUNNERS]), st.sampled_from(["one", "two"]), st.sampled_from("ab")
+)
+RUN = st.tuples(
+    st.lists(TEST, min_size=1, max_size=3, unique=True),
+    st.sampled_from(["update", "record"]),
+    st.sampled_from([None, 500, 429, 401]),
+)
+
+
+@given(st.lists(RUN, min_size=2, max_size=4), st.sets(TEST, max_size=2))
+def test_no_outage_subset_or_prune_costs_another_test_its_answer(served, runs, deleted):
+    """Two runners with two packages each keep their recordings in one folder."""
+
+    def described(runner, package, test):
+        file = served.tracer.write(f"{top}/{package}/{RUNNERS[runner]}", "")
+        return {"file": str(file), "recording": f"{top}/{file.stem}/test_{test}.json"}
+
+    def run(test, mode, text):
+        file, recording = described(*test).values()
+        known = {"runner": test[0], "test_file": file, "test": f"f::test_{test[2]}"}
+        session = served.open(recording, mode, shared=False, **known)
+        return session.ask(text).json().get("choices"), session.finish()
+
+    top, answered = uuid.uuid4().hex, {}
+    served.provider.brain = lambda request: [Text(text=uuid.uuid1().hex[:8])]
+    for number, (tests, mode, outage) in enumerate(runs):
+        for test in tests:
+            if outage:
+                served.provider.will(b'{"error": {"message": "No"}}', status=outage)
+            answer, verdict = run(test, mode, text := f"{test} {number}")
+            assert verdict["ok"] == (not outage or test not in answered)
+            answered |= {} if outage else {test: (text, answer)}
+    left = [
+        test for tests, *_ in runs for test in tests if test[0] == "pytest" and test not in deleted
+    ]
+    files = [described("pytest", package, "")["file"] for package in ("one", "two")]
+    survey = {"runner": "pytest", "folder": top, "known": files, "whole": True, "delete": True}
+    served.client.post("/_tracer/orphans", json=survey | {"tests": [described(*t) for t in left]})
+    for test, (text, answer) in answered.items():
+        is_kept = test[0] == "node" or test not in deleted
+        assert run(test, "replay", text)[0] == (answer if is_kept else None)
+
+
 def test_a_stalled_call_whose_upstream_is_slower_than_the_client_is_written_once(served):
     served.provider.will([gate := threading.Event()])
     session = served.open("slow.json", "record", fault="1:stall:60")

@@ -76,3 +76,11 @@ def test_prune(tracer):
     ]
     tracer("prune", "--older-than", "30")
     assert tracer.sql("select name from sessions order by id") == [("new",)]
+
+
+def test_a_runs_rating_outlives_its_first_step(tracer):
+    tracer.load(*weather_loop())
+    tracer("feedback", "r1", "up", "--note", "Kept")
+    tracer("delete", "e1")
+    [run] = json.loads(tracer("show", "last", "--json").stdout)["runs"]
+    assert [(said["rating"], said["note"]) for said in run["feedback"]] == [("up", "Kept")]

@@ -144,6 +144,6 @@ def test_record_update_and_replay(served, transport, mode):
     assert ("reply to elicitation/create" in verdict["failure"]) == legacy
 
     document = json.loads((served.folder / "shop.json").read_text())
-    assert document["version"] == 2 and document["steps"] == []
+    assert document["version"] == 3 and document["steps"] == []
     [call] = (tool for tool in document["tools"] if tool.get("arguments") == {"order": 1})
     assert call["name"] == "refund" and call["result"]["content"][0]["text"] == live[1]

@@ -46,12 +46,19 @@ def _libraries(a: list[Source], b: list[Source], settings: Settings) -> Iterator
 def compare_sources(a: list[Source], b: list[Source], settings: Settings) -> Comparison:
     old, new = _libraries(a, b, settings)
     pricing = partial(cost_of, prices=settings.prices)
-    return compare(_sides(old), _sides(new), old.tolerance, pricing)
+    found = compare(_sides(old), _sides(new), old.tolerance, pricing)
+    found.behaviour = _with_results(found.behaviour, old, new, settings)
+    return found
 
 
 def shifts_between(a: list[Step], b: list[Step], settings: Settings, spare: bool) -> list[Shift]:
     old, new = _libraries([Source("", a)], [Source("", b)], settings)
     before, after = ([side.turn for side in _sides(library)] for library in (old, new))
-    shifts = behaviour_changes(before, after, old.tolerance, spare)
-    shifts += result_changes(old, new, settings.volatile_tools)
-    return sorted(shifts, key=lambda shift: shift.step)
+    return _with_results(behaviour_changes(before, after, old.tolerance, spare), old, new, settings)
+
+
+def _with_results(
+    shifts: list[Shift], old: Library, new: Library, settings: Settings
+) -> list[Shift]:
+    results = result_changes(old, new, settings.volatile_tools)
+    return sorted([*shifts, *results], key=lambda shift: shift.step)

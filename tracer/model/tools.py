@@ -11,6 +11,7 @@ less its ids. The response has a line of JSON for each thing that happened, of w
     {"line": TEXT}                       something that is no JSON-RPC
     {"redirect": URL}                    where an HTTP server sent the client
     {"promised": true}                   a JavaScript function gave its outcome as a promise
+    {"changed": {NAME: VALUE}}           what a function made of the arguments that it changed
     {"exit": CODE}                       the server's process ended
 """
 

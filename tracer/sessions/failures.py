@@ -1,5 +1,6 @@
 """The steps that ended in failure, which an agent may hide from its test by falling back."""
 
+import re
 from collections import Counter
 from typing import NamedTuple
 
@@ -37,12 +38,17 @@ def failures(steps: list[Step], overcome_too: bool = False) -> list[Failed]:
     return found
 
 
+def _address(step: Step) -> str:
+    """A test's own server has a new port in each run."""
+    return re.sub(r"^(\w+://[^/]*):\d+", r"\1", step.exchange.url)
+
+
 def _could_replace(failed: Step, old: Step) -> bool:
     if not (failed.tool and old.tool):
         return not (failed.tool or old.tool)
     # If a server cannot be started, none of its tools is called.
     is_alike = failed.tool.is_routine or failed.tool.name == old.tool.name
-    return is_alike and failed.exchange.url == old.exchange.url
+    return is_alike and _address(failed) == _address(old)
 
 
 def in_place_of_answers(old: list[Step], dropped: list[Step], new: list[Step]) -> list[Failed]:
@@ -50,10 +56,10 @@ def in_place_of_answers(old: list[Step], dropped: list[Step], new: list[Step]) -
     if not (failed := failures(new)):
         return []
     answered = [step for step in dropped if not failure_of(step)]
-    known = Counter((each.step.exchange.url, each.cause) for each in failures(old))
+    known = Counter((_address(each.step), each.cause) for each in failures(old))
     found = []
     for each in failed:
-        known[kind := (each.step.exchange.url, each.cause)] -= 1
+        known[kind := (_address(each.step), each.cause)] -= 1
         if known[kind] < 0 and any(_could_replace(each.step, step) for step in answered):
             found.append(each)
     return found

@@ -54,12 +54,11 @@ class Summary:
         self._reviews: list[tuple[bool, str]] = []
         self._spent, self._accepted = Spent(), 0
         self._wording = Wording()
-        self._kept = self._failed = 0
+        self._kept = 0
 
     def add(self, test: str, verdict: Verdict) -> None:
         self._wording = verdict.wording
         self._spent += verdict.spent
-        self._failed += not (verdict.passed and verdict.ok)
         self._accepted += verdict.tally.accepted
         if self._kept >= _MOST_KEPT or not (verdict.review or verdict.tally.misses):
             return
@@ -102,4 +101,4 @@ class Summary:
         }
         untold = {test for each in causes[_MOST_CAUSES:] for test in each.tests}
         text = printable("\n".join([*self._failures(causes), *self._review()]))
-        return {"text": text, "explained": sorted(shared - untold), "failed": self._failed}
+        return {"text": text, "explained": sorted(shared - untold)}

@@ -9,6 +9,7 @@ const { createOnce, folderOfRun } = require("./run.js");
 /** @typedef {import("./server.js").Server} Server */
 /** @typedef {{passed: boolean, whole: Set<string>}} Report What node:test says of its run. */
 
+const FAILED = "a-test-failed";
 const isWanted = () => process.env.TRACER_PRUNE === "1";
 
 /**
@@ -21,15 +22,22 @@ function noteTest(server, test, recording) {
   createOnce(note, JSON.stringify({ file: test.file, recording, declared: test.declared?.() }));
 }
 
+/** @param {Test} test */
+function noteFailure(test) {
+  if (isWanted()) createOnce(path.join(folderOfRun(test.runner), FAILED), "");
+}
+
 /**
  * Gives the lines for the summary.
- * @param {Server} server @param {boolean} passed @param {Report} [report]
+ * @param {Server} server @param {Report} [report]
  * @returns {Promise<string[]>}
  */
-async function prune(server, passed, report) {
+async function prune(server, report) {
   if (!isWanted()) return [];
-  if (!passed || report?.passed === false) return ["Nothing was pruned, because the run did not pass."];
   const folder = folderOfRun(server.runner);
+  if (fs.existsSync(path.join(folder, FAILED)) || report?.passed === false) {
+    return ["Nothing was pruned, because the run did not pass."];
+  }
   /** @type {{file: string, recording: string, declared?: string[][]}[]} */
   const notes = fs
     .readdirSync(folder)
@@ -52,4 +60,4 @@ async function prune(server, passed, report) {
   return deleted.length ? deleted : ["Every recording is used by a test."];
 }
 
-module.exports = { noteTest, prune };
+module.exports = { noteFailure, noteTest, prune };

@@ -42,8 +42,8 @@ async function summary(report) {
   const started = fs.readdirSync(folderOfRun(process.pid)).filter((name) => name.endsWith(".pid"));
   const texts = started.map(async (file) => {
     const server = await new Server(process.pid, "", path.parse(file).name).ready();
-    const { text, failed } = await server.ask("POST", "summary", {});
-    const pruned = await prune(server, !failed, report).catch((error) => [error.message]);
+    const { text } = await server.ask("POST", "summary", {});
+    const pruned = await prune(server, report).catch((error) => [error.message]);
     return [text, ...pruned].filter(Boolean).join("\n");
   });
   // If a server has stopped, each test has said so.

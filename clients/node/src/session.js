@@ -4,7 +4,7 @@ const path = require("node:path");
 const { URL } = require("node:url");
 const { hasRealKey, mode } = require("./keys.js");
 const { FOLDER, claimRecording, nameOf, rootOf } = require("./paths.js");
-const { noteTest } = require("./prune.js");
+const { noteFailure, noteTest } = require("./prune.js");
 const { currentRoute } = require("./routing.js");
 const { serverFor } = require("./server.js");
 const { twinOf } = require("./twins.js");
@@ -103,6 +103,7 @@ class Session {
     const { id, refusals } = this.route;
     const ending = { passed: passed && !refusals.length, secrets: secretsFor(this.server) };
     const verdict = await this.server.ask("POST", `sessions/${id}/finish`, ending);
+    if (!(ending.passed && verdict.ok)) noteFailure(this.test);
     const say = this.test.say ?? ((line) => process.stderr.write(`${line}\n`));
     for (const note of verdict.notes) say(`Tracer: ${nameOf(this.test)}: ${note}`);
     return [...new Set(refusals), verdict.failure].filter(Boolean).join("\n\n") || null;

@@ -4,7 +4,7 @@ const { AsyncLocalStorage } = require("node:async_hooks");
 const { setTimeout: sleep } = require("node:timers/promises");
 const { isPromise } = require("node:util").types;
 const { MessageChannel, Worker, receiveMessageOnPort } = require("node:worker_threads");
-const { isPlain, restored, restoredError, stored, storedError } = require("./values.js");
+const { become, isPlain, restored, restoredError, stored, storedError } = require("./values.js");
 
 /** Frameworks pass a tool an object with one of these after its input. */
 const OF_A_FRAMEWORK = ["toolCallId", "callbacks", "configurable", "sendNotification", "mcpReq"];
@@ -70,11 +70,15 @@ function twinOf(original, { name = original.name, arguments: count, errors = [] 
     }
   }
 
-  /** @param {any[]} args */
-  function begin(args) {
+  /** The arguments that count. @param {any[]} args */
+  function ownOf(args) {
     const from = Math.max(1, original.length - 1);
     const lessContext = () => [...args.slice(0, from), ...args.slice(from).flatMap(ownPart)];
-    const own = count === undefined ? lessContext() : args.slice(0, count);
+    return count === undefined ? lessContext() : args.slice(0, count);
+  }
+
+  /** @param {any[]} own */
+  function begin(own) {
     const [first, ...more] = storing("An argument", () => stored(own));
     const named = !more.length && first?.constructor === Object && !first.$type;
     const given = named ? first : own.length ? { args: [first, ...more] } : {};
@@ -82,18 +86,24 @@ function twinOf(original, { name = original.name, arguments: count, errors = [] 
     return post(`${session().url}/_tracer/tools/call`, body);
   }
 
-  /** @param {any} answer */
-  function replayed({ recorded, miss, fault, error }) {
+  /** @param {any} answer @param {any[]} own */
+  function replayed({ recorded, miss, fault, error }, own) {
     if (!recorded) throw new Error(miss ?? fault ?? `Tracer: ${error?.message ?? "no answer"}`);
+    for (const [n, now] of Object.entries(recorded.changed ?? {})) become(own[+n], restored(now));
     if (recorded.error) throw restoredError(recorded.error, errors);
     return "result" in recorded ? restored(recorded.result) : new Promise(() => {});
   }
 
-  /** @param {string} call @param {() => any} work */
-  function run(call, work) {
+  /** @param {string} call @param {any[]} own @param {() => any} work */
+  function run(call, own, work) {
     const { url } = session();
-    const tell = (/** @type {object} */ outcome) =>
-      post(`${url}/_tracer/tools/return`, { call, ...outcome });
+    const before = own.map((each) => JSON.stringify(stored(each)));
+    const tell = (/** @type {object} */ outcome) => {
+      /** @type {[number, unknown][]} */
+      const after = [...storing("A changed argument", () => stored(own)).entries()];
+      const changed = after.filter(([n, now]) => JSON.stringify(now) !== before[n]);
+      post(`${url}/_tracer/tools/return`, { call, ...outcome, changed: Object.fromEntries(changed) });
+    };
     const returned = (/** @type {unknown} */ value, promised = false) => {
       tell({ result: storing("The result", () => stored(value)), promised });
       return value;
@@ -114,22 +124,24 @@ function twinOf(original, { name = original.name, arguments: count, errors = [] 
 
   /** @this {unknown} @param {any[]} args */
   async function awaited(...args) {
+    const own = ownOf(args);
     let answer;
-    while ((answer = begin(args)).stall) await sleep(answer.stall * 1000);
-    if (answer.call) return run(answer.call, () => original.apply(this, args));
+    while ((answer = begin(own)).stall) await sleep(answer.stall * 1000);
+    if (answer.call) return run(answer.call, own, () => original.apply(this, args));
     if (answer.wait) await sleep(answer.wait * 1000);
-    return replayed(answer);
+    return replayed(answer, own);
   }
 
   /** @this {unknown} @param {any[]} args */
   function plain(...args) {
+    const own = ownOf(args);
     let answer;
-    while ((answer = begin(args)).stall) block(answer.stall);
-    if (answer.call) return run(answer.call, () => original.apply(this, args));
+    while ((answer = begin(own)).stall) block(answer.stall);
+    if (answer.call) return run(answer.call, own, () => original.apply(this, args));
     const found = answer;
-    if (found.recorded?.promised) return sleep(found.wait * 1000).then(() => replayed(found));
+    if (found.recorded?.promised) return sleep(found.wait * 1000).then(() => replayed(found, own));
     if (found.wait) block(found.wait);
-    return replayed(found);
+    return replayed(found, own);
   }
 
   const same = { name: { value: original.name }, length: { value: original.length } };

@@ -54,6 +54,48 @@ function restored(value) {
 }
 
 /**
+ * Makes `old` equal to `now` and gives it, or gives `now` where `old` cannot be changed. The program
+ * may hold on to a part of an argument, so the parts keep their identity too.
+ * @param {any} old @param {any} now @returns {any}
+ */
+function become(old, now) {
+  const spelt = (/** @type {unknown} */ value) => JSON.stringify(stored(value));
+  if (spelt(old) === spelt(now)) return old;
+  if (Array.isArray(old) && Array.isArray(now)) {
+    // An item that only moved stays itself. One that changed is taken for the one in its place.
+    const left = new Map(old.entries());
+    const take = (/** @type {number} */ n) => [left.get(n), left.delete(n)][0];
+    const texts = old.map(spelt);
+    /** @param {string} text */
+    const placeOf = (text) => texts.findIndex((t, n) => t === text && left.has(n));
+    const moved = now.map((item) => take(placeOf(spelt(item))));
+    const items = now.map((item, n) => moved[n] ?? become(take(n), item));
+    old.length = 0;
+    for (const item of items) old.push(item);
+  } else if (types.isMap(old) && types.isMap(now)) {
+    const pairs = [...now].map(([key, value]) => [key, become(old.get(key), value)]);
+    old.clear();
+    for (const [key, value] of pairs) old.set(key, value);
+  } else if (types.isSet(old) && types.isSet(now)) {
+    old.clear();
+    for (const item of now) old.add(item);
+  } else if (types.isDate(old) && types.isDate(now)) {
+    old.setTime(now.getTime());
+  } else if (types.isUint8Array(old) && types.isUint8Array(now) && old.length === now.length) {
+    old.set(now);
+  } else if (old && now && isPlain(old) && isPlain(now)) {
+    for (const key of Object.keys(old)) if (!Object.hasOwn(now, key)) delete old[key];
+    for (const [key, child] of Object.entries(now)) {
+      const value = become(Object.hasOwn(old, key) ? old[key] : undefined, child);
+      Object.defineProperty(old, key, { value, configurable: true, writable: true, enumerable: true });
+    }
+  } else {
+    return now;
+  }
+  return old;
+}
+
+/**
  * Without what cannot be stored, such as a response with its socket.
  * @param {object} object
  */
@@ -112,4 +154,4 @@ function restoredError({ type, message, name, attributes, members = [], thrown, 
   return error;
 }
 
-module.exports = { isPlain, restored, restoredError, stored, storedError };
+module.exports = { become, isPlain, restored, restoredError, stored, storedError };

@@ -33,7 +33,9 @@ def become(old: Any, new: Any) -> Any:
     if type(old) is not type(new):
         return new
     if isinstance(old, dict):
-        pairs = {key: become(old[key], child) if key in old else child for key, child in new.items()}
+        pairs = {
+            key: become(old[key], child) if key in old else child for key, child in new.items()
+        }
         old.clear()
         old.update(pairs)
     elif isinstance(old, (list, deque)):
@@ -51,7 +53,7 @@ def become(old: Any, new: Any) -> Any:
         for name, child in _attributes(new).items():
             if name not in before or before[name] != child:
                 object.__setattr__(old, name, become(before.get(name), child))
-                getattr(old, "model_fields_set", set()).add(name)
+                getattr(old, "model_fields_set", set[str]()).add(name)
         return old if before else new
     return old if old == new else new
 

@@ -9,10 +9,10 @@ import time
 from collections.abc import Callable, Collection, Generator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
-from . import values
+from . import in_place, values
 from .server import ServerError
 from .values import UnstorableError
 from .views import F, View
@@ -41,7 +41,9 @@ def _is_a_frameworks(value: Any) -> bool:
     )
 
 
-class _Twin:
+class _Call:
+    """One call of a twin."""
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -49,10 +51,16 @@ class _Twin:
         ignore: Collection[str],
         ask: Ask,
         fail: Callable[[str], None],
+        bound: inspect.BoundArguments,
     ) -> None:
-        self._function, self._name, self._ignore = function, name, ignore
-        self._ask, self._fail = ask, fail
-        self._signature = inspect.signature(function)
+        self._function, self._name, self._ask, self._fail = function, name, ask, fail
+        self._given = {
+            name: value
+            for name, value in bound.arguments.items()
+            if name not in ignore and not _is_a_frameworks(value)
+        }
+        self._arguments = self._compared()
+        self._kinds = {name: {*in_place.kinds_in(value)} for name, value in self._given.items()}
 
     @contextmanager
     def _storing(self, what: str) -> Generator[None]:
@@ -63,19 +71,37 @@ class _Twin:
             self._fail(message := f"{what} of {self._name} cannot be stored: it holds {error}.")
             raise UnstorableError(message) from None
 
-    def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> View:
+    def _compared(self) -> dict[str, Any]:
         arguments = {}
-        for name, value in self._signature.bind(*args, **kwargs).arguments.items():
-            if name not in self._ignore and not _is_a_frameworks(value):
-                with self._storing(f"The argument {name}"):
-                    arguments[name] = values.stored(value, None)
-        called = {"name": self._name, "arguments": arguments, "inside": _inside.get()}
+        for name, value in self._given.items():
+            with self._storing(f"The argument {name}"):
+                arguments[name] = values.stored(value, None)
+        return arguments
+
+    def _classes(self, argument: str) -> dict[str, type]:
+        return values.classes_of(self._function, argument, self._kinds[argument])
+
+    def _changed(self) -> dict[str, Any]:
+        changed = {}
+        for name, now in self._compared().items():
+            if now != self._arguments[name]:
+                with self._storing(f"The changed argument {name}"):
+                    changed[name] = values.stored(self._given[name], self._classes(name))
+        return changed
+
+    def begin(self) -> View:
+        called = {"name": self._name, "arguments": self._arguments, "inside": _inside.get()}
         return self._ask("call", called) or View()
 
     def replayed(self, answer: View) -> Any:
         if "recorded" not in answer:
             raise ToolError(answer.get("miss") or answer["fault"])
-        if "error" in (outcome := answer["recorded"]):
+        outcome = answer["recorded"]
+        for name in outcome.get("changed", {}).keys() & self._given.keys():
+            with self._storing(f"The recorded argument {name}"):
+                now = values.restored(outcome["changed"][name], self._classes(name))
+            in_place.become(self._given[name], now)
+        if "error" in outcome:
             raise values.restored_error(outcome["error"])
         if not outcome:
             raise ToolError(f"When it was recorded, {self._name} never returned.")
@@ -95,12 +121,14 @@ class _Twin:
                 if answer:
                     with self._storing("The exception"):
                         outcome = {"error": values.stored_error(error)}
+                    outcome["changed"] = self._changed()
                 raise
             if answer:
                 with self._storing("The result"):
                     outcome = {
                         "result": values.stored(returned[0], values.classes_of(self._function))
                     }
+                outcome["changed"] = self._changed()
         finally:
             _inside.reset(token)
             if answer:
@@ -115,30 +143,36 @@ def twin_of(
         raise TypeError(f"{function!r} has no name. Give it one: tool(function, name=...)")
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise UnstorableError(f"{name} gives a generator, which cannot be stored.")
-    twin = _Twin(function, name, [ignore] if isinstance(ignore, str) else ignore, ask, fail)
+    ignored, bind = (
+        [ignore] if isinstance(ignore, str) else ignore,
+        inspect.signature(function).bind,
+    )
+    call_with = partial(_Call, function, name, ignored, ask, fail)
 
     @wraps(function)
     def plain(*args: Any, **kwargs: Any) -> Any:
-        while "stall" in (answer := twin.begin(args, kwargs)):
+        call = call_with(bind(*args, **kwargs))
+        while "stall" in (answer := call.begin()):
             time.sleep(answer["stall"])
         if answer and "call" not in answer:
             time.sleep(answer.get("wait", 0))
-            return twin.replayed(answer)
-        with twin.running(answer) as returned:
+            return call.replayed(answer)
+        with call.running(answer) as returned:
             returned.append(function(*args, **kwargs))
         return returned[0]
 
     @wraps(function)
     async def awaited(*args: Any, **kwargs: Any) -> Any:
-        while "stall" in (answer := twin.begin(args, kwargs)):
+        call = call_with(bind(*args, **kwargs))
+        while "stall" in (answer := call.begin()):
             await asyncio.sleep(answer["stall"])
         if answer and "call" not in answer:
             if answer.get("recorded") == {}:
                 await asyncio.Event().wait()  # Until it is cancelled, as it was then.
             if answer.get("wait"):
                 await asyncio.sleep(answer["wait"])
-            return twin.replayed(answer)
-        with twin.running(answer) as returned:
+            return call.replayed(answer)
+        with call.running(answer) as returned:
             returned.append(await function(*args, **kwargs))
         return returned[0]
 

@@ -21,7 +21,7 @@ import typing
 import uuid
 import zoneinfo
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
@@ -178,18 +178,20 @@ def _mentioned(hint: Any) -> Iterator[Any]:
         yield from _hints(hint).values()
 
 
-def _return_hint(function: Any) -> Any:
+def _hint(function: Any, name: str) -> Any:
     """A partial and an object that can be called have no annotations of their own."""
     if isinstance(function, functools.partial):
-        return _return_hint(function.func)
-    return _hints(function).get("return") or _hints(type(function).__call__).get("return")
+        return _hint(function.func, name)
+    return _hints(function).get(name) or _hints(type(function).__call__).get(name)
 
 
-def classes_of(function: Callable[..., Any]) -> dict[str, type]:
-    """Those that its result may be made of, by their names."""
+def classes_of(
+    function: Callable[..., Any], name: str = "return", given: Iterable[type] = ()
+) -> dict[str, type]:
+    """The classes that its result or an argument may be made of, by their names."""
     found: dict[str, type] = {}
     seen: dict[int, Any] = {}
-    waiting: list[Any] = [_return_hint(function)]
+    waiting: list[Any] = [_hint(function, name), *given]
     while waiting:
         if id(hint := waiting.pop()) not in seen:
             seen[id(hint)] = hint
@@ -236,7 +238,7 @@ def _unknown(kind: type) -> UnstorableError:
 
 
 def _unnamed(name: str) -> UnstorableError:
-    return UnstorableError(f"a {name}, which the function's return annotation does not name")
+    return UnstorableError(f"a {name}, which the function's annotation does not name")
 
 
 def _compared(value: Any, inner: Callable[[Any], Any]) -> Any:

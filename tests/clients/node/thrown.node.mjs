@@ -31,3 +31,17 @@ test("thrown", recorded((recording) => {
   assert.equal(String(unlisted), "RangeError: Over 9");
   assert.deepEqual([object, number, nothing], [THROWN.object, 404, null]);
 }));
+
+test("what a function does to its arguments", recorded((recording) => {
+  const restock = recording.tool((cart, seen) => {
+    assert.equal(process.env.TRACER_MODE, "update");
+    cart.lines.reverse().push({ name: "tea" });
+    delete cart.draft;
+    seen.add("tea");
+  }, { name: "restock" });
+  const [first, seen] = [{ name: "jam" }, new Set()];
+  const cart = { lines: [first, { name: "egg" }], draft: true };
+  restock(cart, seen);
+  assert.deepEqual(cart, { lines: [{ name: "egg" }, { name: "jam" }, { name: "tea" }] });
+  assert.deepEqual([cart.lines[1] === first, [...seen]], [true, ["tea"]]);
+}));

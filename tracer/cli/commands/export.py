@@ -30,6 +30,7 @@ from tracer.store.writer import Writer
 from tracer.upstreams import checked_url
 
 _RETRY_SECONDS = (0.5, 1, 2)
+_OWNER = Owner(runner=BY_A_COMMAND)
 
 
 def _jsonl(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
@@ -44,7 +45,7 @@ def _replayable(writer: Writer, refs: list[Ref]) -> list[Step]:
 
 
 def _recording(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
-    yield recording.to_bytes(_replayable(writer, refs))
+    yield recording.to_bytes(_replayable(writer, refs), owner=_OWNER)
 
 
 def _runs(writer: Writer, refs: list[Ref]) -> list[Run]:
@@ -151,8 +152,7 @@ def command(
         elif kind == "recording":
             steps = _replayable(writer, chosen)
             with locked(path.parent):
-                owner = Owner(runner=BY_A_COMMAND)
-                recording.write_recording(path, steps, owner=owner, clear=not sealed, private=True)
+                recording.write_recording(path, steps, owner=_OWNER, clear=not sealed, private=True)
         else:
             sealing.write(path, b"".join(write(writer, chosen)), sealed, private=True)
     if sealed:

@@ -9,9 +9,7 @@ from tracer.model.messages import Typed
 from tracer.protocols.writing.answer import Answer
 
 VERSION = 3
-"""A file is written in the lowest version that can hold it: 2 has tools, and 3 an owner or
-media that share a file."""
-
+"""Version 2 added tools. Version 3 added the owner, and media that share a file."""
 
 BY_A_COMMAND = "command"
 
@@ -79,7 +77,7 @@ class RecordedTool(Typed):
     before: list[dict[str, Any]] = Field(
         default_factory=list,
         description="Before the outcome: each a `notify`, `request`, `reply`, `cancelled`, "
-        "`line` or `exit`.",
+        "`line`, `changed` or `exit`.",
     )
     result: Any = None
     error: dict[str, Any] | None = None

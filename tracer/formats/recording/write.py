@@ -122,14 +122,11 @@ def to_bytes(
     packed, templates = frames.pack([s.frames for s in steps], earlier or frames.Earlier())
     parts = zip(steps, _requests(steps), packed, strict=True)
     listed = [_step(number, *each) for number, each in enumerate(parts, 1)]
-    version = 2 if called else 1
     if files is not None:
-        for step in listed:
-            if (bundled := media.bundled(step["wire"], files)) is not step["wire"]:
-                step["wire"], version = bundled, VERSION
+        listed = [step | {"wire": media.bundled(step["wire"], files)} for step in listed]
         listed, called = media.take_out(listed, files), media.take_out(called, files)
-    head = {"version": VERSION, "owner": owner.model_dump(exclude_none=True)} if owner else {}
-    document = {"version": version, **head, "steps": listed}
+    head = {"owner": owner.model_dump(exclude_none=True)} if owner else {}
+    document = {"version": VERSION, **head, "steps": listed}
     document |= _given({"tools": called, "templates": templates})
     return jsonio.to_bytes(indented(document) + "\n")
 

@@ -34,6 +34,8 @@ class Returning(Typed):
     error: dict[str, Any] | None = None
     promised: bool = False
     """A function that is not declared async gave a promise."""
+    changed: dict[str, Any] = {}
+    """The arguments that the function changed in place, as they are now."""
 
 
 def tool_routes(leading: Leading | None) -> dict[str, Handler]:
@@ -73,7 +75,7 @@ async def _call(order: Order) -> JsonObject:
     assert answer.answer.tool
     speed, took = tools.options.speed, answer.answer.exchange.duration_ms or 0
     outcome, log = answer.answer.tool.outcome, answer.answer.tool.log
-    recorded = outcome | ({"promised": True} if {"promised": True} in log else {})
+    recorded = outcome | {k: line[k] for line in log for k in ("promised", "changed") if k in line}
     return {"recorded": recorded, "wait": took / 1000 / speed if speed else 0}
 
 
@@ -84,5 +86,7 @@ async def _return(order: Order) -> JsonObject:
     returned = {"result": told.result} if "result" in told.model_fields_set else {"cancelled": True}
     if told.promised:
         call.log({"promised": True})
+    if told.changed:
+        call.log({"changed": told.changed})
     call.log({"error": told.error} if told.error else returned)
     return {}
