@@ -1,4 +1,6 @@
 import base64
+import json
+import re
 from urllib.parse import urlsplit
 
 import pytest
@@ -6,6 +8,7 @@ import pytest
 from tests.support import corpus
 from tests.support.replaying import replaying
 from tracer.formats.files import read_file
+from tracer.redaction.masks import PLACEHOLDER
 
 pytestmark = corpus.needs_corpus
 
@@ -52,6 +55,14 @@ def expected_tokens(expected):
     return sent, received
 
 
+def masked(value, pattern):
+    return json.loads(re.sub(pattern, "<masked>", json.dumps(value)))
+
+
+# The model passes these to a tool as `password`. Nothing else may be masked.
+PASSWORDS = r"\b(mellon|radiance)\b"
+
+
 @pytest.mark.parametrize("group", corpus.GROUPS)
 def test_every_entry_gives_its_expected_result(tracer, group):
     tracer("import", *corpus.files(group))
@@ -62,6 +73,7 @@ def test_every_entry_gives_its_expected_result(tracer, group):
                 assert row["status"] == "failed" and row["error"]["message"], path
             if expected is None:
                 continue
+            row, expected = masked(row, PLACEHOLDER), masked(expected, PASSWORDS)
             for name in ("protocol", "streamed", "text", "reasoning"):
                 assert row[name] == expected[name], (path, name)
             assert row["raw_finish_reason"] == expected["finish_reason"], path

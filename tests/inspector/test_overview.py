@@ -112,5 +112,5 @@ def test_a_browser_that_opens_the_printed_url_needs_the_token_no_more(tracer, pa
     address = url.partition("/_session/")[0]
     assert page.goto(address).status == 401
     page.goto(url)
-    page.locator("a[href*='/run/']").first.click()
+    page.locator(".runs td a").first.click()
     assert "sunny" in page.inner_text("main") and "_session" not in page.url

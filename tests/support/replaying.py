@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import httpx
 
 from tracer import decode
+from tracer.formats.resent import SourceRedactor
 from tracer.matching.library import Library, Source
 from tracer.options import Options
 from tracer.redaction.redactor import Redactor
@@ -18,7 +19,8 @@ from tracer.settings import Settings
 
 def _sources(exchanges, settings):
     redactor = Redactor(Settings(**settings or {}))
-    return [Source("weather.json", [redactor.redact(decode(exchange)) for exchange in exchanges])]
+    steps = [*map(SourceRedactor(redactor).redact, map(decode, exchanges))]
+    return [Source("weather.json", steps, masks=redactor.masks)]
 
 
 def session_of(exchanges, settings=None, mode="replay", **options):

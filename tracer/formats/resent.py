@@ -22,6 +22,12 @@ class SourceRedactor:
         return frozenset(found.values | found.fields), self._redactor.masks.echoes
 
     def redact(self, step: Step) -> Step:
+        masked = self._masked(step)
+        if masked.exchange.response_body != step.exchange.response_body:
+            masked.as_read = step.exchange
+        return masked
+
+    def _masked(self, step: Step) -> Step:
         body = step.exchange.held_request
         if not isinstance(body, SharedBody):
             return self._redactor.redact(step)

@@ -80,7 +80,7 @@ class Masker:
             return None
         # Had it been personal data, the same pattern would have found it in this run too.
         is_likely = is_distinct(value) and not self._redactor.has_patterns
-        is_likely |= any(secret in value for secret in self._originals.values())
+        is_likely |= any(each in value or value in each for each in self._originals.values())
         return mask if is_likely or was in self._named else None
 
     @cached_property

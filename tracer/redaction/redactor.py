@@ -32,6 +32,7 @@ _KEY_IN_PATH = re.compile(r"(?![0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$)(?=.*\
 _ANY_PLACEHOLDER = "[REDACTED:000000000000]"
 _MOST_ROUNDS = 4
 _WORTH_REMEMBERING, _MOST_REMEMBERED = 64, 50_000
+_SEPARATOR = re.compile(r"([,;:| ]+)")
 _FORM_VALUE = re.compile(r"=[^\s&\"]+")
 _NEEDED_HEADERS = frozenset({"accept", "accept-encoding", "anthropic-beta", "content-type", "date"})
 
@@ -150,7 +151,10 @@ class Redaction:
         # Only the answer may have shown that a word of the prompt is a password.
         self._expect_echoes()
         body = step.exchange.request_body
-        return step.replace(request_body=self._masked(body)) if self._holds_an_echo(body) else step
+        for placeholder, value in [*self.originals.items()]:
+            if PLACEHOLDER.fullmatch(placeholder) and (parts := self._mask_parts(value)):
+                body = body.replace(placeholder.encode(), parts.encode())
+        return step.replace(request_body=self._masked(body) if self._holds_an_echo(body) else body)
 
     def _response(self, step: Step) -> Step:
         exchange, credentials = step.exchange, self._credentials
@@ -323,7 +327,17 @@ class Redaction:
             self._redactor.learn(found.name, escapes.unescaped(value) if is_quoted else value)
         return found.start, found.end
 
+    def _mask_parts(self, value: str) -> str | None:
+        """A replay can give back a secret that is part of another only if it has its own mask."""
+        parts = _SEPARATOR.split(value)
+        if len(parts) == 1 or set(self._masks.echoes).isdisjoint(parts):
+            return None
+        parts[::2] = [part and self._mask(part) for part in parts[::2]]
+        return "".join(parts)
+
     def _mask(self, value: str) -> str:
+        if parts := self._mask_parts(value):
+            return parts
         # A secret has one placeholder, in however many layers of JSON it stands.
         plain = value
         while not self._masks.knows(plain) and (deeper := escapes.unescaped(plain)) != plain:

@@ -72,7 +72,9 @@ class Adapter:
                 if (value := self.originals.get(value, value)) != was:
                     renamed[was] = value
         kinds = {a.kind for a, b in zip(old.values, new.values, strict=True) if a != b}
-        if renamed:
+        if (clear := step.as_read) and not has_drifted:
+            step = step.replace(response_body=clear.response_body, chunks=clear.chunks)
+        elif renamed:
             step = rewrite_response(step, partial(tolerance.edits, renamed.get))
         return step, ", ".join(sorted(kinds)) or ("a value in the answer" if has_drifted else None)
 

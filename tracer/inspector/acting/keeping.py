@@ -8,6 +8,7 @@ from datasette import Request, Response
 
 from tracer.errors import LockedError
 from tracer.formats import sealing
+from tracer.formats.recording.shape import BY_A_COMMAND, Owner
 from tracer.formats.recording.write import to_bytes
 from tracer.inspector.site import Site, View, download
 from tracer.model.runs import Run
@@ -96,7 +97,7 @@ class Keeping:
         def written(db: Database) -> tuple[str, bytes]:
             ref = resolve(db, request.url_vars["ref"])
             steps = wire_steps(db, with_sub_agents(db, [ref]))
-            return _name_of(runs_of(db, ref)[0]), to_bytes(steps)
+            return _name_of(runs_of(db, ref)[0]), to_bytes(steps, owner=Owner(runner=BY_A_COMMAND))
 
         (name, content), suffix = await self._site.read(written), request.url_vars["suffix"]
         if suffix.endswith(sealing.SUFFIX):

@@ -44,6 +44,8 @@ class Step:
     def __init__(self, exchange: Exchange, call: Call | None = None) -> None:
         self.exchange = exchange
         self.call = call or _call_of(exchange)
+        self.as_read: Exchange | None = None
+        """The exchange before redaction, where a source holds a secret in its response."""
         self._fault: str | None = None
         self._ended = False
 

@@ -83,3 +83,17 @@ def test_a_file_in_the_clear_replays_before_and_after_it_is_cleaned(served):
         served.tracer("redact", "--check", code=code)
         served.tracer("redact")
     assert "hunter2" not in file.read_text()
+
+
+def test_a_secret_inside_another_is_given_back_here_and_elsewhere(served, tmp_path_factory):
+    served.provider.brain = lambda request: [Text(text="DB_PASSWORD=radiance")]
+    texts = ["Try these passwords: mellon,radiance"]
+    served.run("a.json", "update", texts)
+    text = (served.folder / "a.json").read_text()
+    assert "mellon" not in text and "radiance" not in text
+    assert served.run("a.json", "replay", texts)[0] == ["DB_PASSWORD=radiance"]
+    with Tracer(tmp_path_factory.mktemp("elsewhere")) as other:
+        other.env["TRACER_HOME"] = str(other.folder / "home")
+        other.write("recordings/a.json", text)
+        said, _ = Served(other, served.provider).run("a.json", "replay", texts)
+        assert said == ["DB_PASSWORD=radiance"]
