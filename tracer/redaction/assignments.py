@@ -25,7 +25,7 @@ _BARE = re.compile(r"(?:[^\s\"'`\\]|\\(?![\\\"nrtu])|(?<=\w\w)['\"](?=\w\w)){1,8
 _STARTS_A_LINE = re.compile(r"(?:^\"*|\n|: ?\")[\s\d→|:>+#-]*(?:(?:export|set|ENV) +)?\Z")
 _ENDS_A_LINE = re.compile(r"[ \t\r]*(?:\n|\Z|\"[,}\]])|[ \t]+#")
 _PHRASE = re.compile(r"[a-z]+(?: [a-z]+){2,8}(?=[ \t\r]*(?:\n|\Z))")
-_COOKIES = re.compile(r"[\w.-]+=[^\n\"'\\]+")
+_COOKIES = re.compile(r"[\w.-]+=[^\r\n\"'\\]+")
 _NEXT_FIELD = re.compile(r"[&;,][\w .-]{1,40}=|</")
 _EXPRESSION = re.compile(
     r"[(\[{<|>]|[!&*@-]{1,2}[A-Za-z_.]+\Z|\$?[A-Za-z_][\w.]*(?:[(\[<]|\?\.|::|->|\)[.(\[])"
