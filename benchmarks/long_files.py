@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks import traffic
 from benchmarks.harness import BIN, ROOT, Figure
 from tracer import decode
+from tracer.settings import Settings
 from tracer.store.store import add_session, open_writer
 from tracer.store.writer import SessionRow
 
@@ -29,7 +30,7 @@ def _store(steps):
         traffic.exchange(body, b"".join(traffic.frames(call_id, 8, call_id)))
         for body, call_id in traffic.loop("long", steps, 600, events=8)
     )
-    with open_writer(Path(f"{steps}.db"), create=True) as writer:
+    with open_writer(Path(f"{steps}.db"), Settings(), create=True) as writer:
         add_session(writer, SessionRow(name="loop"), map(decode, exchanges))
 
 

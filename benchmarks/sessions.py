@@ -11,6 +11,7 @@ from tests.support.commands import ROOT
 from tests.support.traffic import weather_loop
 from tracer import decode
 from tracer.formats.recording.write import write_recording
+from tracer.settings import Settings
 
 _FILES = 500
 """More than the server remembers."""
@@ -18,7 +19,7 @@ _FILES = 500
 
 def sessions():
     loop = weather_loop()
-    write_recording(first := Path("recordings/0.json"), [*map(decode, loop)])
+    write_recording(first := Path("recordings/0.json"), [*map(decode, loop)], Settings())
     for number in range(1, _FILES):
         first.with_stem(str(number)).write_bytes(first.read_bytes())
 

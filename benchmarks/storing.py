@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from benchmarks import traffic
 from benchmarks.harness import PATH, Figure, alternating, tracer, upstream
 from tracer import decode
+from tracer.settings import Settings
 from tracer.store import search
 from tracer.store.store import add_session, open_writer
 from tracer.store.writer import SessionRow
@@ -42,7 +43,7 @@ def _shifted(column, copy):
 
 def _tenfold(path):
     """Nine more copies of every row that the pages read, under new ids."""
-    with closing(open_writer(path).db) as db, db.transaction():
+    with closing(open_writer(path, Settings()).db) as db, db.transaction():
         db.execute("pragma defer_foreign_keys = on")
         for table in _COPIED:
             columns = db.column("select name from pragma_table_info(?)", table)
@@ -62,7 +63,7 @@ def _tenfold(path):
 
 
 def inspector():
-    with open_writer(Path("small.db"), create=True) as writer:
+    with open_writer(Path("small.db"), Settings(), create=True) as writer:
         for number in range(100):
             add_session(writer, SessionRow(name=f"session {number}"), _session(number))
     _tenfold(Path(shutil.copy("small.db", "large.db")))

@@ -16,6 +16,8 @@ from tracer.matching.drift.datetimes import CLOCK
 from tracer.matching.drift.zones import zone_named, zones_in
 from tracer.model import jsonio
 from tracer.model.fold import to_response
+from tracer.options import Options
+from tracer.policy import Policy
 from tracer.protocols.codec import Call, Codec
 from tracer.protocols.decoding.sockets import gemini, graphql, openai, read_all
 from tracer.protocols.framing.eventstream import EventStream
@@ -117,7 +119,7 @@ async def _converse(session, data):
 
 def mcp(data):
     """Lines as for `turns`. They are recorded, and what was kept is made into messages again."""
-    with closing(Session("record", Settings(), keep_traffic=True)) as session:
+    with closing(Session(Policy("record", Options()), Settings())) as session:
         kept = {}
         session.tools._sink = lambda step: kept.update({step.exchange.uid: step})
         asyncio.run(_converse(session, data))

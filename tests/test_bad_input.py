@@ -170,7 +170,7 @@ def spoilt_exchanges(draw):
 
 @pytest.fixture(scope="module")
 def writer():
-    return open_writer(None)
+    return open_writer(None, Settings())
 
 
 @settings(max_examples=settings.default.max_examples * 12)

@@ -133,3 +133,13 @@ def test_a_recording_with_an_owner_and_vectors_that_share_a_file():
     vectors = [each["embedding"] for each in json.loads(embedded.response_body)["data"]]
     assert [*map(base64.b64decode, vectors)] == [letter * 6144 for letter in (b"a", b"b")]
     assert owner_of(FIXTURES / "recording-3.json").test == "test_vectors"
+
+
+def test_the_spool_of_a_killed_recorder(tracer):
+    """The database was locked, one answer had ended, and twelve streams were open."""
+    tracer.db.parent.mkdir()
+    shutil.copy(FIXTURES / "database-6.sqlite", tracer.db)
+    shutil.copytree(FIXTURES / "spool-1", spool := tracer.db.with_name("tracer.db.spool"))
+    stored = sorted((row["status"], row["text"]) for row in tracer.exported("killed"))
+    assert stored == [("complete", "You said: Whole"), *[("interrupted", "Half done")] * 12]
+    assert not [*spool.iterdir()]

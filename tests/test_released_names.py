@@ -40,7 +40,7 @@ def routes(of_serve):
 
 
 def test_the_inspector_has_each_of_its_routes_and_no_other():
-    site = Site(Datasette(memory=True), "_memory", Settings())
+    site = Site(Datasette(memory=True), "_memory")
     paths = [f"/-/tracer{path}" for path in RELEASED["inspector"].split()]
     found = {path: [view for view in views_of(site) if re.fullmatch(view, path)] for path in paths}
     assert [path for path, views in found.items() if len(views) != 1] == []

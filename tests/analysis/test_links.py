@@ -18,7 +18,6 @@ from tests.support.traffic import (
     user,
     weather_loop,
 )  # fmt: skip
-from tracer.redaction.redactor import Redactor
 from tracer.replay.sources import load_sources
 from tracer.settings import Settings
 
@@ -168,7 +167,7 @@ def test_a_sub_agent_hangs_under_the_call_that_started_it(tracer, asked):
     runs = json.loads(tracer("show", "last", "--json").stdout)["runs"]
     assert [run["parent_run_id"] for run in runs] == [None, None, "r1"]
     assert runs[0]["steps"][0]["tool_calls"][0]["sub_runs"] == ["r3"]
-    [replayed] = load_sources(["r1"], tracer.db, Redactor(Settings()))
+    [replayed] = load_sources(["r1"], tracer.db, Settings())
     assert [step.request.messages[0].text for step in replayed.steps] == ["Help", asked, "Help"]
 
 

@@ -14,12 +14,13 @@ from tests.support import documents
 from tests.support.traffic import chat, user, weather_loop
 from tracer import decode
 from tracer.formats.recording.write import write_recording
+from tracer.settings import Settings
 
 HOSTILE = "```\n@someone <img src=x> [a](http://a.test) \x1b[2J"
 
 
 def write(tracer, name, exchanges):
-    write_recording(tracer.folder / name, [*map(decode, exchanges)])
+    write_recording(tracer.folder / name, [*map(decode, exchanges)], Settings())
 
 
 @pytest.fixture

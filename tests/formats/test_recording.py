@@ -27,6 +27,7 @@ from tracer import ToolCall, TracerError, decode
 from tracer.formats.files import read_file
 from tracer.formats.recording.shape import Recording
 from tracer.formats.recording.write import write_recording
+from tracer.settings import Settings
 
 SCHEMA = json.loads((ROOT / "docs" / "recording.schema.json").read_text())
 
@@ -37,7 +38,7 @@ def file(tmp_path):
 
 
 def write(path, exchanges):
-    write_recording(path, [decode(item) for item in exchanges])
+    write_recording(path, [decode(item) for item in exchanges], Settings())
     return path.read_text()
 
 

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from tests.support.commands import Tracer
 from tests.support.traffic import ask, chunk, sse, user, weather_loop
 from tests.support.troubles import troubles
+from tracer.settings import Settings
 from tracer.store.store import open_writer
 from tracer.store.writer import SessionRow
 
@@ -19,7 +20,7 @@ from tracer.store.writer import SessionRow
 def site(tmp_path_factory):
     with Tracer(tmp_path_factory.mktemp("overview")) as tracer:
         tracer.load(*troubles(), name="troubles")
-        with open_writer(tracer.db) as writer, writer.transaction():
+        with open_writer(tracer.db, Settings()) as writer, writer.transaction():
             for _ in range(120):
                 writer.session_id(SessionRow(name="later"))
         tracer.url = tracer.serve("ui").url

@@ -287,9 +287,11 @@ def test_a_run_appears_and_grows_live_and_the_feed_resumes(tracer, provider, pag
         ]
     )
     send(*history)
+    assert len(tracer.exported()) == 2
     seen, _ = first_event(f"{url}/-/tracer/r1/feed", 0)
     provider.will([streamed("Sunny", ".")])
     send(*history, calls(("call_2nd", "get_city_code", '{"city": "x"}')), result("call_2nd", "X"))
+    assert len(tracer.exported()) == 3
     assert [step["id"] for step in first_event(f"{url}/-/tracer/r1/feed", seen)[1]["steps"]] == [
         "e2",
         "e3",

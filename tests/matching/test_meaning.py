@@ -12,6 +12,7 @@ from tracer.formats.files import read_file
 from tracer.formats.recording.write import write_recording
 from tracer.model.canonical import Item, Placed
 from tracer.model.exchange import Surroundings
+from tracer.settings import Settings
 
 HERE = {"surroundings": Surroundings(zone="UTC")}
 
@@ -120,7 +121,7 @@ KINDS = {
 @pytest.mark.parametrize("by_proxy", [False, True])
 def test_a_change_of_meaning_misses(kind, by_proxy, tmp_path):
     make, old, new = KINDS[kind]
-    write_recording(file := tmp_path / "a.json", [decode(make(old))])
+    write_recording(file := tmp_path / "a.json", [decode(make(old))], Settings())
     for recorded in (make(old), *read_file(file)):
         assert outcome(recorded, make(old), by_proxy=by_proxy)[0] == "exact"
         how, message = outcome(recorded, make(new), by_proxy=by_proxy)
@@ -150,7 +151,7 @@ def test_a_recording_with_no_value_for_a_header_keeps_replaying():
 
 def test_a_recording_whose_keys_a_formatter_sorted_keeps_replaying(tmp_path):
     live = exchange(ask(user("Hi"), tools=[tool_schema("t", why={}, answer={})]))
-    write_recording(file := tmp_path / "a.json", [decode(live)])
+    write_recording(file := tmp_path / "a.json", [decode(live)], Settings())
     file.write_text(json.dumps(json.loads(file.read_text()), sort_keys=True))
     assert outcome(read_file(file), live)[0] == "exact"
 
@@ -197,7 +198,7 @@ def test_a_header_that_chooses_counts_and_a_key_beside_it_does_not(name, tmp_pat
         headers = (name, value), ("x-portkey-api-key", key), ("x-portkey-provider-key", key)
         return sent("https://a.test/v1/chat/completions", *headers, body=ask())
 
-    write_recording(file := tmp_path / "a.json", [decode(asked("small", "dummy-1"))])
+    write_recording(file := tmp_path / "a.json", [decode(asked("small", "dummy-1"))], Settings())
     assert "dummy-1" not in file.read_text()
     assert outcome(read_file(file), asked("small", "dummy-2"))[0] == "exact"
     assert outcome(read_file(file), asked("large", "dummy-1"))[0] == "miss"

@@ -13,6 +13,7 @@ from tests.support.sockets import got, sent, socket_of
 from tracer import Exchange, decode
 from tracer.formats import ag_ui
 from tracer.protocols.decoding.turns import turns_of
+from tracer.settings import Settings
 from tracer.store.store import runs_in
 
 QUESTION = {"id": "m1", "role": "user", "content": "Weather?"}
@@ -74,7 +75,7 @@ def test_a_conversation_is_a_thread_with_a_run_for_each_question():
         over_sse(asking(QUESTION, CALLED, RESULT, answer, again, run="r2"), *saying("Yes."), at=2),
         over_sse(asking(again, thread="t2", run="r2"), *saying("No."), at=3),
     ]
-    runs = runs_in([*map(decode, exchanges)], "test")
+    runs = runs_in([*map(decode, exchanges)], "test", Settings())
     assert [(run.thread_id, run.input, run.text, run.findings) for run in runs] == [
         ("t1", "Weather?", "Sunny.", []),
         ("t2", "Weather?", "Rain.", []),
@@ -92,7 +93,9 @@ def test_a_tool_of_the_front_end_gets_its_result_from_the_next_request():
     tools = [{"name": "weather", "description": "", "parameters": {}}]
     first = over_sse(asking(QUESTION, tools=tools), *CALLING)
     asked = asking(QUESTION, CALLED, RESULT, run="r2", tools=tools)
-    runs = runs_in([decode(first), decode(over_sse(asked, *saying("Sunny."), at=1))], "test")
+    runs = runs_in(
+        [decode(first), decode(over_sse(asked, *saying("Sunny."), at=1))], "test", Settings()
+    )
     assert (runs[0].steps[0].finish_reason, runs[0].tool_calls[0].result) == ("tool_calls", "sunny")
     assert [run.findings for run in runs] == [[], []]
 
@@ -155,7 +158,9 @@ def test_subscriptions_that_share_a_socket_are_runs_of_their_own(form):
         *(sent(subscribe("a", input=one)), sent(subscribe("b", input=other)), sent(subscribe("c"))),
         *map(got, [*slow[:3], next_of("c", {"type": "PRICE"}), *quick, *slow[3:]]),
     )
-    assert [(r.thread_id, r.input, r.tool_chain, r.text) for r in runs_in([socket], "test")] == [
+    assert [
+        (r.thread_id, r.input, r.tool_chain, r.text) for r in runs_in([socket], "test", Settings())
+    ] == [
         ("t1", "Weather?", ["weather"], "Sunny."),
         ("t2", "Time?", [], "Noon."),
     ]
@@ -183,7 +188,9 @@ def test_a_subscription_over_sse_carries_one_run_after_another():
         events += [started | {"input": asked}, *rest]
     frames = [f"event: next\ndata: {json.dumps({'data': {'agent': e}})}\n\n" for e in events]
     exchange = posted(subscribe("a", threadId="t1")["payload"], frames, "/graphql")
-    assert [(r.thread_id, r.input, r.text) for r in runs_in([decode(exchange)], "test")] == [
+    assert [
+        (r.thread_id, r.input, r.text) for r in runs_in([decode(exchange)], "test", Settings())
+    ] == [
         ("t1", "One?", "One."),
         ("t1", "Two?", "Two."),
     ]

@@ -6,6 +6,7 @@ from tracer import decode
 from tracer.formats.files import read_file
 from tracer.protocols.decoding.turns import turns_of
 from tracer.protocols.framing.sockets import SocketMessage
+from tracer.settings import Settings
 from tracer.store.store import runs_in
 
 PATH = "/ws/google.ai.generativelanguage.v1beta.GenerativeService.BidiGenerateContent"
@@ -47,7 +48,7 @@ def test_speech_reads_as_its_transcript_whether_that_comes_early_or_late():
         *(SPEAKING, VOICE, heard("Sure?"), says("Ye"), content(interrupted=True), DONE),
         *(SPEAKING, VOICE, VOICE, DONE),
     )
-    runs = runs_in([socket], "test")
+    runs = runs_in([socket], "test", Settings())
     assert [(run.input, run.text, run.steps[0].finish_reason) for run in runs] == [
         ("What time?", "Noon.", "stop"),
         ("Sure?", "Ye", "other"),
@@ -66,7 +67,7 @@ def test_calls_and_their_results_are_steps_of_one_run(between):
         *(sent({"toolResponse": {"functionResponses": results}}), says("Done."), DONE, counted),
         ending="cancelled",
     )
-    [run] = runs_in([socket], "test")
+    [run] = runs_in([socket], "test", Settings())
     assert [(use.name, use.result) for use in run.tool_calls] == [("a", "aa"), ("b", "bb")]
     assert [step.finish_reason for step in run.steps] == ["tool_calls", "stop"]
     assert (run.text, run.input_tokens, run.output_tokens) == ("Done.", 9, 2)
@@ -82,7 +83,7 @@ def test_a_close_with_an_error_fails_the_turn():
 def test_real_sessions():
     exchanges = [each for path in corpus.files("websocket") for each in read_file(path)]
     sockets = [decode(each) for each in exchanges if "BidiGenerate" in each.url]
-    runs = [run for socket in sockets for run in runs_in([socket], "test")]
+    runs = [run for socket in sockets for run in runs_in([socket], "test", Settings())]
     assert [(run.tool_chain, run.text[:22], run.findings) for run in runs] == [
         (["queue_followup"], "FIRST RESPONSE COMPLET", []),
         ([], "QUEUED MARKER RECEIVED", []),

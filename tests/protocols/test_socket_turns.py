@@ -3,6 +3,7 @@ import pytest
 from tests.support.sockets import got, sent, socket_of
 from tests.support.traffic import said, user
 from tracer.protocols.decoding.turns import turns_of
+from tracer.settings import Settings
 from tracer.store.store import runs_in
 
 
@@ -56,6 +57,6 @@ def test_a_warm_up_makes_no_run_and_passes_its_input_on():
     assert warm_up.usage.input_tokens == 5
     assert [message.text for message in first.request.messages] == ["The rules.", "One?"]
     assert first.request.previous_response_id is None
-    runs = runs_in([socket], "test")
+    runs = runs_in([socket], "test", Settings())
     assert [(run.input, len(run.steps)) for run in runs] == [("One?", 1), ("Two?", 1)]
     assert len({run.thread_id for run in runs}) == 1

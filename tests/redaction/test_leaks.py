@@ -14,6 +14,7 @@ from tracer import decode
 from tracer.matching.drift.tolerance import Tolerance
 from tracer.matching.library import Source
 from tracer.options import Options
+from tracer.policy import Policy
 from tracer.redaction import patterns
 from tracer.redaction.redactor import PLACEHOLDER, Redactor
 from tracer.sessions.session import Session
@@ -196,6 +197,6 @@ def test_a_text_that_was_clean_is_masked_once_it_holds_a_known_credential():
 def test_a_step_that_was_stored_with_its_signature_replays(query):
     old = decode(chat([user(f"Get {signed(query, 1)}")], f"Got {signed(query, 1)}"))
     for live in (signed(query, 1), signed(query, 2)):
-        session = Session("replay", Settings(), Options(), sources=[Source("old", [old])])
+        session = Session(Policy("replay", Options()), Settings(), recorded=[Source("old", [old])])
         reply = session.player.answer(decode(chat([user(f"Get {live}")], "")), False)
         assert reply.status == 200 and f"Got {live}" in reply.body.decode()

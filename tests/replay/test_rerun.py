@@ -13,11 +13,12 @@ from tests.support.provider import weather
 from tests.support.traffic import as_bytes, completion, streamed
 from tracer import Text, decode
 from tracer.formats.recording.write import write_recording
+from tracer.settings import Settings
 
 
 def record(tracer, provider, api="chat"):
     agents.run_at(provider.url, api)
-    write_recording(tracer.folder / "tests/w.json", [*map(decode, provider.exchanges)])
+    write_recording(tracer.folder / "tests/w.json", [*map(decode, provider.exchanges)], Settings())
     provider.requests.clear()
 
 

@@ -18,6 +18,7 @@ from tracer import decode
 from tracer.formats.files import read_file
 from tracer.formats.recording.write import write_recording
 from tracer.protocols.framing.sockets import SocketMessage, socket_body
+from tracer.settings import Settings
 
 HI = ask(user("Hi"))
 
@@ -30,7 +31,7 @@ def test_fifty_sessions_with_equal_requests_each_get_their_own_answers(served):
         socket = exchange(b"", url="https://llm.test/v1/realtime", method="GET", http_status=101)
         socket = socket.model_copy(update={"response_body": socket_body(heard)[0]})
         path = served.write(f"many/{number}.json", *(("Hi", f"{way} {number}") for way in ways))
-        write_recording(path, [*map(decode, [*read_file(path), socket, socket])])
+        write_recording(path, [*map(decode, [*read_file(path), socket, socket])], Settings())
 
     for number in range(50):
         write(number)
@@ -201,6 +202,7 @@ def test_off_loopback_it_needs_a_token_and_an_idle_session_is_dropped(tracer, pr
     served.client.headers["authorization"] = f"Bearer {token}"
     session = served.open("a.json", "record")
     assert session.say("Hi") == "You said: Hi"
+    assert tracer.exported()
     eventually(lambda: tracer.sql("select ended from sessions") == [(1,)])
     assert "idle for more than 1.5 seconds" in session.ask("Hi").text
     assert not (served.folder / "a.json").exists()

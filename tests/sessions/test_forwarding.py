@@ -14,6 +14,7 @@ from tracer import decode
 from tracer.formats.otlp.sending import Receiver
 from tracer.sessions import forwarding
 from tracer.sessions.journal import Journal
+from tracer.settings import Settings
 from tracer.store.writer import SessionRow
 
 APP = """
@@ -49,7 +50,7 @@ def collector():
 
 @pytest.fixture
 def journal(tracer):
-    with closing(Journal(tracer.db, SessionRow(name="app")).open()) as opened:
+    with closing(Journal(tracer.db, Settings(), SessionRow(name="app")).open()) as opened:
         yield opened
 
 
@@ -66,6 +67,7 @@ def forwarder(journal, collector, monkeypatch):
 def save(journal, *exchanges):
     for exchange in exchanges:
         journal.save(decode(exchange))
+    journal.flush()
 
 
 def test_a_run_goes_once_when_it_ends_and_the_unfinished_go_last(journal, forwarder, collector):

@@ -12,12 +12,15 @@ from contextlib import closing, suppress
 
 import httpx
 import psutil
+import pyrage
 import pytest
 import trustme
 
 from tests.support.commands import TRACER, eventually
 from tests.support.provider import HANG_UP, Provider
 from tests.support.traffic import ask, chunk, har, long_loop, sse, user, weather_loop
+from tracer.settings import Settings
+from tracer.store.store import open_writer
 
 
 def call(client, text):
@@ -71,6 +74,43 @@ def test_while_the_database_is_locked_calls_go_on_and_are_stored_afterwards(
     if not killed:
         eventually(lambda: tracer.sql("select count(*) from exchanges") == [(4,)])
     assert dict.fromkeys("abc", "complete").items() <= stored(tracer).items()
+
+
+def test_a_command_sees_the_calls_that_a_running_recorder_has_not_stored(tracer, provider):
+    server = tracer.serve("record", "--upstream", provider.url)
+    with closing(sqlite3.connect(tracer.db)) as holder, client_of(server) as client:
+        holder.execute("begin immediate")
+        assert call(client, "logged")
+        server.process.send_signal(signal.SIGSTOP)
+    assert stored(tracer) == {"logged": "complete"}
+    server.process.send_signal(signal.SIGCONT)
+    assert server.stop() == 0 and stored(tracer) == {"logged": "complete"}
+
+
+@pytest.mark.parametrize("encrypt", [False, True])
+def test_the_log_is_encrypted_as_its_database_is(tracer, provider, monkeypatch, encrypt):
+    monkeypatch.setenv("TRACER_KEY", str(pyrage.x25519.Identity.generate()))
+    tracer.write("tracer.toml", f"encrypt = {str(encrypt).lower()}")
+    server = tracer.serve("record", "--upstream", provider.url)
+    with open_writer(tracer.db, Settings()) as holder, holder.transaction():
+        with client_of(server) as client:
+            assert call(client, "Canary")
+        server.stop(signal.SIGKILL)
+    records = [file.read_bytes() for file in tracer.folder.rglob("*.exchange")]
+    assert {b"Canary" in record for record in records} == {not encrypt}
+    assert stored(tracer) == {"Canary": "complete"}
+
+
+def test_a_damaged_record_is_set_aside_and_the_rest_are_stored(tracer, provider):
+    server = tracer.serve("record", "--upstream", provider.url)
+    with closing(sqlite3.connect(tracer.db)) as holder, client_of(server) as client:
+        holder.execute("begin immediate")
+        assert call(client, "first")
+        server.stop(signal.SIGKILL)
+    [folder] = tracer.folder.glob("recordings/tracer.db.spool/*")
+    (folder / "0-empty.exchange").touch()
+    assert stored(tracer) == {"first": "complete"} and not folder.exists()
+    assert tracer.db.with_name("tracer.db.0-empty.exchange").exists()
 
 
 @pytest.mark.slow

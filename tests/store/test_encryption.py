@@ -17,6 +17,7 @@ from tests.support import documents
 from tests.support.commands import ROOT, eventually
 from tests.support.traffic import ask, chat, chunk, har, sse, streamed, user
 from tracer import open_store
+from tracer.settings import Settings
 from tracer.store.opening import connect
 
 CANARY = "Zq7canaryXw"
@@ -83,7 +84,7 @@ def test_no_file_holds_the_canary_while_recording_or_after_a_kill(tracer, provid
     provider.will([sse(chunk(content=CANARY * 9)), gate := threading.Event(), streamed("x")])
     with httpx.stream("POST", url, json=ask(user("Stream"), stream=True)):
         eventually(lambda: CANARY * 9 in tracer("show", "last").stdout)
-        with closing(connect(tracer.db)) as db, db.transaction():
+        with closing(connect(tracer.db, Settings())) as db, db.transaction():
             httpx.post(url, json=ask(user(f"Spooled {CANARY}")))
             assert len(list(tracer.folder.rglob("*.exchange"))) == 1
             server.stop(signal.SIGKILL)

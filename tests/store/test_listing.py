@@ -53,7 +53,7 @@ def found(db, filters):
     ],
 )
 def test_what_is_found(troubled, filters, expected):
-    with open_writer(troubled.db) as writer:
+    with open_writer(troubled.db, Settings()) as writer:
         assert found(writer.db, filters) == expected
 
 
@@ -64,7 +64,7 @@ def test_the_command_shows_what_matched(troubled):
 
 
 def test_a_start_that_many_words_share():
-    with open_writer(None) as writer:
+    with open_writer(None, Settings()) as writer:
         steps = [decode(chat([user(f"order{n}")], "ok")) for n in range(30)]
         add_session(writer, SessionRow(name="orders"), steps)
         counts = [len(find_runs(writer.db, Filters(text), 50)) for text in ("order", "order1")]
@@ -86,7 +86,7 @@ def test_a_rating_is_replaced_and_taken_back(tracer):
 @pytest.mark.parametrize("named_runs", [False, True])
 def test_a_run_waits_until_its_result_comes(named_runs):
     session, seen = SessionRow(name="live"), []
-    with open_writer(None) as writer:
+    with open_writer(None, Settings()) as writer:
         for number, each in enumerate(weather_loop()):
             headers = [("x-tracer-run", str(number))] * named_runs
             with writer.transaction():
@@ -99,7 +99,7 @@ def test_a_run_waits_until_its_result_comes(named_runs):
 def test_replayed_steps_add_to_no_total(tracer):
     first, *live = weather_loop()
     steps = [*map(decode, [first.model_copy(update={"replayed": "exact"}), *live])]
-    with open_writer(tracer.db, create=True) as writer:
+    with open_writer(tracer.db, Settings(), create=True) as writer:
         add_session(writer, SessionRow(name="fork"), steps)
         totals = statistics(writer.db)
         for name, view in {"models": "model", "days": "day", "tools": "tool"}.items():

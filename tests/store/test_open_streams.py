@@ -16,8 +16,7 @@ from tracer import decode, open_store
 from tracer.model.compression import zstd
 from tracer.redaction.redactor import Redactor
 from tracer.settings import Settings
-from tracer.store import backups
-from tracer.store.capture import Capture
+from tracer.store.live.relay import Relay
 
 KEY = "sk-proj-canary0123456789ABCDEFGHIJ"
 
@@ -38,15 +37,14 @@ def test_each_of_many_open_streams_outlives_a_kill(tracer, provider, monkeypatch
 
         def safe():
             with open_store(tracer.db) as store:
-                kept = [(s.exchange, None) for s in store.steps()]
-            kept += [e for log in tracer.folder.rglob("open") for e in backups.read(log)]
-            return {e.uid for e, _ in kept if b"sings" in e.response_body}
+                return [s for s in store.steps() if b"sings" in s.exchange.response_body]
 
         eventually(lambda: len(safe()) == 40)
         server.process.kill()
         server.process.wait()
     gates[1].set()
-    assert any(b"Canary" in log.read_bytes() for log in tracer.folder.rglob("open")) != encrypt
+    files = [file for file in tracer.db.parent.rglob("*") if file.is_file()]
+    assert any(b"Canary" in file.read_bytes() for file in files) != encrypt
     assert [(row["status"], row["text"]) for row in tracer.exported()] == [
         ("interrupted", "Canary sings")
     ] * 40
@@ -68,7 +66,6 @@ def test_streams_that_end_in_a_crowd_are_all_stored(tracer, provider, killed):
     if killed:
         server.process.kill()
         server.process.wait()
-        assert [*tracer.folder.rglob("*.exchange")]
     else:
         complete = "select count(*) from exchanges where status = 'complete'"
         eventually(lambda: tracer.sql(complete) == [(120,)], 60)
@@ -77,22 +74,19 @@ def test_streams_that_end_in_a_crowd_are_all_stored(tracer, provider, killed):
 
 
 @pytest.mark.parametrize("size", [1, 2, 5])
-def test_no_backup_holds_a_key_however_it_is_cut(tmp_path, size):
-    text, log = f"Some words first. Use {KEY} now", tmp_path / "open"
-    capture = Capture(step(ask(user("Hi"), stream=True)), Redactor(Settings()), print)
+def test_no_snapshot_holds_a_key_however_it_is_cut(size):
+    text, saved = f"Some words first. Use {KEY} now", []
+    capture = Relay(step(ask(user("Hi"), stream=True)), Redactor(Settings()), saved.append)
     capture.begin(200, [("content-type", "text/event-stream")])
     for at in range(0, len(text), size):
         frame = sse(chunk(content=text[at : at + size]))
         for half in (frame[:-20], frame[-20:]):
             list(capture.relay(half))
-            with log.open("ab") as file:
-                file.write(backups.record([capture.back_up(anew=False)], sealed=False))
-            [(so_far, _)] = backups.read(log)
-            said = step({"messages": []}, so_far.response_body or streamed()).response.text
+            capture.save_so_far()
+            so_far = saved[-1].exchange.response_body
+            said = step({"messages": []}, so_far or streamed()).response.text
             assert "sk-" not in said
     assert said.startswith("Some words first. Use [REDACTED:")
-    log.write_bytes(log.read_bytes()[:-3])
-    assert len([*backups.read(log)]) == 1
 
 
 def test_hundreds_that_connect_at_once_are_all_let_in(tracer):
@@ -124,7 +118,7 @@ def test_a_whole_answer_past_the_limit_says_what_happened(tracer, provider):
 def test_an_answer_that_cannot_be_kept_is_saved_before_its_end_is_released(is_too_large):
     body = zstd.compress(b" " * 2**27 + b"{}") if is_too_large else b"This is not zstd."
     order = []
-    capture = Capture(step(ask(user("Hi"))), Redactor(Settings()), order.append)
+    capture = Relay(step(ask(user("Hi"))), Redactor(Settings()), order.append)
     capture.begin(200, [("content-encoding", "zstd"), ("content-length", str(len(body)))])
     for piece in capture.relay(body):
         order.append(piece)

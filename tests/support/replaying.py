@@ -8,8 +8,9 @@ from tracer import decode
 from tracer.formats.resent import SourceRedactor
 from tracer.matching.library import Library, Source
 from tracer.options import Options
+from tracer.policy import Policy
 from tracer.redaction.redactor import Redactor
-from tracer.replay.player import Player
+from tracer.replay.player import Hooks, Player
 from tracer.server.app import offline_app
 from tracer.server.gateway import gateway_to
 from tracer.server.serving import in_background, serve_app
@@ -25,7 +26,7 @@ def _sources(exchanges, settings):
 
 def session_of(exchanges, settings=None, mode="replay", **options):
     sources = _sources(exchanges, settings)
-    return Session(mode, Settings(**settings or {}), Options(**options), sources=sources)
+    return Session(Policy(mode, Options(**options)), Settings(**settings or {}), recorded=sources)
 
 
 def player_of(*args, **options):
@@ -51,7 +52,9 @@ def outcome(recorded, live, settings=None, *, by_proxy=False, **options):
     """How a live exchange is served from recorded ones, and the reply's text."""
     recorded = recorded if isinstance(recorded, list) else [recorded]
     library = Library(_sources(recorded, settings), Settings(**settings or {}), live.surroundings)
-    player = Player(library, Redactor(Settings(**settings or {})), Options(**options))
+    player = Player(
+        library, Redactor(Settings(**settings or {})), Policy("replay", Options(**options)), Hooks()
+    )
     reply = player.answer(decode(live), by_proxy)
     how = dict(reply.headers)["x-tracer-replay"]
     return how, next(iter(player.tally.messages()), None) or reply.body.decode()

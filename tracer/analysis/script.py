@@ -73,7 +73,7 @@ def script_of(library: Library) -> Iterator[Line]:
             yield from _other(entry)
             continue
         title = f"step {entry.number}" if entry.number else "a tool's own step"
-        yield title + " (accepted)" * entry.step.is_accepted, ""
+        yield title + " (accepted)" * entry.step.exchange.accepted, ""
         now = {p.item.digest: p.item for p in entry.key.items if p.item.kind in _SETTINGS}
         names = {(item.kind, item.name) for item in now.values()}
         for item in settings.values():

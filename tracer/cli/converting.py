@@ -13,6 +13,7 @@ from tracer.formats.files import drafts_in, files_in, folders_in
 from tracer.formats.recording import media
 from tracer.formats.recording.read import is_recording
 from tracer.model import jsonio
+from tracer.settings import load_settings
 from tracer.store import converting
 
 places = click.argument("places", metavar="[PATH]...", nargs=-1, type=Path)
@@ -73,7 +74,7 @@ def convert_all(
     pictures, recordings = _files(places := [*(given or usual)])
     if not (db.exists() or recordings):
         raise TracerError(f"There is no database at {db}, and no recording.")
-    done = [str(db)] if db.exists() and converting.convert(db, key) else []
+    done = [str(db)] if db.exists() and converting.convert(db, key, load_settings()) else []
     for noun, files in (("media file", pictures), ("recording", recordings)):
         # Converting one link takes away the target that another has too.
         linked = {file: _read(file) for file in files if file.is_symlink()}

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from tracer.errors import FormatError, LimitError, UnknownFormatError
-from tracer.formats import flows, har, sealing, vcr
+from tracer.formats import flows, har, sealing, state, vcr
 from tracer.formats.atomic import drafts_of
 from tracer.formats.resent import SourceRedactor
 from tracer.model import jsonio
@@ -54,7 +54,7 @@ def read_file(path: Path, *, own_times: bool = False, with_media: bool = True) -
     except FormatError as error:
         raise type(error)(f"{path}: {error}") from None
     if not is_recording:
-        return sorted(exchanges, key=lambda exchange: exchange.started_at)
+        return sorted(map(state.from_headers, exchanges), key=lambda exchange: exchange.started_at)
     if own_times:
         return exchanges
     times = accumulate((exchange.started_at for exchange in exchanges), max)

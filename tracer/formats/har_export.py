@@ -4,6 +4,7 @@ import base64
 from importlib.metadata import version
 from urllib.parse import parse_qsl, urlsplit
 
+from tracer.formats import state
 from tracer.formats.recording.layout import indented
 from tracer.model import jsonio
 from tracer.model.exchange import Headers, header, timestamp
@@ -63,7 +64,7 @@ def _entry(step: Step) -> JsonObject:
             "method": exchange.method,
             "url": exchange.url,
             "queryString": _pairs(parse_qsl(urlsplit(exchange.url).query)),
-            **_message(exchange.request_headers, sent),
+            **_message(state.request_headers(exchange), sent),
             **({"postData": _content(exchange.request_headers, sent, "_encoding")} if sent else {}),
         },
         "response": {

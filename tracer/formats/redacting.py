@@ -34,5 +34,5 @@ def redact_file(path: Path, settings: Settings, check: bool) -> list[str]:
             if new.exchange != old.exchange or redactor.redact(on_the_wire).exchange != wire:
                 found.append(f"a tool after step {number}" if old.is_tool else f"step {number}")
         if found and not check:
-            write_recording(path, masked)
+            write_recording(path, masked, settings)
     return found

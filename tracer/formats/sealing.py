@@ -9,7 +9,7 @@ from typing import Any
 from tracer import keys
 from tracer.errors import FormatError, LockedError, NotStoredError, TracerError
 from tracer.formats.atomic import replace_file
-from tracer.settings import Settings, load_settings
+from tracer.settings import Settings
 
 SUFFIX = ".age"
 _OPENINGS = (b"age-encryption.org/", b"-----BEGIN AGE ENCRYPTED FILE")
@@ -131,12 +131,12 @@ def is_to_be_sealed(path: Path, settings: Settings) -> bool:
     return settings.encrypt or on_disk(path).suffix == SUFFIX
 
 
-def write(path: Path, content: bytes, sealed: bool, **how: Any) -> bool:
+def write(path: Path, content: bytes, sealed: bool, settings: Settings, **how: Any) -> bool:
     """Says whether the file changed. Encrypting gives new bytes each time, so the old is read."""
     if not sealed:
         return replace_file(path, content, **how)
     with suppress(FileNotFoundError, FormatError):
         if _opened(sealed_name(path)) == content and not plain_name(path).exists():
             return False
-    seal(path, content, load_settings(), **how)
+    seal(path, content, settings, **how)
     return True

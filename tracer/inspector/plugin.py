@@ -69,7 +69,7 @@ def startup(datasette: "Datasette") -> None:
 
         # The pages need today's tables, which opening it adds.
         with suppress(StoreError):
-            connect(Path(database.path)).close()
+            connect(Path(database.path), load_settings()).close()
     if hasattr(datasette, "_metadata_local"):
         own = datasette._metadata_local.setdefault("databases", {}).setdefault(name, {})
         own["tables"] = table_metadata() | own.get("tables", {})
@@ -82,7 +82,7 @@ def register_routes(datasette: "Datasette") -> list[tuple[str, Any]]:
     from tracer.inspector.site import Site
     from tracer.inspector.views.routes import routes
 
-    return routes(Site(datasette, name, load_settings()))
+    return routes(Site(datasette, name))
 
 
 @hookimpl  # type: ignore[untyped-decorator]
@@ -116,7 +116,9 @@ def asgi_wrapper(datasette: "Datasette") -> Callable[[App], App]:
     from tracer.server.guard import guarded
 
     def wrap(app: App) -> App:
-        app = noticing_dead_recorders(app, datasette.get_database(name))
-        return guarded(without_formulas(row_links.remembering_queries(app)), load_settings())
+        app = noticing_dead_recorders(
+            app, datasette.get_database(name), settings := load_settings()
+        )
+        return guarded(without_formulas(row_links.remembering_queries(app)), settings)
 
     return wrap

@@ -12,6 +12,7 @@ from tracer.replay.stepper import Stepper
 from tracer.server.access import is_loopback
 from tracer.server.guard import behind_token
 from tracer.server.serving import serve_app
+from tracer.settings import load_settings
 from tracer.store.cipher import connection_to
 from tracer.store.database import Database
 from tracer.store.store import open_writer
@@ -52,7 +53,7 @@ async def serve_inspector(
     token: str | None = None,
 ) -> AsyncIterator[int]:
     # The database is made if need be, so that the inspector can be opened before a recording.
-    with open_writer(database, create=not database.exists()) as writer:
+    with open_writer(database, load_settings(), create=not database.exists()) as writer:
         datasette = _datasette(writer.db)
         datasette.tracer_stepper = stepper
         datasette.tracer_trying = trying and is_loopback(host)

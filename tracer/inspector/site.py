@@ -11,7 +11,7 @@ from datasette.app import Datasette
 from tracer.inspector.rendering import render
 from tracer.replay.stepper import Stepper
 from tracer.server.access import is_loopback
-from tracer.settings import Settings
+from tracer.settings import Settings, load_settings
 from tracer.store.database import Database, Row
 
 HEADERS = {
@@ -43,12 +43,17 @@ def download(name: str, content: bytes) -> Response:
 
 
 class Site:
-    def __init__(self, datasette: Datasette, name: str, settings: Settings) -> None:
-        self.datasette, self.name, self.settings = datasette, name, settings
+    def __init__(self, datasette: Datasette, name: str) -> None:
+        self.datasette, self.name = datasette, name
         self._database = datasette.get_database(name)
         # Plain Datasette has neither of these.
         self.opened: Database | None = getattr(self._database, "tracer", None)
         self.stepper: Stepper | None = getattr(datasette, "tracer_stepper", None)
+
+    @property
+    def settings(self) -> Settings:
+        """They are read for each use, since prices and patterns change while pages are open."""
+        return load_settings()
 
     @property
     def refusal(self) -> str | None:

@@ -88,7 +88,7 @@ class Entry(Keyed):
         """Whether a replay that never asks for it has left something out."""
         tool = self.step.tool
         routine = tool.is_routine if tool else is_cached(self.step.call.path)
-        return not (self.step.is_inside_tool or routine)
+        return not (self.step.exchange.inside_tool or routine)
 
     def __str__(self) -> str:
         if self.step.tool:
@@ -164,7 +164,7 @@ class Library:
             position = number if step.is_numbered else None
             entry = Entry(step, request, key, source.name, len(self.entries), position, total)
             self.entries.append(entry)
-            if step.is_inside_tool and caller:
+            if step.exchange.inside_tool and caller:
                 caller.inner.append(entry)
             elif step.is_tool:
                 caller = entry

@@ -91,6 +91,13 @@ class Exchange(Model):
     origin: str | None = None
     """The `uid` of the exchange that it was replayed or resent from."""
     surroundings: Surroundings | None = None
+    test: str = ""
+    """The test that owns it, in a file that tests share."""
+    in_teardown: bool = False
+    accepted: bool = False
+    """Its request was reworded after the model gave this answer."""
+    inside_tool: bool = False
+    """A tool made this call, so a replay that does not run the tool does not ask for it."""
 
     @property
     def held_request(self) -> bytes | SharedBody:

@@ -27,7 +27,7 @@ from tracer.server.gateway import Gateway, Incoming
 from tracer.server.holding import Holding
 from tracer.server.sending import respond, send_reply
 from tracer.sessions.session import Onward
-from tracer.store.capture import Capture
+from tracer.store.live.relay import Relay
 
 log = logging.getLogger(__name__)
 
@@ -198,7 +198,7 @@ class Addon(Connections, AnswersFlows):
             await self._close(flow, "cancelled" if by_client else "broken")
 
 
-def _relay(capture: Capture, data: bytes) -> Iterator[bytes | Awaitable[None]]:
+def _relay(capture: Relay, data: bytes) -> Iterator[bytes | Awaitable[None]]:
     """A thread costs more than a small save does, so only a slow one leaves the event loop."""
     for piece in capture.pieces(data):
         if isinstance(piece, bytes):

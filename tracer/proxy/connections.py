@@ -105,7 +105,7 @@ class Connections:
             to_provider = provider_at(*tunnel[:2]) is not None
             if to_provider:
                 tally(session.scope.unreadable, tunnel.host)
-            data.ignore_connection = not (to_provider and session.is_offline)
+            data.ignore_connection = not to_provider or session.goes_live
 
     def tls_failed_client(self, data: tls.TlsData) -> None:
         tunnel = self._tunnels.get(data.context.client.id)
@@ -120,8 +120,8 @@ class Connections:
         if (session := self._session(tunnel)) is None:
             data.server.error = "This connection belongs to no open session."
         elif (
-            session.options.block_network
-            and session.is_offline
+            session.policy.options.block_network
+            and not session.goes_live
             and not session.scope.ignored.hold(*tunnel[:2])
         ):
             data.server.error = "Tracer blocks what is not recorded (--block-network)."

@@ -99,12 +99,12 @@ def client_variables(
 def placeholder_keys(environment: Mapping[str, str], session: Session) -> dict[str, str]:
     """The SDKs will not start without a key, though a replay needs none. An application may choose
     its provider by the keys that it finds, so only the usual and the recorded ones get one."""
-    if session.mode == "record":
+    if session.policy.rules.keeps and not session.policy.rules.plays:
         return {}
     entries = session.player.library.entries if session.player else []
     recorded = {entry.step.provider for entry in entries}
-    configured = _with_dotenv(environment) if session.may_go_live else environment
-    logged_in = profiles.with_own_login(configured) if session.may_go_live else set()
+    configured = _with_dotenv(environment) if session.policy.may_go_live else environment
+    logged_in = profiles.with_own_login(configured) if session.policy.may_go_live else set()
     return {
         provider.key_variable: PLACEHOLDER_KEY
         for provider in PROVIDERS
@@ -145,8 +145,8 @@ def _for_a_session(
     # That keeps a replay offline, but where calls may go live it would only be in the way.
     if proxy == gateway:
         return variables
-    if session.is_offline:
-        direct = ignored if session.options.block_network else ["localhost", *ignored]
+    if not session.goes_live:
+        direct = ignored if session.policy.options.block_network else ["localhost", *ignored]
         bundle = Path(variables["SSL_CERT_FILE"])
         variables["JAVA_TOOL_OPTIONS"] = java.tool_options(proxy, direct, bundle, environment)
     else:
@@ -160,14 +160,18 @@ def leading_to(
     """What leads a client of the sessions API, or an MCP server, to its session."""
     environment, name = {**own, **told}, urlsplit(proxy).username or _ANY_NAME
     gateway, proxy = (url.replace(name, _ANY_NAME) for url in (gateway, proxy))
-    how = session.upstreams.named, session.scope.ignored.patterns, session.options.block_network
-    key = repr((gateway, told, len(own), how, session.is_offline))
+    how = (
+        session.upstreams.named,
+        session.scope.ignored.patterns,
+        session.policy.options.block_network,
+    )
+    key = repr((gateway, told, len(own), how, session.goes_live))
     if (alike := _recent.get(key)) is None:
         alike = _recent[key] = _for_a_session(gateway, proxy, session, environment)
     variables = {variable: value.replace(_ANY_NAME, name) for variable, value in alike.items()}
     for variable, value in placeholder_keys(environment, session).items():
         # A client that has said nothing of a key may have a real one, which a live call needs.
-        if variable in told or not session.may_go_live:
+        if variable in told or not session.policy.may_go_live:
             variables[variable] = value
     bundle = Path(variables["SSL_CERT_FILE"])
     folder = str(trust.as_folder(bundle)) if sys.platform == "linux" else None

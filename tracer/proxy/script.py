@@ -8,16 +8,15 @@ from mitmproxy import addonmanager, connection, ctx
 
 from tracer.errors import TracerError
 from tracer.options import Options
+from tracer.policy import Policy
 from tracer.proxy import patches
 from tracer.proxy.addon import Addon
 from tracer.proxy.corporate import CorporateProxy
 from tracer.proxy.server import mitmproxy_options
 from tracer.server.access import is_loopback
 from tracer.server.gateway import gateway_to
-from tracer.sessions.journal import Journal
-from tracer.sessions.session import Session
+from tracer.sessions.session import Program, Session, Storage
 from tracer.settings import database_path, load_settings
-from tracer.store.writer import SessionRow
 
 log = logging.getLogger(__name__)
 
@@ -45,17 +44,15 @@ class RecordScript:
             client.error = "Tracer serves only this machine, unless --listen-host is given."
 
     def running(self) -> None:
-        options, row = ctx.options, SessionRow(name=ctx.options.tracer_name, source="mitmproxy")
+        options = ctx.options
         try:
             settings = load_settings()
             self._session = Session(
-                "record",
+                Policy("record", Options.model_validate({"upstream": [*options.tracer_upstream]})),
                 settings,
-                Options.model_validate({"upstream": list(options.tracer_upstream)}),
-                journal=Journal(database_path(options.tracer_db), row).open(),
-                environment=os.environ,
-                own_port=options.listen_port or _USUAL_PORT,
-            )
+                Program(os.environ, own_port=options.listen_port or _USUAL_PORT),
+                storage=Storage(database_path(options.tracer_db), options.tracer_name, "mitmproxy"),
+            ).ready()
         except TracerError as error:
             log.error("%s", error)
             return

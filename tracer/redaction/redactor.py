@@ -45,6 +45,7 @@ class Redactor:
     """
 
     def __init__(self, settings: Settings) -> None:
+        self.settings = settings
         self.patterns = [TimedPattern(each, "all of it is masked") for each in settings.redact]
         self.kinds = [personal.KINDS[kind] for kind in settings.redact_kinds]
         self.has_patterns = bool(self.patterns or self.kinds)
@@ -137,7 +138,10 @@ class Redaction:
         self._redactor.requests.note(exchange.request_body, is_clean=body == exchange.request_body)
         self._echoes_in_request = self._masks.echoes
         return step.replace(
-            url=self._url(url), request_headers=self._headers(headers), request_body=body
+            url=self._url(url),
+            request_headers=self._headers(headers),
+            request_body=body,
+            test=exchange.test and self.text(exchange.test),
         )
 
     def response(self, step: Step) -> Step:
@@ -176,7 +180,7 @@ class Redaction:
             self._in_error = step.status == "failed"
             self._expect_echoes()
         if exchange.ending == "open" and not step.is_socket:
-            if step.response is None or self.may_hide_a_start(
+            if step.response is None or self._may_hide_a_start(
                 step.exchange.response_body, _texts(step)
             ):
                 return rewrite.rewrite_response(step, self._find_in_unfinished)
@@ -259,7 +263,7 @@ class Redaction:
     def _suspects_split(self, step: Step) -> bool:
         return step.response is None or self._suspects(jsonio.to_bytes(" ".join(_texts(step))))
 
-    def may_hide_a_start(self, frames: bytes, texts: list[str]) -> bool:
+    def _may_hide_a_start(self, frames: bytes, texts: list[str]) -> bool:
         """Whether an open stream holds a secret, or its texts may be about to."""
         if self._suspects(frames + b" " + jsonio.to_bytes(" ".join(texts))):
             return True

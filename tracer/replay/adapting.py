@@ -56,7 +56,7 @@ class Adapter:
         self.originals |= asked.originals
         step, tolerated = self._with_new_values(asked, hit)
         step, converted, dropped = _converted(step, asked, hit.entry)
-        accepted = reworded or hit.entry.step.is_accepted
+        accepted = reworded or hit.entry.step.exchange.accepted
         return Adapted(step, tolerated, converted, ", ".join(sorted(dropped)), accepted)
 
     def _with_new_values(self, asked: Asked, hit: Hit) -> tuple[Step, str | None]:

@@ -13,7 +13,7 @@ from tracer.matching.library import Entry, Library
 from tracer.matching.matcher import Asked, Hit, Matcher
 from tracer.matching.misses import Miss
 from tracer.matching.routes import host_of
-from tracer.options import Options
+from tracer.policy import Policy
 from tracer.protocols.clients import is_cached
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.writing.encoding import with_response_of
@@ -54,30 +54,27 @@ class Paused[T]:
     """For a client that goes away meanwhile."""
 
 
+@dataclass(frozen=True)
+class Hooks:
+    """A player reaches its session through these."""
+
+    stepper: Stepper | None = None
+    keep: Callable[[Served], None] | None = None
+    capture_socket: Capturing | None = None
+    advice: str | None = None
+    """Each miss ends with this."""
+    rewrites: bool = False
+    """The steps may be saved in the order in which they come, so faults count them in that."""
+
+
 class Player:
-    """Plays a library once. It opens no connection, and says `GoLive` only where it was asked to.
+    """A player plays a library once. It opens no connection, and goes live as its policy says."""
 
-    With `live`, a request that has no recorded answer goes upstream. With `rewriting`, the steps
-    are about to be saved in the order in which they come, so faults count them in that order.
-    With `accepting`, a request that is only reworded gets the answer to the old wording.
-    """
-
-    def __init__(
-        self,
-        library: Library,
-        redactor: Redactor,
-        options: Options,
-        *,
-        live: bool = False,
-        rewriting: bool = False,
-        accepting: bool = False,
-        stepper: Stepper | None = None,
-        keep: Callable[[Served], None] | None = None,
-        advice: str | None = None,
-        capturing: Capturing | None = None,
-    ) -> None:
-        self.library, self.options, self.tally = library, options, Tally()
-        self._redactor, self._stepper, self._keep, self._advice = redactor, stepper, keep, advice
+    def __init__(self, library: Library, redactor: Redactor, policy: Policy, hooks: Hooks) -> None:
+        self.library, self.policy, self.tally = library, policy, Tally()
+        self.options = options = policy.options
+        self._redactor, self._hooks = redactor, hooks
+        live, rewriting = policy.goes_live(), hooks.rewrites
         for source in library.sources:
             if source.masks:
                 redactor.masks.adopt(source.masks)
@@ -87,15 +84,16 @@ class Player:
         )
         self._adapter = Adapter(library, self._matcher.bindings)
         self._explainer = Explainer(self._matcher)
-        self._accepter = Accepter(self._matcher, self._explainer) if accepting else None
-        self.tools = ToolPlayer(self._matcher, self._adapter, self._explainer, self.tally, keep)
-        self._last, self._capturing = -1, capturing
-        self._live_on_miss, self._live_from = live, options.live_from
+        self._accepter = Accepter(self._matcher, self._explainer) if policy.rules.accepts else None
+        self.tools = ToolPlayer(
+            self._matcher, self._adapter, self._explainer, self.tally, hooks.keep
+        )
+        self._last, self._live_from = -1, options.live_from
         self._positions: dict[Entry | None, int] = {
             entry: n for n, entry in enumerate(library.model_calls, 1)
         }
         self._arrivals: dict[Entry, int] = {}
-        self._counter, self._rewriting = counter(1), rewriting
+        self._counter = counter(1)
         self._faults = FaultPlan(options.fault)
         # Where nothing is recorded yet, the first miss says so better than these checks would.
         unrecorded_is_fine = live or not library.entries
@@ -114,11 +112,14 @@ class Player:
         return calls[number - 1]
 
     @property
+    def is_forked(self) -> bool:
+        """Whether the steps before `live_from` have all been asked for."""
+        before = self.library.model_calls[: self._live_from - 1] if self._live_from else None
+        return before is not None and all(entry.requested for entry in before)
+
+    @property
     def live(self) -> bool:
-        """Whether a request that has no recorded answer now goes upstream."""
-        if self._live_on_miss or self._live_from is None:
-            return self._live_on_miss
-        return all(entry.requested for entry in self.library.model_calls[: self._live_from - 1])
+        return self.policy.goes_live(forked=self.is_forked)
 
     def unused(self) -> list[Entry]:
         left = (entry for entry in self.library.entries if not entry.requested)
@@ -142,14 +143,14 @@ class Player:
         forked = hit and self._live_from and self._positions.get(hit.entry, 0) >= self._live_from
         if forked or (hit is None and self.live):
             return self._go_live(incoming, asked)
-        if hit and hit.entry.step.is_accepted and self.live and self._rewriting:
+        if hit and hit.entry.step.exchange.accepted and self.live and self._hooks.rewrites:
             hit.entry.used = True
             return self._go_live(incoming, asked)
         turn = _Turn(incoming, asked, *self._found(asked, hit))
         return self._paused(turn) or self._reply(turn, Decision())
 
     def _found(self, asked: Asked, hit: Hit | None) -> tuple[Entry | None, Adapted | Miss]:
-        if hit and (entry := hit.entry).step.is_accepted and self.options.exact:
+        if hit and (entry := hit.entry).step.exchange.accepted and self.options.exact:
             return None, Miss("accepted", str(entry), entry.source, entry.number)
         if hit:
             return hit.entry, self._adapter.adapt(asked, hit)
@@ -177,9 +178,9 @@ class Player:
         if isinstance(decision := go_live(incoming, self._matcher.history, unmask), Miss):
             return self.miss(incoming, decision)
         self.tally.live += 1
-        if asked.request and not incoming.is_inside_tool:
+        if asked.request and not incoming.exchange.inside_tool:
             number = self._arrivals[instead_of] if instead_of else next(self._counter)
-            if (self._rewriting or number > len(self._positions)) and self._faults.due(number):
+            if (self._hooks.rewrites or number > len(self._positions)) and self._faults.due(number):
                 decision.fail = partial(self._fail_live, incoming, asked, number)
         return decision
 
@@ -201,7 +202,7 @@ class Player:
         return {entry.step.exchange.uid for entry in failed}
 
     def _paused(self, turn: _Turn) -> Paused[Reply | GoLive] | None:
-        stepper, asked, entry = self._stepper, turn.asked, turn.entry
+        stepper, asked, entry = self._hooks.stepper, turn.asked, turn.entry
         if not (stepper and asked.request):
             return None
         key, history, host = asked.key.digest, asked.request.messages, host_of(turn.incoming)
@@ -237,7 +238,7 @@ class Player:
             return None
         if entry not in self._arrivals:
             self._arrivals[entry] = next(self._counter)
-        by_arrival = self._rewriting or entry.live
+        by_arrival = self._hooks.rewrites or entry.live
         return self._faults.due(self._arrivals[entry] if by_arrival else self._positions[entry])
 
     def _reply(self, turn: _Turn, decision: Decision) -> Reply:
@@ -251,7 +252,7 @@ class Player:
             for change in found.changes():
                 self.tally.note(f"{entry}: {change}")
         else:
-            return self.miss(asked.step, found._replace(advice=self._advice))
+            return self.miss(asked.step, found._replace(advice=self._hooks.advice))
         step, planned = sound, self._fault_for(entry)
         if fault := decision.fault or planned:
             try:
@@ -273,15 +274,15 @@ class Player:
         reply.socket = socket = (
             self._socket(turn, entry) if entry and entry.step.is_socket else None
         )
-        if self._keep:
-            self._keep(Served(turn.incoming, step, sound, entry, how, socket))
+        if self._hooks.keep:
+            self._hooks.keep(Served(turn.incoming, step, sound, entry, how, socket))
         return self._use(entry, reply, fault, remember) if entry else reply
 
     def _socket(self, turn: _Turn, entry: Entry) -> SocketReplay:
         alike = [hit.entry for hit in self._matcher.candidates(turn.asked)]
         script = Script(entry, alike, self._matcher, Redaction(self._redactor))
-        capturing = self._capturing if self.live else None
-        return SocketReplay(turn.incoming, script, self.tally, self._advice, capturing)
+        capturing = self._hooks.capture_socket if self.live else None
+        return SocketReplay(turn.incoming, script, self.tally, self._hooks.advice, capturing)
 
     def _use(
         self, entry: Entry, reply: Reply, fault: Fault | None, remember: Callable[[], None]

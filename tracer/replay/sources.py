@@ -10,6 +10,7 @@ from tracer.formats.resent import SourceRedactor
 from tracer.formats.sealing import existing
 from tracer.matching.library import Source
 from tracer.redaction.redactor import Redactor
+from tracer.settings import Settings
 
 
 def file_source(path: Path, redactor: Redactor, name: str | None = None) -> Source:
@@ -33,7 +34,7 @@ def _stored_source(name: str, database: Path, redactor: Redactor) -> Source:
     from tracer.store.store import open_writer, wire_steps
 
     try:
-        with open_writer(database) as writer:
+        with open_writer(database, redactor.settings) as writer:
             ref = resolve(writer.db, name)
             steps = wire_steps(writer.db, with_sub_agents(writer.db, [ref]))
             # The live requests will be masked by today's rules, which may find more.
@@ -45,8 +46,8 @@ def _stored_source(name: str, database: Path, redactor: Redactor) -> Source:
         raise
 
 
-def load_sources(names: Iterable[str], database: Path, redactor: Redactor) -> list[Source]:
-    sources = []
+def load_sources(names: Iterable[str], database: Path, settings: Settings) -> list[Source]:
+    sources, redactor = [], Redactor(settings)
     for name in names:
         if path := existing(name):
             sources += _file_sources(path, redactor)

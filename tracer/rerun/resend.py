@@ -16,7 +16,7 @@ from tracer.protocols.decoding.step import Step
 from tracer.redaction.redactor import Redactor
 from tracer.rerun.variant import Changes, variant_of
 from tracer.settings import database_path, load_settings
-from tracer.store.capture import Capture
+from tracer.store.live.relay import Relay
 from tracer.store.refs import resolve
 from tracer.store.store import open_writer
 from tracer.store.writer import SessionRow, Writer
@@ -42,7 +42,7 @@ def resend(
     returns the one to send. The answer is stored as a variant beside the original.
     """
     settings = load_settings()
-    with open_writer(database_path(db)) as writer:
+    with open_writer(database_path(db), settings) as writer:
         writer.db.check_writable()
         ref = resolve(writer.db, exchange)
         if ref.kind != "exchange" or not can_be_resent(Step(writer.wire.read(ref.id))):
@@ -56,7 +56,7 @@ def resend(
         get_ready()
         answered: list[Step] = []
         try:
-            yield from send(Capture(variant.to_send(), Redactor(settings), answered.append))
+            yield from send(Relay(variant.to_send(), Redactor(settings), answered.append))
         finally:
             for step in answered[-1:]:
                 store_beside(writer, ref.id, step)
@@ -79,7 +79,7 @@ def get_ready() -> None:
     httpx.HTTPTransport(verify=trusting(), trust_env=False).close()
 
 
-def send(capture: Capture) -> Iterator[Event]:
+def send(capture: Relay) -> Iterator[Event]:
     sent = capture.step.exchange
     ending: Ending = "cancelled"
     note = None

@@ -14,7 +14,7 @@ from tracer.replay.reply import wait_asked_by
 from tracer.rerun.plan import Planned
 from tracer.rerun.resend import get_ready, send, store_beside
 from tracer.settings import Settings
-from tracer.store.capture import Capture
+from tracer.store.live.relay import Relay
 from tracer.store.writer import Writer
 
 _BUSY = (429, 503, 529)
@@ -72,7 +72,7 @@ class Sender:
     def _answer(self, planned: Planned) -> Step | None:
         for attempt in range(_TRIES):
             time.sleep(max(0, self._not_before - time.monotonic()))
-            capture = Capture(planned.variant.to_send(), self._redactor, lambda step: None)
+            capture = Relay(planned.variant.to_send(), self._redactor, lambda step: None)
             deque(send(capture), maxlen=0)
             step = capture.saved
             if not step or step.exchange.http_status not in _BUSY or _is_hopeless(step):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from tracer.errors import FormatError, NoSessionError
+from tracer.formats import state
 from tracer.model.exchange import Exchange, Headers, Surroundings, header
 from tracer.protocols.decoding.step import Step
 from tracer.replay.reply import Reply, refusal
@@ -119,7 +120,7 @@ class Gateway:
 
 
 def _step(request: Incoming, url: str, surroundings: Surroundings | None = None) -> Step:
-    ours = ("host", "proxy-authorization", "proxy-connection", SESSION_HEADER)
+    ours = ("host", "proxy-authorization", "proxy-connection", SESSION_HEADER, *state.NAMES)
     exchange = Exchange(
         started_at=time.time(),
         method=request.method,

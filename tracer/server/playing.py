@@ -25,7 +25,7 @@ class Load(Options):
 
 
 def _player(order: Order) -> Player:
-    if (session := order.session()).player is None or session.mode == "record":
+    if (session := order.session()).player is None or not session.policy.rules.plays:
         raise RefusedError(409, "Nothing is being replayed.")
     return session.player
 
@@ -80,7 +80,7 @@ class PlayingRoutes:
             raise TracerError(f"{others[0]} is not a known key")
         source = file_source(self._find(load.recording), Redactor(self._settings))
         changes = load.model_dump(include=_CHANGED_BY_LOAD, exclude_unset=True)
-        session.play([source], session.options.model_copy(update=changes))
+        session.play([source], session.policy.options.model_copy(update=changes))
         return await self._verdict(order)
 
     async def _reset(self, order: Order) -> JsonObject:
@@ -106,7 +106,11 @@ class PlayingRoutes:
         from tracer.store.store import runs_in
 
         player, body = _player(order), order.body
-        if not (runs := runs_in([entry.step for entry in player.library.entries], "replay")):
+        if not (
+            runs := runs_in(
+                [entry.step for entry in player.library.entries], "replay", self._settings
+            )
+        ):
             raise RefusedError(404, "The source holds no run.")
         said = [kind_of(item, "content") for item in Fields(body).items("messages")][-1:]
         asked = (

@@ -85,14 +85,16 @@ class SessionRoutes:
         ending, session = Ending.model_validate(order.body), self._sessions.find(order.id)
         session.note_secrets(ending.secrets)
         passed = ending.passed
-        return (await _run(partial(session.check, passed), session.may_go_live)).as_json()
+        return (await _run(partial(session.check, passed), session.policy.may_go_live)).as_json()
 
     async def _finish(self, order: Order) -> JsonObject:
         ending, session = Ending.model_validate(order.body), self._sessions.take(order.id)
         session.note_secrets(ending.secrets)
         passed = ending.passed
-        verdict = await _run(partial(session.finish, passed), session.may_go_live or session.writes)
-        self._summary.add(session.test, verdict)
+        verdict = await _run(
+            partial(session.finish, passed), session.policy.may_go_live or session.policy.writes
+        )
+        self._summary.add(session.program.test, verdict)
         return verdict.as_json()
 
     async def _sum_up(self, order: Order) -> JsonObject:
@@ -119,6 +121,9 @@ async def _run[T](work: Callable[[], T], slow: bool) -> T:
 def serving_gateway(
     sessions: Sessions, settings: Settings, leading: Leading, about: JsonObject, token: str | None
 ) -> Gateway:
-    routes = {**PlayingRoutes(settings).routes, **SessionRoutes(sessions, leading, token).routes}
+    routes = {
+        **PlayingRoutes(settings, [sessions.folder]).routes,
+        **SessionRoutes(sessions, leading, token).routes,
+    }
     control = Control(routes | tool_routes(leading), {"api": API, **about})
     return Gateway(settings, sessions.find, lambda: control)

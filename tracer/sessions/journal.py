@@ -1,4 +1,4 @@
-"""A session's traffic in the database."""
+"""A session's traffic on its way to the database."""
 
 import logging
 import threading
@@ -11,8 +11,11 @@ from cachetools import LRUCache
 from tracer.errors import TracerError
 from tracer.protocols.decoding.step import Step
 from tracer.redaction.redactor import Redactor
-from tracer.store.backups import Backup
-from tracer.store.recorder import Recorder
+from tracer.settings import Settings
+from tracer.store.live.capture import Capture
+from tracer.store.live.log import Log
+from tracer.store.live.worker import Worker
+from tracer.store.opening import cannot_use, reserve
 from tracer.store.writer import SessionRow
 
 log = logging.getLogger(__name__)
@@ -21,33 +24,55 @@ _RECENT = 1000
 
 
 class Journal:
-    """Once `save` has returned, a step outlives a crash. No failure of the database is raised.
+    """Once `save` has returned, a step is in the session's log and outlives a crash.
 
-    With `only_if_live` nothing is written until a call goes live or is edited, and then all is.
+    No failure of the disk or the database is raised after `open`. With `only_if_live` nothing is
+    written until a call goes live or is edited, and then all is.
     """
 
     def __init__(
         self,
         db: Path,
+        settings: Settings,
         row: SessionRow,
         *,
         only_if_live: bool = False,
-        watch: Callable[[Step], None] | None = None,
+        watch: Callable[[str, Step], None] | None = None,
     ) -> None:
-        self.db, self.row = db, row
+        self.db, self.settings, self.row = db, settings, row
         self.statuses: Counter[str] = Counter()
-        self.waiting = 0
-        """After `close`: how many exchanges stay in the spool."""
-        self._watch = watch
-        self._recorder: Recorder | None = None
+        self.lost: set[str] = set()
+        """These exchanges could be written nowhere."""
+        self._watch, self._log = watch, Log(db, row.uid)
+        self._started: Worker | None = None
         self._held: list[Step] | None = [] if only_if_live else None
         self._recent: LRUCache[str, None] = LRUCache(_RECENT)
         self._mutex = threading.RLock()
+        self._sealed: bool | None = None
         self._closed = False
+
+    @property
+    def _worker(self) -> Worker:
+        with self._mutex:
+            self._started = self._started or Worker(self.db, self.settings, self._log)
+            return self._started
+
+    def _claim(self) -> bool:
+        """Make the log, again if it was removed, and say whether its records are encrypted."""
+        with self._mutex:
+            if self._sealed is None or not self._log.exists:
+                self._sealed = reserve(self.db, self.settings)
+                self._log.claim(patience=5)
+            return self._sealed
 
     def open(self) -> "Journal":
         """Raise now if the database cannot be used. Otherwise that shows at the first step."""
-        self._recorder = self._recorder or Recorder(self.db, self.row)
+        try:
+            self._worker.open()
+            self._claim()
+        except (OSError, TracerError) as error:
+            self._closed = True
+            raise cannot_use(self.db, error) if isinstance(error, OSError) else error from None
         return self
 
     @property
@@ -55,52 +80,62 @@ class Journal:
         return self._held is None
 
     @property
-    def lost(self) -> int:
-        """How many exchanges could be written nowhere."""
-        return len(self._recorder.lost) if self._recorder else self.statuses.total()
+    def waiting(self) -> int:
+        """This many exchanges are in the log, and not yet in the database."""
+        return len(self._log.waiting())
 
     @property
     def reference(self) -> str | None:
         """What the commands call this session, once it holds anything."""
-        if not (self._recorder and self.statuses.total() > self.lost):
+        if not (self._started and self.statuses.total() > len(self.lost)):
             return None
-        return f"s{self._recorder.session_id}" if self._recorder.session_id else self.row.name
+        return f"s{self._started.session_id}" if self._started.session_id else self.row.name
 
-    def save(self, step: Step, hurried: bool = False) -> None:
+    def follow(self, capture: Capture) -> None:
+        """Have a capture saved while it is open, so that people can watch it."""
+        if not self._closed:
+            self._worker.wake(capture)
+
+    def save(self, step: Step) -> None:
         with self._mutex:
             if self._closed:
                 return
-            if self._held is None:
-                self._write(step, hurried)
-                return
-            self._held.append(step)
-            if step.exchange.replayed in (None, "edited"):
+            if self._held is not None:
+                if step.exchange.replayed not in (None, "edited"):
+                    self._held.append(step)
+                    return
                 held, self._held = self._held, None
-                try:
-                    self.open()
-                except TracerError as error:
-                    log.error("The live calls are NOT being recorded. %s", error)
                 for earlier in held:
-                    self._write(earlier)
+                    self._append(earlier)
+        self._append(step)
 
-    def back_up(self, backups: list[Backup], anew: bool) -> bool:
-        """Keep open streams against a crash, more cheaply than `save`. Says whether it could."""
-        recorder = self._recorder if self._held is None and not self._closed else None
-        return bool(recorder and recorder.back_up(backups, anew))
+    def _append(self, step: Step) -> None:
+        uid = step.exchange.uid
+        try:
+            self._log.append(self.row, step, self._claim())
+            self.lost.discard(uid)
+            self._worker.wake()
+        except (OSError, TracerError) as error:
+            if not self.lost:
+                cause = getattr(error, "strerror", str(error).rstrip("."))
+                log.error("Traffic still flows, but is NOT being recorded: %s.", cause)
+            self.lost.add(uid)
+        with self._mutex:
+            # An answer is saved a second time when bytes follow its last event.
+            if step.status != "streaming" and uid not in self._recent:
+                self._recent[uid] = None
+                self.statuses[step.status] += 1
+                if self._watch:
+                    self._watch(self.row.uid, step)
 
-    def _write(self, step: Step, hurried: bool = False) -> None:
-        if self._recorder:
-            self._recorder.save(step, hurried)
-        # An answer is saved a second time when bytes follow its last event.
-        if step.status != "streaming" and step.exchange.uid not in self._recent:
-            self._recent[step.exchange.uid] = None
-            self.statuses[step.status] += 1
-            if self._watch:
-                self._watch(step)
+    def flush(self) -> None:
+        """Store what has been saved, so that `reference` is a number. This may block."""
+        if self._started and not self._closed:
+            self._started.fold()
 
     def close(self, late: Redactor | None = None) -> None:
         """`late` knows secrets that it did not know when the first steps were stored."""
         with self._mutex:
-            if self._recorder and not self._closed:
-                self.waiting = self._recorder.close(late)
-            self._closed = True
+            was_closed, self._closed = self._closed, True
+        if self._started and not was_closed:
+            self._started.close(late)

@@ -118,7 +118,7 @@ def staying(played: Library, saved: Library, live: Collection[str]) -> dict[Entr
     return {
         entry: max((n for n, at in enumerate(origins, 1) if at < entry.order), default=0)
         for entry in played.entries
-        if not (entry.requested or entry.live or entry in gone or entry.step.is_inside_tool)
+        if not (entry.requested or entry.live or entry in gone or entry.step.exchange.inside_tool)
     }
 
 

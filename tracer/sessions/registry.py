@@ -13,18 +13,16 @@ from tracer.formats.atomic import locked
 from tracer.formats.files import is_foreign
 from tracer.formats.recording.write import write_recording
 from tracer.formats.sealing import on_disk, sealed_name
-from tracer.model.jsonio import JsonObject
 from tracer.options import Options
+from tracer.policy import Mode, Policy
 from tracer.redaction.redactor import Redactor
 from tracer.replay.sources import file_source
-from tracer.sessions.journal import Journal
 from tracer.sessions.owners import Claim, Orphans, Survey, apart
 from tracer.sessions.saving import RecordingFile
-from tracer.sessions.session import Mode, Session
+from tracer.sessions.session import Program, Session, Storage
 from tracer.sessions.verdict import Wording
 from tracer.settings import Settings
 from tracer.store.opening import check_encrypted
-from tracer.store.writer import SessionRow
 
 IDLE_SECONDS = 3600
 
@@ -90,51 +88,32 @@ class Sessions:
         self._channels: dict[str, str] = {}
 
     def open(self, asked: Opening, own_port: int) -> tuple[str, Session]:
-        mode, file, journal = asked.mode, None, None
-        if asked.recording is None and mode in ("update", "accept"):
-            raise TracerError(f"recording is missing, and {mode} mode needs one.")
-        if asked.recording is not None and mode != "pass":
-            path = inside(self.folder, asked.recording)
+        policy = Policy.of_a_test(asked.mode, asked, asked.recording is not None, asked.offline)
+        if policy.rules.plays and policy.rules.writes and not policy.has_file:
+            raise TracerError(f"recording is missing, and {asked.mode} mode needs one.")
+        file, storage = None, None
+        if policy.has_file:
+            path = inside(self.folder, asked.recording or "")
             file = RecordingFile(
                 path,
                 asked.added_to(self._settings),
                 test=asked.test,
                 shared=asked.shared,
-                anew=mode == "record",
+                anew=policy.starts_anew,
                 orphans=self._those_inside(asked.orphans),
                 claim=self._claim(asked, path),
             )
-        if mode in ("update", "record"):
-            name = Redactor(self._settings).text(asked.test) or (
-                file.path.stem if file else "serve"
-            )
+        if policy.stores:
             if self._settings.encrypt:
                 check_encrypted(self._db)
-            kind = "record" if mode == "record" else "replay"
-            row = SessionRow(name=name, kind=kind, source=file.name if file else None)
-            journal = Journal(
-                self._db, row, only_if_live=True, watch=lambda step: self._follow(row.uid)
+            name = Redactor(self._settings).text(asked.test) or (file and file.path.stem) or "serve"
+            storage = Storage(
+                self._db, name, file.name if file else None, lambda uid, _: self._follow(uid)
             )
-        # One marker serves a test in every mode, so each of these holds only where it makes sense.
-        in_this_mode: JsonObject = {
-            "live_from": asked.live_from if mode == "update" and not asked.offline else None,
-            "block_network": asked.block_network and mode in ("replay", "accept"),
-        }
-        session = Session(
-            mode,
-            self._settings,
-            asked.model_copy(update=in_this_mode),
-            file=file,
-            journal=journal,
-            environment={**self.environment, **asked.env},
-            own_port=own_port,
-            wording=asked.wording,
-            keep_traffic=mode != "pass",
-            offline=asked.offline,
-            folder=asked.folder,
-            test=asked.test,
-            secrets=asked.secrets,
-        )
+        environment = {**self.environment, **asked.env}
+        told = asked.folder, asked.secrets, asked.test, own_port, asked.wording
+        program = Program(environment, *told, reads_traffic=True)
+        session = Session(policy, self._settings, program, file or (), storage)
         self._open[id := secrets.token_hex(16)] = session
         if asked.channel:
             self._channels[asked.channel] = id
@@ -173,7 +152,7 @@ class Sessions:
         steps = [step for path in paths for step in file_source(path, redactor).steps]
         try:
             with locked(target.parent):
-                write_recording(target, steps)
+                write_recording(target, steps, self._settings)
         except OSError as error:
             raise TracerError(f"{recording} could not be written: {error.strerror}.") from None
         return len(steps)

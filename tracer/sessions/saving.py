@@ -21,7 +21,6 @@ from tracer.formats.recording.shape import BY_A_COMMAND, Owner
 from tracer.matching.library import Library, Source
 from tracer.matching.matcher import Matcher
 from tracer.matching.routes import hosts_of
-from tracer.model.exchange import header
 from tracer.options import Options
 from tracer.protocols.decoding.step import Step
 from tracer.redaction.redactor import Redactor
@@ -29,19 +28,8 @@ from tracer.replay.sources import file_source
 from tracer.sessions.owners import Claim, remove_if_empty
 from tracer.settings import Settings
 
-OWNER = "x-tracer-test"
-PHASE = "x-tracer-phase"
 SMALL = 64 * 1024
 """A file of up to this many bytes is read in a few milliseconds."""
-
-
-def with_header(step: Step, name: str, value: str | None) -> Step:
-    others = [pair for pair in step.exchange.request_headers if pair[0].lower() != name]
-    return step.replace(request_headers=[*others, (name, value)] if value else others)
-
-
-def _owner(step: Step) -> str:
-    return header(step.exchange.request_headers, OWNER) or ""
 
 
 def _fingerprint(step: Step) -> tuple[str, int, bytes]:
@@ -94,8 +82,8 @@ class RecordingFile:
         self._test = quote(self._redactor.text(test), safe=":/[] ", errors="backslashreplace")
         opened = self._read(path, lenient=anew)
         self._opened = opened.steps
-        own = [step for step in self._opened if self._test and _owner(step) == self._test]
-        part = own or [step for step in self._opened if not _owner(step)]
+        own = [step for step in self._opened if self._test and step.exchange.test == self._test]
+        part = own or [step for step in self._opened if not step.exchange.test]
         self.orphans = {
             orphan: source
             for orphan in (() if anew or path.exists() else orphans)
@@ -140,8 +128,10 @@ class RecordingFile:
                 with self._locked(), suppress(FileNotFoundError):
                     # As a copy of the old file, the new one is packed alike and differs least.
                     sealed = self.is_sealed or path.suffix == sealing.SUFFIX
-                    sealing.write(self.path, sealing.read(path), sealed)
-                    write_recording(self.path, source.steps, owner=self._owner(is_new=True))
+                    sealing.write(self.path, sealing.read(path), sealed, self._settings)
+                    write_recording(
+                        self.path, source.steps, self._settings, owner=self._owner(is_new=True)
+                    )
                     path.unlink()
                     break
         else:
@@ -162,7 +152,7 @@ class RecordingFile:
         with self._locked():
             now, owner = self._read(self.path, lenient=self._anew).steps, self._owner()
             changed = write_recording(
-                self.path, self._merged(now, steps, allow_unused), owner=owner
+                self.path, self._merged(now, steps, allow_unused), self._settings, owner=owner
             )
             self.name = _shown(sealing.on_disk(self.path))
             return changed
@@ -187,7 +177,7 @@ class RecordingFile:
         return Owner(runner=BY_A_COMMAND) if is_new and not self._test else None
 
     def _merged(self, now: list[Step], steps: list[Step], allow_unused: bool) -> list[Step]:
-        me = self._test if self._shared or any(map(_owner, now)) else ""
+        me = self._test if self._shared or any(step.exchange.test for step in now) else ""
         if self._anew and not self._test and self._shared is False:
             now = []
         # With no owners, the unused steps may be another test's, and so may those that are new.
@@ -196,16 +186,16 @@ class RecordingFile:
         kept = [
             step
             for step in now
-            if _owner(step) == me
+            if step.exchange.test == me
             and (
                 (allow_unused and (unsure or not self._anew))
                 or (unsure and _fingerprint(step) not in known)
             )
         ]
-        parts = {me: [*(with_header(s, OWNER, me) for s in steps), *self._unmatched(kept, steps)]}
+        parts = {me: [*(s.replace(test=me) for s in steps), *self._unmatched(kept, steps)]}
         for step in now:
-            if _owner(step) != me:
-                parts.setdefault(_owner(step), []).append(step)
+            if step.exchange.test != me:
+                parts.setdefault(step.exchange.test, []).append(step)
         if me and self._anew and "" in parts:
             parts[""] = self._unmatched(parts[""], steps)
         return [step for owner in sorted(parts) for step in parts[owner]]

@@ -3,10 +3,11 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from tracer.analysis.cost import cost_of
 from tracer.errors import FormatError
@@ -15,19 +16,20 @@ from tracer.matching.library import Library, Source
 from tracer.matching.misses import Miss
 from tracer.matching.routes import host_of
 from tracer.matching.text_diff import shorten
-from tracer.model.exchange import Ending, header
+from tracer.model.exchange import STOPPED, Ending
 from tracer.options import Options
+from tracer.policy import Policy
 from tracer.protocols.billing import bill_of
-from tracer.protocols.decoding.step import INSIDE, Step
+from tracer.protocols.decoding.step import Step
 from tracer.redaction.redactor import Redaction, Redactor
 from tracer.replay.live import GoLive
-from tracer.replay.player import Paused, Player
+from tracer.replay.player import Hooks, Paused, Player
 from tracer.replay.reply import Reply, refusal
 from tracer.replay.served import Served
 from tracer.replay.sockets.bridge import Hear
 from tracer.replay.stepper import Stepper
 from tracer.replay.tally import Tally, tally
-from tracer.sessions.saving import PHASE, RecordingFile, with_header
+from tracer.sessions.saving import RecordingFile
 from tracer.sessions.scope import Scope
 from tracer.sessions.surroundings import surroundings_of
 from tracer.sessions.tools import Tools
@@ -35,14 +37,36 @@ from tracer.sessions.traffic import Traffic
 from tracer.sessions.verdict import Verdict, Wording
 from tracer.sessions.writing import Rewrite
 from tracer.settings import Settings, dotenv
-from tracer.store.capture import Capture
-from tracer.store.watching import Captures
+from tracer.store.live.relay import Relay
 from tracer.upstreams import NOWHERE, Upstreams
 
 if TYPE_CHECKING:
     from tracer.sessions.journal import Journal
 
-type Mode = Literal["replay", "update", "accept", "record", "pass"]
+
+@dataclass(frozen=True)
+class Program:
+    """A session knows this much of the application that it serves."""
+
+    environment: Mapping[str, str] = field(default_factory=dict)
+    folder: str | None = None
+    secrets: Mapping[str, str] = field(default_factory=dict)
+    test: str = ""
+    own_port: int = 0
+    """It reaches Tracer on this port, which is thus no upstream."""
+    wording: Wording = field(default_factory=Wording)
+    reads_traffic: bool = False
+    """It may ask for the session's exchanges, so they are kept in memory."""
+
+
+class Storage(NamedTuple):
+    """The session is stored here under this name, if its policy stores it."""
+
+    db: Path
+    name: str
+    source: str | None = None
+    watch: Callable[[str, Step], None] | None = None
+    """It is told the session's uid and each step that has ended."""
 
 
 @dataclass
@@ -53,16 +77,15 @@ class Onward:
     """Where to, for a request that came to the gateway."""
     live: GoLive | None = None
     """For a call that goes live in the middle of a replay."""
-    capture: Capture | None = None
-    captures: Captures | None = None
+    capture: Relay | None = None
+    on_close: Callable[[Relay], None] = lambda capture: None
 
     def close(self, ending: Ending, note: str | None = None) -> Reply | None:
         """The exchange has ended. Where a fault is due, this gives the client's reply."""
         if self.capture is None:
             return None
         self.capture.finish(ending, note)
-        if self.captures is not None:
-            self.captures.discard(self.capture)
+        self.on_close(self.capture)
         fail = self.live and self.live.fail
         return fail(self.capture.saved) if fail and self.capture.saved else None
 
@@ -71,76 +94,66 @@ type Outcome = Reply | Onward | Paused[Reply | Onward]
 
 
 class Session:
-    """Decides what each of its requests gets, judges the whole, and saves it. It shares no state.
+    """A session decides what each of its requests gets, judges the whole, and saves it.
 
-    In `replay` mode no model call goes upstream, unless `live_from` or the stepper says so.
-    Nor does one in `accept`, which takes in reworded requests. `update` sends the misses, `record`
-    sends all, and `pass` sends all and keeps nothing. It plays `sources`, or its part of `file`,
-    and only `finish` writes that file. Live calls go to the journal. With `offline` there are none,
-    whatever the mode. `environment`, `secrets` and `folder` are the application's.
+    It shares no state with others. It plays `recorded`, and only `finish` writes that, if it is a
+    file. Live calls go to the journal.
     """
 
     def __init__(
         self,
-        mode: Mode,
+        policy: Policy,
         settings: Settings,
-        options: Options | None = None,
-        *,
-        sources: Iterable[Source] = (),
-        file: RecordingFile | None = None,
-        journal: "Journal | None" = None,
-        stepper: Stepper | None = None,
-        environment: Mapping[str, str] | None = None,
-        own_port: int = 0,
-        wording: Wording | None = None,
-        keep_traffic: bool = False,
-        offline: bool = False,
-        folder: str | None = None,
-        test: str = "",
-        secrets: Mapping[str, str] | None = None,
+        program: Program | None = None,
+        recorded: RecordingFile | Sequence[Source] = (),
+        storage: Storage | None = None,
     ) -> None:
-        self.test = test
-        self.mode, self.file, self.journal, self.stepper = mode, file, journal, stepper
-        self.options = options = options or Options()
-        self._settings = options.added_to(settings)
-        self._wording = wording or Wording()
+        self.policy, self.program = policy, (program := program or Program())
+        self.file = file = recorded if isinstance(recorded, RecordingFile) else None
+        self.stepper = Stepper() if policy.stepping else None
+        self.journal = _journal(policy, settings, storage) if storage and policy.stores else None
+        self._settings = policy.options.added_to(settings)
         self._redactor = Redactor(settings)
-        self.note_secrets({**(dotenv(folder) if folder else {}), **(secrets or {})})
+        self.note_secrets({**(dotenv(program.folder) if program.folder else {}), **program.secrets})
         self._known_at_first = self._redactor.masks.echoes
-        self.surroundings = surroundings_of(environment or os.environ, folder, self._redactor)
-        self.writes = file is not None and mode in ("update", "accept", "record")
-        self._keeps = keep_traffic or self.writes
-        self._calls_nobody = mode in ("replay", "accept")
+        environment = program.environment or os.environ
+        self.surroundings = surroundings_of(environment, program.folder, self._redactor)
+        self._keeps = policy.writes or (policy.rules.keeps and program.reads_traffic)
         self.traffic = Traffic(self._redactor)
         self._rewrite: Rewrite | None = None
-        if file and self.writes:
+        if file and policy.writes:
             if file.is_sealed:
-                sealing.recipients(
-                    settings
-                )  # A missing key is an error before anything is paid for.
-            self._rewrite = Rewrite(file, self.traffic, self._settings, options, mode == "record")
-        self.upstreams = Upstreams(self._settings.upstreams, environment, own_port)
+                # A missing key is an error before anything is paid for.
+                sealing.recipients(settings)
+            self._rewrite = Rewrite(
+                file, self.traffic, self._settings, policy.options, policy.starts_anew
+            )
+        self.upstreams = Upstreams(self._settings.upstreams, program.environment, program.own_port)
         self.scope = Scope(self._settings, self.upstreams.hosts | (file.hosts if file else set()))
-        self._captures, self._earlier = Captures(journal.back_up if journal else None), Tally()
+        self._open: set[Relay] = set()
+        self._earlier = Tally()
         self._reported: Counter[Miss] = Counter()
         self._used_at = time.monotonic()
         self.player: Player | None = None
-        self._offline = offline
         self._searching = bool(file and file.orphans)
-        keeps_tools = mode != "pass" and (self._keeps or journal is not None)
         self.tools = Tools(
-            options,
+            policy,
             self._redactor,
             self.surroundings,
             lambda: self.player,
             lambda: self.player.tally if self.player else self._earlier,
-            self._keep_live if keeps_tools else None,
+            self._keep_live,
             self._advice(),
         )
-        if mode in ("replay", "update", "accept"):
-            self.play(file.sources if file else list(sources), options)
-        elif offline or (mode == "record" and options.fault):
-            self.play([], options)
+        if policy.needs_a_player:
+            sources = recorded.sources if isinstance(recorded, RecordingFile) else recorded
+            self.play([*sources] if policy.rules.plays else [], policy.options)
+
+    def ready(self) -> "Session":
+        """Raise now if the database cannot be used. Otherwise that shows at the first live call."""
+        if self.journal:
+            self.journal.open()
+        return self
 
     def note_secrets(self, variables: Mapping[str, str]) -> None:
         self._redactor.note_variables(variables)
@@ -152,44 +165,36 @@ class Session:
 
     def play(self, sources: list[Source], options: Options) -> None:
         """Start on these steps. What happened so far still counts in `whole_tally`."""
-        player = Player(
-            Library(sources, self._settings, self.surroundings),
-            self._redactor,
-            options,
-            live=not (self._calls_nobody or self._offline),
-            accepting=self.mode == "accept",
-            rewriting=self.writes or bool(self.file and self.file.orphans),
-            stepper=self.stepper,
-            keep=self._keep_served if self._keeps or self.journal else None,
-            advice=self._advice(),
-            capturing=self._capturing,
+        hooks = Hooks(
+            self.stepper,
+            self._keep_served if self._keeps or self.journal else None,
+            self._capturing,
+            self._advice(),
+            rewrites=self.policy.writes or bool(self.file and self.file.orphans),
         )
+        library = Library(sources, self._settings, self.surroundings)
+        player = Player(library, self._redactor, replace(self.policy, options=options), hooks)
         self._earlier, self.player = self.whole_tally, player
         self.scope.hosts |= player.library.hosts
 
     def _advice(self) -> str:
-        if self._offline and not (self._calls_nobody and self.file):
+        if self.policy.offline and (self.policy.rules.calls or not self.file):
             return "This run is offline, so no call may go live."
-        return (
-            f"To {'record' if self.file else 'go live'} from this step on: {self._wording.update}"
-        )
+        action = "record" if self.file else "go live"
+        return f"To {action} from this step on: {self.program.wording.update}"
 
     @property
     def whole_tally(self) -> Tally:
         return self._earlier + self.player.tally if self.player else self._earlier
 
     @property
-    def is_offline(self) -> bool:
-        """Whether no call to a provider may leave the machine just now."""
-        return self.player is not None and not self.player.live
-
-    @property
-    def may_go_live(self) -> bool:
-        return bool(not self._calls_nobody or self.options.live_from or self.stepper)
+    def goes_live(self) -> bool:
+        """Whether a model call that has no recorded answer would go upstream just now."""
+        return self.player.live if self.player else self.policy.goes_live()
 
     @property
     def idle_seconds(self) -> float:
-        if self._captures or self.tools.one_is_running:
+        if self._open or self.tools.one_is_running:
             self.touch()
         return time.monotonic() - self._used_at
 
@@ -204,7 +209,7 @@ class Session:
         if target and not self.scope.covers(step, *target):
             return self._outside(step)
         if self.tools.one_is_running:
-            step = with_header(step, INSIDE, "true")
+            step = step.replace(inside_tool=True)
         self.look_for_a_file(step, by_proxy)
         if (player := self.player) is None:
             return self._onward(step, None, by_proxy)
@@ -226,19 +231,19 @@ class Session:
         if self._searching and self.file:
             self._searching = False
             self.file.narrow_to(first, by_proxy)
-            self.play(self.file.sources, self.options)
+            self.play(self.file.sources, self.policy.options)
 
     def _outside(self, incoming: Step) -> Reply | Onward:
-        if self.player and self.options.block_network:
+        if self.player and self.policy.options.block_network:
             step = Redaction(self._redactor).request(incoming)
             what = f"{step.exchange.method} {shorten(step.exchange.url, 200)}"
             advice = f"To record such calls: --include-host {host_of(step)}"
             return self.player.miss(step, Miss("blocked", what, advice=advice))
         tally(self.scope.passed, host_of(incoming))
-        if not self.writes:
+        if not self.policy.writes:
             return Onward()
         # If a model call goes to this host later, a replay will be asked for this one too.
-        capture = Capture(incoming, self._redactor, self.traffic.set_aside)
+        capture = Relay(incoming, self._redactor, self.traffic.set_aside)
         self.traffic.arrive(incoming.exchange.uid)
         return Onward(capture=capture)
 
@@ -246,13 +251,16 @@ class Session:
         if not by_proxy and host_of(step) == NOWHERE:
             return refusal(step.codec, 404, self.upstreams.nowhere(step.call.path), "no_upstream")
         url = None if by_proxy else step.exchange.url
-        if self.mode == "pass":
+        if not self.policy.rules.keeps:
             return Onward(url)
-        self._earlier.live += live is None
+        if live is None:
+            self._earlier.live += 1
         if self._keeps:
             self.traffic.arrive(step.exchange.uid)
-        self._captures.add(capture := Capture(step, self._redactor, self._keep_live))
-        return Onward(url, live, capture, self._captures)
+        self._open.add(capture := Relay(step, self._redactor, self._keep_live))
+        if self.journal:
+            self.journal.follow(capture)
+        return Onward(url, live, capture, self._open.discard)
 
     @contextmanager
     def _capturing(self, socket: Step) -> Iterator[Hear]:
@@ -266,8 +274,7 @@ class Session:
 
     def _keep_live(self, step: Step) -> None:
         if self.journal:
-            hurried = self._captures.is_crowded and step.exchange.ending != "open"
-            self.journal.save(step, hurried)
+            self.journal.save(step)
         if self._keeps:
             self.traffic.keep(step)
 
@@ -279,7 +286,11 @@ class Session:
 
     def settle(self) -> None:
         """Give the calls that are just ending a moment. This blocks, so not on the event loop."""
-        self._captures.wait_until_idle()
+        for _ in range(100):
+            if self._open:
+                time.sleep(0.003)
+        if self.journal:
+            self.journal.flush()
 
     def verdict(self, passed: bool = True) -> Verdict:
         """How it has gone so far."""
@@ -287,8 +298,8 @@ class Session:
         return Verdict(
             self.player.tally if self.player else self._earlier,
             self.player.unused() if self.player and not borrowed else [],
-            not (self.options.allow_unused or (self.writes and not self._calls_nobody)),
-            self._wording,
+            self.policy.expects_every_step,
+            self.program.wording,
             passed,
             self._reported,
             problem=self._misplaced(),
@@ -301,7 +312,7 @@ class Session:
         self.settle()
         self.traffic.begin_teardown()
         verdict = self.verdict(passed)
-        unused = [e for e in verdict.unused if not header(e.step.exchange.request_headers, PHASE)]
+        unused = [e for e in verdict.unused if not e.step.exchange.in_teardown]
         self._reported = verdict.tally.misses.copy()
         verdict.unused = unused
         if self._rewrite:
@@ -324,19 +335,31 @@ class Session:
 
     def close(self) -> None:
         """End it with no file written. Its live calls stay in the database."""
-        self._captures.close_all()
+        while self._open:
+            self._open.pop().finish("broken", STOPPED)
         self.tools.close()
         if self.journal:
             self.journal.close(self._late_redactor)
 
     def _misplaced(self) -> str | None:
         """In replay, a test that was served from an orphan still lacks a file of its own."""
-        if self.writes or not (self.file and self.file.orphans and self.player):
+        if self.policy.writes or not (self.file and self.file.orphans and self.player):
             return None
         if not (served := [entry for entry in self.player.library.entries if entry.requested]):
             return None
         last = max(served, key=lambda entry: entry.number or 0)
         return (
             f"There is no {self.file.name}, but this test's calls are in {last.source}, "
-            f"which no test uses.\nTo move it, with no live call: {self._wording.update}"
+            f"which no test uses.\nTo move it, with no live call: {self.program.wording.update}"
         )
+
+
+def _journal(policy: Policy, settings: Settings, storage: Storage) -> "Journal":
+    # A replay that stores nothing starts without the database's libraries.
+    from tracer.sessions.journal import Journal
+    from tracer.store.writer import SessionRow
+
+    kind = "replay" if policy.rules.plays else "record"
+    row = SessionRow(name=storage.name, kind=kind, source=storage.source)
+    lazy = policy.stores_only_if_live
+    return Journal(storage.db, settings, row, only_if_live=lazy, watch=storage.watch)

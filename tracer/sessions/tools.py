@@ -9,73 +9,54 @@ from urllib.parse import urlsplit
 
 from tracer.matching.misses import Miss
 from tracer.model import jsonio
-from tracer.model.exchange import Ending, Exchange, Surroundings, milliseconds_since
+from tracer.model.exchange import Ending, Exchange, Surroundings
 from tracer.model.jsonio import JsonObject
 from tracer.model.tools import LISTENING, STDIO, log_bytes
-from tracer.options import Options
-from tracer.protocols.decoding.step import INSIDE, Step
+from tracer.policy import Policy
+from tracer.protocols.decoding.step import Step
 from tracer.redaction.masks import PLACEHOLDER
 from tracer.redaction.redactor import Redaction, Redactor
 from tracer.replay.faults import FaultPlan
 from tracer.replay.player import Player
 from tracer.replay.served import Served
 from tracer.replay.tally import Tally
-from tracer.store.capture import Sink
+from tracer.store.live.capture import Capture, Sink
 from tracer.upstreams import NOWHERE
 
 _LOCAL = re.compile(rf"^https?://(127\.[\d.]+|localhost|\[::1]|{NOWHERE})(:\d+)?(?=/|$)")
 
 
-class LiveCall:
-    """A call that the real tool is running. The sink has its outcome before the client does."""
+class LiveCall(Capture):
+    """The real tool is running this call. Its response is a line for each thing that happens."""
 
-    def __init__(self, step: Step, redactor: Redactor, sink: Sink | None) -> None:
-        self.is_open = True
-        self.waits_for_client = 0
-        self.status = 200
-        self.saved: Step | None = None
-        self.step = step
-        self._redaction, self._sink = Redaction(redactor), sink
-        self._redacted = self._redaction.request(step) if sink else step
-        self._log: list[JsonObject] = []
-        self._began, self._duration = time.monotonic(), 0.0
-        self._ending: Ending = "open"
-        self._save()
+    status: int
 
-    @property
-    def requests_made(self) -> int:
-        """By the server, of the client."""
-        return sum("request" in line for line in self._log)
+    def __init__(self, step: Step, redactor: Redactor, sink: Sink) -> None:
+        super().__init__(step, redactor, sink)
+        self.status, self.waits_for_client = 200, 0
+        self.requests_made = 0
+        """The server has made this many of the client."""
+        self.save_so_far()
 
     def log(self, line: JsonObject) -> None:
-        self._log.append(line)
-        if "result" in line or "error" in line or "exit" in line:
-            self.end("closed")
+        self._body += log_bytes([line])
+        if "request" in line:
+            self.requests_made += 1
+        if not self.is_open or line.keys() & {"result", "error", "exit"}:
+            self.finish("closed")
         elif "cancelled" in line:
-            self.end("cancelled")
-        if not self.is_open:
-            self._save()
-
-    def end(self, ending: Ending) -> None:
-        if self.is_open:
-            self.is_open, self._ending = False, ending
-            self._duration = milliseconds_since(self._began)
+            self.finish("cancelled")
 
     def close(self, ending: Ending = "cancelled") -> None:
         if self.is_open:
-            self.end(ending)
-            self._save()
+            self.finish(ending)
 
-    def _save(self) -> None:
-        if self._sink:
-            so_far = self._redacted.replace(
-                http_status=self.status,
-                response_body=log_bytes(self._log),
-                ending=self._ending,
-                duration_ms=None if self.is_open else self._duration,
-            )
-            self.saved = self._redaction.response(so_far)
-            self._sink(self.saved)
+    def _so_far(self, asked: Step, ending: Ending, note: str | None = None) -> Step:
+        """What a server says after a call's end changes neither its ending nor its duration."""
+        step = super()._so_far(asked, ending, note)
+        if ended := self.saved and self.saved.exchange:
+            return step.replace(ending=ended.ending, duration_ms=ended.duration_ms)
+        return step.replace(duration_ms=None) if ending == "open" else step
 
 
 @dataclass
@@ -90,27 +71,22 @@ type Answer = Served | LiveCall | Failed
 
 
 class Tools:
-    """`player` gives the session's present player, and `tally` what counts for it.
-
-    `sink` takes the live calls, and is None where they are not kept.
-    """
+    """`player` gives the session's present player, and `tally` what counts for it."""
 
     def __init__(
         self,
-        options: Options,
+        policy: Policy,
         redactor: Redactor,
         surroundings: Surroundings,
         player: Callable[[], Player | None],
         tally: Callable[[], Tally],
-        sink: Sink | None,
+        sink: Sink,
         advice: str,
     ) -> None:
-        self.options, self.redactor, self._surroundings = options, redactor, surroundings
+        self._policy, self.options = policy, policy.options
+        self.redactor, self._surroundings = redactor, surroundings
         self._player, self._tally, self._sink, self._advice = player, tally, sink, advice
-        if sink is None and options.live_tools:
-            # A result's secrets are learnt as it is redacted, and the next request holds them.
-            self._sink = lambda step: None
-        self._faults = FaultPlan(options.fault).by_tool
+        self._faults = FaultPlan(policy.options.fault).by_tool
         self._called: set[str | None] = set()
         self._servers: dict[str, str] = {}
         self.running: dict[str, LiveCall] = {}
@@ -150,7 +126,7 @@ class Tools:
     @property
     def goes_live(self) -> bool:
         player = self._player()
-        return player is None or player.live or self.options.live_tools
+        return self._policy.goes_live(forked=bool(player and player.is_forked), tool=True)
 
     def lets_through(self, url: str) -> bool:
         """Whether a replay leaves a server alone, as it does one that was never recorded."""
@@ -178,8 +154,7 @@ class Tools:
 
     def step_for(self, request: Exchange, inside: bool) -> Step:
         known = {"started_at": time.time(), "surroundings": self._surroundings}
-        headers = [(INSIDE, "true")] if inside else []
-        return Step(request.model_copy(update={**known, "request_headers": headers}))
+        return Step(request.model_copy(update={**known, "inside_tool": inside}))
 
     def stall(self, step: Step) -> float:
         return self._strike(step, "stall") or 0
@@ -205,7 +180,7 @@ class Tools:
                 return served
             if not player.live:
                 if step.tool.server and self.lets_through(step.exchange.url):
-                    return LiveCall(step, self.redactor, None)
+                    return LiveCall(step, self.redactor, lambda step: None)
                 return self.miss(player.tools.explain(step))
         return self.run(step)
 
@@ -241,7 +216,7 @@ class Tools:
         """A connection that an earlier test opened. Run alone, this one will open it itself."""
         for step in handshake:
             player = self._player()
-            if not (player and player.tools.answer(step)) and self._sink and self.goes_live:
+            if not (player and player.tools.answer(step)) and self.goes_live:
                 copy = step.replace(uid=uuid.uuid4().hex, started_at=time.time())
                 self._sink(self.redactor.redact(copy))
 

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 
 from tracer.matching.library import Entry
 from tracer.matching.routes import host_of, hosts_of
-from tracer.protocols.decoding.step import ACCEPTED, INSIDE, Step
+from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import is_mixed_host
 from tracer.protocols.writing.encoding import with_response_of
 from tracer.redaction.redactor import Redactor
 from tracer.replay.served import Served
-from tracer.sessions.saving import PHASE, with_header
 
 if TYPE_CHECKING:
     from tracer.model.runs import Run
@@ -84,7 +83,7 @@ class Traffic:
             self._redactor.redact(call.as_instant()) if isinstance(call, Served) else call
             for call in self._seen()
         ]
-        return runs_in(steps, name)
+        return runs_in(steps, name, self._redactor.settings)
 
     def to_save(self, superseded: Collection[str]) -> list[Step]:
         """Each step once, as it was before any fault, however often it was asked for.
@@ -111,14 +110,14 @@ class Traffic:
                 step = call.entry.step
                 if call.how != "exact":
                     step = self._redactor.redact(with_response_of(call.incoming, call.sound))
-                    step = with_header(
-                        step, INSIDE, "true" if call.entry.step.is_inside_tool else None
+                    step = step.replace(
+                        inside_tool=call.entry.step.exchange.inside_tool,
+                        accepted="accepted" in call.how,
+                        started_at=step.exchange.started_at + delay,
                     )
-                    step = with_header(step, ACCEPTED, "true" if "accepted" in call.how else None)
-                    step = step.replace(started_at=step.exchange.started_at + delay)
                     delay += (step.exchange.duration_ms or 0) / 1000
             late = self._teardown_from is not None and position >= self._teardown_from
-            steps.append(with_header(step, PHASE, "teardown" if late else None))
+            steps.append(step.replace(in_teardown=late))
             if isinstance(call, Served) and call.entry:
                 steps += [inner.step for inner in call.entry.inner if not inner.requested]
         return _less_idle_tools(steps)

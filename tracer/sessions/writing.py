@@ -7,7 +7,6 @@ from tracer.analysis.figures import count
 from tracer.errors import FormatError
 from tracer.matching.library import Entry, Library, Source
 from tracer.matching.text_diff import and_more, shorten
-from tracer.model.exchange import header
 from tracer.options import Options
 from tracer.protocols.decoding.step import Step
 from tracer.redaction.masks import BARE, PLACEHOLDER
@@ -17,7 +16,7 @@ from tracer.replay.live import was_answered
 from tracer.replay.player import Player
 from tracer.sessions import leftovers
 from tracer.sessions.failures import failures, in_place_of_answers
-from tracer.sessions.saving import PHASE, RecordingFile
+from tracer.sessions.saving import RecordingFile
 from tracer.sessions.traffic import Traffic
 from tracer.sessions.verdict import Verdict
 from tracer.settings import Settings
@@ -48,7 +47,7 @@ class Rewrite:
         """Before a test's teardown: add the problems that are known already."""
         if self._is_due(verdict):
             steps = self.traffic.to_save(player.superseded() if player else ())
-            old = [s for s in self._old if not header(s.exchange.request_headers, PHASE)]
+            old = [s for s in self._old if not s.exchange.in_teardown]
             spoilt = self._spoilt(verdict, player, old, steps)
             verdict.problem = verdict.problem or self._obstacle() or spoilt
             if self.options.keep_behaviour:

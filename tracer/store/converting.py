@@ -6,24 +6,25 @@ from pathlib import Path
 
 from tracer import keys
 from tracer.errors import StoreError
+from tracer.settings import Settings
 from tracer.store.cipher import PAGE_BYTES, connection_to, errors
+from tracer.store.live.log import catch_up, spool_of
 from tracer.store.schema import APPLICATION_ID
-from tracer.store.spool import recover, spool_of
 from tracer.store.store import open_writer
 
 
-def convert(path: Path, key: str | None) -> bool:
+def convert(path: Path, key: str | None, settings: Settings) -> bool:
     """Says whether it had another key, or none."""
     driver, path = keys.library("sqlcipher3"), path.resolve()
     draft = path.with_name(f"{path.name}.converting")
     draft.unlink(missing_ok=True)
-    with open_writer(path) as writer:
+    with open_writer(path, settings) as writer:
         if (old := writer.db.key) == key:
             return False
         if not os.access(path.parent, os.W_OK):
             raise StoreError(f"{path} is read-only.")
         writer.db.refusal = None
-        recover(writer)
+        catch_up(writer, living=False)
     busy = StoreError(f"{path} is in use. Stop what records into it or shows it, and try again.")
     if any(spool_of(path).glob("*")):
         raise busy
@@ -50,5 +51,5 @@ def convert(path: Path, key: str | None) -> bool:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
-    open_writer(path).db.close()
+    open_writer(path, settings).db.close()
     return True

@@ -29,7 +29,7 @@ def import_file(
         name=name, kind="import", source=path.name, uid=fingerprint.hexdigest()[:32]
     )
     with closing(steps):
-        if known := writer.db.value("select id from sessions where uid = ?", session.uid):
+        if known := writer.session_number(session.uid):
             return known, False
         number = add_session(writer, session, chain([first], steps))
     if redactor.masks.echoes is not secrets:

@@ -69,7 +69,7 @@ def rewrite_session(writer: Writer, session_id: int, edit: Callable[[Exchange], 
     for number, base in db.execute("select exchange_id, base_id from old order by 1").fetchall():
         writer.wire.add(number, edit(old.read(number)), base, None)
     db.execute("drop table temp.old")
-    writer.deriver = Deriver(db, writer.wire)
+    writer.deriver = Deriver(db, writer.wire, writer.settings.prices)
     _rebuild(writer, session_id, former)
     db.execute("insert into search (search) values ('optimize')")
 

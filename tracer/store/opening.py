@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 import sqlite_utils
 
 from tracer.errors import LockedError, NotStoredError, StoreError
-from tracer.settings import DEFAULT_DATABASE, load_settings
+from tracer.settings import DEFAULT_DATABASE, Settings
 from tracer.store.cipher import connection_to, errors, key_of
 from tracer.store.database import Database
 from tracer.store.schema import APPLICATION_ID, migrations
@@ -27,13 +27,13 @@ _open: WeakKeyDictionary[Database, os.stat_result] = WeakKeyDictionary()
 _opening = threading.RLock()
 
 
-def connect(path: Path | None, *, create: bool = False) -> Database:
+def connect(path: Path | None, settings: Settings, *, create: bool = False) -> Database:
     """Open Tracer's database, or with no path one in memory. Any other file is left untouched."""
     if path is None:
         connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
         return _migrated(Database(connection))
     with _opening:
-        db = _opened(path, create)
+        db = _opened(path, create, settings.encrypt)
         _open[db] = path.stat()
     if create and db.refusal:
         db.close()
@@ -50,7 +50,16 @@ def _key_of(path: Path, encrypt: bool) -> str | None:
         return key_of(path, encrypt)
 
 
-def _opened(path: Path, create: bool) -> Database:
+def reserve(path: Path, settings: Settings) -> bool:
+    """Make the file if it is missing, with no SQLite, and say whether its logs are encrypted."""
+    with _opening:
+        key = _key_of(path, settings.encrypt)
+        if not path.exists():
+            _create(path)
+    return bool(key or settings.encrypt)
+
+
+def _opened(path: Path, create: bool, encrypt: bool) -> Database:
     try:
         if not (create or path.exists()):
             raise NotStoredError(
@@ -61,7 +70,7 @@ def _opened(path: Path, create: bool) -> Database:
             raise StoreError(
                 f"{path} is a folder. --db takes a file, such as {path / 'tracer.db'}."
             )
-        key = _key_of(path, encrypt := load_settings().encrypt)
+        key = _key_of(path, encrypt)
         if not path.exists():
             _create(path)
         if all(os.access(each, os.W_OK) for each in (path, path.resolve().parent)):

@@ -7,14 +7,16 @@ from typing import Self
 from tracer.model.runs import Run
 from tracer.model.sharing import Pool
 from tracer.protocols.decoding.step import Step
-from tracer.settings import database_path
+from tracer.settings import Settings, database_path, load_settings
 from tracer.store import queries, refs
 from tracer.store.cipher import PATIENCE_SECONDS
 from tracer.store.database import Database
+from tracer.store.live.log import catch_up
 from tracer.store.opening import connect
-from tracer.store.spool import recover
 from tracer.store.wire import Wire
 from tracer.store.writer import SessionRow, Writer
+
+_CATCH_UP_SECONDS = 10
 
 
 class Store:
@@ -45,13 +47,14 @@ class Store:
 
 def open_store(path: str | Path | None = None) -> Store:
     """Open the database at `path`, else at `TRACER_DB`, else `recordings/tracer.db`."""
-    return Store(open_writer(database_path(path)).db)
+    return Store(open_writer(database_path(path), load_settings()).db)
 
 
-def open_writer(path: Path | None, *, create: bool = False) -> Writer:
-    writer = Writer(connect(path, create=create))
-    writer.db.wait_for_lock(0.5)
-    recover(writer)
+def open_writer(path: Path | None, settings: Settings, *, create: bool = False) -> Writer:
+    """The database then holds every call that had ended, even those of a running recorder."""
+    writer = Writer(connect(path, settings, create=create), settings)
+    writer.db.wait_for_lock(_CATCH_UP_SECONDS)
+    catch_up(writer, living=True)
     writer.db.wait_for_lock(PATIENCE_SECONDS)
     return writer
 
@@ -66,9 +69,9 @@ def add_session(writer: Writer, session: SessionRow, steps: Iterable[Step]) -> i
         return session_id
 
 
-def runs_in(steps: list[Step], name: str) -> list[Run]:
+def runs_in(steps: list[Step], name: str, settings: Settings) -> list[Run]:
     """The runs that redacted steps make, worked out in a database in memory."""
-    with open_writer(None) as writer:
+    with open_writer(None, settings) as writer:
         session_id = add_session(writer, SessionRow(name=name), steps)
         return queries.runs_of(writer.db, refs.Ref("session", session_id))
 

@@ -10,6 +10,7 @@ from operator import sub
 from cachetools import LRUCache
 
 from tracer.errors import StoreError
+from tracer.formats import state
 from tracer.model import jsonio
 from tracer.model.compression import zstd
 from tracer.model.exchange import Exchange
@@ -127,13 +128,14 @@ class Wire:
         uid, packed, response = self._db.execute(query, exchange_id).fetchone()
         head = jsonio.loads(_decompress(packed, boilerplate.HEAD))
         ends, waits = accumulate(head.pop("chunk_bytes")), accumulate(head.pop("chunk_waits"))
-        return Exchange(
+        exchange = Exchange(
             **head,
             uid=uid,
             chunks=[(end, wait / 1000) for end, wait in zip(ends, waits, strict=True)],
             request_body=self.request_body(exchange_id),
             response_body=_decompress(response, boilerplate.BODY),
         )
+        return state.from_headers(exchange)
 
     def request_body(self, exchange_id: int) -> bytes:
         blobs = []

@@ -12,6 +12,7 @@ from tracer.model.exchange import timestamp
 from tracer.model.messages import Model
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.decoding.turns import turns_of
+from tracer.settings import Settings
 from tracer.store.database import Database, Row
 from tracer.store.derived import tool_calls
 from tracer.store.derived.deriving import Deriver
@@ -29,10 +30,10 @@ class SessionRow(Model):
 
 
 class Writer:
-    def __init__(self, db: Database) -> None:
-        self.db = db
+    def __init__(self, db: Database, settings: Settings) -> None:
+        self.db, self.settings = db, settings
         self.wire = Wire(db)
-        self.deriver = Deriver(db, self.wire)
+        self.deriver = Deriver(db, self.wire, settings.prices)
 
     def __enter__(self) -> Self:
         return self
@@ -49,9 +50,25 @@ class Writer:
             self.wire.forget()
             raise
 
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """An error undoes only this part of the transaction."""
+        self.db.execute("savepoint part")
+        try:
+            yield
+        except Exception:
+            self.wire.forget()
+            if self.db.connection.in_transaction:
+                self.db.execute("rollback to part")
+            raise
+        self.db.execute("release part")
+
+    def session_number(self, uid: str) -> int | None:
+        number: int | None = self.db.value("select id from sessions where uid = ?", uid)
+        return number
+
     def session_id(self, session: SessionRow) -> int:
-        known: int | None = self.db.value("select id from sessions where uid = ?", session.uid)
-        return known or self.db.insert("sessions", **dict(session))
+        return self.session_number(session.uid) or self.db.insert("sessions", **dict(session))
 
     def save(self, session: SessionRow, step: Step) -> None:
         """Store a redacted exchange, or more of the response of one that is already stored."""
@@ -97,6 +114,6 @@ class Writer:
                 self.update(turn)  # Its count of tokens came after its end.
 
     def end_session(self, uid: str) -> None:
-        if session_id := self.db.value("select id from sessions where uid = ?", uid):
+        if session_id := self.session_number(uid):
             self.db.update("sessions", session_id, ended=True)
             tool_calls.note_unanswered(self.db, session_id)

@@ -17,19 +17,17 @@ from tracer.errors import TracerError
 from tracer.matching.library import Library, Source
 from tracer.model.messages import Response
 from tracer.options import Options
+from tracer.policy import Policy
 from tracer.protocols.decoding.step import Step
 from tracer.proxy.environment import leading_to
 from tracer.proxy.server import serve_proxy
-from tracer.redaction.redactor import Redactor
 from tracer.replay.sources import load_sources
 from tracer.rerun.plan import shifts_between
 from tracer.server.gateway import gateway_to
 from tracer.server.serving import address, in_background
-from tracer.sessions.journal import Journal
-from tracer.sessions.session import Session
+from tracer.sessions.session import Program, Session, Storage
 from tracer.sessions.verdict import Wording
 from tracer.settings import Settings, load_settings
-from tracer.store.writer import SessionRow
 
 _NO_VERDICT = (126, 127, 128 + signal.SIGINT, 128 + signal.SIGTERM)
 
@@ -51,20 +49,17 @@ class _Trials:
         self, sources: list[Source], settings: Settings, chosen: Options, db: Path
     ) -> None:
         self._sources, self._settings, self._chosen, self._db = sources, settings, chosen, db
-        self.session = Session("replay", settings)
+        self.session = Session(Policy("replay", Options()), settings)
 
     def run(self, command: tuple[str, ...], url: str, live_from: int | None) -> _Trial:
         origin = ", ".join(source.origin or source.name for source in self._sources)
-        row = SessionRow(name=f"bisect-{live_from}", kind="replay", source=origin)
+        wording = Wording(update="use tracer replay --live")
         self.session = session = Session(
-            "replay",
+            Policy("replay", self._chosen.model_copy(update={"live_from": live_from})),
             self._settings,
-            self._chosen.model_copy(update={"live_from": live_from}),
-            sources=self._sources,
-            journal=Journal(self._db, row, only_if_live=True),
-            environment=os.environ,
-            wording=Wording(update="use tracer replay --live"),
-            keep_traffic=True,
+            Program(os.environ, wording=wording, reads_traffic=True),
+            self._sources,
+            Storage(self._db, f"bisect-{live_from}", origin),
         )
         with closing(session):
             code = process.run(
@@ -104,7 +99,7 @@ def command(source: str, times: int, chosen: Options, db: Path, command: tuple[s
     if not command:
         raise click.UsageError("Name the command that passes or fails: -- COMMAND")
     settings = load_settings()
-    sources = load_sources([source], db, Redactor(settings))
+    sources = load_sources([source], db, settings)
     if not (steps := [entry.step for entry in Library(sources, settings).model_calls]):
         raise TracerError(f"{source} holds no model call.")
     trials = _Trials(sources, settings, chosen, db)

@@ -5,6 +5,7 @@ import click
 from tracer.analysis.figures import count
 from tracer.cli import options
 from tracer.cli.printing.terminal import say
+from tracer.settings import load_settings
 from tracer.store import maintenance
 from tracer.store.refs import Ref, resolve
 from tracer.store.store import open_writer
@@ -15,7 +16,7 @@ from tracer.store.writer import Writer
 @click.argument("refs", metavar="REF...", nargs=-1, required=True)
 @options.database
 def command(refs: tuple[str, ...], db: Path) -> None:
-    with open_writer(db) as writer:
+    with open_writer(db, load_settings()) as writer:
         chosen = [resolve(writer.db, ref) for ref in refs]
         heirs = ", ".join(map(str, maintenance.threads_that_resend(writer.db, chosen)))
         remove(writer, chosen)

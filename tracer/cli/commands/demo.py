@@ -13,15 +13,14 @@ from tracer.demo.provider import MODEL, scripted_provider
 from tracer.errors import TracerError
 from tracer.matching.library import Source
 from tracer.options import Options
+from tracer.policy import Policy
 from tracer.proxy.server import serve_proxy
 from tracer.server.app import offline_app
 from tracer.server.gateway import gateway_to
 from tracer.server.serving import address, in_background, listen, serve_app
-from tracer.sessions.journal import Journal
-from tracer.sessions.session import Session
-from tracer.settings import Settings
+from tracer.sessions.session import Session, Storage
+from tracer.settings import Settings, load_settings
 from tracer.store.store import open_store
-from tracer.store.writer import SessionRow
 
 _LOOPBACK = "127.0.0.1"
 
@@ -30,13 +29,13 @@ _LOOPBACK = "127.0.0.1"
 @click.option("--no-ui", is_flag=True, help="Do not open the inspector afterwards.")
 @options.database
 def command(no_ui: bool, db: Path) -> None:
-    screen, settings = RunScreen(), Settings()
+    screen, settings = RunScreen(), Settings(encrypt=load_settings().encrypt)
     screen.line(("1. Recording an agent and its tools.", "bold"))
     screen.line("Its provider is a script, not a real model. Its tokens and its price are made up.")
-    journal = Journal(db, SessionRow(name="demo", source="tracer demo")).open()
+    storage = Storage(db, "demo", "tracer demo")
     with in_background(lambda: serve_app(scripted_provider)) as provider_port:
         scripted = Options.model_validate({"upstream": address(_LOOPBACK, provider_port)})
-        recording = Session("record", settings, scripted, journal=journal)
+        recording = Session(Policy("record", scripted), settings, storage=storage).ready()
         gateway = gateway_to(recording, settings)
         with closing(recording), in_background(lambda: serve_proxy(gateway, _LOOPBACK, 0)) as port:
             live = _run_agent(port)
@@ -47,9 +46,8 @@ def command(no_ui: bool, db: Path) -> None:
     )
     with open_store(db) as store:
         steps, [run] = list(store.steps("demo")), store.runs("demo")
-    app = offline_app(
-        gateway_to(Session("replay", settings, sources=[Source("demo", steps)]), settings)
-    )
+    replay = Session(Policy("replay", Options()), settings, recorded=[Source("demo", steps)])
+    app = offline_app(gateway_to(replay, settings))
     with in_background(lambda: serve_app(app)) as port:
         if _run_agent(port) != live:
             raise TracerError("The replay's answers differ from the recorded ones.")

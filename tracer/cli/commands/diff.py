@@ -56,7 +56,7 @@ def command(
     elif os.path.isdir(a) and os.path.isdir(b):
         compared = _file_by_file(Path(a), Path(b), settings)
     else:
-        first, second = (load_sources([name], db, Redactor(settings)) for name in (a, b))
+        first, second = (load_sources([name], db, settings) for name in (a, b))
         compared = [Compared(compare_sources(first, second, settings))]
     if not compared:
         raise TracerError(f"Neither {a} nor {b} holds a recording.")

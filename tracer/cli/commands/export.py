@@ -134,9 +134,9 @@ def command(
     write = partial(_otlp, history=True) if otlp_history else FORMATS[kind]
     if os.path.exists(output) and db.exists() and db.samefile(output):
         raise click.UsageError("-o names the database itself.")
-    with open_writer(db) as writer:
+    with open_writer(db, load_settings()) as writer:
         chosen = [resolve(writer.db, ref) for ref in refs]
-        path, encrypted = Path(output), bool(writer.db.key or load_settings().encrypt)
+        path, encrypted = Path(output), bool(writer.db.key or writer.settings.encrypt)
         is_file = not (endpoint or output == "-" or (path.exists() and not path.is_file()))
         if clear and path.suffix == sealing.SUFFIX:
             raise click.UsageError("--clear does not go with a name that ends in .age.")
@@ -152,9 +152,13 @@ def command(
         elif kind == "recording":
             steps = _replayable(writer, chosen)
             with locked(path.parent):
-                recording.write_recording(path, steps, owner=_OWNER, clear=not sealed, private=True)
+                recording.write_recording(
+                    path, steps, writer.settings, owner=_OWNER, clear=not sealed, private=True
+                )
         else:
-            sealing.write(path, b"".join(write(writer, chosen)), sealed, private=True)
+            sealing.write(
+                path, b"".join(write(writer, chosen)), sealed, writer.settings, private=True
+            )
     if sealed:
         say(f"Wrote {path}, encrypted. For a file that anyone can read, add --clear.")
     elif encrypted:

@@ -30,7 +30,7 @@ def command(files: tuple[Path, ...], db: Path) -> None:
     folders of those.
     """
     redactor, failed = Redactor(load_settings()), 0
-    with open_writer(db, create=True) as writer:
+    with open_writer(db, redactor.settings, create=True) as writer:
         for given in files:
             if not (found := files_in(given)):
                 say(f"Error: {given} holds no file that Tracer reads.")

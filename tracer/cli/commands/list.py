@@ -6,6 +6,7 @@ from tracer.cli import options
 from tracer.cli.printing.render import RunScreen
 from tracer.cli.printing.terminal import print_json, say
 from tracer.matching.text_diff import shorten
+from tracer.settings import load_settings
 from tracer.store.database import Row
 from tracer.store.listing import Filters, find_calls, find_runs
 from tracer.store.store import open_writer
@@ -27,7 +28,7 @@ def _call(call: Row) -> list[str]:
 
 
 def list_runs(db: Path, filters: Filters, limit: int, as_json: bool) -> None:
-    with open_writer(db) as writer:
+    with open_writer(db, load_settings()) as writer:
         runs = find_runs(writer.db, filters, limit + 1)
         calls = find_calls(writer.db, filters, limit + 1) if filters.text else []
     screen = RunScreen()

@@ -5,6 +5,7 @@ import click
 
 from tracer.cli import options
 from tracer.cli.commands.delete import remove
+from tracer.settings import load_settings
 from tracer.store.maintenance import old_sessions
 from tracer.store.store import open_writer
 
@@ -24,5 +25,5 @@ def command(older_than: float | None, keep: int | None, db: Path) -> None:
             "Say which sessions to delete: --older-than DAYS, --keep N, or both."
         )
     idle_since = None if older_than is None else time.time() - older_than * 86400
-    with open_writer(db) as writer:
+    with open_writer(db, load_settings()) as writer:
         remove(writer, old_sessions(writer.db, idle_since, keep or 0))

@@ -15,15 +15,14 @@ from tracer.errors import TracerError
 from tracer.formats.atomic import check_writable
 from tracer.formats.sealing import on_disk
 from tracer.options import Options
+from tracer.policy import Policy
 from tracer.proxy.environment import leading_to
 from tracer.server.access import token_for
 from tracer.server.gateway import gateway_to
-from tracer.sessions.journal import Journal
 from tracer.sessions.saving import RecordingFile
-from tracer.sessions.session import Session
+from tracer.sessions.session import Program, Session, Storage
 from tracer.sessions.verdict import Wording, masked_note
 from tracer.settings import load_settings
-from tracer.store.writer import SessionRow
 
 
 @click.command(cls=options.Wrapping)
@@ -52,24 +51,18 @@ def command(
         file = RecordingFile(output, settings, shared=False, anew=True)
         if file.is_foreign:
             raise TracerError(f"{output} is not a JSON recording, which is what -o writes.")
-    # A command's arguments may hold secrets of any shape, so only its program is kept.
-    row = SessionRow(name=name or _name_of(command), source=command[0] if command else None)
     narrator = narration.Narrator(quoting=not settings.encrypt)
-    journal = Journal(db, row, watch=None if command else narrator.tell)
-    session = Session(
-        "record",
-        settings,
-        chosen,
-        file=file,
-        journal=journal,
-        environment=os.environ,
-        own_port=port,
-        wording=Wording(expect_errors="add --expect-errors"),
-    )
+    watch = None if command else lambda uid, step: narrator.tell(step)
+    # A command's arguments may hold secrets of any shape, so only its program is kept.
+    storage = Storage(db, name or _name_of(command), command[0] if command else None, watch)
+    wording = Wording(expect_errors="add --expect-errors")
+    program = Program(os.environ, own_port=port, wording=wording)
+    session = Session(Policy("record", chosen, bool(file)), settings, program, file or (), storage)
+    journal = session.journal
+    assert journal
     with forwarding.forwarded(db, otlp, otlp_history) as follow:
         with closing(narrator), closing(session):
-            journal.open()
-            follow(row.uid)
+            follow(journal.open().row.uid)
             gateway = gateway_to(session, settings, leading=leading_to, token=token_for(host))
             code = run_proxy(gateway, session, host, port, command)
         # A failure is worth recording too, so long as it replaces nothing.

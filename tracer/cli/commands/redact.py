@@ -85,7 +85,7 @@ def _in_draft(draft: Path, check: bool) -> list[str]:
 
 
 def _in_database(db: Path, ref: str | None, settings: Settings, check: bool) -> Found:
-    with open_writer(db) as writer:
+    with open_writer(db, settings) as writer:
         query, values = "select id from sessions order by id", []
         if ref:
             named = resolve(writer.db, ref)

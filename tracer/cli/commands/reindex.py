@@ -14,9 +14,7 @@ from tracer.store.store import open_writer
 @options.database
 def command(db: Path) -> None:
     total = 0
-    with open_writer(db) as writer:
-        # Read now, so that bad settings stop the command before anything is cleared.
-        writer.deriver.prices = load_settings().prices
+    with open_writer(db, load_settings()) as writer:
         for session_id in writer.db.column("select id from sessions order by id"):
             with writer.transaction():
                 total += reindex_session(writer, session_id)

@@ -15,18 +15,17 @@ from tracer.errors import TracerError
 from tracer.formats.atomic import check_writable
 from tracer.matching.library import Source
 from tracer.options import Options
-from tracer.redaction.redactor import Redactor
+from tracer.policy import Mode, Policy
 from tracer.replay.sources import load_sources
-from tracer.replay.stepper import Stepper
 from tracer.replay.tally import listed
 from tracer.server.access import token_for, urls_of
 from tracer.server.app import offline_app
 from tracer.server.gateway import gateway_to
 from tracer.server.serving import address, in_background, serve_app
 from tracer.sessions.saving import RecordingFile
-from tracer.sessions.session import Session
+from tracer.sessions.session import Program, Session, Storage
 from tracer.sessions.verdict import Verdict, Wording, masked_note
-from tracer.settings import load_settings
+from tracer.settings import Settings, load_settings
 
 _NOT_RUN_OR_STOPPED = 126
 """The exit codes from here on say enough by themselves."""
@@ -103,42 +102,29 @@ def command(
     if not update and (flag := next(filter(of_an_update.get, of_an_update), None)):
         raise click.UsageError(f"{flag} goes with --update.")
     isolation = Isolation() if isolate else None
+    mode: Mode = "update" if live or update else "accept" if accept else "replay"
     # A live call may need others, such as the one that fetches its token.
-    if isolate and not (live or update or chosen.live_from):
+    if isolate and not Policy(mode, chosen).may_go_live:
         chosen = chosen.model_copy(update={"block_network": True})
-    settings, port, journal, file = load_settings(), options.port_for(port, command), None, None
-    if update or accept:
+    policy = Policy(mode, chosen, has_file=update or accept, stepping=step)
+    settings, port, file = load_settings(), options.port_for(port, command), None
+    wording = Wording(update="add --live to tracer replay")
+    if policy.has_file:
         path, in_part = _to_update(sources, step), update and not drop_unused
         file = RecordingFile(path, chosen.added_to(settings), in_part=in_part)
-    loaded, live = file.sources if file else _load(sources, db, Redactor(settings)), live or update
-    if command and not (loaded or live):
+        wording = Wording(update="use tracer replay --update", expect_errors="add --expect-errors")
+    loaded = file.sources if file else _load(sources, db, settings)
+    if command and not (loaded or policy.goes_live()):
         raise TracerError(f"{', '.join(sources)} holds no recording.")
-    if live or chosen.live_from or step:
-        from tracer.sessions.journal import Journal
-        from tracer.store.writer import SessionRow
-
-        origin = ", ".join(source.origin or source.name for source in loaded)
-        row = SessionRow(name=f"{Path(sources[0]).stem}-replay", kind="replay", source=origin)
-        journal = Journal(db, row, only_if_live=update or not live)
-    session = Session(
-        "update" if live else "accept" if accept else "replay",
-        settings,
-        chosen,
-        sources=loaded,
-        file=file,
-        journal=journal,
-        stepper=Stepper() if step else None,
-        environment=os.environ,
-        own_port=port,
-        wording=Wording(update="use tracer replay --update", expect_errors="add --expect-errors")
-        if file
-        else Wording(update="add --live to tracer replay"),
-    )
+    origin = ", ".join(source.origin or source.name for source in loaded)
+    storage = Storage(db, f"{Path(sources[0]).stem}-replay", origin)
+    program = Program(os.environ, own_port=port, wording=wording)
+    session = Session(policy, settings, program, file or loaded, storage)
+    journal = session.journal
     served, code = [*map(Path, filter(os.path.exists, sources))], 0
     token = token_for(host)
     with closing(session), ExitStack() as stack:
-        if journal:
-            journal.open()
+        session.ready()
         if session.stepper and ui:
             from tracer.cli.running.step_page import step_page
 
@@ -147,7 +133,7 @@ def command(
             from tracer.cli.running.prompt import Prompt
 
             Prompt(session.stepper)
-        if command or proxy or session.may_go_live or chosen.block_network or chosen.live_tools:
+        if command or proxy or policy.may_go_live or chosen.block_network or chosen.live_tools:
             from tracer.cli.running.proxying import run_proxy
             from tracer.proxy.environment import leading_to
 
@@ -189,9 +175,9 @@ def _to_update(sources: tuple[str, ...], step: bool) -> Path:
     return path
 
 
-def _load(sources: tuple[str, ...], db: Path, redactor: Redactor) -> list[Source]:
+def _load(sources: tuple[str, ...], db: Path, settings: Settings) -> list[Source]:
     try:
-        return load_sources(sources, db, redactor)
+        return load_sources(sources, db, settings)
     except TracerError as error:
         if any(map(shutil.which, sources[1:])):
             raise TracerError(f"{error}\n{options.DASHES}") from None

@@ -60,7 +60,7 @@ def command(
         raise click.UsageError("--replace needs an OLD that is not empty.")
     settings = load_settings()
     changes = Changes(**chosen, system=_text_of(system) if system else None, alone=True)
-    with open_writer(db, create=any(map(existing, sources))) as writer:
+    with open_writer(db, settings, create=any(map(existing, sources))) as writer:
         planned = plan(writer, sources, settings, changes)
         _announce(planned, times, max_cost)
         calls = planned.steps * times

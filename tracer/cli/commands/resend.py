@@ -16,6 +16,7 @@ from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Part, Reasoning, ToolCall
 from tracer.model.printable import printable
 from tracer.rerun.resend import resend
+from tracer.settings import load_settings
 from tracer.store.opening import connect
 
 
@@ -54,7 +55,7 @@ def command(exchange: str, edit: bool, db: Path, **chosen: Any) -> None:
         elif isinstance(event, PartDelta):
             click.echo(printable(event.text), nl=False)
     click.echo(opening, nl=False)
-    with closing(connect(db)) as database:
+    with closing(connect(db, load_settings())) as database:
         [row] = database.rows(
             "select * from exchanges where origin_id and replayed is null order by id desc limit 1"
         )

@@ -43,7 +43,7 @@ def command(ref: str, full: bool, context: bool, as_json: bool, db: Path) -> Non
     if path:
         _show_file(path, as_json)
         return
-    with open_writer(db) as writer:
+    with open_writer(db, load_settings()) as writer:
         found = resolve(writer.db, ref)
         runs, others = queries.runs_of(writer.db, found), queries.other_exchanges(writer.db, found)
         tool = Step(writer.wire.read(found.id)).tool if found.kind == "exchange" else None
@@ -67,7 +67,7 @@ def command(ref: str, full: bool, context: bool, as_json: bool, db: Path) -> Non
 
 def _show_contexts(ref: str, file: Path | None, db: Path, full: bool, as_json: bool) -> None:
     settings = load_settings()
-    with open_writer(None if file else db) as writer:
+    with open_writer(None if file else db, settings) as writer:
         if file:
             steps = read_steps(file, Redactor(settings))
             found = Ref("session", add_session(writer, SessionRow(name=file.stem), steps))
@@ -90,7 +90,7 @@ def _show_file(path: Path, as_json: bool) -> None:
     settings = load_settings()
     steps = list(read_steps(path, Redactor(settings), with_media=False))
     if as_json:
-        runs = [run.model_dump() for run in runs_in(steps, path.stem)] if steps else []
+        runs = [run.model_dump() for run in runs_in(steps, path.stem, settings)] if steps else []
         print_json({"ref": str(path), "runs": runs, "other": []})
         return
     screen = RunScreen()

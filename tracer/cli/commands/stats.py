@@ -7,6 +7,7 @@ from tracer.cli import options
 from tracer.cli.printing.screen import Screen
 from tracer.cli.printing.terminal import print_json
 from tracer.matching.text_diff import shorten
+from tracer.settings import load_settings
 from tracer.store.database import Row
 from tracer.store.store import open_writer
 from tracer.store.usage import statistics
@@ -31,7 +32,7 @@ def _figures(row: Row) -> list[str]:
 @options.as_json
 @options.database
 def command(as_json: bool, db: Path) -> None:
-    with open_writer(db) as writer:
+    with open_writer(db, load_settings()) as writer:
         found = statistics(writer.db)
     if as_json:
         print_json(found)

@@ -75,7 +75,7 @@ def report(journal: Journal, exit_code: int) -> None:
     verb = "Saw" if journal.lost else "Recorded"
     say(f"{verb} {count(total, 'exchange')} ({kinds}) as {journal.row.name!r} in {journal.db}.")
     if journal.lost:
-        say(f"Of those, {journal.lost} could NOT be written, for lack of space or permission.")
+        say(f"Of those, {len(journal.lost)} could NOT be written, for lack of space or permission.")
     if journal.waiting:
         say(f"{journal.waiting} wait in a spool, to be stored when the database is next opened.")
     if not (journal.lost or journal.waiting):
@@ -83,7 +83,7 @@ def report(journal: Journal, exit_code: int) -> None:
 
 
 def _report_totals(journal: Journal) -> None:
-    with closing(connect(journal.db)) as db:
+    with closing(connect(journal.db, journal.settings)) as db:
         row = session_totals(db, journal.row.uid)
     if row:
         facts = [

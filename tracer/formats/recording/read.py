@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from tracer.errors import FormatError, TracerError, explain
-from tracer.formats import sealing
+from tracer.formats import sealing, state
 from tracer.formats.recording import delta, frames, media, tools, where
 from tracer.formats.recording.shape import VERSION, Owner, RecordedStep, RecordedWire, Recording
 from tracer.formats.recording.write import checksum
@@ -66,7 +66,7 @@ def read(document: JsonObject, folder: Path | None) -> list[Exchange]:
         after = positions.get(max((n for n in positions if n <= tool.after_step), default=0), 0)
         with _at(f"tools[{index}]"):
             numbered.append((after, tools.read(tool, reader.clock, unescape)))
-    return [exchange for _, exchange in sorted(numbered, key=lambda pair: pair[0])]
+    return [state.from_headers(each) for _, each in sorted(numbered, key=lambda pair: pair[0])]
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from tracer.errors import FormatError
+from tracer.formats import state
 from tracer.formats.recording import delta, where
 from tracer.formats.recording.shape import RecordedTool
 from tracer.model.canonical import without
@@ -24,7 +25,7 @@ def written(step: Step, after_step: int) -> JsonObject:
         "method": None if tool.method == CALLING else tool.method,
         **{key: tool.params.get(key) for key in named},
         "params": without(tool.params, named) or None,
-        "headers": dict(exchange.request_headers) | where.as_headers(exchange) or None,
+        "headers": dict(state.request_headers(exchange)) | where.as_headers(exchange) or None,
         "before": tool.log[:at] or None,
     }
     unanswered = exchange.ending == "closed" and exchange.http_status == 200 and not tool.log

@@ -1,4 +1,4 @@
-"""A step's surroundings, among its request's headers, where any reader of version 1 takes them."""
+"""A step's surroundings, which a recording has among the headers of its request."""
 
 from tracer.model.exchange import Exchange, Headers, Surroundings
 

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from tracer.errors import FormatError
-from tracer.formats import sealing
+from tracer.formats import sealing, state
 from tracer.formats.recording import delta, frames, media, tools, where
 from tracer.formats.recording.layout import indented
 from tracer.formats.recording.shape import VERSION, Owner, Recording
@@ -23,7 +23,7 @@ from tracer.protocols.decoding.step import Step
 from tracer.protocols.headers import BEHAVIOUR_HEADERS, choosing_headers
 from tracer.protocols.writing.answer import Answer, answer_of
 from tracer.redaction.masks import is_mask
-from tracer.settings import load_settings
+from tracer.settings import Settings
 
 # The rest, such as dates and rate limits, would change at each recording and mean nothing.
 _RESPONSE_HEADERS = re.compile(
@@ -65,7 +65,9 @@ def _requests(steps: list[Step]) -> Iterator[JsonObject]:
     for number, step in enumerate(steps, 1):
         exchange, body = step.exchange, delta.by_items(delta.escape, escaped, step.call.body)
         chosen = choosing_headers(exchange.request_headers, step.request is not None)
-        headers = _kept(exchange.request_headers, _REQUEST_HEADERS) | dict(sorted(chosen.items()))
+        headers = _kept(state.request_headers(exchange), _REQUEST_HEADERS) | dict(
+            sorted(chosen.items())
+        )
         headers |= where.as_headers(exchange)
         fields = {
             "method": None if exchange.method == "POST" else exchange.method,
@@ -148,7 +150,13 @@ def _is_whole(row: list[Json]) -> bool:
 
 
 def write_recording(
-    path: Path, steps: list[Step], *, owner: Owner | None = None, clear: bool = False, **how: Any
+    path: Path,
+    steps: list[Step],
+    settings: Settings,
+    *,
+    owner: Owner | None = None,
+    clear: bool = False,
+    **how: Any,
 ) -> bool:
     """Says whether the file changed. The media go first, so that no recording lacks its own.
 
@@ -159,11 +167,11 @@ def write_recording(
     old = _as_it_is(path)
     packing, earlier_owner = (_packing_of(old), old.owner) if old else (None, None)
     content = to_bytes(steps, files, packing, owner or earlier_owner)
-    sealed = not clear and sealing.is_to_be_sealed(path, load_settings())
+    sealed = not clear and sealing.is_to_be_sealed(path, settings)
     before = media.names_in(sealing.read(path)) if old else set()
     for name, data in files.items():
-        sealing.write(path.parent / name, data, sealed, **how)
-    changed = sealing.write(path, content, sealed, **how)
+        sealing.write(path.parent / name, data, sealed, settings, **how)
+    changed = sealing.write(path, content, sealed, settings, **how)
     if before - files.keys():
         media.drop_unused(path.parent)
     return changed

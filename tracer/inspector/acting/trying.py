@@ -22,8 +22,8 @@ from tracer.rerun.resend import get_ready, store_beside
 from tracer.rerun.resend import send as send_upstream
 from tracer.rerun.variant import Variant
 from tracer.server.asgi import Send, response_body, response_start
-from tracer.store.capture import Capture
 from tracer.store.database import Row
+from tracer.store.live.relay import Relay
 from tracer.store.refs import resolve
 from tracer.store.store import open_writer
 from tracer.store.writer import Writer
@@ -44,7 +44,7 @@ class Trying:
 
     def _writer(self) -> Writer:
         assert self._site.opened, "only `tracer ui` gets here"
-        return open_writer(self._site.opened.path)
+        return open_writer(self._site.opened.path, self._site.settings)
 
     def _refusal(self, request: Request) -> str | None:
         return self._site.refusal if self._site.may_try(request) else _NOT_HERE
@@ -78,7 +78,7 @@ class Trying:
             variant = variants.asked_for(writer, name, form, self._site.settings)
         return variant, variants.destination(variant, self._site.settings)
 
-    def _call(self, name: str, capture: Capture) -> Row:
+    def _call(self, name: str, capture: Relay) -> Row:
         try:
             deque(send_upstream(capture), maxlen=0)
         except TracerError:
@@ -98,15 +98,13 @@ class Trying:
 
         await asyncio.to_thread(get_ready)
         latest: deque[Step] = deque(maxlen=1)
-        capture = Capture(variant.to_send(), Redactor(self._site.settings), latest.append)
+        capture = Relay(variant.to_send(), Redactor(self._site.settings), latest.append)
         card = partial(self._site.render, "try_answer", request)
         called = _in_thread(partial(self._call, request.url_vars["ref"], capture))
         headers = [("content-type", "application/x-ndjson"), ("cache-control", "no-store")]
         await send(response_start(200, headers))
-        shown = None
         while not (await asyncio.wait([called], timeout=_TICK_SECONDS))[0]:
-            if shown != (shown := capture.progress):
-                await asyncio.to_thread(capture.save_so_far)
+            await asyncio.to_thread(capture.save_so_far)
             if latest and (step := latest.pop()).status == "streaming":
                 await write(
                     html=card(shown=variants.answer(step, variant.original, self._site.settings))

@@ -6,17 +6,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tracer.model import jsonio
 from tracer.server.asgi import App, Event, Receive, Send
+from tracer.settings import Settings
 from tracer.store.cipher import errors
-from tracer.store.database import EACH, Database
-from tracer.store.spool import recover, spool_of
+from tracer.store.database import Database
+from tracer.store.live.log import catch_up, spool_of
 from tracer.store.writer import Writer
 
 _EVERY_SECONDS = 1
 
 
-def noticing_dead_recorders(app: App, database: Any) -> App:
+def noticing_dead_recorders(app: App, database: Any, settings: Settings) -> App:
     """`database` is Datasette's."""
     opened = getattr(database, "tracer", None)
     if not database.is_mutable or (opened and opened.refusal):
@@ -25,12 +25,8 @@ def noticing_dead_recorders(app: App, database: Any) -> App:
     finishing: asyncio.Task[None] | None = None
 
     def finish(connection: Any) -> None:
-        db = Database(connection, path)
-        folders = jsonio.dumps([folder.name for folder in spool_of(path).glob("*")])
-        # A recorder that has stored nothing may be about to take its lock, so it is left alone.
         with suppress(*errors()):
-            stored = db.column(f"select uid from sessions where uid in ({EACH})", folders)
-            recover(Writer(db), only=stored)
+            catch_up(Writer(Database(connection, path), settings), living=False)
 
     async def look() -> None:
         """Waits briefly, so that even the first page is true, but not for a busy database."""

@@ -25,9 +25,6 @@ from tracer.protocols.registry import codec_for
 
 log = logging.getLogger(__name__)
 
-INSIDE = "x-tracer-inside-tool"
-ACCEPTED = "x-tracer-accepted"
-
 _UNFINISHED: dict[str, Status] = {
     "open": "streaming",
     "cancelled": "cancelled",
@@ -93,19 +90,9 @@ class Step:
         return ToolExchange.of(self.exchange, self.call.body) if self.is_tool else None
 
     @property
-    def is_inside_tool(self) -> bool:
-        """A tool made this call, so a replay that does not run the tool does not ask for it."""
-        return any(name == INSIDE for name, _ in self.exchange.request_headers)
-
-    @property
-    def is_accepted(self) -> bool:
-        """Its request was reworded after the model gave this answer."""
-        return any(name == ACCEPTED for name, _ in self.exchange.request_headers)
-
-    @property
     def is_numbered(self) -> bool:
         """Whether it is one of the steps that faults, messages and `live_from` count."""
-        return self.request is not None and not (self.is_poll or self.is_inside_tool)
+        return self.request is not None and not (self.is_poll or self.exchange.inside_tool)
 
     @property
     def protocol(self) -> str | None:

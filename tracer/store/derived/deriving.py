@@ -2,7 +2,6 @@
 
 import logging
 import time
-from functools import cached_property
 
 from tracer.analysis import findings, links
 from tracer.analysis.cost import cost_of
@@ -10,7 +9,7 @@ from tracer.model.messages import Request
 from tracer.protocols.billing import bill_of
 from tracer.protocols.clients import is_aside
 from tracer.protocols.decoding.step import Step
-from tracer.settings import Price, load_settings
+from tracer.settings import Price
 from tracer.store import search
 from tracer.store.cipher import errors
 from tracer.store.database import Database, Row
@@ -46,14 +45,9 @@ _TOTAL = f"""
 
 
 class Deriver:
-    def __init__(self, db: Database, wire: Wire) -> None:
-        self.db = db
-        self.wire = wire
+    def __init__(self, db: Database, wire: Wire, prices: dict[str, Price]) -> None:
+        self.db, self.wire, self.prices = db, wire, prices
         self._transcript = Transcript(db, wire)
-
-    @cached_property
-    def prices(self) -> dict[str, Price]:
-        return load_settings().prices
 
     def derive(self, row: Row, step: Step, placed: bool) -> Row:
         """Gives `row` with its place. One that is already `placed` only gets more of its answer."""

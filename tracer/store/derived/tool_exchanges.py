@@ -39,7 +39,7 @@ def _letters(name: str) -> str:
 
 def hang(db: Database, row: Row, step: Step, tool: ToolExchange) -> None:
     call_id = db.value("select tool_call_id from tool_exchanges where exchange_id = ?", row["id"])
-    if not call_id and tool.name and not step.is_inside_tool:
+    if not call_id and tool.name and not step.exchange.inside_tool:
         call_id = (cause := _cause(db, row, tool, tool.name)) and cause["id"]
     db.execute(
         "replace into tool_exchanges values (?, ?, ?, ?, ?, ?)",

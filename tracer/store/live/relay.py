@@ -1,17 +1,12 @@
-"""Collecting responses while they pass through."""
+"""Passing an HTTP response or a socket on, with its end held back until it is saved."""
 
-import logging
-import threading
-import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
-from typing import ClassVar
 
 from tracer.errors import FormatError
 from tracer.model.compression import Decompressor
 from tracer.model.events import Event
-from tracer.model.exchange import NOT_KEPT, Ending, Headers, header, milliseconds_since
+from tracer.model.exchange import NOT_KEPT, Headers, header, milliseconds_since
 from tracer.protocols.codec import StreamDecoder
 from tracer.protocols.decoding.sockets import may_end_a_turn
 from tracer.protocols.decoding.step import Step
@@ -19,42 +14,18 @@ from tracer.protocols.framing import eventstream
 from tracer.protocols.framing.frames import Framer
 from tracer.protocols.framing.sniffing import SNIFF_BYTES
 from tracer.protocols.framing.sockets import SocketMessage
-from tracer.redaction.redactor import Redaction, Redactor
-from tracer.redaction.vetting import Vetting
-from tracer.store.backups import Backup
-
-log = logging.getLogger(__name__)
+from tracer.redaction.redactor import Redactor
+from tracer.store.live.capture import Capture, Sink
 
 _LONGEST_MARK = 64
-_LARGE = 512 * 1024
-"""Saving an exchange of more bytes takes long enough for another client to notice."""
 _LONGEST_SAVED_BY_TURN = 2 * 1024 * 1024
 
-type Sink = Callable[[Step], None]
-"""Takes a redacted step. It may be given the same exchange again, with more of its response."""
 
-
-class Capture:
-    """One exchange on its way. It never raises for what it is given, and never changes a byte.
-
-    The sink has the whole exchange before the client can have its end.
-    """
-
-    _saving_large: ClassVar[set["Capture"]] = set()
+class Relay(Capture):
+    """A relay finds where an answer ends. It never changes a byte, and raises for none."""
 
     def __init__(self, step: Step, redactor: Redactor, sink: Sink) -> None:
-        self.step = step
-        self.saved: Step | None = None
-        """What the sink was given at the end."""
-        self._redaction = Redaction(redactor)
-        self._sink = sink
-        self._redacted: Step | None = None
-        self._began = time.monotonic()
-        self._status: int | None = None
-        self._headers: Headers = []
-        self._body = bytearray()
-        self._chunks: list[tuple[int, float]] = []
-        self._note = step.exchange.note
+        super().__init__(step, redactor, sink)
         self._decompressor: Decompressor | None = None
         self._unread: int | None = None
         self._framer: Framer | None = None
@@ -62,13 +33,9 @@ class Capture:
         self._suspect = self._is_plain = False
         self._decoding: tuple[Framer, StreamDecoder] | None = None
         self._decoded = 0
-        self._saving = threading.Lock()
-        self._vetting: Vetting | None = None
-        self._saved_bytes: int | None = None
-        """How much of the body was saved as a finished answer, if it has been."""
 
     def begin(self, status: int, headers: Headers) -> None:
-        self._status, self._headers = status, headers
+        self.status, self._headers = status, headers
         # In binary frames the marks may be encoded, so those are always framed.
         self._suspect = eventstream.CONTENT_TYPE in (header(headers, "content-type") or "")
         self._is_plain = not header(headers, "content-encoding")
@@ -104,7 +71,7 @@ class Capture:
         passed, last = (data[:-held], data[-held:]) if held else (data, b"")
         if passed:
             yield passed
-        if (last or not data) and self._saved_bytes != len(self._body):
+        if (last or not data) and (self.is_open or self._has_more):
             yield partial(self.finish, "closed")
         if last:
             yield last
@@ -114,21 +81,10 @@ class Capture:
         codec, body = self.step.codec, self._body
         if self._suspect or self._unread is not None or not (codec and self._is_plain):
             return False
-        if len(body) > _LARGE or codec.may_be_last(body[-_LONGEST_MARK:] + data):
+        if codec.may_be_last(body[-_LONGEST_MARK:] + data):
             return False
         self._take(data)
         return True
-
-    @property
-    def _is_large(self) -> bool:
-        return len(self._body) + len(self.step.exchange.request_body) > _LARGE
-
-    @property
-    def would_block(self) -> bool:
-        """Whether `finish` would take long, or wait for another that does."""
-        if self._saved_bytes == len(self._body):
-            return self._saving.locked()
-        return self._is_large or bool(self._saving_large)
 
     def hear(self, message: SocketMessage) -> None:
         """Keep a socket's message, which is passed on only after this."""
@@ -145,7 +101,7 @@ class Capture:
         """Keep a chunk, and say how many of its last bytes belong to the stream's last event."""
         if self._decompressor and (plain := self._decompressor.feed(data)):
             self._body += plain
-            self._chunks.append((len(self._body), milliseconds_since(self._began)))
+            self._chunks.append((len(self._body), milliseconds_since(self.began)))
             if last := self._from_last_frame(len(plain)):
                 return min(last, len(data)) if plain is data else len(data)
         return 0
@@ -176,7 +132,7 @@ class Capture:
     def new_events(self, ended: bool = False) -> list[Event]:
         """The answer's events since the last call, unredacted. A whole answer's come at its end."""
         if self._decoding is None and self.step.codec and len(self._body) >= SNIFF_BYTES:
-            first = self.step.replace(http_status=self._status, response_headers=self._headers)
+            first = self.step.replace(http_status=self.status, response_headers=self._headers)
             if framer := first.replace(response_body=bytes(self._body[:4096])).framer():
                 self._decoding = framer, self.step.codec.stream_decoder()
         if self._decoding is None:
@@ -188,71 +144,3 @@ class Capture:
             frame.at_ms = self._chunks[-1][1] if self._chunks else None
         events = [event for frame in frames for event in decoder.feed(frame)]
         return events + (decoder.close() if ended else [])
-
-    def finish(self, ending: Ending, note: str | None = None) -> None:
-        """Save the exchange. Once its answer has ended, only more bytes are a reason to again."""
-        with self._saving:
-            if self._saved_bytes is None or self._saved_bytes < len(self._body):
-                ending = ending if self._saved_bytes is None else "closed"
-                self._saved_bytes = len(self._body)
-                self._save(ending, note)
-
-    @property
-    def progress(self) -> tuple[int | None, int] | None:
-        """It changes when there is more to save, and is None once all is saved."""
-        return (self._status, len(self._body)) if self._saved_bytes is None else None
-
-    def save_so_far(self) -> None:
-        with self._saving:
-            if self._saved_bytes is None:
-                self._save("open")
-
-    def back_up(self, anew: bool) -> Backup | None:
-        """From another thread: what has come since the last call, or with `anew` all, redacted."""
-        with self._saving, suppress(Exception):  # `finish` will meet the same fault, and tell it.
-            if self._saved_bytes is not None:
-                return None
-            uid = self.step.exchange.uid
-            if not anew and self._vetting and (more := self._vetting.more(self._body)) is not None:
-                return Backup(uid, None, more)
-            asked = self._so_far(self._request(), "open")
-            self._vetting = Vetting.of(self._redaction, asked)
-            if self._vetting and (more := self._vetting.more(self._body)) is not None:
-                return Backup(
-                    uid, self._redaction.response(asked.replace(response_body=b"")).exchange, more
-                )
-            self._vetting = None
-            return Backup(uid, self._redaction.response(asked).exchange, b"")
-        return None
-
-    def _request(self) -> Step:
-        if self._redacted is None:
-            self._redacted = self._redaction.request(self.step)
-        return self._redacted
-
-    def _so_far(self, asked: Step, ending: Ending, note: str | None = None) -> Step:
-        return asked.replace(
-            http_status=self._status,
-            response_headers=self._headers,
-            response_body=bytes(self._body),
-            chunks=list(self._chunks),
-            duration_ms=milliseconds_since(self._began),
-            ending=ending,
-            note=self._note or note,
-        )
-
-    def _save(self, ending: Ending, note: str | None = None) -> None:
-        if self._is_large:
-            self._saving_large.add(self)
-        try:
-            _ = self._request().request  # Decoded here, so that each later save finds it done.
-            step = self._redaction.response(self._so_far(self._request(), ending, note))
-            # An open stream's decoded events would be most of the memory that it takes.
-            self.saved = None if ending == "open" else step
-            self._sink(step)
-            self._vetting = self._vetting if ending == "open" else None
-        except Exception as error:
-            # The message might quote the traffic, so only its type is shown.
-            log.error("An exchange was NOT recorded, because of %s.", type(error).__name__)
-        finally:
-            self._saving_large.discard(self)

@@ -1,0 +1,29 @@
+"""What Tracer knows of an exchange, as files spell it: among the headers of its request."""
+
+from tracer.model.exchange import Exchange, Headers
+
+_TEST = "x-tracer-test"
+_FLAGS = {
+    ("x-tracer-inside-tool", "true"): "inside_tool",
+    ("x-tracer-accepted", "true"): "accepted",
+    ("x-tracer-phase", "teardown"): "in_teardown",
+}
+NAMES = frozenset({_TEST, *(name for name, _ in _FLAGS)})
+"""A client's own headers of these names are dropped, or a file would read them as Tracer's."""
+
+
+def request_headers(exchange: Exchange) -> Headers:
+    flags = [pair for pair, field in _FLAGS.items() if getattr(exchange, field)]
+    return [*exchange.request_headers, *flags, *([(_TEST, exchange.test)] if exchange.test else [])]
+
+
+def from_headers(exchange: Exchange) -> Exchange:
+    """Turn the headers into fields. An earlier release also has them in its database and log."""
+    told = {n.lower(): value for n, value in exchange.request_headers if n.lower() in NAMES}
+    if not told:
+        return exchange
+    sent = [pair for pair in exchange.request_headers if pair[0].lower() not in NAMES]
+    flags = {field: told.get(name) == value for (name, value), field in _FLAGS.items()}
+    return exchange.model_copy(
+        update={"request_headers": sent, "test": told.get(_TEST, ""), **flags}
+    )

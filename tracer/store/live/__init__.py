@@ -1,0 +1,1 @@
+"""The one way to the disk: a capture appends to a log, which a worker folds into SQLite."""

@@ -1,0 +1,167 @@
+"""A session's log: redacted exchanges in a folder beside the database, on their way into it.
+
+Each record is a file, which appears whole or not at all. Its name sorts by the order of writing,
+and ends in its exchange's uid. Any process may fold records into the database, and then removes
+them. A recorder holds a lock in its folder, so the others can tell when it has died.
+"""
+
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import batched, count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tracer.errors import LockedError
+from tracer.formats import sealing
+from tracer.model.exchange import STOPPED, Exchange
+from tracer.protocols.decoding.step import Step
+from tracer.settings import Settings
+from tracer.store.cipher import errors
+from tracer.store.live import records
+from tracer.store.writer import SessionRow, Writer
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+log = logging.getLogger(__name__)
+
+_BATCH = 64
+_SUFFIX = ".exchange"
+_STATUS = "select status from exchanges where uid = ?"
+_LEFT_OPEN = """select e.id from exchanges e join sessions s on s.id = session_id
+    where status = 'streaming' and s.uid = ?"""
+
+
+def spool_of(database: Path) -> Path:
+    """This folder holds the logs of a database."""
+    return database.resolve().with_name(f"{database.resolve().name}.spool")
+
+
+class Log:
+    def __init__(self, database: Path, session_uid: str) -> None:
+        self.session_uid = session_uid
+        self._database, self._folder = database, spool_of(database) / session_uid
+        self._lock: BaseFileLock | None = None
+        self._numbers = count()
+        self._decoded: dict[str, tuple[SessionRow, Step]] = {}
+        """The newest records, which the next fold then need not read and decode again."""
+
+    def claim(self, patience: float = 0) -> bool:
+        """Take the folder, unless its recorder is alive."""
+        import filelock
+
+        self.release()
+        for folder in (self._folder.parent, self._folder):
+            folder.mkdir(mode=0o700, exist_ok=True)
+        self._lock = filelock.FileLock(self._folder / "lock", patience, thread_local=False)
+        with suppress(filelock.Timeout):
+            self._lock.acquire()
+        return self._lock.is_locked
+
+    def release(self, done: bool = False) -> None:
+        if done:
+            shutil.rmtree(self._folder, ignore_errors=True)
+        if self._lock:
+            self._lock.release()
+
+    @property
+    def exists(self) -> bool:
+        return self._folder.exists()
+
+    def append(self, session: SessionRow, step: Step, sealed: bool) -> None:
+        name = f"{next(self._numbers):012}-{step.exchange.uid}{_SUFFIX}"
+        draft, content = self._folder / f"{name}.draft", records.packed(step.exchange, session)
+        try:
+            with open(draft, "wb", opener=partial(os.open, mode=0o600)) as file:
+                file.write(sealing.encrypted(content, Settings()) if sealed else content)
+        except OSError:
+            draft.unlink(missing_ok=True)
+            raise
+        if len(self._decoded) < _BATCH:
+            self._decoded[name] = session, step
+        draft.replace(self._folder / name)
+
+    def waiting(self) -> list[list[str]]:
+        """For each exchange that has records, this gives their names. The last is the fullest."""
+        by_uid: dict[str, list[str]] = {}
+        with suppress(FileNotFoundError):
+            for name in sorted(os.listdir(self._folder)):
+                if name.endswith(_SUFFIX):
+                    by_uid.setdefault(name.rpartition("-")[2], []).append(name)
+        return [*by_uid.values()]
+
+    def fold(self, writer: Writer) -> None:
+        """Store what waits. Records are read under the write lock, so several may fold at once."""
+        waiting = self.waiting()
+        decoded, self._decoded = self._decoded, {}
+        for batch in batched(waiting, _BATCH):
+            with writer.transaction():
+                for *_, name in batch:
+                    self._store(writer, name, decoded.pop(name, None))
+            for name in (name for names in batch for name in names):
+                (self._folder / name).unlink(missing_ok=True)
+
+    def _store(self, writer: Writer, name: str, known: tuple[SessionRow, Step] | None) -> None:
+        path = self._folder / name
+        try:
+            with writer.savepoint():
+                if not path.exists():
+                    return  # Another process has stored it, and perhaps a later one too.
+                if known is None:
+                    session, exchange = records.unpacked(sealing.opened(path.read_bytes(), path))
+                    known = session, Step(exchange)
+                if known[1].exchange.ending != "open" or _is_open(writer, known[1].exchange):
+                    writer.save(*known)
+        except FileNotFoundError:
+            return
+        except errors(OSError, LockedError, name="DatabaseError"):
+            raise
+        except Exception as error:
+            # A power cut can leave a record empty. It must not keep the later ones waiting.
+            aside = path.replace(self._database.with_name(f"{self._database.name}.{name}"))
+            log.warning("%s cannot be stored, because of %s.", aside, type(error).__name__)
+
+    def end(self, writer: Writer) -> None:
+        """Fold the rest, and mark what is still open as interrupted. The caller has the claim."""
+        self.fold(writer)
+        with writer.transaction():
+            for session, exchange in records.open_streams(self._folder / "open"):
+                number = writer.db.value("select id from exchanges where uid = ?", exchange.uid)
+                stored = len(writer.wire.read(number).response_body) if number else -1
+                if _is_open(writer, exchange) and stored < len(exchange.response_body):
+                    writer.save(session, Step(exchange))
+            for number in writer.db.column(_LEFT_OPEN, self.session_uid):
+                writer.update(Step(writer.wire.read(number)).replace(ending="broken", note=STOPPED))
+            writer.end_session(self.session_uid)
+        self.release(done=True)
+
+
+def _is_open(writer: Writer, exchange: Exchange) -> bool:
+    return writer.db.value(_STATUS, exchange.uid) in (None, "streaming")
+
+
+def _logs(writer: Writer, database: Path) -> Iterator[Log]:
+    streaming = "select session_id from exchanges where status = 'streaming'"
+    uids = {folder.name for folder in spool_of(database).glob("*")}
+    uids.update(writer.db.column(f"select uid from sessions where id in ({streaming})"))
+    return (Log(database, uid) for uid in sorted(uids) if uid.isalnum())
+
+
+def catch_up(writer: Writer, *, living: bool) -> None:
+    """End the logs of dead recorders. With `living`, also fold what the others have not yet."""
+    if writer.db.path is None or writer.db.refusal:
+        return
+    for each in _logs(writer, writer.db.path):
+        try:
+            if each.claim():
+                each.end(writer)
+            elif living:
+                each.fold(writer)
+        except errors(OSError, LockedError, name="OperationalError") as error:
+            log.warning("What a recorder has logged is not stored yet: %s.", error)
+        finally:
+            each.release()
