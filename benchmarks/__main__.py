@@ -5,7 +5,16 @@ import sys
 import tempfile
 from contextlib import chdir
 
-from benchmarks import load, long_files, recording, replaying, sessions, storing, suites
+from benchmarks import (
+    load,
+    long_files,
+    recording,
+    replaying,
+    screenshots,
+    sessions,
+    storing,
+    suites,
+)
 
 BENCHMARKS = [
     recording.latency,
@@ -29,6 +38,7 @@ BENCHMARKS = [
     storing.inspector,
     storing.linearity,
     long_files.long_files,
+    screenshots.screenshots,
 ]
 
 if unknown := set(sys.argv[1:]) - {benchmark.__name__ for benchmark in BENCHMARKS}:

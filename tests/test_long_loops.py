@@ -11,12 +11,11 @@ from tracer import Exchange, Message, Request, Text, ToolCall, ToolResult, decod
 from tracer.analysis.comparing import compare_sources
 from tracer.formats.files import read_file, read_steps
 from tracer.formats.recording.write import to_bytes
-from tracer.formats.resent import SourceRedactor
 from tracer.matching.library import Library, Source
 from tracer.model import jsonio
+from tracer.model.body import Body
 from tracer.model.canonical import PORTABLE, Conversations, Rules, conversation
 from tracer.model.exchange import Surroundings
-from tracer.model.sharing import Pool, SharedBody
 from tracer.protocols.registry import codec_named
 from tracer.redaction.redactor import Redactor
 from tracer.settings import Settings
@@ -53,10 +52,13 @@ def loop(protocol="openai-chat", steps=14, said=None, **spelling):
 
 
 def shared(exchanges):
-    pool = Pool()
-    steps = [decode(each.with_request(pool.share(each.request_body))) for each in exchanges]
-    assert isinstance(steps[-1].exchange.held_request, SharedBody)
+    steps = [*map(decode, exchanges)]
+    assert steps[-1].exchange.request.pieces
     return steps
+
+
+def whole(exchange):
+    return decode(exchange.model_copy(update={"request": Body(exchange.request_body)}))
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
@@ -64,15 +66,19 @@ def shared(exchanges):
 def test_shared_steps_have_the_same_bytes_requests_keys_and_file(protocol, spelling):
     exchanges = [*loop(protocol, **spelling)]
     exchanges += [*loop(protocol, said={9: "Another branch"}, **spelling), exchanges[-3]]
-    steps, plain = shared(exchanges), [*map(decode, exchanges)]
+    steps, plain = shared(exchanges), [*map(whole, exchanges)]
     assert [step.exchange.request_body for step in steps] == [e.request_body for e in exchanges]
     assert [step.request for step in steps] == [step.request for step in plain]
     assert to_bytes(steps) == to_bytes(plain)
     library = Library([Source("", steps)], Settings())
     for entry, step in zip(library.entries, plain, strict=True):
         assert entry.key.items == library.read(step, library.history)[1].items
-        assert library.by_body.get(step.exchange.request_body).key.digest == entry.key.digest
-    assert library.by_body.get(exchanges[-1].request_body.replace(b"Page", b"Cage")) is None
+        assert (
+            library.by_body.get(Body.of(step.exchange.request_body)).key.digest == entry.key.digest
+        )
+    assert (
+        library.by_body.get(Body.of(exchanges[-1].request_body.replace(b"Page", b"Cage"))) is None
+    )
 
 
 def test_a_file_is_read_with_each_message_once(tmp_path):
@@ -111,7 +117,7 @@ def test_an_exchange_with_a_shared_body_is_like_any_other():
 )
 def test_an_odd_body_stays_plain_bytes(body):
     raw = body % b",".join([b'{"role":"user"}'] * 20)
-    assert Pool().share(raw) is raw
+    assert Body.of(raw).head is raw
 
 
 def test_a_history_is_masked_as_it_would_be_in_each_whole_body():
@@ -120,8 +126,9 @@ def test_a_history_is_masked_as_it_would_be_in_each_whole_body():
     headers = [("authorization", f"Bearer {late}")]
     exchanges[11] = exchanges[11].model_copy(update={"request_headers": headers})
     redactor = Redactor(Settings())
-    masked = [step.exchange for step in map(SourceRedactor(redactor).redact, shared(exchanges))]
-    assert masked == [redactor.redact(decode(each)).exchange for each in exchanges]
+    masked = [step.exchange for step in map(redactor.redact, shared(exchanges))]
+    expected = [redactor.redact(whole(each)).exchange for each in exchanges]
+    assert [each.model_dump() for each in masked] == [each.model_dump() for each in expected]
     assert late.encode() not in masked[11].request_body
     assert KEY.encode() not in masked[-1].request_body
 

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 import httpx
 
 from tracer import decode
-from tracer.formats.resent import SourceRedactor
 from tracer.matching.library import Library, Source
 from tracer.options import Options
 from tracer.policy import Policy
@@ -20,7 +19,7 @@ from tracer.settings import Settings
 
 def _sources(exchanges, settings):
     redactor = Redactor(Settings(**settings or {}))
-    steps = [*map(SourceRedactor(redactor).redact, map(decode, exchanges))]
+    steps = [*map(redactor.redact_source, map(decode, exchanges))]
     return [Source("weather.json", steps, masks=redactor.masks)]
 
 

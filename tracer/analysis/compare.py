@@ -17,8 +17,8 @@ from tracer.matching.portable import portable_key
 from tracer.matching.text_diff import Piece
 from tracer.model import jsonio
 from tracer.model.canonical import PORTABLE, Conversations, Item, Placed, conversation, respelled
+from tracer.model.identity import ByIdentity
 from tracer.model.messages import Request, Response
-from tracer.model.sharing import ByIdentity
 from tracer.model.tools import ToolExchange
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.parts.common import add

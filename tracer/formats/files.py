@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 from tracer.errors import FormatError, LimitError, UnknownFormatError
 from tracer.formats import flows, har, sealing, state, vcr
 from tracer.formats.atomic import drafts_of
-from tracer.formats.resent import SourceRedactor
 from tracer.model import jsonio
 from tracer.model.compression import GZIP_MAGIC, decompress
 from tracer.model.exchange import Exchange
@@ -65,9 +64,8 @@ def read_steps(
     path: Path, redactor: Redactor, progress: Progress = iter, **how: bool
 ) -> Generator[Step]:
     """The file's exchanges, redacted. `how` is as for `read_file`."""
-    masking = SourceRedactor(redactor)
     for number, exchange in enumerate(progress(read_file(path, **how)), 1):
-        step = masking.redact(Step(exchange))
+        step = redactor.redact_source(Step(exchange))
         brackets = sum(map(exchange.response_body.count, b"[{"))
         if isinstance(step.call.problem, LimitError) or (
             brackets > jsonio.MAX_DEPTH and not step.streamed and step.problem == jsonio.TOO_DEEP
@@ -128,7 +126,7 @@ def _parse(path: Path, with_media: bool = True) -> tuple[list[Exchange], bool]:
 
 
 def _check(number: int, exchange: Exchange) -> None:
-    if max(len(exchange.held_request), len(exchange.response_body)) > jsonio.MAX_BODY_BYTES:
+    if max(len(exchange.request), len(exchange.response_body)) > jsonio.MAX_BODY_BYTES:
         raise LimitError(f"exchange {number}: {jsonio.TOO_LARGE}")
     if not 0 <= exchange.started_at < _LAST_SECOND:
         raise FormatError(f"exchange {number} has a date before 1970 or after 9999")

@@ -12,7 +12,6 @@ from tracer.model.canonical import Item, Placed, Placer, Rules, conversation, pr
 from tracer.model.exchange import header
 from tracer.model.messages import Request, Tool, derived
 from tracer.model.secret_names import opens_access, secrecy
-from tracer.model.sharing import SharedBody
 from tracer.model.tools import ToolExchange
 from tracer.protocols.codec import Codec
 from tracer.protocols.decoding.step import Step
@@ -73,15 +72,6 @@ def held_by_server(request: Request) -> list[Item]:
 def operation_path(path: str) -> str:
     """A path without the prefix that a provider or gateway puts before its version."""
     return _PATH_PREFIX.sub("", path) or "/"
-
-
-def without_parameters(step: Step, paths: list[str]) -> Step:
-    """`step` less the fields at these dotted paths."""
-    if not (paths and step.call.body):
-        return step
-    body, held = without(step.call.body, paths), step.exchange.held_request
-    dump = held.pool.dump if isinstance(held, SharedBody) else jsonio.dump_bytes
-    return step.replace(request_body=dump(body))
 
 
 def tool_item(tool: Tool, rules: Rules) -> Item:

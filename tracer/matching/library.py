@@ -7,14 +7,14 @@ from functools import cached_property
 
 from tracer.matching.drift.tolerance import Tolerance
 from tracer.matching.history import History
-from tracer.matching.keys import Key, model_call_key, plain_key, tool_key, without_parameters
+from tracer.matching.keys import Key, model_call_key, plain_key, tool_key
 from tracer.matching.ordering import Orders, orders_of
 from tracer.matching.portable import portable_key
 from tracer.matching.routes import Address, host_of, hosts_of
-from tracer.model.canonical import PORTABLE, Conversations, Placer, conversation, items_of
+from tracer.model.body import Dumper
+from tracer.model.canonical import PORTABLE, Conversations, Placer, conversation, items_of, without
 from tracer.model.exchange import Surroundings
 from tracer.model.messages import Request
-from tracer.model.sharing import SharedBody
 from tracer.protocols.clients import is_cached
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.headers import choosing_headers
@@ -102,29 +102,6 @@ class Entry(Keyed):
 type Index = dict[bytes, list[Entry]]
 
 
-class Bodies:
-    """Entries by the very bytes of their requests. Of equal ones, the last."""
-
-    def __init__(self, entries: list[Entry]) -> None:
-        self._plain: dict[bytes, Entry] = {}
-        self._unread: defaultdict[int, list[Entry]] = defaultdict(list)
-        self._shared: dict[int, dict[int, Entry]] = {}
-        for entry in entries:
-            if isinstance(body := entry.step.exchange.held_request, SharedBody):
-                self._unread[len(body)].append(entry)
-            else:
-                self._plain[body] = entry
-
-    def get(self, body: bytes) -> Entry | None:
-        # A shared body's bytes are made only once a request of its length comes, and are not kept.
-        if alike := self._unread.pop(len(body), None):
-            self._shared[len(body)] = {hash(e.step.exchange.request_body): e for e in alike}
-        entry = self._shared[len(body)].get(hash(body)) if len(body) in self._shared else None
-        return (
-            entry if entry and entry.step.exchange.request_body == body else self._plain.get(body)
-        )
-
-
 class Library:
     """Holds the steps of its sources in their order, and finds them by key in constant time.
 
@@ -145,7 +122,7 @@ class Library:
         self.entries: list[Entry] = []
         self.history = History()
         self.ignored = settings.ignore_params
-        self._settings, self._here = settings, here
+        self._settings, self._here, self._dump = settings, here, Dumper()
         for source in sources:
             self._add(source, Conversations() if matched else lambda messages, rules: [])
         self.model_calls = [entry for entry in self.entries if entry.number]
@@ -153,7 +130,7 @@ class Library:
         self.hosts = hosts_of(entry.step for entry in self.entries)
         self._model_hosts = hosts_of(entry.step for entry in self.entries if entry.request)
         self.by_key = self._index(lambda entry: entry.key.digest)
-        self.by_body = Bodies(self.model_calls)
+        self.by_body = {entry.step.exchange.request: entry for entry in self.model_calls}
 
     def _add(self, source: Source, place: Placer) -> None:
         total, number, caller = sum(step.is_numbered for step in source.steps), 0, None
@@ -185,7 +162,8 @@ class Library:
         """A redacted request with its whole history, and its key."""
         if step.tool:
             return None, tool_key(step, step.tool, self.ignored)
-        step = without_parameters(step, self.ignored)
+        if self.ignored and step.call.body:
+            step = step.replace(request=self._dump(without(step.call.body, self.ignored)))
         if step.codec is None or step.request is None or step.is_poll:
             return None, plain_key(step)
         request = history.expand(step.codec, step.request)
@@ -215,7 +193,7 @@ class Library:
         """Those whose requests hold a mask."""
         mark = BARE.encode()
         exchanges = ((entry, entry.step.exchange) for entry in self.entries)
-        return [entry for entry, it in exchanges if BARE in it.url or mark in it.held_request]
+        return [entry for entry, it in exchanges if BARE in it.url or mark in it.request]
 
     @cached_property
     def by_masked_key(self) -> Index:

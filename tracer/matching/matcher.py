@@ -61,7 +61,7 @@ class Matcher:
         )
 
     def read(self, incoming: Step, by_proxy: bool, history: History | None = None) -> Asked:
-        moment, known = incoming.exchange.moment, self.library.by_body.get(incoming.call.raw)
+        moment, known = incoming.exchange.moment, self.library.by_body.get(incoming.call.held)
         if known and _same_but_for_the_body(known, incoming):
             # The very bytes of a recorded request need neither redacting nor decoding.
             address = Address(host_of(incoming), incoming.call.path, by_proxy)

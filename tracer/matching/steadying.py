@@ -22,7 +22,7 @@ def _said(step: Step) -> tuple[Hashable, list[bytes]]:
     """What an answer says, and apart from that the values in it that are new in each answer."""
     exchange, response, names = step.exchange, step.response, []
     if not (step.codec and step.request and response and step.status == "complete"):
-        return (exchange.url, exchange.request_body, exchange.response_body, exchange.ending), []
+        return (exchange.url, exchange.request, exchange.response_body, exchange.ending), []
     if not step.codec.conversational or step.is_poll:
         return (exchange.url, exchange.response_body), []
 

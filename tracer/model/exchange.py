@@ -4,14 +4,15 @@ import json
 import time
 import uuid
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import ConfigDict, Field, SerializerFunctionWrapHandler, field_serializer
+from pydantic import ConfigDict, Field, GetPydanticSchema
+from pydantic_core import core_schema
 
+from tracer.model.body import Body
 from tracer.model.messages import Model
-from tracer.model.sharing import SharedBody
 
 type Headers = list[tuple[str, str]]
 type Ending = Literal["open", "closed", "cancelled", "broken"]
@@ -64,10 +65,28 @@ class Moment(NamedTuple):
     zone: str | None = None
 
 
+def _body_schema(source: object, handler: object) -> core_schema.CoreSchema:
+    return core_schema.no_info_wrap_validator_function(
+        lambda given, as_bytes: given if isinstance(given, Body) else Body.of(as_bytes(given)),
+        as_bytes := core_schema.bytes_schema(),
+        serialization=core_schema.plain_serializer_function_ser_schema(
+            bytes, return_schema=as_bytes
+        ),
+    )
+
+
+type _HeldBody = Annotated[Body, GetPydanticSchema(_body_schema)]
+
+
 class Exchange(Model):
     """Bodies are decompressed. Everything else that Tracer knows is derived from this."""
 
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+    model_config = ConfigDict(
+        ser_json_bytes="base64",
+        val_json_bytes="base64",
+        serialize_by_alias=True,
+        validate_by_name=True,
+    )
 
     uid: str = Field(default_factory=lambda: uuid.uuid4().hex)
     started_at: float = 0
@@ -75,7 +94,7 @@ class Exchange(Model):
     method: str = "POST"
     url: str
     request_headers: Headers = Field(default_factory=list)
-    request_body: bytes = Field(default=b"", repr=False)
+    request: _HeldBody = Field(default_factory=Body, alias="request_body", repr=False)
     http_status: int | None = None
     response_headers: Headers = Field(default_factory=list)
     response_body: bytes = Field(default=b"", repr=False)
@@ -99,18 +118,22 @@ class Exchange(Model):
     inside_tool: bool = False
     """A tool made this call, so a replay that does not run the tool does not ask for it."""
 
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, *, url: str, request_body: bytes | Body = b"", **fields: Any
+        ) -> None: ...
+
     @property
-    def held_request(self) -> bytes | SharedBody:
-        """The request's body as it is held. Its length and its text can be asked at little cost."""
-        held: bytes | SharedBody = self.__dict__["request_body"]
-        return held
+    def request_body(self) -> bytes:
+        return bytes(self.request)
 
-    def with_request(self, body: bytes | SharedBody) -> "Exchange":
-        return self.model_copy(update={"request_body": body})
-
-    @field_serializer("request_body", mode="wrap")
-    def _as_bytes(self, body: bytes, write: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
-        return write(bytes(body))
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """`update` may name the request's bytes, as the constructor does."""
+        if update and "request_body" in update:
+            update = dict(update)
+            update["request"] = Body.of(update.pop("request_body"))
+        return super().model_copy(update=update, deep=deep)
 
     @property
     def moment(self) -> Moment:
@@ -120,7 +143,7 @@ class Exchange(Model):
         """Less the folders that the traffic does not name, so that a file tells no more than it."""
         if self.surroundings is None:
             return None
-        said = self.url.encode(errors="replace"), self.held_request, self.response_body
+        said = self.url.encode(errors="replace"), self.request, self.response_body
         folders = {
             role: folder
             for role, folder in self.surroundings.folders.items()
@@ -141,12 +164,3 @@ class Exchange(Model):
         if not self.chunks:
             return None
         return self.chunks[min(bisect_left(self.chunks, (offset,)), len(self.chunks) - 1)][1]
-
-
-def _request_body(exchange: Exchange) -> bytes:
-    held = exchange.__dict__["request_body"]
-    return held if type(held) is bytes else bytes(held)
-
-
-# Pydantic would take a property in the class for the field's default.
-Exchange.request_body = property(_request_body)  # type: ignore[assignment]

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from tracer.errors import FormatError, TracerError
 from tracer.model import jsonio
+from tracer.model.body import Body
 from tracer.model.events import Event, Failure, PartDelta, PartEnd, PartStart, Unknown
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import Error, Part, Request, Response
@@ -26,20 +27,31 @@ class Call:
     method: str
     path: str
     query: dict[str, str]
-    raw: bytes
+    held: Body
     problem: FormatError | None = None
     """Why the body is not JSON, once `body` has been read."""
 
     @classmethod
-    def of(cls, method: str, url: str, raw: bytes) -> "Call":
+    def of(cls, method: str, url: str, raw: bytes | Body) -> "Call":
         parts = urlsplit(url)
-        return cls(method, unquote(parts.path).rstrip("/"), dict(parse_qsl(parts.query)), raw)
+        path, query = unquote(parts.path).rstrip("/"), dict(parse_qsl(parts.query))
+        return cls(method, path, query, Body.of(raw))
+
+    @property
+    def raw(self) -> bytes:
+        return bytes(self.held)
+
+    def with_body(self, body: JsonObject) -> "Call":
+        """The same call with a part of its body, which has no bytes."""
+        call = Call(self.method, self.path, self.query, Body())
+        call.body = body
+        return call
 
     @cached_property
     def body(self) -> JsonObject:
         """The JSON object in the body, or an empty one."""
         try:
-            value = jsonio.loads(self.raw)
+            value = self.held.parsed()
         except FormatError as error:
             self.problem = error
             return {}

@@ -5,6 +5,8 @@ import string
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ahocorasick_rs import BytesAhoCorasick
+
 from tracer.model.secret_names import STEMS, secrecy
 from tracer.redaction import assignments, values
 from tracer.redaction.escapes import Span
@@ -37,9 +39,12 @@ _FORMS = [
     ("sshpass ", "password", rf"sshpass -p ?{_ARGUMENT}"),
     ("IDENTIFIED ", "password", r"IDENTIFIED (?:WITH \w+ )?BY '([^'\n]+)'"),
 ]  # fmt: skip
-_SIGNS_OF_FORMS = [sign.lower().encode() for sign, _, _ in _FORMS if sign != "://"]
+_SIGNS_OF_FORMS = [sign.encode() for sign, _, _ in _FORMS if sign != "://"]
 _LOGIN_IN_URL = re.compile(rb":\\*/\\*/[^\s/@\"]{1,600}@")
-_STEMS_IN_BYTES = {stem.encode(): re.compile(rb"%b[\w.-]{0,40}" % stem.encode()) for stem in STEMS}
+_CLUES = BytesAhoCorasick([*map(bytes.lower, _SIGNS_OF_FORMS), *map(str.encode, STEMS)])
+_REST_OF_A_NAME = re.compile(rb"[\w.-]{0,40}")
+_TAG_BEFORE = re.compile(r"(?:<|u003[cC])[A-Za-z:]*\Z")
+_PROSE_GOES_ON = re.compile(rb",? (?!value)[a-z]")
 _UNFINISHED = re.compile(
     rf"(?:(?i:{_STEM})[^\w\n]{{1,12}}|{'|'.join(sign for sign, _, _ in _FORMS)})(?=[^\n]*\Z)",
     re.ASCII,
@@ -50,16 +55,20 @@ _LONGEST_HELD = 200
 def may_be_in(data: bytes) -> bool:
     """A quick look at raw bytes, which says no only where `find` would find nothing."""
     lower = data.lower()
-    if any(sign in lower for sign in _SIGNS_OF_FORMS) or _LOGIN_IN_URL.search(lower):
-        return True
-    for stem, rest in _STEMS_IN_BYTES.items():
-        at = lower.find(stem)
-        while at >= 0 and (found := rest.match(lower, at)):
-            around = data[max(0, at - 80) : found.end()].decode("latin-1")
-            if secrecy(_name_at(around, min(at, 80), len(around))[1]):
-                return True
-            at = lower.find(stem, found.end())
-    return False
+    for _, at, end in _CLUES.find_matches_as_indexes(lower, overlapping=True):
+        if data[at:end] in _SIGNS_OF_FORMS:
+            return True
+        end += len(_REST_OF_A_NAME.findall(lower, end, end + 40)[0])
+        if not secrecy(f"api_{data[at:end].decode()}"):
+            continue  # Nothing before it can make this the name of a secret.
+        around = data[max(0, at - 80) : end].decode("latin-1")
+        start, name = _name_at(around, min(at, 80), len(around))
+        # Only a tag, a flag, a password or a key has its value after a plain space.
+        is_a_word = _PROSE_GOES_ON.match(lower, end) and name[0] != "-"
+        is_a_word = is_a_word and not (_TAG_BEFORE.search(around, 0, start) or "u003" in name)
+        if (kind := secrecy(name)) and (kind in ("password", "key") or not is_a_word):
+            return True
+    return bool(_LOGIN_IN_URL.search(lower))
 
 
 def unfinished_from(text: str) -> int:
@@ -69,6 +78,8 @@ def unfinished_from(text: str) -> int:
 
 
 def find(text: str) -> Iterator[Named]:
+    if not may_be_in(text.encode(errors="replace")):
+        return
     for match in _NAME.finditer(text):
         start, name = _name_at(text, *match.span())
         span = secrecy(name) and _value_of(name, text, start, match.end())

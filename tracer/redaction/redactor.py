@@ -9,6 +9,7 @@ from itertools import pairwise
 from urllib.parse import urlsplit
 
 from tracer.model import jsonio
+from tracer.model.body import Body
 from tracer.model.exchange import Headers, header
 from tracer.model.fold import STREAMED_FIELD
 from tracer.model.secret_names import secrecy
@@ -21,7 +22,6 @@ from tracer.redaction.credentials import Credentials, harmless_headers
 from tracer.redaction.escapes import Span
 from tracer.redaction.masks import PLACEHOLDER, Masks, is_mask
 from tracer.redaction.patterns import TimedPattern
-from tracer.redaction.suspects import RequestScanner, may_hold_secret
 from tracer.settings import Settings, dotenv
 
 # A dummy key such as "test" is also an ordinary word. An error has no prompt in it to spoil.
@@ -31,7 +31,7 @@ _HELD_FOR_PATTERNS = 64
 _KEY_IN_PATH = re.compile(r"(?![0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$)(?=.*\d)[\w=%+-]{24,}")
 _ANY_PLACEHOLDER = "[REDACTED:000000000000]"
 _MOST_ROUNDS = 4
-_WORTH_REMEMBERING, _MOST_REMEMBERED = 64, 50_000
+_MOST_REMEMBERED = 50_000
 _SEPARATOR = re.compile(r"([,;:| ]+)")
 _FORM_VALUE = re.compile(r"=[^\s&\"]+")
 _NEEDED_HEADERS = frozenset({"accept", "accept-encoding", "anthropic-beta", "content-type", "date"})
@@ -49,9 +49,9 @@ class Redactor:
         self.patterns = [TimedPattern(each, "all of it is masked") for each in settings.redact]
         self.kinds = [personal.KINDS[kind] for kind in settings.redact_kinds]
         self.has_patterns = bool(self.patterns or self.kinds)
-        self.requests, self.masks = RequestScanner(), Masks()
+        self.masks = Masks()
         self.clean: set[int] = set()
-        """Hashes of texts with nothing to mask. An agent sends them again at each step."""
+        """These hashes are of texts and parts of bodies with nothing to mask. Agents resend them."""
         self.harmless = harmless_headers(*settings.keep_headers)
         self.note_variables(dotenv(os.getcwd()))
         self.note_variables(os.environ)
@@ -60,8 +60,20 @@ class Redactor:
         mask = Redaction(self)
         return mask.response(mask.request(step))
 
+    def redact_source(self, step: Step) -> Step:
+        """A source that holds a secret in the clear can still be served byte for byte."""
+        masked = self.redact(step)
+        if masked.exchange.response_body != step.exchange.response_body:
+            masked.as_read = step.exchange
+        return masked
+
     def text(self, text: str) -> str:
         return Redaction(self).text(text)
+
+    def note_clean(self, digest: int) -> None:
+        if len(self.clean) >= _MOST_REMEMBERED:
+            self.clean.clear()
+        self.clean.add(digest)
 
     def learn(self, name: str, value: str) -> None:
         """Remember a secret that stood under this name."""
@@ -117,7 +129,7 @@ class Redaction:
         self._redactor, self._masks = redactor, redactor.masks
         self._credentials = Credentials(redactor.harmless, redactor.masks)
         self._in_error = self._is_open = self._has_logprobs = False
-        self._shown = b""
+        self._shown = Body()
         """While a response is masked: its request, as that is stored."""
         self._echoes_in_request = self._masks.echoes
         self._echoes: list[str] = []
@@ -130,26 +142,41 @@ class Redaction:
         provider = provider_at(urlsplit(exchange.url).hostname)
         credentials.for_a_provider = bool(step.codec or provider or is_api_path(step.call.path))
         url, headers = credentials.url(exchange.url), credentials.headers(exchange.request_headers)
-        body = self._without_form_secrets(exchange.request_body, header(headers, "content-type"))
-        self._note_fields(step.call.body, step.is_tool)
-        self._expect_echoes()
-        if self._suspects(body, self._redactor.requests.may_hold_secret):
-            body = self._masked(body)
-        self._redactor.requests.note(exchange.request_body, is_clean=body == exchange.request_body)
+        body = exchange.request
+        if not body.pieces:
+            body = Body.of(self._without_form_secrets(body.head, header(headers, "content-type")))
+        self._note_fields(body.rest if body.pieces else step.call.body, step.is_tool)
+        body = self._until_settled(self._body, body)
         self._echoes_in_request = self._masks.echoes
         return step.replace(
             url=self._url(url),
             request_headers=self._headers(headers),
-            request_body=body,
+            request=body,
             test=exchange.test and self.text(exchange.test),
         )
 
+    def _body(self, body: Body) -> Body:
+        # The lines of a private key are known by the strings before them.
+        parts = [bytes(body)] if body.pieces and b"-BEGIN " in body else body.parts
+        known, clean = hash((*self._echoes, *self._credentials.fields)), self._redactor.clean
+        changed = False
+        for at in [at for at, part in enumerate(parts) if hash(part) ^ known not in clean]:
+            # A bracket makes a later part look like JSON, which is all that masking needs.
+            part, opening = parts[at], b"[" if at else b""
+            if self._suspects(part):
+                masked = rewrite.rewrite_payloads([opening + part], self._find)[0]
+                parts[at] = masked.removeprefix(opening)
+            if parts[at] == part:
+                self._redactor.note_clean(hash(part) ^ known)
+            changed = changed or parts[at] != part
+        return Body.of(b"".join(parts)) if changed else body
+
     def response(self, step: Step) -> Step:
         """`step` has the request that `request` gave."""
-        self._shown, self._is_open = step.exchange.request_body, step.exchange.ending == "open"
+        self._shown, self._is_open = step.exchange.request, step.exchange.ending == "open"
         self._has_logprobs = b'"logprob"' in step.exchange.response_body
         step = self._until_settled(self._response, step)
-        self._shown, self._is_open, self._in_error = b"", False, False
+        self._shown, self._is_open, self._in_error = Body(), False, False
         if self._masks.echoes is self._echoes_in_request:
             return step
         # Only the answer may have shown that a word of the prompt is a password.
@@ -253,12 +280,11 @@ class Redaction:
     def _holds_an_echo(self, data: bytes) -> bool:
         return any(stretch in data for stretch in self._stretches())
 
-    def _suspects(
-        self, data: bytes, scan: Callable[[bytes, list[bytes]], bool] = may_hold_secret
-    ) -> bool:
-        if self._redactor.has_patterns or self._credentials.fields:
+    def _suspects(self, data: bytes) -> bool:
+        """This quick look at raw bytes spares most of them a real redaction."""
+        if self._redactor.has_patterns or self._credentials.fields or self._holds_an_echo(data):
             return True
-        return self._holds_an_echo(data) or scan(data, self._stretches())
+        return shapes.may_hold_key(data, self._stretches()) or named.may_be_in(data)
 
     def _suspects_split(self, step: Step) -> bool:
         return step.response is None or self._suspects(jsonio.to_bytes(" ".join(_texts(step))))
@@ -321,7 +347,7 @@ class Redaction:
         if not (self._shown and value.isalnum() and value.isascii()) or value in self._echoes:
             return False
         return not values.is_distinct(value) and bool(
-            re.search(rb"\b%b\b" % value.encode(), self._shown)
+            re.search(rb"\b%b\b" % value.encode(), bytes(self._shown))
         )
 
     def _learnt(self, found: named.Named, text: str) -> Span:
@@ -353,14 +379,10 @@ class Redaction:
 
     def _settled(self, text: str) -> list[Span]:
         """A mask makes new word boundaries. What matches then is masked now, and not next time."""
-        seen, clean = hash((text, *self._echoes)), self._redactor.clean
-        if seen in clean:
+        if (seen := hash((text, *self._echoes))) in self._redactor.clean:
             return []
-        spans = escapes.merged(self._through_escapes(text))
-        if not spans and len(text) >= _WORTH_REMEMBERING:
-            if len(clean) >= _MOST_REMEMBERED:
-                clean.clear()
-            clean.add(seen)
+        if not (spans := escapes.merged(self._through_escapes(text))):
+            self._redactor.note_clean(seen)
         for _ in range(_MOST_ROUNDS if spans else 0):
             masked = escapes.Replaced(text, [(*span, _ANY_PLACEHOLDER) for span in spans])
             if not (more := self._through_escapes(masked.text)):

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from tracer.errors import FormatError, NotStoredError, UnknownFormatError
 from tracer.formats.files import files_in, read_steps
-from tracer.formats.resent import SourceRedactor
 from tracer.formats.sealing import existing
 from tracer.matching.library import Source
 from tracer.redaction.redactor import Redactor
@@ -38,7 +37,7 @@ def _stored_source(name: str, database: Path, redactor: Redactor) -> Source:
             ref = resolve(writer.db, name)
             steps = wire_steps(writer.db, with_sub_agents(writer.db, [ref]))
             # The live requests will be masked by today's rules, which may find more.
-            steps = [*map(SourceRedactor(redactor).redact, steps)]
+            steps = [*map(redactor.redact_source, steps)]
             return Source(name, steps, str(ref), redactor.masks)
     except NotStoredError:
         if Path(name).suffix or len(Path(name).parts) > 1:

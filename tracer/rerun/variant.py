@@ -95,7 +95,7 @@ def _replacing(body: JsonObject, pairs: Sequence[tuple[str, str]]) -> tuple[Json
 def variant_of(writer: Writer, exchange_id: int, settings: Settings, changes: Changes) -> Variant:
     (model, upstream, protocol), warnings = changes[:3], []
     original = Step(writer.wire.read(exchange_id))
-    codec, request, body = original.codec, original.request, original.call.body
+    codec, request, body = original.codec, original.request, jsonio.loads(original.call.raw)
     assert codec and request
     target = codec_named(protocol) if protocol and protocol != codec.name else codec
     recorded = urlsplit(original.exchange.url)

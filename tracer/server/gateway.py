@@ -136,8 +136,9 @@ def _step(request: Incoming, url: str, surroundings: Surroundings | None = None)
 def _may_be_mcp(step: Step, session: Session) -> bool:
     headers = step.exchange.request_headers
     if step.call.method == "POST":
-        body = step.call.raw
-        return b'"jsonrpc"' in body[:200] + body[-200:] or header(headers, "mcp-method") is not None
+        body = step.call.held
+        ends = body.head[:200] + (body.tail or body.head)[-200:]
+        return b'"jsonrpc"' in ends or header(headers, "mcp-method") is not None
     if header(headers, "mcp-session-id") or header(headers, "mcp-protocol-version"):
         return True
     # The older transport starts as any stream of events does. One that is in scope stays so.

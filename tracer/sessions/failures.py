@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from tracer.protocols.decoding.step import Step
@@ -17,10 +18,10 @@ class Failed(NamedTuple):
         return f"{self.place} {self.cause}"
 
 
-def _asked(step: Step) -> tuple[str, bytes | str]:
+def _asked(step: Step) -> Hashable:
     """A model that gets a tool's error may well try that tool again with other arguments."""
     tool, exchange = step.tool, step.exchange
-    return exchange.url, f"{tool.method} {tool.name}" if tool else exchange.request_body
+    return exchange.url, f"{tool.method} {tool.name}" if tool else exchange.request
 
 
 def failures(steps: list[Step], overcome_too: bool = False) -> list[Failed]:

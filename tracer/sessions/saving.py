@@ -35,7 +35,7 @@ SMALL = 64 * 1024
 def _fingerprint(step: Step) -> tuple[str, int, bytes]:
     """The same when the step has been read and written again, which may reorder its keys."""
     exchange = step.exchange
-    return exchange.url, len(exchange.request_body), exchange.response_body
+    return exchange.url, len(exchange.request), exchange.response_body
 
 
 def _shown(path: Path) -> str:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from tracer.matching.library import Entry
 from tracer.matching.routes import host_of, hosts_of
+from tracer.model.body import Body
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import is_mixed_host
 from tracer.protocols.writing.encoding import with_response_of
@@ -43,7 +44,7 @@ class Traffic:
     def set_aside(self, step: Step) -> None:
         """A call that is none of the session's business, unless its host turns out to be."""
         exchange = step.exchange
-        size = len(exchange.request_body) + len(exchange.response_body)
+        size = len(exchange.request) + len(exchange.response_body)
         self._aside.pop(exchange.uid, None)
         if size <= _LARGEST_ASIDE and len(self._aside) < _MOST_ASIDE:
             self._aside[exchange.uid] = Step(exchange)
@@ -126,13 +127,13 @@ class Traffic:
 def _less_idle_tools(steps: list[Step]) -> list[Step]:
     """Less refusals that a login overcame, and repeats of a routine call with the same answer."""
     refused = {s for s in steps if s.is_tool and s.exchange.http_status in (401, 403)}
-    last = {(s.exchange.url, s.exchange.request_body): s for s in steps if refused and s.is_tool}
-    overcome = {s for s in refused if last[s.exchange.url, s.exchange.request_body] not in refused}
+    last = {(s.exchange.url, s.exchange.request): s for s in steps if refused and s.is_tool}
+    overcome = {s for s in refused if last[s.exchange.url, s.exchange.request] not in refused}
     steps = [step for step in steps if step not in overcome]
-    routines: defaultdict[tuple[str, bytes], list[Step]] = defaultdict(list)
+    routines: defaultdict[tuple[str, Body], list[Step]] = defaultdict(list)
     for step in steps:
         if step.tool and step.tool.is_routine:
-            routines[step.exchange.url, step.exchange.request_body].append(step)
+            routines[step.exchange.url, step.exchange.request].append(step)
     repeats = set()
     for same in routines.values():
         while same[1:] and same[-1].exchange.response_body == same[-2].exchange.response_body:

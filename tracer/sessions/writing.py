@@ -177,8 +177,10 @@ def _with_secrets_of_their_own(steps: list[Step]) -> int:
     for step in steps:
         exchange = step.exchange
         request, answer = (
-            set(PLACEHOLDER.findall(body.decode("latin-1"))) if BARE.encode() in body else set()
-            for body in (exchange.request_body, exchange.response_body)
+            set(PLACEHOLDER.findall(bytes(body).decode("latin-1")))
+            if BARE.encode() in body
+            else set()
+            for body in (exchange.request, exchange.response_body)
         )
         asked |= request
         number += bool(answer - asked)

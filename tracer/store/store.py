@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Self
 
 from tracer.model.runs import Run
-from tracer.model.sharing import Pool
 from tracer.protocols.decoding.step import Step
 from tracer.settings import Settings, database_path, load_settings
 from tracer.store import queries, refs
@@ -78,9 +77,7 @@ def runs_in(steps: list[Step], name: str, settings: Settings) -> list[Run]:
 
 def wire_steps(db: Database, chosen: list[refs.Ref]) -> list[Step]:
     """What the application itself sent. Resent variants are given only by themselves."""
-    wire, pool = Wire(db), Pool()
     numbers = sorted({*refs.wire_ids(db, chosen), *refs.handshake_ids(db, chosen)})
-    shared = (each.with_request(pool.share(each.request_body)) for each in map(wire.read, numbers))
-    steps = sorted(map(Step, shared), key=lambda step: step.exchange.started_at)
+    steps = sorted(map(Step, map(Wire(db).read, numbers)), key=lambda s: s.exchange.started_at)
     own = [step for step in steps if step.exchange.replayed or not step.exchange.origin]
     return own or steps

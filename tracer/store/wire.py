@@ -70,7 +70,7 @@ def _unpack_request(blob: bytes, base: bytes) -> bytes:
 
 def _pack_head(exchange: Exchange) -> bytes:
     head = exchange.model_dump(
-        exclude={"uid", "request_body", "response_body", "chunks"}, exclude_defaults=True
+        exclude={"uid", "request", "response_body", "chunks"}, exclude_defaults=True
     )
     # As differences, in bytes and in microseconds, these compress far better.
     ends = [end for end, _ in exchange.chunks]
@@ -103,11 +103,12 @@ class Wire:
         depth = self._db.value(query, base_id) or 0
         if not 0 < depth < (_LONGEST_CHAIN if parent else _LONGEST_CHAIN_OF_STRANGERS):
             base_id, depth = None, 0
-        body = _pack_request(exchange.request_body, self.request_body(base_id) if base_id else b"")
+        request = exchange.request_body
+        body = _pack_request(request, self.request_body(base_id) if base_id else b"")
         self._db.insert(
             "wire_requests", exchange_id=exchange_id, base_id=base_id, depth=depth, body=body
         )
-        self._bodies[exchange_id] = exchange.request_body
+        self._bodies[exchange_id] = request
         self.update(exchange_id, exchange)
 
     def update(self, exchange_id: int, exchange: Exchange) -> None:

@@ -7,9 +7,9 @@ from difflib import SequenceMatcher
 from tracer.errors import FormatError
 from tracer.formats.recording.media import is_media
 from tracer.model.canonical import digest_of
+from tracer.model.identity import ByIdentity
 from tracer.model.jsonio import Json, JsonObject, dumps
 from tracer.model.prefixes import common_ends, common_prefix
-from tracer.model.sharing import ByIdentity
 
 _MARKER = re.compile(r"\$+(?:items|text|file)")
 _SHORTEST_SHARED_TEXT = 200

@@ -13,9 +13,10 @@ from tracer.formats.recording import delta, frames, media, tools, where
 from tracer.formats.recording.shape import VERSION, Owner, RecordedStep, RecordedWire, Recording
 from tracer.formats.recording.write import checksum
 from tracer.model import jsonio
+from tracer.model.body import Body, Dumper
 from tracer.model.exchange import Exchange
+from tracer.model.identity import ByIdentity
 from tracer.model.jsonio import Json, JsonObject
-from tracer.model.sharing import ByIdentity, Pool, SharedBody
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.writing.answer import Answer, with_answer
 
@@ -80,13 +81,13 @@ def _at(place: str) -> Iterator[None]:
 class _Reader:
     def __init__(self, recording: Recording, unescape: Callable[[Json], Json]) -> None:
         self._unescape = unescape
-        self._pool, self._unescaped = Pool(), ByIdentity(unescape)
+        self._dump, self._unescaped = Dumper(), ByIdentity(unescape)
         self._templates = recording.templates
         self._requests: dict[int, tuple[str, JsonObject]] = {}
         times = (step.recorded_at.timestamp() for step in recording.steps if step.recorded_at)
         self.clock = next(times, None) or time.time()
 
-    def _request(self, number: int, step: RecordedStep) -> tuple[str, bytes | SharedBody]:
+    def _request(self, number: int, step: RecordedStep) -> tuple[str, Body]:
         request = step.request
         if request.base is not None and request.base not in self._requests:
             raise FormatError(f"its `base` is step {request.base}, which is not before it")
@@ -98,8 +99,8 @@ class _Reader:
         if step.step is not None or number not in self._requests:
             self._requests[number] = url, body
         if request.raw is not None or not body:
-            return url, frames.unpack_bytes(request.raw or "")
-        return url, self._pool.dump(delta.by_items(self._unescape, self._unescaped, body))
+            return url, Body.of(frames.unpack_bytes(request.raw or ""))
+        return url, self._dump(delta.by_items(self._unescape, self._unescaped, body))
 
     def exchange(self, number: int, step: RecordedStep) -> Exchange:
         if step.answer is None and step.wire is None:
@@ -114,6 +115,7 @@ class _Reader:
             method=step.request.method.upper(),
             url=url,
             request_headers=headers,
+            request_body=body,
             http_status=wire.status,
             response_headers=list(wire.headers.items()),
             response_body=response,
@@ -122,7 +124,7 @@ class _Reader:
             ending="broken" if wire.ending == "open" else wire.ending,
             note=wire.note,
             surroundings=surroundings,
-        ).with_request(body)
+        )
         if step.answer is None:
             return exchange
         answer = Answer.model_validate(self._unescape(step.answer.model_dump()))

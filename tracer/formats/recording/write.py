@@ -17,8 +17,8 @@ from tracer.formats.recording.shape import VERSION, Owner, Recording
 from tracer.model import jsonio
 from tracer.model.canonical import digest_of
 from tracer.model.exchange import Headers, header, timestamp
+from tracer.model.identity import ByIdentity
 from tracer.model.jsonio import Json, JsonObject
-from tracer.model.sharing import ByIdentity
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.headers import BEHAVIOUR_HEADERS, choosing_headers
 from tracer.protocols.writing.answer import Answer, answer_of

@@ -18,7 +18,7 @@ class AgUi(Codec):
 
     def recognises(self, call: Call) -> bool:
         """Each application has its own path, so only the shape tells."""
-        if call.method not in ("POST", TURN) or b'"runId"' not in call.raw:
+        if call.method not in ("POST", TURN) or b'"runId"' not in call.held:
             return False
         return decode.run_input(call) is not None
 

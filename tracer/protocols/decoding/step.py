@@ -11,17 +11,15 @@ from tracer.model.events import Event, Failure, Finish, PartDelta, PartStart
 from tracer.model.exchange import NOT_KEPT, Exchange
 from tracer.model.fold import to_response
 from tracer.model.messages import Error, Request, Response, Status, Usage
-from tracer.model.sharing import SharedBody
 from tracer.model.tools import FUNCTION, MCP, ToolExchange
 from tracer.protocols.codec import Call, Codec, decode_error
-from tracer.protocols.decoding.shared import SharedCall
+from tracer.protocols.decoding.history import codec_of, request_of
 from tracer.protocols.decoding.sockets import read_all, reader_for
 from tracer.protocols.decoding.sockets.reader import Reader
 from tracer.protocols.framing.frames import Frame, Framer
 from tracer.protocols.framing.sniffing import framer_for
 from tracer.protocols.framing.sockets import SocketMessages
 from tracer.protocols.providers import provider_at
-from tracer.protocols.registry import codec_for
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +38,7 @@ class Step:
 
     def __init__(self, exchange: Exchange, call: Call | None = None) -> None:
         self.exchange = exchange
-        self.call = call or _call_of(exchange)
+        self.call = call or Call.of(exchange.method, exchange.url, exchange.request)
         self.as_read: Exchange | None = None
         """The exchange before redaction, where a source holds a secret in its response."""
         self._fault: str | None = None
@@ -52,10 +50,8 @@ class Step:
     def replace(self, **changes: object) -> "Step":
         """This step with other fields in its exchange. The same request is not decoded again."""
         exchange = self.exchange.model_copy(update=changes)
-        held = self.call.shared if isinstance(self.call, SharedCall) else self.call.raw
-        asked = self.call.method, self.exchange.url, type(held), held
-        body = exchange.held_request
-        if (exchange.method, exchange.url, type(body), body) != asked:
+        asked = self.call.method, self.exchange.url, self.call.held
+        if (exchange.method, exchange.url, exchange.request) != asked:
             return Step(exchange)
         step = Step(exchange, self.call)
         step.__dict__.update({k: v for k, v in vars(self).items() if k in ("codec", "request")})
@@ -74,12 +70,7 @@ class Step:
 
     @cached_property
     def codec(self) -> Codec | None:
-        if self.is_tool:
-            return None
-        call = self.call
-        return self._guarded(
-            call.codec if isinstance(call, SharedCall) else lambda: codec_for(call)
-        )
+        return None if self.is_tool else self._guarded(lambda: codec_of(self.call))
 
     @property
     def is_tool(self) -> bool:
@@ -115,10 +106,8 @@ class Step:
 
     @cached_property
     def request(self) -> Request | None:
-        codec, call = self.codec, self.call
-        if codec and isinstance(call, SharedCall):
-            return self._guarded(lambda: call.decoded_by(codec))
-        return self._guarded(lambda: codec.decode_request(call)) if codec else None
+        codec = self.codec
+        return self._guarded(lambda: request_of(codec, self.call)) if codec else None
 
     @property
     def model(self) -> str | None:
@@ -269,12 +258,6 @@ class Step:
     @cached_property
     def first_token_ms(self) -> float | None:
         return next((event.at_ms for event in self._gist if _has_content(event)), None)
-
-
-def _call_of(exchange: Exchange) -> Call:
-    if isinstance(body := exchange.held_request, SharedBody):
-        return SharedCall(exchange.method, exchange.url, body)
-    return Call.of(exchange.method, exchange.url, body)
 
 
 def _has_content(event: Event) -> bool:

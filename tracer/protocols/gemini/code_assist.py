@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tracer.model import jsonio
+from tracer.model.body import Body
 from tracer.model.events import Event
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Error, Request
@@ -35,7 +36,7 @@ class CodeAssist(Codec):
     def decode_request(self, call: Call) -> Request:
         outer = Fields(call.body)
         inner = decode.request(
-            Call("POST", call.path, {}, jsonio.dump_bytes(outer.take("request")))
+            Call("POST", call.path, {}, Body(jsonio.dump_bytes(outer.take("request"))))
         )
         model = outer.text("model")
         return inner.model_copy(

@@ -39,7 +39,7 @@ class Transcript:
         assert step.codec
         db = self._db
         before = self._request_of(link.parent.id) if link.parent else Request()
-        if len(step.exchange.request_body) < _LARGEST_REMEMBERED:
+        if step.exchange.request.pieces or len(step.exchange.request) < _LARGEST_REMEMBERED:
             self._requests[place.exchange_id] = request
         if link.repeats and link.repeats.run_id == place.run_id:
             return self._last_message(link.repeats.id, answer=False)

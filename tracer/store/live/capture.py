@@ -51,7 +51,7 @@ class Capture:
     @property
     def would_block(self) -> bool:
         """Whether `finish` would take long, or wait for a save in another thread."""
-        is_large = len(self._body) + len(self.step.exchange.held_request) > _LARGE
+        is_large = len(self._body) + len(self.step.exchange.request) > _LARGE
         return self._saving.locked() or (is_large and (self.is_open or self._has_more))
 
     def save_so_far(self) -> None:

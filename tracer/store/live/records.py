@@ -16,7 +16,7 @@ def packed(exchange: Exchange, session: SessionRow) -> bytes:
     """A record is a line of JSON and then the two bodies."""
     head = {
         "session": dict(session),
-        "exchange": exchange.model_dump(exclude={"request_body", "response_body"}),
+        "exchange": exchange.model_dump(exclude={"request", "response_body"}),
         "request_bytes": len(request := exchange.request_body),
     }
     return b"".join([jsonio.dump_bytes(head), b"\n", request, exchange.response_body])

@@ -1,13 +1,12 @@
-"""Decoding a body that shares its history with others, each stretch of the history once."""
+"""Decoding a request, and each stretch of an interned history only once."""
 
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 
-from tracer.model.jsonio import JsonObject
+from tracer.model.body import FEWEST_ITEMS, Piece
+from tracer.model.identity import same_start
 from tracer.model.messages import Message, Request, Tool
-from tracer.model.sharing import FEWEST_ITEMS, Piece, SharedBody, same_start
 from tracer.protocols.anthropic import Anthropic
 from tracer.protocols.anthropic.hosted import AnthropicOnBedrock, AnthropicOnVertex
 from tracer.protocols.bedrock_converse import BedrockConverse
@@ -35,52 +34,32 @@ _APPLICATION = ("user", "tool", "system", "developer", "function")
 _RESULTS = ("function_call_output", "custom_tool_call_output")
 
 
-class SharedCall(Call):
-    def __init__(self, method: str, url: str, shared: SharedBody) -> None:
-        self._empty = Call.of(method, url, b"")
-        self.method, self.path, self.query = method, self._empty.path, self._empty.query
-        self.shared = shared
+def codec_of(call: Call) -> Codec | None:
+    """The start of a history is enough to tell the codecs that read it by stretches."""
+    if opening := [piece.value for piece in call.held.pieces[:FEWEST_ITEMS]]:
+        codec = codec_for(call.with_body(call.held.rest | {call.held.key: opening}))
+        if codec and type(codec) in _BY_STRETCHES:
+            return codec
+    return codec_for(call)
 
-    @property
-    def raw(self) -> bytes:  # type: ignore[override]
-        return bytes(self.shared)
 
-    @cached_property
-    def body(self) -> JsonObject:
-        return self.shared.parsed()
+def request_of(codec: Codec, call: Call) -> Request:
+    body, key = call.held, _BY_STRETCHES.get(type(codec))
+    # Who ran a shell is told by its call, which may lie any way back.
+    if not body.pool or key != body.key or b'"shell_call_output"' in body:
+        return codec.decode_request(call)
+    bare, known = call.with_body(body.rest), body.pool.derived
 
-    def _with(self, body: JsonObject) -> Call:
-        call = replace(self._empty)
-        call.body = body
-        return call
+    @cache
+    def decode(stretch: tuple[Piece, ...]) -> Request:
+        return codec.decode_request(bare.with_body({key: [piece.value for piece in stretch]}))
 
-    def codec(self) -> Codec | None:
-        """The start of a history is enough to tell the codecs that read it by stretches."""
-        opening = [piece.value for piece in self.shared.pieces[:FEWEST_ITEMS]]
-        codec = codec_for(self._with(self.shared.rest | {self.shared.key: opening}))
-        return codec if codec and type(codec) in _BY_STRETCHES else codec_for(self)
-
-    def decoded_by(self, codec: Codec) -> Request:
-        shared = self.shared
-        # Who ran a shell is told by its call, which may lie any way back.
-        if _BY_STRETCHES.get(type(codec)) != shared.key or b'"shell_call_output"' in shared:
-            return codec.decode_request(self)
-
-        @cache
-        def decode(stretch: tuple[Piece, ...]) -> Request:
-            return codec.decode_request(self._with({key: [piece.value for piece in stretch]}))
-
-        key, known = shared.key, shared.pool.derived
-        decode = known.setdefault((codec, key), decode)
-        history = known.setdefault((codec, shared.pieces[FEWEST_ITEMS - 1]), _History())
-        history.move_to(shared.pieces, decode)
-        bare = codec.decode_request(self._with(shared.rest))
-        return bare.model_copy(
-            update={
-                "messages": bare.messages + history.messages,
-                "tools": bare.tools + history.tools,
-            }
-        )
+    request = codec.decode_request(bare)
+    with body.pool.lock:
+        history = known.setdefault((codec, body.pieces[FEWEST_ITEMS - 1]), _History())
+        history.move_to(body.pieces, known.setdefault(codec, decode))
+        messages, tools = request.messages + history.messages, request.tools + history.tools
+    return request.model_copy(update={"messages": messages, "tools": tools})
 
 
 class _History:
