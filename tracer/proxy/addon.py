@@ -12,6 +12,7 @@ from mitmproxy import http
 
 from tracer.errors import FormatError, NoSessionError
 from tracer.formats.flows import body_of, headers_of
+from tracer.model.body import Body
 from tracer.model.exchange import Ending, Headers
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.framing.sockets import SocketMessage
@@ -48,8 +49,12 @@ class _Relayed:
 class Addon(Connections, AnswersFlows):
     """Carries out what the gateway decides for each flow, and decides nothing itself."""
 
-    def __init__(self, gateway: Gateway, corporate: CorporateProxy) -> None:
+    def __init__(
+        self, gateway: Gateway, corporate: CorporateProxy, shows_flows: bool = False
+    ) -> None:
+        """With `shows_flows` it runs in the user's own mitmproxy, which needs them whole."""
         super().__init__(gateway, corporate)
+        self._shows_flows = shows_flows
         self._relayed: dict[str, _Relayed] = {}
 
     async def request(self, flow: http.HTTPFlow) -> None:
@@ -63,6 +68,8 @@ class Addon(Connections, AnswersFlows):
             with suppress(NoSessionError):
                 if self.gateway.find(None).player is None:
                     outcome = Onward()
+        if isinstance(outcome, Reply):
+            self._let_go(flow)
         if isinstance(outcome, Onward):
             self._send_on(flow, _Relayed(outcome, cors, None))
         elif isinstance(outcome, Paused):
@@ -86,7 +93,7 @@ class Addon(Connections, AnswersFlows):
             request.method,
             request.path if to_gateway else request.url,
             headers_of(request),
-            b"",
+            Body(),
             flow.client_conn.sockname[:2],
             None if to_gateway else (request.host, request.port),
             self.login_of(flow),
@@ -95,7 +102,7 @@ class Addon(Connections, AnswersFlows):
             if name.lower().startswith(("x-tracer-", "proxy-authorization", "proxy-connection")):
                 request.headers.pop(name, None)
         try:
-            incoming.body = body_of(request)
+            incoming.body = Body.of(body_of(request))
         except FormatError as error:
             incoming.problem = error.with_traceback(None)  # That holds what was decompressed.
         return incoming
@@ -155,8 +162,13 @@ class Addon(Connections, AnswersFlows):
         if capture and capture.would_block:
             await asyncio.to_thread(capture.finish, ending, note)
         relayed.reply = relayed.onward.close(ending, note)
-        # A flow lingers until the garbage collector comes, and must not keep its capture so long.
+        self._let_go(flow)
+
+    def _let_go(self, flow: http.HTTPFlow) -> None:
+        """A flow lingers until the garbage collector comes, and must not hold much so long."""
         relay_with(flow, None)
+        if not self._shows_flows:
+            flow.request.raw_content = b""
 
     async def error(self, flow: http.HTTPFlow) -> None:
         if (relayed := self._relayed.get(flow.id)) is None:

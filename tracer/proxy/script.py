@@ -57,7 +57,8 @@ class RecordScript:
             log.error("%s", error)
             return
         # Here an upstream proxy is mitmproxy's own affair: --mode upstream:URL.
-        self.addons = [Addon(gateway_to(self._session, settings), CorporateProxy({}))]
+        gateway = gateway_to(self._session, settings)
+        self.addons = [Addon(gateway, CorporateProxy({}), shows_flows=True)]
 
     def done(self) -> None:
         if self._session:

@@ -44,23 +44,31 @@ _LOGIN_IN_URL = re.compile(rb":\\*/\\*/[^\s/@\"]{1,600}@")
 _CLUES = BytesAhoCorasick([*map(bytes.lower, _SIGNS_OF_FORMS), *map(str.encode, STEMS)])
 _REST_OF_A_NAME = re.compile(rb"[\w.-]{0,40}")
 _TAG_BEFORE = re.compile(r"(?:<|u003[cC])[A-Za-z:]*\Z")
+_BASE64_GOES_ON = re.compile(rb"[\w/]|\+[\w+/]{40}")
 _PROSE_GOES_ON = re.compile(rb",? (?!value)[a-z]")
 _UNFINISHED = re.compile(
     rf"(?:(?i:{_STEM})[^\w\n]{{1,12}}|{'|'.join(sign for sign, _, _ in _FORMS)})(?=[^\n]*\Z)",
     re.ASCII,
 )
 _LONGEST_HELD = 200
+_AT_ONCE, _OVERLAP = 1024 * 1024, 1000
 
 
 def may_be_in(data: bytes) -> bool:
     """A quick look at raw bytes, which says no only where `find` would find nothing."""
+    # It goes in pieces, since no other thread runs during one call.
+    starts = range(0, len(data), _AT_ONCE)
+    return any(_may_be_in(data[at : at + _AT_ONCE + _OVERLAP]) for at in starts)
+
+
+def _may_be_in(data: bytes) -> bool:
     lower = data.lower()
     for _, at, end in _CLUES.find_matches_as_indexes(lower, overlapping=True):
         if data[at:end] in _SIGNS_OF_FORMS:
             return True
         end += len(_REST_OF_A_NAME.findall(lower, end, end + 40)[0])
-        if not secrecy(f"api_{data[at:end].decode()}"):
-            continue  # Nothing before it can make this the name of a secret.
+        if _BASE64_GOES_ON.match(lower, end) or not secrecy(f"api_{data[at:end].decode()}"):
+            continue  # No value follows, or nothing before it can make it a secret's name.
         around = data[max(0, at - 80) : end].decode("latin-1")
         start, name = _name_at(around, min(at, 80), len(around))
         # Only a tag, a flag, a password or a key has its value after a plain space.

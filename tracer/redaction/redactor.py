@@ -51,7 +51,7 @@ class Redactor:
         self.has_patterns = bool(self.patterns or self.kinds)
         self.masks = Masks()
         self.clean: set[int] = set()
-        """These hashes are of texts and parts of bodies with nothing to mask. Agents resend them."""
+        """These are hashes of texts and body parts with nothing to mask. Agents resend them."""
         self.harmless = harmless_headers(*settings.keep_headers)
         self.note_variables(dotenv(os.getcwd()))
         self.note_variables(os.environ)

@@ -1,6 +1,7 @@
 """The gateway as a bare ASGI application, for a replay that never goes upstream."""
 
 from tracer.errors import FormatError
+from tracer.model.body import Body
 from tracer.model.exchange import decoded_headers
 from tracer.replay.player import Paused
 from tracer.replay.reply import refusal
@@ -14,10 +15,10 @@ def offline_app(gateway: Gateway) -> App:
     async def app(scope: Event, receive: Receive, send: Send) -> None:
         headers, query = decoded_headers(scope["headers"]), scope["query_string"].decode("latin-1")
         target = scope["raw_path"].decode("latin-1") + (f"?{query}" if query else "")
-        request = Incoming(scope.get("method", "GET"), target, headers, b"", scope["server"])
+        request = Incoming(scope.get("method", "GET"), target, headers, Body(), scope["server"])
         try:
             if scope["type"] == "http":
-                request.body = await read_body(receive, headers)
+                request.body = Body.of(await read_body(receive, headers))
         except FormatError as error:
             request.problem = error
         except ConnectionAbortedError:

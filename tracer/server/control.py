@@ -48,7 +48,7 @@ class Order:
     def body(self) -> JsonObject:
         if self.request.problem:
             raise self.request.problem
-        body = jsonio.loads(self.request.body) if self.request.body else {}
+        body = self.request.body.parsed() if self.request.body else {}
         if not isinstance(body, dict):
             raise TracerError("The body should be a JSON object.")
         return body

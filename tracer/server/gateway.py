@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from tracer.errors import FormatError, NoSessionError
 from tracer.formats import state
+from tracer.model.body import Body
 from tracer.model.exchange import Exchange, Headers, Surroundings, header
 from tracer.protocols.decoding.step import Step
 from tracer.replay.reply import Reply, refusal
@@ -37,7 +38,7 @@ class Incoming:
     target: str
     """The path and query on the gateway, or the whole URL of a request by proxy."""
     headers: Headers
-    body: bytes
+    body: Body
     own_address: tuple[str, int]
     """The address that the client reached."""
     by_proxy_to: tuple[str, int] | None = None
