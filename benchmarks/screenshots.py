@@ -39,12 +39,12 @@ def screenshots():
         with tracer("record") as server:
             _loop(server, origin)
             yield _figure("under `record`", server)
-        with tracer("serve", "--upstream", origin) as server:
-            for mode in ("record", "replay"):
+        for mode in ("record", "replay"):
+            with tracer("serve", "--upstream", origin) as server:
                 id = _control(server, "sessions", recording="loop.json", mode=mode)["id"]
                 _loop(server, f"/_session/{id}")
                 assert _control(server, f"sessions/{id}/finish", passed=True)["ok"]
-            yield _figure("recorded and replayed in test sessions", server)
+                yield _figure(f"in a test session that {mode}s", server)
     with tracer("replay", "recordings/loop.json") as server:
         _loop(server, "")
         yield _figure("in replay", server)

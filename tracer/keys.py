@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tracer.errors import LockedError, needs_extra
+from tracer.utf8 import read_text
 
 _VARIABLES = ("TRACER_KEY", "TRACER_KEY_FILE")
 _taken: dict[str, str] = {}
@@ -41,9 +42,7 @@ def _parsed(text: str, where: str) -> list[Any]:
 
 def _in_file(path: str, where: str) -> list[Any]:
     try:
-        return _parsed(Path(path).expanduser().read_text(encoding="utf-8-sig"), where)
-    except UnicodeDecodeError:
-        raise LockedError(f"{where} is not UTF-8 text. Save it as UTF-8.") from None
+        return _parsed(read_text(Path(path).expanduser(), where), where)
     except (OSError, ValueError) as error:
         # The path is not shown, since people paste the key itself in its place.
         cause = getattr(error, "strerror", "it is no path")

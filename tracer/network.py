@@ -1,4 +1,4 @@
-"""What the environment says about Tracer's own connections: NO_PROXY, and the trusted roots."""
+"""What the environment says about Tracer's own connections: its proxies and its trusted roots."""
 
 import os
 import re
@@ -9,9 +9,11 @@ from functools import cache
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass_environment  # type: ignore[attr-defined]
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import certifi
+
+from tracer.model.hosts import is_loopback
 
 BUNDLE_VARIABLES = (
     "SSL_CERT_FILE",
@@ -28,24 +30,44 @@ BUNDLE_VARIABLES = (
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 
 
-def is_exempt(host: str, port: int, no_proxy: str) -> bool:
-    """Whether NO_PROXY lists a host. A range holds addresses only: no name is looked up for it."""
-    for entry in no_proxy.split(","):
-        with suppress(ValueError):
-            if ip_address(host) in ip_network(re.sub(r"[][\s]", "", entry), strict=False):
-                return True
-    authority = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-    return bool(proxy_bypass_environment(authority, {"no": no_proxy}))
+def is_this_server(url: str, own_port: int) -> bool:
+    """A variable may name Tracer itself, as it does after `tracer env`."""
+    address = re.sub(r"^\w+://(?:[^/]*@)?|/.*", "", url)
+    return address.endswith(f":{own_port}") and is_loopback(address)
 
 
-def proxy_for(url: str) -> str | None:
-    """httpx would choose one itself, but it misreads the ranges in NO_PROXY."""
-    proxies, parts = getproxies(), urlsplit(url)
-    proxy = proxies.get(parts.scheme) or proxies.get("all")
-    port = parts.port or (443 if parts.scheme == "https" else 80)
-    if not proxy or is_exempt(parts.hostname or "", port, proxies.get("no", "")):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+class Proxies:
+    """These are the proxies that variables name. httpx would misread the ranges in NO_PROXY."""
+
+    def __init__(self, environment: Mapping[str, str], own_port: int = 0) -> None:
+        def setting(name: str) -> str:
+            return (environment.get(name) or environment.get(name.upper()) or "").strip()
+
+        self._no_proxy = setting("no_proxy")
+        self.urls = {
+            scheme: value if "://" in value else f"http://{value}"
+            for scheme in ("https", "http")
+            if (value := setting(f"{scheme}_proxy") or setting("all_proxy"))
+            and not is_this_server(value, own_port)
+        }
+
+    def is_bypassed(self, host: str, port: int) -> bool:
+        """A range holds addresses only: no name is looked up for it."""
+        for entry in self._no_proxy.split(","):
+            with suppress(ValueError):
+                if ip_address(host) in ip_network(re.sub(r"[][\s]", "", entry), strict=False):
+                    return True
+        authority = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        return is_loopback(host) or proxy_bypass_environment(authority, {"no": self._no_proxy})
+
+    def for_url(self, url: str) -> str | None:
+        parts = urlsplit(url)
+        port = parts.port or (443 if parts.scheme == "https" else 80)
+        return None if self.is_bypassed(parts.hostname or "", port) else self.urls.get(parts.scheme)
+
+
+def proxy_for(url: str, own_port: int = 0) -> str | None:
+    return Proxies(os.environ, own_port).for_url(url)
 
 
 def trusting() -> ssl.SSLContext:

@@ -13,6 +13,7 @@ from dotenv.parser import parse_stream
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from tracer.errors import FormatError, explain
+from tracer.utf8 import read_text
 
 DEFAULT_DATABASE = Path("recordings/tracer.db")
 
@@ -110,9 +111,7 @@ def _read(path: Path) -> dict[str, Any]:
     import tomllib
 
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise FormatError(f"{path} is not UTF-8, which TOML must be. Save it as UTF-8.") from None
+        return tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise FormatError(f"{path} is not valid TOML: {error}") from None
 

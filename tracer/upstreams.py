@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from tracer.errors import TracerError
+from tracer.network import is_this_server
 from tracer.protocols.clients import meant_url
 from tracer.protocols.providers import PROVIDERS, Provider
 
@@ -50,13 +51,12 @@ class Upstreams:
             for name, url in named.items()
         }
         self.from_variables: set[str] = set()
-        ours = rf"http://(127\.0\.0\.1|localhost|\[::1]):{own_port}\b"
         for provider in PROVIDERS:
             for variable, route, suffix, _ in provider.base_urls:
                 url = (environment or {}).get(variable, "").strip()
                 if not (route and url) or route in self.named:
                     continue
-                if re.match(ours, url := _as_url(url, provider)):
+                if is_this_server(url := _as_url(url, provider), own_port):
                     continue
                 if provider.name in self.named:
                     self.named[route] = self.named[provider.name]

@@ -363,3 +363,25 @@ def test_prune_deletes_the_recordings_of_tests_that_are_gone(project, runner):
     assert "Nothing was pruned" in said and after == before
     said, after = run("stays", FAIL="")
     assert "goes.json" in said and after == {"stays", "hello", "python"}
+
+
+def test_an_ignored_host_gets_the_clients_own_connection(project):
+    """A client certificate can be shown only on such a one."""
+    test = """
+    import http from "node:http";
+    test("own", recorded({ ignore_host: "127.0.0.1" }, async () => {
+      const answer = (request, response) => response.end(`${request.socket.remotePort}`);
+      const server = http.createServer(answer);
+      await new Promise((done) => server.listen(0, "127.0.0.1", done));
+      const url = `http://127.0.0.1:${server.address().port}`;
+      const reply = await new Promise((done) => http.get(url, { agent: false }, done));
+      const own = `${reply.socket.localPort}`;
+      const { subscribe } = await import("node:diagnostics_channel");
+      let dialled;
+      subscribe("undici:client:connected", ({ socket }) => (dialled = `${socket.localPort}`));
+      const seen = [`${await reply.toArray()}`, await (await fetch(url)).text()];
+      server.close().closeAllConnections();
+      if (`${seen}` !== `${[own, dialled]}`) throw new Error("It came from Tracer.");
+    }));
+    """
+    assert project.run(*NODE, project.write_test("own.node.mjs", test), code=0) == {}

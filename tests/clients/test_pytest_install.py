@@ -66,11 +66,11 @@ def test_each_distribution_alone_and_both_together(tracer, provider, tool):
     (site / "lent.pth").write_text(str(lent))
     pip("install", "--no-deps", whole)
     project.env["PATH"] = ""
-    assert "It is a Run" in project.pytest()
+    assert "It is a View" in project.pytest()
     both = ["-p", "no:tracer", "-p", "pytest_tracer.plugin", "-p", "tracer.testing.plugin"]
     assert "--tracer-mode" in project.pytest(*both, "--help")
     pip("uninstall", "pytest-tracer")
-    assert "It is a Run" in project.pytest()
+    assert "It is a View" in project.pytest()
 
     in_git = (ROOT / ".git").exists() and shutil.which("git")
     pip("install", f"git+{ROOT.as_uri()}#subdirectory=clients/python" if in_git else thin)

@@ -1,15 +1,16 @@
 """Replacing a file so that a reader sees the old one or the new one, never half of either."""
 
+import hashlib
 import os
 import re
 import shutil
-import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tracer.errors import TracerError
+from tracer.settings import private_folder
 
 _DRAFT = re.compile(r"\.[0-9a-f]{32}\.tmp")
 
@@ -77,19 +78,10 @@ def check_writable(path: Path) -> None:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Keep every other thread and process that asks for this folder waiting."""
+    from filelock import FileLock
+
     folder.mkdir(parents=True, exist_ok=True)
-    if sys.platform == "win32":
-        from filelock import FileLock
-
-        with FileLock(folder / ".lock"):
-            yield
-    else:
-        import fcntl
-
-        # The folder itself is locked, which leaves no file to be committed by mistake.
-        handle = os.open(folder, os.O_RDONLY)
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(handle)
+    # The lock lies outside the project, where it cannot be committed by mistake.
+    name = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:32]
+    with FileLock(private_folder() / "locks" / name):
+        yield

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from tracer import keys
+from tracer.model.hosts import is_loopback
 from tracer.replay.stepper import Stepper
-from tracer.server.access import is_loopback
 from tracer.server.guard import behind_token
 from tracer.server.serving import serve_app
 from tracer.settings import load_settings

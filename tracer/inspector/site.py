@@ -9,8 +9,8 @@ from datasette import Request, Response
 from datasette.app import Datasette
 
 from tracer.inspector.rendering import render
+from tracer.model.hosts import is_loopback
 from tracer.replay.stepper import Stepper
-from tracer.server.access import is_loopback
 from tracer.settings import Settings, load_settings
 from tracer.store.database import Database, Row
 

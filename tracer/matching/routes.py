@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from tracer.matching.differences import Change
 from tracer.matching.keys import operation_path
 from tracer.model.exchange import header
+from tracer.model.hosts import is_loopback
 from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import PROVIDERS
 from tracer.redaction.masks import PLACEHOLDER, is_mask
@@ -25,7 +26,6 @@ _SERVES_ONE_MODEL = re.compile(
 _NAMED_IN_PATH = re.compile(r"/(?:deployments|(?:serving-)?endpoints|engines|models)/([^:]+?)/")
 _OPERATION = re.compile(r"/(chat/completions|completions|embeddings|messages|responses)$")
 _NO_CHOICE = re.compile(r"/v\d\w*(?=/|$)|/projects/[^/]+/locations/[^/]+")
-_LOOPBACK = re.compile(r"(127\.[\d.]+|localhost|\[::1])(:\d+)?")
 _ASSUMED = {urlsplit(provider.origin).netloc for provider in PROVIDERS if provider.origin}
 
 
@@ -69,7 +69,7 @@ def other_address(
     known = old.is_known and new.is_known
     # A local server's port is often a new one in each run.
     same_host = old.host == new.host or (
-        not held and all(_LOOPBACK.fullmatch(each.host) for each in (old, new))
+        not held and all(is_loopback(each.host) for each in (old, new))
     )
     was, now = old.prefix(decoded), new.prefix(decoded)
     names = {found[1] for each in (was, now) if (found := _NAMED_IN_PATH.search(f"{each}/"))}

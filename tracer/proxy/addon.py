@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Iterator
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from functools import partial
-from urllib.parse import urlsplit
 
 from mitmproxy import http
 
@@ -126,7 +125,7 @@ class Addon(Connections, AnswersFlows):
         request, onward = flow.request, relayed.onward
         if onward.url:
             request.url = onward.url
-            if login := basic_login(urlsplit(onward.url)):
+            if login := basic_login(onward.url):
                 request.headers["authorization"] = login
         if onward.live and onward.live.body:
             request.content = onward.live.body

@@ -10,10 +10,10 @@ from mitmproxy.proxy import layer, layers, server_hooks
 from mitmproxy.proxy.layers.http import HTTPMode
 
 from tracer.errors import NoSessionError
+from tracer.model.hosts import is_loopback
 from tracer.protocols.providers import provider_at
 from tracer.proxy.corporate import CorporateProxy
 from tracer.replay.tally import tally
-from tracer.server.access import is_loopback
 from tracer.server.gateway import Gateway, without_token
 from tracer.sessions.session import Session
 

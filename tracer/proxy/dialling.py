@@ -43,7 +43,7 @@ async def dial(corporate: CorporateProxy, handshake: Step) -> AsyncIterator[Peer
     url, headers = urlsplit(handshake.exchange.url), handshake.exchange.request_headers
     secure = url.scheme == "https"
     offered = ",".join(value for name, value in headers if name.lower() == "sec-websocket-protocol")
-    proxy = corporate.url_for(url.scheme, url.hostname or "", url.port or (443 if secure else 80))
+    proxy = corporate.for_url(handshake.exchange.url)
     roots = ctx.options.ssl_verify_upstream_trusted_ca
     try:
         connection = await connect(
@@ -53,7 +53,7 @@ async def dial(corporate: CorporateProxy, handshake: Step) -> AsyncIterator[Peer
             ],
             subprotocols=offered.replace(",", " ").split() or None,  # type: ignore[arg-type]
             user_agent_header=None,
-            proxy=proxy.geturl() if proxy else None,
+            proxy=proxy,
             ssl=ssl.create_default_context(cafile=roots) if secure else None,
             max_size=MAX_BODY_BYTES,
             ping_interval=None,

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from cachetools import TTLCache
 
+from tracer.model.hosts import is_loopback
 from tracer.model.jsonio import JsonObject
 from tracer.model.secret_names import STEMS
 from tracer.network import BUNDLE_VARIABLES
@@ -16,7 +17,6 @@ from tracer.protocols.clients import CLIENTS
 from tracer.protocols.providers import PROVIDERS, Provider
 from tracer.proxy import java, profiles, trust
 from tracer.replay.live import PLACEHOLDER_KEY
-from tracer.server.access import is_loopback
 from tracer.sessions.session import Session
 from tracer.settings import dotenv
 from tracer.upstreams import Upstreams

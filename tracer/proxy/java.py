@@ -1,16 +1,18 @@
 """The options that send a JVM through Tracer. It reads neither proxy variables nor PEM files."""
 
-import hashlib
 import os
 import re
 import shutil
 import ssl
-import struct
+import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
+
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, pkcs12
+from cryptography.x509 import load_der_x509_certificate
 
 from tracer.network import certificates_in
 from tracer.proxy import trust
@@ -57,24 +59,23 @@ def _store(bundle: Path, options: str, java_home: str | None, path: str | None) 
     with suppress(OSError, ValueError):
         own = Path(_property("javax.net.ssl.trustStore", options) or usual).read_bytes()
         roots += _roots_in(own, _property("javax.net.ssl.trustStorePassword", options))
-    return trust.keep(bundle.parent, _as_jks(list(dict.fromkeys(roots))), ".jks")
+    return trust.keep(bundle.parent, b"".join(roots), ".p12", lambda: _as_store(roots))
 
 
 def _roots_in(store: bytes, password: str) -> list[bytes]:
     """A JKS file holds its certificates in the clear, as does a PKCS #12 file with no password."""
     if found := list(_CERTIFICATE.finditer(store)):
         return [store[each.start() : each.start() + 4 + int.from_bytes(each[1])] for each in found]
-    from cryptography.hazmat.primitives.serialization import Encoding, pkcs12
-
     entries = pkcs12.load_pkcs12(store, password.encode() or b"changeit").additional_certs
     return [entry.certificate.public_bytes(Encoding.DER) for entry in entries]
 
 
-def _as_jks(roots: list[bytes]) -> bytes:
-    """The one format that every Java reads, and without a password."""
-    content = struct.pack(">III", 0xFEEDFEED, 2, len(roots))
-    for number, root in enumerate(roots):
-        content += struct.pack(">IH6sQH5sI", 2, 6, b"%06d" % number, 0, 5, b"X.509", len(root))
-        content += root
-    seal = "changeit".encode("utf-16-be") + b"Mighty Aphrodite" + content
-    return content + hashlib.sha1(seal, usedforsecurity=False).digest()
+def _as_store(roots: list[bytes]) -> bytes:
+    entries = []
+    for number, root in enumerate(dict.fromkeys(roots)):
+        # Some roots that systems trust break the standard, and are warned of or refused.
+        with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+            entries.append(
+                pkcs12.PKCS12Certificate(load_der_x509_certificate(root), b"%d" % number)
+            )
+    return pkcs12.serialize_java_truststore(entries, NoEncryption())

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from mitmproxy import addonmanager, connection, ctx
 
 from tracer.errors import TracerError
+from tracer.model.hosts import is_loopback
 from tracer.options import Options
 from tracer.policy import Policy
 from tracer.proxy import patches
 from tracer.proxy.addon import Addon
 from tracer.proxy.corporate import CorporateProxy
 from tracer.proxy.server import mitmproxy_options
-from tracer.server.access import is_loopback
 from tracer.server.gateway import gateway_to
 from tracer.sessions.session import Program, Session, Storage
 from tracer.settings import database_path, load_settings

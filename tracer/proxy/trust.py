@@ -3,13 +3,14 @@
 import hashlib
 import tempfile
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 
 import certifi
 from filelock import FileLock
 
+from tracer.formats.atomic import replace_file
 from tracer.network import certificates_in, existing_roots
 from tracer.settings import private_folder
 
@@ -34,15 +35,15 @@ def _authority_in(folder: Path) -> Path:
 def bundle(home: Path, *places: str) -> Path:
     """One file in `home` that holds each certificate of these files and folders once."""
     found = certificates_in(places) or certificates_in([certifi.where()])
-    return keep(home, b"\n".join(found) + b"\n", ".pem")
+    content = b"\n".join(found) + b"\n"
+    return keep(home, content, ".pem", lambda: content)
 
 
-def keep(home: Path, content: bytes, suffix: str) -> Path:
-    """A file of roots in `home`, named for its content."""
-    path = home / f"roots-{hashlib.sha256(content).hexdigest()[:16]}{suffix}"
-    with FileLock(path.parent / "lock"):
-        if not path.exists() or path.stat().st_size != len(content):
-            path.write_bytes(content)
+def keep(home: Path, roots: bytes, suffix: str, make: Callable[[], bytes]) -> Path:
+    """Give the file in `home` that is named for these roots. `make` gives its content, once."""
+    path = home / f"roots-{hashlib.sha256(roots).hexdigest()[:16]}{suffix}"
+    if not path.exists():
+        replace_file(path, make())
     return path
 
 

@@ -6,23 +6,15 @@ import re
 import secrets
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from ipaddress import ip_address
 
 from tracer.errors import TracerError
 from tracer.model.exchange import Headers, header
+from tracer.model.hosts import is_loopback
 from tracer.replay.reply import Reply, refusal
 from tracer.settings import Settings
 
 SESSION_PATH = "/_session/"
 NO_TOKEN = "This server needs the token that it printed at its start. Use the whole printed URL."
-
-
-@lru_cache(maxsize=64)
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host.removeprefix("::ffff:")).is_loopback
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
 
 
 def token_for(host: str) -> str | None:

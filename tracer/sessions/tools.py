@@ -1,6 +1,5 @@
 """What each call to a tool gets in a session: its recorded answer, a miss, a fault or the tool."""
 
-import re
 import time
 import uuid
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from urllib.parse import urlsplit
 from tracer.matching.misses import Miss
 from tracer.model import jsonio
 from tracer.model.exchange import Ending, Exchange, Surroundings
+from tracer.model.hosts import is_loopback
 from tracer.model.jsonio import JsonObject
 from tracer.model.tools import LISTENING, STDIO, log_bytes
 from tracer.policy import Policy
@@ -23,7 +23,13 @@ from tracer.replay.tally import Tally
 from tracer.store.live.capture import Capture, Sink
 from tracer.upstreams import NOWHERE
 
-_LOCAL = re.compile(rf"^https?://(127\.[\d.]+|localhost|\[::1]|{NOWHERE})(:\d+)?(?=/|$)")
+
+def _less_local_origin(url: str) -> str:
+    parts = urlsplit(url)
+    is_local = parts.scheme.startswith("http") and (
+        is_loopback(parts.netloc) or parts.hostname == NOWHERE
+    )
+    return parts.path if is_local else url
 
 
 class LiveCall(Capture):
@@ -100,7 +106,7 @@ class Tools:
         """The URL under which a server is recorded. A local one has a new port in each run."""
         address, mark, query = url.partition("?")
         if address not in self._servers:
-            recorded, path = self._recorded_servers(), _LOCAL.sub("", address)
+            recorded, path = self._recorded_servers(), _less_local_origin(address)
             bare = urlsplit(address).hostname == NOWHERE
             alike = (
                 other
@@ -108,7 +114,7 @@ class Tools:
                 if other not in self._servers.values()
                 and address not in recorded
                 and path != address
-                if _LOCAL.sub("", other) == path or (bare and urlsplit(other).path == path)
+                if _less_local_origin(other) == path or (bare and urlsplit(other).path == path)
             )
             self._servers[address] = next(alike, address)
         return self._servers[address] + mark + query

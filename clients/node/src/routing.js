@@ -6,17 +6,15 @@ const { ChildProcess } = require("node:child_process");
 const { subscribe } = require("node:diagnostics_channel");
 const http = require("node:http");
 const { URL } = require("node:url");
+const { divertAgents, diverted, isIgnored } = require("./divert.cjs");
 const { realGlobal } = require("./realm.js");
 
 /**
- * @typedef {object} Route
- * @property {string} id The session.
- * @property {URL} server
- * @property {() => boolean} runsAlone
- * @property {string[]} refusals Why requests were stopped here.
+ * `refusals` say why requests were stopped here.
+ * @typedef {import("./divert.cjs").Detour & {id: string, runsAlone: () => boolean,
+ *   refusals: string[]}} Route
  */
 
-const HEADER = "x-tracer-session";
 const DISPATCHERS = [1, 2].map((version) => Symbol.for(`undici.globalDispatcher.${version}`));
 
 /**
@@ -60,7 +58,8 @@ function hook() {
     if (dispatcher && !hooked.has(dispatcher)) hookDispatcher(dispatcher);
   }
   if (hooked.has(http.Agent)) return;
-  hookAgents();
+  hooked.add(http.Agent);
+  divertAgents(currentRoute);
   hookChildren();
   subscribe("undici:request:create", refuseBypass);
 }
@@ -70,55 +69,10 @@ function hookDispatcher(dispatcher) {
   hooked.add(dispatcher);
   const usual = dispatcher.dispatch.bind(dispatcher);
   dispatcher.dispatch = (/** @type {any} */ options, /** @type {unknown} */ handler) => {
-    const route = currentRoute();
-    if (!options.origin || !options.path?.startsWith("/")) return usual(options, handler);
-    const { origin, host } = new URL(options.origin);
-    const path = origin + options.path;
+    const origin = options.path?.startsWith("/") && options.origin && new URL(options.origin).origin;
     // Tracer judges a pooled connection by its first request, so all take the absolute form.
-    if (origins.has(origin)) return usual({ ...options, path }, handler);
-    if (!route) return usual(options, handler);
-    const headers = withHeaders(options.headers, { host, [HEADER]: route.id });
-    return usual({ ...options, origin: route.server.origin, path, headers }, handler);
-  };
-}
-
-/**
- * undici takes an object, a flat array or pairs. This gives the flat array.
- * @param {any} given
- * @param {Record<string, string>} added
- */
-function withHeaders(given, added) {
-  const pairs = given?.[Symbol.iterator] ? [...given] : Object.entries(given ?? {});
-  const flat = typeof pairs[0] === "string" ? pairs : pairs.flat();
-  const names = flat.filter((_, index) => index % 2 === 0).map((name) => name.toLowerCase());
-  return [...flat, ...Object.entries(added).filter(([name]) => !names.includes(name)).flat()];
-}
-
-/** Every agent inherits this method, for HTTPS too. */
-function hookAgents() {
-  hooked.add(http.Agent);
-  const prototype = /** @type {any} */ (http.Agent.prototype);
-  const usual = prototype.addRequest;
-  const plain = new http.Agent();
-  /** @param {any} request @param {any} options @param {unknown[]} rest */
-  prototype.addRequest = function (request, options, ...rest) {
-    const route = currentRoute();
-    if (!route || options.socketPath) return usual.call(this, request, options, ...rest);
-    const host = request.host.includes(":") ? `[${request.host}]` : request.host;
-    const { origin } = new URL(`${request.protocol}//${host}:${options.port}`);
-    if (origins.has(origin)) return usual.call(this, request, options, ...rest);
-    if (request.path.startsWith("/")) request.path = origin + request.path;
-    if (request.headersSent) {
-      // Node has written the head already if the headers came as an array, or hold `Expect`.
-      const start = `${request.method} ${request.path} HTTP/1.1\r\n${HEADER}: ${route.id}`;
-      const [before, queued] = [request._header, request.outputData[0]];
-      request._header = start + before.slice(before.indexOf("\r\n"));
-      if (queued?.data === before) queued.data = request._header;
-    } else {
-      request.setHeader(HEADER, route.id);
-    }
-    request.agent = plain;
-    return usual.call(plain, request, { host: route.server.hostname, port: route.server.port });
+    if (origins.has(origin)) return usual({ ...options, path: origin + options.path }, handler);
+    return usual(diverted(currentRoute(), dispatcher, options), handler);
   };
 }
 
@@ -141,6 +95,7 @@ function hookChildren() {
 function refuseBypass({ request }) {
   const route = currentRoute();
   if (!route || !request.origin || origins.has(new URL(request.origin).origin)) return;
+  if (isIgnored(route, request.origin)) return;
   const refusal =
     `A request to ${request.origin} was stopped, since its own undici dispatcher would take it ` +
     "past Tracer. Leave the dispatcher out in tests, or use a base URL under recording.url.";

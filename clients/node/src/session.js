@@ -69,13 +69,14 @@ class Session {
    * @param {Server} server
    * @param {Test} test
    * @param {string} file
-   * @param {{id: string, url: string, env: Record<string, string>}} opened
+   * @param {{id: string, url: string, env: Record<string, string>, ignored: string[]}} opened
    */
-  constructor(server, test, file, { id, url, env }) {
+  constructor(server, test, file, { id, url, env, ignored }) {
     this.server = server;
     this.test = test;
+    const detour = { server: new URL(url), headers: { "x-tracer-session": id }, ignored };
     /** @type {import("./routing.js").Route} */
-    this.route = { id, server: new URL(url), runsAlone: test.runsAlone, refusals: [] };
+    this.route = { ...detour, id, runsAlone: test.runsAlone, refusals: [] };
     const running = () => {
       const route = currentRoute() ?? this.route;
       const fail = (/** @type {string} */ problem) => route.refusals.push(problem);

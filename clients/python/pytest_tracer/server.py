@@ -17,10 +17,11 @@ import threading
 import time
 from contextlib import suppress
 from http.client import HTTPConnection, HTTPException
+from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .views import View, has_tracer
+from .views import View
 
 API = 1
 _PATIENCE_SECONDS = 120
@@ -53,7 +54,7 @@ class _Connection(HTTPConnection):
 def find_command(configured: str) -> list[str]:
     if given := os.environ.get("TRACER_COMMAND") or configured:
         return [given] if os.path.isfile(given) else shlex.split(given, posix=os.name != "nt")
-    if has_tracer():
+    if any(metadata.distributions(name="tracer-proxy")):
         return [sys.executable, "-P", "-m", "tracer"]
     beside = shutil.which("tracer", path=sysconfig.get_path("scripts"))
     if found := beside or shutil.which("tracer"):

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Callable, Collection
-from functools import cache
-from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,24 +20,8 @@ class View(dict[str, Any]):
             raise AttributeError(f"There is no {name!r} here, only: {', '.join(self)}") from None
 
 
-@cache
-def has_tracer() -> bool:
-    """Whether Tracer itself is installed beside the tests."""
-    try:
-        return bool(metadata.version("tracer-proxy"))
-    except metadata.PackageNotFoundError:
-        return False
-
-
-def _typed(kind: str, values: list[View]) -> list[Any]:
-    if not has_tracer():
-        return values
-    model = getattr(import_module("tracer"), kind)
-    return [model.model_validate(value) for value in values]
-
-
 class SoFar:
-    """A test's traffic until now: Tracer's own objects where it is installed, and else views."""
+    """This is a test's traffic until now."""
 
     def __init__(
         self, path: Path, url: str, read: Callable[[], View], twin: Callable[..., Any]
@@ -59,23 +41,19 @@ class SoFar:
         return twin
 
     @property
-    def exchanges(self) -> list[Any]:
+    def exchanges(self) -> list[View]:
         """The calls, each with the request that was really sent and the answer that it got."""
         steps: list[View] = self._read().exchanges
         for step in steps:
             for name in ("request_body", "response_body"):
                 step.exchange[name] = base64.urlsafe_b64decode(step.exchange[name])
-        if not has_tracer():
-            return steps
-        return [
-            *map(import_module("tracer").decode, _typed("Exchange", [s.exchange for s in steps]))
-        ]
+        return steps
 
     @property
-    def runs(self) -> list[Any]:
-        return _typed("Run", self._read().runs)
+    def runs(self) -> list[View]:
+        return list(self._read().runs)
 
     @property
-    def tool_calls(self) -> list[Any]:
+    def tool_calls(self) -> list[View]:
         """Each call that the application was asked to run, with the result that it sent back."""
-        return _typed("ToolUse", self._read().tool_calls)
+        return list(self._read().tool_calls)

@@ -24,6 +24,7 @@ from tracer.rerun.sending import Sender
 from tracer.rerun.variant import Changes
 from tracer.settings import load_settings
 from tracer.store.store import open_writer
+from tracer.utf8 import read_text
 
 
 @click.command(cls=options.Judging)
@@ -80,12 +81,8 @@ def command(
 
 
 def _text_of(path: Path) -> str:
-    try:
-        text = path.read_text(encoding="utf-8-sig").rstrip()
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise TracerError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+    if "\0" in (text := read_text(path).rstrip()):
+        raise TracerError(f"{path} holds NUL characters, as UTF-16 does. Save it as UTF-8.")
     if not text:
         say(f"{path} is empty, so the requests go without a system prompt.")
     return text

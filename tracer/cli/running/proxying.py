@@ -1,17 +1,17 @@
 """Running the proxy for `record` and `replay`."""
 
 import os
-import re
 from collections import Counter
 from functools import partial
 
 from tracer.cli.printing.terminal import say
 from tracer.cli.running import process
 from tracer.cli.running.isolation import INSIDE, Isolation
+from tracer.model.hosts import is_loopback
 from tracer.proxy.environment import client_variables, placeholder_keys
 from tracer.proxy.server import serve_proxy
 from tracer.proxy.trust import authority_folder
-from tracer.server.access import is_loopback, urls_of
+from tracer.server.access import urls_of
 from tracer.server.gateway import Gateway
 from tracer.server.serving import address, in_background
 from tracer.sessions.scope import Scope
@@ -36,7 +36,7 @@ def run_proxy(
             say(f"Listening on {url}")
         if isolation:
             # The command's loopback is its own. Any other ignored host it reaches through Tracer.
-            own = [each for each in ignored if is_loopback(re.sub(r"(?<!:):\d+$", "", each))]
+            own = [*filter(is_loopback, ignored)]
             variables = variables_for(urls_of(address(INSIDE, bound), gateway.token), session, own)
             variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join(own))
             code = process.run(command, variables, partial(isolation.start, bound))

@@ -10,7 +10,6 @@ import httpx
 from tracer.model.exchange import Headers
 from tracer.network import proxy_for, trusting
 from tracer.protocols.framing.frames import Frame, ServerSentEvents
-from tracer.server.access import is_loopback
 
 SESSION_ID = "mcp-session-id"
 Failure = httpx.HTTPError
@@ -43,9 +42,7 @@ async def sent(
         request = next(
             httpx.BasicAuth(request.url.username, request.url.password).auth_flow(request)
         )
-    proxy = None if is_loopback(request.url.host) else proxy_for(url)
-    if proxy and is_loopback((named := httpx.URL(proxy)).host) and named.port == own_port:
-        proxy = None
+    proxy = proxy_for(url, own_port)
     roots = trusting() if request.url.scheme == "https" else False
     async with httpx.AsyncHTTPTransport(verify=roots, proxy=proxy) as transport:
         response = await transport.handle_async_request(request)
