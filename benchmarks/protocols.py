@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from benchmarks import traffic
-from tracer.protocols.framing.frames import sse
+from tracer.protocols.wire.frames import sse
 
 _TOOL = traffic.TOOLS[0]["function"]
 

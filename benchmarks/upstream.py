@@ -10,7 +10,7 @@ import uvicorn
 from benchmarks.protocols import PROTOCOLS
 from tracer.model.compression import zstd
 from tracer.server.asgi import read_body, response_body, response_start
-from tracer.server.serving import listen
+from tracer.server.listeners import listen
 
 FRAMES = {each.path: lru_cache(maxsize=1024)(each.frames) for each in PROTOCOLS.values()}
 

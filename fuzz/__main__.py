@@ -13,7 +13,7 @@ from types import FunctionType
 import atheris
 import click
 
-from fuzz.mutating import mutated
+from fuzz.mutations import mutated
 from fuzz.seeds import ROOT, seeds, sources, words
 from fuzz.targets import TARGETS
 

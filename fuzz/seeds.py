@@ -12,7 +12,7 @@ from tests.support.traffic import as_bytes, ask, chunk, said, system, user, weat
 from tracer import Message, Reasoning, Request, Response, Text, ToolCall, Usage, decode
 from tracer.formats.files import read_file
 from tracer.model.messages import Choice
-from tracer.protocols.framing import eventstream
+from tracer.protocols.wire import eventstream
 
 ROOT = Path(__file__).parents[1]
 _PARTS = [Reasoning(text="Hm."), Text(text="Hi."), ToolCall(id="c", name="f", arguments='{"a":1}')]

@@ -19,11 +19,11 @@ from tracer.model.fold import to_response
 from tracer.options import Options
 from tracer.policy import Policy
 from tracer.protocols.codec import Call, Codec
-from tracer.protocols.decoding.sockets import gemini, graphql, openai, read_all
-from tracer.protocols.framing.eventstream import EventStream
-from tracer.protocols.framing.frames import Frame, JsonArray, JsonLines, ServerSentEvents, sse
-from tracer.protocols.framing.sockets import SocketMessages
 from tracer.protocols.registry import BUILT_IN
+from tracer.protocols.steps.sockets import gemini, graphql, openai, read_all
+from tracer.protocols.wire.eventstream import EventStream
+from tracer.protocols.wire.frames import Frame, JsonArray, JsonLines, ServerSentEvents, sse
+from tracer.protocols.wire.sockets import SocketMessages
 from tracer.server.tools import messages
 from tracer.server.tools.link import Link
 from tracer.sessions.session import Session

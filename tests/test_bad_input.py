@@ -7,8 +7,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.mutating import with_value
-from tests.support.replaying import player_of
+from tests.support.mutations import with_value
+from tests.support.replays import player_of
 from tests.support.traffic import (
     CASSETTE_REQUEST,
     as_bytes,
@@ -34,13 +34,13 @@ from tracer import (
 from tracer.formats import ag_ui, har_export, jsonl
 from tracer.formats.files import read_file, read_steps
 from tracer.formats.recording.write import to_bytes
-from tracer.inspector.rendering import standalone_page
+from tracer.inspector.templates import standalone_page
+from tracer.protocols.edits.responses import answered_with
 from tracer.protocols.registry import BUILT_IN
-from tracer.protocols.writing.encoding import answered_with
 from tracer.redaction.redactor import Redactor
 from tracer.settings import Settings
-from tracer.store import queries
-from tracer.store.refs import Ref
+from tracer.store.read import queries
+from tracer.store.read.refs import Ref
 from tracer.store.store import add_session, open_writer
 from tracer.store.writer import SessionRow
 

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.support import corpus
-from tests.support.replaying import replaying
+from tests.support.replays import replaying
 from tracer.formats.files import read_file
 from tracer.redaction.masks import PLACEHOLDER
 

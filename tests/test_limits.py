@@ -7,7 +7,7 @@ import httpx
 import pytest
 import yaml
 
-from tests.support.replaying import replaying
+from tests.support.replays import replaying
 from tests.support.traffic import (
     CASSETTE_REQUEST,
     as_bytes,

@@ -8,7 +8,7 @@ import random
 import pytest
 
 from tracer import Exchange, Message, Request, Text, ToolCall, ToolResult, decode
-from tracer.analysis.comparing import compare_sources
+from tracer.analysis.sources import compare_sources
 from tracer.formats.files import read_file, read_steps
 from tracer.formats.recording.write import to_bytes
 from tracer.matching.library import Library, Source

@@ -10,17 +10,17 @@ from datasette.app import Datasette
 
 import tracer
 from tests.support.commands import ROOT
-from tests.support.replaying import session_of
+from tests.support.replays import session_of
 from tracer.cli import main
 from tracer.inspector.site import Site
 from tracer.inspector.views.routes import views_of
 from tracer.options import option_names
-from tracer.proxy.environment import leading_to
+from tracer.proxy.environment import describe_access
 from tracer.server.app import offline_app
 from tracer.server.gateway import gateway_to
-from tracer.server.serving import in_background, serve_app
+from tracer.server.listeners import in_background, serve_app
 from tracer.server.sessions_api import serving_gateway
-from tracer.sessions.registry import Opening, Sessions
+from tracer.sessions.registry import SessionRequest, Sessions
 from tracer.settings import Settings
 
 LINES = (ROOT / "tests" / "fixtures" / "public-names.txt").read_text().splitlines()
@@ -34,7 +34,7 @@ def routes(of_serve):
     gateway = gateway_to(session_of([]), settings)
     if of_serve:
         sessions = Sessions(ROOT, settings, ROOT, {})
-        gateway = serving_gateway(sessions, settings, leading_to, {}, None)
+        gateway = serving_gateway(sessions, settings, describe_access, {}, None)
     with in_background(lambda: serve_app(offline_app(gateway))) as port:
         return httpx.get(f"http://127.0.0.1:{port}/_tracer/").json()["routes"]
 
@@ -56,7 +56,7 @@ def names_of(owner):
     if owner == "verdict":
         return session_of([]).verdict().as_json()
     if owner == "opening":
-        return Opening.model_fields
+        return SessionRequest.model_fields
     if owner == "marker":
         return option_names()
     thing = Settings if owner == "settings" else getattr(tracer, owner)

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import agents
 from tests.support.commands import ROOT
-from tests.support.serving import Served
+from tests.support.sessions import Served
 
 PYTHONS = os.environ.get("TRACER_PYTHONS", "").split()
 pytestmark = pytest.mark.skipif(not PYTHONS, reason="TRACER_PYTHONS is not set")

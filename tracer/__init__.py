@@ -41,8 +41,8 @@ if TYPE_CHECKING:
     from tracer.model.run_events import RunEnd, RunStart, ToolOutcome, run_events
     from tracer.model.runs import Feedback, Finding, Run, RunStep, ToolUse
     from tracer.protocols.codec import Call, Codec, StreamDecoder
-    from tracer.protocols.decoding.step import Step, decode
-    from tracer.protocols.framing.frames import Frame
+    from tracer.protocols.steps.step import Step, decode
+    from tracer.protocols.wire.frames import Frame
     from tracer.rerun.resend import resend
     from tracer.store.store import Store, open_store
 

@@ -5,7 +5,7 @@ from typing import Any, get_origin
 
 from pydantic import ConfigDict, Field, model_validator
 
-from tracer.settings import Lasting, Settings
+from tracer.settings import Settings, SharedSettings
 
 FAULT_KINDS = "an HTTP status, overload, disconnect:EVENTS, error:EVENTS, stall:SECONDS or bad-args"
 
@@ -19,7 +19,7 @@ def spelling(field: str) -> str:
     return field.removesuffix("s") if field.endswith(("_hosts", "upstreams")) else field
 
 
-class Options(Lasting):
+class Options(SharedSettings):
     model_config = ConfigDict(alias_generator=spelling)
 
     repeat: bool = Field(
@@ -77,7 +77,7 @@ class Options(Lasting):
 
     def added_to(self, settings: Settings) -> Settings:
         more = {}
-        for name in Lasting.model_fields:
+        for name in SharedSettings.model_fields:
             old, new = getattr(settings, name), getattr(self, name)
             if takes_many(name):
                 new = old | new if isinstance(old, dict) else [*old, *new]

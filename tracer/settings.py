@@ -57,7 +57,7 @@ def _is_recipient(text: str) -> str:
 Patterns = Annotated[list[str], AfterValidator(_compiles)]
 
 
-class Lasting(BaseModel):
+class SharedSettings(BaseModel):
     """The settings that one session may add to. A title is what stands for a flag's value."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
@@ -79,7 +79,7 @@ class Lasting(BaseModel):
     )
 
 
-class Settings(Lasting):
+class Settings(SharedSettings):
     redact: Patterns = []
     redact_kinds: list[Literal["email", "phone", "card", "iban"]] = []
     keep_headers: list[str] = []

@@ -3,7 +3,7 @@ import pytest
 from tests.analysis.test_findings import loop
 from tests.support.traffic import NEW_YEAR, ask, calls, chat, completion, exchange, user
 from tracer import decode
-from tracer.analysis.comparing import shifts_between
+from tracer.analysis.sources import shifts_between
 from tracer.settings import Settings
 
 LOOKUP, REFUND = ("lookup", '{"id": 7}', "ok"), ("refund", '{"amount": 20}', "ok")

@@ -5,7 +5,7 @@ from genai_prices import Usage
 from genai_prices.data_snapshot import get_snapshot
 
 from tracer.analysis.cost.lists import Listed
-from tracer.analysis.cost.pricing import by_the_list
+from tracer.analysis.cost.prices import by_the_list
 
 WHEN = datetime(2026, 1, 1, tzinfo=UTC)
 

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from tests.analysis.test_findings import loop
-from tests.support.replaying import outcome
+from tests.support.replays import outcome
 from tests.support.traffic import ask, chat, exchange, streamed, user
 from tracer import open_store
 from tracer.formats.files import read_file

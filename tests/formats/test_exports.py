@@ -5,7 +5,7 @@ from ag_ui.core import Event
 from pydantic import TypeAdapter
 
 from tests.support.commands import ROOT
-from tests.support.replaying import replaying
+from tests.support.replays import replaying
 from tests.support.traffic import chat, exchange, said, streamed, user, weather_loop
 from tracer import decode
 from tracer.formats import har_export

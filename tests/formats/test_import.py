@@ -10,7 +10,7 @@ from mitmproxy.io import FlowWriter
 from mitmproxy.test.tflow import tflow
 
 from tests.support import corpus
-from tests.support.replaying import replaying
+from tests.support.replays import replaying
 from tests.support.traffic import (
     CASSETTE_REQUEST,
     CHAT,

@@ -10,7 +10,7 @@ import vcr
 
 from tests.support import corpus
 from tests.support.commands import ROOT
-from tests.support.replaying import replaying
+from tests.support.replays import replaying
 from tests.support.traffic import (
     ask,
     calls,

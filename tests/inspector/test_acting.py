@@ -24,8 +24,8 @@ from tests.support.traffic import (
 )
 from tracer import Exchange, decode, open_store
 from tracer.inspector.server import serve_inspector
-from tracer.rerun.editing import editables, edited
-from tracer.server.serving import in_background
+from tracer.rerun.editables import editables, edited
+from tracer.server.listeners import in_background
 
 KEY = "an-unusual-key-4f9a8b7c6d5e"
 AWKWARD = '\n</textarea><script>owned=1</script>\r\n"""\\ \u202e'

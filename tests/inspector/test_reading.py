@@ -27,7 +27,7 @@ from tests.support.traffic import (
     system,
     user,
 )
-from tracer.inspector.rendering import folded
+from tracer.inspector.templates import folded
 from tracer.model.json_text import indented
 
 TYPED = "Open __init__.py and src/*/*.py\n\n    in C:\\Users\\me\\.env"

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests.support.replaying import outcome, player_of
+from tests.support.replays import outcome, player_of
 from tests.support.traffic import chat, said, system, user
 from tracer import decode
 from tracer.model.exchange import Surroundings

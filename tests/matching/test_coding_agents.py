@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.replaying import outcome, player_of
+from tests.support.replays import outcome, player_of
 from tests.support.traffic import calls, chat, exchange, result, user
 from tracer import decode
 from tracer.protocols.clients import CLIENTS, asked_text, drifting, meant_url

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 
 from tests.support import strategies
 from tests.support.commands import ROOT
-from tests.support.mutating import leaves, other_than, with_value
-from tests.support.replaying import player_of
+from tests.support.mutations import leaves, other_than, with_value
+from tests.support.replays import player_of
 from tests.support.traffic import WRITABLE, exchange, user
 from tracer import decode
 from tracer.protocols.registry import BUILT_IN

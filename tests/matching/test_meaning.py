@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.replaying import outcome, player_of
+from tests.support.replays import outcome, player_of
 from tests.support.traffic import MESSAGES, RESPONSES, ask, chat, exchange, tool_schema, user
 from tracer import decode
 from tracer.analysis.compare import shown_change

@@ -7,8 +7,8 @@ import re
 import pytest
 
 from tests.support import corpus
-from tests.support.mutating import leaves, other_than, with_value
-from tests.support.replaying import player_of
+from tests.support.mutations import leaves, other_than, with_value
+from tests.support.replays import player_of
 from tracer import decode
 from tracer.formats.files import read_file
 

@@ -6,7 +6,7 @@ import uuid
 
 import pytest
 
-from tests.support.replaying import outcome, player_of
+from tests.support.replays import outcome, player_of
 from tests.support.traffic import ask, calls, chat, exchange, result, user
 from tracer import decode
 from tracer.model.exchange import Surroundings

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.support.replaying import replaying
+from tests.support.replays import replaying
 from tests.support.traffic import (
     RESPONSES,
     ask,

@@ -8,11 +8,11 @@ from ag_ui import core
 from ag_ui.encoder import EventEncoder
 from websockets.sync.client import connect
 
-from tests.support.replaying import replaying
+from tests.support.replays import replaying
 from tests.support.sockets import got, sent, socket_of
 from tracer import Exchange, decode
 from tracer.formats import ag_ui
-from tracer.protocols.decoding.turns import turns_of
+from tracer.protocols.steps.turns import turns_of
 from tracer.settings import Settings
 from tracer.store.store import runs_in
 

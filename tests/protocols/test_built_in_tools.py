@@ -8,8 +8,8 @@ from tests.support.traffic import MESSAGES, RESPONSES, exchange, sse, step, user
 from tracer import Media, ToolCall
 from tracer.analysis.findings import in_answer
 from tracer.matching.keys import model_call_key
-from tracer.protocols.writing.answer import AnswerCall, answer_of, with_answer
-from tracer.protocols.writing.conversion import portable_response
+from tracer.protocols.edits.answer import AnswerCall, answer_of, with_answer
+from tracer.protocols.edits.conversion import portable_response
 
 HI = {"model": "gpt-5", "input": "Hi"}
 GEMINI = "https://llm.test/v1beta/models/gemini-3:generateContent"

@@ -1,6 +1,6 @@
 import pytest
 
-from tracer.protocols.framing.frames import JsonArray, ServerSentEvents
+from tracer.protocols.wire.frames import JsonArray, ServerSentEvents
 
 
 @pytest.mark.parametrize("newline", [b"\n", b"\r\n", b"\r"])

@@ -4,8 +4,8 @@ from tests.support import corpus
 from tests.support.sockets import got, sent, socket_of
 from tracer import decode
 from tracer.formats.files import read_file
-from tracer.protocols.decoding.turns import turns_of
-from tracer.protocols.framing.sockets import SocketMessage
+from tracer.protocols.steps.turns import turns_of
+from tracer.protocols.wire.sockets import SocketMessage
 from tracer.settings import Settings
 from tracer.store.store import runs_in
 

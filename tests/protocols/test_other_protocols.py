@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.replaying import replaying
+from tests.support.replays import replaying
 from tests.support.traffic import RESPONSES, exchange, said, sse, step, user
 from tracer import Usage
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.sockets import got, sent, socket_of
 from tests.support.traffic import said, user
-from tracer.protocols.decoding.turns import turns_of
+from tracer.protocols.steps.turns import turns_of
 from tracer.settings import Settings
 from tracer.store.store import runs_in
 

@@ -11,14 +11,14 @@ from mitmproxy.proxy import mode_servers
 from tests.support.commands import ROOT
 from tracer import TracerError
 from tracer.proxy import patches
-from tracer.proxy.patches import answering, bursts, http1
+from tracer.proxy.patches import asgi_answers, bursts, http1
 
 OVERRIDDEN = {
     http1.LenientClient: "read_headers read_body",
     http1._WithoutTrailers: "__call__",
-    bursts.Gathering: "read_body _handle_event",
-    bursts.Scattering: "send",
-    answering.AnsweringStream: "make_server_connection start_response_stream send_response "
+    bursts.BurstReader: "read_body _handle_event",
+    bursts.BurstWriter: "send",
+    asgi_answers.AnsweringStream: "make_server_connection start_response_stream send_response "
     "_handle_event state_stream_response_body",
 }
 

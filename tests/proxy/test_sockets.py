@@ -11,12 +11,12 @@ from websockets.sync.client import connect
 from websockets.sync.server import serve
 
 from tests.support import corpus
-from tests.support.replaying import replaying
-from tests.support.serving import Served
+from tests.support.replays import replaying
+from tests.support.sessions import Served
 from tests.support.traffic import said, user
 from tracer import decode, open_store
 from tracer.formats.files import read_file
-from tracer.protocols.framing.sockets import SocketMessage
+from tracer.protocols.wire.sockets import SocketMessage
 
 CALL = {"type": "function_call", "call_id": "call_w1x", "name": "get_weather", "arguments": "{}"}
 RESULT = {"type": "function_call_output", "call_id": "call_w1x", "output": "sunny"}

@@ -12,7 +12,7 @@ from websockets.sync.client import connect
 from websockets.sync.server import serve
 
 from tests.support.commands import eventually
-from tests.support.replaying import replaying
+from tests.support.replays import replaying
 from tests.support.traffic import (
     MESSAGES,
     ask,
@@ -26,7 +26,7 @@ from tests.support.traffic import (
 )
 from tracer import decode, open_store
 from tracer.cli.commands.export import FORMATS
-from tracer.protocols.framing import eventstream
+from tracer.protocols.wire import eventstream
 from tracer.redaction.redactor import Redactor
 from tracer.settings import Settings
 

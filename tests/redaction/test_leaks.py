@@ -8,7 +8,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from tests.support.replaying import outcome
+from tests.support.replays import outcome
 from tests.support.traffic import ask, chat, exchange, result, step, streamed, user
 from tracer import decode
 from tracer.matching.drift.tolerance import Tolerance

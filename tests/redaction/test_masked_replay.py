@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from tests.support.commands import Tracer
-from tests.support.serving import Served
+from tests.support.sessions import Served
 from tests.support.traffic import ask, user
 from tracer import Text
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.replaying import player_of
+from tests.support.replays import player_of
 from tests.support.traffic import RESPONSES, ask, chunk, exchange, result, sse, step, user
 from tracer import decode
 from tracer.redaction.masks import PLACEHOLDER

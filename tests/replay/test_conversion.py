@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import agents
 from tests.support.provider import Provider
-from tests.support.replaying import replaying
+from tests.support.replays import replaying
 from tests.support.traffic import MESSAGES, WRITABLE, ask, chat, chunk, exchange, sse, step, user
 from tracer import Message, Request, Text, Tool, ToolResult
 

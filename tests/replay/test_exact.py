@@ -4,7 +4,7 @@ import anthropic
 import openai
 import pytest
 
-from tests.support.replaying import player_of, replaying
+from tests.support.replays import player_of, replaying
 from tests.support.traffic import (
     MESSAGES,
     RESPONSES,

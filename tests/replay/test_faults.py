@@ -6,7 +6,7 @@ import httpx
 import openai
 import pytest
 
-from tests.support.replaying import player_of, replaying
+from tests.support.replays import player_of, replaying
 from tests.support.traffic import (
     MESSAGES,
     RESPONSES,

@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from tests.support import agents
-from tests.support.replaying import player_of
+from tests.support.replays import player_of
 from tests.support.traffic import RESPONSES, ask, chat, exchange, har, step, user
 from tracer import decode
 from tracer.replay.live import GoLive

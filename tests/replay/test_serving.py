@@ -1,6 +1,6 @@
 import socket
 
-from tracer.server.serving import listen
+from tracer.server.listeners import listen
 
 
 def test_small_events_do_not_wait_for_an_acknowledgement():

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.commands import Tracer
 from tests.support.provider import Provider, weather
-from tests.support.serving import Served
+from tests.support.sessions import Served
 
 
 @pytest.fixture(scope="package")

@@ -12,12 +12,12 @@ from websockets.sync.client import connect
 
 from tests.support import agents
 from tests.support.commands import eventually
-from tests.support.serving import Served
+from tests.support.sessions import Served
 from tests.support.traffic import ask, exchange, user
 from tracer import decode
 from tracer.formats.files import read_file
 from tracer.formats.recording.write import write_recording
-from tracer.protocols.framing.sockets import SocketMessage, socket_body
+from tracer.protocols.wire.sockets import SocketMessage, socket_body
 from tracer.settings import Settings
 
 HI = ask(user("Hi"))

@@ -8,11 +8,11 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from tests.support.commands import eventually
 from tests.support.provider import Provider, Script
-from tests.support.serving import Served
+from tests.support.sessions import Served
 from tests.support.traffic import NEW_YEAR, calls, chat, result, user, weather_loop
 from tracer import decode
-from tracer.formats.otlp.sending import Receiver
-from tracer.sessions import forwarding
+from tracer.formats.otlp.receiver import Receiver
+from tracer.sessions.forwarder import Forwarder
 from tracer.sessions.journal import Journal
 from tracer.settings import Settings
 from tracer.store.writer import SessionRow
@@ -58,8 +58,8 @@ def journal(tracer):
 def forwarder(journal, collector, monkeypatch):
     quick = {"POLL": 0.01, "ANSWERED": 0, "LONGEST_PAUSE": 0.02}
     for name, seconds in quick.items():
-        monkeypatch.setattr(forwarding, f"{name}_SECONDS", seconds)
-    with closing(forwarding.Forwarder(journal.db, Receiver(collector.url))) as running:
+        monkeypatch.setattr(f"tracer.sessions.forwarder.{name}_SECONDS", seconds)
+    with closing(Forwarder(journal.db, Receiver(collector.url))) as running:
         running.follow(journal.row.uid)
         yield running
 
@@ -124,7 +124,7 @@ def test_a_refused_run_holds_up_no_other(journal, forwarder, collector):
 def test_a_silent_receiver_holds_up_no_step_and_no_exit(
     tracer, journal, forwarder, collector, monkeypatch
 ):
-    monkeypatch.setattr(forwarding, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr("tracer.sessions.forwarder.PATIENCE_SECONDS", 0.05)
     collector.will([awake := threading.Event()])
     save(journal, chat([user("One")], "1"))
     eventually(lambda: collector.requests)

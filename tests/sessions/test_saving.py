@@ -13,7 +13,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.support.provider import Provider, closed_port
-from tests.support.serving import Served
+from tests.support.sessions import Served
 from tests.support.traffic import (
     CASSETTE_REQUEST,
     ask,

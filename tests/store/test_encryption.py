@@ -18,7 +18,7 @@ from tests.support.commands import ROOT, eventually
 from tests.support.traffic import ask, chat, chunk, har, sse, streamed, user
 from tracer import open_store
 from tracer.settings import Settings
-from tracer.store.opening import connect
+from tracer.store.sqlite.connection import connect
 
 CANARY = "Zq7canaryXw"
 PICTURE = CANARY.encode() + random.Random(1).randbytes(9000)

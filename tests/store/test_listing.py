@@ -6,12 +6,12 @@ from tests.support.commands import Tracer
 from tests.support.traffic import chat, user, weather_loop
 from tests.support.troubles import troubles
 from tracer import decode
-from tracer.analysis.comparing import compare_sources
+from tracer.analysis.sources import compare_sources
 from tracer.matching.library import Source
 from tracer.settings import Settings
-from tracer.store.listing import Filters, find_calls, find_runs
+from tracer.store.read.lists import Filters, find_calls, find_runs
+from tracer.store.read.usage import statistics
 from tracer.store.store import add_session, open_writer
-from tracer.store.usage import statistics
 from tracer.store.writer import SessionRow
 
 

@@ -13,8 +13,8 @@ from tracer import Choice, Exchange, Message, Response, Text, ToolCall, Usage, d
 from tracer.matching.history import History
 from tracer.model.jsonio import dump_bytes
 from tracer.protocols.codec import Call
+from tracer.protocols.edits.responses import answered_with
 from tracer.protocols.registry import codec_for
-from tracer.protocols.writing.encoding import answered_with
 
 HANG_UP = object()
 

@@ -4,7 +4,7 @@ import json
 import uuid
 
 from tracer import Exchange, decode
-from tracer.protocols.framing.sockets import SocketMessage, socket_body
+from tracer.protocols.wire.sockets import SocketMessage, socket_body
 
 
 def sent(event):

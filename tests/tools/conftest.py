@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.serving import Served
+from tests.support.sessions import Served
 
 
 @pytest.fixture

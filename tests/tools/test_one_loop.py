@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from tests.support.replaying import outcome, replaying
+from tests.support.replays import outcome, replaying
 from tests.support.traffic import ask, calls, chat, result, user
 from tracer import open_store
 from tracer.formats.files import read_file

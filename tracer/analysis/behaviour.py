@@ -16,7 +16,7 @@ from tracer.model.canonical import Item, Placed, digest_of
 from tracer.model.jsonio import Json
 from tracer.model.messages import Request, Response, ToolCall
 from tracer.model.prefixes import common_prefix
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.steps.step import Step
 
 _ABSENT = object()
 _LONGEST_VALUE = 60

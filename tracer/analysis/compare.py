@@ -20,8 +20,8 @@ from tracer.model.canonical import PORTABLE, Conversations, Item, Placed, conver
 from tracer.model.identity import ByIdentity
 from tracer.model.messages import Request, Response
 from tracer.model.tools import ToolExchange
-from tracer.protocols.decoding.step import Step
 from tracer.protocols.parts.common import add
+from tracer.protocols.steps.step import Step
 
 type Cause = Literal["application", "model"]
 

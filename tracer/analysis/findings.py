@@ -15,9 +15,9 @@ from tracer.model.canonical import LOOSE, Item, Placed, Rules, conversation, res
 from tracer.model.messages import Message, Opaque, Request, Tool, ToolCall, ToolResult
 from tracer.model.runs import Finding
 from tracer.protocols.codec import Codec
-from tracer.protocols.decoding.step import Step
 from tracer.protocols.parts.common import split_system
 from tracer.protocols.parts.options import read_options
+from tracer.protocols.steps.step import Step
 
 LONG_RUN = 40
 _LONG_LOOP = 10

@@ -102,13 +102,13 @@ def port_for(port: int | None, command: tuple[str, ...] = ()) -> int:
     return port if port is not None else 0 if command else PROXY_PORT
 
 
-class Judging(click.Command):
+class VerdictCommand(click.Command):
     """A command whose exit code 1 is a finding, and no error."""
 
     error_code = 2
 
 
-class Wrapping(click.Command):
+class WrapperCommand(click.Command):
     """A command that takes another after `--`, and passes it on as `command`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

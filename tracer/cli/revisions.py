@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tracer.errors import TracerError
-from tracer.formats.sealing import plain_name
+from tracer.formats.age_files import plain_name
 
 
 def _git(folder: Path, *args: str, given: bytes = b"", **variables: str) -> bytes:

@@ -18,7 +18,7 @@ from tracer.protocols.codec import Call
 from tracer.protocols.openai_chat import OpenAIChat
 from tracer.replay.reply import Reply
 from tracer.server.asgi import Event, Receive, Send, read_body
-from tracer.server.sending import send_reply
+from tracer.server.responses import send_reply
 
 MODEL = "scripted-demo"
 _SECONDS_PER_FRAME = 0.02

@@ -7,8 +7,8 @@ from tracer.model.jsonio import JsonObject, merge
 from tracer.model.messages import Reasoning, Text, ToolCall, ToolResult
 from tracer.model.run_events import RunEnd, RunStart, ToolOutcome, run_events
 from tracer.model.runs import Run
-from tracer.protocols.framing.frames import sse
 from tracer.protocols.parts.common import words
+from tracer.protocols.wire.frames import sse
 
 type _Part = tuple[list[JsonObject], JsonObject, list[JsonObject]]
 """The events that open a part, the one that carries its deltas, and those that close it."""

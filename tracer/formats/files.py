@@ -8,12 +8,12 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from tracer.errors import FormatError, LimitError, UnknownFormatError
-from tracer.formats import flows, har, sealing, state, vcr
+from tracer.formats import age_files, flows, har, state, vcr
 from tracer.formats.atomic import drafts_of
 from tracer.model import jsonio
 from tracer.model.compression import GZIP_MAGIC, decompress
 from tracer.model.exchange import Exchange
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redactor
 
 type Progress = Callable[[list[Exchange]], Iterable[Exchange]]
@@ -79,7 +79,7 @@ def is_foreign(path: Path) -> bool:
     if _is_yaml(path):
         return True
     with suppress(FormatError, OSError):
-        return sealing.on_disk(path).is_file() and not _parse(path)[1]
+        return age_files.on_disk(path).is_file() and not _parse(path)[1]
     return False
 
 
@@ -89,7 +89,7 @@ def _is_yaml(path: Path) -> bool:
 
 def _parse(path: Path, with_media: bool = True) -> tuple[list[Exchange], bool]:
     """The exchanges, and whether the file is a recording."""
-    content, path = sealing.read(path), sealing.plain_name(path)
+    content, path = age_files.read(path), age_files.plain_name(path)
     if content.startswith(GZIP_MAGIC):
         content = decompress(content, "gzip")
     if flows.is_flow_file(content):
@@ -115,7 +115,7 @@ def _parse(path: Path, with_media: bool = True) -> tuple[list[Exchange], bool]:
     if har.is_har(document):
         return har.read(document), False
     if vcr.is_cassette(document):
-        return vcr.read(document, sealing.on_disk(path).stat().st_mtime), False
+        return vcr.read(document, age_files.on_disk(path).stat().st_mtime), False
     from tracer.formats.recording import read as recording
 
     if recording.is_recording(document):
@@ -156,7 +156,7 @@ def files_in(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     found = (
-        sealing.on_disk(folder / name)
+        age_files.on_disk(folder / name)
         for folder, names in folders_in(path)
         for name in names
         if name[0] != "." and name.lower().endswith(SUFFIXES)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from tracer.errors import FormatError
 from tracer.model.compression import decompress
 from tracer.model.exchange import Exchange, Headers, decoded_headers
-from tracer.protocols.framing.sockets import SocketMessage, socket_body
+from tracer.protocols.wire.sockets import SocketMessage, socket_body
 
 if TYPE_CHECKING:
     from mitmproxy import http

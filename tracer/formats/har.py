@@ -14,8 +14,8 @@ from pydantic.alias_generators import to_camel
 from tracer.errors import FormatError, explain
 from tracer.model.exchange import Ending, Exchange, Headers, Surroundings, header
 from tracer.model.jsonio import Json
-from tracer.protocols.framing.sockets import SocketMessage, socket_body
 from tracer.protocols.providers import PROVIDERS
+from tracer.protocols.wire.sockets import SocketMessage, socket_body
 
 _ASSETS = re.compile(r"text/(html|css|javascript)|application/(x-)?(javascript|font)|image/|font/")
 

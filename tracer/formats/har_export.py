@@ -9,8 +9,8 @@ from tracer.formats.recording.layout import indented
 from tracer.model import jsonio
 from tracer.model.exchange import Headers, header, timestamp
 from tracer.model.jsonio import JsonObject
-from tracer.protocols.decoding.step import Step
-from tracer.protocols.framing.sockets import SocketMessage
+from tracer.protocols.steps.step import Step
+from tracer.protocols.wire.sockets import SocketMessage
 
 
 def _pairs(pairs: Headers) -> list[JsonObject]:

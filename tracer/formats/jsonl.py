@@ -4,7 +4,7 @@ from tracer.model.exchange import timestamp
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Response
 from tracer.model.tools import ToolExchange
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.steps.step import Step
 
 
 def describe(step: Step, place: JsonObject) -> JsonObject:

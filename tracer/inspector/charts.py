@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tracer.analysis import figures
 from tracer.model.runs import Run, RunStep
-from tracer.store.database import Row
+from tracer.store.sqlite.database import Row
 
 COLOURS = 8
 

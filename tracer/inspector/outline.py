@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
-from tracer.analysis.reading import place_results
+from tracer.analysis.captions import place_results
 from tracer.model.messages import Media, Message, ToolCall
 from tracer.model.runs import Finding, Run, RunStep
 

@@ -14,7 +14,7 @@ from tracer.errors import StoreError
 from tracer.inspector.wrappers import row_links
 from tracer.server.asgi import App
 from tracer.settings import load_settings
-from tracer.store.schema import APPLICATION_ID, descriptions
+from tracer.store.sqlite.schema import APPLICATION_ID, descriptions
 
 if TYPE_CHECKING:
     from datasette.app import Datasette
@@ -65,7 +65,7 @@ def startup(datasette: "Datasette") -> None:
     vars(import_module("datasette.handle_exception"))["rich"] = None
     database = datasette.get_database(name)
     if database.is_mutable and not hasattr(database, "tracer"):
-        from tracer.store.opening import connect
+        from tracer.store.sqlite.connection import connect
 
         # The pages need today's tables, which opening it adds.
         with suppress(StoreError):

@@ -1,11 +1,11 @@
 """The HTML export: what was asked for, with all that a reader needs to follow it."""
 
-from tracer.inspector.rendering import standalone_page
+from tracer.inspector.templates import standalone_page
 from tracer.model.runs import Run
-from tracer.store import queries
-from tracer.store.database import Database
-from tracer.store.families import or_everything, runs_of_all, with_sub_agents
-from tracer.store.refs import Ref, resolve
+from tracer.store.read import queries
+from tracer.store.read.families import or_everything, runs_of_all, with_sub_agents
+from tracer.store.read.refs import Ref, resolve
+from tracer.store.sqlite.database import Database
 from tracer.store.wire import Wire
 
 

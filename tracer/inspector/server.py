@@ -11,10 +11,10 @@ from tracer import keys
 from tracer.model.hosts import is_loopback
 from tracer.replay.stepper import Stepper
 from tracer.server.guard import behind_token
-from tracer.server.serving import serve_app
+from tracer.server.listeners import serve_app
 from tracer.settings import load_settings
-from tracer.store.cipher import connection_to
-from tracer.store.database import Database
+from tracer.store.sqlite.cipher import connection_to
+from tracer.store.sqlite.database import Database
 from tracer.store.store import open_writer
 
 

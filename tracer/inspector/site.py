@@ -8,11 +8,11 @@ from urllib.parse import urlencode, urlsplit
 from datasette import Request, Response
 from datasette.app import Datasette
 
-from tracer.inspector.rendering import render
+from tracer.inspector.templates import render
 from tracer.model.hosts import is_loopback
 from tracer.replay.stepper import Stepper
 from tracer.settings import Settings, load_settings
-from tracer.store.database import Database, Row
+from tracer.store.sqlite.database import Database, Row
 
 HEADERS = {
     "content-security-policy": "default-src 'self'; img-src data:; base-uri 'none';"

@@ -4,7 +4,7 @@ from collections import deque
 
 from tracer.model.messages import Request
 from tracer.protocols.codec import Codec
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.steps.step import Step
 
 _REMEMBERED = 20_000
 

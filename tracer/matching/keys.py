@@ -14,8 +14,8 @@ from tracer.model.messages import Request, Tool, derived
 from tracer.model.secret_names import opens_access, secrecy
 from tracer.model.tools import ToolExchange
 from tracer.protocols.codec import Codec
-from tracer.protocols.decoding.step import Step
 from tracer.protocols.headers import BEHAVIOUR_HEADERS
+from tracer.protocols.steps.step import Step
 from tracer.redaction.masks import is_mask
 
 _TRANSPORT_QUERY = frozenset({"$alt", "alt", "api-version", "beta"})

@@ -8,18 +8,18 @@ from functools import cached_property
 from tracer.matching.drift.tolerance import Tolerance
 from tracer.matching.history import History
 from tracer.matching.keys import Key, model_call_key, plain_key, tool_key
-from tracer.matching.ordering import Orders, orders_of
 from tracer.matching.portable import portable_key
+from tracer.matching.property_order import Orders, orders_of
 from tracer.matching.routes import Address, host_of, hosts_of
 from tracer.model.body import Dumper
 from tracer.model.canonical import PORTABLE, Conversations, Placer, conversation, items_of, without
 from tracer.model.exchange import Surroundings
 from tracer.model.messages import Request
 from tracer.protocols.clients import is_cached
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.edits.rewrite import channels
 from tracer.protocols.headers import choosing_headers
 from tracer.protocols.providers import provider_at
-from tracer.protocols.writing.rewrite import channels
+from tracer.protocols.steps.step import Step
 from tracer.redaction.masks import BARE, Masks
 from tracer.settings import Settings
 

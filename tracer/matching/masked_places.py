@@ -13,7 +13,7 @@ from tracer.matching.keys import Key
 from tracer.matching.library import Library
 from tracer.model.canonical import Item, Placed
 from tracer.model.secret_names import secrecy
-from tracer.protocols.writing.rewrite import channels
+from tracer.protocols.edits.rewrite import channels
 from tracer.redaction.masks import BARE, PLACEHOLDER
 from tracer.redaction.redactor import Redactor
 from tracer.redaction.values import is_distinct

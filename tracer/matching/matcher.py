@@ -12,14 +12,14 @@ from tracer.matching.history import History
 from tracer.matching.keys import Key, behaviour_headers, plain_key
 from tracer.matching.library import Entry, Keyed, Library
 from tracer.matching.masked_places import Masker
-from tracer.matching.ordering import other_orders
+from tracer.matching.property_order import other_orders
 from tracer.matching.routes import Address, host_of, other_address, other_headers
 from tracer.model.exchange import Moment
 from tracer.options import Options
 from tracer.protocols.clients import is_cached
-from tracer.protocols.decoding.step import Step
 from tracer.protocols.headers import choosing_headers
 from tracer.protocols.providers import is_api_path
+from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redaction, Redactor
 from tracer.redaction.values import is_distinct
 

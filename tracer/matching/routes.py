@@ -14,8 +14,8 @@ from tracer.matching.differences import Change
 from tracer.matching.keys import operation_path
 from tracer.model.exchange import header
 from tracer.model.hosts import is_loopback
-from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import PROVIDERS
+from tracer.protocols.steps.step import Step
 from tracer.redaction.masks import PLACEHOLDER, is_mask
 from tracer.upstreams import NOWHERE
 

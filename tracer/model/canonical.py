@@ -257,13 +257,13 @@ def _portable(message: Message, rules: Rules) -> Iterator[Item]:
 def conversation(messages: Iterable[Message], rules: Rules) -> list[Placed]:
     """The items of a history. Calls are numbered, so that their ids may be renamed, and results
     that carry ids stand in the order of their calls."""
-    placing = _Placing(rules)
+    placing = _Placement(rules)
     placing.add(messages)
     return placing.items()
 
 
 @dataclass(slots=True)
-class _Placing:
+class _Placement:
     """A conversation so far."""
 
     rules: Rules
@@ -273,8 +273,8 @@ class _Placing:
     others: dict[str, int] = field(default_factory=dict)
     calls: int = 0
 
-    def copy(self) -> "_Placing":
-        return _Placing(
+    def copy(self) -> "_Placement":
+        return _Placement(
             self.rules,
             [*self.placed],
             [*self.waiting],
@@ -321,7 +321,7 @@ class Conversations:
     the same messages, and shares its items."""
 
     def __init__(self) -> None:
-        self._latest: dict[tuple[int, Rules], tuple[list[Message], _Placing]] = {}
+        self._latest: dict[tuple[int, Rules], tuple[list[Message], _Placement]] = {}
 
     def __call__(self, messages: list[Message], rules: Rules) -> list[Placed]:
         # A system prompt may change at each step, and a cache marker moves along the last messages.
@@ -330,9 +330,9 @@ class Conversations:
         steady = messages[start:-_UNSTEADY]
         if not steady or any(placed.item.kind != "system" for placed in opening):
             return conversation(messages, rules)
-        done, placing = self._latest.get(key := (id(steady[0]), rules), ([], _Placing(rules)))
+        done, placing = self._latest.get(key := (id(steady[0]), rules), ([], _Placement(rules)))
         if len(done) > len(steady) or not all(map(is_, done, steady)):
-            done, placing = [], _Placing(rules)
+            done, placing = [], _Placement(rules)
         placing.add(steady[len(done) :])
         self._latest[key] = steady, placing
         (placing := placing.copy()).add(messages[-_UNSTEADY:])

@@ -13,11 +13,11 @@ from tracer.model.body import Body
 from tracer.model.events import Event, Failure, PartDelta, PartEnd, PartStart, Unknown
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import Error, Part, Request, Response
-from tracer.protocols.framing.eventstream import EXCEPTION
-from tracer.protocols.framing.frames import Frame, Framer
-from tracer.protocols.framing.sniffing import framer_for
 from tracer.protocols.parts.fields import Fields
 from tracer.protocols.parts.options import Option, Spelling
+from tracer.protocols.wire.eventstream import EXCEPTION
+from tracer.protocols.wire.framers import framer_for
+from tracer.protocols.wire.frames import Frame, Framer
 
 
 @dataclass

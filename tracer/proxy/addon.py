@@ -13,19 +13,19 @@ from tracer.errors import FormatError, NoSessionError
 from tracer.formats.flows import body_of, headers_of
 from tracer.model.body import Body
 from tracer.model.exchange import Ending, Headers
-from tracer.protocols.decoding.step import Step
-from tracer.protocols.framing.sockets import SocketMessage
+from tracer.protocols.steps.step import Step
+from tracer.protocols.wire.sockets import SocketMessage
 from tracer.proxy.connections import Connections
 from tracer.proxy.corporate import CorporateProxy, basic_login
 from tracer.proxy.patches import failures
-from tracer.proxy.patches.answering import AnswersFlows, answer_with, relay_with
+from tracer.proxy.patches.asgi_answers import AnswersFlows, answer_with, relay_with
 from tracer.replay.player import Paused
 from tracer.replay.reply import MARK, Reply, refusal
 from tracer.replay.sockets.bridge import Peer
 from tracer.server.asgi import Event, Receive, Send, adding_headers
 from tracer.server.gateway import Gateway, Incoming
-from tracer.server.holding import Holding
-from tracer.server.sending import respond, send_reply
+from tracer.server.paused_client import PausedClient
+from tracer.server.responses import respond, send_reply
 from tracer.sessions.session import Onward
 from tracer.store.live.relay import Relay
 
@@ -40,7 +40,7 @@ class _Relayed:
 
     onward: Onward
     cors: Headers
-    holding: Holding | None
+    paused: PausedClient | None
     reply: Reply | None = None
     """What the client gets instead of the upstream's answer."""
 
@@ -72,7 +72,7 @@ class Addon(Connections, AnswersFlows):
         if isinstance(outcome, Onward):
             self._send_on(flow, _Relayed(outcome, cors, None))
         elif isinstance(outcome, Paused):
-            answer_with(flow, partial(self._hold, flow, Holding(outcome), cors))
+            answer_with(flow, partial(self._hold, flow, PausedClient(outcome), cors))
         elif outcome.is_instant:
             fields = [(name.encode(), value.encode()) for name, value in outcome.headers + cors]
             flow.response = http.Response.make(outcome.status, outcome.body, fields)
@@ -81,7 +81,7 @@ class Addon(Connections, AnswersFlows):
             answer_with(flow, lambda scope, get, send: app(scope, get, adding_headers(send, cors)))
 
     def _dial(self, handshake: Step) -> AbstractAsyncContextManager[Peer]:
-        from tracer.proxy.dialling import dial  # Few runs need its library.
+        from tracer.proxy.upstream_socket import dial  # Few runs need its library.
 
         return dial(self.corporate, handshake)
 
@@ -109,16 +109,16 @@ class Addon(Connections, AnswersFlows):
     async def _hold(
         self,
         flow: http.HTTPFlow,
-        holding: Holding,
+        paused: PausedClient,
         cors: Headers,
         scope: Event,
         receive: Receive,
         send: Send,
     ) -> bool:
-        if onward := await holding.hold(receive, adding_headers(send, cors)):
-            if holding.started:
+        if onward := await paused.hold(receive, adding_headers(send, cors)):
+            if paused.started:
                 flow.request.headers["accept-encoding"] = "identity"
-            self._send_on(flow, _Relayed(onward, cors, holding))
+            self._send_on(flow, _Relayed(onward, cors, paused))
         return onward is not None
 
     def _send_on(self, flow: http.HTTPFlow, relayed: _Relayed) -> None:
@@ -137,12 +137,12 @@ class Addon(Connections, AnswersFlows):
         flow.response.stream = True
         if (relayed := self._relayed.get(flow.id)) is None:
             return
-        capture, live, holding = relayed.onward.capture, relayed.onward.live, relayed.holding
+        capture, live, paused = relayed.onward.capture, relayed.onward.live, relayed.paused
         if capture:
             capture.begin(flow.response.status_code, headers_of(flow.response))
             relay_with(flow, partial(_relay, capture), capture.takes_in_passing)
         flow.response.headers.update([*relayed.cors, *([(MARK, "live")] if live else [])])
-        too_late = holding and holding.started and flow.response.status_code >= 400
+        too_late = paused and paused.started and flow.response.status_code >= 400
         if (live and live.fail) or too_late:
             flow.response.stream = False
             answer_with(flow, partial(_answer_instead, flow.response, relayed))
@@ -224,5 +224,5 @@ async def _answer_instead(
     upstream: http.Response, relayed: _Relayed, scope: Event, receive: Receive, send: Send
 ) -> None:
     reply = relayed.reply or Reply(upstream.status_code, [], [(0, body_of(upstream))])
-    writer = relayed.holding.send_reply if relayed.holding else send_reply
+    writer = relayed.paused.send_reply if relayed.paused else send_reply
     await writer(reply, receive, adding_headers(send, relayed.cors))

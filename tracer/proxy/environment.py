@@ -154,7 +154,7 @@ def _for_a_session(
     return variables
 
 
-def leading_to(
+def describe_access(
     gateway: str, proxy: str, session: Session, own: Mapping[str, str], told: Mapping[str, str]
 ) -> JsonObject:
     """What leads a client of the sessions API, or an MCP server, to its session."""

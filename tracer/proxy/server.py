@@ -19,9 +19,9 @@ from tracer.network import existing_roots
 from tracer.proxy import patches, trust
 from tracer.proxy.addon import Addon
 from tracer.proxy.corporate import CorporateProxy
-from tracer.proxy.patches import accepting
+from tracer.proxy.patches import backlog
 from tracer.server.gateway import Gateway
-from tracer.server.serving import cannot_listen
+from tracer.server.listeners import cannot_listen
 
 _OPTIONS = {
     # No upstream is contacted before its request is seen, so an offline replay contacts none.
@@ -91,7 +91,7 @@ async def serve_proxy(
     await proxy.running()
     also = asyncio.create_task(_also_serve(server, listener)) if listener else None
     try:
-        with accepting.in_crowds(server):
+        with backlog.in_crowds(server):
             yield server.listen_addrs()[0][1]
     finally:
         if also:

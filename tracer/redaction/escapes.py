@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from urllib.parse import unquote
 
-from tracer.protocols.writing.rewrite import Edit, apply
+from tracer.protocols.edits.rewrite import Edit, apply
 
 type Span = tuple[int, int]
 

@@ -13,10 +13,10 @@ from tracer.model.body import Body
 from tracer.model.exchange import Headers, header
 from tracer.model.fold import STREAMED_FIELD
 from tracer.model.secret_names import secrecy
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.edits import rewrite
+from tracer.protocols.edits.rewrite import Edit
 from tracer.protocols.providers import is_api_path, provider_at
-from tracer.protocols.writing import rewrite
-from tracer.protocols.writing.rewrite import Edit
+from tracer.protocols.steps.step import Step
 from tracer.redaction import escapes, named, personal, private_keys, shapes, signed_urls, values
 from tracer.redaction.credentials import Credentials, harmless_headers
 from tracer.redaction.escapes import Span

@@ -9,8 +9,8 @@ from tracer.errors import TracerError
 from tracer.model.jsonio import dump_bytes
 from tracer.model.messages import Error, ToolCall
 from tracer.options import FAULT_KINDS, TOOL_FAULTS
-from tracer.protocols.decoding.step import Step
-from tracer.protocols.writing.encoding import answered_with, error_frames
+from tracer.protocols.edits.responses import answered_with, error_frames
+from tracer.protocols.steps.step import Step
 
 _KIND = re.compile(
     r"(?:(?P<plain>[45]\d\d|overload|bad-args)|(?P<kind>disconnect|error|stall):(?P<amount>\d{1,9}(?:\.\d+)?))"

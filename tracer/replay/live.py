@@ -8,9 +8,9 @@ from tracer.matching.history import History
 from tracer.matching.misses import Miss
 from tracer.model import jsonio
 from tracer.model.tools import LISTENING
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.edits.rewrite import Finder, rewrite_payloads
 from tracer.protocols.providers import provider_at
-from tracer.protocols.writing.rewrite import Finder, rewrite_payloads
+from tracer.protocols.steps.step import Step
 from tracer.replay.reply import Reply
 from tracer.upstreams import NOWHERE
 

@@ -7,24 +7,24 @@ from itertools import count as counter
 
 from tracer.analysis.figures import count
 from tracer.errors import FormatError, LimitError, TracerError
-from tracer.matching.accepting import Accepter
-from tracer.matching.explaining import Explainer
+from tracer.matching.accepter import Accepter
+from tracer.matching.explainer import Explainer
 from tracer.matching.library import Entry, Library
 from tracer.matching.matcher import Asked, Hit, Matcher
 from tracer.matching.misses import Miss
 from tracer.matching.routes import host_of
 from tracer.policy import Policy
 from tracer.protocols.clients import is_cached
-from tracer.protocols.decoding.step import Step
-from tracer.protocols.writing.encoding import with_response_of
+from tracer.protocols.edits.responses import with_response_of
+from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redaction, Redactor
-from tracer.replay.adapting import Adapted, Adapter
+from tracer.replay.adapter import Adapted, Adapter
 from tracer.replay.faults import Fault, FaultPlan
 from tracer.replay.live import GoLive, go_live, is_an_outage, was_answered
 from tracer.replay.reply import MARK, Reply, missed, recorded_reply, refusal, unreadable
 from tracer.replay.served import Served
-from tracer.replay.sockets.bridge import Capturing
-from tracer.replay.sockets.playing import SocketReplay
+from tracer.replay.sockets.bridge import CaptureSocket
+from tracer.replay.sockets.player import SocketReplay
 from tracer.replay.sockets.script import Script
 from tracer.replay.stepper import Decision, Pause, Stepper
 from tracer.replay.tally import Tally
@@ -60,7 +60,7 @@ class Hooks:
 
     stepper: Stepper | None = None
     keep: Callable[[Served], None] | None = None
-    capture_socket: Capturing | None = None
+    capture_socket: CaptureSocket | None = None
     advice: str | None = None
     """Each miss ends with this."""
     rewrites: bool = False

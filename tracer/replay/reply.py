@@ -10,8 +10,8 @@ from tracer.model import jsonio
 from tracer.model.exchange import Exchange, Headers, header
 from tracer.model.messages import Error
 from tracer.protocols.codec import Codec
-from tracer.protocols.decoding.step import Step
 from tracer.protocols.registry import BUILT_IN
+from tracer.protocols.steps.step import Step
 from tracer.redaction.masks import is_mask
 
 if TYPE_CHECKING:

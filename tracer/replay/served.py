@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from tracer.matching.library import Entry
-from tracer.protocols.decoding.step import Step
-from tracer.protocols.writing.encoding import with_response_of
+from tracer.protocols.edits.responses import with_response_of
+from tracer.protocols.steps.step import Step
 
 if TYPE_CHECKING:
-    from tracer.replay.sockets.playing import SocketReplay
+    from tracer.replay.sockets.player import SocketReplay
 
 
 @dataclass(eq=False)

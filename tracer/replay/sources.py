@@ -5,8 +5,8 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from tracer.errors import FormatError, NotStoredError, UnknownFormatError
+from tracer.formats.age_files import existing
 from tracer.formats.files import files_in, read_steps
-from tracer.formats.sealing import existing
 from tracer.matching.library import Source
 from tracer.redaction.redactor import Redactor
 from tracer.settings import Settings
@@ -28,8 +28,8 @@ def _file_sources(path: Path, redactor: Redactor) -> list[Source]:
 
 def _stored_source(name: str, database: Path, redactor: Redactor) -> Source:
     # Imported here, so that a replay from files starts without the database's libraries.
-    from tracer.store.families import with_sub_agents
-    from tracer.store.refs import resolve
+    from tracer.store.read.families import with_sub_agents
+    from tracer.store.read.refs import resolve
     from tracer.store.store import open_writer, wire_steps
 
     try:

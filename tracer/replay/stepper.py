@@ -13,8 +13,8 @@ from pydantic import Field
 from tracer.errors import TracerError
 from tracer.matching.misses import Miss
 from tracer.model.messages import Message, Typed
-from tracer.protocols.decoding.step import Step
-from tracer.protocols.writing.answer import Answer, answer_of, with_answer
+from tracer.protocols.edits.answer import Answer, answer_of, with_answer
+from tracer.protocols.steps.step import Step
 from tracer.replay.faults import Fault
 
 _REMEMBERED = 50

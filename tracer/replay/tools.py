@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tracer.matching.explaining import Explainer
+from tracer.matching.explainer import Explainer
 from tracer.matching.keys import Key
 from tracer.matching.library import Entry
 from tracer.matching.matcher import Asked, Matcher
@@ -10,8 +10,8 @@ from tracer.matching.misses import Miss
 from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed
 from tracer.model.jsonio import Json
-from tracer.protocols.decoding.step import Step
-from tracer.replay.adapting import Adapter
+from tracer.protocols.steps.step import Step
+from tracer.replay.adapter import Adapter
 from tracer.replay.served import Served
 from tracer.replay.tally import Tally
 

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from tracer.analysis.cost import Spent, price_of
 from tracer.model.jsonio import JsonObject
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.steps.step import Step
 from tracer.rerun.plan import Planned
 from tracer.settings import Settings
 

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from tracer.analysis.behaviour import Shift, Turn, behaviour_changes
 from tracer.analysis.cost import estimate_of
 from tracer.errors import TracerError, UnknownFormatError
+from tracer.formats.age_files import existing, or_missing_file
 from tracer.formats.files import files_in
-from tracer.formats.sealing import existing, or_missing_file
 from tracer.model.messages import Request
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redactor
 from tracer.rerun.variant import Changes, Variant, variant_of
 from tracer.settings import Settings
-from tracer.store.database import EACH
-from tracer.store.importing import import_file
-from tracer.store.refs import Ref, exchange_ids, resolve
+from tracer.store.read.refs import Ref, exchange_ids, resolve
+from tracer.store.sqlite.database import EACH
+from tracer.store.upkeep.imports import import_file
 from tracer.store.writer import Writer
 
 

@@ -12,12 +12,12 @@ from tracer.model.events import Event
 from tracer.model.exchange import Ending
 from tracer.model.jsonio import JsonObject
 from tracer.network import proxy_for, trusting
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redactor
 from tracer.rerun.variant import Changes, variant_of
 from tracer.settings import database_path, load_settings
 from tracer.store.live.relay import Relay
-from tracer.store.refs import resolve
+from tracer.store.read.refs import resolve
 from tracer.store.store import open_writer
 from tracer.store.writer import SessionRow, Writer
 

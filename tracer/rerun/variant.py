@@ -14,18 +14,18 @@ from tracer.model import jsonio
 from tracer.model.exchange import Exchange
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Message, Request, Text
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.edits.conversion import portable_request
+from tracer.protocols.edits.rewrite import Edit, rewrite_payloads
 from tracer.protocols.headers import BEHAVIOUR_HEADERS, chooses
 from tracer.protocols.providers import KEY_HEADERS
 from tracer.protocols.registry import codec_named
-from tracer.protocols.writing.conversion import portable_request
-from tracer.protocols.writing.rewrite import Edit, rewrite_payloads
+from tracer.protocols.steps.step import Step
 from tracer.redaction.masks import PLACEHOLDER, is_mask
 from tracer.redaction.shapes import is_opaque
 from tracer.rerun.destination import key_headers, key_variable, usual_upstream
 from tracer.settings import Settings
-from tracer.store.database import Database
-from tracer.store.origin import StoredOrigin
+from tracer.store.read.origin import StoredOrigin
+from tracer.store.sqlite.database import Database
 from tracer.store.writer import Writer
 from tracer.upstreams import Upstreams
 

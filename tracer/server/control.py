@@ -15,7 +15,7 @@ from tracer.model.jsonio import JsonObject
 from tracer.replay.reply import Reply
 from tracer.server.access import urls_of
 from tracer.server.gateway import CONTROL, Incoming
-from tracer.server.serving import address
+from tracer.server.listeners import address
 from tracer.sessions.session import Session
 
 
@@ -26,10 +26,10 @@ class RefusedError(TracerError):
 
 
 @dataclass
-class Order:
+class ControlRequest:
     """A request to the control API."""
 
-    request: Incoming
+    incoming: Incoming
     session: Callable[[], Session]
     """The one that its URL, its header or its proxy login names."""
     id: str
@@ -40,25 +40,27 @@ class Order:
     def urls_of(self, name: str | None) -> tuple[str, str]:
         """Those of a session's gateway and of its proxy."""
         # Behind a container's port mapping, only the client knows how it reaches this server.
-        host = header(self.request.headers, "host")
-        host = host or address(*self.request.own_address[:2]).split("/")[2]
+        host = header(self.incoming.headers, "host")
+        host = host or address(*self.incoming.own_address[:2]).split("/")[2]
         return urls_of(f"http://{host}", name)
 
     @property
     def body(self) -> JsonObject:
-        if self.request.problem:
-            raise self.request.problem
-        body = self.request.body.parsed() if self.request.body else {}
+        if self.incoming.problem:
+            raise self.incoming.problem
+        body = self.incoming.body.parsed() if self.incoming.body else {}
         if not isinstance(body, dict):
             raise TracerError("The body should be a JSON object.")
         return body
 
 
-type Leading = Callable[[str, str, Session, Mapping[str, str], Mapping[str, str]], JsonObject]
+type DescribeAccess = Callable[
+    [str, str, Session, Mapping[str, str], Mapping[str, str]], JsonObject
+]
 """Says how to lead a process to a session. It takes the gateway's URL, the proxy's, the session,
 the server's environment and what the client told of its own."""
 
-type Handler = Callable[[Order], Awaitable[JsonObject | Reply]]
+type Handler = Callable[[ControlRequest], Awaitable[JsonObject | Reply]]
 
 
 def json_reply(status: int, value: JsonObject) -> Reply:
@@ -76,7 +78,7 @@ class Control:
             title = f"{method} {CONTROL}{path.format(ID='ID')}"
             self._routes.append(Route(CONTROL + path, handler, methods=[method], name=title))
 
-    async def _index(self, order: Order) -> JsonObject:
+    async def _index(self, asked: ControlRequest) -> JsonObject:
         names = [route.name for route in self._routes]
         return {"routes": names, "version": version("tracer-proxy"), **self._about}
 
@@ -89,8 +91,10 @@ class Control:
             for route in self._routes:
                 match, found = route.matches(scope)
                 if match is Match.FULL:
-                    order = Order(request, session, found["path_params"].get("ID", ""), name)
-                    answer = await route.endpoint(order)
+                    asked = ControlRequest(
+                        request, session, found["path_params"].get("ID", ""), name
+                    )
+                    answer = await route.endpoint(asked)
                     return answer if isinstance(answer, Reply) else json_reply(200, answer)
             raise RefusedError(404, f"There is no such route. GET {CONTROL} lists them.")
         except ValidationError as error:

@@ -13,7 +13,7 @@ from tracer.errors import FormatError, NoSessionError
 from tracer.formats import state
 from tracer.model.body import Body
 from tracer.model.exchange import Exchange, Headers, Surroundings, header
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.steps.step import Step
 from tracer.replay.reply import Reply, refusal
 from tracer.server.access import NO_TOKEN, SESSION_PATH, Access, bearer_of, is_token
 from tracer.sessions.session import Onward, Outcome, Session
@@ -21,7 +21,7 @@ from tracer.settings import Settings
 from tracer.upstreams import NOWHERE
 
 if TYPE_CHECKING:
-    from tracer.server.control import Control, Leading
+    from tracer.server.control import Control, DescribeAccess
     from tracer.server.tools.servers import Servers
 
 CONTROL = "/_tracer/"
@@ -166,7 +166,7 @@ def gateway_to(
     session: Session | Callable[[], Session],
     settings: Settings,
     served: Iterable[Path] = (),
-    leading: "Leading | None" = None,
+    describe_access: "DescribeAccess | None" = None,
     token: str | None = None,
 ) -> Gateway:
     """A gateway on which every request is this session's. `served` is where `load` may look."""
@@ -174,10 +174,10 @@ def gateway_to(
     def control() -> "Control":
         # Imported for the first such request, since a replay starts sooner without Starlette.
         from tracer.server.control import Control
-        from tracer.server.playing import PlayingRoutes
+        from tracer.server.replay_api import ReplayRoutes
         from tracer.server.tools.routes import tool_routes
 
-        return Control(PlayingRoutes(settings, served).routes | tool_routes(leading))
+        return Control(ReplayRoutes(settings, served).routes | tool_routes(describe_access))
 
     return Gateway(
         settings, lambda name: session() if callable(session) else session, control, token

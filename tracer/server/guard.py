@@ -7,7 +7,7 @@ from tracer.model.exchange import decoded_headers, header
 from tracer.replay.reply import Reply
 from tracer.server.access import NO_TOKEN, SESSION_PATH, Access, bearer_of, is_token
 from tracer.server.asgi import App, Event, Receive, Send, adding_headers
-from tracer.server.sending import respond
+from tracer.server.responses import respond
 from tracer.settings import Settings
 
 _WITH_A_TOKEN = re.compile(rf"{SESSION_PATH}([^/]*)/*(.*)", re.DOTALL)

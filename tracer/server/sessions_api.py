@@ -4,20 +4,27 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
-from tracer.formats.sealing import plain_name
+from tracer.formats.age_files import plain_name
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Typed
 from tracer.protocols.providers import PROVIDERS
 from tracer.replay.reply import Reply
 from tracer.server.access import bearer_of, is_token
-from tracer.server.control import Control, Handler, Leading, Order, RefusedError, json_reply
+from tracer.server.control import (
+    Control,
+    ControlRequest,
+    DescribeAccess,
+    Handler,
+    RefusedError,
+    json_reply,
+)
 from tracer.server.gateway import Gateway
-from tracer.server.playing import PlayingRoutes
+from tracer.server.replay_api import ReplayRoutes
 from tracer.server.tools.routes import tool_routes
 from tracer.sessions.described import described
 from tracer.sessions.owners import Survey
-from tracer.sessions.registry import Opening, Sessions
-from tracer.sessions.saving import SMALL
+from tracer.sessions.recording_file import SMALL
+from tracer.sessions.registry import SessionRequest, Sessions
 from tracer.sessions.summary import Summary
 from tracer.settings import Settings
 
@@ -27,7 +34,7 @@ API = 1
 _PROVIDER_HOSTS = [host for provider in PROVIDERS for host in provider.hosts]
 
 
-class Ending(Typed):
+class TestOutcome(Typed):
     passed: bool
     secrets: dict[str, str] = {}
 
@@ -38,8 +45,10 @@ class Conversion(Typed):
 
 
 class SessionRoutes:
-    def __init__(self, sessions: Sessions, leading: Leading, token: str | None) -> None:
-        self._sessions, self._leading, self._token = sessions, leading, token
+    def __init__(
+        self, sessions: Sessions, describe_access: DescribeAccess, token: str | None
+    ) -> None:
+        self._sessions, self._describe_access, self._token = sessions, describe_access, token
         self._summary = Summary()
         handlers: dict[str, Handler] = {
             "POST sessions": self._open,
@@ -54,59 +63,62 @@ class SessionRoutes:
             name: partial(self._guarded, each) for name, each in handlers.items()
         }
 
-    async def _guarded(self, handler: Handler, order: Order) -> JsonObject | Reply:
-        if self._token and not is_token(bearer_of(order.request.headers), self._token):
+    async def _guarded(self, handler: Handler, request: ControlRequest) -> JsonObject | Reply:
+        if self._token and not is_token(bearer_of(request.incoming.headers), self._token):
             raise RefusedError(
                 401,
                 "This server needs the token that it printed at its start. "
                 "Send it as `Authorization: Bearer TOKEN`.",
             )
-        return await handler(order)
+        return await handler(request)
 
-    async def _open(self, order: Order) -> Reply:
-        asked, own_port = Opening.model_validate(order.body), order.request.own_address[1]
+    async def _open(self, request: ControlRequest) -> Reply:
+        asked, own_port = (
+            SessionRequest.model_validate(request.body),
+            request.incoming.own_address[1],
+        )
         opening = partial(self._sessions.open, asked, own_port)
         id, session = await _run(
             opening, slow=self._sessions.size_of(asked) > SMALL or bool(asked.orphans)
         )
-        url, proxy = order.urls_of(asked.channel or id)
-        leading = self._leading(url, proxy, session, self._sessions.environment, asked.env)
+        url, proxy = request.urls_of(asked.channel or id)
+        access = self._describe_access(url, proxy, session, self._sessions.environment, asked.env)
         hosts = {
             "ignored": session.scope.ignored.patterns,
             "providers": [*_PROVIDER_HOSTS, *session.upstreams.hosts],
         }
         path = str(plain_name(session.file.path)) if session.file else None
-        return json_reply(201, {"id": id, "url": url, "recording": path, **leading, **hosts})
+        return json_reply(201, {"id": id, "url": url, "recording": path, **access, **hosts})
 
-    async def _read(self, order: Order) -> JsonObject:
-        return await asyncio.to_thread(described, self._sessions.find(order.id))
+    async def _read(self, request: ControlRequest) -> JsonObject:
+        return await asyncio.to_thread(described, self._sessions.find(request.id))
 
-    async def _check(self, order: Order) -> JsonObject:
-        ending, session = Ending.model_validate(order.body), self._sessions.find(order.id)
-        session.note_secrets(ending.secrets)
-        passed = ending.passed
+    async def _check(self, request: ControlRequest) -> JsonObject:
+        outcome, session = TestOutcome.model_validate(request.body), self._sessions.find(request.id)
+        session.note_secrets(outcome.secrets)
+        passed = outcome.passed
         return (await _run(partial(session.check, passed), session.policy.may_go_live)).as_json()
 
-    async def _finish(self, order: Order) -> JsonObject:
-        ending, session = Ending.model_validate(order.body), self._sessions.take(order.id)
-        session.note_secrets(ending.secrets)
-        passed = ending.passed
+    async def _finish(self, request: ControlRequest) -> JsonObject:
+        outcome, session = TestOutcome.model_validate(request.body), self._sessions.take(request.id)
+        session.note_secrets(outcome.secrets)
+        passed = outcome.passed
         verdict = await _run(
             partial(session.finish, passed), session.policy.may_go_live or session.policy.writes
         )
         self._summary.add(session.program.test, verdict)
         return verdict.as_json()
 
-    async def _sum_up(self, order: Order) -> JsonObject:
+    async def _sum_up(self, request: ControlRequest) -> JsonObject:
         summary, self._summary = self._summary, Summary()
         return summary.as_json()
 
-    async def _find_orphans(self, order: Order) -> JsonObject:
-        survey = Survey.model_validate(order.body)
+    async def _find_orphans(self, request: ControlRequest) -> JsonObject:
+        survey = Survey.model_validate(request.body)
         return {"orphans": await asyncio.to_thread(self._sessions.orphans, survey)}
 
-    async def _convert(self, order: Order) -> JsonObject:
-        asked = Conversion.model_validate(order.body)
+    async def _convert(self, request: ControlRequest) -> JsonObject:
+        asked = Conversion.model_validate(request.body)
         return {
             "steps": await asyncio.to_thread(self._sessions.convert, asked.sources, asked.recording)
         }
@@ -119,11 +131,15 @@ async def _run[T](work: Callable[[], T], slow: bool) -> T:
 
 
 def serving_gateway(
-    sessions: Sessions, settings: Settings, leading: Leading, about: JsonObject, token: str | None
+    sessions: Sessions,
+    settings: Settings,
+    describe_access: DescribeAccess,
+    about: JsonObject,
+    token: str | None,
 ) -> Gateway:
     routes = {
-        **PlayingRoutes(settings, [sessions.folder]).routes,
-        **SessionRoutes(sessions, leading, token).routes,
+        **ReplayRoutes(settings, [sessions.folder]).routes,
+        **SessionRoutes(sessions, describe_access, token).routes,
     }
-    control = Control(routes | tool_routes(leading), {"api": API, **about})
+    control = Control(routes | tool_routes(describe_access), {"api": API, **about})
     return Gateway(settings, sessions.find, lambda: control)

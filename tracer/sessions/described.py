@@ -5,7 +5,7 @@ from functools import cache
 from pydantic import BaseModel
 
 from tracer.model.jsonio import Json, JsonObject
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.steps.step import Step
 from tracer.sessions.session import Session
 
 _OF_A_STEP = (

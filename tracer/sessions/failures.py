@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.steps.step import Step
 from tracer.replay.live import failure_of
 
 

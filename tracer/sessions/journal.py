@@ -9,13 +9,13 @@ from pathlib import Path
 from cachetools import LRUCache
 
 from tracer.errors import TracerError
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redactor
 from tracer.settings import Settings
 from tracer.store.live.capture import Capture
 from tracer.store.live.log import Log
 from tracer.store.live.worker import Worker
-from tracer.store.opening import cannot_use, reserve
+from tracer.store.sqlite.connection import cannot_use, reserve
 from tracer.store.writer import SessionRow
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from tracer.matching.library import Entry, Library
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.steps.step import Step
 
 _LEAST_LIKENESS = 0.4
 

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from tracer.errors import TracerError
-from tracer.formats import sealing
+from tracer.formats import age_files
 from tracer.formats.atomic import locked
 from tracer.formats.files import files_in, folders_in
 from tracer.formats.recording import media
@@ -69,12 +69,12 @@ class Claim:
     def place(self, to_write: bool = False) -> Path:
         if not self.is_its_own:
             return self.usual
-        if sealing.on_disk(own := apart(self.usual, self.file)).exists():
+        if age_files.on_disk(own := apart(self.usual, self.file)).exists():
             return own
         owner = owner_of(self.usual)
         if other := _file_of(owner, self.usual):
             return own if other.is_file() and not other.samefile(self.file) else self.usual
-        is_doubtful = to_write and owner is None and sealing.on_disk(self.usual).exists()
+        is_doubtful = to_write and owner is None and age_files.on_disk(self.usual).exists()
         return own if is_doubtful and self._has_a_namesake() else self.usual
 
     def _has_a_namesake(self) -> bool:
@@ -118,7 +118,7 @@ class Orphans:
             if each.recording:
                 usual = Path(os.path.abspath(served / each.recording))
                 own = apart(usual, Path(each.file))
-                self._used.add(own if sealing.on_disk(own).exists() else usual)
+                self._used.add(own if age_files.on_disk(own).exists() else usual)
 
     @cached_property
     def _by_name(self) -> dict[str, list[Path]]:
@@ -128,7 +128,7 @@ class Orphans:
         """A file that names none is taken for this runner's only if its own name says so."""
         if (document := document_of(path)) is None or "owner" in document:
             return owner_of(path)
-        module, test = f"{path.parent.name}.py", sealing.plain_name(path).stem
+        module, test = f"{path.parent.name}.py", age_files.plain_name(path).stem
         is_named_so = any(fnmatch(module, pattern) for pattern in self._survey.unowned)
         function = re.sub(r"^.*\.|-\w{8}$", "", test.partition("[")[0])
         if is_named_so and path.parent.parent == self._folder and function.startswith("test"):
@@ -150,7 +150,7 @@ class Orphans:
 
     def __iter__(self) -> Iterator[Path]:
         for path in files_in(self._folder) if self._folder.is_dir() else ():
-            plain = sealing.plain_name(path)
+            plain = age_files.plain_name(path)
             # What a link leads to may serve another project too.
             is_here = path.parent.resolve().is_relative_to(self._folder.resolve())
             if (

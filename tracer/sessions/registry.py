@@ -9,25 +9,25 @@ from pathlib import Path
 from pydantic import Field
 
 from tracer.errors import NoSessionError, TracerError
+from tracer.formats.age_files import on_disk, sealed_name
 from tracer.formats.atomic import locked
 from tracer.formats.files import is_foreign
 from tracer.formats.recording.write import write_recording
-from tracer.formats.sealing import on_disk, sealed_name
 from tracer.options import Options
 from tracer.policy import Mode, Policy
 from tracer.redaction.redactor import Redactor
 from tracer.replay.sources import file_source
 from tracer.sessions.owners import Claim, Orphans, Survey, apart
-from tracer.sessions.saving import RecordingFile
+from tracer.sessions.recording_file import RecordingFile
 from tracer.sessions.session import Program, Session, Storage
 from tracer.sessions.verdict import Wording
 from tracer.settings import Settings
-from tracer.store.opening import check_encrypted
+from tracer.store.sqlite.connection import check_encrypted
 
 IDLE_SECONDS = 3600
 
 
-class Opening(Options):
+class SessionRequest(Options):
     """What a client sends to open a session."""
 
     recording: str | None = None
@@ -87,7 +87,7 @@ class Sessions:
         self._open: dict[str, Session] = {}
         self._channels: dict[str, str] = {}
 
-    def open(self, asked: Opening, own_port: int) -> tuple[str, Session]:
+    def open(self, asked: SessionRequest, own_port: int) -> tuple[str, Session]:
         policy = Policy.of_a_test(asked.mode, asked, asked.recording is not None, asked.offline)
         if policy.rules.plays and policy.rules.writes and not policy.has_file:
             raise TracerError(f"recording is missing, and {asked.mode} mode needs one.")
@@ -119,7 +119,7 @@ class Sessions:
             self._channels[asked.channel] = id
         return id, session
 
-    def _claim(self, asked: Opening, path: Path) -> Claim | None:
+    def _claim(self, asked: SessionRequest, path: Path) -> Claim | None:
         if not (asked.runner and asked.test_file and os.path.isfile(asked.test_file)):
             return None
         file, served = Path(os.path.abspath(asked.test_file)), Path(os.path.abspath(self.folder))
@@ -157,7 +157,7 @@ class Sessions:
             raise TracerError(f"{recording} could not be written: {error.strerror}.") from None
         return len(steps)
 
-    def size_of(self, asked: Opening) -> int:
+    def size_of(self, asked: SessionRequest) -> int:
         """The bytes that opening it would read."""
         with suppress(OSError, ValueError):
             return on_disk(self.folder / (asked.recording or "")).stat().st_size

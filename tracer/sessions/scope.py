@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from tracer.matching.routes import host_of
-from tracer.protocols.decoding.step import Step
 from tracer.protocols.providers import is_api_path, is_mixed_host, provider_at
+from tracer.protocols.steps.step import Step
 from tracer.settings import Settings
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tracer.analysis.cost import cost_of
 from tracer.errors import FormatError
-from tracer.formats import sealing
+from tracer.formats import age_files
 from tracer.matching.library import Library, Source
 from tracer.matching.misses import Miss
 from tracer.matching.routes import host_of
@@ -19,8 +19,8 @@ from tracer.matching.text_diff import shorten
 from tracer.model.exchange import STOPPED, Ending
 from tracer.options import Options
 from tracer.policy import Policy
-from tracer.protocols.billing import bill_of
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.bills import bill_of
+from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redaction, Redactor
 from tracer.replay.live import GoLive
 from tracer.replay.player import Hooks, Paused, Player
@@ -29,13 +29,13 @@ from tracer.replay.served import Served
 from tracer.replay.sockets.bridge import Hear
 from tracer.replay.stepper import Stepper
 from tracer.replay.tally import Tally, tally
-from tracer.sessions.saving import RecordingFile
+from tracer.sessions.recording_file import RecordingFile
+from tracer.sessions.rewrite import Rewrite
 from tracer.sessions.scope import Scope
 from tracer.sessions.surroundings import surroundings_of
 from tracer.sessions.tools import Tools
 from tracer.sessions.traffic import Traffic
 from tracer.sessions.verdict import Verdict, Wording
-from tracer.sessions.writing import Rewrite
 from tracer.settings import Settings, dotenv
 from tracer.store.live.relay import Relay
 from tracer.upstreams import NOWHERE, Upstreams
@@ -124,7 +124,7 @@ class Session:
         if file and policy.writes:
             if file.is_sealed:
                 # A missing key is an error before anything is paid for.
-                sealing.recipients(settings)
+                age_files.recipients(settings)
             self._rewrite = Rewrite(
                 file, self.traffic, self._settings, policy.options, policy.starts_anew
             )

@@ -13,7 +13,7 @@ from tracer.model.hosts import is_loopback
 from tracer.model.jsonio import JsonObject
 from tracer.model.tools import LISTENING, STDIO, log_bytes
 from tracer.policy import Policy
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.steps.step import Step
 from tracer.redaction.masks import PLACEHOLDER
 from tracer.redaction.redactor import Redaction, Redactor
 from tracer.replay.faults import FaultPlan

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from tracer.matching.library import Entry
 from tracer.matching.routes import host_of, hosts_of
 from tracer.model.body import Body
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.edits.responses import with_response_of
 from tracer.protocols.providers import is_mixed_host
-from tracer.protocols.writing.encoding import with_response_of
+from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redactor
 from tracer.replay.served import Served
 

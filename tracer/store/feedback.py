@@ -4,8 +4,8 @@ import time
 
 from tracer.errors import StoreError
 from tracer.model.exchange import timestamp
-from tracer.store.database import Database
-from tracer.store.refs import Ref
+from tracer.store.read.refs import Ref
+from tracer.store.sqlite.database import Database
 
 RATINGS = ("up", "down", "none")
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from tracer.model import jsonio
-from tracer.store.database import Database, Row
+from tracer.store.sqlite.database import Database, Row
 
 # These scripts put no spaces between words, so each character is indexed as a word.
 _UNSPACED = re.compile(

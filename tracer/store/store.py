@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Self
 
 from tracer.model.runs import Run
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.steps.step import Step
 from tracer.settings import Settings, database_path, load_settings
-from tracer.store import queries, refs
-from tracer.store.cipher import PATIENCE_SECONDS
-from tracer.store.database import Database
 from tracer.store.live.log import catch_up
-from tracer.store.opening import connect
+from tracer.store.read import queries, refs
+from tracer.store.sqlite.cipher import PATIENCE_SECONDS
+from tracer.store.sqlite.connection import connect
+from tracer.store.sqlite.database import Database
 from tracer.store.wire import Wire
 from tracer.store.writer import SessionRow, Writer
 

@@ -16,7 +16,7 @@ from tracer.model.compression import zstd
 from tracer.model.exchange import Exchange
 from tracer.model.prefixes import common_prefix
 from tracer.store import boilerplate
-from tracer.store.database import Database
+from tracer.store.sqlite.database import Database
 
 # Reading a request decompresses its whole chain of bases, so chains are cut.
 _LONGEST_CHAIN = 256

@@ -10,12 +10,12 @@ from pydantic import Field
 
 from tracer.model.exchange import timestamp
 from tracer.model.messages import Model
-from tracer.protocols.decoding.step import Step
-from tracer.protocols.decoding.turns import turns_of
+from tracer.protocols.steps.step import Step
+from tracer.protocols.steps.turns import turns_of
 from tracer.settings import Settings
-from tracer.store.database import Database, Row
 from tracer.store.derived import tool_calls
-from tracer.store.derived.deriving import Deriver
+from tracer.store.derived.deriver import Deriver
+from tracer.store.sqlite.database import Database, Row
 from tracer.store.wire import Wire
 
 

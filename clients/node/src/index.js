@@ -1,7 +1,7 @@
 "use strict";
 const { holdPlaceholders, placeholdersForImports } = require("./keys.js");
 const { rootOf } = require("./paths.js");
-const { routed } = require("./routing.js");
+const { routed } = require("./routes.js");
 const { currentTest, prepare } = require("./runners.js");
 const { serverFor } = require("./server.js");
 const { Session } = require("./session.js");

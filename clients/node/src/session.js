@@ -5,7 +5,7 @@ const { URL } = require("node:url");
 const { hasRealKey, mode } = require("./keys.js");
 const { FOLDER, claimRecording, nameOf, rootOf } = require("./paths.js");
 const { noteFailure, noteTest } = require("./prune.js");
-const { currentRoute } = require("./routing.js");
+const { currentRoute } = require("./routes.js");
 const { serverFor } = require("./server.js");
 const { twinOf } = require("./twins.js");
 
@@ -75,7 +75,7 @@ class Session {
     this.server = server;
     this.test = test;
     const detour = { server: new URL(url), headers: { "x-tracer-session": id }, ignored };
-    /** @type {import("./routing.js").Route} */
+    /** @type {import("./routes.js").Route} */
     this.route = { ...detour, id, runsAlone: test.runsAlone, refusals: [] };
     const running = () => {
       const route = currentRoute() ?? this.route;

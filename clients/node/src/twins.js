@@ -26,7 +26,7 @@ const block = (seconds) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4))
  * @param {object} body
  */
 function post(url, body) {
-  worker ??= new Worker(require.resolve("./posting.js"), { execArgv: [], env: {} });
+  worker ??= new Worker(require.resolve("./twin_thread.js"), { execArgv: [], env: {} });
   worker.unref();
   const [done, { port1, port2 }] = [new Int32Array(new SharedArrayBuffer(4)), new MessageChannel()];
   worker.postMessage({ url, body: JSON.stringify(body), done, port: port2 }, [port2]);

@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 
-from .diverting import Diversion
+from .detour import Diversion
 from .server import Server
 from .views import View
 

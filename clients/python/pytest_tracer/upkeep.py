@@ -38,7 +38,7 @@ class Upkeep:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         option, found = session.config.option, self._hooks.orphans
         if option.tracer_migrate:
-            from .migrating import migrate
+            from .cassettes import migrate
 
             folder = Path(option.tracer_migrate).absolute()
             self._lines, ok = migrate(folder, session.items, self._hooks.stage.server)

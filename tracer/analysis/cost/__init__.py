@@ -7,11 +7,11 @@ from fnmatch import fnmatchcase
 
 from tracer.analysis import figures
 from tracer.analysis.cost import lists
-from tracer.analysis.cost.pricing import Cost, by_own_price, by_the_list
+from tracer.analysis.cost.prices import Cost, by_own_price, by_the_list
 from tracer.model.messages import Usage
-from tracer.protocols.billing import bill_of
-from tracer.protocols.billing.bill import Bill, Pass
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.bills import bill_of
+from tracer.protocols.bills.bill import Bill, Pass
+from tracer.protocols.steps.step import Step
 from tracer.settings import Price
 
 __all__ = ["Cost", "Spent", "cost_of", "estimate_of", "price_of", "warm_up"]

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from tracer.analysis.cost import price_of
-from tracer.protocols.billing.bill import Bill, Counts, Pass, names
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.bills.bill import Bill, Counts, Pass, names
+from tracer.protocols.steps.step import Step
 from tracer.settings import Price
 
 _SAMPLE = 1000

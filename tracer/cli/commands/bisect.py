@@ -9,22 +9,22 @@ import click
 
 from tracer.analysis.figures import count
 from tracer.cli import options
-from tracer.cli.printing.render import RunScreen
-from tracer.cli.printing.terminal import say
-from tracer.cli.running import process
-from tracer.cli.running.proxying import variables_for
+from tracer.cli.output.render import RunScreen
+from tracer.cli.output.terminal import say
+from tracer.cli.runtime import process
+from tracer.cli.runtime.proxy import variables_for
 from tracer.errors import TracerError
 from tracer.matching.library import Library, Source
 from tracer.model.messages import Response
 from tracer.options import Options
 from tracer.policy import Policy
-from tracer.protocols.decoding.step import Step
-from tracer.proxy.environment import leading_to
+from tracer.protocols.steps.step import Step
+from tracer.proxy.environment import describe_access
 from tracer.proxy.server import serve_proxy
 from tracer.replay.sources import load_sources
 from tracer.rerun.plan import shifts_between
 from tracer.server.gateway import gateway_to
-from tracer.server.serving import address, in_background
+from tracer.server.listeners import address, in_background
 from tracer.sessions.session import Program, Session, Storage
 from tracer.sessions.verdict import Wording
 from tracer.settings import Settings, load_settings
@@ -32,7 +32,7 @@ from tracer.settings import Settings, load_settings
 _NO_VERDICT = (126, 127, 128 + signal.SIGINT, 128 + signal.SIGTERM)
 
 
-class _Bisecting(options.Wrapping, options.Judging):
+class _BisectCommand(options.WrapperCommand, options.VerdictCommand):
     pass
 
 
@@ -80,7 +80,7 @@ class _Trials:
         return _Trial(code == 0, answered, verdict.kept)
 
 
-@click.command(cls=_Bisecting)
+@click.command(cls=_BisectCommand)
 @click.argument("source")
 @click.option(
     "--times",
@@ -103,7 +103,7 @@ def command(source: str, times: int, chosen: Options, db: Path, command: tuple[s
     if not (steps := [entry.step for entry in Library(sources, settings).model_calls]):
         raise TracerError(f"{source} holds no model call.")
     trials = _Trials(sources, settings, chosen, db)
-    gateway = gateway_to(lambda: trials.session, settings, leading=leading_to)
+    gateway = gateway_to(lambda: trials.session, settings, describe_access=describe_access)
     with in_background(lambda: serve_proxy(gateway, "127.0.0.1", 0)) as port:
         url = address("127.0.0.1", port)
         recorded = trials.run(command, url, None).passed

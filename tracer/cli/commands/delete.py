@@ -4,11 +4,11 @@ import click
 
 from tracer.analysis.figures import count
 from tracer.cli import options
-from tracer.cli.printing.terminal import say
+from tracer.cli.output.terminal import say
 from tracer.settings import load_settings
-from tracer.store import maintenance
-from tracer.store.refs import Ref, resolve
+from tracer.store.read.refs import Ref, resolve
 from tracer.store.store import open_writer
+from tracer.store.upkeep import maintenance
 from tracer.store.writer import Writer
 
 

@@ -6,8 +6,8 @@ import click
 
 from tracer.cli import options
 from tracer.cli.commands import ui
-from tracer.cli.printing.render import RunScreen
-from tracer.cli.printing.terminal import is_interactive
+from tracer.cli.output.render import RunScreen
+from tracer.cli.output.terminal import is_interactive
 from tracer.demo import agent
 from tracer.demo.provider import MODEL, scripted_provider
 from tracer.errors import TracerError
@@ -17,7 +17,7 @@ from tracer.policy import Policy
 from tracer.proxy.server import serve_proxy
 from tracer.server.app import offline_app
 from tracer.server.gateway import gateway_to
-from tracer.server.serving import address, in_background, listen, serve_app
+from tracer.server.listeners import address, in_background, listen, serve_app
 from tracer.sessions.session import Session, Storage
 from tracer.settings import Settings, load_settings
 from tracer.store.store import open_store

@@ -5,21 +5,21 @@ from pathlib import Path
 
 import click
 
-from tracer.analysis.comparing import compare_sources
+from tracer.analysis.sources import compare_sources
 from tracer.cli import options
-from tracer.cli.printing.differing import Compared, Report
-from tracer.cli.printing.terminal import print_json
+from tracer.cli.output.diff_report import Compared, Report
+from tracer.cli.output.terminal import print_json
 from tracer.cli.revisions import as_of
 from tracer.errors import FormatError, TracerError, UnknownFormatError
+from tracer.formats.age_files import on_disk, plain_name
 from tracer.formats.files import files_in
-from tracer.formats.sealing import on_disk, plain_name
 from tracer.matching.library import Source
 from tracer.redaction.redactor import Redactor
 from tracer.replay.sources import file_source, load_sources
 from tracer.settings import Settings, load_settings
 
 
-@click.command(cls=options.Judging)
+@click.command(cls=options.VerdictCommand)
 @click.argument("a", required=False)
 @click.argument("b", required=False)
 @click.option("--git", "revision", metavar="REV", help="Compare A, or recordings/, with REV.")

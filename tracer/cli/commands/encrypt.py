@@ -3,15 +3,15 @@ from pathlib import Path
 import click
 
 from tracer import keys
-from tracer.cli import converting, options
-from tracer.cli.printing.terminal import say
-from tracer.formats import sealing
+from tracer.cli import encryption, options
+from tracer.cli.output.terminal import say
+from tracer.formats import age_files
 from tracer.settings import load_settings
-from tracer.store.cipher import raw_key
+from tracer.store.sqlite.cipher import raw_key
 
 
 @click.command()
-@converting.places
+@encryption.places
 @click.option(
     "--old-key", metavar="FILE", help="The key that they have now, to change it to yours."
 )
@@ -23,13 +23,13 @@ def command(places: tuple[Path, ...], old_key: str | None, db: Path) -> None:
     """
 
     def seal(file: Path, content: bytes) -> bool:
-        sealing.seal(file, content, settings)
+        age_files.seal(file, content, settings)
         return True
 
     settings = load_settings()
     keys.also_read_with(old_key)
     key = raw_key(keys.identities("Tracer is to encrypt")[0])
-    sealing.recipients(settings)
-    say(f"Encrypted {converting.convert_all(places, db, key, seal)}.")
+    age_files.recipients(settings)
+    say(f"Encrypted {encryption.convert_all(places, db, key, seal)}.")
     if not settings.encrypt:
         say("For new files to be encrypted too, set `encrypt = true` in Tracer's settings.")

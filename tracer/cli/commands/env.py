@@ -9,7 +9,7 @@ from tracer.cli import options
 from tracer.options import Options
 from tracer.proxy.environment import client_variables
 from tracer.server.access import chosen_token, urls_of
-from tracer.server.serving import address
+from tracer.server.listeners import address
 from tracer.sessions.scope import Hosts
 from tracer.settings import load_settings
 from tracer.upstreams import Upstreams

@@ -12,19 +12,19 @@ import click
 
 from tracer.analysis.figures import count
 from tracer.cli import options
-from tracer.cli.printing.terminal import say
-from tracer.cli.running import forwarding
+from tracer.cli.output.terminal import say
+from tracer.cli.runtime import otlp_flags
 from tracer.errors import TracerError
-from tracer.formats import ag_ui, har_export, jsonl, sealing
+from tracer.formats import ag_ui, age_files, har_export, jsonl
 from tracer.formats.atomic import locked
 from tracer.formats.recording import write as recording
 from tracer.formats.recording.shape import BY_A_COMMAND, Owner
 from tracer.model.runs import Run
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.steps.step import Step
 from tracer.settings import load_settings
-from tracer.store import queries
-from tracer.store.families import or_everything, runs_of_all, with_sub_agents
-from tracer.store.refs import Ref, exchange_ids, resolve
+from tracer.store.read import queries
+from tracer.store.read.families import or_everything, runs_of_all, with_sub_agents
+from tracer.store.read.refs import Ref, exchange_ids, resolve
 from tracer.store.store import open_writer, wire_steps
 from tracer.store.writer import Writer
 from tracer.upstreams import checked_url
@@ -62,31 +62,31 @@ def _ag_ui(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
 
 def _spans(writer: Writer, refs: list[Ref], history: bool) -> Iterator[Any]:
     from tracer.formats.otlp.spans import spans_of
-    from tracer.store.origin import StoredOrigin
+    from tracer.store.read.origin import StoredOrigin
 
     runs = _runs(writer, with_sub_agents(writer.db, refs))
     return spans_of(runs, StoredOrigin(writer.db), history)
 
 
 def _otlp(writer: Writer, refs: list[Ref], history: bool = False) -> Iterable[bytes]:
-    from tracer.formats.otlp import sending
+    from tracer.formats.otlp import receiver
 
-    yield sending.to_bytes(_spans(writer, refs, history))
+    yield receiver.to_bytes(_spans(writer, refs, history))
 
 
 def _send(writer: Writer, refs: list[Ref], endpoint: str, history: bool) -> int:
     """Gives the number of spans sent."""
-    from tracer.formats.otlp import sending
+    from tracer.formats.otlp import receiver
 
     made, sent = _spans(writer, refs, history), 0
-    with closing(sending.Receiver(endpoint)) as receiver:
-        for batch in sending.batches(made):
+    with closing(receiver.Receiver(endpoint)) as target:
+        for batch in receiver.batches(made):
             for pause in (*_RETRY_SECONDS, None):
                 try:
-                    receiver.send(batch)
+                    target.send(batch)
                     break
                 except TracerError as error:
-                    if pause is None or not isinstance(error, sending.UnavailableError):
+                    if pause is None or not isinstance(error, receiver.UnavailableError):
                         raise TracerError(f"{error} It had taken {count(sent, 'span')}.") from None
                     time.sleep(pause)
             sent += len(batch)
@@ -115,7 +115,7 @@ FORMATS: dict[str, Callable[[Writer, list[Ref]], Iterable[bytes]]] = {
 @click.option("-o", "--output", metavar="FILE", default="-", help="Default: standard output.")
 @click.option("--endpoint", metavar="URL", help="For otlp: send the spans to this HTTP receiver.")
 @click.option("--clear", is_flag=True, help="Do not encrypt FILE, although the data is encrypted.")
-@forwarding.history
+@otlp_flags.history
 @options.database
 def command(
     refs: tuple[str, ...],
@@ -138,12 +138,14 @@ def command(
         chosen = [resolve(writer.db, ref) for ref in refs]
         path, encrypted = Path(output), bool(writer.db.key or writer.settings.encrypt)
         is_file = not (endpoint or output == "-" or (path.exists() and not path.is_file()))
-        if clear and path.suffix == sealing.SUFFIX:
+        if clear and path.suffix == age_files.SUFFIX:
             raise click.UsageError("--clear does not go with a name that ends in .age.")
         sealed = (
-            is_file and not clear and (encrypted or sealing.on_disk(path).suffix == sealing.SUFFIX)
+            is_file
+            and not clear
+            and (encrypted or age_files.on_disk(path).suffix == age_files.SUFFIX)
         )
-        path = sealing.sealed_name(path) if sealed else path
+        path = age_files.sealed_name(path) if sealed else path
         if endpoint:
             sent = _send(writer, chosen, checked_url(endpoint, "--endpoint"), otlp_history)
             say(f"Sent {count(sent, 'span')}.")
@@ -156,7 +158,7 @@ def command(
                     path, steps, writer.settings, owner=_OWNER, clear=not sealed, private=True
                 )
         else:
-            sealing.write(
+            age_files.write(
                 path, b"".join(write(writer, chosen)), sealed, writer.settings, private=True
             )
     if sealed:

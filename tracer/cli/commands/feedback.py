@@ -3,11 +3,11 @@ from pathlib import Path
 import click
 
 from tracer.cli import options
-from tracer.cli.printing.terminal import say
+from tracer.cli.output.terminal import say
 from tracer.redaction.redactor import Redactor
 from tracer.settings import load_settings
 from tracer.store.feedback import RATINGS, give_feedback
-from tracer.store.refs import resolve
+from tracer.store.read.refs import resolve
 from tracer.store.store import open_writer
 
 

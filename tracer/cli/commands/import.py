@@ -9,14 +9,14 @@ from rich.progress import track
 
 from tracer.analysis.figures import count
 from tracer.cli import options
-from tracer.cli.printing.terminal import say, suggestion
+from tracer.cli.output.terminal import say, suggestion
 from tracer.errors import FormatError, UnknownFormatError
 from tracer.formats.files import files_in
 from tracer.model.printable import printable
 from tracer.redaction.redactor import Redactor
 from tracer.settings import load_settings
-from tracer.store.importing import import_file
 from tracer.store.store import open_writer
+from tracer.store.upkeep.imports import import_file
 from tracer.store.writer import Writer
 
 

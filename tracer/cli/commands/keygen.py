@@ -1,7 +1,7 @@
 import click
 
 from tracer import keys
-from tracer.cli.printing.terminal import say
+from tracer.cli.output.terminal import say
 
 
 @click.command()

@@ -3,12 +3,12 @@ from pathlib import Path
 import click
 
 from tracer.cli import options
-from tracer.cli.printing.render import RunScreen
-from tracer.cli.printing.terminal import print_json, say
+from tracer.cli.output.render import RunScreen
+from tracer.cli.output.terminal import print_json, say
 from tracer.matching.text_diff import shorten
 from tracer.settings import load_settings
-from tracer.store.database import Row
-from tracer.store.listing import Filters, find_calls, find_runs
+from tracer.store.read.lists import Filters, find_calls, find_runs
+from tracer.store.sqlite.database import Row
 from tracer.store.store import open_writer
 
 

@@ -4,7 +4,7 @@ from tracer import shim
 from tracer.cli import options
 
 
-@click.command(cls=options.Wrapping)
+@click.command(cls=options.WrapperCommand)
 @click.option("--name", help="The server's name in recordings. Default: its script or package.")
 def command(name: str | None, command: tuple[str, ...]) -> None:
     """Run an MCP server on stdio, so that a session records and replays it.

@@ -6,8 +6,8 @@ import click
 from tracer.cli import options
 from tracer.cli.commands.delete import remove
 from tracer.settings import load_settings
-from tracer.store.maintenance import old_sessions
 from tracer.store.store import open_writer
+from tracer.store.upkeep.maintenance import old_sessions
 
 
 @click.command()

@@ -7,32 +7,32 @@ from pathlib import Path
 import click
 
 from tracer.cli import options
-from tracer.cli.printing import narration
-from tracer.cli.printing.terminal import say
-from tracer.cli.running import forwarding
-from tracer.cli.running.proxying import run_proxy
+from tracer.cli.output import narration
+from tracer.cli.output.terminal import say
+from tracer.cli.runtime import otlp_flags
+from tracer.cli.runtime.proxy import run_proxy
 from tracer.errors import TracerError
+from tracer.formats.age_files import on_disk
 from tracer.formats.atomic import check_writable
-from tracer.formats.sealing import on_disk
 from tracer.options import Options
 from tracer.policy import Policy
-from tracer.proxy.environment import leading_to
+from tracer.proxy.environment import describe_access
 from tracer.server.access import token_for
 from tracer.server.gateway import gateway_to
-from tracer.sessions.saving import RecordingFile
+from tracer.sessions.recording_file import RecordingFile
 from tracer.sessions.session import Program, Session, Storage
 from tracer.sessions.verdict import Wording, masked_note
 from tracer.settings import load_settings
 
 
-@click.command(cls=options.Wrapping)
+@click.command(cls=options.WrapperCommand)
 @click.option("--name", help="The session's name. Default: that of the script or program.")
 @click.option("-o", "--output", metavar="RECORDING", type=Path, help="Also write a recording file.")
 @options.host
 @options.port
 @options.session_flags("expect_errors", *options.NETWORK)
-@forwarding.url
-@forwarding.history
+@otlp_flags.url
+@otlp_flags.history
 @options.database
 def command(
     name: str | None,
@@ -60,10 +60,12 @@ def command(
     session = Session(Policy("record", chosen, bool(file)), settings, program, file or (), storage)
     journal = session.journal
     assert journal
-    with forwarding.forwarded(db, otlp, otlp_history) as follow:
+    with otlp_flags.forwarded(db, otlp, otlp_history) as follow:
         with closing(narrator), closing(session):
             follow(journal.open().row.uid)
-            gateway = gateway_to(session, settings, leading=leading_to, token=token_for(host))
+            gateway = gateway_to(
+                session, settings, describe_access=describe_access, token=token_for(host)
+            )
             code = run_proxy(gateway, session, host, port, command)
         # A failure is worth recording too, so long as it replaces nothing.
         verdict = session.finish(passed=code == 0 or not (output and on_disk(output).is_file()))

@@ -7,24 +7,24 @@ from pathlib import Path
 import click
 
 from tracer.cli import options
-from tracer.cli.printing.terminal import say
+from tracer.cli.output.terminal import say
 from tracer.errors import TracerError, UnknownFormatError
+from tracer.formats.age_files import existing, or_missing_file
 from tracer.formats.atomic import discard, locked
 from tracer.formats.files import drafts_in, files_in
-from tracer.formats.redacting import redact_file
-from tracer.formats.sealing import existing, or_missing_file
+from tracer.formats.secrets import redact_file
 from tracer.matching.text_diff import and_more
 from tracer.settings import Settings, load_settings
-from tracer.store import maintenance
-from tracer.store.redacting import redact_session
-from tracer.store.refs import resolve
+from tracer.store.read.refs import resolve
 from tracer.store.store import open_writer
+from tracer.store.upkeep import maintenance
+from tracer.store.upkeep.secrets import redact_session
 
 type Found = Iterator[tuple[str, Callable[[], list[str]]]]
 """Each place, with the work that masks it and says where it had to."""
 
 
-@click.command(cls=options.Judging)
+@click.command(cls=options.VerdictCommand)
 @click.argument("sources", metavar="[SOURCE]...", nargs=-1)
 @click.option("--check", is_flag=True, help="Change nothing, and exit 1 if there is a find.")
 @options.database
@@ -51,7 +51,7 @@ def command(sources: tuple[str, ...], check: bool, db: Path) -> None:
             finds += 1
     if not (finds or failures):
         say("Nothing to mask.")
-    sys.exit(options.Judging.error_code if failures else int(check and finds > 0))
+    sys.exit(options.VerdictCommand.error_code if failures else int(check and finds > 0))
 
 
 def _redacted(name: str, db: Path, settings: Settings, check: bool) -> Found:

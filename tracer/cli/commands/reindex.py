@@ -4,10 +4,10 @@ import click
 
 from tracer.analysis.figures import count
 from tracer.cli import options
-from tracer.cli.printing.terminal import say
+from tracer.cli.output.terminal import say
 from tracer.settings import load_settings
-from tracer.store.maintenance import reindex_session
 from tracer.store.store import open_writer
+from tracer.store.upkeep.maintenance import reindex_session
 
 
 @click.command()

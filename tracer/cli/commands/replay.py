@@ -8,9 +8,9 @@ import click
 
 from tracer.analysis.figures import count
 from tracer.cli import options
-from tracer.cli.printing.terminal import say
-from tracer.cli.running import process
-from tracer.cli.running.isolation import Isolation
+from tracer.cli.output.terminal import say
+from tracer.cli.runtime import process
+from tracer.cli.runtime.isolation import Isolation
 from tracer.errors import TracerError
 from tracer.formats.atomic import check_writable
 from tracer.matching.library import Source
@@ -21,8 +21,8 @@ from tracer.replay.tally import listed
 from tracer.server.access import token_for, urls_of
 from tracer.server.app import offline_app
 from tracer.server.gateway import gateway_to
-from tracer.server.serving import address, in_background, serve_app
-from tracer.sessions.saving import RecordingFile
+from tracer.server.listeners import address, in_background, serve_app
+from tracer.sessions.recording_file import RecordingFile
 from tracer.sessions.session import Program, Session, Storage
 from tracer.sessions.verdict import Verdict, Wording, masked_note
 from tracer.settings import Settings, load_settings
@@ -39,7 +39,7 @@ _NEVER_ASKED = (
 )
 
 
-@click.command(cls=options.Wrapping)
+@click.command(cls=options.WrapperCommand)
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @click.option("--live", is_flag=True, help="Send misses upstream, and save the whole as a session.")
 @click.option("--update", is_flag=True, help="Send misses upstream, and rewrite the one SOURCE.")
@@ -126,18 +126,18 @@ def command(
     with closing(session), ExitStack() as stack:
         session.ready()
         if session.stepper and ui:
-            from tracer.cli.running.step_page import step_page
+            from tracer.cli.runtime.step_page import step_page
 
             stack.enter_context(step_page(db, session.stepper))
         elif session.stepper:
-            from tracer.cli.running.prompt import Prompt
+            from tracer.cli.runtime.prompt import Prompt
 
             Prompt(session.stepper)
         if command or proxy or policy.may_go_live or chosen.block_network or chosen.live_tools:
-            from tracer.cli.running.proxying import run_proxy
-            from tracer.proxy.environment import leading_to
+            from tracer.cli.runtime.proxy import run_proxy
+            from tracer.proxy.environment import describe_access
 
-            gateway = gateway_to(session, settings, served, leading_to, token)
+            gateway = gateway_to(session, settings, served, describe_access, token)
             code = run_proxy(gateway, session, host, port, command, isolation)
         else:
             app = offline_app(gateway_to(session, settings, served, token=token))
@@ -150,7 +150,7 @@ def command(
         say(f"{'Error' if strict else 'Warning'}: {_NEVER_ASKED if isolate else _GONE_ROUND}")
         code = code or int(strict)
     if journal or file:
-        from tracer.cli.printing import narration
+        from tracer.cli.output import narration
 
         if journal:
             narration.report(journal, code)

@@ -13,21 +13,21 @@ from tracer.analysis import figures
 from tracer.analysis.behaviour import Shift
 from tracer.analysis.figures import count
 from tracer.cli import options
-from tracer.cli.printing.screen import Screen
-from tracer.cli.printing.terminal import print_json, say, suggestion
+from tracer.cli.output.screen import Screen
+from tracer.cli.output.terminal import print_json, say, suggestion
 from tracer.errors import TracerError
-from tracer.formats.sealing import existing
+from tracer.formats.age_files import existing
 from tracer.model.jsonio import JsonObject
 from tracer.rerun.outcome import outcome_of
 from tracer.rerun.plan import Plan, plan
-from tracer.rerun.sending import Sender
+from tracer.rerun.sender import Sender
 from tracer.rerun.variant import Changes
 from tracer.settings import load_settings
 from tracer.store.store import open_writer
 from tracer.utf8 import read_text
 
 
-@click.command(cls=options.Judging)
+@click.command(cls=options.VerdictCommand)
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @options.destination
 @click.option("--system", metavar="FILE", type=Path, help="Use its text as the system prompt.")

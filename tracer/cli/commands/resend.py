@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from tracer.cli import options
-from tracer.cli.printing.terminal import say, suggestion
+from tracer.cli.output.terminal import say, suggestion
 from tracer.errors import FormatError
 from tracer.model import jsonio
 from tracer.model.events import PartDelta, PartStart
@@ -17,7 +17,7 @@ from tracer.model.messages import Part, Reasoning, ToolCall
 from tracer.model.printable import printable
 from tracer.rerun.resend import resend
 from tracer.settings import load_settings
-from tracer.store.opening import connect
+from tracer.store.sqlite.connection import connect
 
 
 def _in_editor(body: JsonObject) -> JsonObject:

@@ -4,7 +4,7 @@ import click
 
 from tracer.cli import options
 from tracer.cli.commands.list import list_runs
-from tracer.store.listing import Filters
+from tracer.store.read.lists import Filters
 
 
 @click.command()

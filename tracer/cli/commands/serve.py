@@ -7,14 +7,14 @@ from pathlib import Path
 import click
 
 from tracer.cli import options
-from tracer.cli.printing.terminal import say
-from tracer.cli.running import forwarding, process
+from tracer.cli.output.terminal import say
+from tracer.cli.runtime import otlp_flags, process
 from tracer.options import Options
-from tracer.proxy.environment import leading_to, wanted_from_clients
+from tracer.proxy.environment import describe_access, wanted_from_clients
 from tracer.proxy.server import serve_proxy
 from tracer.server.access import token_for
 from tracer.server.gateway import Gateway
-from tracer.server.serving import address, in_background
+from tracer.server.listeners import address, in_background
 from tracer.server.sessions_api import serving_gateway
 from tracer.sessions.registry import IDLE_SECONDS, Sessions
 from tracer.settings import load_settings
@@ -36,8 +36,8 @@ from tracer.upstreams import Upstreams
 @options.host
 @options.port
 @options.session_flags(*options.NETWORK)
-@forwarding.url
-@forwarding.history
+@otlp_flags.url
+@otlp_flags.history
 @options.database
 def command(
     folder: Path,
@@ -60,9 +60,9 @@ def command(
     if not token and (token := token_for(host)):
         say(f"Token: {token}")
     port = options.port_for(port)
-    with forwarding.forwarded(db, otlp, otlp_history) as follow:
+    with otlp_flags.forwarded(db, otlp, otlp_history) as follow:
         sessions = Sessions(folder, settings, db, dict(os.environ), idle, follow)
-        gateway = serving_gateway(sessions, settings, leading_to, wanted_from_clients(), token)
+        gateway = serving_gateway(sessions, settings, describe_access, wanted_from_clients(), token)
         with in_background(lambda: _serve(gateway, sessions, host, port)) as bound:
             process.settle_memory()
             process.serve_until_stopped(address(host, bound), exit_with)

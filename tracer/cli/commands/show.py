@@ -4,21 +4,21 @@ import click
 
 from tracer.analysis.script import script_of
 from tracer.cli import options
-from tracer.cli.printing.context import show_context
-from tracer.cli.printing.render import RunScreen
-from tracer.cli.printing.screen import Screen
-from tracer.cli.printing.terminal import print_json
+from tracer.cli.output.context import show_context
+from tracer.cli.output.render import RunScreen
+from tracer.cli.output.screen import Screen
+from tracer.cli.output.terminal import print_json
 from tracer.errors import TracerError
+from tracer.formats.age_files import existing
 from tracer.formats.files import read_steps
-from tracer.formats.sealing import existing
 from tracer.matching.library import Library, Source
-from tracer.protocols.decoding.step import Step
-from tracer.protocols.decoding.turns import turns_of
+from tracer.protocols.steps.step import Step
+from tracer.protocols.steps.turns import turns_of
 from tracer.redaction.redactor import Redactor
 from tracer.settings import load_settings
-from tracer.store import queries
 from tracer.store.derived.contexts import read_context
-from tracer.store.refs import Ref, resolve
+from tracer.store.read import queries
+from tracer.store.read.refs import Ref, resolve
 from tracer.store.store import add_session, open_writer, runs_in
 from tracer.store.writer import SessionRow
 

@@ -4,13 +4,13 @@ import click
 
 from tracer.analysis import figures
 from tracer.cli import options
-from tracer.cli.printing.screen import Screen
-from tracer.cli.printing.terminal import print_json
+from tracer.cli.output.screen import Screen
+from tracer.cli.output.terminal import print_json
 from tracer.matching.text_diff import shorten
 from tracer.settings import load_settings
-from tracer.store.database import Row
+from tracer.store.read.usage import statistics
+from tracer.store.sqlite.database import Row
 from tracer.store.store import open_writer
-from tracer.store.usage import statistics
 
 _HEADINGS = ("calls", "errors", "tokens", "cached", "cost", "latency", "first token", "tokens/s")
 

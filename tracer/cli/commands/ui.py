@@ -3,8 +3,8 @@ from pathlib import Path
 import click
 
 from tracer.cli import options
-from tracer.cli.printing.terminal import is_interactive, open_in_browser
-from tracer.cli.running import process
+from tracer.cli.output.terminal import is_interactive, open_in_browser
+from tracer.cli.runtime import process
 
 
 @click.command()
@@ -24,7 +24,7 @@ def command(host: str, port: int, no_open: bool, db: Path) -> None:
 def inspect(db: Path, host: str, port: int, open_at: str | None, trying: bool = False) -> None:
     from tracer.inspector.server import serve_inspector
     from tracer.server.access import token_for, urls_of
-    from tracer.server.serving import address, in_background
+    from tracer.server.listeners import address, in_background
 
     token = token_for(host)
     with in_background(

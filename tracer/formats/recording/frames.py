@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tracer.errors import FormatError, LimitError
 from tracer.formats.recording.media import is_media
 from tracer.model.jsonio import MAX_BODY_BYTES, TOO_LARGE, Json
-from tracer.protocols.framing.frames import Frame
+from tracer.protocols.wire.frames import Frame
 
 _TOKEN = re.compile(r'"((?:[^"\\]++|\\.?)*+)(?:"(\s*:)?|\Z)|(\d+)', re.DOTALL)
 _SHORTEST_TEMPLATE = 40

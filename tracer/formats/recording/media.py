@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tracer.errors import FormatError, LimitError, TracerError
-from tracer.formats import sealing
+from tracer.formats import age_files
 from tracer.model.jsonio import MAX_BODY_BYTES, TOO_LARGE, Json, JsonObject
 
 _SMALLEST = 8 * 1024
@@ -28,7 +28,7 @@ def names_in(recording: bytes) -> set[str]:
 
 
 def is_ours(name: str) -> bool:
-    return bool(_NAME.fullmatch(f"media/{name.removesuffix(sealing.SUFFIX)}"))
+    return bool(_NAME.fullmatch(f"media/{name.removesuffix(age_files.SUFFIX)}"))
 
 
 def _digest(content: bytes) -> str:
@@ -106,11 +106,11 @@ def drop_unused(folder: Path) -> None:
     for file in folder.iterdir():
         if file.is_file() and not file.name.endswith(_OF_A_DATABASE):
             try:
-                used |= names_in(sealing.opened(file.read_bytes(), file))
+                used |= names_in(age_files.opened(file.read_bytes(), file))
             except (OSError, TracerError):
                 return
     for file in own.iterdir():
-        if is_ours(file.name) and f"media/{sealing.plain_name(file).name}" not in used:
+        if is_ours(file.name) and f"media/{age_files.plain_name(file).name}" not in used:
             file.unlink()
     with suppress(OSError):
         own.rmdir()
@@ -140,13 +140,13 @@ def put_back(value: Json, folder: Path | None, known: dict[str, bytes]) -> Json:
 def _read(folder: Path, name: str) -> bytes:
     if not (match := _NAME.fullmatch(name)):
         raise FormatError(f"{name[:80]!r} is not the name of a media file, which is media/HASH.EXT")
-    path = sealing.on_disk(folder / name)
+    path = age_files.on_disk(folder / name)
     if not path.is_file():
         raise FormatError(f"its media file {path} is missing. Was it committed with the recording?")
     if path.stat().st_size > MAX_BODY_BYTES:
         raise LimitError(f"{path}: {TOO_LARGE}")
     try:
-        content = sealing.read(path)
+        content = age_files.read(path)
     except FormatError as error:
         raise FormatError(f"its media file {path}: {error}") from None
     if _digest(content) != match[1]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from tracer.errors import FormatError, TracerError, explain
-from tracer.formats import sealing, state
+from tracer.formats import age_files, state
 from tracer.formats.recording import delta, frames, media, tools, where
 from tracer.formats.recording.shape import VERSION, Owner, RecordedStep, RecordedWire, Recording
 from tracer.formats.recording.write import checksum
@@ -17,8 +17,8 @@ from tracer.model.body import Body, Dumper
 from tracer.model.exchange import Exchange
 from tracer.model.identity import ByIdentity
 from tracer.model.jsonio import Json, JsonObject
-from tracer.protocols.decoding.step import Step
-from tracer.protocols.writing.answer import Answer, with_answer
+from tracer.protocols.edits.answer import Answer, with_answer
+from tracer.protocols.steps.step import Step
 
 
 def is_recording(document: Json) -> bool:
@@ -30,7 +30,7 @@ def is_recording(document: Json) -> bool:
 def document_of(path: Path) -> JsonObject | None:
     """A recording's JSON, if the file is one and can be read."""
     with suppress(OSError, TracerError):
-        document = jsonio.loads(sealing.read(path), jsonio.MAX_FILE_DEPTH)
+        document = jsonio.loads(age_files.read(path), jsonio.MAX_FILE_DEPTH)
         if isinstance(document, dict) and {"version", "steps"} <= document.keys():
             return document
     return None

@@ -6,7 +6,7 @@ from pydantic import AwareDatetime, Field
 
 from tracer.model.exchange import Ending
 from tracer.model.messages import Typed
-from tracer.protocols.writing.answer import Answer
+from tracer.protocols.edits.answer import Answer
 
 VERSION = 3
 """Version 2 added tools. Version 3 added the owner, and media that share a file."""

@@ -10,7 +10,7 @@ from tracer.model.canonical import without
 from tracer.model.exchange import Exchange, timestamp
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.tools import CALLING, OF_FUNCTION, STDIO, log_bytes, request_of, url_of
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.steps.step import Step
 
 
 def written(step: Step, after_step: int) -> JsonObject:

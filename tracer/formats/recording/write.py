@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from tracer.errors import FormatError
-from tracer.formats import sealing, state
+from tracer.formats import age_files, state
 from tracer.formats.recording import delta, frames, media, tools, where
 from tracer.formats.recording.layout import indented
 from tracer.formats.recording.shape import VERSION, Owner, Recording
@@ -19,9 +19,9 @@ from tracer.model.canonical import digest_of
 from tracer.model.exchange import Headers, header, timestamp
 from tracer.model.identity import ByIdentity
 from tracer.model.jsonio import Json, JsonObject
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.edits.answer import Answer, answer_of
 from tracer.protocols.headers import BEHAVIOUR_HEADERS, choosing_headers
-from tracer.protocols.writing.answer import Answer, answer_of
+from tracer.protocols.steps.step import Step
 from tracer.redaction.masks import is_mask
 from tracer.settings import Settings
 
@@ -135,8 +135,10 @@ def to_bytes(
 
 def _as_it_is(path: Path) -> Recording | None:
     with suppress(OSError, FormatError, ValidationError):
-        if sealing.on_disk(path).is_file():
-            return Recording.model_validate(jsonio.loads(sealing.read(path), jsonio.MAX_FILE_DEPTH))
+        if age_files.on_disk(path).is_file():
+            return Recording.model_validate(
+                jsonio.loads(age_files.read(path), jsonio.MAX_FILE_DEPTH)
+            )
     return None
 
 
@@ -167,11 +169,11 @@ def write_recording(
     old = _as_it_is(path)
     packing, earlier_owner = (_packing_of(old), old.owner) if old else (None, None)
     content = to_bytes(steps, files, packing, owner or earlier_owner)
-    sealed = not clear and sealing.is_to_be_sealed(path, settings)
-    before = media.names_in(sealing.read(path)) if old else set()
+    sealed = not clear and age_files.is_to_be_sealed(path, settings)
+    before = media.names_in(age_files.read(path)) if old else set()
     for name, data in files.items():
-        sealing.write(path.parent / name, data, sealed, settings, **how)
-    changed = sealing.write(path, content, sealed, settings, **how)
+        age_files.write(path.parent / name, data, sealed, settings, **how)
+    changed = age_files.write(path, content, sealed, settings, **how)
     if before - files.keys():
         media.drop_unused(path.parent)
     return changed

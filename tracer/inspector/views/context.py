@@ -8,10 +8,10 @@ from tracer.analysis import figures
 from tracer.analysis.context import StepInput, peaks
 from tracer.inspector.charts import COLOURS
 from tracer.inspector.site import Site, View
-from tracer.store import queries
-from tracer.store.database import Database, Row
 from tracer.store.derived.contexts import read_context
-from tracer.store.refs import resolve
+from tracer.store.read import queries
+from tracer.store.read.refs import resolve
+from tracer.store.sqlite.database import Database, Row
 
 _MOST_BARS = 100
 

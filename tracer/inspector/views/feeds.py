@@ -8,7 +8,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 from tracer.model.jsonio import JsonObject
-from tracer.protocols.framing.frames import sse
+from tracer.protocols.wire.frames import sse
 from tracer.server.asgi import Receive, Send, hangs_up_within, response_body, response_start
 
 type Changes = Callable[[int], Awaitable[tuple[int, JsonObject] | None]]

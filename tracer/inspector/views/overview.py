@@ -13,9 +13,9 @@ from datasette import Request, Response
 from tracer.inspector import charts
 from tracer.inspector.site import Site, View, number_in
 from tracer.model.messages import Status
-from tracer.store import listing
-from tracer.store.database import Database, Row
-from tracer.store.usage import latest_days, total, usage_between
+from tracer.store.read import lists
+from tracer.store.read.usage import latest_days, total, usage_between
+from tracer.store.sqlite.database import Database, Row
 
 RUNS_PER_LIST = 50
 
@@ -33,22 +33,22 @@ def _sessions(db: Database, chosen: int) -> list[tuple[int, str]]:
     return [(n, name if uses[name] == 1 else f"s{n} {name}") for n, name in names.items()]
 
 
-def home(filters: listing.Filters, page: int, db: Database) -> Row:
-    window, filtered = (RUNS_PER_LIST + 1, (page - 1) * RUNS_PER_LIST), filters != listing.Filters()
-    runs = listing.find_runs(db, filters, *window)
+def home(filters: lists.Filters, page: int, db: Database) -> Row:
+    window, filtered = (RUNS_PER_LIST + 1, (page - 1) * RUNS_PER_LIST), filters != lists.Filters()
+    runs = lists.find_runs(db, filters, *window)
     with_calls = filtered or not db.value("select 1 from runs limit 1")
-    calls = listing.find_calls(db, filters, *window) if with_calls else []
+    calls = lists.find_calls(db, filters, *window) if with_calls else []
     return {
         "runs": runs[:RUNS_PER_LIST],
-        "notes": {run.id: listing.about_steps(db, int(run.id[1:])) for run in runs},
+        "notes": {run.id: lists.about_steps(db, int(run.id[1:])) for run in runs},
         "calls": calls[:RUNS_PER_LIST],
         "page": page,
         "more": max(len(runs), len(calls)) > RUNS_PER_LIST,
         "filters": filters,
         "filtered": filtered,
         "statuses": _options(("waiting", *get_args(Status.__value__)), filters.status),
-        "providers": _options(listing.used(db, "provider"), filters.provider),
-        "models": _options(listing.used(db, "model"), filters.model),
+        "providers": _options(lists.used(db, "provider"), filters.provider),
+        "models": _options(lists.used(db, "model"), filters.model),
         "sessions": _sessions(db, filters.session_id),
     }
 
@@ -86,7 +86,7 @@ class Overview:
 
     async def _home(self, request: Request) -> Response:
         args = request.args
-        filters = listing.Filters(
+        filters = lists.Filters(
             args.get("q", ""),
             args.get("status", ""),
             args.get("model", ""),

@@ -1,7 +1,7 @@
 """What each page shows, read from the database."""
 
-from tracer.analysis.comparing import compare_sources
-from tracer.analysis.reading import compared_totals
+from tracer.analysis.captions import compared_totals
+from tracer.analysis.sources import compare_sources
 from tracer.errors import StoreError
 from tracer.inspector.outline import STEPS_PER_PAGE
 from tracer.inspector.views.curl import curl_command
@@ -12,12 +12,12 @@ from tracer.model import jsonio
 from tracer.model.canonical import Placed
 from tracer.model.events import Event, PartDelta
 from tracer.model.json_text import with_digits_of
-from tracer.protocols.decoding.step import Step
-from tracer.protocols.framing.sockets import SocketMessage
+from tracer.protocols.steps.step import Step
+from tracer.protocols.wire.sockets import SocketMessage
 from tracer.settings import Settings
-from tracer.store import queries
-from tracer.store.database import Database, Row
-from tracer.store.refs import Ref, resolve
+from tracer.store.read import queries
+from tracer.store.read.refs import Ref, resolve
+from tracer.store.sqlite.database import Database, Row
 from tracer.store.store import wire_steps
 from tracer.store.wire import Wire
 

@@ -7,12 +7,12 @@ from datasette.utils import async_call_with_supported_arguments
 from datasette.utils.asgi import asgi_static
 
 from tracer.errors import StoreError
-from tracer.inspector.acting.keeping import Keeping
-from tracer.inspector.acting.ratings import Ratings
-from tracer.inspector.acting.stepping import Stepping
-from tracer.inspector.acting.trying import Trying
-from tracer.inspector.rendering import ASSETS
+from tracer.inspector.actions.keep_page import KeepPage
+from tracer.inspector.actions.ratings import Ratings
+from tracer.inspector.actions.step_page import StepPage
+from tracer.inspector.actions.try_page import TryPage
 from tracer.inspector.site import Site, View
+from tracer.inspector.templates import ASSETS
 from tracer.inspector.views.context import ContextPage
 from tracer.inspector.views.overview import Overview
 from tracer.inspector.views.runs import Runs
@@ -20,7 +20,7 @@ from tracer.server.asgi import Receive, Send
 
 
 def views_of(site: Site) -> dict[str, View]:
-    parts = (Overview, Runs, ContextPage, Ratings, Stepping, Trying, Keeping)
+    parts = (Overview, Runs, ContextPage, Ratings, StepPage, TryPage, KeepPage)
     return {path: view for part in parts for path, view in part(site).routes().items()}
 
 

@@ -10,8 +10,8 @@ from tracer.inspector.site import HEADERS, Site, View, download, number_in, revi
 from tracer.inspector.views import feeds, pages_data
 from tracer.model.jsonio import JsonObject
 from tracer.server.asgi import Receive, Send
-from tracer.store.database import Row
-from tracer.store.refs import resolve
+from tracer.store.read.refs import resolve
+from tracer.store.sqlite.database import Row
 from tracer.store.wire import Wire
 
 

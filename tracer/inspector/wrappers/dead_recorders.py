@@ -8,9 +8,9 @@ from typing import Any
 
 from tracer.server.asgi import App, Event, Receive, Send
 from tracer.settings import Settings
-from tracer.store.cipher import errors
-from tracer.store.database import Database
 from tracer.store.live.log import catch_up, spool_of
+from tracer.store.sqlite.cipher import errors
+from tracer.store.sqlite.database import Database
 from tracer.store.writer import Writer
 
 _EVERY_SECONDS = 1

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from tracer.matching.drift.spelling import are_jumbles
+from tracer.matching.drift.jumbles import are_jumbles
 from tracer.model.exchange import Surroundings
 from tracer.model.prefixes import common_ends
 from tracer.redaction.shapes import reads_as_words

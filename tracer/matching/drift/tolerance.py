@@ -23,7 +23,7 @@ from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed, digest_of
 from tracer.model.exchange import Moment, Surroundings
 from tracer.protocols.clients import drifting
-from tracer.protocols.writing.rewrite import Edit, apply
+from tracer.protocols.edits.rewrite import Edit, apply
 from tracer.redaction.masks import ANY_MASK, BARE
 from tracer.redaction.patterns import TimedPattern
 from tracer.redaction.shapes import is_opaque

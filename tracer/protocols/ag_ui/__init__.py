@@ -7,7 +7,7 @@ from tracer.model.events import Event
 from tracer.model.jsonio import JsonObject
 from tracer.protocols.ag_ui import decode, stream
 from tracer.protocols.codec import Call, Codec
-from tracer.protocols.framing.sockets import TURN
+from tracer.protocols.wire.sockets import TURN
 
 
 class AgUi(Codec):

@@ -6,8 +6,8 @@ from tracer.model.jsonio import JsonObject
 from tracer.model.messages import FinishReason, Reasoning, Text, ToolCall
 from tracer.protocols.ag_ui import decode
 from tracer.protocols.codec import StreamDecoder, decode_error
-from tracer.protocols.framing.frames import Frame
 from tracer.protocols.parts.fields import Fields, kind_of
+from tracer.protocols.wire.frames import Frame
 
 ENDINGS = ("RUN_FINISHED", "RUN_ERROR")
 

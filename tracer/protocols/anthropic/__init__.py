@@ -8,8 +8,8 @@ from tracer.model.jsonio import JsonObject, merge
 from tracer.model.messages import Error, Request, Response
 from tracer.protocols.anthropic import decode, encode
 from tracer.protocols.codec import Call, Codec
-from tracer.protocols.framing.frames import sse
 from tracer.protocols.parts.options import SAMPLING, Spelling
+from tracer.protocols.wire.frames import sse
 
 
 class Anthropic(Codec):

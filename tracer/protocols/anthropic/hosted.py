@@ -8,7 +8,7 @@ from tracer.protocols.anthropic import Anthropic, decode, encode
 from tracer.protocols.bedrock_converse import decode as bedrock_decode
 from tracer.protocols.bedrock_converse import encode as bedrock_encode
 from tracer.protocols.codec import Call
-from tracer.protocols.framing import eventstream
+from tracer.protocols.wire import eventstream
 
 _BEDROCK = "bedrock-2023-05-31"
 _VERTEX = "vertex-2023-10-16"

@@ -3,8 +3,8 @@
 from tracer.model.messages import Request
 from tracer.protocols.bedrock_converse import decode, encode
 from tracer.protocols.codec import Call, Codec
-from tracer.protocols.framing import eventstream
 from tracer.protocols.parts.options import Spelling
+from tracer.protocols.wire import eventstream
 
 
 class BedrockConverse(Codec):

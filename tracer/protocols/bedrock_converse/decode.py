@@ -18,10 +18,10 @@ from tracer.model.messages import (
     ToolResult,
 )
 from tracer.protocols.codec import Call, StreamDecoder
-from tracer.protocols.framing.frames import Frame
 from tracer.protocols.parts import common
 from tracer.protocols.parts.fields import Fields, kind_of
 from tracer.protocols.parts.memo import decoded_once
+from tracer.protocols.wire.frames import Frame
 
 FINISH_REASONS: dict[Any, FinishReason] = {
     "end_turn": "stop",

@@ -18,8 +18,8 @@ from tracer.model.messages import (
     Usage,
 )
 from tracer.protocols.bedrock_converse.decode import FINISH_REASONS, USAGE
-from tracer.protocols.framing.eventstream import event, exception
 from tracer.protocols.parts import common
+from tracer.protocols.wire.eventstream import event, exception
 
 _EXCEPTIONS = {
     403: "AccessDeniedException",

@@ -5,10 +5,10 @@ from tracer.model.events import Event, Failure, Finish, Metadata, Unknown, Usage
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Error, FinishReason, Reasoning, Text, ToolCall
 from tracer.protocols.codec import StreamDecoder
-from tracer.protocols.framing.frames import Frame
 from tracer.protocols.openai_chat import decode as chat
 from tracer.protocols.parts import common
 from tracer.protocols.parts.fields import Fields, kind_of
+from tracer.protocols.wire.frames import Frame
 
 FINISH_REASONS: dict[Any, FinishReason] = {
     "COMPLETE": "stop",

@@ -3,9 +3,9 @@ from collections.abc import Iterator
 from tracer.model.jsonio import JsonObject, merge, nest
 from tracer.model.messages import Reasoning, Request, Response, Text
 from tracer.protocols.cohere.decode import FINISH_REASONS, USAGE
-from tracer.protocols.framing.frames import sse
 from tracer.protocols.openai_chat import encode as chat
 from tracer.protocols.parts import common
+from tracer.protocols.wire.frames import sse
 
 
 def request(request: Request) -> tuple[str, JsonObject]:

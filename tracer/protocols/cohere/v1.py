@@ -18,9 +18,9 @@ from tracer.model.messages import (
 )
 from tracer.protocols.codec import Call, Codec, StreamDecoder
 from tracer.protocols.cohere.decode import ending
-from tracer.protocols.framing.frames import Frame
 from tracer.protocols.parts import common
 from tracer.protocols.parts.fields import Fields, kind_of
+from tracer.protocols.wire.frames import Frame
 
 _ROLES: dict[str, Role] = {
     "USER": "user",

@@ -6,12 +6,12 @@ from tracer.model.events import Event
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Message, Request
 from tracer.protocols.codec import Call, Codec, StreamDecoder
-from tracer.protocols.framing.frames import Frame
 from tracer.protocols.openai_chat import OPENAI_BOOKKEEPING
 from tracer.protocols.openai_chat import decode as chat
 from tracer.protocols.openai_chat.stream import Stream as ChatStream
 from tracer.protocols.parts import common
 from tracer.protocols.parts.fields import Fields
+from tracer.protocols.wire.frames import Frame
 
 _ANTHROPICS_REASONS = {"stop_sequence": "stop", "max_tokens": "length"}
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from tracer.model.jsonio import JsonObject, dump_bytes
 from tracer.model.messages import Error, Request, Response
 from tracer.protocols.codec import Call, Codec
-from tracer.protocols.framing.frames import Framer, JsonArray, sse
-from tracer.protocols.framing.sniffing import first_bytes
 from tracer.protocols.gemini import decode, encode, stream
 from tracer.protocols.parts.options import Spelling
+from tracer.protocols.wire.framers import first_bytes
+from tracer.protocols.wire.frames import Framer, JsonArray, sse
 
 _MODE = "toolConfig.functionCallingConfig.mode"
 _JSON = {"generationConfig.responseMimeType": "application/json"}

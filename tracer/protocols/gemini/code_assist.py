@@ -8,9 +8,9 @@ from tracer.model.events import Event
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Error, Request
 from tracer.protocols.codec import Call, Codec
-from tracer.protocols.framing.frames import Frame
 from tracer.protocols.gemini import Gemini, decode, encode, stream
 from tracer.protocols.parts.fields import Fields
+from tracer.protocols.wire.frames import Frame
 
 
 def _inner(payload: JsonObject) -> JsonObject:

@@ -14,11 +14,11 @@ from tracer.model.messages import (
     ToolCall,
 )
 from tracer.protocols.codec import StreamDecoder, decode_error
-from tracer.protocols.framing.frames import Frame
 from tracer.protocols.gemini.built_in import Pairs
 from tracer.protocols.gemini.decode import FINISH_REASONS, content_part, usage
 from tracer.protocols.gemini.pieces import Calls, GrowingCall
 from tracer.protocols.parts.fields import Fields
+from tracer.protocols.wire.frames import Frame
 
 
 def body(payload: JsonObject) -> Iterator[Event]:

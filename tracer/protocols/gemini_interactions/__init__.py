@@ -20,11 +20,11 @@ from tracer.model.messages import (
     ToolResult,
 )
 from tracer.protocols.codec import Call, Codec, StreamDecoder, decode_error
-from tracer.protocols.framing.frames import Frame
 from tracer.protocols.gemini import encode as gemini
 from tracer.protocols.openai_responses.decode import tool
 from tracer.protocols.parts import common
 from tracer.protocols.parts.fields import Fields, kind_of
+from tracer.protocols.wire.frames import Frame
 
 _STATUSES: dict[str, FinishReason] = {
     "completed": "stop",

@@ -6,10 +6,10 @@ from tracer.model.events import Event, Metadata
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import Request
 from tracer.protocols.codec import Call, Codec
-from tracer.protocols.framing.frames import Frame
-from tracer.protocols.framing.sockets import TURN
 from tracer.protocols.gemini import decode, stream
 from tracer.protocols.parts.fields import Fields, kind_of
+from tracer.protocols.wire.frames import Frame
+from tracer.protocols.wire.sockets import TURN
 
 PATHS = ("BidiGenerateContent", "BidiGenerateContentConstrained")
 _COUNTS = {

@@ -16,11 +16,11 @@ from tracer.model.messages import (
     ToolResult,
 )
 from tracer.protocols.codec import Call, StreamDecoder, decode_error
-from tracer.protocols.framing.frames import Frame
 from tracer.protocols.openai_chat.decode import tool
 from tracer.protocols.parts import common
 from tracer.protocols.parts.fields import Fields
 from tracer.protocols.parts.memo import decoded_once
+from tracer.protocols.wire.frames import Frame
 
 FINISH_REASONS: dict[Any, FinishReason] = {"stop": "stop", "length": "length"}
 USAGE = {"input_tokens": "prompt_eval_count", "output_tokens": "eval_count"}

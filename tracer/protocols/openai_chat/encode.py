@@ -14,9 +14,9 @@ from tracer.model.messages import (
     Tool,
     ToolCall,
 )
-from tracer.protocols.framing.frames import sse
 from tracer.protocols.openai_chat.decode import FINISH_REASONS, USAGE
 from tracer.protocols.parts import common
+from tracer.protocols.wire.frames import sse
 
 
 def request(request: Request) -> tuple[str, JsonObject]:

@@ -6,10 +6,10 @@ from tracer.model.events import Event, PartDelta, Unknown
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import Reasoning, Text, ToolCall
 from tracer.protocols.codec import StreamDecoder
-from tracer.protocols.framing.frames import Frame
 from tracer.protocols.openai_chat import decode
 from tracer.protocols.parts import common
 from tracer.protocols.parts.fields import Fields, kind_of
+from tracer.protocols.wire.frames import Frame
 
 
 class _ChoiceState:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from tracer.model.events import Event
 from tracer.model.jsonio import JsonObject
 from tracer.protocols.codec import Call, Codec
-from tracer.protocols.framing.sockets import TURN
 from tracer.protocols.openai_responses import decode, stream
 from tracer.protocols.parts.fields import Fields
+from tracer.protocols.wire.sockets import TURN
 
 
 class _Stream(stream.Stream):

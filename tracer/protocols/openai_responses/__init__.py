@@ -4,10 +4,10 @@ import re
 
 from tracer.model.messages import Request
 from tracer.protocols.codec import Call, Codec
-from tracer.protocols.framing.sockets import TURN
 from tracer.protocols.openai_chat import OPENAI_BOOKKEEPING, OpenAIChat
 from tracer.protocols.openai_responses import decode, encode, stream
 from tracer.protocols.parts.options import SAMPLING, Spelling
+from tracer.protocols.wire.sockets import TURN
 
 _ONE_RESPONSE = re.compile(r"/v1/responses/[^/]+$|/responses/resp_[^/]+$")
 

@@ -15,7 +15,6 @@ from tracer.model.messages import (
     ToolCall,
     ToolResult,
 )
-from tracer.protocols.framing.frames import sse
 from tracer.protocols.openai_responses import built_in
 from tracer.protocols.openai_responses.decode import (
     INCOMPLETE,
@@ -25,6 +24,7 @@ from tracer.protocols.openai_responses.decode import (
 )
 from tracer.protocols.parts import common
 from tracer.protocols.parts.fields import kind_of
+from tracer.protocols.wire.frames import sse
 
 _ID_PREFIXES = {
     "message": "msg",

@@ -4,9 +4,9 @@ from tracer.model.events import Event, Failure, PartEnd, Unknown
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Part, Reasoning, Text, ToolCall
 from tracer.protocols.codec import StreamDecoder, decode_error
-from tracer.protocols.framing.frames import Frame
 from tracer.protocols.openai_responses import decode
 from tracer.protocols.parts.fields import Fields, kind_of
+from tracer.protocols.wire.frames import Frame
 
 _DELTAS: dict[str, type[Text | Reasoning | ToolCall]] = {
     "response.output_text.delta": Text,

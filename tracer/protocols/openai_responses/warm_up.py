@@ -1,8 +1,8 @@
 """A socket's turn with `generate: false`, which has the server read a prompt ahead of time."""
 
 from tracer.protocols.codec import Call
-from tracer.protocols.framing.sockets import TURN
 from tracer.protocols.openai_responses import OpenAIResponses
+from tracer.protocols.wire.sockets import TURN
 
 
 class WarmUp(OpenAIResponses):

@@ -10,14 +10,14 @@ from mitmproxy.proxy.layers import http
 from mitmproxy.proxy.layers.http import _http1
 
 from tracer.errors import TracerError
-from tracer.proxy.patches import answering, bursts, failures
+from tracer.proxy.patches import asgi_answers, bursts, failures
 
 log = logging.getLogger(__name__)
 
 REPLACED = (
-    (http, "Http1Client", bursts.Gathering),
-    (http, "Http1Server", bursts.Scattering),
-    (http, "HttpStream", answering.AnsweringStream),
+    (http, "Http1Client", bursts.BurstReader),
+    (http, "Http1Server", bursts.BurstWriter),
+    (http, "HttpStream", asgi_answers.AnsweringStream),
     (_http1, "make_error_response", failures.error_response),
 )
 

@@ -45,7 +45,7 @@ def _burst(data: bytes, ends: Iterable[int]) -> _Burst:
     return burst
 
 
-class Gathering(LenientClient):
+class BurstReader(LenientClient):
     def _handle_event(self, event: events.Event) -> CommandGenerator[None]:
         shortcut = self.response and vars(self.response).get(SHORTCUT)
         if shortcut and isinstance(event, events.DataReceived) and self.is_between_chunks:
@@ -76,7 +76,7 @@ def _together(waiting: list[ResponseData]) -> CommandGenerator[None]:
         yield ReceiveHttp(waiting[0])
 
 
-class Scattering(Http1Server):
+class BurstWriter(Http1Server):
     def send(self, event: HttpEvent) -> CommandGenerator[None]:
         if not (isinstance(event, ResponseData) and isinstance(event.data, _Burst)):
             yield from super().send(event)

@@ -26,11 +26,11 @@ def _watch_for_libraries() -> None:
 
     def divert(library: ModuleType) -> None:
         try:
-            _load("diverting").Detour.of_a_process(variables).divert(library)
+            _load("detour").Detour.of_a_process(variables).divert(library)
         except Exception as error:  # The application's import must go on.
             print(f"tracer: {library.__name__} may go round Tracer: {error!r}", file=sys.stderr)
 
-    _load("importing").Watch(divert)
+    _load("import_watch").Watch(divert)
 
 
 def _run_the_hidden_one() -> None:

@@ -10,17 +10,17 @@ from tracer.errors import TracerError
 from tracer.matching.history import History
 from tracer.matching.misses import Miss
 from tracer.model import jsonio
-from tracer.protocols.decoding.socket_events import (
+from tracer.protocols.parts.fields import kind_of
+from tracer.protocols.steps.socket_events import (
     TURN_STARTS,
     as_request,
     event_of,
     realtime_history,
 )
-from tracer.protocols.decoding.sockets import may_end_a_turn
-from tracer.protocols.decoding.step import Step
-from tracer.protocols.decoding.turns import turns_of
-from tracer.protocols.framing.sockets import TURN, SocketMessage
-from tracer.protocols.parts.fields import kind_of
+from tracer.protocols.steps.sockets import may_end_a_turn
+from tracer.protocols.steps.step import Step
+from tracer.protocols.steps.turns import turns_of
+from tracer.protocols.wire.sockets import TURN, SocketMessage
 from tracer.replay.live import go_live
 
 _PATIENCE_SECONDS = 30
@@ -36,7 +36,7 @@ class Peer(Protocol):
 
 
 type Hear = Callable[[SocketMessage], None]
-type Capturing = Callable[[Step], AbstractContextManager[Hear]]
+type CaptureSocket = Callable[[Step], AbstractContextManager[Hear]]
 """Takes a handshake, and records the socket that it is then told of."""
 type Connect = Callable[[Step], AbstractAsyncContextManager[Peer]]
 """Sends a handshake upstream, or raises `TracerError`."""

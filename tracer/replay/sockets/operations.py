@@ -3,11 +3,11 @@
 from tracer.model import jsonio
 from tracer.model.exchange import header
 from tracer.model.jsonio import Json, JsonObject
-from tracer.protocols.decoding.socket_events import event_of
-from tracer.protocols.decoding.sockets.graphql import COMPLETES, SUBSCRIBES
-from tracer.protocols.decoding.step import Step
-from tracer.protocols.framing.sockets import SocketMessage
 from tracer.protocols.parts.fields import kind_of
+from tracer.protocols.steps.socket_events import event_of
+from tracer.protocols.steps.sockets.graphql import COMPLETES, SUBSCRIBES
+from tracer.protocols.steps.step import Step
+from tracer.protocols.wire.sockets import SocketMessage
 
 _SUBPROTOCOLS = ("graphql-transport-ws", "graphql-ws")
 

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import filterfalse, takewhile
 
 from tracer.matching.differences import Change
-from tracer.matching.explaining import Explainer
+from tracer.matching.explainer import Explainer
 from tracer.matching.history import History
 from tracer.matching.keys import Key
 from tracer.matching.library import Entry, Keyed
@@ -16,12 +16,12 @@ from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed, without
 from tracer.model.exchange import Exchange, Moment
 from tracer.model.jsonio import JsonObject
-from tracer.protocols.decoding.socket_events import TURN_STARTS, as_request, event_of, has_turns
-from tracer.protocols.decoding.sockets import may_end_a_turn
-from tracer.protocols.decoding.step import Step
-from tracer.protocols.framing.sockets import TURN, SocketMessage, socket_body
+from tracer.protocols.edits.rewrite import rewrite_payloads
 from tracer.protocols.parts.fields import kind_of
-from tracer.protocols.writing.rewrite import rewrite_payloads
+from tracer.protocols.steps.socket_events import TURN_STARTS, as_request, event_of, has_turns
+from tracer.protocols.steps.sockets import may_end_a_turn
+from tracer.protocols.steps.step import Step
+from tracer.protocols.wire.sockets import TURN, SocketMessage, socket_body
 from tracer.redaction.redactor import Redaction
 from tracer.replay.sockets.operations import Operations, is_heartbeat, pong_for, speaks_graphql
 from tracer.upstreams import NOWHERE

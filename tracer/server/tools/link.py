@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from tracer.errors import NoSessionError
 from tracer.model.jsonio import JsonObject
 from tracer.model.tools import LISTENING, request_of
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.steps.step import Step
 from tracer.replay.served import Served
 from tracer.server.tools import messages
 from tracer.server.tools.messages import CANCELLED, SUBSCRIPTION, id_of, meta_of, packed, params_of

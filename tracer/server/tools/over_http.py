@@ -8,7 +8,7 @@ from urllib.parse import urljoin, urlsplit
 
 from tracer.model import jsonio
 from tracer.model.exchange import Ending, Exchange, Headers
-from tracer.protocols.framing.frames import Frame, sse
+from tracer.protocols.wire.frames import Frame, sse
 from tracer.server.asgi import Receive, Send, response_body, response_start
 from tracer.server.tools import messages, upstream
 from tracer.server.tools.link import Call, Link

@@ -11,7 +11,7 @@ from tracer.model.tools import CALLING, OF_FUNCTION, request_of, url_of
 from tracer.protocols.providers import PROVIDERS
 from tracer.replay.reply import Reply
 from tracer.replay.served import Served
-from tracer.server.control import Handler, Leading, Order, RefusedError
+from tracer.server.control import ControlRequest, DescribeAccess, Handler, RefusedError
 from tracer.server.tools.stdio import Shim
 from tracer.sessions.session import Session
 from tracer.sessions.tools import Failed
@@ -19,14 +19,14 @@ from tracer.sessions.tools import Failed
 _BASE_URLS = {base.variable for provider in PROVIDERS for base in provider.base_urls}
 
 
-class Calling(Typed):
+class FunctionCall(Typed):
     name: str = Field(min_length=1)
     arguments: dict[str, Any] = {}
     inside: bool = False
     """Another wrapped function is making this call."""
 
 
-class Returning(Typed):
+class FunctionResult(Typed):
     """With neither a result nor an error, the call was cancelled."""
 
     call: str
@@ -38,32 +38,32 @@ class Returning(Typed):
     """The arguments that the function changed in place, as they are now."""
 
 
-def tool_routes(leading: Leading | None) -> dict[str, Handler]:
+def tool_routes(describe_access: DescribeAccess | None) -> dict[str, Handler]:
     """Without `leading`, this server is no proxy, and a stdio server's own calls go round it."""
 
-    async def shim(order: Order) -> Reply:
-        order.session()
+    async def shim(request: ControlRequest) -> Reply:
+        request.session()
 
         def variables(session: Session, environment: Mapping[str, str]) -> dict[str, str]:
-            if leading is None:
+            if describe_access is None:
                 return {}
-            added: dict[str, str] = leading(*order.urls_of(order.name), session, {}, environment)[
-                "env"
-            ]
+            added: dict[str, str] = describe_access(
+                *request.urls_of(request.name), session, {}, environment
+            )["env"]
             # The base URLs of the application are not those of its server.
             apart = {*environment, *session.upstreams.from_variables} & _BASE_URLS
             return {name: value for name, value in added.items() if name not in apart}
 
-        return Reply(101, [], socket=Shim(order.session, variables))
+        return Reply(101, [], socket=Shim(request.session, variables))
 
     return {"POST tools/call": _call, "POST tools/return": _return, "GET tools/stdio": shim}
 
 
-async def _call(order: Order) -> JsonObject:
-    asked, session = Calling.model_validate(order.body), order.session()
+async def _call(request: ControlRequest) -> JsonObject:
+    asked, session = FunctionCall.model_validate(request.body), request.session()
     tools, params = session.tools, {"name": asked.name, "arguments": asked.arguments}
-    request = request_of(url_of(OF_FUNCTION, asked.name), CALLING, params)
-    session.look_for_a_file(step := tools.step_for(request, asked.inside))
+    exchange = request_of(url_of(OF_FUNCTION, asked.name), CALLING, params)
+    session.look_for_a_file(step := tools.step_for(exchange, asked.inside))
     if stall := tools.stall(step):
         tools.excuse(step)
         return {"stall": stall}
@@ -79,9 +79,9 @@ async def _call(order: Order) -> JsonObject:
     return {"recorded": recorded, "wait": took / 1000 / speed if speed else 0}
 
 
-async def _return(order: Order) -> JsonObject:
-    told = Returning.model_validate(order.body)
-    if (call := order.session().tools.running.get(told.call)) is None or not call.is_open:
+async def _return(request: ControlRequest) -> JsonObject:
+    told = FunctionResult.model_validate(request.body)
+    if (call := request.session().tools.running.get(told.call)) is None or not call.is_open:
         raise RefusedError(404, "There is no such call, or it has returned already.")
     returned = {"result": told.result} if "result" in told.model_fields_set else {"cancelled": True}
     if told.promised:

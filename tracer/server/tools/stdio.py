@@ -16,7 +16,7 @@ from tracer.model import jsonio
 from tracer.model.messages import Typed
 from tracer.model.secret_names import opens_access
 from tracer.model.tools import STDIO, url_of
-from tracer.protocols.framing.sockets import SocketMessage
+from tracer.protocols.wire.sockets import SocketMessage
 from tracer.redaction.shapes import reads_as_words
 from tracer.replay.sockets.bridge import Connect, Peer
 from tracer.server.tools import messages

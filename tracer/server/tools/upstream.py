@@ -9,7 +9,7 @@ import httpx
 
 from tracer.model.exchange import Headers
 from tracer.network import proxy_for, trusting
-from tracer.protocols.framing.frames import Frame, ServerSentEvents
+from tracer.protocols.wire.frames import Frame, ServerSentEvents
 
 SESSION_ID = "mcp-session-id"
 Failure = httpx.HTTPError

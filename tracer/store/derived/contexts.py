@@ -7,10 +7,10 @@ from tracer.analysis.context import Context, Detail, context_of
 from tracer.analysis.cost.rates import rates_of
 from tracer.model.messages import Request
 from tracer.model.runs import Run
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.steps.step import Step
 from tracer.settings import Price
-from tracer.store.database import Database
 from tracer.store.derived.message_rows import tools_of
+from tracer.store.sqlite.database import Database
 from tracer.store.wire import Wire
 
 

@@ -2,7 +2,7 @@
 
 from tracer.model import jsonio
 from tracer.model.messages import Message, Part, Text, Tool, ToolResult
-from tracer.store.database import Database, Row
+from tracer.store.sqlite.database import Database, Row
 
 _IN_COLUMNS = ("text", "reasoning")
 

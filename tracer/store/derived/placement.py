@@ -9,7 +9,7 @@ from tracer.model.exchange import Exchange, header
 from tracer.model.messages import Message, Request
 from tracer.protocols.clients import asked_text
 from tracer.protocols.codec import NamedRequest
-from tracer.store.database import Database, Row
+from tracer.store.sqlite.database import Database, Row
 
 _TITLE_LENGTH = 300
 _CANDIDATES = 32

@@ -1,6 +1,6 @@
 """A run has the status of its last step, unless that step asked for a result that it never got."""
 
-from tracer.store.database import Database
+from tracer.store.sqlite.database import Database
 
 STATUS = """(
     select case

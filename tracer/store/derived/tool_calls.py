@@ -14,8 +14,8 @@ from tracer.analysis.links import Link
 from tracer.model.canonical import digest_of, respelled
 from tracer.model.messages import Message, ToolCall, ToolResult
 from tracer.model.runs import Finding
-from tracer.store.database import EACH, Database, Row
 from tracer.store.derived import run_status
+from tracer.store.sqlite.database import EACH, Database, Row
 
 _RECENT_EXCHANGES = 200
 _CALLS = """select c.*, ended, e.duration_ms is not null or replayed is not null as timed

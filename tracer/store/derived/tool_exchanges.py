@@ -5,8 +5,8 @@ import re
 from tracer.model import jsonio
 from tracer.model.canonical import respelled
 from tracer.model.tools import ToolExchange
-from tracer.protocols.decoding.step import Step
-from tracer.store.database import Database, Row
+from tracer.protocols.steps.step import Step
+from tracer.store.sqlite.database import Database, Row
 
 _RECENT_EXCHANGES = 200
 

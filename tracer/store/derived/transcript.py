@@ -9,13 +9,13 @@ from tracer.matching.text_diff import changed_lines
 from tracer.model import jsonio
 from tracer.model.canonical import Rules, digest_of
 from tracer.model.messages import Message, Request, Text
-from tracer.protocols.decoding.step import Step
 from tracer.protocols.parts.common import split_system
+from tracer.protocols.steps.step import Step
 from tracer.store import search
-from tracer.store.database import Database, Row
 from tracer.store.derived import tool_calls
 from tracer.store.derived.message_rows import from_row, to_columns, tools_of
 from tracer.store.derived.tool_calls import Place, add_finding
+from tracer.store.sqlite.database import Database, Row
 from tracer.store.wire import Wire
 
 _REMEMBERED_REQUESTS = 32

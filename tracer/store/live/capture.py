@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from tracer.model.exchange import Ending, Headers, milliseconds_since
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redaction, Redactor
 
 log = logging.getLogger(__name__)

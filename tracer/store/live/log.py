@@ -16,12 +16,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tracer.errors import LockedError
-from tracer.formats import sealing
+from tracer.formats import age_files
 from tracer.model.exchange import STOPPED, Exchange
-from tracer.protocols.decoding.step import Step
+from tracer.protocols.steps.step import Step
 from tracer.settings import Settings
-from tracer.store.cipher import errors
 from tracer.store.live import records
+from tracer.store.sqlite.cipher import errors
 from tracer.store.writer import SessionRow, Writer
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class Log:
         draft, content = self._folder / f"{name}.draft", records.packed(step.exchange, session)
         try:
             with open(draft, "wb", opener=partial(os.open, mode=0o600)) as file:
-                file.write(sealing.encrypted(content, Settings()) if sealed else content)
+                file.write(age_files.encrypted(content, Settings()) if sealed else content)
         except OSError:
             draft.unlink(missing_ok=True)
             raise
@@ -112,7 +112,7 @@ class Log:
                 if not path.exists():
                     return  # Another process has stored it, and perhaps a later one too.
                 if known is None:
-                    session, exchange = records.unpacked(sealing.opened(path.read_bytes(), path))
+                    session, exchange = records.unpacked(age_files.opened(path.read_bytes(), path))
                     known = session, Step(exchange)
                 if known[1].exchange.ending != "open" or _is_open(writer, known[1].exchange):
                     writer.save(*known)

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
-from tracer.formats import sealing, state
+from tracer.formats import age_files, state
 from tracer.model import jsonio
 from tracer.model.exchange import Exchange
 from tracer.store.writer import SessionRow
@@ -41,7 +41,7 @@ def open_streams(path: Path) -> Iterator[tuple[SessionRow, Exchange]]:
     """An earlier release kept open streams in one file, as a uid, a record, and more of its end."""
     wholes: dict[bytes, list[bytes]] = {}
     for content in _items(path.read_bytes() if path.exists() else b""):
-        items = _items(sealing.opened(content, path))
+        items = _items(age_files.opened(content, path))
         for uid, whole, more in zip(items, items, items, strict=True):
             wholes[uid] = [whole] if whole else wholes.get(uid, [])
             wholes[uid] += [more] if wholes[uid] else []

@@ -8,12 +8,12 @@ from tracer.model.compression import Decompressor
 from tracer.model.events import Event
 from tracer.model.exchange import NOT_KEPT, Headers, header, milliseconds_since
 from tracer.protocols.codec import StreamDecoder
-from tracer.protocols.decoding.sockets import may_end_a_turn
-from tracer.protocols.decoding.step import Step
-from tracer.protocols.framing import eventstream
-from tracer.protocols.framing.frames import Framer
-from tracer.protocols.framing.sniffing import SNIFF_BYTES
-from tracer.protocols.framing.sockets import SocketMessage
+from tracer.protocols.steps.sockets import may_end_a_turn
+from tracer.protocols.steps.step import Step
+from tracer.protocols.wire import eventstream
+from tracer.protocols.wire.framers import SNIFF_BYTES
+from tracer.protocols.wire.frames import Framer
+from tracer.protocols.wire.sockets import SocketMessage
 from tracer.redaction.redactor import Redactor
 from tracer.store.live.capture import Capture, Sink
 

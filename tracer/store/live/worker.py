@@ -12,11 +12,11 @@ from tracer.analysis import cost, findings
 from tracer.errors import TracerError
 from tracer.redaction.redactor import Redactor
 from tracer.settings import Settings
-from tracer.store.cipher import errors
 from tracer.store.live.capture import Capture
 from tracer.store.live.log import Log, catch_up
-from tracer.store.opening import cannot_use, connect
-from tracer.store.redacting import mask_late_secrets
+from tracer.store.sqlite.cipher import errors
+from tracer.store.sqlite.connection import cannot_use, connect
+from tracer.store.upkeep.secrets import mask_late_secrets
 from tracer.store.writer import Writer
 
 log = logging.getLogger(__name__)

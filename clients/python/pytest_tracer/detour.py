@@ -1,0 +1,265 @@
+"""Sending the requests of clients that ignore Tracer's variables to a session all the same.
+
+A client that was built before the test has read its variables already, and some never read them.
+So the lowest layer of each common HTTP library is pointed at the proxy. A request goes there as
+plain HTTP with its whole URL, which needs no certificate.
+
+Tracer also loads this file by itself into the Pythons that it wraps. So it imports nothing of the
+plugin at its top, and keeps to Python 3.8.
+"""
+
+from __future__ import annotations
+
+import os
+import socket
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from fnmatch import fnmatchcase
+from functools import lru_cache, wraps
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary, WeakSet
+
+if TYPE_CHECKING:
+    from .views import View
+
+_HEADER = "X-Tracer-Session"
+_USUAL_PORTS = {"http": 80, "https": 443}
+
+
+@lru_cache
+def _trusting(bundle: str) -> Any:
+    import ssl
+
+    return ssl.create_default_context(cafile=bundle)
+
+
+def _among(patterns: list[str], host: str, port: object) -> bool:
+    names = (host.lower(), f"{host.lower()}:{port}")
+    return any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
+
+
+def _whole(scheme: str, host: str, port: int | None, target: str) -> str:
+    if not target.startswith("/"):
+        return target
+    host = f"[{host}]" if ":" in host else host
+    return f"{scheme}://{host}{'' if port in (None, _USUAL_PORTS[scheme]) else f':{port}'}{target}"
+
+
+class Detour:
+    """Leads libraries to the Tracer that `variables` name, until `undo`."""
+
+    takes_proxied = False
+    """Whether it also takes a request that is on its way to a proxy."""
+
+    def __init__(self, variables: Mapping[str, str], name: str, ignored: list[str]) -> None:
+        self._variables, self._name, self._ignored = variables, name, ignored
+        proxy = urlsplit(variables["TRACER_URL"])
+        self._address = (proxy.hostname or "", proxy.port or 80)
+        self._undoing = ExitStack()
+        self._opened: WeakSet[Any] = WeakSet()
+
+    @classmethod
+    def of_a_process(cls, variables: Mapping[str, str]) -> Detour:
+        name = urlsplit(variables["TRACER_URL"]).path.rpartition("/")[2]
+        return cls(variables, name, variables.get("TRACER_IGNORED_HOSTS", "").split(","))
+
+    def divert(self, library: ModuleType) -> None:
+        ways = {
+            "http.client": self._divert_http_client,
+            "httpcore": self._divert_httpcore,
+            "httpcore2": self._divert_httpcore,
+            "urllib3": self._divert_urllib3,
+            "aiohttp": self._divert_aiohttp,
+            "anthropic": self._respect_anthropic_config,
+        }
+        ways[library.__name__](library)
+
+    def undo(self) -> None:
+        self._undoing.close()
+        for each in list(self._opened):
+            each.close()
+
+    def _takes(self, url: str, proxied: object) -> bool:
+        if proxied and not self.takes_proxied:
+            return False
+        parts = urlsplit(url)
+        host, port = parts.hostname or "", parts.port or _USUAL_PORTS.get(parts.scheme)
+        return (host, port) == self._address or not _among(self._ignored, host, port)
+
+    def _replace(self, owner: object, name: str, new: object) -> None:
+        self._undoing.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, new)
+
+    def _wrap(self, owner: object, name: str, make: Callable[[Any], Any]) -> None:
+        self._replace(owner, name, make(getattr(owner, name)))
+
+    def _divert_httpcore(self, core: ModuleType) -> None:
+        """Under httpx, and so under the SDKs of OpenAI, Anthropic, Google and most others."""
+        host, port = self._address[0].encode(), self._address[1]
+
+        def diverted(pool: Any, request: Any) -> Any:
+            old = request.url
+            if getattr(pool, "_uds", None) or old.scheme not in (b"http", b"https"):
+                return request
+            url = _whole(old.scheme.decode(), old.host.decode(), old.port, old.target.decode())
+            proxy = getattr(pool, "_proxy_url", None) or getattr(pool, "_proxy", None)
+            if not self._takes(url, proxy or not old.target.startswith(b"/")):
+                return request
+            return core.Request(
+                request.method,
+                core.URL(scheme=b"http", host=host, port=port, target=url.encode()),
+                headers=[(_HEADER.encode(), self._name.encode()), *request.headers]
+                if all(name.lower() != b"x-tracer-session" for name, _ in request.headers)
+                else request.headers,
+                content=request.stream,
+                extensions={"timeout": request.extensions.get("timeout", {})},
+            )
+
+        def sending(original: Any) -> Any:
+            def handle_request(self: Any, request: Any) -> Any:
+                return original(self, diverted(self, request))
+
+            return handle_request
+
+        def sending_async(original: Any) -> Any:
+            async def handle_async_request(self: Any, request: Any) -> Any:
+                return await original(self, diverted(self, request))
+
+            return handle_async_request
+
+        def direct(kind: Any) -> Callable[[Any], Any]:
+            """A pool that has a proxy of its own must not go through it to reach Tracer."""
+            return lambda original: (
+                lambda pool, origin: (
+                    kind(origin)
+                    if (origin.host, origin.port) == (host, port)
+                    else original(pool, origin)
+                )
+            )
+
+        self._wrap(core.ConnectionPool, "handle_request", sending)
+        self._wrap(core.AsyncConnectionPool, "handle_async_request", sending_async)
+        for prefix in ("", "Async"):
+            for name in ("ConnectionPool", "HTTPProxy", "SOCKSProxy"):
+                if hasattr(pool := getattr(core, prefix + name), "create_connection"):
+                    self._wrap(
+                        pool, "create_connection", direct(getattr(core, f"{prefix}HTTPConnection"))
+                    )
+
+    def _divert_urllib3(self, urllib3: ModuleType) -> None:
+        """Under requests and boto3."""
+        ours = type("PoolToTracer", (urllib3.HTTPConnectionPool,), {"__module__": __name__})
+        # One for each of the application's, whose timeouts it takes and whose life it shares.
+        twins: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+        original = urllib3.HTTPConnectionPool.urlopen
+
+        def urlopen(
+            pool: Any,
+            method: str,
+            url: str,
+            body: Any = None,
+            headers: Any = None,
+            *more: Any,
+            **options: Any,
+        ) -> Any:
+            # Any other class of pool has a transport of its own, such as Docker's socket.
+            usual = type(pool).__module__.startswith(("urllib3", "botocore"))
+            whole = _whole(pool.scheme, pool.host, pool.port, url)
+            if not (usual and self._takes(whole, pool.proxy or whole == url)):
+                return original(pool, method, url, body, headers, *more, **options)
+            if pool not in twins:
+                twins[pool] = ours(
+                    *self._address, timeout=pool.timeout, retries=pool.retries, maxsize=32
+                )
+                self._opened.add(twins[pool])
+            headers = {_HEADER: self._name, **(pool.headers if headers is None else headers)}
+            options["assert_same_host"] = False
+            return original(twins[pool], method, whole, body, headers, *more, **options)
+
+        self._replace(urllib3.HTTPConnectionPool, "urlopen", urlopen)
+
+    def _divert_http_client(self, client: ModuleType) -> None:
+        """Under urllib."""
+        original = client.HTTPConnection.putrequest
+        schemes = {client.HTTPConnection: "http", getattr(client, "HTTPSConnection", None): "https"}
+
+        def putrequest(link: Any, method: str, url: str, *more: Any, **options: Any) -> Any:
+            if type(link) not in schemes or (link.host, link.port) == self._address:
+                return original(link, method, url, *more, **options)
+            host, port = link._tunnel_host or link.host, link._tunnel_port or link.port
+            whole = _whole(schemes[type(link)], host, port, url or "/")
+            if not self._takes(whole, link._tunnel_host or whole == url):
+                return original(link, method, url, *more, **options)
+            link.close()
+            link.sock = socket.create_connection(self._address, link.timeout)
+            self._opened.add(link)
+            original(link, method, whole, *more, **options)
+            return link.putheader(_HEADER, self._name)
+
+        self._replace(client.HTTPConnection, "putrequest", putrequest)
+
+    def _divert_aiohttp(self, aiohttp: ModuleType) -> None:
+        original, (host, port) = aiohttp.ClientSession._request, self._address
+        proxy = _whole("http", host, port, "/").replace("//", f"//{self._name}:tracer@", 1)
+
+        def request(session: Any, method: str, url: Any, **options: Any) -> Any:
+            whole = str(session._build_url(url) if hasattr(session, "_build_url") else url)
+            proxied = options.get("proxy") or getattr(session, "_default_proxy", None)
+            if isinstance(session.connector, aiohttp.TCPConnector) and self._takes(whole, proxied):
+                for older_than_ssl in ("verify_ssl", "ssl_context", "fingerprint"):
+                    options.pop(older_than_ssl, None)
+                if whole.startswith("ws:"):  # A proxy knows this scheme only as http.
+                    url = import_module("yarl").URL(f"http{whole[2:]}", encoded=True)
+                options.update(proxy=proxy, ssl=_trusting(self._variables["REQUESTS_CA_BUNDLE"]))
+            return original(session, method, url, **options)
+
+        self._replace(aiohttp.ClientSession, "_request", request)
+
+    def _respect_anthropic_config(self, anthropic: ModuleType) -> None:
+        """A base URL that the user never set must not beat the one in a `config=`."""
+
+        def respecting(original: Any) -> Any:
+            @wraps(original)
+            def __init__(client: Any, *more: Any, **options: Any) -> None:
+                own = (options.get("config") or {}).get("base_url")
+                given = str(options.get("base_url") or os.environ.get("ANTHROPIC_BASE_URL"))
+                if own and given.rstrip("/") in os.environ.get("TRACER_ADDED_URLS", "").split():
+                    options["base_url"] = own
+                original(client, *more, **options)
+
+            return __init__
+
+        for name in ("Anthropic", "AsyncAnthropic"):
+            if hasattr(anthropic, name):
+                self._wrap(getattr(anthropic, name), "__init__", respecting)
+
+
+class Diversion(Detour):
+    """The detour of one test, in force from when it is made."""
+
+    takes_proxied = True
+
+    def __init__(self, session: View, offline: bool) -> None:
+        from .import_watch import Watch
+
+        super().__init__(session.env, session.id, session.ignored)
+        self.stopped: list[str] = []
+        """The providers that some other library tried to reach by itself."""
+        if offline:
+            self._guard_look_ups(session.providers)
+        self._undoing.callback(Watch(self.divert).stop)
+
+    def _guard_look_ups(self, providers: list[str]) -> None:
+        original = socket.getaddrinfo
+
+        def getaddrinfo(host: Any, port: Any, *more: Any, **options: Any) -> Any:
+            name = host.decode() if isinstance(host, bytes) else host or ""
+            if _among(providers, name, port) and not _among(self._ignored, name, port):
+                self.stopped.append(name)
+                raise socket.gaierror(f"Tracer stopped a live call to {name}")
+            return original(host, port, *more, **options)
+
+        self._replace(socket, "getaddrinfo", getaddrinfo)

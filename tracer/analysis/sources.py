@@ -1,0 +1,64 @@
+"""Comparing two sources, whose steps are read as a replay would read them."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice, takewhile
+
+from tracer.analysis.behaviour import Shift, behaviour_changes
+from tracer.analysis.compare import Comparison, Side, compare
+from tracer.analysis.cost import cost_of
+from tracer.analysis.results import result_changes
+from tracer.matching.library import Library, Source
+from tracer.model.exchange import Surroundings
+from tracer.protocols.edits.responses import with_response_of
+from tracer.protocols.steps.step import Step
+from tracer.protocols.steps.turns import turns_of
+from tracer.settings import Settings
+
+
+def _sides(library: Library) -> list[Side]:
+    polls = (entry.step for entry in library.entries if entry.step.is_poll)
+    finished = {poll.response.id: poll for poll in polls if poll.response and poll.response.choices}
+    sides = []
+    for number, entry in enumerate(library.model_calls, 1):
+        step, request = entry.step, entry.request
+        poll = finished.get(step.response.id) if step.response else None
+        assert request
+        after = takewhile(
+            lambda later: not later.number, islice(library.entries, entry.order + 1, None)
+        )
+        tools = [tool for later in after if (tool := later.step.tool) and not tool.is_routine]
+        sides.append(Side(number, with_response_of(step, poll) if poll else step, request, tools))
+    return sides
+
+
+def _with_turns(source: Source) -> Source:
+    """A socket's turns stand in for it."""
+    return Source(source.name, [turn for step in source.steps for turn in turns_of(step) or [step]])
+
+
+def _libraries(a: list[Source], b: list[Source], settings: Settings) -> Iterator[Library]:
+    around = [step.exchange.surroundings for source in b for step in source.steps]
+    there = Surroundings(folders={r: f for each in around if each for r, f in each.folders.items()})
+    return (Library([*map(_with_turns, side)], settings, there, matched=False) for side in (a, b))
+
+
+def compare_sources(a: list[Source], b: list[Source], settings: Settings) -> Comparison:
+    old, new = _libraries(a, b, settings)
+    pricing = partial(cost_of, prices=settings.prices)
+    found = compare(_sides(old), _sides(new), old.tolerance, pricing)
+    found.behaviour = _with_results(found.behaviour, old, new, settings)
+    return found
+
+
+def shifts_between(a: list[Step], b: list[Step], settings: Settings, spare: bool) -> list[Shift]:
+    old, new = _libraries([Source("", a)], [Source("", b)], settings)
+    before, after = ([side.turn for side in _sides(library)] for library in (old, new))
+    return _with_results(behaviour_changes(before, after, old.tolerance, spare), old, new, settings)
+
+
+def _with_results(
+    shifts: list[Shift], old: Library, new: Library, settings: Settings
+) -> list[Shift]:
+    results = result_changes(old, new, settings.volatile_tools)
+    return sorted([*shifts, *results], key=lambda shift: shift.step)

@@ -1,0 +1,82 @@
+"""What fills a run's context, in the terminal."""
+
+from tracer.analysis import figures
+from tracer.analysis.context import Context, peaks
+from tracer.analysis.figures import number, percent
+from tracer.cli.output.screen import Screen
+from tracer.matching.text_diff import shorten
+
+_MOST_STEPS = 25
+_BAR = 30
+
+
+def show_context(screen: Screen, context: Context, full: bool) -> None:
+    facts = [figures.count(len(context.steps), "step"), f"{number(context.tokens)} input tokens"]
+    if context.cached_tokens is not None:
+        facts.append(f"{percent(context.cached_tokens, context.tokens)} cached")
+    screen.line((f"Context of {context.run}", "bold"), (" · ".join(["", *facts]), "dim"))
+    screen.line((f"{context.note}\n", "dim"))
+    screen.table(
+        ["source", "tokens", "share", ""],
+        (
+            [
+                shorten(share.source, 40),
+                number(share.tokens),
+                percent(share.tokens, context.tokens),
+                "█" * round(_BAR * share.tokens / context.tokens),
+            ]
+            for share in context.sources
+        ),
+    )
+    _steps(screen, context, full)
+    screen.line(("\nLargest items", "bold"))
+    screen.table(
+        ["first in", "source", "tokens", "sent", "resending cost", "item"],
+        (
+            [
+                item.step,
+                shorten(item.source, 30),
+                number(item.tokens),
+                f"×{item.times_sent:,}",
+                figures.cost(item.resend_cost, item.cost_is_floor),
+                shorten(item.text, max(12, min(60, screen.width - 70))),
+            ]
+            for item in context.largest
+        ),
+        "item",
+    )
+    if context.unused_tools:
+        screen.line(("\nOffered but never called", "bold"))
+        screen.table(
+            ["tool", "tokens", "sent", "cost"],
+            (
+                [
+                    tool.name,
+                    number(tool.tokens),
+                    f"×{tool.times_sent:,}",
+                    figures.cost(tool.cost, tool.cost_is_floor),
+                ]
+                for tool in context.unused_tools
+            ),
+            "tool",
+        )
+    screen.line()
+
+
+def _steps(screen: Screen, context: Context, full: bool) -> None:
+    steps = context.steps if full else peaks(context.steps, _MOST_STEPS)
+    screen.line(("\nEach step's input", "bold"))
+    if len(steps) < len(context.steps):
+        screen.line(("The largest step of each stretch of the run. --full shows all.", "dim"))
+    room = max(1, (screen.width - 36) // 14)
+    named = [share.source for share in context.sources[: room if full else min(room, 7)]]
+    others = ["others"] if len(named) < len(context.sources) else []
+    rows = []
+    for step in steps:
+        shares = [step.sources.get(source, 0) for source in named]
+        shares += [step.tokens - sum(shares)] * len(others)
+        total = ("" if step.reported else "~") + number(step.tokens)
+        cached = percent(step.cached_tokens, step.tokens)
+        rows.append([f"{step.number} {step.id}", total, cached, *map(number, shares)])
+    headings = [shorten(source, 12 if screen.width < 160 else 40) for source in named]
+    screen.table(["step", "tokens", "cached", *headings, *others], rows)

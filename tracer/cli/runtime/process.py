@@ -1,0 +1,98 @@
+"""The main thread's part while servers run: a wrapped command, or waiting to be stopped."""
+
+import gc
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+
+from tracer.cli.output.terminal import say
+
+_STOPPING = [
+    getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, n)
+]
+_GRACE_SECONDS = 3
+
+
+@contextmanager
+def _on_signal(handle: Callable[[int], None]) -> Iterator[None]:
+    # Under nohup a hang-up is ignored, and must stay so.
+    wanted = [n for n in _STOPPING if n == signal.SIGINT or signal.getsignal(n) != signal.SIG_IGN]
+    before = {
+        number: signal.signal(number, lambda number, frame: handle(number)) for number in wanted
+    }
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def settle_memory() -> None:
+    """What has been loaded stays for good, so the garbage collector need not look at it again."""
+    gc.freeze()
+
+
+def _watch(pid: int, stopped: threading.Event) -> None:
+    import psutil
+
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(pid)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.2)
+    stopped.set()
+
+
+def serve_until_stopped(url: str, or_end_of: int | None = None) -> None:
+    stopped = threading.Event()
+    with _on_signal(lambda number: stopped.set()):
+        say(f"Listening on {url}")
+        if or_end_of:
+            threading.Thread(target=_watch, args=(or_end_of, stopped), daemon=True).start()
+        while not stopped.wait(0.5):
+            pass
+
+
+def _in_foreground() -> bool:
+    """Then the terminal has sent its Ctrl-C to the command as well."""
+    if not hasattr(os, "tcgetpgrp"):
+        return True
+    with suppress(OSError), open("/dev/tty") as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
+
+
+def run(
+    command: Sequence[str],
+    variables: Mapping[str, str],
+    start: Callable[..., subprocess.Popen[bytes]] = subprocess.Popen,
+) -> int:
+    """Run a command with our stdin, stdout and signals, and give its exit code."""
+    import psutil
+
+    family: set[psutil.Process] = set()
+
+    def forward(number: int) -> None:
+        family.update(psutil.Process().children(recursive=True))
+        if not (number == signal.SIGINT and _in_foreground()):
+            for child in started:
+                child.send_signal(number)
+
+    started: list[subprocess.Popen[bytes]] = []
+    with _on_signal(forward):
+        try:
+            started.append(start(command, env={**os.environ, **variables}))
+        except OSError as error:
+            say(f"Error: cannot run {command[0]}: {error.strerror}.")
+            return 127 if isinstance(error, FileNotFoundError) else 126
+        code = started[0].wait()
+    # A shell that a signal stops does not pass it on, and would leave its own children running.
+    for stop in (psutil.Process.terminate, psutil.Process.kill):
+        for process in family:
+            with suppress(psutil.Error):
+                stop(process)
+        family = set(psutil.wait_procs(list(family), _GRACE_SECONDS)[1])
+    return code if code >= 0 else 128 - code

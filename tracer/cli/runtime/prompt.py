@@ -1,0 +1,124 @@
+"""The prompt of `replay --step`. It uses the terminal itself, since stdin is the command's."""
+
+import select
+import threading
+from io import FileIO
+
+import click
+from pydantic import ValidationError
+
+from tracer.cli.output.terminal import say
+from tracer.errors import TracerError, explain
+from tracer.formats.recording.layout import indented
+from tracer.matching.text_diff import shorten
+from tracer.model import jsonio
+from tracer.model.printable import printable
+from tracer.options import FAULT_KINDS
+from tracer.protocols.edits.answer import Answer
+from tracer.replay.stepper import Command, Pause, Stepper
+
+_HELP = f"""  next, or Enter   serve this answer and stop at the next
+  continue         stop no more
+  until STEP       run to a step
+  until TOOL       run to the answer that calls a tool
+  edit             change the answer in $EDITOR, and serve it
+  fault KIND       fail instead: {FAULT_KINDS}
+  live             send this request and all later ones upstream
+  pick REQUEST     turn to another request that is waiting"""
+_ACTIONS = ("next", "continue", "until", "edit", "fault", "live", "pick")
+
+
+def _shown(pause: Pause) -> str:
+    lines = [f"Paused before {pause.title}"]
+    for message in pause.added[-6:]:
+        said = "".join(result.text for result in message.tool_results) or message.text
+        lines.append(f"  {message.role}: {shorten(said, 400)}")
+    if pause.miss:
+        return "\n".join(
+            [*lines, pause.miss.message, "`next` refuses it, `edit` answers it, `live` sends it."]
+        )
+    answer = pause.answer
+    said = answer.error.message if answer.error else answer.text or answer.refusal or ""
+    lines += ["About to serve:", f"  {shorten(said, 1000)}"] if said else ["About to serve:"]
+    lines += [
+        f"  → {c.name}({shorten(jsonio.dumps(c.args), 400)})" for c in answer.tool_calls or ()
+    ]
+    return "\n".join(lines)
+
+
+def _others(pause: Pause, waiting: list[Pause]) -> str:
+    others = ", ".join(f"{other.id} ({other.title})" for other in waiting if other is not pause)
+    return f"This is request {pause.id}. Also waiting, for `pick`: {others}\n" if others else ""
+
+
+def _parsed(line: str) -> tuple[str, str]:
+    word, _, rest = (line.strip() or "next").partition(" ")
+    action, rest = next((a for a in _ACTIONS if a.startswith(word)), None), rest.strip()
+    if action is None or (action == "pick" and not rest.isdecimal()):
+        raise TracerError(_HELP)
+    return action, rest
+
+
+class Prompt:
+    def __init__(self, stepper: Stepper) -> None:
+        self._stepper = stepper
+        self._draft: tuple[Pause, str] | None = None
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def _run(self) -> None:
+        try:
+            terminal = FileIO("/dev/tty", "r+")
+        except OSError:
+            terminal = None
+        while pause := self._stepper.wait():
+            if terminal is None:
+                say(f"{_shown(pause)}\nThere is no terminal: decide with POST /_tracer/step.")
+                pause.decision.result()
+            else:
+                self._ask(terminal, pause)
+
+    def _ask(self, terminal: FileIO, pause: Pause) -> None:
+        def write(text: str) -> None:
+            terminal.write(printable(text).encode())
+
+        write(f"\n{_shown(pause)}\n")
+        while not pause.decision.done():
+            others = _others(pause, self._stepper.waiting)
+            write(f"{others}(tracer) ")
+            while not select.select([terminal], [], [], 0.1)[0]:
+                if pause.decision.done():
+                    return
+                if (now := _others(pause, self._stepper.waiting)) not in (others, ""):
+                    write(f"\n{(others := now)}(tracer) ")
+            try:
+                action, rest = _parsed(terminal.readline().decode(errors="replace") or "continue")
+                if action == "pick":
+                    pause = self._stepper.find(int(rest))
+                    write(f"{_shown(pause)}\n")
+                else:
+                    self._stepper.decide(self._command(action, rest, pause))
+            except ValidationError as error:
+                write(f"{explain(error)}\n")
+            except (TracerError, click.ClickException) as error:
+                write(f"{error}\n")
+
+    def _command(self, action: str, rest: str, pause: Pause) -> Command:
+        given: dict[str, dict[str, object]] = {
+            "until": {"step" if rest.isdecimal() else "tool": rest or None},
+            "fault": {"fault": rest},
+        }
+        edited = {"answer": self._edit(pause)} if action == "edit" else {}
+        return Command.model_validate(
+            {"action": action, "id": pause.id, **given.get(action, {}), **edited}
+        )
+
+    def _edit(self, pause: Pause) -> Answer:
+        """A draft that did not parse is opened again as it was left."""
+        text = (
+            indented({"text": "", "tool_calls": []} | pause.answer.model_dump(exclude_none=True))
+            + "\n"
+        )
+        if self._draft and self._draft[0] is pause:
+            text = self._draft[1]
+        self._draft = pause, click.edit(text, extension=".json", require_save=False) or text
+        return Answer.model_validate(jsonio.loads(self._draft[1]))

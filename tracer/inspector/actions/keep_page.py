@@ -1,0 +1,108 @@
+"""Keeping a run as a test: its recording to download, and the test to paste."""
+
+import json
+import re
+from functools import partial
+
+from datasette import Request, Response
+
+from tracer.errors import LockedError
+from tracer.formats import age_files
+from tracer.formats.recording.shape import BY_A_COMMAND, Owner
+from tracer.formats.recording.write import to_bytes
+from tracer.inspector.site import Site, View, download
+from tracer.model.runs import Run
+from tracer.store.read.families import runs_of_all, with_sub_agents
+from tracer.store.read.queries import runs_of
+from tracer.store.read.refs import resolve
+from tracer.store.sqlite.database import Database, Row
+from tracer.store.store import wire_steps
+
+_LONGEST_QUOTED = 200
+
+
+def _name_of(run: Run) -> str:
+    words = re.findall(r"[a-z0-9]{1,20}", (run.input or "").lower())[:6]
+    return "_".join(words) or f"run_{run.id}"
+
+
+def _literal(value: str | list[str]) -> str:
+    """The same in Python and JavaScript. What cannot be seen is escaped, so that it can be read."""
+    text = json.dumps(value, ensure_ascii=False)
+    return "".join(c if c.isprintable() or c > "\uffff" else f"\\u{ord(c):04x}" for c in text)
+
+
+def tests_for(runs: list[Run]) -> dict[str, str]:
+    run, name = runs[0], _name_of(runs[0])
+    said = [message.text for message in run.steps[0].added if message.role == "user"]
+    asked = _literal(said[-1]) if said and len(said[-1]) <= _LONGEST_QUOTED else ""
+    names = [use.name for each in runs for use in each.tool_calls if not use.call.provider_run]
+    python = "[call.name for call in tracer_recording.tool_calls]"
+    node = "(await recording.toolCalls()).map((call) => call.name)"
+    if runs[1:]:  # Sub-agents may run side by side.
+        names, python, node = sorted(names), f"sorted({python[1:-1]})", f"{node}.sort()"
+    opening = _literal(run.text.strip().partition("\n")[0][:60])
+    answers = opening != '""'
+    pytest = [
+        "import pytest\n\nimport agent  # your code\n\n",
+        f'@pytest.mark.tracer("{name}.json")',
+        f"def test_{name}(tracer_recording):",
+        f"    {'answer = ' * answers}agent.run({asked})",
+        *[f"    assert {opening} in answer"] * answers,
+        f"    assert {python} == {_literal(names)}",
+    ]
+    vitest = [
+        'import { recorded } from "tracer-client";\nimport { expect, test } from "vitest";',
+        'import { run } from "./agent.js"; // your code\n',
+        f'test("{name}", recorded(async (recording) => {{',
+        f"  expect(await run({asked})).toContain({opening});"
+        if answers
+        else f"  await run({asked});",
+        f"  expect({node}).toEqual({_literal(names)});",
+        "}));",
+    ]
+    return {"pytest": "\n".join(pytest) + "\n", "vitest": "\n".join(vitest) + "\n"}
+
+
+class KeepPage:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._encrypted = bool(site.settings.encrypt or (site.opened and site.opened.key))
+
+    def routes(self) -> dict[str, View]:
+        return {
+            r"/-/tracer/(?P<ref>r\d+)/recording": self._show,
+            r"/-/tracer/(?P<ref>r\d+)/recording(?P<suffix>\.json(\.age)?)": self._download,
+        }
+
+    def _described(self, name: str, db: Database) -> Row:
+        runs = runs_of_all(db, with_sub_agents(db, [resolve(db, name)]))
+        query = "select count(*) from runs where thread_id = ? and id < ?"
+        earlier = db.value(query, int(runs[0].thread_id[1:]), int(runs[0].id[1:]))
+        return {
+            "run": runs[0],
+            "runs": runs,
+            "name": _name_of(runs[0]),
+            "tests": tests_for(runs),
+            "encrypted": self._encrypted,
+            "is_later": bool(earlier),
+        }
+
+    async def _show(self, request: Request) -> Response:
+        return await self._site.page(
+            "keep", request, partial(self._described, request.url_vars["ref"])
+        )
+
+    async def _download(self, request: Request) -> Response:
+        def written(db: Database) -> tuple[str, bytes]:
+            ref = resolve(db, request.url_vars["ref"])
+            steps = wire_steps(db, with_sub_agents(db, [ref]))
+            return _name_of(runs_of(db, ref)[0]), to_bytes(steps, owner=Owner(runner=BY_A_COMMAND))
+
+        (name, content), suffix = await self._site.read(written), request.url_vars["suffix"]
+        if suffix.endswith(age_files.SUFFIX):
+            try:
+                content = age_files.encrypted(content, self._site.settings)
+            except LockedError as error:
+                return Response.text(str(error), 409)
+        return download(name + suffix, content)

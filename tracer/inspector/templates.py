@@ -1,0 +1,156 @@
+"""The page templates and their filters. Recorded text is untrusted, and stays text."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markdown_it import MarkdownIt
+from markupsafe import Markup, escape
+
+from tracer.analysis import captions, figures
+from tracer.inspector import charts
+from tracer.inspector.outline import longest_loops_first, outline
+from tracer.matching.text_diff import in_context, shorten
+from tracer.model import json_text
+from tracer.model.messages import Media, Message, Part, Text
+from tracer.model.runs import Run, RunStep
+
+ASSETS = Path(__file__).parent / "assets"
+
+_LONGEST_MARKDOWN = 100_000
+_LONGEST_UNFOLDED = 200_000
+_SHORTEST_MEDIA = 2000
+_BASE64 = re.compile(rf"(?<![\w+/\\-])([\w+/\\-]{{{_SHORTEST_MEDIA},}})", re.ASCII)
+_WEB_ADDRESS = re.compile(r"https?://", re.IGNORECASE)
+_PICTURE = re.compile(r"image/(png|jpeg|gif|webp|avif|svg\+xml)")
+
+
+class _Markdown(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return bool(_WEB_ADDRESS.match(url)) or url.startswith("mailto:")
+
+
+def _image_as_link(renderer: Any, tokens: Any, index: int, *rest: Any) -> str:
+    """Loading an image would tell its server that, and when, the text was read."""
+    token = tokens[index]
+    address = token.attrs["src"]
+    return f'<a href="{escape(address)}">Image: {escape(token.content or address)}</a>'
+
+
+_markdown = _Markdown("js-default", {"html": False, "breaks": True})
+_markdown.add_render_rule("image", _image_as_link)
+_markdown.add_render_rule("table_open", lambda *_: '<div class="sideways" tabindex="0"><table>')
+_markdown.add_render_rule("table_close", lambda *_: "</table></div>")
+
+
+def _fold(text: str, what: str) -> Markup:
+    """The label is an attribute, so that the text around it stays exactly what it was."""
+    label = f"{len(text):,} {what}"
+    return Markup('<details class="fold"><summary data-label="{}"></summary>{}</details>').format(
+        label, text
+    )
+
+
+def folded(text: str, most: int = _LONGEST_UNFOLDED) -> Markup:
+    """All of a text, with base64 and whatever comes after `most` characters behind a click."""
+    if len(text) <= min(most, _SHORTEST_MEDIA):
+        return escape(text)
+    pieces = _BASE64.split(text)
+    shown = []
+    for index, piece in enumerate(pieces):
+        if index % 2:
+            shown += [escape(piece[:40]), _fold(piece[40:], "more encoded characters")]
+        elif len(piece) > most:
+            rest = "".join([piece[most:], *pieces[index + 1 :]])
+            return Markup().join([*shown, piece[:most], _fold(rest, "more characters")])
+        else:
+            shown.append(escape(piece))
+            most -= len(piece)
+    return Markup().join(shown)
+
+
+def markdown(text: str) -> Markup:
+    if len(text) > _LONGEST_MARKDOWN:
+        return Markup('<div class="typed">{}</div>').format(folded(text))
+    return Markup(_markdown.render(text))
+
+
+def gist(step: RunStep) -> str:
+    """A few words that tell a step from its neighbours."""
+    tools = figures.chain([use.name for use in step.tool_calls], 3)
+    return tools or shorten(step.answer.text or step.error or "no answer", 50)
+
+
+def picture_source(media: Media) -> str | None:
+    """For an <img>, in which no script of an SVG runs."""
+    shown = media.data and _PICTURE.fullmatch(media.media_type or "")
+    return f"data:{media.media_type};base64,{media.data}" if shown else None
+
+
+def joined_parts(message: Message) -> list[Part]:
+    """Providers split a text at each citation, even in the middle of a Markdown list."""
+    parts: list[Part] = []
+    for part in message.parts:
+        last = parts[-1] if parts and message.role == "assistant" else None
+        if isinstance(part, Text) and isinstance(last, Text) and part.refusal == last.refusal:
+            parts[-1] = Text(
+                text=last.text + part.text,
+                refusal=part.refusal,
+                citations=last.citations + part.citations,
+            )
+        else:
+            parts.append(part)
+    return parts
+
+
+_environment = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent / "pages"),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+    undefined=jinja2.StrictUndefined,
+)
+_environment.filters.update(
+    chain=figures.chain,
+    duration=figures.duration,
+    folded=folded,
+    gist=gist,
+    in_context=in_context,
+    joined_parts=joined_parts,
+    json=lambda value: json.dumps(value, indent=2, ensure_ascii=False),
+    longest_loops_first=longest_loops_first,
+    markdown=markdown,
+    number=figures.number,
+    picture_source=picture_source,
+    pretty=json_text.indented,
+    shorten=shorten,
+)
+_environment.tests.update(web_address=lambda url: bool(_WEB_ADDRESS.match(url or "")))
+_environment.globals.update(
+    cost=figures.cost,
+    count=figures.count,
+    hidden_reasoning=captions.hidden_reasoning,
+    outline=outline,
+    step_facts=captions.step_facts,
+    tokens=figures.tokens,
+    waterfall=charts.waterfall,
+)
+
+
+def render(page: str, /, **context: Any) -> str:
+    html = _environment.get_template(f"{page}.html").render(context)
+    return html.encode("utf-8", "replace").decode()
+
+
+def standalone_page(runs: list[Run], **around: Any) -> str:
+    """Runs as one file that needs no server, script or network."""
+    page: dict[str, Any] = {"title": "Runs", "earlier": [], "others": [], "in_force": {}} | around
+    page |= {"offshoots": {}, "step_page": None}
+    every = [*page["earlier"], *runs]
+    anchors = {item.id for run in every for item in (run, *run.steps)}
+    anchors.update(f"e{other['id']}" for other in page["others"])
+    style = Markup((ASSETS / "inspector.css").read_text(encoding="utf-8"))
+    return render("conversation", base=None, style=style, runs=runs, anchors=anchors, **page)

@@ -1,0 +1,60 @@
+"""The order of a schema's properties, in which a model writes them. A key has them sorted."""
+
+from collections.abc import Iterator
+
+from tracer.matching.differences import Change
+from tracer.model.jsonio import Json
+from tracer.model.messages import Request, derived
+from tracer.protocols.steps.step import Step
+
+type Orders = dict[tuple[str, frozenset[str]], list[tuple[str, ...]]]
+"""By where they stand and what they hold, so that two spellings of a schema can be compared."""
+
+_ORDERED = ("properties", "parameter_definitions")
+
+
+def _orders(value: Json) -> Iterator[tuple[str, ...]]:
+    if isinstance(value, list):
+        for child in value:
+            yield from _orders(child)
+    elif isinstance(value, dict):
+        for key in sorted(value):
+            if key in _ORDERED and isinstance(value[key], dict) and len(value[key]) > 1:
+                yield tuple(value[key])
+            yield from _orders(value[key])
+
+
+def orders_of(step: Step, request: Request | None) -> Orders:
+    places = [("a schema", [*_orders(step.call.body if request is None else request.parameters)])]
+    for tool in request.tools if request else ():
+        found = derived(tool, "orders", lambda tool: [*_orders([tool.parameters, tool.extra])])
+        places.append((f"the tool {tool.name}", found))
+    orders: Orders = {}
+    for place, found in places:
+        for names in found:
+            orders.setdefault((place, frozenset(names)), []).append(names)
+    return orders
+
+
+def _is_sorted(value: Json, but: tuple[str, ...] = ()) -> bool:
+    if isinstance(value, list):
+        return all(_is_sorted(child, but) for child in value)
+    return not isinstance(value, dict) or (
+        [*value] == sorted(value)
+        and all(
+            _is_sorted([*child.values()] if key in but and isinstance(child, dict) else child, but)
+            for key, child in value.items()
+        )
+    )
+
+
+def other_orders(recorded: Step, old: Orders, live: Step, new: Orders) -> list[Change]:
+    changes = [
+        Change(f"order of the properties in {key[0]}", ", ".join(was), ", ".join(now))
+        for key in (old if old != new else ())
+        for was, now in zip(old[key], new.get(key, ()), strict=False)
+        if was != now
+    ]
+    # A formatter that sorted the file's keys has left no order to compare.
+    lost = changes and _is_sorted([*recorded.call.body.values()])
+    return [] if lost and not _is_sorted([*live.call.body.values()], _ORDERED) else changes

@@ -1,0 +1,66 @@
+"""A WebSocket of Tracer's own to an upstream, for a replayed socket that goes live."""
+
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from urllib.parse import urlsplit
+
+from mitmproxy import ctx
+from websockets import ConnectionClosed, WebSocketException
+from websockets.asyncio.client import ClientConnection, connect
+
+from tracer.errors import TracerError
+from tracer.model.jsonio import MAX_BODY_BYTES
+from tracer.protocols.steps.step import Step
+from tracer.protocols.wire.sockets import SocketMessage
+from tracer.proxy.corporate import CorporateProxy
+from tracer.replay.sockets.bridge import Peer
+
+_OF_THE_HANDSHAKE = ("connection", "upgrade", "sec-websocket-", "x-tracer-")
+
+
+class _Upstream:
+    def __init__(self, connection: ClientConnection) -> None:
+        self._connection = connection
+
+    async def receive(self) -> SocketMessage:
+        try:
+            said = await self._connection.recv()
+        except ConnectionClosed:
+            ending = f"{self._connection.close_code} {self._connection.close_reason or ''}"
+            return SocketMessage(False, "c", ending.strip().encode())
+        return SocketMessage(
+            False, *(("t", said.encode()) if isinstance(said, str) else ("b", said))
+        )
+
+    async def send(self, message: SocketMessage) -> None:
+        with suppress(ConnectionClosed):  # `receive` tells of that.
+            await self._connection.send(message.data, text=message.kind == "t")
+
+
+@asynccontextmanager
+async def dial(corporate: CorporateProxy, handshake: Step) -> AsyncIterator[Peer]:
+    url, headers = urlsplit(handshake.exchange.url), handshake.exchange.request_headers
+    secure = url.scheme == "https"
+    offered = ",".join(value for name, value in headers if name.lower() == "sec-websocket-protocol")
+    proxy = corporate.for_url(handshake.exchange.url)
+    roots = ctx.options.ssl_verify_upstream_trusted_ca
+    try:
+        connection = await connect(
+            url._replace(scheme="wss" if secure else "ws").geturl(),
+            additional_headers=[
+                h for h in headers if not h[0].lower().startswith(_OF_THE_HANDSHAKE)
+            ],
+            subprotocols=offered.replace(",", " ").split() or None,  # type: ignore[arg-type]
+            user_agent_header=None,
+            proxy=proxy,
+            ssl=ssl.create_default_context(cafile=roots) if secure else None,
+            max_size=MAX_BODY_BYTES,
+            ping_interval=None,
+        )
+    except (OSError, WebSocketException) as error:
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        cause = f"status {status}" if status else type(error).__name__
+        raise TracerError(f"the upstream did not accept the socket: {cause}") from None
+    async with connection:
+        yield _Upstream(connection)

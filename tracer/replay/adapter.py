@@ -1,0 +1,94 @@
+"""Fitting a recorded answer to the request that it is served to."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from tracer.matching.drift.bindings import Bindings
+from tracer.matching.library import Entry, Library
+from tracer.matching.matcher import Asked, Hit
+from tracer.model.messages import Response
+from tracer.protocols.edits.conversion import portable_response
+from tracer.protocols.edits.responses import answered_with, with_response_of
+from tracer.protocols.edits.rewrite import rewrite_response
+from tracer.protocols.steps.step import Step
+
+
+class Adapted(NamedTuple):
+    step: Step
+    tolerated: str | None
+    """What drifted, if anything did."""
+    converted: str | None
+    """The form that it was put into, if another."""
+    dropped: str
+    accepted: bool = False
+
+    @property
+    def how(self) -> str:
+        """The value of X-Tracer-Replay."""
+        names = ("tolerated", "converted", "accepted")
+        return ", ".join(name for name in names if getattr(self, name)) or "exact"
+
+    @property
+    def is_masked(self) -> bool:
+        """Whether the client gets a placeholder, since no request of this run has its value."""
+        return b"[REDACTED:" in self.step.exchange.response_body
+
+    def changes(self) -> Iterator[str]:
+        if self.tolerated:
+            yield f"tolerated a change of {self.tolerated}"
+        if self.converted:
+            yield f"converted to {self.converted}" + (
+                f", dropping {self.dropped}" if self.dropped else ""
+            )
+
+
+class Adapter:
+    def __init__(self, library: Library, bindings: Bindings) -> None:
+        self._library = library
+        self._bindings = bindings
+        self.originals: dict[str, str] = {}
+        """What the placeholders of the requests so far stand for, and those of a clear source."""
+        for source in library.sources:
+            self.originals |= source.masks.originals if source.masks else {}
+
+    def adapt(self, asked: Asked, hit: Hit, reworded: bool = False) -> Adapted:
+        self.originals |= asked.originals
+        step, tolerated = self._with_new_values(asked, hit)
+        step, converted, dropped = _converted(step, asked, hit.entry)
+        accepted = reworded or hit.entry.step.exchange.accepted
+        return Adapted(step, tolerated, converted, ", ".join(sorted(dropped)), accepted)
+
+    def _with_new_values(self, asked: Asked, hit: Hit) -> tuple[Step, str | None]:
+        step, tolerance, bindings = hit.entry.step, self._library.tolerance, self._bindings
+        old, new = tolerance.mask(hit.old), tolerance.mask(hit.new)
+        became = bindings.bind(old, new, asked.originals)
+        bindings.answered(hit.entry.order, partial(self._library.uuids_said, hit.entry))
+        renamed, has_drifted = {}, False
+        if old.values != new.values or self.originals or bindings.changed:
+            for was in self._library.values_in_answer(hit.entry):
+                value = became.get(was) or bindings.current(was)
+                has_drifted |= value != was
+                if (value := self.originals.get(value, value)) != was:
+                    renamed[was] = value
+        kinds = {a.kind for a, b in zip(old.values, new.values, strict=True) if a != b}
+        if (clear := step.as_read) and not has_drifted:
+            step = step.replace(response_body=clear.response_body, chunks=clear.chunks)
+        elif renamed:
+            step = rewrite_response(step, partial(tolerance.edits, renamed.get))
+        return step, ", ".join(sorted(kinds)) or ("a value in the answer" if has_drifted else None)
+
+
+def _converted(step: Step, asked: Asked, entry: Entry) -> tuple[Step, str | None, set[str]]:
+    codec, request, status = asked.step.codec, asked.step.request, step.exchange.http_status
+    if not (codec and request and asked.request and step.codec and step.request and status):
+        return step, None, set()
+    same_protocol = codec.dialect == step.codec.dialect
+    fits = status >= 400 or codec.delivery(request) == step.codec.delivery(step.request)
+    if (same_protocol and fits) or step.problem:
+        return step, None, set()
+    response, dropped = step.response or Response(status=step.status), set[str]()
+    if not same_protocol:
+        response, dropped = portable_response(response, f"{entry.source} {entry.order}")
+    form = "another form" if same_protocol else f"{codec.name} from {step.protocol}"
+    return answered_with(with_response_of(asked.step, step), response, status), form, dropped

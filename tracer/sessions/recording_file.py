@@ -1,0 +1,215 @@
+"""A session's part of a recording file.
+
+The rule for writing is that after a passing run that writes, the same tests pass in replay. So
+where tests share a file, each step says whose it is, and a test plays and replaces only its own.
+"""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from urllib.parse import quote
+
+from tracer.errors import FormatError
+from tracer.formats import age_files
+from tracer.formats.atomic import locked
+from tracer.formats.files import is_foreign
+from tracer.formats.recording import media
+from tracer.formats.recording.shape import BY_A_COMMAND, Owner
+from tracer.matching.library import Library, Source
+from tracer.matching.matcher import Matcher
+from tracer.matching.routes import hosts_of
+from tracer.options import Options
+from tracer.protocols.steps.step import Step
+from tracer.redaction.redactor import Redactor
+from tracer.replay.sources import file_source
+from tracer.sessions.owners import Claim, remove_if_empty
+from tracer.settings import Settings
+
+SMALL = 64 * 1024
+"""A file of up to this many bytes is read in a few milliseconds."""
+
+
+def _fingerprint(step: Step) -> tuple[str, int, bytes]:
+    """The same when the step has been read and written again, which may reorder its keys."""
+    exchange = step.exchange
+    return exchange.url, len(exchange.request), exchange.response_body
+
+
+def _shown(path: Path) -> str:
+    return str(path).removeprefix(os.path.join(os.getcwd(), ""))
+
+
+@lru_cache(maxsize=256)
+def _remembered(path: Path, content: bytes, masking: str) -> Source:
+    """Each renamed test looks through the same orphans. `content` tells when one has changed."""
+    settings = Settings.model_validate_json(masking)
+    return file_source(path, Redactor(settings), _shown(path))
+
+
+class RecordingFile:
+    """Reads its part when it is made. `save` merges with what the file holds by then, under a lock.
+
+    `test` names the owner. `shared` says whether other tests use the file, where that is known.
+    With `anew` the old answers are not wanted, and a file that cannot be read is no obstacle. If
+    there is no file, the test may have left it under another name, as one of the `orphans`.
+    `claim` is that of a runner's test. With `in_part`, the run may use only some of the file.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        settings: Settings,
+        *,
+        test: str = "",
+        shared: bool | None = None,
+        anew: bool = False,
+        orphans: Iterable[Path] = (),
+        claim: Claim | None = None,
+        in_part: bool = False,
+    ) -> None:
+        self.path = path = age_files.on_disk(claim.place() if claim else path)
+        self._claim, self.in_part = claim, in_part
+        self.is_sealed = age_files.is_to_be_sealed(path, settings)
+        """Whether it is written encrypted."""
+        self.name = _shown(
+            age_files.sealed_name(path) if self.is_sealed and not path.exists() else path
+        )
+        self._settings, self._redactor = settings, Redactor(settings)
+        self._shared, self._anew = shared, anew
+        self._test = quote(self._redactor.text(test), safe=":/[] ", errors="backslashreplace")
+        opened = self._read(path, lenient=anew)
+        self._opened = opened.steps
+        own = [step for step in self._opened if self._test and step.exchange.test == self._test]
+        part = own or [step for step in self._opened if not step.exchange.test]
+        self.orphans = {
+            orphan: source
+            for orphan in (() if anew or path.exists() else orphans)
+            if (source := self._read(orphan, lenient=True)).steps
+        }
+        self.borrowed = bool(self._opened or self.orphans) and not part
+        """All that it plays is other tests', of which this one may use any."""
+        self.sources = [*self.orphans.values()] or [
+            replace(opened, name=self.name, steps=part or self._opened)
+        ]
+        offered = [step for source in self.sources for step in source.steps]
+        self.hosts = hosts_of([*self._opened, *offered])
+
+    def _read(self, path: Path, lenient: bool) -> Source:
+        with suppress(FormatError, OSError) if lenient else nullcontext():
+            if not (path := age_files.on_disk(path)).is_file():
+                return Source(_shown(path), [])
+            if path.stat().st_size > SMALL:
+                return file_source(path, self._redactor, _shown(path))
+            masking = {"redact", "redact_kinds", "keep_headers"}
+            masked = self._settings.model_dump_json(include=masking)
+            return _remembered(path, path.read_bytes(), masked)
+        return Source(_shown(path), [])
+
+    def narrow_to(self, first: Step, by_proxy: bool) -> None:
+        """Keep only the orphans that hold the session's first request."""
+        library = Library(self.sources, self._settings, first.exchange.surroundings)
+        matcher = Matcher(library, self._redactor, Options())
+        asked = matcher.read(first, by_proxy)
+        hits = (h for h in matcher.candidates(asked) if matcher.allows(h, asked, matcher.bindings))
+        names = {hit.entry.source for hit in hits}
+        self.orphans = {path: each for path, each in self.orphans.items() if each.name in names}
+        self.sources = [*self.orphans.values()] or [Source(self.name, [])]
+
+    def take_over(self, steps: list[Step], allow_unused: bool) -> str | None:
+        """Move here the orphan that holds just these steps, if there is one, and give its name."""
+        from tracer.formats.recording.write import write_recording
+
+        for path, source in self.orphans.items():
+            left = len(self._unmatched(source.steps, steps))
+            if len(source.steps) - left == len(steps) and (allow_unused or not left):
+                with self._locked(), suppress(FileNotFoundError):
+                    # As a copy of the old file, the new one is packed alike and differs least.
+                    sealed = self.is_sealed or path.suffix == age_files.SUFFIX
+                    age_files.write(self.path, age_files.read(path), sealed, self._settings)
+                    write_recording(
+                        self.path, source.steps, self._settings, owner=self._owner(is_new=True)
+                    )
+                    path.unlink()
+                    break
+        else:
+            return None
+        with locked(path.parent):
+            media.drop_unused(path.parent)
+        remove_if_empty(path.parent)
+        return source.name
+
+    @property
+    def is_foreign(self) -> bool:
+        return is_foreign(self.path)
+
+    def save(self, steps: list[Step], allow_unused: bool) -> bool:
+        """Says whether the file changed."""
+        from tracer.formats.recording.write import write_recording
+
+        with self._locked():
+            now, owner = self._read(self.path, lenient=self._anew).steps, self._owner()
+            changed = write_recording(
+                self.path, self._merged(now, steps, allow_unused), self._settings, owner=owner
+            )
+            self.name = _shown(age_files.on_disk(self.path))
+            return changed
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """A test of the same name in another folder may have taken the path meanwhile."""
+        with ExitStack() as locks:
+            locks.enter_context(locked(self.path.parent))
+            place = self._claim.place(to_write=True) if self._claim else self.path
+            if place.parent != self.path.parent:
+                self.path = age_files.sealed_name(place) if self.is_sealed else place
+                self.name = _shown(self.path)
+                locks.enter_context(locked(place.parent))
+            yield
+
+    def _owner(self, is_new: bool = False) -> Owner | None:
+        """A file that is not named after its test stays its first writer's."""
+        is_new = is_new or not age_files.on_disk(self.path).exists()
+        if self._claim:
+            return self._claim.owner_at(self.path) if is_new or self._claim.is_its_own else None
+        return Owner(runner=BY_A_COMMAND) if is_new and not self._test else None
+
+    def _merged(self, now: list[Step], steps: list[Step], allow_unused: bool) -> list[Step]:
+        me = self._test if self._shared or any(step.exchange.test for step in now) else ""
+        if self._anew and not self._test and self._shared is False:
+            now = []
+        # With no owners, the unused steps may be another test's, and so may those that are new.
+        unsure = not me and self._shared is None
+        known = set(map(_fingerprint, self._opened))
+        kept = [
+            step
+            for step in now
+            if step.exchange.test == me
+            and (
+                (allow_unused and (unsure or not self._anew))
+                or (unsure and _fingerprint(step) not in known)
+            )
+        ]
+        parts = {me: [*(s.replace(test=me) for s in steps), *self._unmatched(kept, steps)]}
+        for step in now:
+            if step.exchange.test != me:
+                parts.setdefault(step.exchange.test, []).append(step)
+        if me and self._anew and "" in parts:
+            parts[""] = self._unmatched(parts[""], steps)
+        return [step for owner in sorted(parts) for step in parts[owner]]
+
+    def _unmatched(self, old: list[Step], new: list[Step]) -> list[Step]:
+        """`old` less the steps that the requests of `new` would be served."""
+        if not old:
+            return []
+        here = new[-1].exchange.surroundings if new else None
+        library = Library([Source(self.name, old)], self._settings, here)
+        matcher = Matcher(library, self._redactor, Options())
+        for step in new:
+            asked = matcher.read(step, by_proxy=True)
+            if hit := matcher.find(asked):
+                hit.entry.used = True
+            matcher.history.add(asked.request, step)
+        return [entry.step for entry in library.entries if not entry.used]

@@ -1,0 +1,187 @@
+"""Whether a session's file is out of date, what has changed in it, and writing it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from tracer.analysis.figures import count
+from tracer.errors import FormatError
+from tracer.matching.library import Entry, Library, Source
+from tracer.matching.text_diff import and_more, shorten
+from tracer.options import Options
+from tracer.protocols.steps.step import Step
+from tracer.redaction.masks import BARE, PLACEHOLDER
+from tracer.redaction.redactor import Redactor
+from tracer.replay.faults import FaultPlan
+from tracer.replay.live import was_answered
+from tracer.replay.player import Player
+from tracer.sessions import leftovers
+from tracer.sessions.failures import failures, in_place_of_answers
+from tracer.sessions.recording_file import RecordingFile
+from tracer.sessions.traffic import Traffic
+from tracer.sessions.verdict import Verdict
+from tracer.settings import Settings
+
+
+@dataclass
+class Rewrite:
+    """With `anew`, nothing was replayed from the file."""
+
+    file: RecordingFile
+    traffic: Traffic
+    settings: Settings
+    options: Options
+    anew: bool
+
+    def _is_due(self, verdict: Verdict) -> bool:
+        # What is borrowed is copied, since its owner may drop it.
+        return bool(
+            verdict.tally.live
+            or verdict.tally.reworded
+            or self.traffic.live
+            or (verdict.unused and not (self.options.allow_unused or self.file.in_part))
+            or (self.anew and self.file.path.exists())
+            or (self.file.borrowed and self.traffic)
+        )
+
+    def check(self, verdict: Verdict, player: Player | None) -> None:
+        """Before a test's teardown: add the problems that are known already."""
+        if self._is_due(verdict):
+            steps = self.traffic.to_save(player.superseded() if player else ())
+            old = [s for s in self._old if not s.exchange.in_teardown]
+            spoilt = self._spoilt(verdict, player, old, steps)
+            verdict.problem = verdict.problem or self._obstacle() or spoilt
+            if self.options.keep_behaviour:
+                self._review(verdict, old, steps)
+
+    def finish(self, verdict: Verdict, player: Player | None, late: Redactor | None) -> None:
+        """Write the file if it is out of date and all went well, and tell `verdict`.
+
+        `late` knows secrets that it did not know when the first steps came.
+        """
+        from tracer.matching.old_answers import steadied
+
+        if not self._is_due(verdict):
+            verdict.staying = _named(verdict.unused) if self.file.in_part else []
+            return
+        file, steps = self.file, self.traffic.to_save(player.superseded() if player else ())
+        live, spare = self.traffic.live, self.options.allow_unused
+        kept = self._staying(player, steps) if player and file.in_part else {}
+        apart = {each.step for entry in kept for each in (entry, *entry.inner)}
+        old = [step for step in self._old if step not in apart]
+        spoilt = self._spoilt(verdict, player, old, steps)
+        verdict.problem = self._obstacle() or self._fault_past(steps) or spoilt or verdict.problem
+        if not spoilt:
+            self._review(verdict, old, steps)
+        if not (verdict.passed and verdict.ok):
+            verdict.unsaved = "failed"
+        elif not steps:
+            verdict.unsaved = "silent"
+        elif (
+            live and file.path.is_file() and not (_any_reached(live) or self.options.expect_errors)
+        ):
+            verdict.unsaved = "unreached"
+        else:
+            errors = [] if self.options.expect_errors else failures(steps, overcome_too=True)
+            try:
+                verdict.moved_from = None if live else file.take_over(steps, spare)
+                steps = leftovers.merged(steadied(steps, old) if old else steps, kept)
+                steps = [*map(late.redact, steps)] if late else steps
+                verdict.saved = bool(verdict.moved_from) or file.save(steps, spare)
+            except (OSError, FormatError) as error:
+                cause = getattr(error, "strerror", None) or error
+                verdict.problem = f"{file.name} could not be written: {cause}"
+                return
+            verdict.file, verdict.staying = file.name, _named(kept)
+            verdict.errors = [*map(str, errors)] if verdict.saved else []
+            verdict.tally.masked = _with_secrets_of_their_own(steps)
+
+    @property
+    def _old(self) -> list[Step]:
+        return [] if self.file.borrowed else self.file.sources[0].steps
+
+    def _staying(self, player: Player, steps: list[Step]) -> dict[Entry, int]:
+        if self.file.borrowed:
+            return {}
+        live = {step.exchange.uid for step in self.traffic.live}
+        return leftovers.staying(player.library, Library([Source("", steps)], self.settings), live)
+
+    def _spoilt(
+        self, verdict: Verdict, player: Player | None, old: list[Step], new: list[Step]
+    ) -> str | None:
+        """Says so if writing would put a failure where the file has an answer."""
+        if self.options.expect_errors or not (old and self.traffic.live):
+            return None
+        served = (
+            {entry.step for entry in player.library.entries if entry.requested} if player else ()
+        )
+        found = in_place_of_answers(old, [step for step in old if step not in served], new)
+        if not found:
+            return None
+        return "\n".join(
+            [
+                f"{self.file.name} stays as it was, since an error would replace an answer:",
+                *(f"  {line}" for line in and_more([*map(str, found[:5])], len(found) - 5)),
+                f"Try again later. If the error is meant: {verdict.wording.expect_errors}",
+            ]
+        )
+
+    def _review(self, verdict: Verdict, old: list[Step], new: list[Step]) -> None:
+        from tracer.analysis.sources import shifts_between
+
+        if not (old and new) or verdict.tally.misses:
+            return
+        verdict.behaviour = shifts_between(old, new, self.settings, self.options.allow_unused)
+        if verdict.behaviour and self.options.keep_behaviour:
+            headline = f"The behaviour has changed, so {self.file.name} stays as it was."
+            verdict.problem = verdict.problem or "\n".join([headline, *verdict.shifts()])
+
+    def _obstacle(self) -> str | None:
+        if not self.file.is_foreign:
+            return None
+        return (
+            f"{self.file.name} is out of date, but Tracer writes only its own JSON recordings, "
+            "and leaves this file alone. Name a .json file instead."
+        )
+
+    def _fault_past(self, steps: list[Step]) -> str | None:
+        """A replay would refuse to start with a fault on a step that the file lacks."""
+        last = max(FaultPlan(self.options.fault).by_step, default=0)
+        if last and steps and last > (made := sum(step.is_numbered for step in steps)):
+            return f"There is no step {last} for the fault: the test has {count(made, 'step')}."
+        return None
+
+
+def _named(entries: Iterable[Entry]) -> list[str]:
+    """Each with its user's last words, by which people know their tests."""
+    names = []
+    for entry in filter(lambda entry: entry.is_expected, entries):
+        said = (
+            [m.text for m in entry.request.messages if m.role == "user" and m.text]
+            if entry.request
+            else []
+        )
+        names.append(f"{entry}: {shorten(' '.join(said[-1].split()), 60)}" if said else str(entry))
+    return names
+
+
+def _any_reached(live: list[Step]) -> bool:
+    """A tool's answer does not make up for a model that gave none."""
+    asked = [step for step in live if not step.is_tool] or live
+    return any(was_answered(step) or (step.exchange.http_status or 500) < 400 for step in asked)
+
+
+def _with_secrets_of_their_own(steps: list[Step]) -> int:
+    """How many answers hold a placeholder that no request before them has."""
+    asked: set[str] = set()
+    number = 0
+    for step in steps:
+        exchange = step.exchange
+        request, answer = (
+            set(PLACEHOLDER.findall(bytes(body).decode("latin-1")))
+            if BARE.encode() in body
+            else set()
+            for body in (exchange.request, exchange.response_body)
+        )
+        asked |= request
+        number += bool(answer - asked)
+    return number

@@ -1,0 +1,1 @@
+"""Reading runs, lists and totals from the database."""

@@ -1,0 +1,170 @@
+"""Lists of runs, of the calls that are in none, and a session's totals."""
+
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tracer.matching.text_diff import shorten
+from tracer.model import jsonio
+from tracer.model.runs import RunSummary
+from tracer.store import search
+from tracer.store.read.queries import RUNS, summary_of
+from tracer.store.sqlite.database import EACH, Database, Row
+
+_TROUBLES = ("failed", "cancelled", "interrupted")
+# Spelled as in the index `exchanges_troubled`, or SQLite would not use it.
+_TROUBLED = f"e.status in {_TROUBLES}"
+_TROUBLE = """printf('%s %s%s: %s', e.provider, e.status,
+    iif(e.http_status >= 300, ' with HTTP ' || e.http_status, ''), e.error)"""
+_MOST_TERMS = 50
+
+
+class Where(NamedTuple):
+    """A condition in SQL, with the values of its parameters."""
+
+    sql: str = "1"
+    values: tuple[object, ...] = ()
+
+    def __and__(self, other: "Where") -> "Where":
+        return Where(f"{self.sql} and {other.sql}", self.values + other.values)
+
+    def __or__(self, other: "Where") -> "Where":
+        return Where(f"({self.sql} or {other.sql})", self.values + other.values)
+
+    def within(self, frame: str) -> "Where":
+        return Where(frame.format(self.sql), self.values)
+
+
+def _equal(table: str, **given: object) -> Where:
+    tests = [f"{table}.{name} = ?" for name, value in given.items() if value]
+    return Where(" and ".join(tests) or "1", tuple(filter(None, given.values())))
+
+
+@dataclass
+class Filters:
+    """The status, the provider and the model must hold for one and the same call."""
+
+    text: str = ""
+    status: str = ""
+    model: str = ""
+    session_id: int = 0
+    with_findings: bool = False
+    provider: str = ""
+
+    def of_calls(self) -> Where:
+        return _equal("e", provider=self.provider, model=self.model, session_id=self.session_id)
+
+    def of_runs(self) -> Where:
+        test, own = _equal("runs", session_id=self.session_id), _equal("runs", status=self.status)
+        if self.provider or self.model:
+            used = _equal("models_used", provider=self.provider, model=self.model)
+            test &= used.within("+runs.session_id in (select session_id from models_used where {})")
+            own &= self.of_calls().within(
+                "exists (select 1 from exchanges e indexed by exchanges_run"
+                " where run_id = runs.id and {})"
+            )
+        if self.status in _TROUBLES:
+            step = Where(_TROUBLED) & _equal("e", status=self.status) & self.of_calls()
+            own |= step.within("runs.id in (select run_id from exchanges e where {})")
+        if self.with_findings:
+            test &= Where("exists (select 1 from findings where run_id = runs.id)")
+        return test & own
+
+    def in_errors(self) -> Where:
+        """Few calls go wrong, so these are read, and need no place in the full-text index."""
+        words = list(search.terms(self.text))[:_MOST_TERMS]
+        # SQLite's lower() knows only ASCII.
+        tests = [f"instr(lower({_TROUBLE}), lower(?))"] * len(words)
+        return Where(_TROUBLED) & Where(" and ".join(tests) or "e.id < 0", tuple(words))
+
+
+def used(db: Database, column: str) -> list[str]:
+    """Each `provider` or each `model` that was called."""
+    return db.column(f"select distinct {column} from models_used where {column} != '' order by 1")
+
+
+def _models_named(db: Database, text: str) -> list[str]:
+    name = text.strip().strip('"').lower()
+    return [model for model in used(db, "model") if name in model.lower()] if len(name) > 2 else []
+
+
+def _matches(db: Database, filters: Filters, most: int) -> dict[int, str | None]:
+    """The newest runs that match, each with the words that do, or none if its model does."""
+    where, values = filters.of_runs()
+    found: dict[int, str | None] = {}
+    query = f"""select m.run_id, m.id from search cross join messages m on m.id = search.rowid
+        cross join runs on runs.id = m.run_id where search match ? and {where}
+        order by search.rowid desc"""
+    with closing(db.execute(query, search.expression(db, filters.text), *values)) as hits:
+        for run_id, message_id in hits:
+            if run_id not in found:
+                [message] = db.rows("select * from messages where id = ?", message_id)
+                found[run_id] = search.excerpt(message, filters.text)
+            if len(found) >= most:
+                break
+    erred = filters.in_errors() & filters.of_runs()
+    query = f"""select run_id, {_TROUBLE} from exchanges e indexed by exchanges_troubled
+        cross join runs on runs.id = run_id where {erred.sql} group by 1 order by 1 desc limit ?"""
+    for run_id, trouble in db.execute(query, *erred.values, most):
+        found[run_id] = shorten(" ".join(trouble.split()).removesuffix(":"), 200)
+    for model in _models_named(db, filters.text):
+        query = f"select id from runs where model = ? and {where} order by id desc limit ?"
+        found = dict.fromkeys(db.column(query, model, *values, most)) | found
+    return found
+
+
+def find_runs(db: Database, filters: Filters, limit: int, offset: int = 0) -> list[RunSummary]:
+    """Newest first."""
+    if not filters.text.strip():
+        where, values = filters.of_runs()
+        rows = db.rows(
+            f"{RUNS} where {where} order by id desc limit ? offset ?", *values, limit, offset
+        )
+        return [RunSummary.model_validate(summary_of(db, row)) for row in rows]
+    found, runs = _matches(db, filters, offset + limit), []
+    for run_id in sorted(found, reverse=True)[offset : offset + limit]:
+        [row] = db.rows(f"{RUNS} where id = ?", run_id)
+        runs.append(RunSummary.model_validate(summary_of(db, row) | {"excerpt": found[run_id]}))
+    return runs
+
+
+def about_steps(db: Database, run_id: int) -> Row:
+    """A run's providers, and how many of its steps went wrong in each way."""
+    query = "select provider, status, count(*) from exchanges where run_id = ? group by 1, 2"
+    providers, troubles = set(), Counter[str]()
+    for provider, status, steps in db.execute(query, run_id):
+        providers.add(provider)
+        if status in _TROUBLES:
+            troubles[status] += steps
+    return {"providers": sorted(filter(None, providers)), "troubles": troubles}
+
+
+def find_calls(db: Database, filters: Filters, limit: int, offset: int = 0) -> list[Row]:
+    """The exchanges that are in no run, newest first. A tool's is given only if it went wrong."""
+    if filters.with_findings:
+        return []
+    test = filters.of_calls() & _equal("e", status=filters.status)
+    if filters.text.strip():
+        named = jsonio.dumps(_models_named(db, filters.text))
+        test &= filters.in_errors() | Where(f"e.model in ({EACH})", (named,))
+    query = f"""select e.*, s.name as session, coalesce(t.name, t.method) as tool
+        from exchanges e cross join sessions s on s.id = e.session_id
+            left join tool_exchanges t on exchange_id = e.id
+        where run_id is null and (t.method is null or {_TROUBLED}) and {test.sql}
+        order by e.id desc limit ? offset ?"""
+    return db.rows(query, *test.values, limit, offset)
+
+
+def session_totals(db: Database, session_uid: str) -> Row | None:
+    """None where nothing was billed and no run was live."""
+    number = db.value("select id from sessions where uid = ?", session_uid)
+    usage = db.row("select * from usage_by_session where session_id = ?", number)
+    live = "select 1 from exchanges where session_id = ? and run_id and replayed is null limit 1"
+    if not (usage or db.value(live, number)):
+        return None
+    query = """select ?1 as session_id, (select count(*) from runs where session_id = ?1) as runs,
+        (select count(*) from findings join runs on runs.id = run_id
+            where session_id = ?1) as findings"""
+    unknown = dict.fromkeys(("input_tokens", "output_tokens", "cost", "unpriced_calls"))
+    return (usage or unknown) | db.rows(query, number)[0]

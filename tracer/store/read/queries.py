@@ -1,0 +1,242 @@
+"""Reading runs back, for the command line, the inspector and the exports alike."""
+
+from collections import defaultdict
+
+from tracer.matching.differences import describe, differences
+from tracer.matching.keys import tool_item
+from tracer.model.canonical import Placed, Rules
+from tracer.model.json_text import with_digits_of
+from tracer.model.messages import Message, Opaque, Tool, ToolCall, Usage
+from tracer.model.runs import Feedback, Finding, Run, RunStep, ToolUse
+from tracer.protocols.steps.step import Step
+from tracer.store.derived.message_rows import from_row, tools_of
+from tracer.store.read.refs import Ref, ref_text
+from tracer.store.sqlite.database import Database, Row
+from tracer.store.wire import Wire
+
+RUNS = "select runs.*, (select name from sessions where id = session_id) as session from runs"
+_EXCHANGE_REFS = ("parent_id", "retry_of", "origin_id", "poll_of", "socket_id")
+
+
+def summary_of(db: Database, row: Row) -> Row:
+    run_id = row["id"]
+    started_by = db.row(
+        "select run_id from threads t join tool_calls c on c.id = started_by where t.id = ?",
+        row["thread_id"],
+    )
+    original = db.value(
+        """select iif(relation = 'variant', 'e' || origin_id, null) from exchanges
+        where run_id = ? order by id limit 1""",
+        run_id,
+    )
+    # Parallel calls wait for the same request, so their time counts once.
+    waits = "select max(duration_ms) as wait from tool_calls where run_id = ? group by exchange_id"
+    findings = db.rows("select * from findings where run_id = ? order by exchange_id, id", run_id)
+    return row | {
+        "id": f"r{run_id}",
+        "thread_id": f"t{row['thread_id']}",
+        "session_id": f"s{row['session_id']}",
+        "parent_run_id": started_by and f"r{started_by['run_id']}",
+        "variant_of": original,
+        "step_count": row["steps"],
+        "tool_chain": db.column("select name from tool_calls where run_id = ? order by id", run_id),
+        "tool_ms": db.value(f"select sum(wait) from ({waits})", run_id),
+        "findings": [
+            Finding(kind=f["kind"], message=f["message"], step=f"e{f['exchange_id']}")
+            for f in findings
+        ],
+        "feedback": _feedback(db, "run_id = ? and about = 'run'", run_id),
+    }
+
+
+def _feedback(db: Database, where: str, number: int) -> list[Feedback]:
+    rows = db.rows(f"select * from feedback where {where} order by id", number)
+    return [Feedback.model_validate(row) for row in rows]
+
+
+def runs_of(db: Database, ref: Ref, limit: int = -1, offset: int = 0) -> list[Run]:
+    """The runs that `ref` covers or belongs to, oldest first."""
+    own = "id = (select run_id from exchanges where id = ?)"
+    where = {"exchange": own, "run": "id = ?"}.get(ref.kind, f"{ref.column} = ?")
+    rows = db.rows(f"{RUNS} where {where} order by id limit ? offset ?", ref.id, limit, offset)
+    return [
+        Run.model_validate(summary_of(db, row) | {"steps": _steps(db, row["id"])}) for row in rows
+    ]
+
+
+def _by_exchange(rows: list[Row]) -> defaultdict[int, list[Row]]:
+    grouped = defaultdict(list)
+    for row in rows:
+        grouped[row["exchange_id"]].append(row)
+    return grouped
+
+
+def _steps(db: Database, run_id: int) -> list[RunStep]:
+    messages = _by_exchange(db.rows("select * from messages where run_id = ? order by id", run_id))
+    started = """select group_concat(r.id) from threads t join runs r on r.thread_id = t.id
+        where started_by = c.id"""
+    calls = _by_exchange(
+        db.rows(
+            f"""select c.*, ({started}) as started, server, 'e' || t.exchange_id as exchange, error
+            from tool_calls c left join tool_exchanges t on tool_call_id = c.id
+                left join exchanges e on e.id = t.exchange_id
+            where c.run_id = ? order by c.id""",
+            run_id,
+        )
+    )
+    feedback = _by_exchange(
+        db.rows("select * from feedback where run_id = ? and about = 'step'", run_id)
+    )
+    before = "select toolset_id from exchanges where id = coalesce(e.retry_of, e.parent_id)"
+    resent = """select group_concat(id) from exchanges
+        where origin_id = e.id and relation = 'variant'"""
+    rows = db.rows(
+        f"""select *, ({before}) as earlier_tools, ({resent}) as resent from exchanges e
+        where run_id = ? and poll_of is null order by id""",
+        run_id,
+    )
+    steps = [
+        _step(
+            row | _tools(db, row) | {"feedback": feedback[row["id"]]},
+            messages[row["id"]],
+            calls[row["id"]],
+        )
+        for row in rows
+    ]
+    wire, by_id = Wire(db), {step.id: step for step in steps}
+    for step, row in zip(steps, rows, strict=True):
+        for n, call in enumerate(calls[row["id"]][: len(step.tool_calls)]):
+            bringer = by_id.get(f"e{call['result_exchange_id']}")
+            step.tool_calls[n] = _as_sent(wire, step.tool_calls[n], call, bringer)
+    return steps
+
+
+def _as_sent(wire: Wire, use: ToolUse, row: Row, bringer: RunStep | None) -> ToolUse:
+    """Some protocols send arguments and results as objects, whose digits decoding changes."""
+    arguments = with_digits_of(
+        lambda: wire.read(row["exchange_id"]).response_body, use.call.arguments
+    )
+    result = use.result
+    brought = (r for message in (bringer.added if bringer else ()) for r in message.tool_results)
+    # A result that is plain text and has no name was never an object, so its request is not read.
+    if result and any(r.name or any(isinstance(p, Opaque) for p in r.parts) for r in brought):
+        result = with_digits_of(lambda: wire.request_body(row["result_exchange_id"]), result)
+    if (arguments, result) == (use.call.arguments, use.result):
+        return use
+    call = use.call.model_copy(update={"arguments": arguments})
+    return use.model_copy(update={"call": call, "result": result})
+
+
+def in_force(db: Database, run: Run) -> tuple[list[Message], list[Tool]]:
+    """The system prompt and the tools that a run took over from the turns before it."""
+    first = run.steps[0]
+    if first.parent_id is None:
+        return [], []
+    number = int(first.id[1:])
+    request = Step(Wire(db).read(number)).request
+    told = {message.text for message in first.added if message.role == "system"}
+    messages = request.messages if request else []
+    toolset = db.value("select toolset_id from exchanges where id = ?", number)
+    prompts = [m for m in messages if m.role == "system" and m.text not in told]
+    return prompts, [] if first.tools else tools_of(db, toolset)
+
+
+def offshoots(db: Database, runs: list[Run]) -> dict[str, list[tuple[str, str]]]:
+    """For each step, the runs that left from it: as a branch, a variant or a fork."""
+    query = """select own.id, other.relation, other.run_id from exchanges own
+            join exchanges other on other.parent_id = own.id and other.relation = 'branch'
+        where own.run_id = ?1 and other.run_id != ?1
+        union select own.id, other.relation, other.run_id from exchanges own
+            join exchanges other on other.origin_id = own.id and other.relation = 'variant'
+        where own.run_id = ?1 and other.run_id != ?1
+        union select own.id, 'fork', live.run_id from exchanges own
+            join exchanges served on served.origin_id = own.id and served.replayed is not null
+            join exchanges live on live.parent_id = served.id and live.replayed is null
+        where own.run_id = ?1 and live.run_id is not null"""
+    found = defaultdict(list)
+    for run in runs:
+        for step, kind, other in db.execute(query, int(run.id[1:])):
+            found[f"e{step}"].append((kind, f"r{other}"))
+    return found
+
+
+def _tools(db: Database, row: Row) -> Row:
+    """The tools where they are first offered, and after that only what changes."""
+    old, new = row["earlier_tools"], row["toolset_id"]
+    if old is None or old == new:
+        return {"tools": tools_of(db, new) if old != new else []}
+
+    def items(tools: list[Tool]) -> list[Placed]:
+        return [Placed(tool_item(tool, Rules("strict"))) for tool in tools]
+
+    changes = differences(items(tools_of(db, old)), items(tools_of(db, new)))
+    return {"tools_change": "\n".join(line for change in changes for line in describe(*change))}
+
+
+def _use(call: ToolCall, row: Row) -> ToolUse:
+    started = [f"r{number}" for number in (row.get("started") or "").split(",") if number]
+    known = {key: value for key, value in row.items() if value is not None}
+    return ToolUse.model_validate(known | {"call": call, "sub_runs": started})
+
+
+def _step(row: Row, messages: list[Row], calls: list[Row]) -> RunStep:
+    answers = [from_row(item) for item in messages if item["is_answer"]]
+    made = [part for answer in answers[:1] for part in answer.parts if isinstance(part, ToolCall)]
+    known = row["input_tokens"] is not None and row["output_tokens"] is not None
+    total = row["input_tokens"] + row["output_tokens"] if known else None
+    return RunStep.model_validate(
+        row
+        | {name: ref_text("e", row[name]) for name in ("id", *_EXCHANGE_REFS)}
+        | {
+            "usage": Usage.model_validate(row | {"total_tokens": total}),
+            "system_change": next((item["text"] for item in messages if item["is_change"]), None),
+            "added": [from_row(m) for m in messages if not (m["is_answer"] or m["is_change"])],
+            "answers": answers,
+            "variants": [f"e{number}" for number in (row["resent"] or "").split(",") if number],
+            "tool_calls": [
+                _use(call, calls[n] if n < len(calls) else {}) for n, call in enumerate(made)
+            ],
+        }
+    )
+
+
+def other_exchanges(db: Database, ref: Ref, limit: int = -1, offset: int = 0) -> list[Row]:
+    """The exchanges under `ref` that are neither a step of a run, nor hang under one."""
+    query = f"""select e.*, coalesce(t.name, t.method) as tool, server
+        from exchanges e left join tool_exchanges t on exchange_id = e.id
+        where e.{ref.column} = ? and +run_id is null and (tool_call_id is null or ? = 'exchange')
+        order by id limit ? offset ?"""
+    return db.rows(query, ref.id, ref.kind, limit, offset)
+
+
+def cause_of(db: Database, exchange_id: int) -> int | None:
+    """The step whose answer called for a tool's exchange."""
+    query = """select c.exchange_id from tool_exchanges t join tool_calls c on c.id = tool_call_id
+        where t.exchange_id = ?"""
+    cause: int | None = db.value(query, exchange_id)
+    return cause
+
+
+def place_of(db: Database, exchange_id: int) -> Row:
+    """What only the store knows of an exchange, in the keys of the JSON Lines export."""
+    query = "select e.*, name from exchanges e join sessions s on s.id = session_id where e.id = ?"
+    [row] = db.rows(query, exchange_id)
+    return {
+        "id": f"e{exchange_id}",
+        "session": row["name"],
+        **{
+            f"{kind}_id": ref_text(kind[0], row[f"{kind}_id"])
+            for kind in ("session", "thread", "run")
+        },
+        **{name: ref_text("e", row[name]) for name in _EXCHANGE_REFS},
+        **{
+            name: row[name]
+            for name in ("relation", "link_reason", "replayed", "cost", "tokens_per_second")
+        },
+        "cost_is_floor": bool(row["cost_is_floor"]),
+        "caused_by": ref_text("e", cause_of(db, exchange_id)),
+        "findings": db.rows(
+            "select kind, message from findings where exchange_id = ?", exchange_id
+        ),
+        "feedback": [dict(given) for given in _feedback(db, "exchange_id = ?", exchange_id)],
+    }

@@ -1,0 +1,73 @@
+"""References such as `e12`, `r7`, `t3`, `s2`, a session's name, or `last`."""
+
+import re
+from typing import NamedTuple
+
+from tracer.errors import NotStoredError
+from tracer.store.sqlite.database import EACH, Database
+
+_KINDS = {"e": "exchange", "r": "run", "t": "thread", "s": "session"}
+
+
+class Ref(NamedTuple):
+    kind: str
+    id: int
+
+    def __str__(self) -> str:
+        return f"{self.kind[0]}{self.id}"
+
+    @property
+    def column(self) -> str:
+        """The column of `exchanges` that holds this id."""
+        return "id" if self.kind == "exchange" else f"{self.kind}_id"
+
+
+def ref_text(letter: str, number: int | None) -> str | None:
+    return None if number is None else f"{letter}{number}"
+
+
+def resolve(db: Database, text: str) -> Ref:
+    if match := re.fullmatch(r"([erts])([0-9]{1,18})", text):
+        ref = Ref(_KINDS[match[1]], int(match[2]))
+        if db.value(f"select 1 from {ref.kind}s where id = ?", ref.id):
+            return ref
+    if text == "last":
+        found = db.value("select max(id) from sessions")
+    else:
+        found = db.value("select max(id) from sessions where name = ?", text)
+    if found is None:
+        raise NotStoredError(
+            f"{db.path or 'The database'} holds nothing called {text!r}. A reference is "
+            "e12, r7, t3, s2, a session's name or `last`; `tracer list` shows what there is."
+        )
+    return Ref("session", found)
+
+
+def exchange_ids(db: Database, refs: list[Ref]) -> list[int]:
+    """The exchanges that `refs` cover, oldest first. No refs cover everything."""
+    where = " or ".join(f"{ref.column} = ?" for ref in refs) or "1"
+    own = db.column(f"select id from exchanges where {where}", *(ref.id for ref in refs))
+    # A step's tools go with it, but not with a reference to that one exchange.
+    steps = str(own if any(ref.kind in ("run", "thread") for ref in refs) else [])
+    tools = db.column(
+        f"""select t.exchange_id from tool_exchanges t join tool_calls c on c.id = tool_call_id
+        where c.exchange_id in ({EACH})""",
+        steps,
+    )
+    query = f"select id from exchanges where id in ({EACH}) order by started_at, id"
+    return db.column(query, str(own + tools))
+
+
+def wire_ids(db: Database, refs: list[Ref]) -> list[int]:
+    """The same, as they were on the wire: a socket's turns give way to the socket."""
+    whole = f"select coalesce(socket_id, id) from exchanges where id in ({EACH})"
+    query = f"select id from exchanges where id in ({whole}) order by started_at, id"
+    return db.column(query, str(exchange_ids(db, refs)))
+
+
+def handshake_ids(db: Database, refs: list[Ref]) -> list[int]:
+    """What a run needs of its session to be replayed: how its MCP servers opened and listed."""
+    query = f"""select exchange_id from tool_exchanges where name is null
+        and session_id in (select session_id from exchanges where id in ({EACH}))"""
+    parts = [ref for ref in refs if ref.kind in ("run", "thread")]
+    return db.column(query, str(exchange_ids(db, parts))) if parts else []

@@ -1,0 +1,1 @@
+"""Changing what the database holds: imports, deletion, masks and encryption."""
