@@ -4,7 +4,9 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import replays
 from tests.support.commands import Tracer
+from tests.support.corpus import needs_corpus
 from tests.support.projects import as_project
 from tests.support.provider import Provider
 
@@ -28,6 +30,12 @@ _OF_THE_DEVELOPER = (
     "AWS_",
     "CO_",
 )
+
+
+def pytest_itemcollected(item):
+    """Whatever goes through the whole corpus is one of the slow tests."""
+    if needs_corpus.mark in item.iter_markers():
+        item.add_marker("slow")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -74,3 +82,9 @@ def tool():
 def project(tracer, provider):
     """The same folder, set up for pytest."""
     return as_project(tracer, provider)
+
+
+@pytest.fixture(params=replays.SERVERS)
+def each_server(request, monkeypatch):
+    """A plain replay is served by uvicorn, and pytest and `replay -- COMMAND` by mitmproxy."""
+    monkeypatch.setattr(replays, "server", request.param)

@@ -173,6 +173,7 @@ def writer():
     return open_writer(None, Settings())
 
 
+@pytest.mark.slow
 @settings(max_examples=settings.default.max_examples * 12)
 @given(spoilt=spoilt_exchanges())
 def test_a_spoilt_exchange_is_stored_whole_and_goes_through_every_reader(
@@ -221,6 +222,7 @@ FILES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 @settings(max_examples=settings.default.max_examples * 5)
 @given(data=st.data())

@@ -60,6 +60,7 @@ def test_bombs_are_refused_under_a_memory_cap(tracer, bomb):
     ] == [(True, True)] * 6
 
 
+@pytest.mark.slow
 def test_past_a_limit_the_proxy_forwards_and_stores_a_note_and_replay_refuses(
     tracer, provider, bomb
 ):

@@ -55,7 +55,7 @@ _MODULES = (
     "model.runs",
     "model.run_events",
     "protocols.codec",
-    "protocols.decoding.step",
+    "protocols.steps.step",
     "store.store",
     "rerun.resend",
 )

@@ -146,6 +146,7 @@ def assert_failures(found, expected):
         assert re.search(pattern, found[title], re.DOTALL), found[title]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "recording", "replaying", "own_failures", "count"),
     [
@@ -188,6 +189,7 @@ def test_record_then_replay(project, provider, kind, recording, replaying, own_f
     project.wait_for_the_servers_to_end()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "runner"), [("vitest.mjs", VITEST), ("jest.cjs", JEST)])
 def test_a_server_starts_only_for_a_wrapped_test_and_not_on_its_clock(project, kind, runner):
     project.write_test(
@@ -215,6 +217,7 @@ def test_mcp_servers_and_functions(project):
     assert project.take_answers() == answers and not effects.exists()
 
 
+@pytest.mark.slow
 def test_what_a_function_threw_is_thrown_again(project):
     for mode in ("update", "replay"):
         assert project.run(*NODE, "thrown.node.mjs", code=0, TRACER_MODE=mode) == {}
@@ -280,6 +283,7 @@ def test_a_missing_or_unfit_server(project, script, message):
     assert_failures(failures, {"same": message})
 
 
+@pytest.mark.slow
 def test_the_types_fit_vitest_the_manual_and_the_servers_options(project):
     [example, *_] = documents.blocks((ROOT / "docs" / "node.md").read_text(), "ts")
     project.tracer.write("manual.mts", example)
@@ -317,6 +321,7 @@ def test_a_run_ends_with_the_servers_summary(project, runner):
     ) in result.stdout + result.stderr
 
 
+@pytest.mark.slow
 def test_files_of_one_name_get_their_own_recordings_and_a_failed_subtest_gets_none(project):
     files = [project.write_test(name) for name in ("x/one.node.mjs", "y/one.node.mjs")]
     project.run(*NODE, *files, code=0, TRACER_MODE="update")

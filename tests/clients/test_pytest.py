@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import trustme
 
 from tests.support.provider import Provider
@@ -51,6 +52,7 @@ class TestInAClass:
 """
 
 
+@pytest.mark.slow
 def test_recorded_once_a_suite_runs_offline_under_xdist(project, provider):
     project.write("test_ways.py", MANY_WAYS)
     assert "8 passed" in project.pytest("--tracer-mode=record", *ASYNC)
@@ -94,6 +96,7 @@ def test_breaks():
 """
 
 
+@pytest.mark.slow
 def test_a_change_goes_red_and_update_rewrites_only_what_changed_and_passed(project, provider):
     project.write("test_story.py", STORY)
     project.env["WORD"] = "sunny"
@@ -145,6 +148,7 @@ def test_without_a_recording():
 """
 
 
+@pytest.mark.slow
 def test_marker_options_and_a_client_built_at_import_time(project):
     request = {
         "url": "/v1/chat/completions",
@@ -243,6 +247,7 @@ def test_shared(text):
 """
 
 
+@pytest.mark.slow
 def test_live_from_hosts_a_shared_file_and_another_folder(project, provider):
     project.write("test_rest.py", UNTESTED)
     options = ["-o", "tracer_recordings=tapes"]

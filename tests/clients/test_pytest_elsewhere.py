@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import pytest
+
 TEST = """
 import datetime, os, pytest
 from agent import ask
@@ -15,6 +17,7 @@ def test_it(tmp_path):
 """
 
 
+@pytest.mark.slow
 def test_another_checkout_home_zone_and_temporary_folder(project, provider, tmp_path_factory):
     project.write("test_a.py", TEST)
     project.env |= {"TZ": "Asia/Tokyo", "HOME": "/home/ann"}

@@ -1,6 +1,7 @@
 """A marked test never goes live in replay, and with --tracer-offline no test does."""
 
 EARLY = """
+import pytest
 import asyncio, http.client, json, os, socket, urllib.request
 import aiohttp, httpx, openai, pytest, requests
 
@@ -55,6 +56,7 @@ def asked(provider):
     return texts
 
 
+@pytest.mark.slow
 def test_clients_built_before_the_test_are_recorded_and_never_go_live(project, provider):
     project.write("test_early.py", EARLY)
     assert "7 failed, 2 passed" in project.pytest(code=1)

@@ -55,6 +55,7 @@ def has_ended(process):
         return True
 
 
+@pytest.mark.slow
 def test_workers_share_one_server_which_ends_when_pytest_is_killed(project):
     run, server = waiting(project, "-p", "xdist", "-n", "2", tests=2)
     assert len({path.name.split("-")[2] for path in project.folder.glob("port-*")}) == 1

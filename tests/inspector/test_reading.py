@@ -219,6 +219,7 @@ def test_an_export_is_enough_for_a_bug_report(site, page):
     expect(page.locator(".sides pre")).to_contain_text(["a needle", "No such model"])
 
 
+@pytest.mark.slow
 def test_a_note_outlives_a_stream_and_a_restart(tracer, provider, page):
     recorder, inspector = tracer.serve("record", "--upstream", provider.url), tracer.serve("ui")
     gate = threading.Event()

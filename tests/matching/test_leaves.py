@@ -46,6 +46,7 @@ def check(url, body, method="POST"):
         assert how == "miss" or is_documented(protocol, path), (protocol, path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("codec", WRITABLE, ids=lambda codec: type(codec).__name__)
 @settings(max_examples=8)
 @given(request=strategies.requests())

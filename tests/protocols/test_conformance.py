@@ -60,6 +60,7 @@ def test_encoding_then_decoding_a_response_is_the_identity(codec, response, stre
     assert through(codec, once, stream) == once
 
 
+@pytest.mark.slow
 @every_codec
 @given(request=strategies.requests())
 def test_encoding_then_decoding_a_request_is_the_identity(codec, request):
@@ -76,6 +77,7 @@ def test_streamed_equals_whole(codec, response):
     assert through(codec, response, stream=True) == through(codec, response, stream=False)
 
 
+@pytest.mark.slow
 @every_codec
 @given(response=strategies.responses(), data=st.data())
 def test_cutting_the_bytes_anywhere_changes_nothing(codec, response, data):
@@ -101,6 +103,7 @@ def test_the_short_way_for_plain_words_changes_no_event(codec, response):
     assert streamed.events == events
 
 
+@pytest.mark.slow
 @every_codec
 @given(response=strategies.responses(), data=st.data())
 def test_a_stream_cut_short_keeps_what_came_and_is_not_complete(codec, response, data):
@@ -113,6 +116,7 @@ def test_a_stream_cut_short_keeps_what_came_and_is_not_complete(codec, response,
     assert response.text.startswith(cut.response.text)
 
 
+@pytest.mark.slow
 @every_codec
 @given(response=strategies.responses())
 def test_an_error_in_mid_stream_keeps_what_came_before(codec, response):

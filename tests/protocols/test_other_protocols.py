@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.replays import replaying
 from tests.support.traffic import RESPONSES, exchange, said, sse, step, user
 from tracer import Usage
@@ -58,6 +60,7 @@ def test_bedrock_names_its_model_in_the_path_and_counts_cached_tokens_apart():
     assert decoded.response.usage.input_tokens == 11
 
 
+@pytest.mark.usefixtures("each_server")
 def test_ollamas_generate_streams_unless_told_otherwise():
     answer = lines(
         {"response": "A", "done": False}, {"response": "B", "done": True, "eval_count": 2}
@@ -120,6 +123,7 @@ def test_gemini_interactions():
     )
 
 
+@pytest.mark.usefixtures("each_server")
 def test_a_legacy_completion_is_decoded_and_served_only_in_its_own_form():
     body = sse(
         {"choices": [{"text": "Once"}]},
@@ -157,6 +161,7 @@ def test_embeddings_have_a_shape_and_are_no_run(tracer):
     ) == (["a", "b"], 4)
 
 
+@pytest.mark.usefixtures("each_server")
 def test_a_background_job_is_one_step_counted_once(tracer):
     done = {
         "id": "resp_1",

@@ -24,6 +24,7 @@ def loops():
         return found
 
 
+@pytest.mark.usefixtures("each_server")
 @pytest.mark.parametrize("api", APIS)
 @pytest.mark.parametrize("streamed", [False, True])
 def test_what_was_streamed_can_be_asked_for_whole_and_the_reverse(loops, api, streamed):
@@ -31,6 +32,7 @@ def test_what_was_streamed_can_be_asked_for_whole_and_the_reverse(loops, api, st
         assert agents.run_at(client.url, api, stream=not streamed) == "It is sunny in Paris."
 
 
+@pytest.mark.usefixtures("each_server")
 @pytest.mark.parametrize(("recorded", "live"), list(permutations(APIS, 2)))
 def test_a_loop_replays_to_the_sdk_of_another_protocol(loops, recorded, live):
     with replaying(loops[recorded, False], portable=True) as client:
@@ -69,6 +71,8 @@ def run_in(codec, client):
         ]
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("each_server")
 @pytest.mark.parametrize("recorded", WRITABLE, ids=lambda codec: type(codec).__name__)
 def test_any_protocol_replays_to_any_other(provider, recorded):
     with httpx.Client(base_url=provider.url, verify=False) as client:
@@ -77,6 +81,7 @@ def test_any_protocol_replays_to_any_other(provider, recorded):
         assert {run_in(live, client) for live in WRITABLE} == {"It is sunny in Paris."}
 
 
+@pytest.mark.usefixtures("each_server")
 def test_another_protocol_is_a_miss_that_names_the_option(loops):
     with (
         replaying(loops["chat", False]) as client,
@@ -85,6 +90,7 @@ def test_another_protocol_is_a_miss_that_names_the_option(loops):
         agents.run_at(client.url, "messages")
 
 
+@pytest.mark.usefixtures("each_server")
 def test_what_still_counts_across_protocols():
     def tool(kind="string", **more):
         return {"type": "object", "properties": {"a": {"type": kind}}, **more}
@@ -114,6 +120,7 @@ def test_what_still_counts_across_protocols():
         )
 
 
+@pytest.mark.usefixtures("each_server")
 def test_what_a_conversion_drops_is_reported():
     content = [
         {"type": "thinking", "thinking": "Hmm", "signature": "s"},
@@ -128,6 +135,7 @@ def test_what_a_conversion_drops_is_reported():
         assert "dropping citations" in next(iter(client.verdict()["notes"]))
 
 
+@pytest.mark.usefixtures("each_server")
 def test_a_usage_chunk_goes_only_to_a_client_that_asks_for_it():
     body = sse(
         chunk(content="ok"),

@@ -94,6 +94,7 @@ def test_only_headers_that_change_behaviour_count():
     assert outcome(RECORDED, {"anthropic-beta": "new-feature"}) == "miss"
 
 
+@pytest.mark.usefixtures("each_server")
 def test_equal_requests_get_their_answers_in_order_each_once():
     failure = exchange(ask(user("Hi")), {"error": {"message": "Busy"}}, http_status=429)
     with replaying([failure, chat([user("Hi")], "one"), chat([user("Hi")], "two")]) as client:
@@ -105,18 +106,21 @@ def test_equal_requests_get_their_answers_in_order_each_once():
         assert "used up" in client.ask(ask(user("Hi"))).text
 
 
+@pytest.mark.usefixtures("each_server")
 def test_repeat_starts_over():
     with replaying([chat([user("Hi")], "one"), chat([user("Hi")], "two")], repeat=True) as client:
         replies = [client.ask(ask(user("Hi"))).json() for _ in range(3)]
     assert [reply["choices"][0]["message"]["content"] for reply in replies] == ["one", "two", "one"]
 
 
+@pytest.mark.usefixtures("each_server")
 def test_different_requests_may_come_in_any_order():
     with replaying(weather_loop()) as client:
         for recorded in reversed(weather_loop()):
             assert client.ask(json.loads(recorded.request_body)).content == recorded.response_body
 
 
+@pytest.mark.usefixtures("each_server")
 def test_a_miss_reaches_the_sdk_as_a_diagnosis_and_is_not_retried():
     body = json.loads(weather_loop()[2].request_body.replace(b'"sunny"', b'"hail"'))
     with replaying(weather_loop()) as client, pytest.raises(openai.BadRequestError) as caught:
@@ -130,6 +134,7 @@ def test_a_miss_reaches_the_sdk_as_a_diagnosis_and_is_not_retried():
     ]
 
 
+@pytest.mark.usefixtures("each_server")
 def test_a_miss_has_anthropics_shape_for_its_sdk():
     with (
         replaying([exchange(ask(user("Hi"), max_tokens=9), url=MESSAGES)]) as client,
@@ -142,6 +147,7 @@ def test_a_miss_has_anthropics_shape_for_its_sdk():
     assert "parameter max_tokens\n  - 9\n  + 8" in caught.value.body["error"]["message"]
 
 
+@pytest.mark.usefixtures("each_server")
 def test_traffic_that_is_not_decoded_matches_on_method_path_query_and_body():
     listing = exchange(b"", b"[1]", "https://llm.test/api/v1/models?limit=2&after=a", method="GET")
     with replaying([listing]) as client:
@@ -150,6 +156,7 @@ def test_traffic_that_is_not_decoded_matches_on_method_path_query_and_body():
         assert client.get("/openai/v1/models?after=a&limit=2").content == b"[1]"
 
 
+@pytest.mark.usefixtures("each_server")
 @pytest.mark.parametrize(
     ("old", "new"),
     [
@@ -196,6 +203,7 @@ def test_a_model_that_only_the_path_names_counts(path):
     assert [player.answer(decode(call(n)), False).status for n in (222, 111)] == [400, 200]
 
 
+@pytest.mark.usefixtures("each_server")
 def test_a_visit_is_no_miss_and_an_unrecorded_call_is_named():
     with replaying(weather_loop()) as client:
         assert [client.get(path).status_code for path in ("/", "/favicon.ico")] == [404, 404]

@@ -38,6 +38,7 @@ def read_until_it_breaks(client, body=HI):
     return received
 
 
+@pytest.mark.usefixtures("each_server")
 @pytest.mark.parametrize("ending", ["broken", "cancelled"])
 def test_an_unfinished_stream_replays_as_far_as_it_got_and_never_as_whole(ending):
     partial = sse(chunk(content="It is"))
@@ -46,6 +47,7 @@ def test_an_unfinished_stream_replays_as_far_as_it_got_and_never_as_whole(ending
         read_until_it_breaks(client, ask(user("Hi")))
 
 
+@pytest.mark.usefixtures("each_server")
 def test_a_status_is_injected_as_often_as_asked_and_the_sdk_retries_at_once():
     with replaying([chat([user("Hi")], "ok")], fault=["1:429:2", "1:500"]) as client:
         sdk = openai.OpenAI(base_url=f"{client.url}/v1", api_key="test", max_retries=1)
@@ -55,6 +57,7 @@ def test_a_status_is_injected_as_often_as_asked_and_the_sdk_retries_at_once():
         assert sdk.chat.completions.create(**ask(user("Hi"))).choices[0].message.content == "ok"
 
 
+@pytest.mark.usefixtures("each_server")
 def test_an_overload_has_the_protocols_own_shape():
     request = ask(user("Hi"), max_tokens=9)
     with (
@@ -70,6 +73,7 @@ def test_an_overload_has_the_protocols_own_shape():
     )
 
 
+@pytest.mark.usefixtures("each_server")
 def test_a_disconnect_or_an_error_after_some_events_leaves_the_answer_for_the_retry():
     with replaying([STREAM], fault=["1:disconnect:2", "1:error:1"]) as client:
         assert read_until_it_breaks(client) == sse(chunk(content="a"), chunk(content="b"))
@@ -82,6 +86,7 @@ def test_a_disconnect_or_an_error_after_some_events_leaves_the_answer_for_the_re
         assert client.ask(HI).content == STREAM.response_body
 
 
+@pytest.mark.usefixtures("each_server")
 def test_a_stall_is_waited_out_or_given_up_on():
     with replaying([STREAM], fault=["1:stall:600", "1:stall:0.05"]) as client:
         with pytest.raises(httpx.ReadTimeout):
@@ -90,6 +95,7 @@ def test_a_stall_is_waited_out_or_given_up_on():
         assert "used up" in client.ask(HI).text
 
 
+@pytest.mark.usefixtures("each_server")
 def test_malformed_arguments():
     body = json.loads(weather_loop()[0].request_body)
     with replaying(weather_loop(), fault=["1:bad-args"]) as client:
@@ -111,6 +117,7 @@ def test_a_fault_that_cannot_happen_is_an_error(fault, cause):
         player_of(weather_loop(), fault=[fault])
 
 
+@pytest.mark.usefixtures("each_server")
 def test_the_recorded_pace_is_kept_only_when_asked():
     size = len(sse(chunk(content="a")))
     paced = STREAM.model_copy(update={"chunks": [(size, 100), (len(STREAM.response_body), 300)]})
@@ -123,6 +130,7 @@ def test_the_recorded_pace_is_kept_only_when_asked():
         assert time.monotonic() - began >= 0.15
 
 
+@pytest.mark.usefixtures("each_server")
 @pytest.mark.parametrize(("speed", "wait"), [(None, "1"), (1, "30000")])
 def test_a_recorded_retry_after(speed, wait):
     busy = exchange(HI, {"error": {}}, http_status=429, response_headers=[("retry-after", "30")])

@@ -23,6 +23,7 @@ from tracer.settings import Settings
 HI = ask(user("Hi"))
 
 
+@pytest.mark.slow
 def test_fifty_sessions_with_equal_requests_each_get_their_own_answers(served):
     ways = ["gateway", "header", "http", "https"]
 

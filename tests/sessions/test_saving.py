@@ -58,6 +58,7 @@ def play(served, name, mode, test, script, shared):
 ONCE = st.tuples(st.sampled_from(["update", "record"]), st.lists(agent(), min_size=1, max_size=2))
 
 
+@pytest.mark.slow
 @given(st.lists(ONCE, min_size=1, max_size=2))
 @example([("record", [("a", True, {}), ("b", True, {})])])
 @example([("update", [("ab", False, {})]), ("update", [("abc", False, {2: "500"})])])
@@ -89,6 +90,7 @@ RUN = st.tuples(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(RUN, min_size=2, max_size=4), st.sets(TEST, max_size=2))
 def test_no_outage_subset_or_prune_costs_another_test_its_answer(served, runs, deleted):
     """Two runners with two packages each keep their recordings in one folder."""

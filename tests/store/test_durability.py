@@ -149,6 +149,7 @@ def test_when_the_disk_is_full_traffic_flows_and_the_user_is_told(tracer, provid
     assert "NOT being recorded" in server.output and "1 could NOT be written" in server.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_flushes_and_leaves_no_child_behind(tracer, provider, tool, number):
     provider.will([sse(chunk(content="Half ")), gate := threading.Event()])

@@ -236,6 +236,7 @@ main()
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", [1, 2, 4, 7])
 def test_a_kill_leaves_each_file_whole(clear, moment):
     clear.run("-c", KILLED_AT, moment, "encrypt", program=[sys.executable], code=-9)

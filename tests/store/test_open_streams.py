@@ -21,6 +21,7 @@ from tracer.store.live.relay import Relay
 KEY = "sk-proj-canary0123456789ABCDEFGHIJ"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encrypt", [False, True])
 def test_each_of_many_open_streams_outlives_a_kill(tracer, provider, monkeypatch, encrypt):
     monkeypatch.setenv("TRACER_KEY", str(pyrage.x25519.Identity.generate()))
@@ -50,6 +51,7 @@ def test_each_of_many_open_streams_outlives_a_kill(tracer, provider, monkeypatch
     ] * 40
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("killed", [False, True])
 def test_streams_that_end_in_a_crowd_are_all_stored(tracer, provider, killed):
     server, gate = tracer.serve("record", "--upstream", provider.url), threading.Event()

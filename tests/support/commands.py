@@ -10,9 +10,11 @@ import sys
 import time
 from contextlib import chdir, closing
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from click.testing import CliRunner
 
+from tests.support.forks import Fork
 from tracer.cli import main
 
 ROOT = Path(__file__).parents[2]
@@ -28,12 +30,15 @@ def eventually(check, seconds=30):
 
 
 class Server:
-    def __init__(self, command, folder, env, ready=r"Listening on (http://\S+)"):
+    def __init__(self, command, folder, env, ready=r"Listening on (http://\S+)", forked=False):
         self._log = folder / f"server-{time.monotonic_ns()}.log"
         with self._log.open("w") as log:
-            self.process = subprocess.Popen(
-                command, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-            )
+            if forked:
+                self.process = Fork(command, folder, env, self._log, self._log)
+            else:
+                self.process = subprocess.Popen(
+                    command, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                )
         eventually(lambda: re.search(ready, self.output) or self.process.poll() is not None, 60)
         found = re.search(ready, self.output)
         assert found, self.output
@@ -78,16 +83,31 @@ class Tracer:
     def environment(self):
         return {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1", **self.env}
 
+    @property
+    def _may_fork(self):
+        """A fork has this interpreter's modules, and Datasette's driver is chosen at its import."""
+        own = any(name.startswith("PYTHON") for name in self.env)
+        return self.program == TRACER and not own and "TRACER_KEY" not in self.environment()
+
+    def _run_forked(self, command):
+        with NamedTemporaryFile("r") as out, NamedTemporaryFile("r") as err:
+            code = Fork(command, self.folder, self.environment(), out.name, err.name).wait(120)
+            return subprocess.CompletedProcess(command, code, out.read(), err.read())
+
     def run(self, *args, code=0, program=None, **options):
-        result = subprocess.run(
-            [*(program or [self.program]), *map(str, args)],
-            cwd=self.folder,
-            env=self.environment(),
-            capture_output=True,
-            text=True,
-            timeout=120,
-            **options,
-        )
+        command = [*(program or [self.program]), *map(str, args)]
+        if self._may_fork and not (program or options):
+            result = self._run_forked(command)
+        else:
+            result = subprocess.run(
+                command,
+                cwd=self.folder,
+                env=self.environment(),
+                capture_output=True,
+                text=True,
+                timeout=120,
+                **options,
+            )
         assert result.returncode == code, result.stdout + result.stderr
         return result
 
@@ -97,7 +117,7 @@ class Tracer:
         return server
 
     def serve(self, verb, *args):
-        return self.start(self.program, verb, "--port", "0", *args)
+        return self.start(self.program, verb, "--port", "0", *args, forked=self._may_fork)
 
     def exported(self, *refs):
         lines = self("export", *refs, "--format", "jsonl").stdout.splitlines()

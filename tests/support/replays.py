@@ -8,6 +8,7 @@ from tracer import decode
 from tracer.matching.library import Library, Source
 from tracer.options import Options
 from tracer.policy import Policy
+from tracer.proxy.server import serve_proxy
 from tracer.redaction.redactor import Redactor
 from tracer.replay.player import Hooks, Player
 from tracer.server.app import offline_app
@@ -32,13 +33,20 @@ def player_of(*args, **options):
     return session_of(*args, **options).player
 
 
+SERVERS = {
+    "uvicorn": lambda gateway: serve_app(offline_app(gateway)),
+    "mitmproxy": lambda gateway: serve_proxy(gateway, "127.0.0.1", 0),
+}
+server = "uvicorn"
+"""The fixture `each_server` changes it."""
+
+
 @contextmanager
 def replaying(exchanges, settings=None, **options):
     """Gives an httpx client for the server."""
     session = session_of(exchanges, settings, **options)
-    app = offline_app(gateway_to(session, Settings()))
     with (
-        in_background(lambda: serve_app(app)) as port,
+        in_background(lambda: SERVERS[server](gateway_to(session, Settings()))) as port,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", verify=False) as client,
     ):
         client.verdict = lambda: client.get("/_tracer/verdict").json()

@@ -103,6 +103,7 @@ async def errands(client, orders, confirm):
     return seen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("transport", "mode"),
     [

@@ -21,10 +21,11 @@ from tracer.proxy.patches import failures
 from tracer.proxy.patches.asgi_answers import AnswersFlows, answer_with, relay_with
 from tracer.replay.player import Paused
 from tracer.replay.reply import MARK, Reply, refusal
-from tracer.replay.sockets.bridge import Peer
+from tracer.replay.sockets.peers import Peer
 from tracer.server.asgi import Event, Receive, Send, adding_headers
-from tracer.server.gateway import Gateway, Incoming
+from tracer.server.gateway import Gateway
 from tracer.server.paused_client import PausedClient
+from tracer.server.request import Incoming
 from tracer.server.responses import respond, send_reply
 from tracer.sessions.session import Onward
 from tracer.store.live.relay import Relay

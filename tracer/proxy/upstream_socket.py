@@ -14,7 +14,7 @@ from tracer.model.jsonio import MAX_BODY_BYTES
 from tracer.protocols.steps.step import Step
 from tracer.protocols.wire.sockets import SocketMessage
 from tracer.proxy.corporate import CorporateProxy
-from tracer.replay.sockets.bridge import Peer
+from tracer.replay.sockets.peers import Peer
 
 _OF_THE_HANDSHAKE = ("connection", "upgrade", "sec-websocket-", "x-tracer-")
 

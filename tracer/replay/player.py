@@ -23,7 +23,7 @@ from tracer.replay.faults import Fault, FaultPlan
 from tracer.replay.live import GoLive, go_live, is_an_outage, was_answered
 from tracer.replay.reply import MARK, Reply, missed, recorded_reply, refusal, unreadable
 from tracer.replay.served import Served
-from tracer.replay.sockets.bridge import CaptureSocket
+from tracer.replay.sockets.peers import CaptureSocket
 from tracer.replay.sockets.player import SocketReplay
 from tracer.replay.sockets.script import Script
 from tracer.replay.stepper import Decision, Pause, Stepper

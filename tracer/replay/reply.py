@@ -3,7 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tracer.errors import FormatError, LimitError
 from tracer.model import jsonio
@@ -13,9 +13,7 @@ from tracer.protocols.codec import Codec
 from tracer.protocols.registry import BUILT_IN
 from tracer.protocols.steps.step import Step
 from tracer.redaction.masks import is_mask
-
-if TYPE_CHECKING:
-    from tracer.replay.sockets.bridge import Speaker
+from tracer.replay.sockets.peers import Speaker
 
 MARK = "x-tracer-replay"
 # The SDKs ignore `retry-after: 0`, but not this.
@@ -41,7 +39,7 @@ class Reply:
     """The connection is dropped after the last piece."""
     delay: float = 0
     """Seconds before the status is sent."""
-    socket: "Speaker | None" = None
+    socket: Speaker | None = None
     """What speaks once the client's WebSocket is accepted."""
     app: Callable[[Any, Any], Awaitable[None]] | None = None
     """What writes the response instead, given ASGI's `receive` and `send`."""

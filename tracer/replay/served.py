@@ -2,14 +2,11 @@
 
 import uuid
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from tracer.matching.library import Entry
 from tracer.protocols.edits.responses import with_response_of
 from tracer.protocols.steps.step import Step
-
-if TYPE_CHECKING:
-    from tracer.replay.sockets.player import SocketReplay
+from tracer.replay.sockets.player import SocketReplay
 
 
 @dataclass(eq=False)
@@ -23,7 +20,7 @@ class Served:
     entry: Entry | None
     how: str
     """As in the X-Tracer-Replay header."""
-    socket: "SocketReplay | None" = None
+    socket: SocketReplay | None = None
 
     def so_far(self) -> "Served | None":
         """A socket may yet drift, end early, or go live and so be a replay no more."""

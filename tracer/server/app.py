@@ -6,7 +6,8 @@ from tracer.model.exchange import decoded_headers
 from tracer.replay.player import Paused
 from tracer.replay.reply import refusal
 from tracer.server.asgi import App, Event, Receive, Send, adding_headers, read_body
-from tracer.server.gateway import Gateway, Incoming
+from tracer.server.gateway import Gateway
+from tracer.server.request import Incoming
 from tracer.server.responses import respond
 from tracer.sessions.session import Onward
 

@@ -14,8 +14,8 @@ from tracer.model.exchange import header
 from tracer.model.jsonio import JsonObject
 from tracer.replay.reply import Reply
 from tracer.server.access import urls_of
-from tracer.server.gateway import CONTROL, Incoming
 from tracer.server.listeners import address
+from tracer.server.request import CONTROL, Incoming
 from tracer.sessions.session import Session
 
 

@@ -3,19 +3,18 @@
 import re
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from tracer.errors import FormatError, NoSessionError
+from tracer.errors import NoSessionError
 from tracer.formats import state
-from tracer.model.body import Body
 from tracer.model.exchange import Exchange, Headers, Surroundings, header
 from tracer.protocols.steps.step import Step
 from tracer.replay.reply import Reply, refusal
 from tracer.server.access import NO_TOKEN, SESSION_PATH, Access, bearer_of, is_token
+from tracer.server.request import CONTROL, Incoming
 from tracer.sessions.session import Onward, Outcome, Session
 from tracer.settings import Settings
 from tracer.upstreams import NOWHERE
@@ -24,28 +23,9 @@ if TYPE_CHECKING:
     from tracer.server.control import Control, DescribeAccess
     from tracer.server.tools.servers import Servers
 
-CONTROL = "/_tracer/"
 SESSION_HEADER = "x-tracer-session"
 
 _IN_A_SESSION = re.compile(rf"{SESSION_PATH}([^/?]*)/?(.*)", re.DOTALL)
-
-
-@dataclass
-class Incoming:
-    """A request as either server hands it over."""
-
-    method: str
-    target: str
-    """The path and query on the gateway, or the whole URL of a request by proxy."""
-    headers: Headers
-    body: Body
-    own_address: tuple[str, int]
-    """The address that the client reached."""
-    by_proxy_to: tuple[str, int] | None = None
-    login: str | None = None
-    """The user name that the client gave the proxy."""
-    problem: FormatError | None = None
-    """Why the body could not be read."""
 
 
 class Gateway:

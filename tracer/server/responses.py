@@ -5,7 +5,7 @@ import time
 
 from tracer.protocols.wire.sockets import SocketMessage
 from tracer.replay.reply import MARK, Reply, refusal
-from tracer.replay.sockets.bridge import Connect
+from tracer.replay.sockets.peers import Connect
 from tracer.server.asgi import Event, Receive, Send, hangs_up_within, response_body, response_start
 
 _SENDABLE_CODES = {*range(1000, 1004), *range(1007, 1015), *range(3000, 5000)}

@@ -26,7 +26,7 @@ from tracer.replay.live import GoLive
 from tracer.replay.player import Hooks, Paused, Player
 from tracer.replay.reply import Reply, refusal
 from tracer.replay.served import Served
-from tracer.replay.sockets.bridge import Hear
+from tracer.replay.sockets.peers import Hear
 from tracer.replay.stepper import Stepper
 from tracer.replay.tally import Tally, tally
 from tracer.sessions.recording_file import RecordingFile

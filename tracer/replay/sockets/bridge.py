@@ -2,9 +2,6 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from typing import Protocol
 
 from tracer.errors import TracerError
 from tracer.matching.history import History
@@ -22,32 +19,9 @@ from tracer.protocols.steps.step import Step
 from tracer.protocols.steps.turns import turns_of
 from tracer.protocols.wire.sockets import TURN, SocketMessage
 from tracer.replay.live import go_live
+from tracer.replay.sockets.peers import Hear, Peer
 
 _PATIENCE_SECONDS = 30
-
-
-class Peer(Protocol):
-    """One end of a socket."""
-
-    async def receive(self) -> SocketMessage:
-        """Its next message. The last is a close."""
-
-    async def send(self, message: SocketMessage) -> None: ...
-
-
-type Hear = Callable[[SocketMessage], None]
-type CaptureSocket = Callable[[Step], AbstractContextManager[Hear]]
-"""Takes a handshake, and records the socket that it is then told of."""
-type Connect = Callable[[Step], AbstractAsyncContextManager[Peer]]
-"""Sends a handshake upstream, or raises `TracerError`."""
-
-
-class Speaker(Protocol):
-    """What Tracer says on a socket that it has accepted."""
-
-    subprotocol: str | None
-
-    async def play(self, client: Peer, connect: Connect | None) -> None: ...
 
 
 class Bridge:

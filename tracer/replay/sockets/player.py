@@ -9,7 +9,8 @@ from tracer.model.exchange import header
 from tracer.protocols.steps.step import Step
 from tracer.protocols.wire.sockets import SocketMessage
 from tracer.replay.live import cannot, go_live
-from tracer.replay.sockets.bridge import Bridge, CaptureSocket, Connect, Peer
+from tracer.replay.sockets.bridge import Bridge
+from tracer.replay.sockets.peers import CaptureSocket, Connect, Peer
 from tracer.replay.sockets.script import Script
 from tracer.replay.tally import Tally
 

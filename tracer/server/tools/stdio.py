@@ -18,7 +18,7 @@ from tracer.model.secret_names import opens_access
 from tracer.model.tools import STDIO, url_of
 from tracer.protocols.wire.sockets import SocketMessage
 from tracer.redaction.shapes import reads_as_words
-from tracer.replay.sockets.bridge import Connect, Peer
+from tracer.replay.sockets.peers import Connect, Peer
 from tracer.server.tools import messages
 from tracer.server.tools.link import Call, Link
 from tracer.sessions.session import Session
