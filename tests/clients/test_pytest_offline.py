@@ -1,7 +1,8 @@
 """A marked test never goes live in replay, and with --tracer-offline no test does."""
 
-EARLY = """
 import pytest
+
+EARLY = """
 import asyncio, http.client, json, os, socket, urllib.request
 import aiohttp, httpx, openai, pytest, requests
 

@@ -208,3 +208,25 @@ def test_off_loopback_it_needs_a_token_and_an_idle_session_is_dropped(tracer, pr
     assert "idle for more than 1.5 seconds" in session.ask("Hi").text
     assert not (served.folder / "a.json").exists()
     assert json.loads(tracer("show", "a", "--json").stdout)["runs"][0]["input"] == "Hi"
+
+
+def test_a_session_can_load_another_recording_of_the_served_folder(served):
+    served.write("a.json", ("Hi", "From a"))
+    served.write("b.json", ("Hi", "From b"))
+    served.tracer.write("outside.json", (served.folder / "b.json").read_text())
+    session = served.open("a.json")
+    for name, status in (("../outside.json", 404), ("b.json", 200)):
+        loaded = served.client.post(f"{session.url}/_tracer/load", json={"recording": name})
+        assert loaded.status_code == status
+    assert session.say("Hi") == "From b" and session.finish()["ok"]
+
+
+@pytest.mark.parametrize("value", ["true", "false"])
+def test_a_client_cannot_set_what_tracer_knows_of_a_step(served, value):
+    names = [f"x-tracer-{name}" for name in ("inside-tool", "accepted", "phase", "test")]
+    session = served.open("a.json", "record")
+    url = f"{session.env['OPENAI_BASE_URL']}/chat/completions"
+    assert served.client.post(url, json=HI, headers=dict.fromkeys(names, value)).is_success
+    assert session.finish()["ok"]
+    assert not any(name in (served.folder / "a.json").read_text() for name in names)
+    assert not served.open("a.json").finish()["ok"]
