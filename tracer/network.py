@@ -3,7 +3,7 @@
 import os
 import re
 import ssl
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from ipaddress import ip_address, ip_network
@@ -94,14 +94,9 @@ def existing_roots(environment: Mapping[str, str]) -> list[str]:
 def certificates_in(places: Iterable[str]) -> list[bytes]:
     """Each certificate of these files and folders once, as PEM."""
     found: dict[bytes, bytes] = {}
-    for content in _contents(places):
-        for certificate in _CERTIFICATE.findall(content):
-            found.setdefault(b"".join(certificate.split()), certificate)
-    return list(found.values())
-
-
-def _contents(places: Iterable[str]) -> Iterator[bytes]:
     for place in map(Path, dict.fromkeys(places)):
         for file in sorted(place.glob("*")) if os.path.isdir(place) else [place]:
             with suppress(OSError):  # A variable that names no file does not bother other readers.
-                yield file.read_bytes()
+                for certificate in _CERTIFICATE.findall(file.read_bytes()):
+                    found.setdefault(b"".join(certificate.split()), certificate)
+    return list(found.values())

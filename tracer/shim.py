@@ -62,13 +62,12 @@ class _Socket:
 
     def send(self, data: bytes) -> None:
         size = len(data)
-        length = (
-            [size]
-            if size < 126
-            else [126, *size.to_bytes(2)]
-            if size < 65536
-            else [127, *size.to_bytes(8)]
-        )
+        if size < 126:
+            length = [size]
+        elif size < 65536:
+            length = [126, *size.to_bytes(2)]
+        else:
+            length = [127, *size.to_bytes(8)]
         # A mask of zeros leaves the data as it is.
         head = bytes([0x82, 0x80 | length[0], *length[1:], 0, 0, 0, 0])
         with self._sending, suppress(OSError):
@@ -78,9 +77,8 @@ class _Socket:
         with suppress(OSError):
             while len(head := self._reader.read(2)) == 2 and head[0] != 0x88:
                 more = {126: 2, 127: 8}.get(head[1], 0)
-                yield self._reader.read(
-                    int.from_bytes(self._reader.read(more)) if more else head[1]
-                )
+                size = int.from_bytes(self._reader.read(more)) if more else head[1]
+                yield self._reader.read(size)
 
 
 class _Server:
@@ -88,7 +86,7 @@ class _Server:
         import queue
         import subprocess
 
-        self._lines: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self.lines: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={**os.environ, **variables}
         )
@@ -104,12 +102,9 @@ class _Server:
     def _write(self) -> None:
         assert self.process.stdin
         with suppress(OSError), self.process.stdin as pipe:
-            while (line := self._lines.get()) is not None:
+            while (line := self.lines.get()) is not None:
                 pipe.write(line + b"\n")
                 pipe.flush()
-
-    def send(self, line: bytes | None) -> None:
-        self._lines.put(line)
 
 
 def _in_background(work: Callable[..., None], *args: object) -> None:
@@ -153,7 +148,7 @@ def _relay(tracer: _Socket, command: list[str]) -> int:
             elif kind == b"X":
                 return int(rest)
             elif server:
-                server.send(rest if kind == b"S" else None)
+                server.lines.put(rest if kind == b"S" else None)
         print("tracer mcp: Tracer has gone.", file=sys.stderr)
     except BrokenPipeError:
         pass

@@ -79,9 +79,8 @@ class Upstreams:
         return None
 
     def nowhere(self, path: str) -> str:
-        names = ", ".join(
-            f"/{name}/" for name in dict.fromkeys([*self.named, "openai", "anthropic", "gemini"])
-        )
+        known = dict.fromkeys([*self.named, "openai", "anthropic", "gemini"])
+        names = ", ".join(f"/{name}/" for name in known)
         return (
             f"Tracer's gateway has no upstream for {path.partition('?')[0][:200]}. "
             f"Name one with --upstream [NAME=]URL, or start the path with one of {names}"

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +18,7 @@ from tracer.protocols.wire.sockets import SocketMessage
 from tracer.proxy.connections import Connections
 from tracer.proxy.corporate import CorporateProxy, basic_login
 from tracer.proxy.patches import failures
-from tracer.proxy.patches.asgi_answers import AnswersFlows, answer_with, relay_with
+from tracer.proxy.patches.asgi_answers import AnswersFlows, Work, answer_with, relay_with
 from tracer.replay.player import Paused
 from tracer.replay.reply import MARK, Reply, refusal
 from tracer.replay.sockets.peers import Peer
@@ -194,9 +194,8 @@ class Addon(Connections, AnswersFlows):
         # mitmproxy would keep every message for as long as the socket lives.
         del flow.websocket.messages[:-1]
         [sent] = flow.websocket.messages
-        self._hear(
-            flow, SocketMessage(sent.from_client, "t" if sent.is_text else "b", sent.content)
-        )
+        message = SocketMessage(sent.from_client, "t" if sent.is_text else "b", sent.content)
+        self._hear(flow, message)
 
     async def websocket_end(self, flow: http.HTTPFlow) -> None:
         if not ((socket := flow.websocket) and flow.id in self._relayed):
@@ -210,13 +209,13 @@ class Addon(Connections, AnswersFlows):
             await self._close(flow, "cancelled" if by_client else "broken")
 
 
-def _relay(capture: Relay, data: bytes) -> Iterator[bytes | Awaitable[None]]:
+def _relay(capture: Relay, data: bytes) -> Iterator[bytes | Work]:
     """A thread costs more than a small save does, so only a slow one leaves the event loop."""
     for piece in capture.pieces(data):
         if isinstance(piece, bytes):
             yield piece
         elif capture.would_block:
-            yield asyncio.to_thread(piece)
+            yield partial(asyncio.to_thread, piece)
         else:
             piece()
 

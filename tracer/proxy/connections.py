@@ -81,16 +81,13 @@ class Connections:
         # By the time of the request hook, mitmproxy has made the two ways in look alike.
         if start := data.data_client():
             self._direct.setdefault(client, not _PROXY_REQUEST.match(start))
-        tunnel = self._tunnels.get(client)
-        if tunnel and _is_ours(*tunnel[:2], data.context.client) and _WHOLE_URL.match(start):
+        if (tunnel := self._tunnels.get(client)) is None:
+            return
+        if _is_ours(*tunnel[:2], data.context.client) and _WHOLE_URL.match(start):
             # The preload has diverted a request that the client's own agent then sent by proxy.
             data.context.server = connection.Server(address=None)
             data.layer = layers.HttpLayer(data.context, HTTPMode.regular)
-        elif (
-            tunnel
-            and (session := self._session(tunnel))
-            and session.scope.ignored.hold(*tunnel[:2])
-        ):
+        elif (session := self._session(tunnel)) and session.scope.ignored.hold(*tunnel[:2]):
             if self.corporate.is_bypassed(*tunnel[:2]):
                 data.context.server = connection.Server(address=tunnel[:2])
             data.layer = layers.TCPLayer(data.context, ignore=True)

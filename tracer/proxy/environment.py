@@ -30,10 +30,6 @@ _recent: TTLCache[str, dict[str, str]] = TTLCache(16, ttl=1)
 """Working out the variables reads several files, and a suite opens many sessions a second."""
 
 
-def _set_in(environment: Mapping[str, str]) -> set[str]:
-    return {name for name, value in environment.items() if value}
-
-
 def _with_dotenv(environment: Mapping[str, str]) -> dict[str, str]:
     return dotenv(os.getcwd()) | {name: value for name, value in environment.items() if value}
 
@@ -56,7 +52,8 @@ def _base_urls(
             if routed or (always and not elsewhere and provider.name not in own_address):
                 plain = not routed and "" in upstreams.named
                 variables[variable] = gateway + ("" if plain else f"/{route}") + suffix
-                added += [] if routed or plain else [variables[variable]]
+                if not (routed or plain):
+                    added.append(variables[variable])
     ours = variables.keys() - configured.keys()
     if hidden := [c.hidden for c in CLIENTS if c.hidden and c.hidden.variable in ours]:
         variables["TRACER_HIDDEN_URLS"] = json.dumps([[*h, variables[h.variable]] for h in hidden])
@@ -72,10 +69,8 @@ def client_variables(
     environment: Mapping[str, str],
 ) -> dict[str, str]:
     """`ignored` are the patterns of the hosts that the preloads leave alone."""
-    variables, bundle = (
-        _base_urls(gateway, upstreams, environment),
-        trust.client_bundle(environment),
-    )
+    variables = _base_urls(gateway, upstreams, environment)
+    bundle = trust.client_bundle(environment)
     for name in _PROXY_VARIABLES:
         variables[name] = variables[name.lower()] = proxy
     # Whatever these list would go unrecorded, and a local model server is usually among it.
@@ -110,7 +105,7 @@ def placeholder_keys(environment: Mapping[str, str], session: Session) -> dict[s
         for provider in PROVIDERS
         if provider.name in {"openai", "anthropic", "gemini", *recorded} - logged_in
         and provider.key_variable
-        and not (provider.local_port or _logins(provider) & _set_in(configured))
+        and not (provider.local_port or any(map(configured.get, _logins(provider))))
     }
 
 

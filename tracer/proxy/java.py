@@ -75,7 +75,6 @@ def _as_store(roots: list[bytes]) -> bytes:
     for number, root in enumerate(dict.fromkeys(roots)):
         # Some roots that systems trust break the standard, and are warned of or refused.
         with suppress(ValueError), warnings.catch_warnings(action="ignore"):
-            entries.append(
-                pkcs12.PKCS12Certificate(load_der_x509_certificate(root), b"%d" % number)
-            )
+            certificate = load_der_x509_certificate(root)
+            entries.append(pkcs12.PKCS12Certificate(certificate, b"%d" % number))
     return pkcs12.serialize_java_truststore(entries, NoEncryption())

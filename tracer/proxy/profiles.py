@@ -62,11 +62,8 @@ def with_own_address(environment: Mapping[str, str]) -> set[str]:
 
 def with_own_login(environment: Mapping[str, str]) -> set[str]:
     """The providers for which the user has a login that a placeholder key would hide."""
-    active = (
-        folder / name
-        for folder in _anthropic_folders(environment)
-        for name in ("active_config", "configs/default.json")
-    )
+    files = ("active_config", "configs/default.json")
+    active = (folder / name for folder in _anthropic_folders(environment) for name in files)
     on_disk = {
         "anthropic": any(map(os.path.exists, active)),
         "gemini": _gemini_cli_is_logged_in(environment),

@@ -29,9 +29,9 @@ class _Upstream:
         except ConnectionClosed:
             ending = f"{self._connection.close_code} {self._connection.close_reason or ''}"
             return SocketMessage(False, "c", ending.strip().encode())
-        return SocketMessage(
-            False, *(("t", said.encode()) if isinstance(said, str) else ("b", said))
-        )
+        if isinstance(said, str):
+            return SocketMessage(False, "t", said.encode())
+        return SocketMessage(False, "b", said)
 
     async def send(self, message: SocketMessage) -> None:
         with suppress(ConnectionClosed):  # `receive` tells of that.
@@ -43,17 +43,15 @@ async def dial(corporate: CorporateProxy, handshake: Step) -> AsyncIterator[Peer
     url, headers = urlsplit(handshake.exchange.url), handshake.exchange.request_headers
     secure = url.scheme == "https"
     offered = ",".join(value for name, value in headers if name.lower() == "sec-websocket-protocol")
-    proxy = corporate.for_url(handshake.exchange.url)
+    kept = [pair for pair in headers if not pair[0].lower().startswith(_OF_THE_HANDSHAKE)]
     roots = ctx.options.ssl_verify_upstream_trusted_ca
     try:
         connection = await connect(
             url._replace(scheme="wss" if secure else "ws").geturl(),
-            additional_headers=[
-                h for h in headers if not h[0].lower().startswith(_OF_THE_HANDSHAKE)
-            ],
+            additional_headers=kept,
             subprotocols=offered.replace(",", " ").split() or None,  # type: ignore[arg-type]
             user_agent_header=None,
-            proxy=proxy,
+            proxy=corporate.for_url(handshake.exchange.url),
             ssl=ssl.create_default_context(cafile=roots) if secure else None,
             max_size=MAX_BODY_BYTES,
             ping_interval=None,

@@ -88,13 +88,11 @@ class Access:
         origin = header(headers, "origin")
         if origin is None or not self._allows_origin(origin):
             return []
+        asked = header(headers, "access-control-request-headers")
         return [
             ("access-control-allow-origin", origin),
             ("access-control-allow-methods", "*"),
-            (
-                "access-control-allow-headers",
-                header(headers, "access-control-request-headers") or "*",
-            ),
+            ("access-control-allow-headers", asked or "*"),
             ("access-control-expose-headers", "*"),
             ("vary", "origin"),
         ]

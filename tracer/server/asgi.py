@@ -44,7 +44,7 @@ async def read_body(receive: Receive, headers: Headers) -> bytes:
             return b"".join(pieces)
 
 
-async def hangs_up_within(seconds: float, receive: Receive) -> bool:
+async def hangs_up_within(seconds: float | None, receive: Receive) -> bool:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             while (await receive())["type"] != "http.disconnect":

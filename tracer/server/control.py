@@ -34,7 +34,7 @@ class ControlRequest:
     """The one that its URL, its header or its proxy login names."""
     id: str
     """The one that its path names."""
-    name: str | None = None
+    name: str | None
     """By which `session` is found."""
 
     def urls_of(self, name: str | None) -> tuple[str, str]:
@@ -91,10 +91,8 @@ class Control:
             for route in self._routes:
                 match, found = route.matches(scope)
                 if match is Match.FULL:
-                    asked = ControlRequest(
-                        request, session, found["path_params"].get("ID", ""), name
-                    )
-                    answer = await route.endpoint(asked)
+                    id = found["path_params"].get("ID", "")
+                    answer = await route.endpoint(ControlRequest(request, session, id, name))
                     return answer if isinstance(answer, Reply) else json_reply(200, answer)
             raise RefusedError(404, f"There is no such route. GET {CONTROL} lists them.")
         except ValidationError as error:

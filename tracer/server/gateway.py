@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Iterable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -44,7 +44,7 @@ class Gateway:
     ) -> None:
         self._find, self.token = find, token
         self._access = Access(settings)
-        self._make_control = control
+        self._control = cache(control)
 
     def admits(self, name: str | None) -> bool:
         return self.token is None or is_token(name, self.token)
@@ -55,14 +55,9 @@ class Gateway:
         return self._find(name)
 
     @cached_property
-    def _control(self) -> "Control":
-        return self._make_control()
-
-    @cached_property
     def _mcp(self) -> "Servers":
-        from tracer.server.tools.servers import (
-            Servers,
-        )  # With httpx, which most replays do without.
+        # It imports httpx, which most replays do without.
+        from tracer.server.tools.servers import Servers
 
         return Servers()
 
@@ -81,22 +76,23 @@ class Gateway:
             name = name or bearer_of(request.headers)
         if not self.admits(name):
             return without_token(by_proxy=request.by_proxy_to is not None)
+        find = partial(self.find, name)
         if target.startswith(CONTROL):
-            return await self._control.answer(request, target, name, lambda: self.find(name))
+            return await self._control().answer(request, target, name, find)
         try:
-            session = self.find(name)
+            session = find()
         except NoSessionError as error:
-            return _unknown(_step(request, target), error)
+            return refusal(_step(request, target).codec, 404, str(error), "no_session")
         if request.by_proxy_to:
             if session.scope.ignored.hold(*request.by_proxy_to):
                 return Onward()
         else:
             target = session.upstreams.url_for(target) or f"http://{NOWHERE}/{target.lstrip('/')}"
         step = _step(request, target, session.surroundings)
-        if _may_be_mcp(step, session) and not request.problem:
-            find = partial(self.find, name)
-            if reply := self._mcp.reply(step.exchange, name, find, request.own_address[1]):
-                return reply
+        may_be_mcp = _may_be_mcp(step, session) and not request.problem
+        own_port = request.own_address[1]
+        if may_be_mcp and (reply := self._mcp.reply(step.exchange, name, find, own_port)):
+            return reply
         return session.decide(step, request.by_proxy_to, request.problem)
 
 
@@ -136,10 +132,6 @@ def without_token(by_proxy: bool) -> Reply:
     if by_proxy:
         reply.headers.append(("proxy-authenticate", 'Basic realm="Tracer"'))
     return reply
-
-
-def _unknown(step: Step, error: NoSessionError) -> Reply:
-    return refusal(step.codec, 404, str(error), "no_session")
 
 
 def gateway_to(

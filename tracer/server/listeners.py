@@ -8,7 +8,6 @@ import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
-from functools import cache
 from typing import Any, cast
 
 import uvicorn
@@ -42,16 +41,11 @@ def address(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-@cache
-def _websocket_class() -> Any:
-    config = uvicorn.Config(lambda: None, ws="wsproto", interface="asgi3", log_config=None)
-    config.load()
-    return config.ws_protocol_class
-
-
 def _websocket_protocol(**connection: Any) -> Any:
-    """Loaded for the first socket, since it is a twentieth of a replay's start."""
-    return _websocket_class()(**connection)
+    """The protocol is loaded for the first socket, since it is a twentieth of a replay's start."""
+    from uvicorn.protocols.websockets.wsproto_impl import WSProtocol
+
+    return WSProtocol(**connection)
 
 
 @asynccontextmanager

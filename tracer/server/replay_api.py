@@ -50,7 +50,7 @@ def _described(pause: Pause) -> JsonObject:
 
 
 class ReplayRoutes:
-    def __init__(self, settings: Settings, served: Iterable[Path] = ()) -> None:
+    def __init__(self, settings: Settings, served: Iterable[Path]) -> None:
         self._settings, self._served = settings, list(served)
         self._next_run = 0
         self.routes: dict[str, Handler] = {
@@ -106,22 +106,14 @@ class ReplayRoutes:
         from tracer.store.store import runs_in
 
         player, body = _player(request), request.body
-        if not (
-            runs := runs_in(
-                [entry.step for entry in player.library.entries], "replay", self._settings
-            )
-        ):
+        steps = [entry.step for entry in player.library.entries]
+        if not (runs := runs_in(steps, "replay", self._settings)):
             raise RefusedError(404, "The source holds no run.")
         said = [kind_of(item, "content") for item in Fields(body).items("messages")][-1:]
-        alike = (
-            n for n, run in enumerate(runs) if [m.text for m in run.steps[0].added[-1:]] == said
-        )
-        number = next(alike, self._next_run % len(runs))
+        inputs = [[message.text for message in run.steps[0].added[-1:]] for run in runs]
+        number = inputs.index(said) if said in inputs else self._next_run % len(runs)
         self._next_run, run, speed = number + 1, runs[number], player.options.speed
         frames = ag_ui.stream(run, kind_of(body, "threadId"), kind_of(body, "runId"))
         pace = (run.duration_ms or 0) / 1000 / speed / len(frames) if speed else 0
-        return Reply(
-            200,
-            [("content-type", "text/event-stream")],
-            [(n * pace, f) for n, f in enumerate(frames)],
-        )
+        pieces = [(n * pace, frame) for n, frame in enumerate(frames)]
+        return Reply(200, [("content-type", "text/event-stream")], pieces)

@@ -48,23 +48,17 @@ async def respond(
         return await send_reply(
             reply, receive, lambda event: send({**event, "type": f"websocket.{event['type']}"})
         )
-    chosen = reply.socket.subprotocol
-    await send(
-        {
-            "type": "websocket.accept",
-            "subprotocol": chosen if chosen in scope["subprotocols"] else None,
-            "headers": [(MARK.encode(), b"exact")],
-        }
-    )
+    chosen = reply.socket.subprotocol if reply.socket.subprotocol in scope["subprotocols"] else None
+    headers = [(MARK.encode(), b"exact")]
+    await send({"type": "websocket.accept", "subprotocol": chosen, "headers": headers})
     return await reply.socket.play(_Socket(receive, send), connect)
 
 
 async def send_reply(reply: Reply, receive: Receive, send: Send) -> None:
     if reply.is_instant:
         body = reply.body
-        await send(
-            response_start(reply.status, [*reply.headers, ("content-length", str(len(body)))])
-        )
+        headers = [*reply.headers, ("content-length", str(len(body)))]
+        await send(response_start(reply.status, headers))
         await send(response_body(body))
         return
     began = time.monotonic()

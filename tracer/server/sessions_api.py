@@ -59,9 +59,7 @@ class SessionRoutes:
             "POST orphans": self._find_orphans,
             "POST convert": self._convert,
         }
-        self.routes: dict[str, Handler] = {
-            name: partial(self._guarded, each) for name, each in handlers.items()
-        }
+        self.routes = {name: partial(self._guarded, each) for name, each in handlers.items()}
 
     async def _guarded(self, handler: Handler, request: ControlRequest) -> JsonObject | Reply:
         if self._token and not is_token(bearer_of(request.incoming.headers), self._token):
@@ -73,14 +71,10 @@ class SessionRoutes:
         return await handler(request)
 
     async def _open(self, request: ControlRequest) -> Reply:
-        asked, own_port = (
-            SessionRequest.model_validate(request.body),
-            request.incoming.own_address[1],
-        )
-        opening = partial(self._sessions.open, asked, own_port)
-        id, session = await _run(
-            opening, slow=self._sessions.size_of(asked) > SMALL or bool(asked.orphans)
-        )
+        asked = SessionRequest.model_validate(request.body)
+        opening = partial(self._sessions.open, asked, request.incoming.own_address[1])
+        slow = self._sessions.size_of(asked) > SMALL or bool(asked.orphans)
+        id, session = await _run(opening, slow)
         url, proxy = request.urls_of(asked.channel or id)
         access = self._describe_access(url, proxy, session, self._sessions.environment, asked.env)
         hosts = {
@@ -96,16 +90,14 @@ class SessionRoutes:
     async def _check(self, request: ControlRequest) -> JsonObject:
         outcome, session = TestOutcome.model_validate(request.body), self._sessions.find(request.id)
         session.note_secrets(outcome.secrets)
-        passed = outcome.passed
-        return (await _run(partial(session.check, passed), session.policy.may_go_live)).as_json()
+        verdict = await _run(partial(session.check, outcome.passed), session.policy.may_go_live)
+        return verdict.as_json()
 
     async def _finish(self, request: ControlRequest) -> JsonObject:
         outcome, session = TestOutcome.model_validate(request.body), self._sessions.take(request.id)
         session.note_secrets(outcome.secrets)
-        passed = outcome.passed
-        verdict = await _run(
-            partial(session.finish, passed), session.policy.may_go_live or session.policy.writes
-        )
+        slow = session.policy.may_go_live or session.policy.writes
+        verdict = await _run(partial(session.finish, outcome.passed), slow)
         self._summary.add(session.program.test, verdict)
         return verdict.as_json()
 
@@ -119,9 +111,8 @@ class SessionRoutes:
 
     async def _convert(self, request: ControlRequest) -> JsonObject:
         asked = Conversion.model_validate(request.body)
-        return {
-            "steps": await asyncio.to_thread(self._sessions.convert, asked.sources, asked.recording)
-        }
+        steps = await asyncio.to_thread(self._sessions.convert, asked.sources, asked.recording)
+        return {"steps": steps}
 
 
 async def _run[T](work: Callable[[], T], slow: bool) -> T:
@@ -137,9 +128,7 @@ def serving_gateway(
     about: JsonObject,
     token: str | None,
 ) -> Gateway:
-    routes = {
-        **ReplayRoutes(settings, [sessions.folder]).routes,
-        **SessionRoutes(sessions, describe_access, token).routes,
-    }
+    routes = ReplayRoutes(settings, [sessions.folder]).routes
+    routes |= SessionRoutes(sessions, describe_access, token).routes
     control = Control(routes | tool_routes(describe_access), {"api": API, **about})
     return Gateway(settings, sessions.find, lambda: control)

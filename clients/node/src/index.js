@@ -2,7 +2,7 @@
 const { holdPlaceholders, placeholdersForImports } = require("./keys.js");
 const { rootOf } = require("./paths.js");
 const { routed } = require("./routes.js");
-const { currentTest, prepare } = require("./runners.js");
+const { activeRunner } = require("./runners.js");
 const { serverFor } = require("./server.js");
 const { Session } = require("./session.js");
 
@@ -18,12 +18,12 @@ function recorded(...given) {
     throw new TypeError("Write recorded(body) or recorded(options, body), where body is a function.");
   }
   // A failure is reported by the test itself, which asks for the server again.
-  prepare((runner, file) => serverFor(runner, rootOf(file)).catch(() => {}));
+  activeRunner().prepare((runner, file) => serverFor(runner, rootOf(file)).catch(() => {}));
 
   // It declares no parameter, or jest and node:test would wait for a `done` callback.
   /** @this {unknown} @param {unknown[]} args */
   async function wrapped(...args) {
-    const test = currentTest(args);
+    const test = activeRunner().current(args);
     const session = await Session.open(test, options);
     const release = holdPlaceholders(session.recording.env);
     try {

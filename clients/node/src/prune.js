@@ -55,7 +55,7 @@ async function prune(server, report) {
   ];
   const survey = { runner: "node", tests, known: [...known.keys()], delete: true };
   /** @type {{orphans: string[]}} */
-  const { orphans } = await server.ask("POST", "orphans", survey);
+  const { orphans } = await server.ask("orphans", survey);
   const deleted = orphans.map((file) => `deleted ${path.relative(process.cwd(), file)}`);
   return deleted.length ? deleted : ["Every recording is used by a test."];
 }

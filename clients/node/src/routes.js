@@ -7,7 +7,7 @@ const { subscribe } = require("node:diagnostics_channel");
 const http = require("node:http");
 const { URL } = require("node:url");
 const { divertAgents, diverted, isIgnored } = require("./divert.cjs");
-const { realGlobal } = require("./realm.js");
+const { realGlobal } = require("./runners.js");
 
 /**
  * `refusals` say why requests were stopped here.

@@ -1,7 +1,8 @@
 // All that differs between vitest, jest and node:test.
 "use strict";
+const { isDeepStrictEqual: same } = require("node:util");
+const { runInThisContext } = require("node:vm");
 const { isMainThread } = require("node:worker_threads");
-const { realGlobal } = require("./realm.js");
 const { START_SECONDS } = require("./server.js");
 
 /**
@@ -19,6 +20,8 @@ const { START_SECONDS } = require("./server.js");
 
 /** @type {any} */
 const sandbox = globalThis;
+// jest runs each file in a sandbox with copies of the globals, but Node's own code reads the real ones.
+const realGlobal = runInThisContext("globalThis");
 const { argv, pid, ppid } = realGlobal.process;
 const HOOK_TIMEOUT = (START_SECONDS + 5) * 1000;
 
@@ -159,19 +162,11 @@ const node = {
   prepare() {},
 };
 
-/** @param {string[]} some @param {string[]} others */
-const same = (some, others) => JSON.stringify(some) === JSON.stringify(others);
-
-const active = () => (vitest.worker() ? vitest : circus.state() ? circus : node);
-
-/** @param {unknown[]} args What the runner passed to the test. */
-const currentTest = (args) => active().current(args);
-
 /**
- * Starts the server in a hook, if the test that is about to be declared is going to run.
+ * The runner's `current` describes the running test, given the arguments that the test got.
+ * Its `prepare` starts the server in a hook, if the test that is about to be declared is going to run.
  * Otherwise the start would count against that test's five seconds.
- * @param {Start} start
  */
-const prepare = (start) => active().prepare(start);
+const activeRunner = () => (vitest.worker() ? vitest : circus.state() ? circus : node);
 
-module.exports = { currentTest, prepare };
+module.exports = { activeRunner, realGlobal };

@@ -42,7 +42,7 @@ async function summary(report) {
   const started = fs.readdirSync(folderOfRun(process.pid)).filter((name) => name.endsWith(".pid"));
   const texts = started.map(async (file) => {
     const server = await new Server(process.pid, "", path.parse(file).name).ready();
-    const { text } = await server.ask("POST", "summary", {});
+    const { text } = await server.ask("summary", {});
     const pruned = await prune(server, report).catch((error) => [error.message]);
     return [text, ...pruned].filter(Boolean).join("\n");
   });
@@ -88,7 +88,7 @@ class Server {
     // Whoever makes the token holds the lock.
     if (createOnce(this.#file("token"), randomBytes(24).toString("hex"))) await this.#start();
     this.port = await this.#listening();
-    this.about = await this.ask("GET", "");
+    this.about = await this.ask("");
     if (this.about.api === API) return this;
     throw unfit(this.about.api > API ? TOO_NEW : TOO_OLD);
   }
@@ -142,18 +142,13 @@ class Server {
     return new Error(`Tracer: the server ${how}. Its last words:\n${words || "(none)"}`);
   }
 
-  /**
-   * @param {"GET" | "POST"} method
-   * @param {string} route
-   * @param {object} [body]
-   * @returns {Promise<any>}
-   */
-  async ask(method, route, body) {
+  /** @param {string} route @param {object} [body] @returns {Promise<any>} */
+  async ask(route, body) {
     const address = { host: "127.0.0.1", port: this.port };
     const payload = body && JSON.stringify(body);
     const request = http.request({
       ...address,
-      method,
+      method: body ? "POST" : "GET",
       path: `/_tracer/${route}`,
       headers: { authorization: `Bearer ${this.#read("token")}` },
       // With no agent, neither our own routing nor a proxy takes this call.

@@ -46,7 +46,7 @@ class Session {
   static async open(test, { path: named, shared, ...options }) {
     const recording = named ?? claimRecording(test);
     const server = await serverFor(test.runner, rootOf(test.file));
-    const opened = await server.ask("POST", "sessions", {
+    const opened = await server.ask("sessions", {
       ...(process.env.TRACER_KEEP_BEHAVIOUR === "1" && { keep_behaviour: true }),
       ...options,
       recording,
@@ -77,12 +77,8 @@ class Session {
     const detour = { server: new URL(url), headers: { "x-tracer-session": id }, ignored };
     /** @type {import("./routes.js").Route} */
     this.route = { ...detour, id, runsAlone: test.runsAlone, refusals: [] };
-    const running = () => {
-      const route = currentRoute() ?? this.route;
-      const fail = (/** @type {string} */ problem) => route.refusals.push(problem);
-      return { url: route.server.href, fail };
-    };
-    const soFar = () => server.ask("GET", `sessions/${id}`);
+    const running = () => currentRoute() ?? this.route;
+    const soFar = () => server.ask(`sessions/${id}`);
     /** @type {import("./index").Recording} */
     this.recording = {
       url,
@@ -103,7 +99,7 @@ class Session {
   async finish(passed) {
     const { id, refusals } = this.route;
     const ending = { passed: passed && !refusals.length, secrets: secretsFor(this.server) };
-    const verdict = await this.server.ask("POST", `sessions/${id}/finish`, ending);
+    const verdict = await this.server.ask(`sessions/${id}/finish`, ending);
     if (!(ending.passed && verdict.ok)) noteFailure(this.test);
     const say = this.test.say ?? ((line) => process.stderr.write(`${line}\n`));
     for (const note of verdict.notes) say(`Tracer: ${nameOf(this.test)}: ${note}`);

@@ -52,9 +52,9 @@ function ownPart(arg) {
 /**
  * @param {Function} original
  * @param {import("./index").ToolOptions} options
- * @param {() => {url: string, fail: (problem: string) => void}} session The running test's.
+ * @param {() => import("./routes.js").Route} route It returns the route of the running test.
  */
-function twinOf(original, { name = original.name, arguments: count, errors = [] }, session) {
+function twinOf(original, { name = original.name, arguments: count, errors = [] }, route) {
   if (!name) throw new TypeError("Tracer: this function has no name. Give it one: tool(fn, { name }).");
   const isAsync = /** @type {any} */ (original)[Symbol.toStringTag] === "AsyncFunction";
 
@@ -65,7 +65,7 @@ function twinOf(original, { name = original.name, arguments: count, errors = [] 
     } catch (error) {
       const { message } = /** @type {Error} */ (error);
       const problem = `${what} of ${name} cannot be stored: it holds ${message}.`;
-      session().fail(problem);
+      route().refusals.push(problem);
       throw new TypeError(problem, { cause: error });
     }
   }
@@ -83,7 +83,7 @@ function twinOf(original, { name = original.name, arguments: count, errors = [] 
     const named = !more.length && first?.constructor === Object && !first.$type;
     const given = named ? first : own.length ? { args: [first, ...more] } : {};
     const body = { name, arguments: given, inside: inside.getStore() ?? false };
-    return post(`${session().url}/_tracer/tools/call`, body);
+    return post(`${route().server.href}/_tracer/tools/call`, body);
   }
 
   /** @param {any} answer @param {any[]} own */
@@ -96,7 +96,7 @@ function twinOf(original, { name = original.name, arguments: count, errors = [] 
 
   /** @param {string} call @param {any[]} own @param {() => any} work */
   function run(call, own, work) {
-    const { url } = session();
+    const url = route().server.href;
     const before = own.map((each) => JSON.stringify(stored(each)));
     const tell = (/** @type {object} */ outcome) => {
       /** @type {[number, unknown][]} */
@@ -138,10 +138,9 @@ function twinOf(original, { name = original.name, arguments: count, errors = [] 
     let answer;
     while ((answer = begin(own)).stall) block(answer.stall);
     if (answer.call) return run(answer.call, own, () => original.apply(this, args));
-    const found = answer;
-    if (found.recorded?.promised) return sleep(found.wait * 1000).then(() => replayed(found, own));
-    if (found.wait) block(found.wait);
-    return replayed(found, own);
+    if (answer.recorded?.promised) return sleep(answer.wait * 1000).then(() => replayed(answer, own));
+    if (answer.wait) block(answer.wait);
+    return replayed(answer, own);
   }
 
   const same = { name: { value: original.name }, length: { value: original.length } };

@@ -1,7 +1,5 @@
 """Finding each test's cassettes, by the names that vcrpy and its pytest plugins give them."""
 
-from __future__ import annotations
-
 import hashlib
 import inspect
 import os

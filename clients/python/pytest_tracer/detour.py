@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import os
 import socket
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from fnmatch import fnmatchcase
 from functools import lru_cache, wraps
@@ -23,7 +23,7 @@ from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary, WeakSet
 
 if TYPE_CHECKING:
-    from .views import View
+    from .server import View
 
 _HEADER = "X-Tracer-Session"
 _USUAL_PORTS = {"http": 80, "https": 443}
@@ -93,12 +93,11 @@ class Detour:
         self._undoing.callback(setattr, owner, name, getattr(owner, name))
         setattr(owner, name, new)
 
-    def _wrap(self, owner: object, name: str, make: Callable[[Any], Any]) -> None:
-        self._replace(owner, name, make(getattr(owner, name)))
-
     def _divert_httpcore(self, core: ModuleType) -> None:
         """Under httpx, and so under the SDKs of OpenAI, Anthropic, Google and most others."""
         host, port = self._address[0].encode(), self._address[1]
+        send = core.ConnectionPool.handle_request
+        send_async = core.AsyncConnectionPool.handle_async_request
 
         def diverted(pool: Any, request: Any) -> Any:
             old = request.url
@@ -108,46 +107,39 @@ class Detour:
             proxy = getattr(pool, "_proxy_url", None) or getattr(pool, "_proxy", None)
             if not self._takes(url, proxy or not old.target.startswith(b"/")):
                 return request
+            headers = request.headers
+            if all(name.lower() != b"x-tracer-session" for name, _ in headers):
+                headers = [(_HEADER.encode(), self._name.encode()), *headers]
             return core.Request(
                 request.method,
                 core.URL(scheme=b"http", host=host, port=port, target=url.encode()),
-                headers=[(_HEADER.encode(), self._name.encode()), *request.headers]
-                if all(name.lower() != b"x-tracer-session" for name, _ in request.headers)
-                else request.headers,
+                headers=headers,
                 content=request.stream,
                 extensions={"timeout": request.extensions.get("timeout", {})},
             )
 
-        def sending(original: Any) -> Any:
-            def handle_request(self: Any, request: Any) -> Any:
-                return original(self, diverted(self, request))
+        def handle_request(pool: Any, request: Any) -> Any:
+            return send(pool, diverted(pool, request))
 
-            return handle_request
+        async def handle_async_request(pool: Any, request: Any) -> Any:
+            return await send_async(pool, diverted(pool, request))
 
-        def sending_async(original: Any) -> Any:
-            async def handle_async_request(self: Any, request: Any) -> Any:
-                return await original(self, diverted(self, request))
-
-            return handle_async_request
-
-        def direct(kind: Any) -> Callable[[Any], Any]:
+        def direct(original: Any, connection: Any) -> Any:
             """A pool that has a proxy of its own must not go through it to reach Tracer."""
-            return lambda original: (
-                lambda pool, origin: (
-                    kind(origin)
-                    if (origin.host, origin.port) == (host, port)
-                    else original(pool, origin)
-                )
-            )
 
-        self._wrap(core.ConnectionPool, "handle_request", sending)
-        self._wrap(core.AsyncConnectionPool, "handle_async_request", sending_async)
+            def create_connection(pool: Any, origin: Any) -> Any:
+                is_ours = (origin.host, origin.port) == (host, port)
+                return connection(origin) if is_ours else original(pool, origin)
+
+            return create_connection
+
+        self._replace(core.ConnectionPool, "handle_request", handle_request)
+        self._replace(core.AsyncConnectionPool, "handle_async_request", handle_async_request)
         for prefix in ("", "Async"):
             for name in ("ConnectionPool", "HTTPProxy", "SOCKSProxy"):
                 if hasattr(pool := getattr(core, prefix + name), "create_connection"):
-                    self._wrap(
-                        pool, "create_connection", direct(getattr(core, f"{prefix}HTTPConnection"))
-                    )
+                    ours = direct(pool.create_connection, getattr(core, f"{prefix}HTTPConnection"))
+                    self._replace(pool, "create_connection", ours)
 
     def _divert_urllib3(self, urllib3: ModuleType) -> None:
         """Under requests and boto3."""
@@ -233,8 +225,8 @@ class Detour:
             return __init__
 
         for name in ("Anthropic", "AsyncAnthropic"):
-            if hasattr(anthropic, name):
-                self._wrap(getattr(anthropic, name), "__init__", respecting)
+            if kind := getattr(anthropic, name, None):
+                self._replace(kind, "__init__", respecting(kind.__init__))
 
 
 class Diversion(Detour):

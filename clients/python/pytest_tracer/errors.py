@@ -3,8 +3,6 @@
 Its class is looked for among those that are loaded, so making one imports nothing.
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -87,9 +85,8 @@ def remade(described: dict[str, Any]) -> Exception:
     name, message = str(described.get("type", "Exception")), str(described.get("message", ""))
     args, attributes = described.get("args", [message]), described.get("attributes", {})
     lacks = described.get("lacks", [])
-    known = [
-        each for each in _exceptions() if full_name(each) == name and "_stand_in" not in vars(each)
-    ]
+    named = (each for each in _exceptions() if full_name(each) == name)
+    known = [each for each in named if "_stand_in" not in vars(each)]
 
     def made(kind: type[Exception]) -> Exception:
         bases = {full_name(base): base for base in kind.__mro__}
@@ -103,9 +100,9 @@ def remade(described: dict[str, Any]) -> Exception:
         vars(BaseException)["args"].__set__(error, tuple(args))
         for attribute in slots & left.keys():
             object.__setattr__(error, attribute, left.pop(attribute))
-        vars(error).update(
-            left, **({"file": _NoFile()} if "urllib.error.HTTPError" in bases else {})
-        )
+        vars(error).update(left)
+        if "urllib.error.HTTPError" in bases:
+            vars(error)["file"] = _NoFile()
         return error
 
     def standing_in(base: type[Exception]) -> Exception:
@@ -123,10 +120,8 @@ def remade(described: dict[str, Any]) -> Exception:
             if is_of_validation(kind):
                 return _validation_error(kind, described)
             # A default of the class must not pass for what the exception held.
-            if (
-                not any(hasattr(kind, each) for each in lacks)
-                and str(error := made(kind)) == message
-            ):
+            has_defaults = any(hasattr(kind, each) for each in lacks)
+            if not has_defaults and str(error := made(kind)) == message:
                 return error
         with suppress(Exception):
             return standing_in(kind)

@@ -1,23 +1,20 @@
 """A session round each test that uses Tracer. This loads in every project, and leaves others be."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from . import paths, summary
+from .fixture import SoFar
 from .orphans import RUNNER, Orphans
 from .server import Run, Server, ServerError
 from .stage import OFFLINE_MODES, Stage
-from .views import SoFar
 
 _RUN = "TRACER_PYTEST_RUN"
 _PASSED = pytest.StashKey[bool]()
@@ -108,7 +105,7 @@ class Hooks:
         ours = list(filter(paths.uses_tracer, items))
         paths.refuse_collisions(ours)
         self._users = Counter(map(paths.recording_of, ours))
-        self.orphans.note_tests(ours)
+        self.orphans.tests = ours
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self.orphans.note_collected(report)
@@ -144,13 +141,8 @@ class Hooks:
                 self._begin(request.node)
         session = self.stage.session
         assert session
-        read = partial(self.stage.server.call, f"sessions/{session.id}")
-        return SoFar(
-            Path(session.recording or paths.recording_of(request.node)),
-            session.url,
-            read,
-            self.stage.twin,
-        )
+        path = Path(session.recording or paths.recording_of(request.node))
+        return SoFar(self.stage, session, path)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
@@ -178,8 +170,10 @@ class Hooks:
                     said = self.stage.judge("check", False).failure
                 except ServerError as stopped:
                     said = str(stopped)
-                if said:
-                    summary.explain(self._current, phase, error, said)
+                if said and hasattr(error, "add_note"):
+                    error.add_note(f"\nTracer: {said}")
+                elif said:  # Python 3.10
+                    self._current.add_report_section(phase, "by Tracer in", said)
             raise
 
     @pytest.hookimpl(wrapper=True)

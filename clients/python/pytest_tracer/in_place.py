@@ -1,7 +1,5 @@
 """Repeating in a replay what a function did to its arguments."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections import deque
 from collections.abc import Iterator
@@ -33,9 +31,7 @@ def become(old: Any, new: Any) -> Any:
     if type(old) is not type(new):
         return new
     if isinstance(old, dict):
-        pairs = {
-            key: become(old[key], child) if key in old else child for key, child in new.items()
-        }
+        pairs = {key: become(old.get(key), child) for key, child in new.items()}
         old.clear()
         old.update(pairs)
     elif isinstance(old, (list, deque)):

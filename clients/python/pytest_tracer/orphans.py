@@ -1,7 +1,5 @@
 """What this run knows of its tests, from which the server finds the recordings that none uses."""
 
-from __future__ import annotations
-
 import os
 from difflib import SequenceMatcher
 from fnmatch import fnmatch
@@ -21,30 +19,26 @@ _MOST_OFFERED = 200
 class Orphans:
     def __init__(self, config: pytest.Config, server: Server) -> None:
         self._config, self._server = config, server
-        self._items: list[pytest.Item] = []
+        self.tests: list[pytest.Item] = []
         self._collected: set[Path] = set()
-
-    def note_tests(self, items: list[pytest.Item]) -> None:
-        self._items = items
 
     def note_collected(self, report: pytest.CollectReport) -> None:
         config = self._config
         if report.passed and report.nodeid.endswith(".py") and not config.getoption("lf", False):
             self._collected.add(config.rootpath / report.nodeid)
 
-    def _is_a_test_file(self, name: str) -> bool:
-        return any(fnmatch(name, pattern) for pattern in self._config.getini("python_files"))
+    def _matches(self, name: str, setting: str) -> bool:
+        return any(fnmatch(name, pattern) for pattern in self._config.getini(setting))
 
     @cached_property
     def _uncollected(self) -> list[Path]:
         """The project's test files that may have tests which this run does not know."""
         config, found = self._config, []
         for folder, below, names in os.walk(config.rootpath):
-            skipped = config.getini("norecursedirs")
-            below[:] = [name for name in below if not any(fnmatch(name, each) for each in skipped)]
+            below[:] = [name for name in below if not self._matches(name, "norecursedirs")]
             if "pyvenv.cfg" in names or "conda-meta" in below:
                 below.clear()
-            found += [Path(folder, name) for name in names if self._is_a_test_file(name)]
+            found += [Path(folder, name) for name in names if self._matches(name, "python_files")]
         start = config.invocation_params.dir
         in_part = {os.path.normpath(start / a.split("::")[0]) for a in config.args if "::" in a}
         return [path for path in found if path not in self._collected or str(path) in in_part]
@@ -53,25 +47,22 @@ class Orphans:
     def missed(self) -> Path | None:
         """A file that uses Tracer, and whose tests this run does not all know."""
         folder = paths.folder_of(self._config)
-        ours = (
-            path
-            for path in self._uncollected
-            if (folder / path.stem).is_dir() or paths.mentions_tracer(paths.source_of(path))
-        )
-        return next(ours, None)
+        for path in self._uncollected:
+            if (folder / path.stem).is_dir() or paths.mentions_tracer(paths.source_of(path)):
+                return path
+        return None
 
     def survey(self) -> dict[str, Any]:
-        config = self._config
         return {
             "runner": RUNNER,
-            "folder": str(paths.folder_of(config)),
+            "folder": str(paths.folder_of(self._config)),
             "tests": [
                 {"file": str(item.path), "recording": str(paths.recording_of(item))}
-                for item in self._items
+                for item in self.tests
             ],
             "known": sorted(map(str, self._collected.difference(self._uncollected))),
             "whole": not self.missed,
-            "unowned": config.getini("python_files"),
+            "unowned": self._config.getini("python_files"),
         }
 
     def ask(self, survey: dict[str, Any], **how: bool) -> list[Path]:

@@ -3,6 +3,12 @@
 import pytest
 
 _NAME = "tracer-hooks"
+_SWITCHES = {
+    "keep-behaviour": "Fail a test, and keep its file, if the model now calls its tools otherwise.",
+    "offline": "Fail any test, marked or not, that tries a live model call.",
+    "unused": "Run nothing, and list the recordings that no test uses.",
+    "prune": "After a whole, passing run, delete the recordings that no test uses.",
+}
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
@@ -16,26 +22,8 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
         help="replay: never go live (the default). update: go live on a miss. "
         "accept: keep the answers for a reworded prompt. record: all live.",
     )
-    group.addoption(
-        "--tracer-keep-behaviour",
-        action="store_true",
-        help="Fail a test, and keep its file, if the model now calls its tools otherwise.",
-    )
-    group.addoption(
-        "--tracer-offline",
-        action="store_true",
-        help="Fail any test, marked or not, that tries a live model call.",
-    )
-    group.addoption(
-        "--tracer-unused",
-        action="store_true",
-        help="Run nothing, and list the recordings that no test uses.",
-    )
-    group.addoption(
-        "--tracer-prune",
-        action="store_true",
-        help="After a whole, passing run, delete the recordings that no test uses.",
-    )
+    for name, effect in _SWITCHES.items():
+        group.addoption(f"--tracer-{name}", action="store_true", help=effect)
     group.addoption(
         "--tracer-migrate",
         metavar="FOLDER",

@@ -1,7 +1,5 @@
 """The one `tracer serve` of a run: finding the command, starting it, and talking to it."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -16,12 +14,11 @@ import tempfile
 import threading
 import time
 from contextlib import suppress
+from functools import cached_property
 from http.client import HTTPConnection, HTTPException
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
-
-from .views import View
 
 API = 1
 _PATIENCE_SECONDS = 120
@@ -34,6 +31,16 @@ class ServerError(Exception):
     """Its message is for the user."""
 
 
+class View(dict[str, Any]):
+    """A JSON object whose keys also read as attributes, as those of Tracer's own classes do."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(f"There is no {name!r} here, only: {', '.join(self)}") from None
+
+
 class Run(NamedTuple):
     """What pytest's main process tells its workers, so that they all use one server."""
 
@@ -42,7 +49,7 @@ class Run(NamedTuple):
     pid: int
 
     @classmethod
-    def new(cls) -> Run:
+    def new(cls) -> "Run":
         folder = os.path.join(tempfile.gettempdir(), f"tracer-{secrets.token_hex(12)}")
         return cls(folder, secrets.token_hex(24), os.getpid())
 
@@ -71,7 +78,6 @@ class Server:
         self._folder = Path(run.folder)
         self._environment = dict(os.environ)
         self._connection: _Connection | None = None
-        self._about: View | None = None
         self._failure: ServerError | None = None
         self._mutex = threading.Lock()
 
@@ -128,18 +134,16 @@ class Server:
         lines = "".join(f"\n  {line}" for line in said.splitlines()[-20:])
         return ServerError(f"Tracer's server {what}{code}. Its last words:{lines or ' none'}")
 
-    @property
+    @cached_property
     def about(self) -> View:
-        """What the server says of itself, once it listens."""
-        if self._about is None:
-            if self._failure:
-                raise self._failure
-            try:
-                self._about = self._connect()
-            except ServerError as error:
-                self._failure = error
-                raise
-        return self._about
+        """This is what the server says of itself. The first use waits until it listens."""
+        if self._failure:
+            raise self._failure
+        try:
+            return self._connect()
+        except ServerError as error:
+            self._failure = error
+            raise
 
     def _connect(self) -> View:
         self.start()
@@ -158,10 +162,8 @@ class Server:
         about = self._request("")
         if (api := about.get("api", 0)) != API:
             old, cure = ("old", _INSTALL) if api < API else ("new", "upgrade pytest-tracer")
-            version = about.get("version", "")
-            raise ServerError(
-                f"This `tracer` {version} is too {old} for the plugin. To fix: {cure}"
-            )
+            which = f"This `tracer` {about.get('version', '')}"
+            raise ServerError(f"{which} is too {old} for the plugin. To fix: {cure}")
         return about
 
     def call(self, route: str, body: dict[str, Any] | None = None, session: str = "") -> View:

@@ -1,20 +1,17 @@
 """The session that this process is in, and the variables that lead its clients there."""
 
-from __future__ import annotations
-
 import os
 import re
 import secrets
 import subprocess
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
 import pytest
 
 from .detour import Diversion
-from .server import Server
-from .views import View
+from .server import Server, View
 
 OFFLINE_MODES = ("replay", "accept")
 _WORDING = {
@@ -49,7 +46,7 @@ class Stage:
         self.server, self.offline = server, offline
         self.session: View | None = None
         self.was_used = False
-        self._problems: list[str] = []
+        self.problems: list[str] = []
         self._channel, self._folder = secrets.token_hex(16), os.getcwd()
         self._diversion: Diversion | None = None
         self._for_now, self._for_the_run = pytest.MonkeyPatch(), pytest.MonkeyPatch()
@@ -62,8 +59,8 @@ class Stage:
         # The server is told only whether there is a key.
         env |= {name: "" if placeholders and not own.get(name) else "set" for name in about["keys"]}
         usual = {"env": env, "channel": self._channel, "wording": _WORDING, "folder": self._folder}
-        usual |= self._secrets()
-        self.session, self.was_used = self.server.call("sessions", {**asked, **usual}), True
+        self.session = self.server.call("sessions", asked | usual | self._secrets())
+        self.was_used = True
         return self.session
 
     def _secrets(self) -> dict[str, Any]:
@@ -106,22 +103,18 @@ class Stage:
         elif self.was_used and self.session is None:
             self._open({"mode": "pass"}, placeholders=False)
 
-    def twin(self, function: Callable[..., Any], name: str | None, ignore: Collection[str]) -> Any:
-        from .twins import twin_of
-
-        def ask(route: str, body: dict[str, Any]) -> View | None:
-            session = self.session if self._diversion else None
-            return self.server.call(f"tools/{route}", body, session.id) if session else None
-
-        return twin_of(function, name, ignore, ask, self._problems.append)
+    def ask(self, route: str, body: dict[str, Any]) -> View | None:
+        """Post a twin's message to the running test's session, or return None outside a test."""
+        session = self.session if self._diversion else None
+        return self.server.call(f"tools/{route}", body, session.id) if session else None
 
     def judge(self, route: str, passed: bool) -> View:
         assert self.session
         if self._diversion and self._diversion.stopped:
-            self._problems.append(_STOPPED.format(self._diversion.stopped[0]))
+            self.problems.append(_STOPPED.format(self._diversion.stopped[0]))
             self._diversion.stopped.clear()
-        problems = [*dict.fromkeys(self._problems)]
-        self._problems.clear()
+        problems = [*dict.fromkeys(self.problems)]
+        self.problems.clear()
         ending = {"passed": passed and not problems, **self._secrets()}
         verdict = self.server.call(f"sessions/{self.session.id}/{route}", ending)
         verdict["failure"] = "\n\n".join(filter(None, [*problems, verdict.failure])) or None

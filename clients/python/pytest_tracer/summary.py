@@ -1,24 +1,15 @@
 """What Tracer adds to pytest's reports."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 import pytest
 
 from . import paths
-from .views import View
+from .server import View
 
 SECTION = "tracer"
 _MOST_NOTES = 5
 _UNSEEN = "no recording, and no call came through Tracer"
-
-
-def explain(item: pytest.Item, phase: str, error: BaseException, text: str) -> None:
-    if add_note := getattr(error, "add_note", None):
-        add_note(f"\nTracer: {text}")
-    else:  # Python 3.10
-        item.add_report_section(phase, "by Tracer in", text)
 
 
 def add_notes(item: pytest.Item, verdict: View, passed: bool) -> None:
@@ -26,12 +17,8 @@ def add_notes(item: pytest.Item, verdict: View, passed: bool) -> None:
     *notes, last = [note for note in verdict.notes if note not in verdict.summarised] or [""]
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"… and {len(notes) - _MOST_NOTES} more"]
-    silent = (
-        passed
-        and not (verdict.served or verdict.live or verdict.get("tools_live"))
-        and paths.uses_tracer(item)
-    )
-    if silent and not paths.exists(paths.recording_of(item)):
+    silent = passed and not (verdict.served or verdict.live or verdict.get("tools_live"))
+    if silent and paths.uses_tracer(item) and not paths.exists(paths.recording_of(item)):
         last = _UNSEEN
     item.add_report_section("teardown", SECTION, "\n".join(filter(None, [*notes, last])))
 

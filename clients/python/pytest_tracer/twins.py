@@ -1,7 +1,5 @@
 """A function's twin, which records it when it runs and stands in for it when it does not."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 import re
@@ -13,11 +11,10 @@ from functools import partial, wraps
 from typing import Any
 
 from . import in_place, values
-from .server import ServerError
+from .server import ServerError, View
 from .values import UnstorableError
-from .views import F, View
 
-Ask = Callable[[str, "dict[str, Any]"], "View | None"]
+Ask = Callable[[str, dict[str, Any]], View | None]
 """Posts to a route of the test's session. Gives None when no test has one."""
 
 # Frameworks pass these to a tool, and the model knows nothing of them.
@@ -115,19 +112,18 @@ class _Call:
         outcome: dict[str, Any] = {}
         token = _inside.set(True)
         try:
-            try:
-                yield returned
-            except Exception as error:
-                if answer:
-                    with self._storing("The exception"):
-                        outcome = {"error": values.stored_error(error)}
-                    outcome["changed"] = self._changed()
-                raise
+            yield returned
+        except Exception as error:
+            if answer:
+                with self._storing("The exception"):
+                    outcome["error"] = values.stored_error(error)
+                outcome["changed"] = self._changed()
+            raise
+        else:
             if answer:
                 with self._storing("The result"):
-                    outcome = {
-                        "result": values.stored(returned[0], values.classes_of(self._function))
-                    }
+                    classes = values.classes_of(self._function)
+                    outcome["result"] = values.stored(returned[0], classes)
                 outcome["changed"] = self._changed()
         finally:
             _inside.reset(token)
@@ -137,16 +133,14 @@ class _Call:
 
 
 def twin_of(
-    function: F, name: str | None, ignore: Collection[str], ask: Ask, fail: Callable[[str], None]
-) -> F:
+    function: Any, name: str | None, ignore: Collection[str], ask: Ask, fail: Callable[[str], None]
+) -> Any:
     if not (name := name or getattr(function, "__name__", "<")) or name.startswith("<"):
         raise TypeError(f"{function!r} has no name. Give it one: tool(function, name=...)")
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise UnstorableError(f"{name} gives a generator, which cannot be stored.")
-    ignored, bind = (
-        [ignore] if isinstance(ignore, str) else ignore,
-        inspect.signature(function).bind,
-    )
+    ignored = [ignore] if isinstance(ignore, str) else ignore
+    bind = inspect.signature(function).bind
     call_with = partial(_Call, function, name, ignored, ask, fail)
 
     @wraps(function)
@@ -176,7 +170,5 @@ def twin_of(
             returned.append(await function(*args, **kwargs))
         return returned[0]
 
-    is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
-        type(function).__call__
-    )
-    return awaited if is_async else plain  # type: ignore[return-value]
+    is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+    return awaited if is_async else plain

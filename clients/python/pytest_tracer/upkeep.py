@@ -1,7 +1,5 @@
 """Looking after the folder of recordings, and Tracer's part of the closing summary."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from pathlib import Path
 from typing import Any

@@ -4,8 +4,6 @@ A recording only ever names a class. It is looked for among those that the funct
 mentions, or for an exception among those that are loaded, so reading one runs and imports nothing.
 """
 
-from __future__ import annotations
-
 import base64
 import dataclasses
 import datetime

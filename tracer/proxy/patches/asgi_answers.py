@@ -21,7 +21,8 @@ from tracer.server.asgi import Event, Receive, Send
 
 log = logging.getLogger(__name__)
 
-type Relay = Callable[[bytes], Iterable[bytes | Awaitable[None]]]
+type Work = Callable[[], Awaitable[None]]
+type Relay = Callable[[bytes], Iterable[bytes | Work]]
 """Takes a chunk, or none at the end. It gives what to send, and what to wait for in between."""
 type FlowApp = Callable[[Event, Receive, Send], Awaitable[object]]
 """If it returns anything true, the request goes upstream after all."""
@@ -75,25 +76,17 @@ class _Answer:
 
 
 @dataclass
-class TracerAnswerHook(commands.StartHook):
-    """Completes when the application has something to send."""
-
-    answer: _Answer
-
-
-@dataclass
 class TracerWaitHook(commands.StartHook):
-    work: Awaitable[None]
+    """A layer cannot await anything itself, so this hook completes when `work` does."""
+
+    work: Work
 
 
 class AnswersFlows:
     """An addon that calls `answer_with` must inherit this."""
 
-    async def tracer_answer(self, answer: _Answer) -> None:
-        await answer.wait()
-
-    async def tracer_wait(self, work: Awaitable[None]) -> None:
-        await work
+    async def tracer_wait(self, work: Work) -> None:
+        await work()
 
 
 class AnsweringStream(HttpStream):
@@ -120,7 +113,7 @@ class AnsweringStream(HttpStream):
         if relay and not isinstance(event, _events.ResponseTrailers):
             for piece in relay(getattr(event, "data", b"")):
                 if isinstance(piece, bytes):
-                    yield SendHttp(_events.ResponseData(self.stream_id, piece), self.context.client)
+                    yield self._to_client(_events.ResponseData, piece)
                 else:
                     yield TracerWaitHook(piece)
             if isinstance(event, _events.ResponseData):
@@ -139,12 +132,12 @@ class AnsweringStream(HttpStream):
         self.server_state = self.state_done
         yield self._begin()
 
-    def _begin(self) -> TracerAnswerHook:
+    def _begin(self) -> TracerWaitHook:
         self._answer = _Answer(vars(self.flow).pop(_APP), self.flow)
         return self._waiting(self._answer)
 
-    def _waiting(self, answer: _Answer) -> TracerAnswerHook:
-        hook = TracerAnswerHook(answer)
+    def _waiting(self, answer: _Answer) -> TracerWaitHook:
+        hook = TracerWaitHook(answer.wait)
         # Naming the layer brings the completion back here, but lets the client's events in too.
         hook.blocking = self  # type: ignore[assignment]
         return hook

@@ -82,8 +82,7 @@ class Link:
     @property
     def is_busy(self) -> bool:
         """Whether the real server still owes an answer."""
-        call = self._cause({}, None)
-        return call is not None
+        return self._cause({}, None) is not None
 
     async def from_client(self, message: JsonObject, raw: bytes, way: Way) -> None:
         method, key = message.get("method"), id_of(message.get("id"))
@@ -106,30 +105,24 @@ class Link:
             return await self._forward(raw, way, None)
         if method == "ping":
             return await way.answer(packed(id=message.get("id"), result={}), 200)
-        self._owed += [message] if method in _SETTING_UP else []
+        if method in _SETTING_UP:
+            self._owed.append(message)
         return None
 
     def _step(self, request: JsonObject) -> tuple[Tools, Step]:
         session = self._session()
         tools = session.tools
-
-        def asked() -> Step:
-            url, params = tools.server(self.url), messages.kept_params(request)
-            exchange = request_of(url, str(request["method"]), params)
-            return tools.step_for(exchange, tools.a_function_is_running)
-
-        session.look_for_a_file(step := asked())
+        url, method = tools.server(self.url), str(request["method"])
+        exchange = request_of(url, method, messages.kept_params(request))
+        session.look_for_a_file(step := tools.step_for(exchange, tools.a_function_is_running))
         # A client that asks for itself needs no earlier answer, which may be out of date.
-        if request["method"] == "server/discover":
+        if method == "server/discover":
             self._opening.clear()
-        self._opening.pop(str(request["method"]), None)
+        self._opening.pop(method, None)
         if self._tools not in (None, tools):
-            opened = (
-                each.step if isinstance(each, Served) else each.saved
-                for each in self._opening.values()
-            )
-            url = step.exchange.url
-            tools.adopt([each.replace(url=url) for each in opened if each])
+            answers = self._opening.values()
+            opened = (each.step if isinstance(each, Served) else each.saved for each in answers)
+            tools.adopt([each.replace(url=step.exchange.url) for each in opened if each])
         self._tools = tools
         return tools, step
 
@@ -150,7 +143,8 @@ class Link:
             if request["method"] in _OPENING and not isinstance(answer, Failed):
                 self._opening[request["method"]] = answer
             if isinstance(answer, Served):
-                self._owed += [request] if request["method"] in _SETTING_UP else []
+                if request["method"] in _SETTING_UP:
+                    self._owed.append(request)
                 answer = await self._play(call, answer, tools)
             if isinstance(answer, Failed):
                 refuse = messages.refusal if answer.is_miss else messages.tool_error
@@ -239,9 +233,8 @@ class Link:
             return own or self._calls.get(id_of(message.get("id")))
         running = [call for call in self._calls.values() if call.live and call.live.is_open]
         if (token := params_of(message).get("progressToken")) is not None and not own:
-            return next(
-                (c for c in running if meta_of(c.request).get("progressToken") == token), None
-            )
+            asking = (c for c in running if meta_of(c.request).get("progressToken") == token)
+            return next(asking, None)
         if str(message.get("method")).endswith("subscriptions/acknowledged"):
             return own or self._calls.get(id_of(meta_of(message).get(SUBSCRIPTION)))
         calls = [call for call in [*running, own] if call and call.request["method"] != LISTENING]
@@ -264,8 +257,10 @@ class Link:
 
     async def _record(self, line: JsonObject, message: JsonObject, call: Call | None) -> bool:
         is_answer = "result" in line or "error" in line
-        if (live := call.live if call else None if is_answer else self._latest) is None:
-            self._early += [] if is_answer or len(self._early) > 100 else [line]
+        otherwise = None if is_answer else self._latest
+        if (live := call.live if call else otherwise) is None:
+            if not is_answer and len(self._early) <= 100:
+                self._early.append(line)
             return True
         live.log(line)
         if call and is_answer and self._calls.get(key := id_of(call.request["id"])) is call:

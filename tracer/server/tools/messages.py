@@ -104,9 +104,6 @@ def refusal(request: JsonObject, message: str) -> bytes:
 
 def tool_error(request: JsonObject, message: str) -> bytes:
     result = {"content": [{"type": "text", "text": message}], "isError": True}
-    stateless = (
-        {"resultType": "complete"}
-        if "io.modelcontextprotocol/protocolVersion" in meta_of(request)
-        else {}
-    )
-    return packed(id=request["id"], result=result | stateless)
+    if "io.modelcontextprotocol/protocolVersion" in meta_of(request):
+        result["resultType"] = "complete"
+    return packed(id=request["id"], result=result)

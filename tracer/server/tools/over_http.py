@@ -9,7 +9,7 @@ from urllib.parse import urljoin, urlsplit
 from tracer.model import jsonio
 from tracer.model.exchange import Ending, Exchange, Headers
 from tracer.protocols.wire.frames import Frame, sse
-from tracer.server.asgi import Receive, Send, response_body, response_start
+from tracer.server.asgi import Receive, Send, hangs_up_within, response_body, response_start
 from tracer.server.tools import messages, upstream
 from tracer.server.tools.link import Call, Link
 from tracer.server.tools.upstream import SESSION_ID, RealServer
@@ -64,7 +64,7 @@ class HttpWay:
         self._send = send
         doing = {"POST": self._post, "GET": self._get}.get(self._request.method, self._delete)
         work = asyncio.create_task(doing())
-        leaving = asyncio.create_task(_hung_up(receive))
+        leaving = asyncio.create_task(hangs_up_within(None, receive))
         await asyncio.wait([work, leaving], return_when=asyncio.FIRST_COMPLETED)
         leaving.cancel()
         # A call goes on after its answer, or after the 202 of the older transport.
@@ -90,16 +90,12 @@ class HttpWay:
         self._opens = any(message.get("method") == "initialize" for message in batch)
         if self._connection.old_style and self._connection.is_ours:
             await self._accept()
-        await asyncio.gather(
-            *(
-                link.from_client(m, jsonio.dump_bytes(m) if self._is_batch else raw, self)
-                for m in batch
-            )
-        )
+        pairs = [(each, jsonio.dump_bytes(each) if self._is_batch else raw) for each in batch]
+        await asyncio.gather(*(link.from_client(message, own, self) for message, own in pairs))
         await self._accept()
 
-    async def _accept(self) -> None:
-        await self._start(202, [("content-length", "0")])
+    async def _accept(self, status: int = 202) -> None:
+        await self._start(status, [("content-length", "0")])
         await self._write(b"", more=False)
 
     def _own_headers(self) -> Headers:
@@ -153,9 +149,8 @@ class HttpWay:
         if message.get("method") == "initialize":
             headers = [pair for pair in headers if pair[0].lower() != "mcp-protocol-version"]
         try:
-            async with upstream.sent(
-                "POST", await self._address(), headers, raw, self._own_port
-            ) as reply:
+            url = await self._address()
+            async with upstream.sent("POST", url, headers, raw, self._own_port) as reply:
                 real.session_id = reply.headers.get(SESSION_ID) or real.session_id
                 if upstream.is_stream(reply):
                     async for frame in upstream.events(reply):
@@ -253,9 +248,8 @@ class HttpWay:
             url, headers = request.url, request.request_headers
             likely = speaks_mcp or upstream.looks_old_style(url)
             async with upstream.sent("GET", url, headers, b"", self._own_port, likely) as reply:
-                await self._start(
-                    reply.status_code, upstream.end_to_end(reply.headers.multi_items())
-                )
+                headers = upstream.end_to_end(reply.headers.multi_items())
+                await self._start(reply.status_code, headers)
                 async for frame in upstream.events(reply):
                     if frame.name == "endpoint" and not speaks_mcp:
                         speaks_mcp = True
@@ -273,15 +267,9 @@ class HttpWay:
     async def _delete(self) -> None:
         if self._connection.link.is_live:
             await self.forward(b"", None)
-        await self._start(200, [("content-length", "0")])
-        await self._write(b"", more=False)
+        await self._accept(200)
         self._connection.close()
 
 
 def _event(raw: bytes) -> bytes:
     return sse(raw.replace(b"\n", b"\ndata: "), "message")
-
-
-async def _hung_up(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass

@@ -47,9 +47,8 @@ def tool_routes(describe_access: DescribeAccess | None) -> dict[str, Handler]:
         def variables(session: Session, environment: Mapping[str, str]) -> dict[str, str]:
             if describe_access is None:
                 return {}
-            added: dict[str, str] = describe_access(
-                *request.urls_of(request.name), session, {}, environment
-            )["env"]
+            urls = request.urls_of(request.name)
+            added = describe_access(*urls, session, {}, environment)["env"]
             # The base URLs of the application are not those of its server.
             apart = {*environment, *session.upstreams.from_variables} & _BASE_URLS
             return {name: value for name, value in added.items() if name not in apart}

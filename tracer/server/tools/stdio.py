@@ -44,13 +44,9 @@ def name_of(command: list[str]) -> str:
     for position, word in enumerate(command[1:], 1):
         before = command[position - 1]
         package = program in _RUNS_A_PACKAGE and (position == 1 or before in ("-y", "--yes"))
-        if _SCRIPT.fullmatch(word) or before == "-m" or (package and word[:1] != "-"):
-            plain = (
-                PurePath(word).stem
-                if _SCRIPT.fullmatch(word)
-                else re.sub(r"(?<=.)[@=].*", "", word)
-            )
-            program, at = plain, position
+        if (script := _SCRIPT.fullmatch(word)) or before == "-m" or (package and word[:1] != "-"):
+            program = PurePath(word).stem if script else re.sub(r"(?<=.)[@=].*", "", word)
+            at = position
             break
     words = [
         word

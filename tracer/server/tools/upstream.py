@@ -19,9 +19,8 @@ _TIMEOUT = httpx.Timeout(None, connect=30).as_dict()
 
 
 def end_to_end(headers: Headers) -> Headers:
-    return [
-        h for h in headers if h[0].lower() not in _OF_ONE_HOP and h[0][:9].lower() != "x-tracer-"
-    ]
+    lasting = (pair for pair in headers if pair[0].lower() not in _OF_ONE_HOP)
+    return [pair for pair in lasting if not pair[0].lower().startswith("x-tracer-")]
 
 
 @asynccontextmanager
@@ -39,9 +38,8 @@ async def sent(
         method, url, headers=fields, content=body, extensions={"timeout": _TIMEOUT}
     )
     if request.url.username:
-        request = next(
-            httpx.BasicAuth(request.url.username, request.url.password).auth_flow(request)
-        )
+        login = httpx.BasicAuth(request.url.username, request.url.password)
+        request = next(login.auth_flow(request))
     proxy = proxy_for(url, own_port)
     roots = trusting() if request.url.scheme == "https" else False
     async with httpx.AsyncHTTPTransport(verify=roots, proxy=proxy) as transport:
