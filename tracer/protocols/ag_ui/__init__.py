@@ -15,6 +15,7 @@ class AgUi(Codec):
     last_frame_marks = tuple(kind.encode() for kind in stream.ENDINGS)
 
     decode_request = staticmethod(decode.request)
+    stream_decoder = staticmethod(stream.Stream)
 
     def recognises(self, call: Call) -> bool:
         """Each application has its own path, so only the shape tells."""
@@ -24,6 +25,3 @@ class AgUi(Codec):
 
     def decode_body(self, payload: JsonObject) -> Iterable[Event]:
         raise FormatError("the response is not a stream of AG-UI events")
-
-    def stream_decoder(self) -> stream.Stream:
-        return stream.Stream()

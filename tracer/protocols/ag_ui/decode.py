@@ -1,17 +1,12 @@
 from itertools import groupby
 
 from tracer.model.jsonio import Json, JsonObject
-from tracer.model.messages import Media, Message, Part, Reasoning, Text, Tool, ToolCall, ToolResult
+from tracer.model.messages import Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
 from tracer.protocols.codec import Call, NamedRequest
 from tracer.protocols.parts import common
 from tracer.protocols.parts.fields import Fields, kind_of
 
-_MEDIA: dict[str, common.MediaKind] = {
-    "image": "image",
-    "audio": "audio",
-    "video": "video",
-    "document": "document",
-}
+_MEDIA = ("image", "audio", "video", "document")
 _SOURCES = {"data": "data", "url": "url", "file": "file_id"}
 
 
@@ -29,7 +24,8 @@ def run_input(call: Call) -> JsonObject | None:
 def request(call: Call) -> NamedRequest:
     given = run_input(call) or {}
     fields = Fields(given)
-    tools = [_tool(Fields(item)) for item in fields.items("tools")]
+    offered = map(Fields, fields.items("tools"))
+    tools = [common.tool(each, each, each.take("parameters")) for each in offered]
     messages = _history(fields.items("messages"), {tool.name for tool in tools})
     return NamedRequest(
         messages=messages,
@@ -44,15 +40,6 @@ def request(call: Call) -> NamedRequest:
 
 def _agent(path: str) -> str:
     return path.removesuffix("/run").rpartition("/")[2]
-
-
-def _tool(fields: Fields) -> Tool:
-    return Tool(
-        name=fields.text("name") or "",
-        description=fields.text("description"),
-        parameters=fields.take("parameters"),
-        extra=fields.extra(),
-    )
 
 
 def _history(items: list[Json], own_tools: set[str]) -> list[Message]:
@@ -104,22 +91,14 @@ def _message(fields: Fields) -> Message:
 
 def result(fields: Fields) -> ToolResult:
     parts, error = common.content(fields, "content", _part), kind_of(fields.extra(), "error")
-    return ToolResult(
-        call_id=fields.text("toolCallId"),
-        parts=parts or common.without_blanks([Text(text=error)]),
-        is_error=bool(error),
-    )
+    parts = parts or common.without_blanks([Text(text=error)])
+    return ToolResult(call_id=fields.text("toolCallId"), parts=parts, is_error=bool(error))
 
 
 def _call(fields: Fields) -> ToolCall:
     fields.take_if("type", "function")
     function = fields.child("function")
-    return ToolCall(
-        id=fields.text("id"),
-        name=function.text("name") or "",
-        arguments=common.arguments_text(function.take("arguments")),
-        extra=fields.extra(),
-    )
+    return common.call(fields, function, fields.text("id"), function.take("arguments"))
 
 
 def _part(value: Json) -> Part:
@@ -141,6 +120,6 @@ def _part(value: Json) -> Part:
     if kind in _MEDIA and (place := _SOURCES.get(kind_of(fields.peek("source")))):
         source = fields.child("source")
         source.drop("type")
-        media = Media(kind=_MEDIA[kind], media_type=source.text("mimeType"))
+        media = Media(kind=common.media_kind(kind), media_type=source.text("mimeType"))
         return media.model_copy(update={place: source.text("value"), "extra": fields.extra()})
     return common.opaque(value)

@@ -90,8 +90,5 @@ class Stream(StreamDecoder):
         outcome = kind_of(fields.peek("outcome")) or None
         reason: FinishReason = "stop" if outcome in (None, "success") else "other"
         yield from self.end_parts()
-        yield Finish(
-            reason="tool_calls" if self._waiting else reason,
-            raw_reason=outcome,
-            extra=fields.extra(),
-        )
+        reason = "tool_calls" if self._waiting else reason
+        yield Finish(reason=reason, raw_reason=outcome, extra=fields.extra())

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from itertools import dropwhile, takewhile
 
 from tracer.model.canonical import without
-from tracer.model.jsonio import JsonObject, merge
-from tracer.model.messages import Error, Request, Response
+from tracer.model.jsonio import JsonObject as JsonObject
+from tracer.model.jsonio import merge
+from tracer.model.messages import Error as Error
+from tracer.model.messages import Request, Response
 from tracer.protocols.anthropic import decode, encode
 from tracer.protocols.codec import Call, Codec
 from tracer.protocols.parts.options import SAMPLING, Spelling
@@ -39,24 +41,19 @@ class Anthropic(Codec):
     )
 
     decode_body = staticmethod(decode.body)
+    stream_decoder = staticmethod(decode.Stream)
+    decode_request = staticmethod(decode.request)
+    encode_request = staticmethod(encode.request)
     encode_response = staticmethod(encode.response)
+    encode_error = staticmethod(encode.error)
 
     def recognises(self, call: Call) -> bool:
         if not call.posts("/messages", "messages"):
             return False
         return any(key in call.body for key in ("model", "max_tokens", "thread"))
 
-    def decode_request(self, call: Call) -> Request:
-        return decode.request(call)
-
-    def encode_request(self, request: Request) -> tuple[str, JsonObject]:
-        return encode.request(request)
-
     def encode_stream(self, response: Response, request: Request) -> Iterator[bytes]:
         return (sse(event, event["type"]) for event in encode.events(response))
-
-    def stream_decoder(self) -> decode.Stream:
-        return decode.Stream()
 
     def continued(self, held: Request, request: Request) -> Request:
         """A thread also holds the system prompt and the tools, until a request gives new ones."""
@@ -71,6 +68,3 @@ class Anthropic(Codec):
             "previous_response_id": held.previous_response_id,
         }
         return request.model_copy(update=changes)
-
-    def encode_error(self, status: int, error: Error) -> JsonObject:
-        return encode.error(status, error)

@@ -54,14 +54,10 @@ def request(call: Call) -> Request:
     fields = Fields(call.body)
     system = fields.take("system")
     turns = [{"role": "system", "content": system}] if system else []
-    return Request(
-        model=fields.text("model"),
-        messages=[message for turn in turns + fields.items("messages") for message in _turn(turn)],
-        tools=[_tool(item) for item in fields.items("tools")],
-        stream=fields.flag("stream"),
-        previous_response_id=fields.child("thread").text("previous_message_id"),
-        parameters=fields.extra(),
-    )
+    messages = [message for turn in turns + fields.items("messages") for message in _turn(turn)]
+    tools = [_tool(item) for item in fields.items("tools")]
+    previous = fields.child("thread").text("previous_message_id")
+    return common.request(fields, messages, tools, previous_response_id=previous)
 
 
 @decoded_once
@@ -69,13 +65,7 @@ def _tool(value: Json) -> Tool:
     fields = Fields(value)
     fields.take_if("type", "custom")
     kind = fields.text("type") or "function"
-    return Tool(
-        kind=kind,
-        name=fields.text("name") or kind,
-        description=fields.text("description"),
-        parameters=fields.take("input_schema"),
-        extra=fields.extra(),
-    )
+    return common.tool(fields, fields, fields.take("input_schema"), kind, unnamed=kind)
 
 
 @decoded_once
@@ -121,22 +111,13 @@ def _block(value: Json) -> Part:
             pass  # It was cut off, so it is no call that anyone runs.
         case _ if kind.endswith("tool_use"):
             fields.take_if("caller", {"type": "direct"})
-            arguments = fields.take("input")
-            return ToolCall(
-                id=fields.text("id"),
-                name=fields.text("name") or "",
-                arguments=jsonio.dumps({} if arguments is None else arguments),
-                provider_run=provider_run,
-                extra=fields.extra(),
-            )
+            arguments = jsonio.dumps(fields.take("input")) if "input" in fields else "{}"
+            call_id = fields.text("id")
+            return common.call(fields, fields, call_id, arguments, provider_run=provider_run)
         case _ if kind.endswith("tool_result"):
-            parts = _content(fields)
-            return ToolResult(
-                call_id=fields.text("tool_use_id"),
-                parts=parts,
-                is_error=fields.flag("is_error") or tell_of_failure(parts),
-                extra=fields.extra(),
-            )
+            call_id, parts = fields.text("tool_use_id"), _content(fields)
+            failed = fields.flag("is_error") or tell_of_failure(parts)
+            return ToolResult(call_id=call_id, parts=parts, is_error=failed, extra=fields.extra())
     return common.opaque(value)
 
 
@@ -158,10 +139,10 @@ def _metadata(fields: Fields) -> Metadata:
 
 
 def _finish(fields: Fields) -> Finish:
-    raw = fields.text("stop_reason")
     details = {key: fields.take(key) for key in ("stop_sequence", "stop_details")}
-    reason = common.finish_reason(FINISH_REASONS, raw)
-    return Finish(reason=reason, raw_reason=raw, extra=jsonio.merge({}, details))
+    return common.finish(
+        FINISH_REASONS, fields.text("stop_reason"), extra=jsonio.merge({}, details)
+    )
 
 
 def body(payload: JsonObject) -> Iterator[Event]:

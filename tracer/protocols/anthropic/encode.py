@@ -70,11 +70,8 @@ def _block(part: Part) -> Json:
         case Media():
             kind = "base64" if part.data is not None else "url" if part.url else "file"
             source = part.model_dump(include={"media_type", "data", "url", "file_id"})
-            known = {
-                "type": "image" if part.kind == "image" else "document",
-                "source": merge({"type": kind}, source),
-                "title": part.name,
-            }
+            form = "image" if part.kind == "image" else "document"
+            known = {"type": form, "source": merge({"type": kind}, source), "title": part.name}
         case ToolCall():
             kind = "server_tool_use" if part.provider_run else "tool_use"
             known = {"type": kind, "id": part.id, "name": part.name, "input": part.args or {}}
@@ -101,11 +98,8 @@ def _usage(usage: Usage | None) -> JsonObject:
 
 
 def _ending(response: Response) -> JsonObject:
-    choice = response.choice
-    reason = common.raw_finish_reason(
-        FINISH_REASONS, choice.finish_reason, choice.raw_finish_reason
-    )
-    return {"stop_reason": reason, "stop_sequence": None, **choice.extra}
+    reason = common.raw_finish_reason(FINISH_REASONS, response.choice)
+    return {"stop_reason": reason, "stop_sequence": None, **response.choice.extra}
 
 
 def response(response: Response) -> JsonObject:
@@ -128,13 +122,8 @@ def error(status: int, error: Error) -> JsonObject:
 
 
 def events(answer: Response) -> Iterator[JsonObject]:
-    opening: JsonObject = {
-        **response(answer),
-        "content": [],
-        "stop_reason": None,
-        "stop_sequence": None,
-    }
-    yield {"type": "message_start", "message": opening}
+    unknown: JsonObject = {"content": [], "stop_reason": None, "stop_sequence": None}
+    yield {"type": "message_start", "message": response(answer) | unknown}
     for index, part in enumerate(answer.message.parts):
         block, deltas = _streamed(part)
         yield {"type": "content_block_start", "index": index, "content_block": block}

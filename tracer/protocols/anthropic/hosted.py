@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from tracer.model.canonical import without
 from tracer.model.jsonio import JsonObject
-from tracer.model.messages import Error, Request, Response
+from tracer.model.messages import Request, Response
 from tracer.protocols.anthropic import Anthropic, decode, encode
 from tracer.protocols.bedrock_converse import decode as bedrock_decode
 from tracer.protocols.bedrock_converse import encode as bedrock_encode
@@ -22,11 +23,9 @@ def _body(request: Request, version: str) -> JsonObject:
 
 def _request(call: Call, **from_the_path: object) -> Request:
     request = decode.request(call)
-    parameters = {
-        k: v
-        for k, v in request.parameters.items()
-        if k != "anthropic_version" or v not in (_BEDROCK, _VERTEX)
-    }
+    parameters = without(
+        request.parameters, [f"anthropic_version={v}" for v in (_BEDROCK, _VERTEX)]
+    )
     parameters |= {"model": request.model} if request.model else {}
     return request.model_copy(update={"parameters": parameters, **from_the_path})
 
@@ -34,15 +33,15 @@ def _request(call: Call, **from_the_path: object) -> Request:
 class AnthropicOnBedrock(Anthropic):
     last_frame_marks = (*Anthropic.last_frame_marks, b'essage"')
     overloaded_status = 503
+    encode_error = staticmethod(bedrock_encode.error)
 
     def recognises(self, call: Call) -> bool:
         invokes = call.posts(("/invoke", "/invoke-with-response-stream"), "messages")
         return invokes and ("anthropic_version" in call.body or "anthropic." in call.path)
 
     def decode_request(self, call: Call) -> Request:
-        return _request(
-            call, model=bedrock_decode.model_in(call.path), stream=call.path.endswith("-stream")
-        )
+        model, stream = bedrock_decode.model_in(call.path), call.path.endswith("-stream")
+        return _request(call, model=model, stream=stream)
 
     def encode_request(self, request: Request) -> tuple[str, JsonObject]:
         action = "invoke-with-response-stream" if request.stream else "invoke"
@@ -51,18 +50,13 @@ class AnthropicOnBedrock(Anthropic):
 
     def encode_stream(self, response: Response, request: Request) -> Iterator[bytes]:
         for event in encode.events(response):
-            failed = event["type"] == "error"
-            yield (
-                eventstream.exception(event["error"]["message"])
-                if failed
-                else eventstream.event("chunk", event)
-            )
+            if event["type"] == "error":
+                yield eventstream.exception(event["error"]["message"])
+            else:
+                yield eventstream.event("chunk", event)
 
     def stream_content_type(self, request: Request) -> str:
         return eventstream.CONTENT_TYPE
-
-    def encode_error(self, status: int, error: Error) -> JsonObject:
-        return bedrock_encode.error(status, error)
 
 
 class AnthropicOnVertex(Anthropic):

@@ -28,6 +28,7 @@ class BedrockConverse(Codec):
 
     decode_request = staticmethod(decode.request)
     decode_body = staticmethod(decode.body)
+    stream_decoder = staticmethod(decode.Stream)
     encode_request = staticmethod(encode.request)
     encode_response = staticmethod(encode.response)
     encode_stream = staticmethod(encode.stream)
@@ -36,9 +37,6 @@ class BedrockConverse(Codec):
     def recognises(self, call: Call) -> bool:
         asks = call.posts(("/converse", "/converse-stream"), "messages", "promptVariables")
         return asks and "/model/" in call.path
-
-    def stream_decoder(self) -> decode.Stream:
-        return decode.Stream()
 
     def stream_content_type(self, request: Request) -> str:
         return eventstream.CONTENT_TYPE

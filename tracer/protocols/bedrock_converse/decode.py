@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tracer.model import jsonio
-from tracer.model.events import Event, Finish, Metadata, PartDelta, PartEnd, Unknown, UsageUpdate
+from tracer.model.events import Event, Metadata, PartDelta, PartEnd, Unknown, UsageUpdate
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import (
     FinishReason,
@@ -49,23 +49,17 @@ def model_in(path: str) -> str:
 
 
 def _without_cache_points(items: list[Json]) -> list[Json]:
-    return [
-        item for item in items if not (isinstance(item, dict) and item.keys() == {"cachePoint"})
-    ]
+    return [each for each in items if not (isinstance(each, dict) and [*each] == ["cachePoint"])]
 
 
 def request(call: Call) -> Request:
     fields = Fields(call.body)
     system = fields.items("system")
     turns = [{"role": "system", "content": system}] if system else []
-    turns += fields.items("messages")
-    return Request(
-        model=model_in(call.path),
-        messages=[message for turn in turns for message in _turn(turn)],
-        tools=[*map(_tool, _without_cache_points(fields.child("toolConfig").items("tools")))],
-        stream=call.path.endswith("-stream"),
-        parameters=fields.extra(),
-    )
+    messages = [message for turn in turns + fields.items("messages") for message in _turn(turn)]
+    tools = [*map(_tool, _without_cache_points(fields.child("toolConfig").items("tools")))]
+    model, stream = model_in(call.path), call.path.endswith("-stream")
+    return common.request(fields, messages, tools, model=model, stream=stream)
 
 
 @decoded_once
@@ -75,12 +69,7 @@ def _tool(value: Json) -> Tool:
         name = kind_of(fields.peek("systemTool"), "name")
         return Tool(kind=name or "unknown", name=name, extra=fields.extra())
     spec = fields.child("toolSpec")
-    return Tool(
-        name=spec.text("name") or "",
-        description=spec.text("description"),
-        parameters=spec.child("inputSchema").take("json"),
-        extra=fields.extra(),
-    )
+    return common.tool(fields, spec, spec.child("inputSchema").take("json"))
 
 
 @decoded_once
@@ -121,12 +110,10 @@ def _block(value: Json) -> Part:
             )
         case "toolUse":
             inner.take_if("type", "tool_use")
-            return ToolCall(
-                id=inner.text("toolUseId"),
-                name=inner.text("name") or "",
-                arguments=jsonio.dumps(inner.take("input")) if "input" in inner else "{}",
-                provider_run=inner.take_if("type", "server_tool_use"),
-                extra=fields.extra(),
+            arguments = jsonio.dumps(inner.take("input")) if "input" in inner else "{}"
+            hosted = inner.take_if("type", "server_tool_use")
+            return common.call(
+                fields, inner, inner.text("toolUseId"), arguments, provider_run=hosted
             )
         case "toolResult":
             inner.take_if("status", "success")
@@ -134,11 +121,6 @@ def _block(value: Json) -> Part:
             call_id, parts = inner.text("toolUseId"), _content(inner)
             return ToolResult(call_id=call_id, parts=parts, is_error=failed, extra=fields.extra())
     return Opaque(kind=kind, value=value)
-
-
-def _finish(fields: Fields) -> Finish:
-    raw = fields.text("stopReason")
-    return Finish(reason=common.finish_reason(FINISH_REASONS, raw), raw_reason=raw)
 
 
 def _closing(fields: Fields) -> Iterator[Event]:
@@ -151,7 +133,7 @@ def _closing(fields: Fields) -> Iterator[Event]:
 def body(payload: JsonObject) -> Iterator[Event]:
     fields = Fields(payload)
     yield from common.whole_parts(_content(Fields(fields.take("output")).child("message")))
-    yield _finish(fields)
+    yield common.finish(FINISH_REASONS, fields.text("stopReason"))
     yield from _closing(fields)
 
 
@@ -176,7 +158,7 @@ class Stream(StreamDecoder):
                     yield PartDelta(index=index, text="{}")
                 yield PartEnd(index=index)
             case "messageStop":
-                yield _finish(fields)
+                yield common.finish(FINISH_REASONS, fields.text("stopReason"))
             case "metadata":
                 self.ended = True
                 yield from _closing(fields)

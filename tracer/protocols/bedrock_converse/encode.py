@@ -36,12 +36,10 @@ def model_path(request: Request) -> str:
 
 def request(request: Request) -> tuple[str, JsonObject]:
     system, turns = common.split_system(common.join_results(request.messages))
+    said = [{"role": t.role, **t.extra, "content": [*map(_block, t.parts)]} for t in turns]
     known = {
         "system": [*map(_block, system)] or None,
-        "messages": [
-            {"role": turn.role, **turn.extra, "content": [*map(_block, turn.parts)]}
-            for turn in turns
-        ],
+        "messages": said,
         "toolConfig.tools": [*map(_tool, request.tools)] or None,
     }
     action = "converse-stream" if request.stream else "converse"
@@ -61,9 +59,8 @@ def _block(part: Part) -> Json:
         case Text(citations=[]):
             known = {"text": part.text}
         case Text():
-            known = {
-                "citationsContent": {"content": [{"text": part.text}], "citations": part.citations}
-            }
+            cited = {"content": [{"text": part.text}], "citations": part.citations}
+            known = {"citationsContent": cited}
         case Reasoning(redacted=True):
             known = {"reasoningContent.redactedContent": part.signature}
         case Reasoning():
@@ -94,12 +91,7 @@ def _closing(response: Response) -> JsonObject:
 
 
 def _stop(response: Response) -> JsonObject:
-    choice = response.choice
-    return {
-        "stopReason": common.raw_finish_reason(
-            FINISH_REASONS, choice.finish_reason, choice.raw_finish_reason
-        )
-    }
+    return {"stopReason": common.raw_finish_reason(FINISH_REASONS, response.choice)}
 
 
 def response(response: Response) -> JsonObject:

@@ -28,15 +28,13 @@ class Cohere(Codec):
 
     decode_request = staticmethod(chat.request)
     decode_body = staticmethod(decode.body)
+    stream_decoder = staticmethod(decode.Stream)
     encode_request = staticmethod(encode.request)
     encode_response = staticmethod(encode.response)
     encode_stream = staticmethod(encode.stream)
 
     def recognises(self, call: Call) -> bool:
         return call.posts("/v2/chat", "messages")
-
-    def stream_decoder(self) -> decode.Stream:
-        return decode.Stream()
 
     def encode_error(self, status: int, error: Error) -> JsonObject:
         return {"message": error.message}

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tracer.model.events import Event, Failure, Finish, Metadata, Unknown, UsageUpdate
+from tracer.model.events import Event, Failure, Metadata, Unknown, UsageUpdate
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Error, FinishReason, Reasoning, Text, ToolCall
 from tracer.protocols.codec import StreamDecoder
@@ -30,8 +30,7 @@ USAGE = {
 
 def ending(fields: Fields, message_extra: JsonObject, usage_key: str = "usage") -> Iterator[Event]:
     raw = fields.text("finish_reason")
-    reason = common.finish_reason(FINISH_REASONS, raw)
-    yield Finish(reason=reason, raw_reason=raw, message_extra=message_extra)
+    yield common.finish(FINISH_REASONS, raw, message_extra=message_extra)
     if (value := fields.object(usage_key)) is not None:
         yield UsageUpdate(usage=common.usage(value, USAGE))
     if (said := fields.text("error")) or raw == "ERROR":
@@ -65,9 +64,8 @@ class Stream(StreamDecoder):
             case "tool-call-start":
                 yield self.start(("call", index), chat.tool_call(said.take("tool_calls")))
             case "tool-call-delta":
-                yield from self.grow(
-                    ("call", index), ToolCall, chat.tool_call(said.take("tool_calls")).arguments
-                )
+                call = chat.tool_call(said.take("tool_calls"))
+                yield from self.grow(("call", index), ToolCall, call.arguments)
             case "tool-plan-delta":
                 self._plan.append(said.text("tool_plan") or "")
             case "citation-start":

@@ -25,17 +25,11 @@ def _blocks(response: Response) -> list[JsonObject]:
 
 
 def _ending(response: Response) -> JsonObject:
-    choice = response.choice
-    reason = "error" if response.error else choice.finish_reason
-    return nest(
-        {
-            "finish_reason": common.raw_finish_reason(
-                FINISH_REASONS, reason, choice.raw_finish_reason
-            ),
-            "usage": response.usage and common.write_usage(response.usage, USAGE),
-            "error": response.error and response.error.message,
-        }
-    )
+    choice, error = response.choice, response.error
+    choice = choice.model_copy(update={"finish_reason": "error"}) if error else choice
+    reason = common.raw_finish_reason(FINISH_REASONS, choice)
+    usage = response.usage and common.write_usage(response.usage, USAGE)
+    return nest({"finish_reason": reason, "usage": usage, "error": error and error.message})
 
 
 def response(response: Response) -> JsonObject:
@@ -51,27 +45,19 @@ def stream(answer: Response, request: Request) -> Iterator[bytes]:
     def event(kind: str, index: int | None = None, **said: object) -> bytes:
         return sse(nest({"type": kind, "index": index, "delta.message": said or None}), kind)
 
-    opening = {
-        "type": "message-start",
-        "id": answer.id or "",
-        "delta": {"message": {"role": "assistant"}},
-    }
-    yield sse(opening, "message-start")
+    opening = {"id": answer.id or "", "delta": {"message": {"role": "assistant"}}}
+    yield sse({"type": "message-start", **opening}, "message-start")
     for index, block in enumerate(_blocks(answer)):
         kind = block["type"]
         yield event("content-start", index, content={**block, kind: ""})
-        yield from (
-            event("content-delta", index, content={kind: w}) for w in common.words(block[kind])
-        )
+        for word in common.words(block[kind]):
+            yield event("content-delta", index, content={kind: word})
         yield event("content-end", index)
     for word in common.words(str(answer.message.extra.get("tool_plan", ""))):
         yield event("tool-plan-delta", tool_plan=word)
     for index, call in enumerate(answer.tool_calls):
-        yield event(
-            "tool-call-start",
-            index,
-            tool_calls=chat.tool_call(call.model_copy(update={"arguments": ""})),
-        )
+        empty = chat.tool_call(call.model_copy(update={"arguments": ""}))
+        yield event("tool-call-start", index, tool_calls=empty)
         for word in common.words(call.arguments):
             yield event("tool-call-delta", index, tool_calls={"function": {"arguments": word}})
         yield event("tool-call-end", index)

@@ -12,8 +12,6 @@ from tracer.model.messages import (
     Request,
     Role,
     Text,
-    Tool,
-    ToolCall,
     ToolResult,
 )
 from tracer.protocols.codec import Call, Codec, StreamDecoder
@@ -31,14 +29,8 @@ _ROLES: dict[str, Role] = {
 
 
 def _calls(fields: Fields) -> list[Part]:
-    return [
-        ToolCall(
-            name=call.text("name") or "",
-            arguments=jsonio.dumps(call.object("parameters") or {}),
-            extra=call.extra(),
-        )
-        for call in map(Fields, fields.items("tool_calls"))
-    ]
+    calls = map(Fields, fields.items("tool_calls"))
+    return [common.call(call, call, None, call.object("parameters") or {}) for call in calls]
 
 
 def _result(value: Json) -> Message:
@@ -58,19 +50,10 @@ def _messages(value: Json) -> list[Message]:
     return [*results, Message(role=role, parts=parts, extra=rest)] if parts or rest else results
 
 
-def _tool(value: Json) -> Tool:
-    fields = Fields(value)
-    return Tool(
-        name=fields.text("name") or "", description=fields.text("description"), extra=fields.extra()
-    )
-
-
 def _answer(fields: Fields) -> tuple[Metadata, list[Part]]:
     head = Metadata(id=fields.text("response_id") or fields.text("generation_id"))
-    return head, [
-        Text(text=fields.text("text") or "", citations=fields.items("citations")),
-        *_calls(fields),
-    ]
+    text = Text(text=fields.text("text") or "", citations=fields.items("citations"))
+    return head, [text, *_calls(fields)]
 
 
 class _Stream(StreamDecoder):
@@ -81,20 +64,13 @@ class _Stream(StreamDecoder):
                 yield from self.grow(0, Text, fields.text("text") or "")
             case "stream-end":
                 self.ended = True
-                whole = Fields(
-                    {
-                        "finish_reason": payload.get("finish_reason"),
-                        **(fields.object("response") or {}),
-                    }
-                )
+                stopped = {"finish_reason": payload.get("finish_reason")}
+                whole = Fields(stopped | (fields.object("response") or {}))
                 head, parts = _answer(whole)
                 yield head
                 for index, part in enumerate(parts):
-                    yield (
-                        PartEnd(index=0, part=part)
-                        if index == self.index(index) == 0
-                        else self.start(index, part)
-                    )
+                    was_streamed = index == self.index(index) == 0
+                    yield PartEnd(index=0, part=part) if was_streamed else self.start(index, part)
                 yield from ending(whole, {}, "meta")
 
 
@@ -102,6 +78,7 @@ class CohereV1(Codec):
     name = "cohere"
     operation = "v1"
     last_frame_marks = (b"stream-end",)
+    stream_decoder = staticmethod(_Stream)
 
     def recognises(self, call: Call) -> bool:
         return call.posts("/v1/chat", "message", "tool_results")
@@ -110,27 +87,17 @@ class CohereV1(Codec):
         fields = Fields(call.body)
         system = {"role": "SYSTEM", "message": fields.take("preamble")}
         latest = {"message": fields.take("message"), "tool_results": fields.take("tool_results")}
-        return Request(
-            model=fields.text("model"),
-            messages=[
-                m
-                for item in (system, *fields.items("chat_history"), latest)
-                for m in _messages(item)
-            ],
-            tools=[*map(_tool, fields.items("tools"))],
-            stream=fields.flag("stream"),
-            conversation_id=fields.text("conversation_id"),
-            parameters=fields.extra(),
-        )
+        items = system, *fields.items("chat_history"), latest
+        messages = [message for item in items for message in _messages(item)]
+        tools = [common.tool(each, each, None) for each in map(Fields, fields.items("tools"))]
+        held = fields.text("conversation_id")
+        return common.request(fields, messages, tools, conversation_id=held)
 
     def decode_body(self, payload: JsonObject) -> Iterator[Event]:
         head, parts = _answer(fields := Fields(payload))
         yield head
         yield from common.whole_parts(parts)
         yield from ending(fields, {}, "meta")
-
-    def stream_decoder(self) -> StreamDecoder:
-        return _Stream()
 
     def encode_error(self, status: int, error: Error) -> JsonObject:
         return {"message": error.message}

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from tracer.model.events import Event
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Message, Request
-from tracer.protocols.codec import Call, Codec, StreamDecoder
+from tracer.protocols.codec import Call, Codec
+from tracer.protocols.codec import StreamDecoder as StreamDecoder
 from tracer.protocols.openai_chat import OPENAI_BOOKKEEPING
 from tracer.protocols.openai_chat import decode as chat
 from tracer.protocols.openai_chat.stream import Stream as ChatStream
@@ -40,21 +41,15 @@ class Completions(Codec):
     name = "completions"
     ignored_parameters = OPENAI_BOOKKEEPING - {"stream_options.include_usage"}
     last_frame_marks = (b"[DONE]", b'"error"', b"stop_reason")
+    stream_decoder = staticmethod(_Stream)
 
     def recognises(self, call: Call) -> bool:
         return call.posts(("/completions", "/v1/complete"), "prompt")
 
     def decode_request(self, call: Call) -> Request:
         fields = Fields(call.body)
-        return Request(
-            model=chat.model_of(call, fields),
-            messages=[Message(role="user", parts=common.input_parts(fields.take("prompt")))],
-            stream=fields.flag("stream"),
-            parameters=fields.extra(),
-        )
+        prompt = Message(role="user", parts=common.input_parts(fields.take("prompt")))
+        return common.request(fields, [prompt], [], model=chat.model_of(call, fields))
 
     def decode_body(self, payload: JsonObject) -> Iterator[Event]:
         return chat.body(_as_chat(payload, "message"))
-
-    def stream_decoder(self) -> StreamDecoder:
-        return _Stream()

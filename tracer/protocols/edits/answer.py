@@ -97,11 +97,8 @@ def _recorded_like(call: AnswerCall, old: Response) -> ToolCall:
     """The recorded call that `call` edits. A new call of a tool is of the same kind as the old."""
     for known in old.tool_calls:
         # A built-in tool's item type says its name, so it cannot be kept under another.
-        if (
-            call.id
-            and known.id == call.id
-            and (known.name == call.name or "type" not in known.extra)
-        ):
+        can_be_kept = known.name == call.name or "type" not in known.extra
+        if call.id and known.id == call.id and can_be_kept:
             return known
     like = next((known for known in old.tool_calls if known.name == call.name), ToolCall())
     kind = jsonio.merge({}, {"type": like.extra.get("type")})
@@ -138,14 +135,12 @@ def with_answer(step: Step, answer: Answer, salt: str) -> Step:
     error, usage = answer.error, answer.usage
     reason = answer.finish_reason or ("tool_calls" if message.tool_calls else "stop")
     counts = Usage(**dict(usage), total_tokens=sum(n or 0 for _, n in usage)) if usage else None
+    first = Choice(message=message, finish_reason=None if error else reason)
     response = Response(
         id=old.id or made_up_response_id(salt),
         model=old.model or step.request.model,
         created=old.created or int(step.exchange.started_at),
-        choices=[
-            Choice(message=message, finish_reason=None if error else reason),
-            *old.choices[1:],
-        ],
+        choices=[first, *old.choices[1:]],
         usage=old.usage if usage == before.usage else counts,
         error=Error(message=error.message, type=error.type) if error else None,
         status="failed" if error else "complete",

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from tracer.model.jsonio import JsonObject, dump_bytes
-from tracer.model.messages import Error, Request, Response
+from tracer.model.messages import Error as Error
+from tracer.model.messages import Request, Response
 from tracer.protocols.codec import Call, Codec
 from tracer.protocols.gemini import decode, encode, stream
 from tracer.protocols.parts.options import Spelling
@@ -38,7 +39,9 @@ class Gemini(Codec):
 
     decode_request = staticmethod(decode.request)
     decode_body = staticmethod(stream.body)
+    stream_decoder = staticmethod(stream.Stream)
     encode_response = staticmethod(encode.response)
+    encode_error = staticmethod(encode.error)
 
     def recognises(self, call: Call) -> bool:
         return call.posts((":generateContent", ":streamGenerateContent"), "contents")
@@ -48,18 +51,12 @@ class Gemini(Codec):
             return JsonArray()
         return super().framer(content_type, head)
 
-    def stream_decoder(self) -> stream.Stream:
-        return stream.Stream()
-
     def encode_request(self, request: Request) -> tuple[str, JsonObject]:
         action = "streamGenerateContent?alt=sse" if request.stream else "generateContent"
         return f"/v1beta/models/{request.model}:{action}", encode.request(request)
 
     def encode_stream(self, response: Response, request: Request) -> Iterator[bytes]:
         return map(sse, encode.chunks(response))
-
-    def encode_error(self, status: int, error: Error) -> JsonObject:
-        return encode.error(status, error)
 
 
 class GeminiArray(Gemini):

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from tracer.model import jsonio
-from tracer.model.body import Body
 from tracer.model.events import Event
 from tracer.model.jsonio import JsonObject
-from tracer.model.messages import Error, Request
+from tracer.model.messages import Request
 from tracer.protocols.codec import Call, Codec
 from tracer.protocols.gemini import Gemini, decode, encode, stream
 from tracer.protocols.parts.fields import Fields
@@ -28,6 +27,8 @@ class CodeAssist(Codec):
     ignored_parameters = Gemini.ignored_parameters | {"project", "sessionId", "user_prompt_id"}
     last_frame_marks = Gemini.last_frame_marks
     spellings = Gemini.spellings
+    encode_error = staticmethod(encode.error)
+    stream_decoder = staticmethod(_Stream)
 
     def recognises(self, call: Call) -> bool:
         asks = call.posts((":generateContent", ":streamGenerateContent"), "request")
@@ -35,19 +36,10 @@ class CodeAssist(Codec):
 
     def decode_request(self, call: Call) -> Request:
         outer = Fields(call.body)
-        inner = decode.request(
-            Call("POST", call.path, {}, Body(jsonio.dump_bytes(outer.take("request"))))
-        )
+        inner = decode.request(call.with_body(outer.take("request")))
         model = outer.text("model")
-        return inner.model_copy(
-            update={"model": model, "parameters": outer.extra() | inner.parameters}
-        )
+        parameters = outer.extra() | inner.parameters
+        return inner.model_copy(update={"model": model, "parameters": parameters})
 
     def decode_body(self, payload: JsonObject) -> Iterator[Event]:
         return stream.body(_inner(payload))
-
-    def stream_decoder(self) -> stream.Stream:
-        return _Stream()
-
-    def encode_error(self, status: int, error: Error) -> JsonObject:
-        return encode.error(status, error)

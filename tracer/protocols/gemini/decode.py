@@ -14,7 +14,6 @@ from tracer.model.messages import (
     Request,
     Text,
     Tool,
-    ToolCall,
     ToolResult,
     Usage,
 )
@@ -99,12 +98,9 @@ def request(call: Call) -> Request:
         run = list(group)
         messages += [_answer(run)] if from_model else [m for item in run for m in _content(item)]
     model, _, action = call.path.rpartition("/")[2].rpartition(":")
-    return Request(
-        model=model,
-        messages=messages,
-        tools=[tool for item in tools for tool in _tools(item)],
-        stream=action.startswith("stream"),
-        parameters=fields.extra(),
+    declared = [tool for item in tools for tool in _tools(item)]
+    return common.request(
+        fields, messages, declared, model=model, stream=action.startswith("stream")
     )
 
 
@@ -113,17 +109,12 @@ def _tools(value: Json) -> list[Tool]:
     fields, tools = Fields(camel(value)), []
     for item in map(Fields, _listed(fields.take("functionDeclarations"))):
         openapi = {"openapi": True} if "parameters" in item else {}
-        tools.append(
-            Tool(
-                name=item.text("name") or "",
-                description=item.text("description"),
-                parameters=item.take("parameters" if openapi else "parametersJsonSchema"),
-                extra=item.extra() | openapi,
-            )
+        tool = common.tool(
+            item, item, item.take("parameters" if openapi else "parametersJsonSchema")
         )
-    return tools + [
-        Tool(kind=key, name=key, extra={key: rest}) for key, rest in fields.extra().items()
-    ]
+        tools.append(tool.model_copy(update={"extra": tool.extra | openapi}))
+    hosted = (Tool(kind=key, name=key, extra={key: rest}) for key, rest in fields.extra().items())
+    return [*tools, *hosted]
 
 
 @decoded_once
@@ -157,10 +148,8 @@ def content_part(value: Json) -> Part:
         return Text(text=text, extra=fields.extra() | signed)
     if "functionCall" in fields:
         call = fields.child("functionCall")
-        name, arguments = call.text("name") or "", jsonio.dumps(call.object("args") or {})
-        return ToolCall(
-            id=call.text("id"), name=name, arguments=arguments, extra=fields.extra() | signed
-        )
+        made = common.call(fields, call, call.text("id"), call.object("args") or {})
+        return made.model_copy(update={"extra": made.extra | signed})
     if "functionResponse" in fields:
         return _result(fields)
     for key in built_in.KEYS:
@@ -198,11 +187,4 @@ def _result(fields: Fields) -> ToolResult:
 
 
 def usage(value: JsonObject) -> Usage:
-    """Thoughts are counted outside the output, and what tools fetched outside the input."""
-    fields = Fields(value)
-    counts = common.read_usage(fields, USAGE)
-    counts["input_tokens"] = common.add(
-        counts["input_tokens"], Fields(value).number("toolUsePromptTokenCount")
-    )
-    counts["output_tokens"] = common.add(counts["output_tokens"], counts["reasoning_tokens"])
-    return common.make_usage(counts, fields)
+    return common.usage_with_thoughts(value, USAGE, Fields(value).number("toolUsePromptTokenCount"))

@@ -6,6 +6,7 @@ from tracer.model.messages import (
     Choice,
     Error,
     Media,
+    Message,
     Opaque,
     Part,
     Reasoning,
@@ -33,17 +34,9 @@ _STATUSES = {
 
 
 def request(request: Request) -> JsonObject:
-    system, turns = common.split_system(
-        common.join_results(common.with_result_names(request.messages))
-    )
-    contents = [
-        {
-            "role": "model" if turn.role == "assistant" else "user",
-            **turn.extra,
-            "parts": [*map(_part, turn.parts)],
-        }
-        for turn in turns
-    ]
+    named = common.with_result_names(request.messages)
+    system, turns = common.split_system(common.join_results(named))
+    contents = [*map(_content, turns)]
     functions = [_function(tool) for tool in request.tools if tool.kind == "function"]
     tools = [{"functionDeclarations": functions}] if functions else []
     tools += [tool.extra for tool in request.tools if tool.kind != "function"]
@@ -55,12 +48,16 @@ def request(request: Request) -> JsonObject:
     return merge(request.parameters, nest(known))
 
 
+def _content(turn: Message) -> JsonObject:
+    role = "model" if turn.role == "assistant" else "user"
+    return {"role": role, **turn.extra, "parts": [*map(_part, turn.parts)]}
+
+
 def _function(tool: Tool) -> JsonObject:
     extra = dict(tool.extra)
     schema = "parameters" if extra.pop("openapi", False) else "parametersJsonSchema"
-    return merge(
-        extra, {"name": tool.name, "description": tool.description, schema: tool.parameters}
-    )
+    known = {"name": tool.name, "description": tool.description, schema: tool.parameters}
+    return merge(extra, known)
 
 
 def _part(part: Part) -> Json:
@@ -73,21 +70,16 @@ def _part(part: Part) -> Json:
             known = {"text": part.text, "thought": True, "thoughtSignature": part.signature}
         case Media():
             source = "fileData" if part.data is None else "inlineData"
-            where = {
-                "mimeType": part.media_type,
-                "data": part.data,
-                "fileUri": part.url or part.file_id,
-            }
-            known = {source: merge({}, where)}
+            url = part.url or part.file_id
+            known = {source: nest({"mimeType": part.media_type, "data": part.data, "fileUri": url})}
         case ToolCall() | ToolResult() if "hosted" in extra:
             return built_in.encode(part)
         case ToolCall():
             call = {"id": part.id, "name": part.name, "args": part.args or {}}
             known = {"functionCall": nest(call)}
         case ToolResult():
-            shape = extra.pop(
-                "shape", {"key": "error" if part.is_error else "output", "json": False}
-            )
+            usual = {"key": "error" if part.is_error else "output", "json": False}
+            shape = extra.pop("shape", usual)
             text = text_of(part.parts)
             value = jsonio.loads_or_none(text) if shape["json"] else text
             response = {shape["key"]: value} if shape["key"] else value
@@ -103,17 +95,13 @@ def _candidate(index: int, parts: list[Json], ending: Choice | None = None) -> J
     candidate = {"content": {"role": "model", "parts": parts}, "index": index}
     if ending is None:
         return candidate
-    reason = "stop" if ending.finish_reason == "tool_calls" else ending.finish_reason
-    raw = common.raw_finish_reason(FINISH_REASONS, reason, ending.raw_finish_reason)
+    raw = common.raw_finish_reason(FINISH_REASONS, ending)
     return merge(ending.extra, {**candidate, "finishReason": raw})
 
 
 def _chunk(response: Response, candidates: list[JsonObject], last: bool) -> JsonObject:
-    known = {
-        "candidates": candidates or None,
-        "modelVersion": response.model,
-        "responseId": response.id,
-    }
+    known = {"candidates": candidates or None, "modelVersion": response.model}
+    known["responseId"] = response.id
     if last and (usage := response.usage):
         fetched = usage.extra.get("toolUsePromptTokenCount")
         sent = common.subtract(usage.input_tokens, fetched if isinstance(fetched, int) else None)
@@ -124,22 +112,16 @@ def _chunk(response: Response, candidates: list[JsonObject], last: bool) -> Json
 
 
 def response(response: Response) -> JsonObject:
-    choices = enumerate(response.choices)
-    return _chunk(
-        response, [_candidate(n, [*map(_part, c.message.parts)], c) for n, c in choices], True
-    )
+    ended = [
+        _candidate(n, [*map(_part, c.message.parts)], c) for n, c in enumerate(response.choices)
+    ]
+    return _chunk(response, ended, True)
 
 
 def error(status: int, error: Error) -> JsonObject:
     kind = _STATUSES.get(status, "INTERNAL" if status >= 500 else "FAILED_PRECONDITION")
-    return {
-        "error": {
-            **error.extra,
-            "code": status,
-            "message": error.message,
-            "status": error.type or kind,
-        }
-    }
+    known = {"code": status, "message": error.message, "status": error.type or kind}
+    return {"error": error.extra | known}
 
 
 def chunks(response: Response) -> Iterator[JsonObject]:
@@ -147,11 +129,8 @@ def chunks(response: Response) -> Iterator[JsonObject]:
         for part in map(_part, choice.message.parts):
             *opening, last = common.words(part.get("text", "")) or [part.get("text")]
             for word in opening:
-                yield _chunk(
-                    response,
-                    [_candidate(index, [merge({"text": word}, {"thought": part.get("thought")})])],
-                    False,
-                )
+                piece = merge({"text": word}, {"thought": part.get("thought")})
+                yield _chunk(response, [_candidate(index, [piece])], False)
             yield _chunk(response, [_candidate(index, [merge(part, {"text": last})])], False)
     if response.error:
         yield error(500, response.error)

@@ -56,11 +56,8 @@ class Stream(StreamDecoder):
             yield Unknown()
         elif not self._named:
             self._named = True
-            yield Metadata(
-                id=fields.text("responseId"),
-                model=fields.text("modelVersion"),
-                extra=fields.extra(),
-            )
+            name, model = fields.text("responseId"), fields.text("modelVersion")
+            yield Metadata(id=name, model=model, extra=fields.extra())
         for position, candidate in enumerate(map(Fields, candidates)):
             number = candidate.number("index")
             yield from self._candidate(position if number is None else number, candidate)
@@ -100,22 +97,15 @@ class Stream(StreamDecoder):
     def _complete(self, call: GrowingCall) -> Event:
         """Arguments come by path and in any order, so their text is known only at the end."""
         number, whole = self._growing.pop(call), dict(content_part(call.whole()))
-        return PartDelta(
-            choice=number,
-            index=self.index(call, number) or 0,
-            text=whole["arguments"],
-            fields={name: whole[name] for name in ("id", "name", "extra")},
-        )
+        index = self.index(call, number) or 0
+        late = {name: whole[name] for name in ("id", "name", "extra")}
+        return PartDelta(choice=number, index=index, text=whole["arguments"], fields=late)
 
     def _add(self, number: int, part: Part) -> Iterator[Event]:
         if isinstance(part, Text | Reasoning):
             kind, key = self._open[number] or (None, None)
             key = key if kind is type(part) else object()
-            marks = {
-                name: value
-                for name in ("extra", "signature")
-                if (value := getattr(part, name, None))
-            }
+            marks = {name: v for name, v in part if v and name in ("extra", "signature")}
             yield from self.grow(key, type(part), part.text, number, **marks)
             self._open[number] = None if marks else (type(part), key)
         else:

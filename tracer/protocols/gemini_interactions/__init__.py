@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from tracer.model import jsonio
-from tracer.model.events import Event, Failure, Finish, Metadata, PartDelta, Unknown, UsageUpdate
+from tracer.model.events import Event, Failure, Metadata, PartDelta, Unknown, UsageUpdate
+from tracer.model.events import Finish as Finish
 from tracer.model.jsonio import Json, JsonObject
+from tracer.model.messages import Error as Error
 from tracer.model.messages import (
-    Error,
     FinishReason,
     Media,
     Message,
@@ -50,13 +51,8 @@ def _parts(value: Json) -> list[Part]:
     fields = Fields(value)
     match kind := fields.text("type"):
         case "text":
-            return [
-                Text(
-                    text=fields.text("text") or "",
-                    citations=fields.items("annotations"),
-                    extra=fields.extra(),
-                )
-            ]
+            text, cited = fields.text("text") or "", fields.items("annotations")
+            return [Text(text=text, citations=cited, extra=fields.extra())]
         case "image" | "audio" | "video" | "document":
             where: JsonObject = {
                 "media_type": fields.text("mime_type"),
@@ -68,26 +64,20 @@ def _parts(value: Json) -> list[Part]:
             text = "".join(kind_of(piece, "text") for piece in fields.items("summary"))
             return [Reasoning(text=text, signature=fields.text("signature"), extra=fields.extra())]
         case str() if kind.endswith("_call"):
-            return [
-                ToolCall(
-                    id=fields.text("id"),
-                    name=fields.text("name")
-                    or ("" if kind == "function_call" else kind.removesuffix("_call")),
-                    arguments=common.arguments_text(fields.take("arguments") or None),
-                    provider_run=_is_hosted(kind),
-                    extra=fields.extra(),
-                )
-            ]
+            asked, hosted = fields.take("arguments") or None, _is_hosted(kind)
+            call = common.call(fields, fields, fields.text("id"), asked, provider_run=hosted)
+            unnamed = kind.removesuffix("_call") if kind != "function_call" else ""
+            return [call.model_copy(update={"name": call.name or unnamed})]
         case str() if kind.endswith("_result"):
-            result = fields.take("result")
+            call_id, name, given = (
+                fields.text("call_id"),
+                fields.text("name"),
+                fields.take("result"),
+            )
+            parts = _parts(jsonio.dumps(given) if isinstance(given, dict) else given)
+            failed, rest = fields.flag("is_error"), fields.extra()
             return [
-                ToolResult(
-                    call_id=fields.text("call_id"),
-                    name=fields.text("name"),
-                    parts=_parts(jsonio.dumps(result) if isinstance(result, dict) else result),
-                    is_error=fields.flag("is_error"),
-                    extra=fields.extra(),
-                )
+                ToolResult(call_id=call_id, name=name, parts=parts, is_error=failed, extra=rest)
             ]
         case "model_output" | "user_input" | None if fields.extra().keys() <= {"role", "content"}:
             return _parts(fields.take("content"))
@@ -110,15 +100,10 @@ def _head(interaction: Fields) -> Metadata:
 
 
 def _ending(interaction: Fields) -> Iterator[Event]:
-    raw = interaction.text("status")
-    yield Finish(reason=common.finish_reason(_STATUSES, raw), raw_reason=raw)
-    if (value := interaction.object("usage")) is not None:
-        counts = common.read_usage(usage := Fields(value), _USAGE)
-        counts["input_tokens"] = common.add(
-            counts["input_tokens"], usage.number("total_tool_use_tokens")
-        )
-        counts["output_tokens"] = common.add(counts["output_tokens"], counts["reasoning_tokens"])
-        yield UsageUpdate(usage=common.make_usage(counts, usage))
+    yield common.finish(_STATUSES, interaction.text("status"))
+    if (counts := interaction.object("usage")) is not None:
+        fetched = (rest := Fields(counts)).number("total_tool_use_tokens")
+        yield UsageUpdate(usage=common.usage_with_thoughts(rest.extra(), _USAGE, fetched))
 
 
 class _Stream(StreamDecoder):
@@ -166,6 +151,8 @@ class GeminiInteractions(Codec):
     name = "gemini-interactions"
     ignored_parameters = frozenset({"labels", "store"})
     last_frame_marks = (b"interaction.completed", b'"error"')
+    encode_error = staticmethod(gemini.error)
+    stream_decoder = staticmethod(_Stream)
 
     def recognises(self, call: Call) -> bool:
         return call.posts("/interactions", "model", "agent") and "input" in call.body
@@ -176,14 +163,11 @@ class GeminiInteractions(Codec):
         messages = [Message(role="system", parts=system)] if system else []
         for role, items in groupby(given if isinstance(given, list) else [given], _role):
             messages += common.split_results(role, _parts(list(items)), {})
-        return Request(
-            model=fields.text("model"),
-            messages=messages,
-            tools=[*map(tool, fields.items("tools"))],
-            stream=fields.flag("stream"),
-            previous_response_id=fields.text("previous_interaction_id"),
-            parameters=fields.extra(),
+        tools, previous = (
+            [*map(tool, fields.items("tools"))],
+            fields.text("previous_interaction_id"),
         )
+        return common.request(fields, messages, tools, previous_response_id=previous)
 
     def decode_body(self, payload: JsonObject) -> Iterator[Event]:
         fields = Fields(payload)
@@ -191,9 +175,3 @@ class GeminiInteractions(Codec):
         yield _head(fields)
         yield from common.whole_parts(_parts([s for s in steps if kind_of(s) != "user_input"]))
         yield from _ending(fields)
-
-    def stream_decoder(self) -> StreamDecoder:
-        return _Stream()
-
-    def encode_error(self, status: int, error: Error) -> JsonObject:
-        return gemini.error(status, error)

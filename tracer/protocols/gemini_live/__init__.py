@@ -74,6 +74,7 @@ class _Stream(stream.Stream):
 
 class GeminiLive(Codec):
     name = "gemini-live"
+    stream_decoder = staticmethod(_Stream)
 
     def recognises(self, call: Call) -> bool:
         return call.method == TURN and call.path.endswith(PATHS)
@@ -96,6 +97,3 @@ class GeminiLive(Codec):
 
     def decode_body(self, payload: JsonObject) -> Iterator[Event]:
         return _Stream().decode(payload, Frame(b""))
-
-    def stream_decoder(self) -> stream.Stream:
-        return _Stream()

@@ -24,6 +24,7 @@ class Ollama(Codec):
 
     decode_request = staticmethod(decode.request)
     decode_body = staticmethod(decode.body)
+    stream_decoder = staticmethod(decode.Stream)
 
     def recognises(self, call: Call) -> bool:
         # Many web applications have an /api/chat of their own, but name no model in it.
@@ -32,9 +33,6 @@ class Ollama(Codec):
     def ignored_in(self, request: Request) -> frozenset[str]:
         """With no prompt, `keep_alive` says whether to load the model or unload it."""
         return self.ignored_parameters if any(m.parts for m in request.messages) else frozenset()
-
-    def stream_decoder(self) -> decode.Stream:
-        return decode.Stream()
 
     def _shaped(self, line: JsonObject) -> JsonObject:
         return line

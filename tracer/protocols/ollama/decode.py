@@ -40,13 +40,9 @@ def request(call: Call) -> Request:
         if system := fields.text("system"):
             items = [*items, {"role": "system", "content": system}]
         items = [*items, {"content": fields.take("prompt"), "images": fields.take("images")}]
-    return Request(
-        model=fields.text("model"),
-        messages=[_message(item) for item in items],
-        tools=[tool(item) for item in fields.items("tools")],
-        stream=fields.flag("stream") if "stream" in fields else True,
-        parameters=fields.extra(),
-    )
+    tools = [tool(item) for item in fields.items("tools")]
+    stream = fields.flag("stream") if "stream" in fields else True
+    return common.request(fields, [*map(_message, items)], tools, stream=stream)
 
 
 @decoded_once
@@ -81,12 +77,7 @@ def _call(value: Json) -> ToolCall:
     function = fields.child("function")
     function.drop("index")
     arguments = common.arguments_text(function.take("arguments")) or "{}"
-    return ToolCall(
-        id=fields.text("id"),
-        name=function.text("name") or "",
-        arguments=arguments,
-        extra=fields.extra(),
-    )
+    return common.call(fields, function, fields.text("id"), arguments)
 
 
 def body(payload: JsonObject) -> Iterator[Event]:
@@ -126,8 +117,7 @@ class Stream(StreamDecoder):
         counts = common.read_usage(fields, USAGE)
         yield from self.end_parts()
         yield Metadata(extra=jsonio.merge(fields.extra(), {"logprobs": self._logprobs or None}))
-        yield Finish(
-            reason="tool_calls" if reason == "stop" and self._called else reason, raw_reason=raw
-        )
+        called = reason == "stop" and self._called
+        yield Finish(reason="tool_calls" if called else reason, raw_reason=raw)
         if any(count is not None for count in counts.values()):
             yield UsageUpdate(usage=common.make_usage(counts, Fields({})))

@@ -19,10 +19,8 @@ def request(request: Request) -> JsonObject:
 
 
 def _call(call: ToolCall) -> JsonObject:
-    return merge(
-        call.extra,
-        nest({"id": call.id, "function.name": call.name, "function.arguments": call.args or {}}),
-    )
+    known = {"id": call.id, "function.name": call.name, "function.arguments": call.args or {}}
+    return merge(call.extra, nest(known))
 
 
 def _message(message: Message) -> JsonObject:
@@ -46,13 +44,10 @@ def _line(response: Response, said: JsonObject) -> JsonObject:
 
 
 def _last_line(response: Response, said: JsonObject) -> JsonObject:
-    choice = response.choice
-    reason = "stop" if choice.finish_reason == "tool_calls" else choice.finish_reason
-    raw = common.raw_finish_reason(FINISH_REASONS, reason, choice.raw_finish_reason)
+    raw = common.raw_finish_reason(FINISH_REASONS, response.choice)
     counts = common.write_usage(response.usage, USAGE) if response.usage else {}
-    return merge(
-        response.extra | _line(response, said), {"done": True, "done_reason": raw, **counts}
-    )
+    ending = {"done": True, "done_reason": raw, **counts}
+    return merge(response.extra | _line(response, said), ending)
 
 
 def response(response: Response) -> JsonObject:

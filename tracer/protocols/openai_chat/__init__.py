@@ -55,6 +55,7 @@ class OpenAIChat(Codec):
 
     decode_request = staticmethod(decode.request)
     decode_body = staticmethod(decode.body)
+    stream_decoder = staticmethod(stream.Stream)
     encode_request = staticmethod(encode.request)
     encode_response = staticmethod(encode.response)
     encode_stream = staticmethod(encode.stream)
@@ -67,9 +68,6 @@ class OpenAIChat(Codec):
         path = "/invocations" if "endpoints/" in call.path else "/v1/chat"
         messages = call.body["messages"] if call.posts(path, "messages") else None
         return isinstance(messages, list) and any(kind_of(item, "role") for item in messages)
-
-    def stream_decoder(self) -> stream.Stream:
-        return stream.Stream()
 
     def delivery(self, request: Request) -> Hashable:
         return request.stream, request.stream and encode.wants_usage(request)

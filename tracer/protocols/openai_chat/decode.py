@@ -57,13 +57,8 @@ def request(call: Call) -> Request:
     fields = Fields(call.body)
     tools = [tool(item) for item in fields.items("tools")]
     tools += [tool({"function": item, "legacy": True}) for item in fields.items("functions")]
-    return Request(
-        model=model_of(call, fields),
-        messages=[message(item) for item in fields.items("messages")],
-        tools=tools,
-        stream=fields.flag("stream"),
-        parameters=fields.extra(),
-    )
+    messages = [message(item) for item in fields.items("messages")]
+    return common.request(fields, messages, tools, model=model_of(call, fields))
 
 
 def model_of(call: Call, fields: Fields) -> str | None:
@@ -81,13 +76,7 @@ def tool(value: Json) -> Tool:
     fields = Fields(value)
     kind = fields.text("type") or "function"
     inner = fields.child(kind)
-    return Tool(
-        kind=kind,
-        name=inner.text("name") or kind,
-        description=inner.text("description"),
-        parameters=inner.take("parameters"),
-        extra=fields.extra(),
-    )
+    return common.tool(fields, inner, inner.take("parameters"), kind, unnamed=kind)
 
 
 @decoded_once
@@ -180,13 +169,8 @@ def tool_call(value: Json) -> ToolCall:
     free_form = fields.take_if("type", "custom")
     fields.take_if("type", "function")
     inner = fields.child("custom" if free_form else "function")
-    return ToolCall(
-        id=fields.text("id"),
-        name=inner.text("name") or "",
-        arguments=common.arguments_text(inner.take("input" if free_form else "arguments")),
-        free_form=free_form,
-        extra=fields.extra(),
-    )
+    arguments = inner.take("input" if free_form else "arguments")
+    return common.call(fields, inner, fields.text("id"), arguments, free_form=free_form)
 
 
 def usage(value: JsonObject) -> Usage:
@@ -204,23 +188,15 @@ def usage(value: JsonObject) -> Usage:
 
 def metadata(fields: Fields) -> Metadata:
     fields.drop("object", "obfuscation", "choices", "usage", "error")
-    return Metadata(
-        id=fields.text("id"),
-        model=fields.text("model"),
-        created=fields.number("created"),
-        extra=fields.extra(),
-    )
+    return common.metadata(fields, "created")
 
 
-def finish(number: int, choice: Fields, message_extra: JsonObject) -> Finish:
+def finish(number: int, choice: Fields, said: JsonObject) -> Finish:
+    """`said` holds the fields of the message that no part has taken."""
     raw = choice.text("finish_reason") or None
     choice.drop("index", "delta", "message")
-    return Finish(
-        choice=number,
-        reason=common.finish_reason(FINISH_REASONS, raw),
-        raw_reason=raw,
-        extra=choice.extra(),
-        message_extra=message_extra,
+    return common.finish(
+        FINISH_REASONS, raw, choice=number, extra=choice.extra(), message_extra=said
     )
 
 

@@ -21,16 +21,14 @@ from tracer.protocols.wire.frames import sse
 
 def request(request: Request) -> tuple[str, JsonObject]:
     tools = [tool(item) for item in request.tools]
-    return "/v1/chat/completions", merge(
-        request.parameters,
-        {
-            "model": request.model,
-            "messages": [body for item in request.messages for body in messages(item)],
-            "tools": [item for item in tools if "legacy" not in item] or None,
-            "functions": [item["function"] for item in tools if "legacy" in item] or None,
-            "stream": request.stream or None,
-        },
-    )
+    known = {
+        "model": request.model,
+        "messages": [body for item in request.messages for body in messages(item)],
+        "tools": [item for item in tools if "legacy" not in item] or None,
+        "functions": [item["function"] for item in tools if "legacy" in item] or None,
+        "stream": request.stream or None,
+    }
+    return "/v1/chat/completions", merge(request.parameters, known)
 
 
 def tool(tool: Tool) -> JsonObject:
@@ -42,17 +40,11 @@ def tool(tool: Tool) -> JsonObject:
 def messages(message: Message) -> list[JsonObject]:
     if message.role != "tool":
         return [merge({"role": message.role, **_said(message)}, {"name": message.name})]
-    return [
-        merge(
-            {"role": "tool", **message.extra},
-            {
-                "tool_call_id": result.call_id,
-                "name": result.name,
-                "content": _content(result.parts),
-            },
-        )
+    results = (
+        {"tool_call_id": result.call_id, "name": result.name, "content": _content(result.parts)}
         for result in message.tool_results
-    ]
+    )
+    return [merge({"role": "tool", **message.extra}, result) for result in results]
 
 
 def _said(message: Message) -> JsonObject:
@@ -117,20 +109,12 @@ def _answer(choice: Choice) -> JsonObject:
 
 
 def _ending(choice: Choice) -> JsonObject:
-    reason = common.raw_finish_reason(
-        FINISH_REASONS, choice.finish_reason, choice.raw_finish_reason
-    )
-    return {**choice.extra, "finish_reason": reason}
+    return {**choice.extra, "finish_reason": common.raw_finish_reason(FINISH_REASONS, choice)}
 
 
 def _head(response: Response, kind: str) -> JsonObject:
-    return {
-        **response.extra,
-        "id": response.id or "",
-        "object": kind,
-        "created": response.created or 0,
-        "model": response.model or "",
-    }
+    known = {"created": response.created or 0, "model": response.model or ""}
+    return {**response.extra, "id": response.id or "", "object": kind, **known}
 
 
 def _error(response: Response) -> JsonObject | None:
@@ -156,9 +140,8 @@ def stream(response: Response, request: Request) -> Iterator[bytes]:
     head = _head(response, "chat.completion.chunk")
     for index, choice in enumerate(response.choices):
         for delta in _deltas(_answer(choice)):
-            yield sse(
-                {**head, "choices": [{"index": index, "delta": delta, "finish_reason": None}]}
-            )
+            piece = {"index": index, "delta": delta, "finish_reason": None}
+            yield sse({**head, "choices": [piece]})
         if choice.finish_reason:
             yield sse({**head, "choices": [{"index": index, "delta": {}, **_ending(choice)}]})
     if response.usage and wants_usage(request):

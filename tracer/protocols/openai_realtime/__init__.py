@@ -13,17 +13,10 @@ from tracer.protocols.wire.sockets import TURN
 class _Stream(stream.Stream):
     def _end(self, snapshot: JsonObject) -> Iterator[Event]:
         fields = Fields(snapshot)
-        details = fields.object("status_details") or {}
-        usage = {
-            key.replace("_token_", "_tokens_"): value
-            for key, value in (fields.object("usage") or {}).items()
-        }
-        renamed = {
-            "usage": usage or None,
-            "incomplete_details": details,
-            "error": details.get("error"),
-        }
-        return super()._end(snapshot | renamed)
+        details, counts = fields.object("status_details") or {}, fields.object("usage") or {}
+        usage = {key.replace("_token_", "_tokens_"): value for key, value in counts.items()}
+        renamed = {"usage": usage or None, "incomplete_details": details}
+        return super()._end(snapshot | renamed | {"error": details.get("error")})
 
 
 class OpenAIRealtime(Codec):
@@ -31,9 +24,7 @@ class OpenAIRealtime(Codec):
 
     decode_request = staticmethod(decode.request)
     decode_body = staticmethod(decode.body)
+    stream_decoder = staticmethod(_Stream)
 
     def recognises(self, call: Call) -> bool:
         return call.method == TURN and call.path.endswith("/realtime")
-
-    def stream_decoder(self) -> stream.Stream:
-        return _Stream()

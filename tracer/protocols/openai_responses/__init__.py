@@ -34,6 +34,7 @@ class OpenAIResponses(Codec):
 
     decode_request = staticmethod(decode.request)
     decode_body = staticmethod(decode.body)
+    stream_decoder = staticmethod(stream.Stream)
     standalone = staticmethod(encode.standalone)
     encode_request = staticmethod(encode.request)
     encode_response = staticmethod(encode.response)
@@ -47,16 +48,11 @@ class OpenAIResponses(Codec):
     def is_poll(self, call: Call) -> bool:
         return call.method == "GET" and _ONE_RESPONSE.search(call.path) is not None
 
-    def stream_decoder(self) -> stream.Stream:
-        return stream.Stream()
-
     def continued(self, held: Request, request: Request) -> Request:
         """Instructions are not carried over: this request's own stand first."""
         own = [message for message in request.messages if "instructions" in message.extra]
         both = held.messages + request.messages
         messages = own + [message for message in both if "instructions" not in message.extra]
         tools = decode.own_tools(request) + decode.additional_tools(messages)
-        earlier = held.previous_response_id
-        return request.model_copy(
-            update={"messages": messages, "tools": tools, "previous_response_id": earlier}
-        )
+        whole = super().continued(held, request)
+        return whole.model_copy(update={"messages": messages, "tools": tools})

@@ -14,7 +14,6 @@ from tracer.model.messages import (
     Request,
     Text,
     Tool,
-    ToolCall,
     ToolResult,
 )
 from tracer.protocols.codec import Call, decode_error
@@ -50,14 +49,11 @@ def request(call: Call) -> Request:
     for answered, group in groupby(items, partial(_is_answer, hosted=set())):
         run = list(group)
         messages += [_answer(run)] if answered else map(_input, run)
-    return Request(
-        model=fields.text("model"),
-        messages=messages,
-        tools=[tool(item) for item in fields.items("tools")] + additional_tools(messages),
-        stream=fields.flag("stream"),
-        previous_response_id=fields.text("previous_response_id"),
-        conversation_id=fields.text("conversation") or fields.child("conversation").text("id"),
-        parameters=fields.extra(),
+    tools = [tool(item) for item in fields.items("tools")] + additional_tools(messages)
+    previous = fields.text("previous_response_id")
+    held = fields.text("conversation") or fields.child("conversation").text("id")
+    return common.request(
+        fields, messages, tools, previous_response_id=previous, conversation_id=held
     )
 
 
@@ -70,13 +66,8 @@ def _instructions(text: Json) -> Message:
 def tool(value: Json) -> Tool:
     fields = Fields(value)
     kind = fields.text("type") or "function"
-    return Tool(
-        kind=kind,
-        name=fields.text("name") or built_in.TOOL_NAMES.get(kind, kind),
-        description=fields.text("description"),
-        parameters=fields.take("parameters"),
-        extra=fields.extra(),
-    )
+    unnamed = built_in.TOOL_NAMES.get(kind, kind)
+    return common.tool(fields, fields, fields.take("parameters"), kind, unnamed)
 
 
 def additional_tools(messages: list[Message]) -> list[Tool]:
@@ -158,9 +149,8 @@ def content_part(value: Json) -> Part:
             text, cited = fields.text("text") or "", fields.items("annotations")
             return Text(text=text, citations=cited, extra=fields.extra())
         case "input_audio" | "output_audio" | "audio" if "transcript" in fields:
-            return Text(
-                text=fields.text("transcript") or "", extra={"spoken": True, **fields.extra()}
-            )
+            text = fields.text("transcript") or ""
+            return Text(text=text, extra={"spoken": True, **fields.extra()})
         case "refusal":
             return Text(text=fields.text("refusal") or "", refusal=True, extra=fields.extra())
         case "input_image" | "input_file":
@@ -190,15 +180,8 @@ def item_parts(item: Json) -> list[Part]:
     if kind == "reasoning":
         return [_reasoning(fields)]
     if kind in _CALLS:
-        return [
-            ToolCall(
-                id=fields.text("call_id"),
-                name=fields.text("name") or "",
-                arguments=common.arguments_text(fields.take(_CALLS[kind])),
-                free_form=kind == "custom_tool_call",
-                extra=fields.extra(),
-            )
-        ]
+        asked, free_form = fields.take(_CALLS[kind]), kind == "custom_tool_call"
+        return [common.call(fields, fields, fields.text("call_id"), asked, free_form=free_form)]
     if kind in built_in.HOSTED:
         return built_in.hosted_parts(kind, fields)
     if kind in built_in.CALLS:
@@ -231,12 +214,7 @@ def output_parts(snapshot: JsonObject) -> list[Part]:
 def metadata(snapshot: JsonObject) -> Metadata:
     fields = Fields(snapshot)
     fields.drop("object", "output", "usage", "status", "error", "incomplete_details")
-    return Metadata(
-        id=fields.text("id"),
-        model=fields.text("model"),
-        created=fields.number("created_at"),
-        extra=fields.extra(),
-    )
+    return common.metadata(fields, "created_at")
 
 
 def ending(snapshot: JsonObject, parts: list[Part]) -> Iterator[Event]:

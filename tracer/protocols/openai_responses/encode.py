@@ -183,9 +183,7 @@ def _output(response: Response) -> list[Json]:
 
 def response(response: Response) -> JsonObject:
     choice, error, usage = response.choice, response.error, response.usage
-    cut = next(
-        (word for word, reason in INCOMPLETE.items() if reason == choice.finish_reason), None
-    )
+    cut = {reason: word for word, reason in INCOMPLETE.items()}.get(choice.finish_reason or "stop")
     status = "failed" if error else "incomplete" if cut else "completed"
     if choice.finish_reason == "other" and isinstance(choice.raw_finish_reason, str):
         status = choice.raw_finish_reason

@@ -2,20 +2,25 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any, Literal
 
 from tracer.model import jsonio
-from tracer.model.events import Event, PartEnd, PartStart
+from tracer.model.events import Event, Finish, Metadata, PartEnd, PartStart
 from tracer.model.fold import is_blank
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import (
+    Choice,
     FinishReason,
     Media,
     Message,
     Opaque,
     Part,
+    Request,
     Role,
     Text,
+    Tool,
+    ToolCall,
     ToolResult,
     Usage,
 )
@@ -43,9 +48,27 @@ def take_role(fields: Fields, key: str = "role") -> Role:
 
 
 def opaque(value: Json) -> Opaque:
-    return Opaque(
-        kind=kind_of(value) or "unknown", value=value, call_id=kind_of(value, "call_id") or None
-    )
+    call_id = kind_of(value, "call_id") or None
+    return Opaque(kind=kind_of(value) or "unknown", value=value, call_id=call_id)
+
+
+def request(fields: Fields, messages: list[Message], tools: list[Tool], **known: Any) -> Request:
+    """The model and `stream` stand under those names, unless they are `known` from elsewhere."""
+    usual = {"model": fields.text, "stream": fields.flag}
+    known |= {name: take(name) for name, take in usual.items() if name not in known}
+    return Request(messages=messages, tools=tools, **known, parameters=fields.extra())
+
+
+def tool(fields: Fields, inner: Fields, schema: Json, kind: str = "", unnamed: str = "") -> Tool:
+    """`inner` holds the name and the description. It is `fields`, or a child of it."""
+    name, said, kind = inner.text("name") or unnamed, inner.text("description"), kind or "function"
+    return Tool(kind=kind, name=name, description=said, parameters=schema, extra=fields.extra())
+
+
+def call(fields: Fields, inner: Fields, id: str | None, arguments: Json, **flags: Any) -> ToolCall:
+    """`inner` holds the name. It is `fields`, or a child of it."""
+    name, text = inner.text("name") or "", arguments_text(arguments)
+    return ToolCall(id=id, name=name, arguments=text, **flags, extra=fields.extra())
 
 
 def without_blanks(parts: Iterable[Part]) -> list[Part]:
@@ -91,16 +114,11 @@ def split_results(role: Role, parts: list[Part], extra: JsonObject) -> list[Mess
     """A user turn as unified messages: each tool result is a message of its own."""
     if role == "assistant" or not parts:
         return [Message(role=role, parts=parts, extra=extra)]
-    groups: list[list[Part]] = []
-    for part in parts:
-        if (
-            groups
-            and not isinstance(part, ToolResult)
-            and not isinstance(groups[-1][0], ToolResult)
-        ):
-            groups[-1].append(part)
-        else:
-            groups.append([part])
+    groups = [[parts[0]]]
+    for before, part in pairwise(parts):
+        if isinstance(before, ToolResult) or isinstance(part, ToolResult):
+            groups.append([])
+        groups[-1].append(part)
     return [
         Message(role="tool" if isinstance(group[0], ToolResult) else role, parts=group, extra=extra)
         for group in groups
@@ -153,20 +171,24 @@ def input_parts(value: Json) -> list[Part]:
     return [Text(text=value) if isinstance(value, str) else Opaque(kind="input", value=value)]
 
 
-def finish_reason(
-    reasons: Mapping[Any, FinishReason], raw: str | int | None
-) -> FinishReason | None:
-    return reasons.get(raw, "other") if raw else None
+def finish(reasons: Mapping[Any, FinishReason], raw: str | None, **more: Any) -> Finish:
+    return Finish(reason=reasons.get(raw, "other") if raw else None, raw_reason=raw, **more)
 
 
-def raw_finish_reason(
-    reasons: Mapping[Any, str], reason: str | None, raw: str | int | None
-) -> str | int | None:
-    """The provider's word for `reason`: `raw` if that is what it means, else the table's first."""
+def raw_finish_reason(reasons: Mapping[Any, str], choice: Choice) -> str | int | None:
+    """Return the provider's own word if it has the right meaning, and else the table's first."""
+    reason, raw = choice.finish_reason, choice.raw_finish_reason
+    if reason == "tool_calls" and reason not in reasons.values():
+        reason = "stop"
     if reason is None or (raw is not None and reasons.get(raw, "other") == reason):
         return raw
     words: list[str] = [word for word, meaning in reasons.items() if meaning == reason]
     return (words or list(reasons))[0]
+
+
+def metadata(fields: Fields, time_key: str) -> Metadata:
+    name, model, created = fields.text("id"), fields.text("model"), fields.number(time_key)
+    return Metadata(id=name, model=model, created=created, extra=fields.extra())
 
 
 def whole_parts(parts: Iterable[Part], choice: int = 0) -> Iterator[Event]:
@@ -204,6 +226,14 @@ def usage(value: JsonObject, paths: Mapping[str, str], *, cache_apart: bool = Fa
     if cache_apart:
         cached = counts["cache_read_tokens"], counts["cache_write_tokens"]
         counts["input_tokens"] = add(counts["input_tokens"], *cached)
+    return make_usage(counts, fields)
+
+
+def usage_with_thoughts(value: JsonObject, paths: Mapping[str, str], fetched: int | None) -> Usage:
+    """Google counts thoughts outside the output, and what tools `fetched` outside the input."""
+    counts = read_usage(fields := Fields(value), paths)
+    counts["input_tokens"] = add(counts["input_tokens"], fetched)
+    counts["output_tokens"] = add(counts["output_tokens"], counts["reasoning_tokens"])
     return make_usage(counts, fields)
 
 
