@@ -6,14 +6,12 @@ import re
 import click
 import httpx
 import pytest
-from datasette.app import Datasette
 
 import tracer
 from tests.support.commands import ROOT
 from tests.support.replays import session_of
 from tracer.cli import main
-from tracer.inspector.site import Site
-from tracer.inspector.views.routes import views_of
+from tracer.inspector.views.routes import VIEWS
 from tracer.options import option_names
 from tracer.proxy.environment import describe_access
 from tracer.server.app import offline_app
@@ -40,11 +38,10 @@ def routes(of_serve):
 
 
 def test_the_inspector_has_each_of_its_routes_and_no_other():
-    site = Site(Datasette(memory=True), "_memory")
     paths = [f"/-/tracer{path}" for path in RELEASED["inspector"].split()]
-    found = {path: [view for view in views_of(site) if re.fullmatch(view, path)] for path in paths}
+    found = {path: [view for view in VIEWS if re.fullmatch(view, path)] for path in paths}
     assert [path for path, views in found.items() if len(views) != 1] == []
-    assert {views[0] for views in found.values()} == {*views_of(site)}
+    assert {views[0] for views in found.values()} == {*VIEWS}
 
 
 def names_of(owner):

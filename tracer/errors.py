@@ -1,5 +1,7 @@
 """Tracer's exceptions. Each message is written for the person at the terminal."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -39,6 +41,15 @@ class LockedError(TracerError):
 
 class NoSessionError(TracerError):
     """A request names no session, or one that is not open."""
+
+
+@contextmanager
+def at(place: object) -> Iterator[None]:
+    """Put the place before the message of any `FormatError`."""
+    try:
+        yield
+    except FormatError as error:
+        raise type(error)(f"{place}: {error}") from None
 
 
 def needs_extra(feature: str, extra: str) -> str:

@@ -68,6 +68,5 @@ def identities(why: str) -> list[Any]:
 
 def wrong_key(path: Path) -> LockedError:
     own = identities("")[0].to_public()
-    return LockedError(
-        f"{path} is encrypted for another key than yours, whose public key is {own}."
-    )
+    yours = f"yours, whose public key is {own}"
+    return LockedError(f"{path} is encrypted for another key than {yours}.")

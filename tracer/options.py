@@ -82,7 +82,7 @@ class Options(SharedSettings):
             if takes_many(name):
                 new = old | new if isinstance(old, dict) else [*old, *new]
             more[name] = new or old
-        return settings.model_copy(update=more)
+        return settings.replace(**more)
 
 
 def takes_many(field: str) -> bool:

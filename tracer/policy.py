@@ -48,11 +48,10 @@ class Policy:
     def of_a_test(cls, mode: Mode, options: Options, has_file: bool, offline: bool) -> "Policy":
         """One marker serves a test in every mode, so an option holds only where it makes sense."""
         rules = MODES[mode]
-        fitting = {
-            "live_from": options.live_from if rules.plays and rules.calls and not offline else None,
-            "block_network": options.block_network and not rules.calls,
-        }
-        return cls(mode, options.model_copy(update=fitting), has_file and rules.keeps, offline)
+        forks = rules.plays and rules.calls and not offline
+        options = options.replace(live_from=options.live_from if forks else None)
+        options = options.replace(block_network=options.block_network and not rules.calls)
+        return cls(mode, options, has_file and rules.keeps, offline)
 
     @property
     def rules(self) -> Rules:
@@ -63,9 +62,8 @@ class Policy:
 
         A replay is `forked` once it has reached `live_from`, or the person has said so.
         """
-        return (
-            (self.rules.calls and not self.offline) or forked or (tool and self.options.live_tools)
-        )
+        calls = self.rules.calls and not self.offline
+        return calls or forked or (tool and self.options.live_tools)
 
     @property
     def may_go_live(self) -> bool:

@@ -10,18 +10,17 @@ from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 from dotenv.parser import parse_stream
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 
 from tracer.errors import FormatError, explain
+from tracer.model.messages import Typed
 from tracer.utf8 import read_text
 
 DEFAULT_DATABASE = Path("recordings/tracer.db")
 
 
-class Price(BaseModel):
+class Price(Typed):
     """US dollars for a million tokens. Cached tokens cost as other input does, unless priced."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
 
     input: float = Field(ge=0)
     output: float = Field(default=0, ge=0)
@@ -57,10 +56,8 @@ def _is_recipient(text: str) -> str:
 Patterns = Annotated[list[str], AfterValidator(_compiles)]
 
 
-class SharedSettings(BaseModel):
+class SharedSettings(Typed):
     """The settings that one session may add to. A title is what stands for a flag's value."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
 
     volatile: Patterns = []
     volatile_tools: list[str] = []

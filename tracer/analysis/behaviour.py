@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from tracer.model.canonical import Item, Placed, digest_of
 from tracer.model.jsonio import Json
 from tracer.model.messages import Request, Response, ToolCall
 from tracer.model.prefixes import common_prefix
+from tracer.model.tools import ToolExchange
 from tracer.protocols.steps.step import Step
 
 _ABSENT = object()
@@ -23,13 +25,16 @@ _LONGEST_VALUE = 60
 _LONGEST_CHAIN = 8
 
 
-class Turn(NamedTuple):
-    """A model call among those of its source."""
+@dataclass(eq=False)
+class Turn:
+    """A turn is a model call among those of its source."""
 
     number: int
     step: Step
     request: Request
-    """With its server-held history filled in."""
+    """Its server-held history is filled in."""
+    tools: Sequence[ToolExchange] = ()
+    """These ran after it."""
 
 
 class Shift(NamedTuple):
@@ -121,11 +126,10 @@ def _arguments(old: _Act, new: _Act, tolerance: Tolerance | None) -> Iterator[Sh
         given = [call.arguments if call.args is None else call.args for call in calls]
         for path, *values in _leaves("", *given):
             was, value = ("absent" if v is _ABSENT else jsonio.canonical(v) for v in values)
+            before, after = (Placed(Item("call", text=text)) for text in (was, value))
             if was != value and tolerance:
-                before, after = (Placed(Item("call", text=text)) for text in (was, value))
-                if tolerance.aligned(before, then, after, now).item.text == was:
-                    continue
-            if was != value:
+                after = tolerance.aligned(before, then, after, now)
+            if after.item.text != was:
                 yield Shift(new.turn.number, f"{calls[0].name}: {path}", *excerpts(was, value))
 
 

@@ -64,7 +64,7 @@ def place_results(
         if message.role != "tool" or not message.parts:
             unseen.append(message)
         elif left := [part for part in message.parts if not placed(part)]:
-            unseen.append(message.model_copy(update={"parts": left}))
+            unseen.append(message.replace(parts=left))
     return unseen
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import starmap, zip_longest
@@ -18,28 +18,13 @@ from tracer.matching.text_diff import Piece
 from tracer.model import jsonio
 from tracer.model.canonical import PORTABLE, Conversations, Item, Placed, conversation, respelled
 from tracer.model.identity import ByIdentity
-from tracer.model.messages import Request, Response
-from tracer.model.tools import ToolExchange
+from tracer.model.messages import Response
 from tracer.protocols.parts.common import add
 from tracer.protocols.steps.step import Step
 
 type Cause = Literal["application", "model"]
 
 _LONG_HISTORY = 64
-
-
-@dataclass(eq=False)
-class Side:
-    number: int
-    step: Step
-    request: Request
-    """With its server-held history filled in."""
-    tools: Sequence[ToolExchange] = ()
-    """Those that ran after it."""
-
-    @property
-    def turn(self) -> Turn:
-        return Turn(self.number, self.step, self.request)
 
 
 @dataclass
@@ -94,7 +79,7 @@ class Comparison:
         return f"First divergence at step {pair.a or pair.b}, caused by the {first.cause}: {why}."
 
 
-def _answer(side: Side) -> list[Placed]:
+def _answer(side: Turn) -> list[Placed]:
     response = side.step.response or Response()
     ending = response.status if response.status != "complete" else response.finish_reason
     items = conversation([response.message], PORTABLE)
@@ -103,37 +88,34 @@ def _answer(side: Side) -> list[Placed]:
     return items
 
 
-def _ran(side: Side) -> list[Placed]:
+def _ran(side: Turn) -> list[Placed]:
     """What each recorded tool gave, in an order that does not depend on which was quicker."""
     ran = []
     for tool in side.tools:
         call = Item("call", tool.name or tool.method, jsonio.canonical(tool.arguments))
         ran.append(Placed(Item("result", text=respelled(tool.error or tool.text or "")), "", call))
-    return sorted(
-        ran, key=lambda placed: (placed.call.name, placed.call.text) if placed.call else ()
-    )
+    return sorted(ran, key=lambda each: (each.call.name, each.call.text) if each.call else ())
 
 
-def _summary(side: Side | None) -> str:
+def _summary(side: Turn | None) -> str:
     items = [placed.item for placed in _answer(side)] if side else []
     calls = [item.name for item in items if item.kind == "call"]
     return ", ".join(calls) or " ".join(" ".join(item.text[:80] for item in items).split())
 
 
-def _settings(side: Side, same_protocol: bool) -> list[Placed]:
-    step, bare = side.step, side.request.model_copy(update={"messages": []})
+def _settings(side: Turn, same_protocol: bool) -> list[Placed]:
+    step, bare = side.step, side.request.replace(messages=[])
     assert step.codec
-    key = (
-        model_call_key(step, step.codec, bare) if same_protocol else portable_key(step.codec, bare)
-    )
-    return key.items
+    if same_protocol:
+        return model_call_key(step, step.codec, bare).items
+    return portable_key(step.codec, bare).items
 
 
 def _opening(history: list[Placed]) -> int:
     return next((n for n, placed in enumerate(history) if placed.item.kind != "system"), 0)
 
 
-def _shape(side: Side) -> tuple[str, ...]:
+def _shape(side: Turn) -> tuple[str, ...]:
     return tuple(
         f"{p.item.name} {p.item.text}" if p.item.kind != "assistant" else "" for p in _answer(side)
     )
@@ -147,54 +129,50 @@ class _Reporter:
         self._seen: tuple[set[bytes], set[bytes]] = (set(), set())
         self._cause: Cause = "application"
         """Of the latest change, from which a step that only one side has follows."""
-        self._places: dict[Side, Conversations] = {}
+        self._places: dict[Turn, Conversations] = {}
         self._masked = ByIdentity[Placed, bytes](lambda each: tolerance.mask(Key([each])).digest)
         self._compared: list[list[Placed]] = [[], []]
         """The histories of the latest pair, less their system prompts."""
 
-    def _history(self, side: Side) -> list[Placed]:
+    def _history(self, side: Turn) -> list[Placed]:
         """Signatures and other such fields differ in any two runs, and are left out."""
         return self._places[side](side.request.messages, PORTABLE)
 
-    def _asked(self, side: Side, same_protocol: bool) -> list[Placed]:
+    def _asked(self, side: Turn, same_protocol: bool) -> list[Placed]:
         return _settings(side, same_protocol) + self._history(side)
 
-    def _newly_asked(self, a: Side, b: Side) -> Iterator[Difference]:
+    def _newly_asked(self, a: Turn, b: Turn) -> Iterator[Difference]:
         """Where both go on from the latest pair, a long history is not compared again."""
         same, before = a.step.protocol == b.step.protocol, self._compared
         histories = [self._history(side) for side in (a, b)]
         self._compared = [history[_opening(history) :] for history in histories]
-        go_on = all(
-            len(old) >= _LONG_HISTORY and new[: len(old)] == old
-            for old, new in zip(before, self._compared, strict=True)
-        )
+        pairs = zip(before, self._compared, strict=True)
+        go_on = all(len(old) >= _LONG_HISTORY and new[: len(old)] == old for old, new in pairs)
+        sides = zip((a, b), histories, self._compared, before, strict=True)
         old, new = (
             _settings(side, same) + history[: _opening(history)] + rest[len(done) * go_on :]
-            for side, history, rest, done in zip(
-                (a, b), histories, self._compared, before, strict=True
-            )
+            for side, history, rest, done in sides
         )
         return differences(old, new)
 
-    def _outline(self, side: Side) -> bytes:
+    def _outline(self, side: Turn) -> bytes:
         settings = self._tolerance.mask(Key(_settings(side, False))).digest
-        return hashlib.sha256(
-            b"".join([settings, *self._masked.each(self._history(side))])
-        ).digest()
+        history = self._masked.each(self._history(side))
+        return hashlib.sha256(b"".join([settings, *history])).digest()
 
-    def _ask_the_same(self, a: Side, b: Side) -> bool:
+    def _ask_the_same(self, a: Turn, b: Turn) -> bool:
         same = a.step.protocol == b.step.protocol
         found = differences(self._asked(a, same), self._asked(b, same))
         return not any(self._counting(a, b, found))
 
-    def pairs(self, a: list[Side], b: list[Side]) -> Iterator[Pair]:
+    def pairs(self, a: list[Turn], b: list[Turn]) -> Iterator[Pair]:
         """The common start comes first. Only past the fork do the answers decide what pairs."""
         self._places = dict.fromkeys(a, Conversations()) | dict.fromkeys(b, Conversations())
         outlines = {side: self._outline(side) for side in (*a, *b)}
         left = Counter(outlines[side] for side in a), Counter(outlines[side] for side in b)
         rest = deque(a), deque(b)
 
-        def take(which: int) -> Side:
+        def take(which: int) -> Turn:
             left[which][outlines[side := rest[which].popleft()]] -= 1
             return side
 
@@ -217,30 +195,28 @@ class _Reporter:
         for _, i, j, k, m in matcher.get_opcodes():
             yield from starmap(self._pair, zip_longest(a[i:j], b[k:m]))
 
-    def _pair(self, a: Side | None, b: Side | None, cause: Cause | None = None) -> Pair:
+    def _pair(self, a: Turn | None, b: Turn | None, cause: Cause | None = None) -> Pair:
         changes = self._changes(a, b) if a and b else [self._lone(a, b, cause or self._cause)]
         self._cause = changes[0].cause if changes else self._cause
         numbers = a.number if a else None, b.number if b else None
         return Pair(*numbers, (_summary(a), _summary(b)), changes)
 
-    def _changes(self, a: Side, b: Side) -> list[Change]:
+    def _changes(self, a: Turn, b: Turn) -> list[Change]:
         asked = self._fresh("application", a, b, self._newly_asked(a, b))
         said = self._fresh("model", a, b, differences(_answer(a), _answer(b)), repeats=True)
         ran = [] if said else self._fresh("application", a, b, differences(_ran(a), _ran(b)))
         return asked + said + ran
 
-    def _lone(self, a: Side | None, b: Side | None, cause: Cause) -> Change:
+    def _lone(self, a: Turn | None, b: Turn | None, cause: Cause) -> Change:
         only = a or b
         assert only
-        self._seen[a is None].update(
-            p.item.digest
-            for p in self._history(only) + _answer(only)
-            if p.item.kind in ("call", "result", "assistant")
-        )
+        items = (placed.item for placed in self._history(only) + _answer(only))
+        said = ("call", "result", "assistant")
+        self._seen[a is None].update(item.digest for item in items if item.kind in said)
         words: list[Piece] = [("removed" if a else "added", _summary(only))]
         return Change(cause, f"a step that only {'A' if a else 'B'} has", words)
 
-    def _counting(self, a: Side, b: Side, found: Iterator[Difference]) -> Iterator[Difference]:
+    def _counting(self, a: Turn, b: Turn, found: Iterator[Difference]) -> Iterator[Difference]:
         then, now = a.step.exchange.moment, b.step.exchange.moment
         for old, new in found:
             new = self._tolerance.aligned(old, then, new, now) if old and new else new
@@ -248,15 +224,12 @@ class _Reporter:
                 yield old, new
 
     def _fresh(
-        self, cause: Cause, a: Side, b: Side, found: Iterator[Difference], repeats: bool = False
+        self, cause: Cause, a: Turn, b: Turn, found: Iterator[Difference], repeats: bool = False
     ) -> list[Change]:
         changes = []
         for old, new in self._counting(a, b, found):
-            sides = [
-                (seen, side.item.digest)
-                for seen, side in zip(self._seen, (old, new), strict=True)
-                if side
-            ]
+            both = zip(self._seen, (old, new), strict=True)
+            sides = [(seen, side.item.digest) for seen, side in both if side]
             if repeats or not all(digest in seen for seen, digest in sides):
                 changes.append(Change(cause, *shown_change(old, new)))
             for seen, digest in sides:
@@ -264,7 +237,7 @@ class _Reporter:
         return changes
 
 
-def _totals(sides: list[Side], cost_of: Callable[[Step], Cost]) -> Totals:
+def _totals(sides: list[Turn], cost_of: Callable[[Step], Cost]) -> Totals:
     """As in all totals, a replayed step is a step, but adds no tokens, cost or time."""
     steps = [side.step for side in sides]
     live = [step for step in steps if not step.exchange.replayed]
@@ -282,10 +255,7 @@ def _totals(sides: list[Side], cost_of: Callable[[Step], Cost]) -> Totals:
 
 
 def compare(
-    a: list[Side], b: list[Side], tolerance: Tolerance, cost_of: Callable[[Step], Cost]
+    a: list[Turn], b: list[Turn], tolerance: Tolerance, cost_of: Callable[[Step], Cost]
 ) -> Comparison:
-    return Comparison(
-        [*_Reporter(tolerance).pairs(a, b)],
-        (_totals(a, cost_of), _totals(b, cost_of)),
-        behaviour_changes([side.turn for side in a], [side.turn for side in b], tolerance),
-    )
+    pairs, totals = [*_Reporter(tolerance).pairs(a, b)], (_totals(a, cost_of), _totals(b, cost_of))
+    return Comparison(pairs, totals, behaviour_changes(a, b, tolerance))

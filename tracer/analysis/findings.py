@@ -28,17 +28,21 @@ _CLOCK = re.compile(
 _HOLDING_TOOLS = frozenset({"cachedContent", "prompt", "promptVariables"})
 
 
+def _found(kind: str, message: str) -> Finding:
+    return Finding(kind=kind, message=message)
+
+
 def called(name: str, arguments: str) -> str:
     return call_text(Item("call", name, respelled(arguments.strip() or "{}")))
 
 
 def never_answered(name: str, arguments: str) -> Finding:
-    return Finding(kind="unanswered_call", message=f"{called(name, arguments)} never got a result")
+    return _found("unanswered_call", f"{called(name, arguments)} never got a result")
 
 
 def result_without_call(result: ToolResult) -> Finding:
     named = shorten(result.call_id or result.name or "a tool", 60)
-    return Finding(kind="orphan_result", message=f"A result for {named} answers no call")
+    return _found("orphan_result", f"A result for {named} answers no call")
 
 
 def _without_digits(text: str) -> bytes:
@@ -67,27 +71,24 @@ def repeated(
     name: str, arguments: str, times: int, first: int, last: int, likeness: str
 ) -> Finding:
     steps = f"in step {first}" if first == last else f"steps {first} to {last}"
-    return Finding(
-        kind="repeated_call",
-        message=f"{called(name, arguments)} was called {times} times, {steps}, with {likeness}",
-    )
+    how = f"{times} times, {steps}, with {likeness}"
+    return _found("repeated_call", f"{called(name, arguments)} was called {how}")
 
 
 def long_run() -> Finding:
-    return Finding(kind="long_run", message=f"The run went past {LONG_RUN} steps")
+    return _found("long_run", f"The run went past {LONG_RUN} steps")
 
 
 def tool_error(name: str, arguments: str, result: ToolResult, guessed: bool = False) -> Finding:
     said = shorten(" ".join(result.text[:400].split()), 160)
     failed = "seems to have failed" if guessed else "failed"
-    return Finding(kind="tool_error", message=f"{called(name, arguments)} {failed}: {said}")
+    return _found("tool_error", f"{called(name, arguments)} {failed}: {said}")
 
 
 def expects_results(codec: Codec, request: Request) -> bool:
     """A forced call is often just a way to get structured output, which nobody answers."""
-    return (
-        not {"forced_tool", "must_call"} & read_options(codec.spellings, request.parameters).keys()
-    )
+    options = read_options(codec.spellings, request.parameters)
+    return not options.keys() & {"forced_tool", "must_call"}
 
 
 @lru_cache(maxsize=256)
@@ -114,9 +115,8 @@ def _breach(tool: Tool, args: dict[str, Any]) -> str | None:
         return None
     try:
         errors = _validator(jsonio.dumps(tool.parameters)).iter_errors(args)
-        error = next(
-            (e for e in errors if not (e.instance is None and e.schema.get("nullable"))), None
-        )
+        real = (e for e in errors if not (e.instance is None and e.schema.get("nullable")))
+        error = next(real, None)
     except Exception:
         # jsonschema raises all kinds on a wrong schema, which is no fault of the call.
         return None
@@ -143,23 +143,17 @@ def in_answer(step: Step, request: Request) -> Iterator[Finding]:
         return
     cuts = {"length": "the token limit", "content_filter": "a content filter"}
     if cause := cuts.get(response.finish_reason or ""):
-        yield Finding(kind="cut_short", message=f"The answer was cut by {cause}")
+        yield _found("cut_short", f"The answer was cut by {cause}")
     tools = {tool.name: tool for tool in request.tools}
     for call in response.tool_calls if step.status == "complete" else ():
         name, args = shorten(call.name, 60), call.args
         if call.name not in tools and not _may_be_offered_elsewhere(call, request):
-            yield Finding(kind="unknown_tool", message=f"{name} was called, but was not offered")
+            yield _found("unknown_tool", f"{name} was called, but was not offered")
+        tool = tools.get(call.name)
         if args is None and not call.free_form:
-            yield Finding(
-                kind="bad_arguments", message=f"The arguments of {name} are {call.args_error}"
-            )
-        elif (
-            args is not None and call.name in tools and (breach := _breach(tools[call.name], args))
-        ):
-            yield Finding(
-                kind="schema_violation",
-                message=f"The arguments of {name} break its schema: {breach}",
-            )
+            yield _found("bad_arguments", f"The arguments of {name} are {call.args_error}")
+        elif args is not None and tool and (breach := _breach(tool, args)):
+            yield _found("schema_violation", f"The arguments of {name} break its schema: {breach}")
 
 
 def _only_gains_defaults(old: Placed | None, new: Placed | None) -> bool:
@@ -178,10 +172,7 @@ def _first_change(old: list[Placed], new: list[Placed]) -> str | None:
 
 def _prefix(request: Request, rules: Rules) -> list[Placed]:
     system = takewhile(lambda message: message.role == "system", request.messages)
-    return [
-        *(Placed(tool_item(tool, rules)) for tool in request.tools),
-        *conversation(system, rules),
-    ]
+    return [Placed(tool_item(tool, rules)) for tool in request.tools] + conversation(system, rules)
 
 
 def since_parent(
@@ -201,11 +192,9 @@ def since_parent(
         was = conversation([*split_system(before.messages)[1], answer], LOOSE)
         now = conversation(split_system(request.messages[: link.first_new])[1], LOOSE)
         if rewrite := _first_change(was, now):
-            yield Finding(kind="history_rewritten", message=f"The history was rewritten: {rewrite}")
+            yield _found("history_rewritten", f"The history was rewritten: {rewrite}")
         # The answer was not yet in any cache, so only a change before it breaks one.
         sent = conversation(split_system(before.messages)[1], LOOSE)
         change = change or _first_change(sent, now[: len(sent)])
     if change:
-        yield Finding(
-            kind="cache_prefix_broken", message=f"The prompt cache's prefix broke at: {change}"
-        )
+        yield _found("cache_prefix_broken", f"The prompt cache's prefix broke at: {change}")

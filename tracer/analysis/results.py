@@ -28,9 +28,8 @@ def _results(
     for entry in library.entries:
         moment = entry.step.exchange.moment
         if (tool := entry.step.tool) and not tool.is_routine:
-            asked = Item(
-                "call", text=jsonio.canonical(tool.arguments if tool.name else tool.params)
-            )
+            sent = tool.arguments if tool.name else tool.params
+            asked = Item("call", text=jsonio.canonical(sent))
             given = Item("result", text=tool.error or tool.text or "")
             key = True, tool.name or tool.method, tolerance.item(asked).digest
             found[key].append(_Result(number, given, moment))
@@ -40,9 +39,8 @@ def _results(
             for placed in conversation(messages[last:], PORTABLE):
                 if placed.item.kind == "result" and (call := placed.call):
                     key = False, call.name, tolerance.item(call).digest
-                    found[key].append(
-                        _Result(number, Item("result", text=placed.item.text), moment)
-                    )
+                    given = Item("result", text=placed.item.text)
+                    found[key].append(_Result(number, given, moment))
             number += 1
     return found
 

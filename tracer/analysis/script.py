@@ -19,12 +19,11 @@ def _lines(item: Item) -> Iterator[Line]:
         yield f"tool {item.name}:", definition["description"] or "(no description)"
         if definition["parameters"]:
             yield "  takes:", jsonio.dumps(definition["parameters"])
-    elif item.kind in ("call", "result"):
-        yield (
-            ("→", f"{item.name}({item.text})") if item.kind == "call" else ("←", item.text or '""')
-        )
+    elif item.kind == "call":
+        yield "→", f"{item.name}({item.text})"
     else:
-        yield f"{item.kind} {item.name}".strip() + ":", item.text or '""'
+        label = "←" if item.kind == "result" else f"{item.kind} {item.name}".strip() + ":"
+        yield label, item.text or '""'
 
 
 def _answer(entry: Entry) -> Iterator[Line]:

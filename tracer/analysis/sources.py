@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice, takewhile
 
-from tracer.analysis.behaviour import Shift, behaviour_changes
-from tracer.analysis.compare import Comparison, Side, compare
+from tracer.analysis.behaviour import Shift, Turn, behaviour_changes
+from tracer.analysis.compare import Comparison, compare
 from tracer.analysis.cost import cost_of
 from tracer.analysis.results import result_changes
 from tracer.matching.library import Library, Source
@@ -16,7 +16,7 @@ from tracer.protocols.steps.turns import turns_of
 from tracer.settings import Settings
 
 
-def _sides(library: Library) -> list[Side]:
+def _sides(library: Library) -> list[Turn]:
     polls = (entry.step for entry in library.entries if entry.step.is_poll)
     finished = {poll.response.id: poll for poll in polls if poll.response and poll.response.choices}
     sides = []
@@ -24,11 +24,10 @@ def _sides(library: Library) -> list[Side]:
         step, request = entry.step, entry.request
         poll = finished.get(step.response.id) if step.response else None
         assert request
-        after = takewhile(
-            lambda later: not later.number, islice(library.entries, entry.order + 1, None)
-        )
+        rest = islice(library.entries, entry.order + 1, None)
+        after = takewhile(lambda later: not later.number, rest)
         tools = [tool for later in after if (tool := later.step.tool) and not tool.is_routine]
-        sides.append(Side(number, with_response_of(step, poll) if poll else step, request, tools))
+        sides.append(Turn(number, with_response_of(step, poll) if poll else step, request, tools))
     return sides
 
 
@@ -53,8 +52,8 @@ def compare_sources(a: list[Source], b: list[Source], settings: Settings) -> Com
 
 def shifts_between(a: list[Step], b: list[Step], settings: Settings, spare: bool) -> list[Shift]:
     old, new = _libraries([Source("", a)], [Source("", b)], settings)
-    before, after = ([side.turn for side in _sides(library)] for library in (old, new))
-    return _with_results(behaviour_changes(before, after, old.tolerance, spare), old, new, settings)
+    shifts = behaviour_changes(_sides(old), _sides(new), old.tolerance, spare)
+    return _with_results(shifts, old, new, settings)
 
 
 def _with_results(

@@ -15,9 +15,7 @@ def _carries(whole: str, part: str) -> bool:
 def was_asked_by(first_input: str, arguments: str) -> bool:
     args = jsonio.loads_or_none(arguments)
     texts = args.values() if isinstance(args, dict) else [arguments]
-    return any(
-        isinstance(text, str) and _carries(first_input.strip(), text.strip()) for text in texts
-    )
+    return any(_carries(first_input.strip(), t.strip()) for t in texts if isinstance(t, str))
 
 
 def gave_the_result(last_answer: str, result: str) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from tracer.analysis.figures import count
-from tracer.errors import FormatError, TracerError
+from tracer.errors import TracerError, at
 from tracer.formats import age_files
 from tracer.formats.atomic import discard, locked
 from tracer.formats.files import drafts_in, files_in, folders_in
@@ -20,10 +20,8 @@ places = click.argument("places", metavar="[PATH]...", nargs=-1, type=Path)
 
 
 def _read(file: Path) -> bytes:
-    try:
+    with at(file):
         return age_files.read(file)
-    except FormatError as error:
-        raise FormatError(f"{file}: {error}") from None
 
 
 def _recordings(places: list[Path]) -> Iterator[tuple[Path, set[str]]]:
@@ -42,18 +40,16 @@ def _files(places: list[Path]) -> tuple[list[Path], list[Path]]:
     """The media and the recordings. All are read first, so that an error touches nothing."""
     recordings = dict(_recordings(places))
     named = (
-        folder / name
+        f.parent / n
         for file, names in recordings.items()
-        for folder in (file.parent, file.resolve().parent)
-        for name in names
+        for f in (file, file.resolve())
+        for n in names
     )
-    loose = (
-        folder / name
-        for place in filter(Path.is_dir, places)
-        for folder, names in folders_in(place)
-        for name in names
-        if folder.name == "media" and media.is_ours(name)
+    folders = (each for place in filter(Path.is_dir, places) for each in folders_in(place))
+    inside = (
+        folder / name for folder, names in folders if folder.name == "media" for name in names
     )
+    loose = (file for file in inside if media.is_ours(file.name))
     found = {file for file in map(age_files.on_disk, (*named, *loose)) if file.is_file()}
     for file in found:
         _read(file)

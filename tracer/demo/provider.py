@@ -73,12 +73,8 @@ async def scripted_provider(scope: Event, receive: Receive, send: Send) -> None:
     request = codec.decode_request(Call.of("POST", scope["path"], await read_body(receive, [])))
     message = Message(parts=_next_move(request))
     choice = Choice(message=message, finish_reason="tool_calls" if message.tool_calls else "stop")
-    response = Response(
-        id=f"demo-{uuid.uuid4().hex[:12]}",
-        model=MODEL,
-        choices=[choice],
-        usage=_usage(request, message),
-    )
+    name, usage = f"demo-{uuid.uuid4().hex[:12]}", _usage(request, message)
+    response = Response(id=name, model=MODEL, choices=[choice], usage=usage)
     frames = codec.encode_stream(response, request)
     pieces = [(number * _SECONDS_PER_FRAME, frame) for number, frame in enumerate(frames, 1)]
     await send_reply(Reply(200, [("content-type", "text/event-stream")], pieces), receive, send)

@@ -14,36 +14,29 @@ type _Part = tuple[list[JsonObject], JsonObject, list[JsonObject]]
 """The events that open a part, the one that carries its deltas, and those that close it."""
 
 
+def _of(kind: str, ids: JsonObject, **more: object) -> JsonObject:
+    return {"type": kind, **ids, **more}
+
+
 def _part(event: PartStart, step_id: str, first_text: bool) -> _Part | None:
     own = f"{step_id}-{event.index}"
     match event.part:
         case Text():
             ids = {"messageId": step_id if first_text else own}
-            start = {"type": "TEXT_MESSAGE_START", **ids, "role": "assistant"}
-            return (
-                [start],
-                {"type": "TEXT_MESSAGE_CONTENT", **ids},
-                [{"type": "TEXT_MESSAGE_END", **ids}],
+            start, end = (
+                _of("TEXT_MESSAGE_START", ids, role="assistant"),
+                _of("TEXT_MESSAGE_END", ids),
             )
+            return [start], _of("TEXT_MESSAGE_CONTENT", ids), [end]
         case Reasoning():
             ids = {"messageId": own}
-            return (
-                [
-                    {"type": "REASONING_START", **ids},
-                    {"type": "REASONING_MESSAGE_START", **ids, "role": "reasoning"},
-                ],
-                {"type": "REASONING_MESSAGE_CONTENT", **ids},
-                [{"type": "REASONING_MESSAGE_END", **ids}, {"type": "REASONING_END", **ids}],
-            )
+            start = _of("REASONING_MESSAGE_START", ids, role="reasoning")
+            ends = [_of("REASONING_MESSAGE_END", ids), _of("REASONING_END", ids)]
+            return [_of("REASONING_START", ids), start], _of("REASONING_MESSAGE_CONTENT", ids), ends
         case ToolCall(id=str(call_id), name=name):
             ids = {"toolCallId": call_id}
-            start = {
-                "type": "TOOL_CALL_START",
-                **ids,
-                "toolCallName": name,
-                "parentMessageId": step_id,
-            }
-            return [start], {"type": "TOOL_CALL_ARGS", **ids}, [{"type": "TOOL_CALL_END", **ids}]
+            start = _of("TOOL_CALL_START", ids, toolCallName=name, parentMessageId=step_id)
+            return [start], _of("TOOL_CALL_ARGS", ids), [_of("TOOL_CALL_END", ids)]
     return None
 
 
@@ -66,11 +59,7 @@ def events(
                 rated = {run.id: run.feedback} | {step.id: step.feedback for step in run.steps}
                 for place, feedback in rated.items():
                     for given in feedback:
-                        yield {
-                            "type": "CUSTOM",
-                            "name": "feedback",
-                            "value": {"on": place, **dict(given)},
-                        }
+                        yield _of("CUSTOM", {}, name="feedback", value={"on": place, **dict(given)})
             case Metadata():
                 step_id, has_message = event.id or "", False
             case PartStart(part=ToolResult(call_id=str(call_id)) as result) if call_id in waiting:
@@ -92,11 +81,8 @@ def events(
             case RunEnd(status="complete"):
                 yield {"type": "RUN_FINISHED", **ids}
             case RunEnd():
-                yield {
-                    "type": "RUN_ERROR",
-                    "message": event.error or f"The run is {event.status}.",
-                    "code": event.status,
-                }
+                said = event.error or f"The run is {event.status}."
+                yield _of("RUN_ERROR", {}, message=said, code=event.status)
 
 
 def stream(run: Run, thread_id: str | None = None, run_id: str | None = None) -> list[bytes]:

@@ -37,9 +37,8 @@ def replace_file(path: Path, content: bytes, private: bool = False) -> bool:
         folder.mkdir()
         (folder / ".gitignore").write_bytes(b"*\n")
         # A file that was private, as an export is, stays so.
-        draft.touch(
-            0o600 if private else (path.stat().st_mode & 0o777 if path.exists() else 0o666) | 0o200
-        )
+        mode = path.stat().st_mode & 0o777 if path.exists() else 0o666
+        draft.touch(0o600 if private else mode | 0o200)
         with draft.open("wb") as file:
             file.write(content)
             file.flush()

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import accumulate
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from tracer.errors import FormatError, LimitError, UnknownFormatError
+from tracer.errors import FormatError, LimitError, UnknownFormatError, at
 from tracer.formats import age_files, flows, har, state, vcr
 from tracer.formats.atomic import drafts_of
 from tracer.model import jsonio
@@ -18,18 +18,8 @@ from tracer.redaction.redactor import Redactor
 
 type Progress = Callable[[list[Exchange]], Iterable[Exchange]]
 
-SUFFIXES = (
-    ".json",
-    ".har",
-    ".yaml",
-    ".yml",
-    ".yaml.gz",
-    ".yml.gz",
-    ".mitm",
-    ".flow",
-    ".flows",
-    ".json.age",
-)
+_OF_CASSETTES = (".yaml", ".yml", ".yaml.gz", ".yml.gz")
+SUFFIXES = (".json", ".json.age", ".har", ".mitm", ".flow", ".flows", *_OF_CASSETTES)
 ENCRYPTED_DATABASE = b"Tracer\0\1"
 """How one starts, since SQLCipher keeps its salt there."""
 _CONFLICT = re.compile(rb"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
@@ -44,20 +34,19 @@ def read_file(path: Path, *, own_times: bool = False, with_media: bool = True) -
     `own_times` keeps each as it stands, as a replay needs to tell the dates in its text.
     Without `with_media`, a media file's name stands in for its content.
     """
-    try:
-        exchanges, is_recording = _parse(path, with_media)
+    with at(path):
+        try:
+            exchanges, is_recording = _parse(path, with_media)
+        except OSError as error:
+            raise FormatError(error.strerror or error) from None
         for number, exchange in enumerate(exchanges, 1):
             _check(number, exchange)
-    except OSError as error:
-        raise FormatError(f"{path}: {error.strerror or error}") from None
-    except FormatError as error:
-        raise type(error)(f"{path}: {error}") from None
     if not is_recording:
         return sorted(map(state.from_headers, exchanges), key=lambda exchange: exchange.started_at)
     if own_times:
         return exchanges
     times = accumulate((exchange.started_at for exchange in exchanges), max)
-    return [e.model_copy(update={"started_at": at}) for e, at in zip(exchanges, times, strict=True)]
+    return [e.replace(started_at=time) for e, time in zip(exchanges, times, strict=True)]
 
 
 def read_steps(
@@ -67,9 +56,10 @@ def read_steps(
     for number, exchange in enumerate(progress(read_file(path, **how)), 1):
         step = redactor.redact_source(Step(exchange))
         brackets = sum(map(exchange.response_body.count, b"[{"))
-        if isinstance(step.call.problem, LimitError) or (
+        is_too_deep = (
             brackets > jsonio.MAX_DEPTH and not step.streamed and step.problem == jsonio.TOO_DEEP
-        ):
+        )
+        if isinstance(step.call.problem, LimitError) or is_too_deep:
             raise LimitError(f"{path}: exchange {number}: {jsonio.TOO_DEEP}")
         yield step
 
@@ -155,19 +145,21 @@ def files_in(path: Path) -> list[Path]:
     """The file itself, or the files in and below a folder whose names say that they may be ours."""
     if not path.is_dir():
         return [path]
-    found = (
-        age_files.on_disk(folder / name)
-        for folder, names in folders_in(path)
-        for name in names
-        if name[0] != "." and name.lower().endswith(SUFFIXES)
+    paths = (
+        folder / name for folder, names in folders_in(path) for name in names if name[0] != "."
     )
+    found = (age_files.on_disk(each) for each in paths if each.name.lower().endswith(SUFFIXES))
     return sorted({file for file in found if not file.is_dir()})
+
+
+def unless_stray(file: Path, named: Path | None) -> AbstractContextManager[None]:
+    """A folder may hold other JSON and YAML too, so only the file that was `named` must be ours."""
+    return nullcontext() if file == named else suppress(UnknownFormatError)
 
 
 def drafts_in(path: Path) -> list[Path]:
     """What writers that were killed have left in and below a folder, or beside a file."""
     folders = [folder for folder, _ in folders_in(path)] if path.is_dir() else []
     linked = (file.resolve().parent for file in files_in(path))
-    return sorted(
-        {draft for folder in {*folders, *linked} for draft in drafts_of(folder.resolve())}
-    )
+    found = {draft for folder in {*folders, *linked} for draft in drafts_of(folder.resolve())}
+    return sorted(found)

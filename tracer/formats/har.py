@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
-from tracer.errors import FormatError, explain
+from tracer.errors import FormatError, at, explain
 from tracer.model.exchange import Ending, Exchange, Headers, Surroundings, header
 from tracer.model.jsonio import Json
 from tracer.protocols.providers import PROVIDERS
@@ -76,9 +76,8 @@ class _SocketMessage(_Shape):
         binary = self.opcode == 2
         data = _Content(text=self.data, encoding="base64" if binary else None).body()
         at_ms = min(max(0, (self.time - began) * 1000), 10**12)
-        return SocketMessage(
-            self.type == "send", {2: "b", 8: "c"}.get(self.opcode, "t"), data, round(at_ms, 1)
-        )
+        kind = {2: "b", 8: "c"}.get(self.opcode, "t")
+        return SocketMessage(self.type == "send", kind, data, round(at_ms, 1))
 
 
 class _Own(_Shape):
@@ -111,12 +110,9 @@ class _Entry(_Shape):
         if self.resource_type not in (None, "fetch", "xhr", "websocket", "eventsource", "other"):
             return True
         asset = _ASSETS.match(self.response.content.mime_type) is not None
-        provider = any(
-            fnmatchcase(self.request.url, f"*://{host}/*") for p in PROVIDERS for host in p.hosts
-        )
-        return self.request.method == "OPTIONS" or (
-            self.request.method == "GET" and asset and not provider
-        )
+        hosts = (host for provider in PROVIDERS for host in provider.hosts)
+        asset = asset and not any(fnmatchcase(self.request.url, f"*://{host}/*") for host in hosts)
+        return self.request.method == "OPTIONS" or (self.request.method == "GET" and asset)
 
 
 class _Log(_Shape):
@@ -134,11 +130,9 @@ def read(document: Json) -> list[Exchange]:
         raise FormatError(f"not a valid HAR file: {explain(error)}") from None
     exchanges = []
     for number, entry in enumerate(entries):
-        try:
+        with at(f"entries[{number}]"):
             if not entry.is_part_of_a_page:
                 exchanges.append(_exchange(entry))
-        except FormatError as error:
-            raise type(error)(f"entries[{number}]: {error}") from None
     return exchanges
 
 
@@ -157,9 +151,8 @@ def _exchange(entry: _Entry) -> Exchange:
     unsaved = response.content.text is None and response.content.size > 0
     note = response.error or ("the HAR file does not hold the response's body" if unsaved else None)
     began = started.replace(tzinfo=started.tzinfo or UTC).timestamp()
-    body, chunks = socket_body(
-        [m.read(began) for m in entry.messages if m.type in ("send", "receive")]
-    )
+    said = [m.read(began) for m in entry.messages if m.type in ("send", "receive")]
+    body, chunks = socket_body(said)
     exchange = Exchange(
         started_at=began,
         chunks=chunks,
@@ -177,4 +170,4 @@ def _exchange(entry: _Entry) -> Exchange:
     if entry.own is None:
         return exchange
     ending = "broken" if entry.own.ending == "open" else entry.own.ending
-    return exchange.model_copy(update=dict(entry.own) | {"ending": ending})
+    return exchange.replace(**dict(entry.own) | {"ending": ending})

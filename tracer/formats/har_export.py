@@ -19,9 +19,7 @@ def _pairs(pairs: Headers) -> list[JsonObject]:
 
 def _message(headers: Headers, body: bytes) -> JsonObject:
     # The bodies here are decompressed.
-    kept = [
-        pair for pair in headers if pair[0].lower() not in ("content-encoding", "content-length")
-    ]
+    kept = [h for h in headers if h[0].lower() not in ("content-encoding", "content-length")]
     return {
         "httpVersion": "HTTP/1.1",
         "cookies": [],
@@ -40,14 +38,12 @@ def _content(headers: Headers, body: bytes, encoding_key: str) -> JsonObject:
 
 
 def _socket_message(message: SocketMessage, began: float) -> JsonObject:
-    binary = message.kind == "b"
+    data = base64.b64encode(message.data) if message.kind == "b" else message.data
     return {
         "type": "send" if message.from_client else "receive",
         "time": began + (message.at_ms or 0) / 1000,
         "opcode": {"t": 1, "b": 2, "c": 8}[message.kind],
-        "data": base64.b64encode(message.data).decode()
-        if binary
-        else message.data.decode(errors="replace"),
+        "data": data.decode(errors="replace"),
     }
 
 
@@ -92,7 +88,5 @@ def _entry(step: Step) -> JsonObject:
 
 def to_bytes(steps: list[Step]) -> bytes:
     creator = {"name": "Tracer", "version": version("tracer-proxy")}
-    return jsonio.to_bytes(
-        indented({"log": {"version": "1.2", "creator": creator, "entries": [*map(_entry, steps)]}})
-        + "\n"
-    )
+    log = {"version": "1.2", "creator": creator, "entries": [*map(_entry, steps)]}
+    return jsonio.to_bytes(indented({"log": log}) + "\n")

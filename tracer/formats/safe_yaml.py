@@ -64,6 +64,5 @@ def load(content: bytes) -> Any:
         place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         raise FormatError(f"not valid YAML{place}: {error.problem}") from None
     except (yaml.YAMLError, ValueError, KeyError, IndexError) as error:
-        raise FormatError(
-            f"not valid YAML: {getattr(error, 'reason', 'a value does not fit its tag')}"
-        ) from None
+        cause = getattr(error, "reason", "a value does not fit its tag")
+        raise FormatError(f"not valid YAML: {cause}") from None

@@ -24,6 +24,4 @@ def from_headers(exchange: Exchange) -> Exchange:
         return exchange
     sent = [pair for pair in exchange.request_headers if pair[0].lower() not in NAMES]
     flags = {field: told.get(name) == value for (name, value), field in _FLAGS.items()}
-    return exchange.model_copy(
-        update={"request_headers": sent, "test": told.get(_TEST, ""), **flags}
-    )
+    return exchange.replace(request_headers=sent, test=told.get(_TEST, ""), **flags)

@@ -37,9 +37,7 @@ def read(document: dict[str, Any], saved_at: float) -> list[Exchange]:
         except (AttributeError, TypeError, ValueError, OverflowError):
             raise FormatError(f"interaction {number} has a field of the wrong type") from None
     clock = next((exchange.started_at for exchange in exchanges if exchange.started_at), saved_at)
-    return [
-        e.model_copy(update={"started_at": (clock := max(clock, e.started_at))}) for e in exchanges
-    ]
+    return [e.replace(started_at=(clock := max(clock, e.started_at))) for e in exchanges]
 
 
 def _text(value: Any) -> str:
@@ -60,9 +58,8 @@ def _body(message: dict[str, Any], headers: Headers) -> bytes:
         return jsonio.dump_bytes(message["parsed_body"])
     body = message.get("body", message.get("content"))
     if isinstance(body, dict):
-        body = (
-            base64.b64decode(body["base64_string"]) if "base64_string" in body else body["string"]
-        )
+        is_encoded = "base64_string" in body
+        body = base64.b64decode(body["base64_string"]) if is_encoded else body["string"]
     if isinstance(body, list):
         body = b"".join(body)
     if not isinstance(body, bytes):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from tracer.analysis import figures
@@ -39,9 +40,8 @@ def waterfall(run: Run) -> list[tuple[RunStep, list[Bar]]]:
             left = min(max(at * scale, 0), 100)
             title = f"{label}: {figures.duration(length)}"
             if length > 0:
-                bars.append(
-                    Bar(kind, round(left, 2), round(min(length * scale, 100 - left), 2), title)
-                )
+                width = min(length * scale, 100 - left)
+                bars.append(Bar(kind, round(left, 2), round(width, 2), title))
             at += length
         rows.append((step, bars))
     return rows
@@ -78,33 +78,22 @@ def usage_charts(days: list[tuple[str, list[Row]]], models: list[str]) -> list[C
             unpriced = any(row["unpriced_calls"] for row in about)
             return (show_floor if show_floor and unpriced else show)(amount)
 
-        by_day = [[(row, value(row) or 0) for row in rows] for _, rows in days]
-        heights = [(sum if stacked else max)([v for _, v in day]) for day in by_day]
-        top = max(heights, default=0)
-        columns = [
-            [
-                Segment(
-                    min(models.index(row["model"]), COLOURS - 1),
-                    round(100 * v / top, 2),
-                    f"{row['model']}: {label(v, row)}",
-                )
-                for row, v in day
-                if v
-            ]
-            for day in by_day
-        ]
-        return Chart(
-            title,
-            label(top, *(row for _, rows in days for row in rows)) if top else "",
-            stacked,
-            [(day, sorted(column)) for (day, _), column in zip(days, columns, strict=True)],
-        )
+        def segment(row: Row, amount: float) -> Segment:
+            colour = min(models.index(row["model"]), COLOURS - 1)
+            title = f"{row['model']}: {label(amount, row)}"
+            return Segment(colour, round(100 * amount / top, 2), title)
 
+        by_day = {day: [(row, value(row) or 0) for row in rows] for day, rows in days}
+        heights = [(sum if stacked else max)([v for _, v in own]) for own in by_day.values()]
+        top = max(heights, default=0)
+        columns = [(day, sorted(segment(r, v) for r, v in own if v)) for day, own in by_day.items()]
+        scale = label(top, *(row for _, rows in days for row in rows)) if top else ""
+        return Chart(title, scale, stacked, columns)
+
+    at_least = partial(figures.cost, unpriced=1)
     return [
         chart("Tokens", _total_tokens, figures.number),
-        chart(
-            "Cost", lambda row: row["cost"], figures.cost, show_floor=lambda v: figures.cost(v, 1)
-        ),
+        chart("Cost", lambda row: row["cost"], figures.cost, show_floor=at_least),
         chart("Mean latency", lambda row: row["mean_duration_ms"], figures.duration, stacked=False),
         chart("Errors", lambda row: row["errors"], figures.number),
     ]

@@ -116,9 +116,8 @@ def asgi_wrapper(datasette: "Datasette") -> Callable[[App], App]:
     from tracer.server.guard import guarded
 
     def wrap(app: App) -> App:
-        app = noticing_dead_recorders(
-            app, datasette.get_database(name), settings := load_settings()
-        )
+        settings = load_settings()
+        app = noticing_dead_recorders(app, datasette.get_database(name), settings)
         return guarded(without_formulas(row_links.remembering_queries(app)), settings)
 
     return wrap

@@ -22,7 +22,7 @@ HEADERS = {
 }
 
 type View = Callable[..., Awaitable[Response | None]]
-"""Datasette passes those of `request`, `receive` and `send` that a view names."""
+"""A view gets those that it names of `site`, `request`, `receive`, `send` and its URL's groups."""
 
 
 def number_in(text: str | None) -> int:
@@ -63,11 +63,9 @@ class Site:
     def may_try(self, request: Request) -> bool:
         """The settings `allow_hosts` and `allow_origins` let others read, but not send a step."""
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
-        return (
-            getattr(self.datasette, "tracer_trying", False)
-            and is_loopback(urlsplit(f"//{host}").hostname or "")
-            and (origin == f"http://{host}" or (origin is None and request.method == "GET"))
-        )
+        is_own = origin == f"http://{host}" or (origin is None and request.method == "GET")
+        is_local = is_loopback(urlsplit(f"//{host}").hostname or "")
+        return getattr(self.datasette, "tracer_trying", False) and is_local and is_own
 
     async def read[T](self, read: Callable[[Database], T]) -> T:
         def consistently(connection: Any) -> T:

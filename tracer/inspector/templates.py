@@ -47,10 +47,8 @@ _markdown.add_render_rule("table_close", lambda *_: "</table></div>")
 
 def _fold(text: str, what: str) -> Markup:
     """The label is an attribute, so that the text around it stays exactly what it was."""
-    label = f"{len(text):,} {what}"
-    return Markup('<details class="fold"><summary data-label="{}"></summary>{}</details>').format(
-        label, text
-    )
+    fold = Markup('<details class="fold"><summary data-label="{}"></summary>{}</details>')
+    return fold.format(f"{len(text):,} {what}", text)
 
 
 def folded(text: str, most: int = _LONGEST_UNFOLDED) -> Markup:
@@ -95,11 +93,8 @@ def joined_parts(message: Message) -> list[Part]:
     for part in message.parts:
         last = parts[-1] if parts and message.role == "assistant" else None
         if isinstance(part, Text) and isinstance(last, Text) and part.refusal == last.refusal:
-            parts[-1] = Text(
-                text=last.text + part.text,
-                refusal=part.refusal,
-                citations=last.citations + part.citations,
-            )
+            cited = last.citations + part.citations
+            parts[-1] = Text(text=last.text + part.text, refusal=part.refusal, citations=cited)
         else:
             parts.append(part)
     return parts

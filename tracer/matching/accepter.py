@@ -91,13 +91,14 @@ class Accepter:
 
     def _alongside(self, entry: Entry, asked: Asked, left_out: list[Difference]) -> Key:
         """The recorded key with this run's values, wherever an item has as many as before."""
-        masked = self._matcher.library.tolerance.item
+
+        def kinds(placed: Placed) -> list[str]:
+            return [
+                value.kind for value in self._matcher.library.tolerance.item(placed.item).values
+            ]
+
         skipped = {id(old) for old, _ in left_out}
-        became = {
-            id(old): new.item
-            for old, new in differences(entry.key.items, asked.key.items)
-            if old and new and id(old) not in skipped
-            if [v.kind for v in masked(old.item).values]
-            == [v.kind for v in masked(new.item).values]
-        }
+        pairs = differences(entry.key.items, asked.key.items)
+        kept = ((old, new) for old, new in pairs if old and new and id(old) not in skipped)
+        became = {id(old): new.item for old, new in kept if kinds(old) == kinds(new)}
         return Key([p._replace(item=became.get(id(p), p.item)) for p in entry.key.items])

@@ -5,13 +5,7 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import NamedTuple
 
-from tracer.matching.text_diff import (
-    Piece,
-    and_more,
-    changed_lines,
-    shorten,
-    word_diff,
-)
+from tracer.matching.text_diff import Piece, and_more, changed_lines, shorten, word_diff
 from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed
 from tracer.model.prefixes import common_ends
@@ -55,6 +49,11 @@ def label(placed: Placed) -> str:
     return f"{_LABELS.get(item.kind, item.kind)} {shorten(item.name, 60)}".strip()
 
 
+def _same_place(old: Placed, new: Placed) -> bool:
+    goes_by_name = old.item.kind in ("parameter", "header", "query")
+    return old.item.kind == new.item.kind and (old.item.name == new.item.name or not goes_by_name)
+
+
 def differences(old: list[Placed], new: list[Placed]) -> Iterator[Difference]:
     """The items that differ, paired where one became the other."""
     before, after = ([(placed.item.digest, placed.link) for placed in side] for side in (old, new))
@@ -63,14 +62,9 @@ def differences(old: list[Placed], new: list[Placed]) -> Iterator[Difference]:
             continue
         come = new[k:m]
         for gone in old[i:j]:
-            named = gone.item.kind in ("parameter", "header", "query")
-            alike = (
-                position
-                for position, other in enumerate(come[:50])
-                if other.item.kind == gone.item.kind
-                and (other.item.name == gone.item.name or not named)
+            position = next(
+                (n for n, other in enumerate(come[:50]) if _same_place(gone, other)), None
             )
-            position = next(alike, None)
             yield gone, None if position is None else come.pop(position)
         yield from zip_longest([], come)
 

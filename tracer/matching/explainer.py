@@ -21,9 +21,7 @@ class Explainer:
     def __init__(self, matcher: Matcher) -> None:
         self._library = library = matcher.library
         self._matcher = matcher
-        calls = (
-            [e for e in library.entries if not e.step.is_tool] if library.tools else library.entries
-        )
+        calls = [entry for entry in library.entries if not entry.step.is_tool]
         self._nearest = Nearest(calls, lambda entry: entry.key)
         self._nearest_portable = Nearest(calls, lambda e: e.portable_key)
 
@@ -34,12 +32,8 @@ class Explainer:
                 return Miss("used_up", str(hit.entry), hit.entry.source, hit.entry.number)
         source = ", ".join(self._library.names[:3]) or "the source"
         if tool := asked.step.tool:
-            alike = [
-                entry
-                for entry in self._library.tools
-                if entry.step.tool and entry.step.tool.method == tool.method
-                if entry.step.tool.name == tool.name
-            ]
+            tools = ((entry, own) for entry in self._library.tools if (own := entry.step.tool))
+            alike = [e for e, own in tools if (own.method, own.name) == (tool.method, tool.name)]
             if not alike:
                 return Miss("unrecorded", str(tool), source)
             finalists = Nearest(alike, lambda entry: entry.key).finalists(asked.key, -1)

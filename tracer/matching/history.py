@@ -32,8 +32,8 @@ class History:
                 # A poll brings the answer that its job did not have yet.
                 if (job := self._by_response.get(response.id or "")) is None:
                     continue
-                request = job.model_copy(update={"messages": job.messages[:-1]})
-            whole = request.model_copy(update={"messages": [*request.messages, response.message]})
+                request = job.replace(messages=job.messages[:-1])
+            whole = request.replace(messages=[*request.messages, response.message])
             if response.id:
                 self._by_response[response.id] = whole
             if request.conversation_id:

@@ -62,11 +62,11 @@ def _is_a_key(name: str, value: object) -> bool:
 
 def held_by_server(request: Request) -> list[Item]:
     """The ids of history that could not be filled in."""
-    held = {
-        "previous response": request.previous_response_id,
-        "conversation": request.conversation_id,
-    }
-    return [Item(kind, text=value) for kind, value in held.items() if value]
+    held = (
+        ("previous response", request.previous_response_id),
+        ("conversation", request.conversation_id),
+    )
+    return [Item(kind, text=value) for kind, value in held if value]
 
 
 def operation_path(path: str) -> str:
@@ -97,11 +97,8 @@ def behaviour_headers(step: Step) -> list[Item]:
 
 def _query(step: Step, ignored: frozenset[str] = frozenset()) -> list[Item]:
     pairs = parse_qsl(urlsplit(step.exchange.url).query, keep_blank_values=True)
-    return [
-        Item("query", name, value)
-        for name, value in sorted(pairs, key=lambda pair: pair[0])
-        if name not in ignored and not _is_a_key(name, value)
-    ]
+    counting = (pair for pair in pairs if pair[0] not in ignored and not _is_a_key(*pair))
+    return [Item("query", *pair) for pair in sorted(counting, key=lambda pair: pair[0])]
 
 
 def plain_key(step: Step, path: str | None = None) -> Key:
@@ -134,9 +131,8 @@ def _body(step: Step) -> Item:
     if (value := step.call.body or jsonio.loads_or_none(body)) is not None:
         return Item("body", text=jsonio.canonical(value))
     label = EmailMessage()
-    label["content-type"] = " ".join(
-        (header(step.exchange.request_headers, "content-type") or "").split()
-    )
+    content_type = header(step.exchange.request_headers, "content-type") or ""
+    label["content-type"] = " ".join(content_type.split())
     if boundary := label.get_boundary():
         body = body.replace(jsonio.to_bytes(boundary), b"boundary")
     return Item("body", text=body.decode("utf-8", "surrogateescape"))

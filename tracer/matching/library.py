@@ -90,6 +90,11 @@ class Entry(Keyed):
         routine = tool.is_routine if tool else is_cached(self.step.call.path)
         return not (self.step.exchange.inside_tool or routine)
 
+    @property
+    def user_texts(self) -> list[str]:
+        messages = self.request.messages if self.request else []
+        return [message.text for message in messages if message.role == "user" and message.text]
+
     def __str__(self) -> str:
         if self.step.tool:
             return str(self.step.tool)
@@ -178,10 +183,8 @@ class Library:
     @cached_property
     def tolerance(self) -> Tolerance:
         recorded = filter(None, (entry.step.exchange.surroundings for entry in self.entries))
-        settings = self._settings
-        return Tolerance(
-            settings.volatile, settings.timezone, recorded, self._here, settings.volatile_tools
-        )
+        own = self._settings
+        return Tolerance(own.volatile, own.timezone, recorded, self._here, own.volatile_tools)
 
     @cached_property
     def held_values(self) -> set[str]:
@@ -211,10 +214,8 @@ class Library:
         if entry.answer_values is None:
             payloads = [frame.data for frame in entry.step.frames]
             texts = {"".join(piece.text for piece in channel) for channel in channels(payloads)}
-            found = (
-                text[start:end] for text in texts for start, end, _ in self.tolerance.find(text)
-            )
-            entry.answer_values = frozenset(found)
+            values = (text[a:b] for text in texts for a, b, _ in self.tolerance.find(text))
+            entry.answer_values = frozenset(values)
         return entry.answer_values
 
     def uuids_said(self, entry: Entry) -> list[str]:

@@ -54,9 +54,8 @@ class Masker:
         if not spans or not new.startswith(old[: spans[0][0]]):
             return new
         pieces, at = [old[: spans[0][0]]], spans[0][0]
-        for (start, end, kind), until in zip(
-            spans, [*(s[0] for s in spans[1:]), None], strict=True
-        ):
+        next_starts = [*(span[0] for span in spans[1:]), None]
+        for (start, end, kind), until in zip(spans, next_starts, strict=True):
             after = old[end:until]
             stop = new.rfind(after, at + 1) if until is None else new.find(after, at + 1)
             if stop < 0:

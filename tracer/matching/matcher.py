@@ -56,9 +56,8 @@ class Matcher:
         return self._no_bindings()
 
     def _no_bindings(self) -> Bindings:
-        return Bindings(
-            self.library.tolerance, lambda: self.library.held_values, self._redactor.masks
-        )
+        library = self.library
+        return Bindings(library.tolerance, lambda: library.held_values, self._redactor.masks)
 
     def read(self, incoming: Step, by_proxy: bool, history: History | None = None) -> Asked:
         moment, known = incoming.exchange.moment, self.library.by_body.get(incoming.call.held)
@@ -95,10 +94,8 @@ class Matcher:
         """The recorder may have known of other secrets than this run does."""
         masker = Masker(self.library, self._redactor, asked.originals)
         entries = self.library.entries if asked.originals else self.library.masked_entries
-        for entry in entries:
-            if (self.options.repeat or not entry.used) and (
-                found := masker.like(entry.key, asked.key)
-            ):
+        for entry in (each for each in entries if self.options.repeat or not each.used):
+            if found := masker.like(entry.key, asked.key):
                 yield replace(asked, key=found[0], originals=asked.originals | found[1])
 
     def other_choices(self, entry: Entry, asked: Asked) -> list[Change]:
@@ -110,20 +107,12 @@ class Matcher:
             changes = other_orders(entry.step, entry.orders, asked.step, asked.orders)
         if is_foreign(entry, asked):
             return changes
-        own_host = (
-            entry.request is None
-            and (asked.address.by_proxy or not is_api_path(asked.address.path))
-            and self.library.is_a_tools_own(entry)
-        )
-        held, request = asked.address.host in self.library.hosts, entry.request
-        changes += other_address(
-            entry.address,
-            asked.address,
-            bool(request),
-            bool(request and request.model),
-            own_host,
-            held,
-        )
+        address, request = asked.address, entry.request
+        could_be_a_tools = request is None and (address.by_proxy or not is_api_path(address.path))
+        own_host = could_be_a_tools and self.library.is_a_tools_own(entry)
+        decoded, named = bool(request), bool(request and request.model)
+        held = address.host in self.library.hosts
+        changes += other_address(entry.address, address, decoded, named, own_host, held)
         return [*changes, *other_headers(entry.step, entry.headers, asked.headers)]
 
     def candidates(self, asked: Asked, used: bool | None = None) -> Iterator[Hit]:
@@ -140,12 +129,8 @@ class Matcher:
             own = asked.key.digest
             others = (e for e in alike if e.key.digest != own and self._may_drift(e.key, asked.key))
             yield from (Hit(e, e.key, asked.key) for e in others)
-        if (
-            self.options.portable
-            and asked.request
-            and (codec := asked.step.codec)
-            and codec.encodes
-        ):
+        codec = asked.step.codec
+        if self.options.portable and asked.request and codec and codec.encodes:
             new = asked.portable_key
             alike = library.by_portable_key.get(mask(new).digest, [])
             foreign = [Hit(e, e.portable_key, new) for e in alike if is_foreign(e, asked)]
@@ -170,15 +155,10 @@ class Matcher:
     def fits(self, entry: Entry, asked: Asked) -> bool:
         """Whether a request matches this one step, which need not be in the library."""
         mask = self.library.tolerance.mask
-        alike = entry.key.digest == asked.key.digest or (
-            mask(entry.key).digest == mask(asked.key).digest
-            and self._may_drift(entry.key, asked.key)
-        )
-        return (
-            alike
-            and not self.other_choices(entry, asked)
-            and self.allows(Hit(entry, entry.key, asked.key), asked, self.bindings)
-        )
+        old, new = entry.key, asked.key
+        may_drift = mask(old).digest == mask(new).digest and self._may_drift(old, new)
+        is_alike = (old.digest == new.digest or may_drift) and not self.other_choices(entry, asked)
+        return is_alike and self.allows(Hit(entry, old, new), asked, self.bindings)
 
     def find(self, asked: Asked) -> Hit | None:
         for hit in self.candidates(asked, used=False):

@@ -88,10 +88,8 @@ class Miss(NamedTuple):
             details.append(f"Name the zone in which it is read with the setting `timezone`{other}")
         if self.volatile:
             listed = ", ".join(f"'{pattern}'" for pattern in self.volatile)
-            details.append(
-                f"If this varies from run to run, allow it under [tool.tracer]: "
-                f"volatile = [{listed}]"
-            )
+            setting = f"[tool.tracer]: volatile = [{listed}]"
+            details.append(f"If this varies from run to run, allow it under {setting}")
         return details
 
     def as_json(self) -> JsonObject:

@@ -75,11 +75,8 @@ def steadied(new: list[Step], old: list[Step]) -> list[Step]:
     for step in new:
         said, names = _said(step := _renamed(step, renamed))
         # An old id that another step of this run has must not come in a second time.
-        fitting = (
-            each
-            for each in sorted(waiting[said], key=lambda each: each[1] != names)
-            if in_use.isdisjoint(set(each[1]) - set(names))
-        )
+        ranked = sorted(waiting[said], key=lambda each: each[1] != names)
+        fitting = (each for each in ranked if in_use.isdisjoint(set(each[1]) - set(names)))
         if found := next(fitting, None):
             waiting[said].remove(found)
             before, old_names = found
@@ -89,7 +86,7 @@ def steadied(new: list[Step], old: list[Step]) -> list[Step]:
             # A date in the request is read against the step's time, so the two move together.
             if _dates(step, tolerance) == _dates(before, tolerance):
                 around, then = step.exchange.surroundings, before.exchange.moment
-                around = around and around.model_copy(update={"zone": then.zone})
+                around = around and around.replace(zone=then.zone)
                 step = step.replace(started_at=then.at, surroundings=around)
         steps.append(step)
     return steps

@@ -15,20 +15,12 @@ _DEEPEST = 3
 
 
 def portable_key(codec: Codec, request: Request, place: Placer = conversation) -> Key:
-    options = read_options(codec.spellings, request.parameters)
-    items = [
-        *held_by_server(request),
-        *(
-            Item(
-                "parameter",
-                name,
-                jsonio.canonical(_plain(value) if name == "output_schema" else value),
-            )
-            for name, value in sorted(options.items())
-            if name in _COUNTING
-        ),
-        *(_tool(tool) for tool in sorted(request.tools, key=lambda tool: tool.name)),
-    ]
+    items = held_by_server(request)
+    for name, value in sorted(read_options(codec.spellings, request.parameters).items()):
+        if name in _COUNTING:
+            plain = _plain(value) if name == "output_schema" else value
+            items.append(Item("parameter", name, jsonio.canonical(plain)))
+    items += map(_tool, sorted(request.tools, key=lambda tool: tool.name))
     return Key([*map(Placed, items), *place(request.messages, PORTABLE)])
 
 
@@ -67,10 +59,6 @@ def _plain(schema: Json, names: bool = False) -> Json:
         return [_plain(item) for item in schema]
     if not isinstance(schema, dict):
         return schema
-    return {
-        key: value.lower()
-        if key == "type" and isinstance(value, str)
-        else _plain(value, key == "properties")
-        for key, value in schema.items()
-        if names or key not in _ORNAMENTS
-    }
+    kept = (key for key in schema if names or key not in _ORNAMENTS)
+    plain = {key: _plain(schema[key], key == "properties") for key in kept}
+    return plain | {"type": kind.lower()} if isinstance(kind := plain.get("type"), str) else plain

@@ -39,13 +39,10 @@ def orders_of(step: Step, request: Request | None) -> Orders:
 def _is_sorted(value: Json, but: tuple[str, ...] = ()) -> bool:
     if isinstance(value, list):
         return all(_is_sorted(child, but) for child in value)
-    return not isinstance(value, dict) or (
-        [*value] == sorted(value)
-        and all(
-            _is_sorted([*child.values()] if key in but and isinstance(child, dict) else child, but)
-            for key, child in value.items()
-        )
-    )
+    if not isinstance(value, dict):
+        return True
+    inner = ([*v.values()] if k in but and isinstance(v, dict) else v for k, v in value.items())
+    return [*value] == sorted(value) and all(_is_sorted(child, but) for child in inner)
 
 
 def other_orders(recorded: Step, old: Orders, live: Step, new: Orders) -> list[Change]:

@@ -58,6 +58,10 @@ def and_more(shown: list[str], left_out: int) -> list[str]:
     return [*shown, f"… and {left_out} more"] if left_out > 0 else shown
 
 
+def first_few(lines: list[str], most: int) -> list[str]:
+    return and_more(lines[:most], len(lines) - most)
+
+
 def changed_lines(old: str, new: str, most: int = 3, width: int = 160) -> list[str]:
     """A `-` line and a `+` line for each of the first changes, with a few words around it."""
     hunks: list[tuple[str, str]] = []

@@ -104,9 +104,8 @@ def prune(value: Json, ignored: frozenset[str] = frozenset()) -> Json:
         if child is None or key in ignored:
             continue
         # `format` is a schema for Ollama, but holds one under `schema` for the others.
-        own = key not in _USER_DATA or (
-            key == "format" and isinstance(child, dict) and "schema" in child
-        )
+        holds_a_schema = key == "format" and isinstance(child, dict) and "schema" in child
+        own = key not in _USER_DATA or holds_a_schema
         pruned = prune(child, ignored) if own else child
         # An empty object may switch a feature on. One that held only ignored fields does not.
         if pruned != {} or not child.keys() & ignored:
@@ -192,9 +191,8 @@ def _strict_part(part: Part, role: str, rules: Rules, marks: Json) -> Item:
 
     match part:
         case Text():
-            return Item(
-                role, "", part.text, detail(refusal=part.refusal, cites=prune(part.citations))
-            )
+            kind = detail(refusal=part.refusal, cites=prune(part.citations))
+            return Item(role, "", part.text, kind)
         case Reasoning():
             return Item("reasoning", "", part.text, detail(signature=part.signature))
         case Media():
@@ -274,23 +272,15 @@ class _Placement:
     calls: int = 0
 
     def copy(self) -> "_Placement":
-        return _Placement(
-            self.rules,
-            [*self.placed],
-            [*self.waiting],
-            [*self.results],
-            {**self.others},
-            self.calls,
-        )
+        lists = [*self.placed], [*self.waiting], [*self.results]
+        return _Placement(self.rules, *lists, {**self.others}, self.calls)
 
     def items(self) -> list[Placed]:
         return self.placed + self._settled()
 
     def _settled(self) -> list[Placed]:
-        results = self.results
-        if len(results) > 1 and (
-            self.rules.level != "strict" or all(r.item.call_id for _, r in results)
-        ):
+        results, is_strict = self.results, self.rules.level == "strict"
+        if len(results) > 1 and (not is_strict or all(r.item.call_id for _, r in results)):
             results = sorted(results, key=lambda result: result[0])
         return [result for _, result in results]
 

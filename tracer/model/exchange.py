@@ -44,12 +44,8 @@ def timestamp(seconds: float) -> str:
 def _spellings(folder: str) -> set[str]:
     """As it is, in JSON, and in JSON inside JSON."""
     once = {json.dumps(folder, ensure_ascii=escaped)[1:-1] for escaped in (True, False)}
-    return {
-        folder,
-        folder.replace("/", "\\/"),
-        *once,
-        *(each.replace("\\", "\\\\") for each in once),
-    }
+    twice = {each.replace("\\", "\\\\") for each in once}
+    return {folder, folder.replace("/", "\\/"), *once, *twice}
 
 
 class Surroundings(Model):
@@ -144,16 +140,12 @@ class Exchange(Model):
         if self.surroundings is None:
             return None
         said = self.url.encode(errors="replace"), self.request, self.response_body
-        folders = {
-            role: folder
-            for role, folder in self.surroundings.folders.items()
-            if any(
-                spelt.encode(errors="replace") in each
-                for spelt in _spellings(folder)
-                for each in said
-            )
-        }
-        return self.surroundings.model_copy(update={"folders": folders})
+        folders = dict(self.surroundings.folders)
+        for role, folder in self.surroundings.folders.items():
+            spelt = [each.encode(errors="replace") for each in _spellings(folder)]
+            if not any(each in text for each in spelt for text in said):
+                del folders[role]
+        return self.surroundings.replace(folders=folders)
 
     @property
     def content_type(self) -> str:

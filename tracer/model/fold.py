@@ -52,10 +52,9 @@ class _GrowingPart:
         if name and self.pieces:
             text = getattr(self.start, name) + "".join(self.pieces)
             # A provider may cut an emoji between its two UTF-16 halves.
-            self.fields[name] = text.encode("utf-16", "surrogatepass").decode(
-                "utf-16", "surrogatepass"
-            )
-        return self.start.model_copy(update=self.fields) if self.fields else self.start
+            halves = text.encode("utf-16", "surrogatepass")
+            self.fields[name] = halves.decode("utf-16", "surrogatepass")
+        return self.start.replace(**self.fields) if self.fields else self.start
 
 
 def to_response(events: Iterable[Event], status: Status | None = None) -> Response:
@@ -84,24 +83,19 @@ def to_response(events: Iterable[Event], status: Status | None = None) -> Respon
             case Failure():
                 error = event.error
     choices = [_choice(parts[index], finishes.get(index)) for index in sorted({*parts, *finishes})]
-    return Response(
-        **head,
-        choices=choices,
-        usage=None if usage is None else Usage(**usage),
-        error=error,
-        status=status or ("failed" if error else "complete" if finishes else "interrupted"),
-    )
+    status = status or ("failed" if error else "complete" if finishes else "interrupted")
+    counts = None if usage is None else Usage(**usage)
+    return Response(**head, choices=choices, usage=counts, error=error, status=status)
 
 
 def _choice(growing: dict[int, _GrowingPart], finish: Finish | None) -> Choice:
     parts = [growing[index].whole() for index in sorted(growing)]
     finish = finish or Finish()
-    return Choice(
-        message=Message(parts=[p for p in parts if not is_blank(p)], extra=finish.message_extra),
-        finish_reason=finish.reason,
-        raw_finish_reason=finish.raw_reason,
-        extra=finish.extra,
+    message = Message(
+        parts=[part for part in parts if not is_blank(part)], extra=finish.message_extra
     )
+    reason, raw = finish.reason, finish.raw_reason
+    return Choice(message=message, finish_reason=reason, raw_finish_reason=raw, extra=finish.extra)
 
 
 def is_blank(part: Part) -> bool:
@@ -110,13 +104,11 @@ def is_blank(part: Part) -> bool:
 
 def to_events(response: Response) -> Iterator[Event]:
     """The events that `to_response` folds back into `response`."""
-    yield Metadata(
-        id=response.id, model=response.model, created=response.created, extra=response.extra
-    )
+    yield Metadata(**response.model_dump(include={"id", "model", "created", "extra"}))
     for number, choice in enumerate(response.choices):
         for index, part in enumerate(choice.message.parts):
             name = STREAMED_FIELD.get(type(part))
-            empty = part.model_copy(update={name: ""}) if name else part
+            empty = part.replace(**{name: ""}) if name else part
             yield PartStart(choice=number, index=index, part=empty)
             if name and (text := getattr(part, name)):
                 yield PartDelta(choice=number, index=index, text=text)

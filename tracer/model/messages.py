@@ -1,7 +1,7 @@
 """Parts, messages, requests and responses: what every protocol is decoded into."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
@@ -15,6 +15,10 @@ type Status = Literal["streaming", "complete", "failed", "cancelled", "interrupt
 
 class Model(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def replace(self, /, **changes: Any) -> Self:
+        """Return a copy with other values in these fields, which are not validated."""
+        return self.model_copy(update=changes)
 
 
 class Typed(Model):
@@ -104,10 +108,10 @@ class ToolResult(Extensible):
     @property
     def text(self) -> str:
         """The result as text, with anything structured as JSON."""
-        return "".join(
-            jsonio.dumps(part.value) if isinstance(part, Opaque) else text_of([part])
-            for part in self.parts
+        texts = (
+            jsonio.dumps(p.value) if isinstance(p, Opaque) else text_of([p]) for p in self.parts
         )
+        return "".join(texts)
 
 
 type Part = Annotated[

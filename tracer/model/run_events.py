@@ -32,35 +32,22 @@ class RunEnd(BaseEvent):
 
 def run_events(run: Run) -> Iterator[Event | RunStart | ToolOutcome | RunEnd]:
     """Each step opens with a `Metadata` that has its id. Every call gets an id of its own."""
-    yield RunStart(
-        run_id=run.id,
-        thread_id=run.thread_id,
-        parent_run_id=run.parent_run_id,
-        input=run.steps[0].added,
-    )
+    parent, asked = run.parent_run_id, run.steps[0].added
+    yield RunStart(run_id=run.id, thread_id=run.thread_id, parent_run_id=parent, input=asked)
     seen: set[str | None] = {None, ""}
     for step in run.steps:
         ids = []
         for position, use in enumerate(step.tool_calls):
             ids.append(f"{step.id}-call-{position}" if use.call.id in seen else use.call.id or "")
             seen.add(use.call.id)
-        unused = iter(ids)
+        unused, said = iter(ids), step.answer.parts
         parts = [
-            p.model_copy(update={"id": next(unused)}) if p.type == "tool_call" else p
-            for p in step.answer.parts
+            part.replace(id=next(unused)) if part.type == "tool_call" else part for part in said
         ]
         choice = Choice(message=Message(parts=parts), finish_reason=step.finish_reason)
         error = Error(message=step.error) if step.error else None
-        yield from to_events(
-            Response(
-                id=step.id,
-                model=step.model,
-                choices=[choice],
-                usage=step.usage,
-                error=error,
-                status=step.status,
-            )
-        )
+        answer = Response(id=step.id, model=step.model, choices=[choice], usage=step.usage)
+        yield from to_events(answer.replace(error=error, status=step.status))
         for call_id, use in zip(ids, step.tool_calls, strict=True):
             if use.result is not None:
                 yield ToolOutcome(call_id=call_id, result=use.result, is_error=use.is_error)

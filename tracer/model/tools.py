@@ -42,13 +42,9 @@ class ToolExchange:
     @classmethod
     def of(cls, exchange: Exchange, body: JsonObject) -> "ToolExchange":
         lines = map(jsonio.loads_or_none, exchange.response_body.split(b"\n"))
-        params = body.get("params")
-        return cls(
-            exchange.url,
-            str(body.get("method", "")),
-            params if isinstance(params, dict) else {},
-            [line for line in lines if isinstance(line, dict)],
-        )
+        params = given if isinstance(given := body.get("params"), dict) else {}
+        log = [line for line in lines if isinstance(line, dict)]
+        return cls(exchange.url, str(body.get("method", "")), params, log)
 
     @property
     def server(self) -> str | None:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from tracer.errors import FormatError, TracerError
+from tracer.errors import FormatError
 from tracer.model import jsonio
 from tracer.model.body import Body
 from tracer.model.events import Event, Failure, PartDelta, PartEnd, PartStart, Unknown
@@ -130,7 +130,7 @@ class StreamDecoder(ABC):
         events: list[Event] = [*self.decode(payload, frame)] if is_object else [Unknown()]
         if frame.name and is_exception:
             kind = frame.name.removeprefix(EXCEPTION)
-            events = [Failure(error=decode_error(payload).model_copy(update={"type": kind}))]
+            events = [Failure(error=decode_error(payload).replace(type=kind))]
         for event in events:
             # Written directly, since pydantic's __setattr__ would double the cost of an event.
             event.__dict__.update(at_ms=frame.at_ms, frame=frame.raw)
@@ -231,9 +231,7 @@ class Codec(ABC):
     def continued(self, held: Request, request: Request) -> Request:
         """`request` with the history that the server holds for it, which is that of `held`."""
         messages = [*held.messages, *request.messages]
-        return request.model_copy(
-            update={"messages": messages, "previous_response_id": held.previous_response_id}
-        )
+        return request.replace(messages=messages, previous_response_id=held.previous_response_id)
 
     def standalone(self, request: Request) -> Request:
         """An expanded request, less its references to anything that a server holds."""
@@ -262,8 +260,8 @@ class Codec(ABC):
         known = {"message": error.message, "type": kind, "code": error.code}
         return {"error": {"param": None, **error.extra, **known}}
 
-    def _decodes_only(self) -> TracerError:
-        return TracerError(f"Tracer reads the {self.name} protocol but cannot write it")
+    def _decodes_only(self) -> FormatError:
+        return FormatError(f"Tracer reads the {self.name} protocol but cannot write it")
 
 
 def decode_error(value: Json) -> Error:

@@ -86,11 +86,8 @@ def value_of(name: str, text: str, start: int, end: int) -> Span | None:
     if span[0] > at:
         return span
     is_shell = sign[0] == "=" and (name.isupper() or name.startswith("--"))
-    if (
-        not is_shell
-        and secrecy(name) != "password"
-        and _is_named_for_its_job(value, _TYPE_OR_CONSTANT)
-    ):
+    is_a_password = secrecy(name) == "password"
+    if not (is_shell or is_a_password) and _is_named_for_its_job(value, _TYPE_OR_CONSTANT):
         return None
     if sign.re is _HAS_A_VALUE or _STARTS_A_LINE.search(text[max(0, start - 40) : start]):
         whole = _BARE.match(text, at)
@@ -98,11 +95,7 @@ def value_of(name: str, text: str, start: int, end: int) -> Span | None:
             if is_plain and not is_shell and _is_code(name, sign["sign"], value, whole[0], text):
                 return None
             return span if whole[0][-1] in ",;" else whole.span()
-        if (
-            secrecy(name) == "password"
-            and sign["sign"] == ":"
-            and (phrase := _PHRASE.match(text, at))
-        ):
+        if is_a_password and sign["sign"] == ":" and (phrase := _PHRASE.match(text, at)):
             return phrase.span()
     is_a_field = sign[0] == "=" and text[start - 1 : start] in ("?", "&", ";")
     ends_in_a_digit = value[-1:].isdigit() and not value.isdigit()
@@ -114,11 +107,8 @@ def value_of(name: str, text: str, start: int, end: int) -> Span | None:
 
 
 def _is_named_for_its_job(value: str, form: re.Pattern[str]) -> bool:
-    return (
-        len(value) < 80
-        and any(stem in value.lower() for stem in STEMS)
-        and bool(form.fullmatch(value))
-    )
+    has_a_stem = len(value) < 80 and any(stem in value.lower() for stem in STEMS)
+    return has_a_stem and bool(form.fullmatch(value))
 
 
 def _is_code(name: str, sign: str, value: str, whole: str, text: str) -> bool:

@@ -123,9 +123,8 @@ class Credentials:
         if not opens_access(name):
             return False
         # A token may be a piece of a word, and a tool's `key` may be just an argument.
-        is_ambiguous = secrecy(name) in (None, "doubtful") and name.lower().endswith(
-            ("key", "token")
-        )
+        is_ambiguous = secrecy(name) in (None, "doubtful")
+        is_ambiguous = is_ambiguous and name.lower().endswith(("key", "token"))
         if is_ambiguous and (name == "token" or not self.for_a_provider):
             return looks_random(value)
         return True

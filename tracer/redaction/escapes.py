@@ -74,9 +74,7 @@ def find_through(text: str, find: Callable[[str], list[Span]], depth: int = _DEE
     spans = find(text)
     if not (depth and (layer := _peeled(text))):
         return spans
-    deeper = merged(
-        [layer.back(start, end) for start, end in find_through(layer.text, find, depth - 1)]
-    )
+    deeper = merged([layer.back(*span) for span in find_through(layer.text, find, depth - 1)])
 
     def is_misread(start: int, end: int) -> bool:
         """It takes half an escape, as the `n` of `\\n`, and the rest is found without that."""

@@ -101,11 +101,9 @@ def find(text: str) -> Iterator[Named]:
 
 def in_field(name: str, text: str) -> Named | None:
     """The secret in a text that is the whole value of a field."""
-    return (
-        _judged(name, text, (assignments.past_scheme(text, 0), len(text)))
-        if secrecy(name)
-        else None
-    )
+    if not secrecy(name):
+        return None
+    return _judged(name, text, (assignments.past_scheme(text, 0), len(text)))
 
 
 def _judged(name: str, text: str, span: Span) -> Named | None:
@@ -137,9 +135,8 @@ def _value_of(name: str, text: str, start: int, end: int) -> Span | None:
         return span
     is_a_flag = name.startswith("--")
     gap = (_AFTER_A_FLAG if is_a_flag else _IN_A_SENTENCE).match(text, end)
-    if not (
-        gap and (span := assignments.quoted(text, gap.end()) or assignments.word(text, gap.end()))
-    ):
+    span = gap and (assignments.quoted(text, gap.end()) or assignments.word(text, gap.end()))
+    if not span:
         return None
     said = text[slice(*span)]
     if is_a_flag:

@@ -103,9 +103,8 @@ class Redactor:
         for before, word in pairwise(["", *command, url]):
             name, _, value = word.partition("=")
             self.note_variables({before: word, name: value})
-            found.headers(
-                [(name, rest.strip()) for name, _, rest in [word.partition(": ")] if rest]
-            )
+            if rest := word.partition(": ")[2]:
+                found.headers([(word.partition(": ")[0], rest.strip())])
             found.url(word)
         for part in urlsplit(url).path.split("/") if in_path else ():
             if _KEY_IN_PATH.fullmatch(part) and not shapes.reads_as_words(part, 1):
@@ -207,11 +206,8 @@ class Redaction:
             self._in_error = step.status == "failed"
             self._expect_echoes()
         if exchange.ending == "open" and not step.is_socket:
-            if step.response is None or self._may_hide_a_start(
-                step.exchange.response_body, _texts(step)
-            ):
-                return rewrite.rewrite_response(step, self._find_in_unfinished)
-            return step
+            is_risky = not step.response or self._may_hide_a_start(step)
+            return rewrite.rewrite_response(step, self._find_in_unfinished) if is_risky else step
         if self._suspects(exchange.response_body) or (step.streamed and self._suspects_split(step)):
             return rewrite.rewrite_response(step, self._find)
         return step
@@ -226,9 +222,7 @@ class Redaction:
         return self._masked(data) if self._suspects(data) else data
 
     def _masked(self, data: bytes) -> bytes:
-        return self._until_settled(
-            lambda data: rewrite.rewrite_payloads([data], self._find)[0], data
-        )
+        return self._until_settled(lambda it: rewrite.rewrite_payloads([it], self._find)[0], data)
 
     def _until_settled[T](self, mask: Callable[[T], T], given: T) -> T:
         """A secret that is named late in a body may also stand earlier in it, with no name."""
@@ -258,14 +252,12 @@ class Redaction:
         return origin.replace("\0", "://") + slash + self.text(rest)
 
     def _headers(self, headers: Headers) -> Headers:
-        return [
-            (name, self.text(value) if self._suspects_header(name, value) else value)
-            for name, value in headers
-        ]
+        return [(name, self._header(name, value)) for name, value in headers]
 
-    def _suspects_header(self, name: str, value: str) -> bool:
+    def _header(self, name: str, value: str) -> str:
         # A user's pattern must not spoil a header that a replay depends on.
-        return len(value) >= _SHORTEST_ECHO and name.lower() not in _NEEDED_HEADERS
+        is_kept = len(value) < _SHORTEST_ECHO or name.lower() in _NEEDED_HEADERS
+        return value if is_kept else self.text(value)
 
     def _expect_echoes(self) -> None:
         known = self._credentials
@@ -289,8 +281,9 @@ class Redaction:
     def _suspects_split(self, step: Step) -> bool:
         return step.response is None or self._suspects(jsonio.to_bytes(" ".join(_texts(step))))
 
-    def _may_hide_a_start(self, frames: bytes, texts: list[str]) -> bool:
+    def _may_hide_a_start(self, step: Step) -> bool:
         """Whether an open stream holds a secret, or its texts may be about to."""
+        frames, texts = step.exchange.response_body, _texts(step)
         if self._suspects(frames + b" " + jsonio.to_bytes(" ".join(texts))):
             return True
         return any(self._unfinished_from(text) < len(text) for text in texts)
@@ -346,9 +339,8 @@ class Redaction:
         """A weak password, such as `admin`, stays in a prompt. Then its answer keeps it too."""
         if not (self._shown and value.isalnum() and value.isascii()) or value in self._echoes:
             return False
-        return not values.is_distinct(value) and bool(
-            re.search(rb"\b%b\b" % value.encode(), bytes(self._shown))
-        )
+        word = rb"\b%b\b" % value.encode()
+        return not values.is_distinct(value) and bool(re.search(word, bytes(self._shown)))
 
     def _learnt(self, found: named.Named, text: str) -> Span:
         value = text[found.start : found.end]
@@ -400,11 +392,8 @@ class Redaction:
         return spans
 
     def _spans(self, text: str) -> list[Span]:
-        spans = [
-            match.span()
-            for match in shapes.KEYS.finditer(text)
-            if not shapes.only_looks_like_a_key(match[0])
-        ]
+        keys = shapes.KEYS.finditer(text)
+        spans = [key.span() for key in keys if not shapes.only_looks_like_a_key(key[0])]
         spans += private_keys.spans(text) + signed_urls.secrets(text)
         spans += [self._learnt(found, text) for found in named.find(text)]
         for value in self._echoes:
@@ -441,6 +430,4 @@ def _whole_frames(step: Step) -> Step:
 def _texts(step: Step) -> list[str]:
     choices = step.response.choices if step.response else ()
     parts = (part for choice in choices for part in choice.message.parts)
-    return [
-        getattr(part, STREAMED_FIELD[type(part)]) for part in parts if type(part) in STREAMED_FIELD
-    ]
+    return [getattr(part, name) for part in parts if (name := STREAMED_FIELD.get(type(part)))]

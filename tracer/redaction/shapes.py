@@ -56,11 +56,8 @@ _AT_ONCE = 4 * 1024 * 1024
 def reads_as_words(text: str, fewest: int = 2) -> bool:
     """Such as `PLATFORM-1234` or `sk-1042-fix-login`. No key that a machine made looks so."""
     pieces = re.split(r"[-_./:]+", text.strip("-_./:"))
-    return (
-        len(pieces) >= fewest
-        and all(map(_WORD.fullmatch, pieces))
-        and not any(map(_NO_WORD.search, pieces))
-    )
+    are_words = all(_WORD.fullmatch(piece) and not _NO_WORD.search(piece) for piece in pieces)
+    return len(pieces) >= fewest and are_words
 
 
 def only_looks_like_a_key(found: str) -> bool:
@@ -71,11 +68,8 @@ def is_opaque(key: str, text: str) -> bool:
     """Signatures, encrypted reasoning and media hold key-like text by chance, and stay whole."""
     if _SIGNATURE_KEYS.search(key) and " " not in text:
         return True
-    return (
-        (key == "data" or len(text) > 512)
-        and bool(_BASE64.fullmatch(text))
-        and not KEYS.match(text)
-    )
+    may_be_media = key == "data" or len(text) > 512
+    return may_be_media and bool(_BASE64.fullmatch(text)) and not KEYS.match(text)
 
 
 def may_hold_key(data: bytes, known: Sequence[bytes] = ()) -> bool:

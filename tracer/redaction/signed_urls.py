@@ -36,9 +36,5 @@ def secrets(text: str) -> list[Span]:
 
 def signings(text: str) -> list[Span]:
     """The parts that are made anew at each signing, secret or not."""
-    return [
-        found.span()
-        for query in _QUERY.finditer(text)
-        if _IS_SIGNED.search(query[0])
-        for found in _SIGNING.finditer(text, *query.span())
-    ]
+    signed = (query.span() for query in _QUERY.finditer(text) if _IS_SIGNED.search(query[0]))
+    return [found.span() for span in signed for found in _SIGNING.finditer(text, *span)]

@@ -38,9 +38,8 @@ class Adapted(NamedTuple):
         if self.tolerated:
             yield f"tolerated a change of {self.tolerated}"
         if self.converted:
-            yield f"converted to {self.converted}" + (
-                f", dropping {self.dropped}" if self.dropped else ""
-            )
+            less = f", dropping {self.dropped}" if self.dropped else ""
+            yield f"converted to {self.converted}{less}"
 
 
 class Adapter:

@@ -7,7 +7,7 @@ from http import HTTPStatus
 
 from tracer.errors import TracerError
 from tracer.model.jsonio import dump_bytes
-from tracer.model.messages import Error, ToolCall
+from tracer.model.messages import Error
 from tracer.options import FAULT_KINDS, TOOL_FAULTS
 from tracer.protocols.edits.responses import answered_with, error_frames
 from tracer.protocols.steps.step import Step
@@ -32,9 +32,8 @@ class Fault:
     def parse(cls, text: str) -> "Fault":
         if not (match := _KIND.fullmatch(text.strip())):
             raise TracerError(f"{text!r} is not a fault. A fault is {FAULT_KINDS}.")
-        return cls(
-            match["plain"] or match["kind"], float(match["amount"] or 0), int(match["times"] or 1)
-        )
+        kind, amount = match["plain"] or match["kind"], float(match["amount"] or 0)
+        return cls(kind, amount, int(match["times"] or 1))
 
     def check(self, step: Step) -> None:
         if self.kind in ("bad-args", "error") and not (step.codec and step.codec.encodes):
@@ -72,10 +71,8 @@ class Fault:
                 break
             length, events = length + len(frame.raw), events + bool(frame.data)
         if self.kind == "disconnect":
-            length = length if step.streamed else len(body) // 2
-            return step.replace(
-                response_body=body[:length], ending="broken", note="Injected by Tracer."
-            )
+            sent = body[: length if step.streamed else len(body) // 2]
+            return step.replace(response_body=sent, ending="broken", note="Injected by Tracer.")
         error = Error(message="The stream failed (injected by Tracer)")
         ending = b"".join(error_frames(step.codec, step.request, error, opening=not length))
         return step.replace(response_body=body[:length] + ending, ending="closed")
@@ -83,15 +80,13 @@ class Fault:
 
 def _with_bad_arguments(step: Step) -> Step:
     assert step.response
-    parts = [
-        part.model_copy(update={"arguments": part.arguments.rstrip()[:-1] or "{"})
-        if isinstance(part, ToolCall) and not part.provider_run
-        else part
-        for part in step.response.message.parts
-    ]
-    message = step.response.message.model_copy(update={"parts": parts})
-    choice = step.response.choice.model_copy(update={"message": message})
-    return answered_with(step, step.response.model_copy(update={"choices": [choice]}))
+    message = step.response.message
+    broken = {
+        id(c): c.replace(arguments=c.arguments.rstrip()[:-1] or "{") for c in message.tool_calls
+    }
+    message = message.replace(parts=[broken.get(id(part), part) for part in message.parts])
+    choice = step.response.choice.replace(message=message)
+    return answered_with(step, step.response.replace(choices=[choice]))
 
 
 class FaultPlan:

@@ -79,19 +79,16 @@ class Player:
             if source.masks:
                 redactor.masks.adopt(source.masks)
         self._matcher = Matcher(library, redactor, options)
-        self._matcher.passes_over = (
-            is_an_outage if live and rewriting and not options.expect_errors else None
-        )
+        if live and rewriting and not options.expect_errors:
+            self._matcher.passes_over = is_an_outage
         self._adapter = Adapter(library, self._matcher.bindings)
         self._explainer = Explainer(self._matcher)
         self._accepter = Accepter(self._matcher, self._explainer) if policy.rules.accepts else None
-        self.tools = ToolPlayer(
-            self._matcher, self._adapter, self._explainer, self.tally, hooks.keep
-        )
+        parts = self._matcher, self._adapter, self._explainer
+        self.tools = ToolPlayer(*parts, self.tally, hooks.keep)
         self._last, self._live_from = -1, options.live_from
-        self._positions: dict[Entry | None, int] = {
-            entry: n for n, entry in enumerate(library.model_calls, 1)
-        }
+        numbered = enumerate(library.model_calls, 1)
+        self._positions: dict[Entry | None, int] = {entry: number for number, entry in numbered}
         self._arrivals: dict[Entry, int] = {}
         self._counter = counter(1)
         self._faults = FaultPlan(options.fault)
@@ -106,9 +103,8 @@ class Player:
 
     def _step_number(self, number: int) -> Entry:
         if number > len(calls := self.library.model_calls):
-            raise TracerError(
-                f"There is no step {number}: the source has {count(len(calls), 'step')}."
-            )
+            steps = count(len(calls), "step")
+            raise TracerError(f"There is no step {number}: the source has {steps}.")
         return calls[number - 1]
 
     @property
@@ -122,19 +118,16 @@ class Player:
         return self.policy.goes_live(forked=self.is_forked)
 
     def unused(self) -> list[Entry]:
-        left = (entry for entry in self.library.entries if not entry.requested)
-        return [
-            e for e in left if e.is_expected and not (self.options.live_tools and e.step.is_tool)
-        ]
+        left = (e for e in self.library.entries if e.is_expected and not e.requested)
+        return [entry for entry in left if not (self.options.live_tools and entry.step.is_tool)]
 
     def answer(self, incoming: Step, by_proxy: bool) -> Reply | GoLive | Paused[Reply | GoLive]:
         asked, hit = self._matcher.match(incoming, by_proxy)
         if isinstance(problem := asked.step.call.problem, LimitError) and not self.live:
             return self.refuse(problem)
         if not (hit or by_proxy or self.live) and _is_a_visit(incoming):
-            return refusal(
-                None, 404, "This is Tracer's replay server. Use it as a base URL.", "root"
-            )
+            said = "This is Tracer's replay server. Use it as a base URL."
+            return refusal(None, 404, said, "root")
         if not (hit or self.live) and is_cached(incoming.call.path):
             return refusal(None, 404, "The client had this cached when it was recorded.", "cached")
         if hit and hit.entry.live and not was_answered(hit.entry.step):
@@ -271,9 +264,8 @@ class Player:
         remember = partial(self._matcher.history.add, asked.request, step)
         if how != "live" and not (fault and asked.request and asked.request.conversation_id):
             remember()
-        reply.socket = socket = (
-            self._socket(turn, entry) if entry and entry.step.is_socket else None
-        )
+        socket = self._socket(turn, entry) if entry and entry.step.is_socket else None
+        reply.socket = socket
         if self._hooks.keep:
             self._hooks.keep(Served(turn.incoming, step, sound, entry, how, socket))
         return self._use(entry, reply, fault, remember) if entry else reply

@@ -56,14 +56,8 @@ class Reply:
 
     @property
     def is_instant(self) -> bool:
-        return not (
-            self.broken
-            or self.delay
-            or self.socket
-            or self.app
-            or self.on_sent
-            or any(at for at, _ in self.pieces)
-        )
+        takes_time = self.delay or any(at for at, _ in self.pieces)
+        return not (takes_time or self.broken or self.socket or self.app or self.on_sent)
 
 
 def error_reply(codec: Codec | None, status: int, error: Error, headers: Headers) -> Reply:

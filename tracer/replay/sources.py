@@ -1,12 +1,10 @@
 """Finding the exchanges behind a SOURCE: a file, a folder of files, or a reference."""
 
 from collections.abc import Iterable
-from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from tracer.errors import FormatError, NotStoredError, UnknownFormatError
-from tracer.formats.age_files import existing
-from tracer.formats.files import files_in, read_steps
+from tracer.formats.age_files import existing, or_missing_file
+from tracer.formats.files import files_in, read_steps, unless_stray
 from tracer.matching.library import Source
 from tracer.redaction.redactor import Redactor
 from tracer.settings import Settings
@@ -17,39 +15,25 @@ def file_source(path: Path, redactor: Redactor, name: str | None = None) -> Sour
     return Source(name or str(path), steps, masks=redactor.masks)
 
 
-def _file_sources(path: Path, redactor: Redactor) -> list[Source]:
-    sources = []
-    for file in files_in(path):
-        # A folder may hold other JSON too.
-        with suppress(UnknownFormatError) if file != path else nullcontext():
-            sources.append(file_source(file, redactor))
-    return sources
-
-
 def _stored_source(name: str, database: Path, redactor: Redactor) -> Source:
     # Imported here, so that a replay from files starts without the database's libraries.
     from tracer.store.read.families import with_sub_agents
     from tracer.store.read.refs import resolve
     from tracer.store.store import open_writer, wire_steps
 
-    try:
-        with open_writer(database, redactor.settings) as writer:
-            ref = resolve(writer.db, name)
-            steps = wire_steps(writer.db, with_sub_agents(writer.db, [ref]))
-            # The live requests will be masked by today's rules, which may find more.
-            steps = [*map(redactor.redact_source, steps)]
-            return Source(name, steps, str(ref), redactor.masks)
-    except NotStoredError:
-        if Path(name).suffix or len(Path(name).parts) > 1:
-            raise FormatError(f"{name}: No such file or directory") from None
-        raise
+    with or_missing_file(name), open_writer(database, redactor.settings) as writer:
+        ref = resolve(writer.db, name)
+        steps = wire_steps(writer.db, with_sub_agents(writer.db, [ref]))
+    # The live requests will be masked by today's rules, which may find more.
+    return Source(name, [*map(redactor.redact_source, steps)], str(ref), redactor.masks)
 
 
 def load_sources(names: Iterable[str], database: Path, settings: Settings) -> list[Source]:
     sources, redactor = [], Redactor(settings)
     for name in names:
-        if path := existing(name):
-            sources += _file_sources(path, redactor)
-        else:
+        if (path := existing(name)) is None:
             sources.append(_stored_source(name, database, redactor))
+        for file in files_in(path) if path else ():
+            with unless_stray(file, path):
+                sources.append(file_source(file, redactor))
     return sources

@@ -103,9 +103,8 @@ class Stepper:
     def find(self, id: int | None) -> Pause:
         if found := next((pause for pause in self.waiting if id in (None, pause.id)), None):
             return found
-        raise TracerError(
-            "No request is waiting." if id is None else f"Request {id} is not waiting."
-        )
+        what = "No request is" if id is None else f"Request {id} is not"
+        raise TracerError(f"{what} waiting.")
 
     def wait(self) -> Pause:
         """For the one thread that prompts: the next pause that nobody has decided."""

@@ -6,7 +6,7 @@ from itertools import islice
 
 from tracer.analysis.figures import count
 from tracer.matching.misses import Miss
-from tracer.matching.text_diff import and_more
+from tracer.matching.text_diff import first_few
 
 _MOST_TALLIED = 1000
 _MOST_AT_ONCE = 16
@@ -65,4 +65,4 @@ class Tally:
 def listed(counted: Counter[str], most: int) -> list[str]:
     """The first few, each once."""
     lines = [f"{text} ({times} times)" if times > 1 else text for text, times in counted.items()]
-    return and_more(lines[:most], len(lines) - most)
+    return first_few(lines, most)

@@ -1,6 +1,7 @@
 """Finding the recorded answer to a tool's call."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from tracer.matching.explainer import Explainer
 from tracer.matching.keys import Key
@@ -16,46 +17,42 @@ from tracer.replay.served import Served
 from tracer.replay.tally import Tally
 
 
+@dataclass
 class ToolPlayer:
     """Shares a player's matcher, so that a name binds alike for the model and for the tools."""
 
-    def __init__(
-        self,
-        matcher: Matcher,
-        adapter: Adapter,
-        explainer: Explainer,
-        tally: Tally,
-        keep: Callable[[Served], None] | None,
-    ) -> None:
-        self._matcher, self._adapter, self._explainer = matcher, adapter, explainer
-        self._tally, self._keep = tally, keep
+    matcher: Matcher
+    adapter: Adapter
+    explainer: Explainer
+    tally: Tally
+    keep: Callable[[Served], None] | None
 
     def answer(self, incoming: Step) -> Served | None:
         assert incoming.tool
-        asked, hit = self._matcher.match(incoming, by_proxy=True)
+        asked, hit = self.matcher.match(incoming, by_proxy=True)
         if hit is None and incoming.tool.is_routine:
-            passes_over = self._matcher.passes_over or (lambda step: False)
-            used = reversed(self._matcher.used_up(asked))
+            passes_over = self.matcher.passes_over or (lambda step: False)
+            used = reversed(self.matcher.used_up(asked))
             hit = next((each for each in used if not passes_over(each.entry.step)), None)
         if hit is None:
             return None
-        entry, found = hit.entry, self._adapter.adapt(asked, hit)
+        entry, found = hit.entry, self.adapter.adapt(asked, hit)
         entry.used = entry.requested = True
-        self._tally.masked += found.is_masked
+        self.tally.masked += found.is_masked
         for change in found.changes():
-            self._tally.note(f"{entry}: {change}")
-        self._tally.tools_served += not incoming.tool.is_routine
+            self.tally.note(f"{entry}: {change}")
+        self.tally.tools_served += not incoming.tool.is_routine
         served = Served(incoming, found.step, found.step, entry, found.how)
-        if self._keep:
-            self._keep(served)
+        if self.keep:
+            self.keep(served)
         return served
 
     def explain(self, incoming: Step) -> Miss:
-        return self._explainer.explain(self._matcher.read(incoming, by_proxy=True), -1)
+        return self.explainer.explain(self.matcher.read(incoming, by_proxy=True), -1)
 
     def excuse(self, incoming: Step) -> None:
         """A call that a fault kept from its answer was asked for all the same."""
-        if hit := self._matcher.match(incoming, by_proxy=True)[1]:
+        if hit := self.matcher.match(incoming, by_proxy=True)[1]:
             hit.entry.requested = True
 
     def check_reply(
@@ -66,19 +63,17 @@ class ToolPlayer:
         assert entry and entry.step.tool
         replies = (line for line in entry.step.tool.log if "reply" in line)
         recorded = next((line["reply"] for line in replies if line.get("to", 1) == number), None)
-        old, new = (
-            Key([Placed(Item("reply", f"to {method}", jsonio.canonical(value)))])
-            for value in (recorded, given)
-        )
+        items = (Item("reply", f"to {method}", jsonio.canonical(v)) for v in (recorded, given))
+        old, new = (Key([Placed(item)]) for item in items)
         expected = Entry(entry.step, None, old, entry.source, entry.order, None, 0)
-        asked = self._matcher.read(served.incoming, by_proxy=True)
+        asked = self.matcher.read(served.incoming, by_proxy=True)
         asked = Asked(asked.step, None, new, secrets, asked.address, asked.moment)
-        if self._matcher.fits(expected, asked):
+        if self.matcher.fits(expected, asked):
             return None
-        return self._explainer.contrast(expected, asked)
+        return self.explainer.contrast(expected, asked)
 
     def withdraw(self, served: Served) -> None:
         """The call goes live after all."""
         if served.entry and served.incoming.tool:
-            self._tally.tools_served -= not served.incoming.tool.is_routine
+            self.tally.tools_served -= not served.incoming.tool.is_routine
             served.entry.requested, served.entry = False, None

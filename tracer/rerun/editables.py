@@ -40,19 +40,15 @@ def _result(result: ToolResult, name: str, label: str, visit: _Visit) -> ToolRes
     for number, part in enumerate(result.parts or [Text()]):
         if isinstance(part, Text):
             text = visit(Editable(f"{name}.{number}", label, part.text))
-            part = part.model_copy(update={"text": text})
+            part = part.replace(text=text)
         elif isinstance(part, Opaque):
             old = as_text(part.value)
             if (text := visit(Editable(f"{name}.{number}", label, old))) != old:
                 value = jsonio.loads_or_none(text)
                 alike = type(value) is type(part.value)
-                part = part.model_copy(update={"value": value}) if alike else Text(text=text)
+                part = part.replace(value=value) if alike else Text(text=text)
         parts.append(part)
-    return (
-        result
-        if parts == (result.parts or [Text()])
-        else result.model_copy(update={"parts": parts})
-    )
+    return result if parts == (result.parts or [Text()]) else result.replace(parts=parts)
 
 
 def _message(message: Message, name: str, called: dict[str | None, str], visit: _Visit) -> Message:
@@ -61,18 +57,18 @@ def _message(message: Message, name: str, called: dict[str | None, str], visit: 
         own = f"{name}.{number}"
         if isinstance(part, Text):
             text = visit(Editable(own, _ROLES[message.role], part.text))
-            part = part.model_copy(update={"text": text})
+            part = part.replace(text=text)
         elif isinstance(part, ToolCall) and not part.provider_run:
             called[part.id], label = part.name, f"Call of {part.name}"
             text = visit(Editable(own, label, part.arguments))
             if text != part.arguments and part.args is not None:
                 as_object(text, label)
-            part = part.model_copy(update={"arguments": text})
+            part = part.replace(arguments=text)
         elif isinstance(part, ToolResult):
             tool = part.name or called.get(part.call_id, "a tool")
             part = _result(part, own, f"Result of {tool}", visit)
         parts.append(part)
-    return message.model_copy(update={"parts": parts})
+    return message.replace(parts=parts)
 
 
 def _visited(request: Request, visit: _Visit) -> Request:
@@ -86,10 +82,10 @@ def _visited(request: Request, visit: _Visit) -> Request:
     for number, tool in enumerate(tools):
         old = Editable(f"tool.{number}", f"Description of {tool.name}", tool.description or "")
         if tool.kind == "function" and (text := visit(old)) != old.text:
-            tools[number] = tool.model_copy(update={"description": text})
+            tools[number] = tool.replace(description=text)
     text = visit(Editable("parameters", "Parameters", as_text(request.parameters)))
     changed = {"messages": messages, "tools": tools, "parameters": as_object(text, "Parameters")}
-    return request.model_copy(update=changed)
+    return request.replace(**changed)
 
 
 def editables(request: Request) -> list[Editable]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from tracer.analysis.behaviour import Shift, Turn, behaviour_changes
 from tracer.analysis.cost import estimate_of
-from tracer.errors import TracerError, UnknownFormatError
+from tracer.errors import TracerError
 from tracer.formats.age_files import existing, or_missing_file
-from tracer.formats.files import files_in
+from tracer.formats.files import files_in, unless_stray
 from tracer.model.messages import Request
 from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redactor
@@ -56,12 +56,9 @@ def _stored(writer: Writer, redactor: Redactor, names: Iterable[str]) -> Iterato
             yield name, ref
             continue
         for path in files_in(given):
-            try:
+            with unless_stray(path, given):
                 if session_id := import_file(writer, redactor, path)[0]:
                     yield str(path), Ref("session", session_id)
-            except UnknownFormatError:
-                if path == given:  # A folder may hold other JSON too.
-                    raise
 
 
 def plan(writer: Writer, sources: Iterable[str], settings: Settings, changes: Changes) -> Plan:

@@ -74,8 +74,8 @@ def _with_system(request: Request, text: str | None) -> Request:
         return request
     opening = [*takewhile(lambda message: message.role == "system", request.messages)]
     old = opening[0] if opening else Message(role="system")
-    new = [old.model_copy(update={"parts": [Text(text=text)]})] if text else []
-    return request.model_copy(update={"messages": new + request.messages[len(opening) :]})
+    new = [old.replace(parts=[Text(text=text)])] if text else []
+    return request.replace(messages=new + request.messages[len(opening) :])
 
 
 def _replacing(body: JsonObject, pairs: Sequence[tuple[str, str]]) -> tuple[JsonObject, set[str]]:
@@ -83,9 +83,8 @@ def _replacing(body: JsonObject, pairs: Sequence[tuple[str, str]]) -> tuple[Json
     pattern = re.compile("|".join(map(re.escape, new)))
 
     def edits(key: str, text: str) -> Iterator[Edit]:
-        for match in (
-            () if _NOT_TEXT.fullmatch(key) or is_opaque(key, text) else pattern.finditer(text)
-        ):
+        is_text = not (_NOT_TEXT.fullmatch(key) or is_opaque(key, text))
+        for match in pattern.finditer(text) if is_text else ():
             found.add(match[0])
             yield *match.span(), new[match[0]]
 
@@ -100,9 +99,8 @@ def variant_of(writer: Writer, exchange_id: int, settings: Settings, changes: Ch
     target = codec_named(protocol) if protocol and protocol != codec.name else codec
     recorded = urlsplit(original.exchange.url)
     path = operation_path(recorded.path) if upstream else recorded.path
-    if query := "&".join(
-        pair for pair in recorded.query.split("&") if not is_mask(pair.partition("=")[2])
-    ):
+    pairs = recorded.query.split("&")
+    if query := "&".join(pair for pair in pairs if not is_mask(pair.partition("=")[2])):
         path += f"?{query}"
     headers = {
         n.lower(): v
@@ -114,9 +112,7 @@ def variant_of(writer: Writer, exchange_id: int, settings: Settings, changes: Ch
         plain, dropped = portable_request(codec, whole, target)
         if dropped:
             warnings.append(f"Left out for {target.name}: {', '.join(sorted(dropped))}.")
-        path, body = target.encode_request(
-            plain.model_copy(update={"model": model or request.model})
-        )
+        path, body = target.encode_request(plain.replace(model=model or request.model))
         upstream, headers = upstream or usual_upstream(target.name, os.environ), {}
     else:
         unheld = upstream or changes.alone or original.exchange.replayed is not None

@@ -80,7 +80,7 @@ class ReplayRoutes:
             raise TracerError(f"{others[0]} is not a known key")
         source = file_source(self._find(load.recording), Redactor(self._settings))
         changes = load.model_dump(include=_CHANGED_BY_LOAD, exclude_unset=True)
-        session.play([source], session.policy.options.model_copy(update=changes))
+        session.play([source], session.policy.options.replace(**changes))
         return await self._verdict(request)
 
     async def _reset(self, request: ControlRequest) -> JsonObject:

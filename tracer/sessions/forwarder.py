@@ -6,11 +6,9 @@ piles up while it is down is their numbers.
 
 import logging
 import re
-import sqlite3
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,6 +20,7 @@ from tracer.store.read import queries
 from tracer.store.read.origin import StoredOrigin
 from tracer.store.read.refs import Ref
 from tracer.store.sqlite.cipher import errors
+from tracer.store.sqlite.connection import reader
 from tracer.store.sqlite.database import Database, Row
 
 log = logging.getLogger(__name__)
@@ -99,12 +98,9 @@ class Forwarder:
             behind = [db.value(query, uid) for uid in (*self._incomplete, *self._sessions)]
         return [*filter(None, behind)]
 
-    @contextmanager
-    def _reading(self) -> Iterator[Database]:
-        """Opened anew each time, since the recorder replaces a file that was deleted."""
-        uri = f"{self._path.absolute().as_uri()}?mode=rw"
-        with closing(Database(sqlite3.connect(uri, uri=True, isolation_level=None))) as db:
-            yield db
+    def _reading(self) -> closing[Database]:
+        """The database is opened anew each time, since the recorder replaces a deleted file."""
+        return closing(reader(self._path))
 
     def _work(self) -> None:
         pause, is_last = POLL_SECONDS, False
@@ -136,14 +132,8 @@ class Forwarder:
             families: dict[int, list[int]] = {}
             for run_id in session.changed:
                 families.setdefault(_root(db, run_id, session), []).append(run_id)
-            due = {
-                root: members
-                for root, members in families.items()
-                if is_over
-                or now - max(session.changed[member] for member in members)
-                >= max(_quiet_needed(db.row(_LAST_STEP, each)) for each in {root, *members})
-            }
-        for root, members in due.items():
+            due = [each for each in families.items() if is_over or _is_quiet(db, *each, session)]
+        for root, members in due:
             self._forward(root, session)
             for member in members:
                 del session.changed[member]
@@ -172,9 +162,13 @@ class Forwarder:
         except Exception as error:
             # One run that is refused, or that we fail on, must not hold up the runs after it.
             session.is_whole = False
-            self._complain(
-                str(error) if isinstance(error, TracerError) else f"{type(error).__name__}."
-            )
+            said = str(error) if isinstance(error, TracerError) else f"{type(error).__name__}."
+            self._complain(said)
+
+
+def _is_quiet(db: Database, root: int, members: list[int], session: _Followed) -> bool:
+    still = time.monotonic() - max(session.changed[member] for member in members)
+    return all(still >= _quiet_needed(db.row(_LAST_STEP, each)) for each in {root, *members})
 
 
 def _root(db: Database, run_id: int, session: _Followed) -> int:

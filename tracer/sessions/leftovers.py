@@ -14,6 +14,7 @@ from tracer.matching.library import Entry, Library
 from tracer.protocols.steps.step import Step
 
 _LEAST_LIKENESS = 0.4
+_WHERE = ("server", "operation")
 
 
 @dataclass(eq=False)
@@ -30,6 +31,10 @@ class _Group:
     def words(self) -> Counter[str]:
         return Counter(re.findall(r"\w+", " ".join(self.said).lower()))
 
+    @property
+    def digests(self) -> set[bytes]:
+        return {placed.item.digest for entry in self.entries for placed in entry.key.items}
+
     def likeness(self, other: "_Group") -> float:
         if self.said == other.said:
             return 2
@@ -38,11 +43,7 @@ class _Group:
 
     def shares(self, other: "_Group") -> int:
         """Of two conversations in the same words, this tells which one is nearer."""
-        own, others = (
-            {placed.item.digest for entry in group.entries for placed in entry.key.items}
-            for group in (self, other)
-        )
-        return len(own & others) - len(own - others)
+        return len(self.digests & other.digests) - len(self.digests - other.digests)
 
 
 def _groups(library: Library) -> list[_Group]:
@@ -51,8 +52,7 @@ def _groups(library: Library) -> list[_Group]:
     for entry in library.entries:
         step, request = entry.step, entry.request
         if request and step.codec and step.codec.conversational:
-            said = [m.text for m in request.messages if m.role == "user" and m.text]
-            length, group = len(request.messages), None
+            said, length, group = entry.user_texts, len(request.messages), None
             for each in reversed(groups):
                 retried = each.entries[-1].step.status != "complete" and each.length == length
                 goes_on = 0 < each.length < length or retried
@@ -67,12 +67,8 @@ def _groups(library: Library) -> list[_Group]:
             group = calling
         else:
             items = [placed.item for placed in entry.key.items]
-            kind = " ".join(
-                i.name or i.text for i in items if i.kind in ("server", "operation", "call")
-            )
-            texts = [
-                i.text for i in items if i.kind not in ("server", "operation", "protocol", "model")
-            ]
+            kind = " ".join(i.name or i.text for i in items if i.kind in (*_WHERE, "call"))
+            texts = [i.text for i in items if i.kind not in (*_WHERE, "protocol", "model")]
             groups.append(group := _Group(kind or step.call.path, texts))
         group.entries.append(entry)
     return groups

@@ -80,10 +80,8 @@ class Claim:
     def _has_a_namesake(self) -> bool:
         """A file that names no owner may be this one's."""
         root = Path(os.path.commonpath([self.served, self.file]))
-        others = (
-            file for file in _test_files(root)[self.file.name] if not file.samefile(self.file)
-        )
-        return any(_mentions(file, self.test) for file in others)
+        namesakes = _test_files(root)[self.file.name]
+        return any(_mentions(f, self.test) for f in namesakes if not f.samefile(self.file))
 
 
 class KnownTest(Typed):
@@ -140,9 +138,8 @@ class Orphans:
         if not (owner and owner.runner == survey.runner and (file := _file_of(owner, path))):
             return False
         # Any test file may name a recording that is not named after one.
-        if (file, owner.test) in self._tests or not (
-            survey.whole or path.parent.name in (file.stem, file.name)
-        ):
+        is_named_after_it = path.parent.name in (file.stem, file.name)
+        if (file, owner.test) in self._tests or not (survey.whole or is_named_after_it):
             return False
         files = [file] if file.is_file() else self._by_name[file.name]
         unknown = [each for each in files if each.resolve() not in self._known]
@@ -153,12 +150,8 @@ class Orphans:
             plain = age_files.plain_name(path)
             # What a link leads to may serve another project too.
             is_here = path.parent.resolve().is_relative_to(self._folder.resolve())
-            if (
-                is_here
-                and plain.suffix == ".json"
-                and plain not in self._used
-                and self._is_an_orphan(path)
-            ):
+            is_unused = is_here and plain.suffix == ".json" and plain not in self._used
+            if is_unused and self._is_an_orphan(path):
                 yield path
 
     def delete(self, files: list[Path]) -> None:

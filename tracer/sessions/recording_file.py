@@ -74,9 +74,8 @@ class RecordingFile:
         self._claim, self.in_part = claim, in_part
         self.is_sealed = age_files.is_to_be_sealed(path, settings)
         """Whether it is written encrypted."""
-        self.name = _shown(
-            age_files.sealed_name(path) if self.is_sealed and not path.exists() else path
-        )
+        is_new_and_sealed = self.is_sealed and not path.exists()
+        self.name = _shown(age_files.sealed_name(path) if is_new_and_sealed else path)
         self._settings, self._redactor = settings, Redactor(settings)
         self._shared, self._anew = shared, anew
         self._test = quote(self._redactor.text(test), safe=":/[] ", errors="backslashreplace")
@@ -84,16 +83,12 @@ class RecordingFile:
         self._opened = opened.steps
         own = [step for step in self._opened if self._test and step.exchange.test == self._test]
         part = own or [step for step in self._opened if not step.exchange.test]
-        self.orphans = {
-            orphan: source
-            for orphan in (() if anew or path.exists() else orphans)
-            if (source := self._read(orphan, lenient=True)).steps
-        }
+        left = () if anew or path.exists() else orphans
+        self.orphans = {o: read for o in left if (read := self._read(o, lenient=True)).steps}
         self.borrowed = bool(self._opened or self.orphans) and not part
         """All that it plays is other tests', of which this one may use any."""
-        self.sources = [*self.orphans.values()] or [
-            replace(opened, name=self.name, steps=part or self._opened)
-        ]
+        played = replace(opened, name=self.name, steps=part or self._opened)
+        self.sources = [*self.orphans.values()] or [played]
         offered = [step for source in self.sources for step in source.steps]
         self.hosts = hosts_of([*self._opened, *offered])
 
@@ -129,9 +124,8 @@ class RecordingFile:
                     # As a copy of the old file, the new one is packed alike and differs least.
                     sealed = self.is_sealed or path.suffix == age_files.SUFFIX
                     age_files.write(self.path, age_files.read(path), sealed, self._settings)
-                    write_recording(
-                        self.path, source.steps, self._settings, owner=self._owner(is_new=True)
-                    )
+                    owner = self._owner(is_new=True)
+                    write_recording(self.path, source.steps, self._settings, owner=owner)
                     path.unlink()
                     break
         else:
@@ -151,9 +145,8 @@ class RecordingFile:
 
         with self._locked():
             now, owner = self._read(self.path, lenient=self._anew).steps, self._owner()
-            changed = write_recording(
-                self.path, self._merged(now, steps, allow_unused), self._settings, owner=owner
-            )
+            merged = self._merged(now, steps, allow_unused)
+            changed = write_recording(self.path, merged, self._settings, owner=owner)
             self.name = _shown(age_files.on_disk(self.path))
             return changed
 
@@ -183,15 +176,9 @@ class RecordingFile:
         # With no owners, the unused steps may be another test's, and so may those that are new.
         unsure = not me and self._shared is None
         known = set(map(_fingerprint, self._opened))
-        kept = [
-            step
-            for step in now
-            if step.exchange.test == me
-            and (
-                (allow_unused and (unsure or not self._anew))
-                or (unsure and _fingerprint(step) not in known)
-            )
-        ]
+        kept = [step for step in now if step.exchange.test == me]
+        if not (allow_unused and (unsure or not self._anew)):
+            kept = [step for step in kept if unsure and _fingerprint(step) not in known]
         parts = {me: [*(s.replace(test=me) for s in steps), *self._unmatched(kept, steps)]}
         for step in now:
             if step.exchange.test != me:

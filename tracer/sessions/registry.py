@@ -107,9 +107,8 @@ class Sessions:
             if self._settings.encrypt:
                 check_encrypted(self._db)
             name = Redactor(self._settings).text(asked.test) or (file and file.path.stem) or "serve"
-            storage = Storage(
-                self._db, name, file.name if file else None, lambda uid, _: self._follow(uid)
-            )
+            source = file.name if file else None
+            storage = Storage(self._db, name, source, lambda uid, _: self._follow(uid))
         environment = {**self.environment, **asked.env}
         told = asked.folder, asked.secrets, asked.test, own_port, asked.wording
         program = Program(environment, *told, reads_traffic=True)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from tracer.analysis.figures import count
 from tracer.errors import FormatError
 from tracer.matching.library import Entry, Library, Source
-from tracer.matching.text_diff import and_more, shorten
+from tracer.matching.text_diff import first_few, shorten
+from tracer.model.body import Body
 from tracer.options import Options
 from tracer.protocols.steps.step import Step
 from tracer.redaction.masks import BARE, PLACEHOLDER
@@ -72,13 +73,12 @@ class Rewrite:
         verdict.problem = self._obstacle() or self._fault_past(steps) or spoilt or verdict.problem
         if not spoilt:
             self._review(verdict, old, steps)
+        unreached = live and not (_any_reached(live) or self.options.expect_errors)
         if not (verdict.passed and verdict.ok):
             verdict.unsaved = "failed"
         elif not steps:
             verdict.unsaved = "silent"
-        elif (
-            live and file.path.is_file() and not (_any_reached(live) or self.options.expect_errors)
-        ):
+        elif unreached and file.path.is_file():
             verdict.unsaved = "unreached"
         else:
             errors = [] if self.options.expect_errors else failures(steps, overcome_too=True)
@@ -111,18 +111,13 @@ class Rewrite:
         """Says so if writing would put a failure where the file has an answer."""
         if self.options.expect_errors or not (old and self.traffic.live):
             return None
-        served = (
-            {entry.step for entry in player.library.entries if entry.requested} if player else ()
-        )
-        found = in_place_of_answers(old, [step for step in old if step not in served], new)
-        if not found:
+        served = {e.step for e in player.library.entries if e.requested} if player else ()
+        if not (found := in_place_of_answers(old, [s for s in old if s not in served], new)):
             return None
+        head = f"{self.file.name} stays as it was, since an error would replace an answer:"
+        advice = f"Try again later. If the error is meant: {verdict.wording.expect_errors}"
         return "\n".join(
-            [
-                f"{self.file.name} stays as it was, since an error would replace an answer:",
-                *(f"  {line}" for line in and_more([*map(str, found[:5])], len(found) - 5)),
-                f"Try again later. If the error is meant: {verdict.wording.expect_errors}",
-            ]
+            [head, *(f"  {line}" for line in first_few([*map(str, found)], 5)), advice]
         )
 
     def _review(self, verdict: Verdict, old: list[Step], new: list[Step]) -> None:
@@ -155,11 +150,7 @@ def _named(entries: Iterable[Entry]) -> list[str]:
     """Each with its user's last words, by which people know their tests."""
     names = []
     for entry in filter(lambda entry: entry.is_expected, entries):
-        said = (
-            [m.text for m in entry.request.messages if m.role == "user" and m.text]
-            if entry.request
-            else []
-        )
+        said = entry.user_texts
         names.append(f"{entry}: {shorten(' '.join(said[-1].split()), 60)}" if said else str(entry))
     return names
 
@@ -170,18 +161,16 @@ def _any_reached(live: list[Step]) -> bool:
     return any(was_answered(step) or (step.exchange.http_status or 500) < 400 for step in asked)
 
 
+def _placeholders(body: bytes | Body) -> set[str]:
+    text = bytes(body).decode("latin-1") if BARE.encode() in body else ""
+    return set(PLACEHOLDER.findall(text))
+
+
 def _with_secrets_of_their_own(steps: list[Step]) -> int:
     """How many answers hold a placeholder that no request before them has."""
     asked: set[str] = set()
     number = 0
     for step in steps:
-        exchange = step.exchange
-        request, answer = (
-            set(PLACEHOLDER.findall(bytes(body).decode("latin-1")))
-            if BARE.encode() in body
-            else set()
-            for body in (exchange.request, exchange.response_body)
-        )
-        asked |= request
-        number += bool(answer - asked)
+        asked |= _placeholders(step.exchange.request)
+        number += bool(_placeholders(step.exchange.response_body) - asked)
     return number

@@ -15,9 +15,7 @@ class Hosts:
     """Host names, each with an optional port, in which `*` stands for anything."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
-        self.patterns = [
-            re.sub(r"^\w+://|/.*", "", pattern.strip().lower()) for pattern in patterns
-        ]
+        self.patterns = [re.sub(r"^\w+://|/.*", "", each.strip().lower()) for each in patterns]
 
     def hold(self, host: str, port: int) -> bool:
         names = (host.lower(), f"{host.lower()}:{port}")
@@ -42,9 +40,6 @@ class Scope:
         if step.codec:
             self.hosts.add(host_of(step))
             return True
-        return (
-            (host_of(step) in self.hosts and not is_mixed_host(host))
-            or provider_at(host, port) is not None
-            or is_api_path(step.call.path)
-            or self.included.hold(host, port)
-        )
+        is_known = host_of(step) in self.hosts and not is_mixed_host(host)
+        is_a_provider = provider_at(host, port) is not None or is_api_path(step.call.path)
+        return is_known or is_a_provider or self.included.hold(host, port)

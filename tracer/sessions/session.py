@@ -136,15 +136,9 @@ class Session:
         self._used_at = time.monotonic()
         self.player: Player | None = None
         self._searching = bool(file and file.orphans)
-        self.tools = Tools(
-            policy,
-            self._redactor,
-            self.surroundings,
-            lambda: self.player,
-            lambda: self.player.tally if self.player else self._earlier,
-            self._keep_live,
-            self._advice(),
-        )
+        player, tallied, advice = lambda: self.player, lambda: self._tally, self._advice()
+        where = self.surroundings
+        self.tools = Tools(policy, self._redactor, where, player, tallied, self._keep_live, advice)
         if policy.needs_a_player:
             sources = recorded.sources if isinstance(recorded, RecordingFile) else recorded
             self.play([*sources] if policy.rules.plays else [], policy.options)
@@ -165,13 +159,9 @@ class Session:
 
     def play(self, sources: list[Source], options: Options) -> None:
         """Start on these steps. What happened so far still counts in `whole_tally`."""
-        hooks = Hooks(
-            self.stepper,
-            self._keep_served if self._keeps or self.journal else None,
-            self._capturing,
-            self._advice(),
-            rewrites=self.policy.writes or bool(self.file and self.file.orphans),
-        )
+        keep = self._keep_served if self._keeps or self.journal else None
+        rewrites = self.policy.writes or bool(self.file and self.file.orphans)
+        hooks = Hooks(self.stepper, keep, self._capturing, self._advice(), rewrites)
         library = Library(sources, self._settings, self.surroundings)
         player = Player(library, self._redactor, replace(self.policy, options=options), hooks)
         self._earlier, self.player = self.whole_tally, player
@@ -182,6 +172,10 @@ class Session:
             return "This run is offline, so no call may go live."
         action = "record" if self.file else "go live"
         return f"To {action} from this step on: {self.program.wording.update}"
+
+    @property
+    def _tally(self) -> Tally:
+        return self.player.tally if self.player else self._earlier
 
     @property
     def whole_tally(self) -> Tally:
@@ -216,10 +210,8 @@ class Session:
         if problem and not player.live:
             return player.refuse(problem)
 
-        def carried_out(decision: Reply | GoLive) -> Reply | Onward:
-            return (
-                decision if isinstance(decision, Reply) else self._onward(step, decision, by_proxy)
-            )
+        def carried_out(how: Reply | GoLive) -> Reply | Onward:
+            return how if isinstance(how, Reply) else self._onward(step, how, by_proxy)
 
         found = player.answer(step, by_proxy)
         if isinstance(found, Paused):
@@ -296,7 +288,7 @@ class Session:
         """How it has gone so far."""
         borrowed = self.file is not None and self.file.borrowed
         return Verdict(
-            self.player.tally if self.player else self._earlier,
+            self._tally,
             self.player.unused() if self.player and not borrowed else [],
             self.policy.expects_every_step,
             self.program.wording,

@@ -8,7 +8,7 @@ from tracer.analysis.cost import Spent
 from tracer.analysis.figures import count
 from tracer.matching.differences import Change, explain
 from tracer.matching.misses import Miss
-from tracer.matching.text_diff import and_more, word_diff
+from tracer.matching.text_diff import first_few, word_diff
 from tracer.model.canonical import digest_of
 from tracer.model.jsonio import JsonObject
 from tracer.model.printable import printable
@@ -41,10 +41,8 @@ def _causes(miss: Miss) -> Iterator[tuple[Hashable, _Cause]]:
         is_wording = change.place.startswith(_WORDING) and not refused
         yield _identity(change), _Cause([*explain([change]), *hints], is_wording)
     if not miss.places:
-        lines = [
-            miss._replace(source="its file" if miss.kind == "empty" else "the recording").headline,
-            *miss.hints,
-        ]
+        source = "its file" if miss.kind == "empty" else "the recording"
+        lines = [miss._replace(source=source).headline, *miss.hints]
         yield tuple(lines), _Cause(lines, False)
 
 
@@ -73,7 +71,7 @@ class Summary:
     def _failures(self, causes: list[_Cause]) -> Iterator[str]:
         for cause in causes[:_MOST_CAUSES]:
             tests = sorted(cause.tests)
-            named = ", ".join(and_more(tests[:_MOST_NAMED], len(tests) - _MOST_NAMED))
+            named = ", ".join(first_few(tests, _MOST_NAMED))
             yield f"{count(len(tests), 'test')} missed: {cause.lines[0]}"
             yield from (f"  {line}" for line in cause.lines[1:])
             yield _NAMES.fill(named)
@@ -96,9 +94,8 @@ class Summary:
     def as_json(self) -> JsonObject:
         """`explained` are the tests whose failure the text tells, together with another's."""
         causes = sorted(self._causes.values(), key=lambda cause: (-len(cause.tests), cause.lines))
-        shared = {
-            test for each in causes[:_MOST_CAUSES] if len(each.tests) > 1 for test in each.tests
-        }
+        told = causes[:_MOST_CAUSES]
+        shared = {test for each in told if len(each.tests) > 1 for test in each.tests}
         untold = {test for each in causes[_MOST_CAUSES:] for test in each.tests}
         text = printable("\n".join([*self._failures(causes), *self._review()]))
         return {"text": text, "explained": sorted(shared - untold)}

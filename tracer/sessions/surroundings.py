@@ -39,9 +39,6 @@ def surroundings_of(
         "home": environment.get("HOME") or environment.get("USERPROFILE"),
         "temporary": environment.get("TMPDIR"),
     }
-    folders = {
-        role: redactor.text(folder)
-        for role, given in named.items()
-        if len(folder := (given or "").rstrip("/\\")) > 2
-    }
+    bare = {role: (given or "").rstrip("/\\") for role, given in named.items()}
+    folders = {role: redactor.text(folder) for role, folder in bare.items() if len(folder) > 2}
     return Surroundings(zone=_zone(environment.get("TZ", "")), folders=folders)

@@ -26,10 +26,8 @@ from tracer.upstreams import NOWHERE
 
 def _less_local_origin(url: str) -> str:
     parts = urlsplit(url)
-    is_local = parts.scheme.startswith("http") and (
-        is_loopback(parts.netloc) or parts.hostname == NOWHERE
-    )
-    return parts.path if is_local else url
+    is_local = is_loopback(parts.netloc) or parts.hostname == NOWHERE
+    return parts.path if is_local and parts.scheme.startswith("http") else url
 
 
 class LiveCall(Capture):
@@ -108,12 +106,11 @@ class Tools:
         if address not in self._servers:
             recorded, path = self._recorded_servers(), _less_local_origin(address)
             bare = urlsplit(address).hostname == NOWHERE
+            may_have_moved = address not in recorded and path != address
+            free = (each for each in recorded if each not in self._servers.values())
             alike = (
                 other
-                for other in recorded
-                if other not in self._servers.values()
-                and address not in recorded
-                and path != address
+                for other in (free if may_have_moved else ())
                 if _less_local_origin(other) == path or (bare and urlsplit(other).path == path)
             )
             self._servers[address] = next(alike, address)
@@ -139,19 +136,15 @@ class Tools:
         if self.goes_live or self.holds(url):
             return False
         name = self.redactor.text(url.removeprefix(STDIO).partition("?")[0].rpartition("@")[2])
-        self._tally().note(
-            f"nothing is recorded of the MCP server {name[:100]}, so it is not replayed"
-        )
+        server = f"the MCP server {name[:100]}"
+        self._tally().note(f"nothing is recorded of {server}, so it is not replayed")
         return True
 
     @property
     def one_is_running(self) -> bool:
         """Then whatever else is called is taken for that tool's doing."""
-        return bool(self.running) and any(
-            call.is_open and not call.waits_for_client and call.step.tool
-            and call.step.tool.method != LISTENING
-            for call in self.running.values()
-        )  # fmt: skip
+        busy = (c.step.tool for c in self.running.values() if c.is_open and not c.waits_for_client)
+        return any(tool and tool.method != LISTENING for tool in busy)
 
     @property
     def a_function_is_running(self) -> bool:
@@ -160,7 +153,7 @@ class Tools:
 
     def step_for(self, request: Exchange, inside: bool) -> Step:
         known = {"started_at": time.time(), "surroundings": self._surroundings}
-        return Step(request.model_copy(update={**known, "inside_tool": inside}))
+        return Step(request.replace(**known, inside_tool=inside))
 
     def stall(self, step: Step) -> float:
         return self._strike(step, "stall") or 0
@@ -208,9 +201,8 @@ class Tools:
         player = self._player()
         redaction = Redaction(self.redactor)
         masked = jsonio.loads(redaction.message(jsonio.dump_bytes(given)))
-        miss = player and player.tools.check_reply(
-            served, method, number, masked, redaction.originals
-        )
+        secrets = redaction.originals
+        miss = player and player.tools.check_reply(served, method, number, masked, secrets)
         if not (player and miss):
             return served
         if not player.live:

@@ -72,18 +72,15 @@ class Traffic:
 
     def exchanges(self) -> list[Step]:
         """Each with the request that was really sent, redacted, and the answer that it got."""
-        steps = (
-            self._redactor.redact(c.step) if isinstance(c, Served) else c for c in self._seen()
-        )
+        redact = self._redactor.redact
+        steps = (redact(call.step) if isinstance(call, Served) else call for call in self._seen())
         return [step for step in steps if not step.is_tool]
 
     def runs(self, name: str) -> list["Run"]:
         from tracer.store.store import runs_in
 
-        steps = [
-            self._redactor.redact(call.as_instant()) if isinstance(call, Served) else call
-            for call in self._seen()
-        ]
+        redact = self._redactor.redact
+        steps = [redact(c.as_instant()) if isinstance(c, Served) else c for c in self._seen()]
         return runs_in(steps, name, self._redactor.settings)
 
     def to_save(self, superseded: Collection[str]) -> list[Step]:

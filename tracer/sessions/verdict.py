@@ -8,7 +8,7 @@ from tracer.analysis.cost import Spent
 from tracer.analysis.figures import count
 from tracer.matching.library import Entry
 from tracer.matching.misses import Miss
-from tracer.matching.text_diff import and_more
+from tracer.matching.text_diff import first_few
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Typed
 from tracer.replay.tally import Tally, listed
@@ -105,12 +105,12 @@ class Verdict:
 
     def shifts(self) -> list[str]:
         lines = [f"step {shift.step}, {shift}" for shift in self.behaviour or []]
-        return [f"  {line}" for line in and_more(lines[:_MOST_SHIFTS], len(lines) - _MOST_SHIFTS)]
+        return [f"  {line}" for line in first_few(lines, _MOST_SHIFTS)]
 
     @property
     def review(self) -> str | None:
         """What became of the file, if it was written or has changed behaviour."""
-        errors = and_more(self.errors[:_MOST_SHIFTS], len(self.errors) - _MOST_SHIFTS)
+        errors = first_few(self.errors, _MOST_SHIFTS)
         lines = [self._change, *(f"  it holds an error: {error}" for error in errors)]
         return "\n".join(filter(None, lines)) or None
 

@@ -57,9 +57,7 @@ def _unescaped(text: str) -> str:
 
 def index(db: Database, message: Row) -> None:
     if message["status"] != "streaming":
-        db.execute(
-            "insert into search (rowid, words) values (?, ?)", message["id"], _words(message)
-        )
+        db.insert("search", rowid=message["id"], words=_words(message))
 
 
 def unindex(db: Database, message: Row, results: bool = True) -> None:

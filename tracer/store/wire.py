@@ -69,9 +69,8 @@ def _unpack_request(blob: bytes, base: bytes) -> bytes:
 
 
 def _pack_head(exchange: Exchange) -> bytes:
-    head = exchange.model_dump(
-        exclude={"uid", "request", "response_body", "chunks"}, exclude_defaults=True
-    )
+    elsewhere = {"uid", "request", "response_body", "chunks"}
+    head = exchange.model_dump(exclude=elsewhere, exclude_defaults=True)
     # As differences, in bytes and in microseconds, these compress far better.
     ends = [end for end, _ in exchange.chunks]
     times = [round(at_ms * 1000) for _, at_ms in exchange.chunks]
@@ -129,12 +128,10 @@ class Wire:
         uid, packed, response = self._db.execute(query, exchange_id).fetchone()
         head = jsonio.loads(_decompress(packed, boilerplate.HEAD))
         ends, waits = accumulate(head.pop("chunk_bytes")), accumulate(head.pop("chunk_waits"))
+        chunks = [(end, wait / 1000) for end, wait in zip(ends, waits, strict=True)]
+        asked, answer = self.request_body(exchange_id), _decompress(response, boilerplate.BODY)
         exchange = Exchange(
-            **head,
-            uid=uid,
-            chunks=[(end, wait / 1000) for end, wait in zip(ends, waits, strict=True)],
-            request_body=self.request_body(exchange_id),
-            response_body=_decompress(response, boilerplate.BODY),
+            **head, uid=uid, chunks=chunks, request_body=asked, response_body=answer
         )
         return state.from_headers(exchange)
 

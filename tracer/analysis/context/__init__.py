@@ -77,11 +77,9 @@ def _sendings(node: Node, tokens: int, rates: Price | None) -> tuple[Sent, Sent]
     read_rate = rates.input if rates.cache_read is None else rates.cache_read
     uncached = max(0, tokens - read - written) * rates.input
     uncached += written * (rates.cache_write or rates.input)
-    share = step.cost / (
-        uncached + read * read_rate + (usage.output_tokens or 0) * rates.output or 1
-    )
-    pieces = [*node.head, *((piece, piece.weight) for piece in node.placed)]
-    new = scale * sum(size for piece, size in pieces if piece.step == step.id)
+    at_the_rates = uncached + read * read_rate + (usage.output_tokens or 0) * rates.output
+    share = step.cost / (at_the_rates or 1)
+    new = scale * sum(size for piece, size in node.pieces if piece.step == step.id)
 
     def sending(count: float, cached: float) -> Sent:
         cost = cached * read_rate + (count - cached) * uncached / max(1, tokens - read)
@@ -108,7 +106,7 @@ def _shares(node: Node, tokens: int) -> dict[str, int]:
 
 def _settle(node: Node, first: Sent, again: Sent) -> None:
     """Charge a step to its pieces. All the steps that continue it have been settled."""
-    for piece, weight in [*node.head, *((piece, piece.weight) for piece in node.placed)]:
+    for piece, weight in node.pieces:
         if piece.step == node.step.id:
             piece.first.add(first, weight)
         elif weight:

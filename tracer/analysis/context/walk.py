@@ -89,6 +89,10 @@ class Node:
     later: Sent = field(default_factory=Sent)
 
     @property
+    def pieces(self) -> list[tuple[Piece, float]]:
+        return [*self.head, *((piece, piece.weight) for piece in self.placed)]
+
+    @property
     def weight(self) -> float:
         return sum(self.history.values()) + sum(weight for _, weight in self.head)
 
@@ -159,10 +163,7 @@ class Walk:
         elif parent and self._only_adds(step, parent.step.answer):
             answer = parent.step.answer
             if not self._echoes_reasoning:
-                said: list[Part] = [
-                    part for part in answer.parts if not isinstance(part, Reasoning)
-                ]
-                answer = Message(parts=said)
+                answer = Message(parts=[p for p in answer.parts if not isinstance(p, Reasoning)])
             lines = (step.system_change or "").split("\n")
             growth = sum(_weigh(line[2:]) * (1 if line[:1] == "+" else -1) for line in lines)
             return self._grown(step, parent, max(0, parent.system + growth), [answer, *step.added])
@@ -227,9 +228,7 @@ class Walk:
             waiting += [part for part in message.parts if isinstance(part, ToolCall)]
             for result in message.tool_results:
                 # Where an answer had no ids, clients make them up, and only the order tells.
-                alike = (
-                    call for call in reversed(waiting) if call.id and call.id == result.call_id
-                )
+                alike = (c for c in reversed(waiting) if c.id and c.id == result.call_id)
                 if call := next(alike, waiting[0] if waiting else None):
                     waiting.remove(call)
                 name = result.name or (call and call.name) or "unknown tool"
@@ -241,15 +240,13 @@ class Walk:
     def _tools_at(self, step: RunStep) -> list[tuple[Piece, float]]:
         tools = self._details[step.id].tools
         if id(tools) not in self._toolsets:
-            self._toolsets[id(tools)] = [
-                (
-                    self.tools.setdefault(tool.name, Piece(NAMES["tools"], tool.name, 0)),
-                    _weigh(jsonio.dumps(tool.model_dump(exclude_defaults=True))),
-                )
-                for tool in tools
-                if not tool.extra.get("defer_loading")
-            ]
+            loaded = (tool for tool in tools if not tool.extra.get("defer_loading"))
+            self._toolsets[id(tools)] = [*map(self._definition, loaded)]
         return self._toolsets[id(tools)]
+
+    def _definition(self, tool: Tool) -> tuple[Piece, float]:
+        piece = self.tools.setdefault(tool.name, Piece(NAMES["tools"], tool.name, 0))
+        return piece, _weigh(jsonio.dumps(tool.model_dump(exclude_defaults=True)))
 
     def _with_head(self, node: Node) -> Node:
         step = node.step
@@ -258,7 +255,7 @@ class Walk:
             # What the provider's own tools found is billed as input, but was in no request.
             found = max(0, (step.usage.input_tokens or 0) - node.weight)
             node.head.append((Piece(NAMES["provider"], "", found), found))
-        for piece, weight in [*node.head, *((piece, piece.weight) for piece in node.placed)]:
+        for piece, weight in node.pieces:
             if weight and not piece.step:
                 piece.step = step.id
         return node

@@ -54,9 +54,7 @@ def estimate_of(unsent: Step, original: Step, prices: Mapping[str, Price]) -> fl
 def _price_of_pass(step: Step, bill: Bill, used: Pass, prices: Mapping[str, Price]) -> Cost:
     names = [used.model] if used.model and used.model not in bill.models else bill.models
     exact = (prices[name] for name in names if name in prices)
-    alike = (
-        price for pattern, price in prices.items() for name in names if fnmatchcase(name, pattern)
-    )
+    alike = (prices[key] for key in prices for name in names if fnmatchcase(name, key))
     if price := next(exact, None) or next(alike, None):
         return by_own_price(price, used.counts)
     exchange = step.exchange

@@ -35,9 +35,8 @@ def find(names: tuple[str, ...], address: str, routed_to: str | None = None) -> 
     elif own == "aws":
         # Only the name that was asked for tells the region, and Mantle's have no version.
         names = (*reversed(names), f"{names[-1]}-1:0")
-    by_host = [each for each in lists if each.id == own] or [
-        each for each in lists if re.match(each.api_pattern, address)
-    ]
+    by_name = [each for each in lists if each.id == own]
+    by_host = by_name or [each for each in lists if re.match(each.api_pattern, address)]
     tries = [(each, name) for each in by_host[:1] for name in names]
     if known is None or known.resells:
         bare = [name.rpartition("/")[2] for name in names]

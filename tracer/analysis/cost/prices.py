@@ -65,12 +65,8 @@ def by_the_list(listed: Listed, counts: Counts, terms: dict[str, str], when: dat
     context = terms if terms and any(model is own for own in provider.models) else {}
     when = _when_listed(listed, context, when) if context else when
     usual = model.get_prices(when)
-    unlisted = {
-        value
-        for key, value in terms.items()
-        if value in _DEARER | _CHEAPER
-        and not (key in context and model.get_prices(when, {key: value}) != usual)
-    }
+    listed_terms = {k for k, v in context.items() if model.get_prices(when, {k: v}) != usual}
+    unlisted = {terms[key] for key in terms.keys() - listed_terms}
     rates = {key for key, rate in vars(usual).items() if rate is not None}
     is_free = not rates
     if not (is_free or any(rates.intersection(_BASES.get(unit, ())) for unit in counts)):

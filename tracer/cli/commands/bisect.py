@@ -54,17 +54,13 @@ class _Trials:
     def run(self, command: tuple[str, ...], url: str, live_from: int | None) -> _Trial:
         origin = ", ".join(source.origin or source.name for source in self._sources)
         wording = Wording(update="use tracer replay --live")
-        self.session = session = Session(
-            Policy("replay", self._chosen.model_copy(update={"live_from": live_from})),
-            self._settings,
-            Program(os.environ, wording=wording, reads_traffic=True),
-            self._sources,
-            Storage(self._db, f"bisect-{live_from}", origin),
-        )
+        policy = Policy("replay", self._chosen.replace(live_from=live_from))
+        program = Program(os.environ, wording=wording, reads_traffic=True)
+        storage = Storage(self._db, f"bisect-{live_from}", origin)
+        self.session = session = Session(policy, self._settings, program, self._sources, storage)
         with closing(session):
-            code = process.run(
-                command, variables_for((url, url), session, session.scope.ignored.patterns)
-            )
+            variables = variables_for((url, url), session, session.scope.ignored.patterns)
+            code = process.run(command, variables)
             verdict = session.finish(code == 0)
         live = [step for step in session.traffic.live if step.is_numbered]
         answered = [step for step in live if step.status == "complete"]

@@ -79,9 +79,8 @@ def _file_by_file(a: Path, b: Path, settings: Settings) -> list[Compared]:
         return []
 
     compared = []
-    for name in sorted(
-        {plain_name(file.relative_to(top)) for top in (a, b) for file in files_in(top)}
-    ):
+    names = {plain_name(file.relative_to(top)) for top in (a, b) for file in files_in(top)}
+    for name in sorted(names):
         old, new = read(a / name), read(b / name)
         if old or new:
             only = None if old and new else "A" if old else "B"

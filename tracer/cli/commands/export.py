@@ -140,11 +140,8 @@ def command(
         is_file = not (endpoint or output == "-" or (path.exists() and not path.is_file()))
         if clear and path.suffix == age_files.SUFFIX:
             raise click.UsageError("--clear does not go with a name that ends in .age.")
-        sealed = (
-            is_file
-            and not clear
-            and (encrypted or age_files.on_disk(path).suffix == age_files.SUFFIX)
-        )
+        stays_sealed = encrypted or age_files.on_disk(path).suffix == age_files.SUFFIX
+        sealed = is_file and stays_sealed and not clear
         path = age_files.sealed_name(path) if sealed else path
         if endpoint:
             sent = _send(writer, chosen, checked_url(endpoint, "--endpoint"), otlp_history)
@@ -158,9 +155,8 @@ def command(
                     path, steps, writer.settings, owner=_OWNER, clear=not sealed, private=True
                 )
         else:
-            age_files.write(
-                path, b"".join(write(writer, chosen)), sealed, writer.settings, private=True
-            )
+            content = b"".join(write(writer, chosen))
+            age_files.write(path, content, sealed, writer.settings, private=True)
     if sealed:
         say(f"Wrote {path}, encrypted. For a file that anyone can read, add --clear.")
     elif encrypted:

@@ -10,8 +10,8 @@ from rich.progress import track
 from tracer.analysis.figures import count
 from tracer.cli import options
 from tracer.cli.output.terminal import say, suggestion
-from tracer.errors import FormatError, UnknownFormatError
-from tracer.formats.files import files_in
+from tracer.errors import FormatError
+from tracer.formats.files import files_in, unless_stray
 from tracer.model.printable import printable
 from tracer.redaction.redactor import Redactor
 from tracer.settings import load_settings
@@ -37,12 +37,11 @@ def command(files: tuple[Path, ...], db: Path) -> None:
                 failed += 1
             for path in found:
                 try:
-                    say(f"{path}: {_import(writer, redactor, path)}")
+                    with unless_stray(path, given):
+                        say(f"{path}: {_import(writer, redactor, path)}")
                 except FormatError as error:
-                    # A folder may hold other JSON and YAML too.
-                    if path == given or not isinstance(error, UnknownFormatError):
-                        say(f"Error: {error}")
-                        failed += 1
+                    say(f"Error: {error}")
+                    failed += 1
     sys.exit(bool(failed))
 
 

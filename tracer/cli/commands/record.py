@@ -78,7 +78,5 @@ def command(
 
 
 def _name_of(command: tuple[str, ...]) -> str:
-    scripts = [
-        word for word in command[1:] if re.fullmatch(r"[^\s=]+\.(py|[cm]?js|ts|rb|sh)", word)
-    ]
+    scripts = filter(re.compile(r"[^\s=]+\.(py|[cm]?js|ts|rb|sh)").fullmatch, command[1:])
     return Path([*scripts, *command, "proxy"][0]).stem

@@ -1,6 +1,5 @@
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
@@ -8,12 +7,12 @@ import click
 
 from tracer.cli import options
 from tracer.cli.output.terminal import say
-from tracer.errors import TracerError, UnknownFormatError
+from tracer.errors import TracerError
 from tracer.formats.age_files import existing, or_missing_file
 from tracer.formats.atomic import discard, locked
-from tracer.formats.files import drafts_in, files_in
+from tracer.formats.files import drafts_in, files_in, unless_stray
 from tracer.formats.secrets import redact_file
-from tracer.matching.text_diff import and_more
+from tracer.matching.text_diff import first_few
 from tracer.settings import Settings, load_settings
 from tracer.store.read.refs import resolve
 from tracer.store.store import open_writer
@@ -46,7 +45,7 @@ def command(sources: tuple[str, ...], check: bool, db: Path) -> None:
             failures += 1
             continue
         if places:
-            listed = ", ".join(and_more(places[:10], len(places) - 10))
+            listed = ", ".join(first_few(places, 10))
             say(f"{where}: {'something to mask' if check else 'masked'} in {listed}")
             finds += 1
     if not (finds or failures):
@@ -62,14 +61,13 @@ def _redacted(name: str, db: Path, settings: Settings, check: bool) -> Found:
         yield from _in_database(path, None, settings, check)
     else:
         for file in files_in(path):
-            yield str(file), partial(_in_file, file, settings, check, is_named=file == path)
+            yield str(file), partial(_in_file, file, path, settings, check)
         for draft in drafts_in(path):
             yield str(draft), partial(_in_draft, draft, check)
 
 
-def _in_file(file: Path, settings: Settings, check: bool, is_named: bool) -> list[str]:
-    # A folder may hold other JSON too.
-    with nullcontext() if is_named else suppress(UnknownFormatError):
+def _in_file(file: Path, named: Path, settings: Settings, check: bool) -> list[str]:
+    with unless_stray(file, named):
         return redact_file(file, settings, check)
     return []
 

@@ -105,7 +105,7 @@ def command(
     mode: Mode = "update" if live or update else "accept" if accept else "replay"
     # A live call may need others, such as the one that fetches its token.
     if isolate and not Policy(mode, chosen).may_go_live:
-        chosen = chosen.model_copy(update={"block_network": True})
+        chosen = chosen.replace(block_network=True)
     policy = Policy(mode, chosen, has_file=update or accept, stepping=step)
     settings, port, file = load_settings(), options.port_for(port, command), None
     wording = Wording(update="add --live to tracer replay")
@@ -158,10 +158,8 @@ def command(
             narration.report_file(verdict, file)
     if verdict.problem and not file:
         say(f"Error: {verdict.problem}")
-    sys.exit(
-        code
-        or int(bool(verdict.tally.miss_count or verdict.problem or (accept and not verdict.ok)))
-    )
+    has_failed = verdict.tally.miss_count or verdict.problem or (accept and not verdict.ok)
+    sys.exit(code or int(bool(has_failed)))
 
 
 def _to_update(sources: tuple[str, ...], step: bool) -> Path:
@@ -203,9 +201,8 @@ def _report(verdict: Verdict) -> None:
     if tally.live:
         outcome.append(f"{tally.live} live")
     if tally.tools_served or tally.tools_live:
-        outcome.append(
-            f"{count(tally.tools_served, 'tool call')} replayed and {tally.tools_live} run"
-        )
+        tools = count(tally.tools_served, "tool call")
+        outcome.append(f"{tools} replayed and {tally.tools_live} run")
     if verdict.unused and not tally.live:
         outcome.append(f"{len(verdict.unused)} recorded but never requested")
     say(", ".join(outcome) + ".")

@@ -112,19 +112,18 @@ def _announce(planned: Plan, times: int, max_cost: float | None) -> None:
 def _print(outcome: JsonObject) -> None:
     screen, answered = Screen(), outcome["answered"]
     if answered:
-        share = f"{outcome['same']} of {count(answered, 'step')}"
-        screen.line(
-            (f"The same behaviour in {share} ({outcome['same'] * 100 // answered}%).", "bold")
-        )
+        share = f"{count(answered, 'step')} ({outcome['same'] * 100 // answered}%)"
+        screen.line((f"The same behaviour in {outcome['same']} of {share}.", "bold"))
     for step in sorted(outcome["steps"], key=lambda step: not step["changed"]):
         place, answers = f"{step['source']}, step {step['step']}", step["answers"]
         if step["differing"]:
             often = f" in {step['differing']} of {len(answers)} answers" if answers[1:] else ""
             other = next(answer["exchange"] for answer in answers if answer["behaviour"])
-            screen.line(
-                (f"{place}: {'changed' if step['changed'] else 'varies'}{often}", "yellow"),
-                (f" ({suggestion('diff', step['exchange'], other)})", "dim"),
+            how, diff = (
+                "changed" if step["changed"] else "varies",
+                suggestion("diff", step["exchange"], other),
             )
+            screen.line((f"{place}: {how}{often}", "yellow"), (f" ({diff})", "dim"))
         shifts = Counter(str(Shift(**each)) for answer in answers for each in answer["behaviour"])
         for shift, times in shifts.most_common():
             screen.line(shift + (f" ({times} times)" if times > 1 else ""), indent=2)
@@ -140,9 +139,8 @@ def _print(outcome: JsonObject) -> None:
             for side in (outcome["before"], outcome["after"])
         ]
         screen.line()
-        screen.table(
-            ("", "before", "after"), zip(("tokens", "cost", "mean latency"), *columns, strict=True)
-        )
+        rows = zip(("tokens", "cost", "mean latency"), *columns, strict=True)
+        screen.table(("", "before", "after"), rows)
     if outcome["stopped"]:
         left = count(len(outcome["steps"]) - answered, "step")
         screen.line((f"Stopped, with {left} unanswered: {outcome['stopped'].rstrip('.')}.", "red"))

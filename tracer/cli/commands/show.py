@@ -55,11 +55,10 @@ def command(ref: str, full: bool, context: bool, as_json: bool, db: Path) -> Non
     for run in runs:
         screen.run(run, only=str(found) if found.kind == "exchange" else None)
     for row in others:
-        outcome = f" {row['method']} {row['url']} → {row['http_status'] or row['status']}"
+        what, end = f"{row['method']} {row['url']}", row["http_status"]
         if row["tool"]:
-            outcome = (
-                f" {row['server'] or 'function'}: {row['tool']} → {row['error'] or row['status']}"
-            )
+            what, end = f"{row['server'] or 'function'}: {row['tool']}", row["error"]
+        outcome = f" {what} → {end or row['status']}"
         screen.line((f"e{row['id']}", "bold"), outcome, (f"  {row['problem'] or ''}", "dim"))
     if tool:
         screen.tool(tool)

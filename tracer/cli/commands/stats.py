@@ -15,6 +15,11 @@ from tracer.store.store import open_writer
 _HEADINGS = ("calls", "errors", "tokens", "cached", "cost", "latency", "first token", "tokens/s")
 
 
+def _tool(row: Row) -> list[str]:
+    took = figures.duration(row["mean_duration_ms"])
+    return [shorten(row["name"], 50), str(row["calls"]), str(row["errors"]), took]
+
+
 def _figures(row: Row) -> list[str]:
     return [
         figures.number(row["calls"]),
@@ -37,27 +42,18 @@ def command(as_json: bool, db: Path) -> None:
     if as_json:
         print_json(found)
         return
-    tables = {
-        ("model", *_HEADINGS): [[shorten(r["model"], 50), *_figures(r)] for r in found["models"]],
-        ("session", *_HEADINGS): [
-            [f"s{r['session_id']} {shorten(r['name'], 40)}", *_figures(r)]
-            for r in found["sessions"]
-        ],
-        ("tool", "calls", "errors", "time"): [
-            [
-                shorten(r["name"], 50),
-                str(r["calls"]),
-                str(r["errors"]),
-                figures.duration(r["mean_duration_ms"]),
-            ]
-            for r in found["tools"]
-        ],
-        ("finding", "count"): [
-            [r["kind"].replace("_", " "), str(r["count"])] for r in found["findings"]
-        ],
-    }
+    models = [[shorten(r["model"], 50), *_figures(r)] for r in found["models"]]
+    sessions = [
+        [f"s{r['session_id']} {shorten(r['name'], 40)}", *_figures(r)] for r in found["sessions"]
+    ]
+    findings = [[r["kind"].replace("_", " "), str(r["count"])] for r in found["findings"]]
     screen = Screen()
-    for headings, rows in tables.items():
-        if rows or headings[0] == "model":
+    for headings, rows in (
+        (("model", *_HEADINGS), models),
+        (("session", *_HEADINGS), sessions),
+        (("tool", "calls", "errors", "time"), [*map(_tool, found["tools"])]),
+        (("finding", "count"), findings),
+    ):
+        if rows or rows is models:
             screen.table(headings, rows, wide=headings[0])
             screen.line()

@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 
 import click
@@ -27,9 +28,8 @@ def inspect(db: Path, host: str, port: int, open_at: str | None, trying: bool = 
     from tracer.server.listeners import address, in_background
 
     token = token_for(host)
-    with in_background(
-        lambda: serve_inspector(db, host, port, trying=trying, token=token)
-    ) as bound:
+    serving = partial(serve_inspector, db, host, port, trying=trying, token=token)
+    with in_background(serving) as bound:
         url = urls_of(address(host, bound), token)[0]
         if open_at:
             open_in_browser(url + open_at)

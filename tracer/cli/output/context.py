@@ -16,51 +16,31 @@ def show_context(screen: Screen, context: Context, full: bool) -> None:
         facts.append(f"{percent(context.cached_tokens, context.tokens)} cached")
     screen.line((f"Context of {context.run}", "bold"), (" · ".join(["", *facts]), "dim"))
     screen.line((f"{context.note}\n", "dim"))
-    screen.table(
-        ["source", "tokens", "share", ""],
-        (
-            [
-                shorten(share.source, 40),
-                number(share.tokens),
-                percent(share.tokens, context.tokens),
-                "█" * round(_BAR * share.tokens / context.tokens),
-            ]
-            for share in context.sources
-        ),
-    )
+    rows = []
+    for share in context.sources:
+        part, bar = (
+            percent(share.tokens, context.tokens),
+            round(_BAR * share.tokens / context.tokens),
+        )
+        rows.append([shorten(share.source, 40), number(share.tokens), part, "█" * bar])
+    screen.table(["source", "tokens", "share", ""], rows)
     _steps(screen, context, full)
     screen.line(("\nLargest items", "bold"))
-    screen.table(
-        ["first in", "source", "tokens", "sent", "resending cost", "item"],
-        (
-            [
-                item.step,
-                shorten(item.source, 30),
-                number(item.tokens),
-                f"×{item.times_sent:,}",
-                figures.cost(item.resend_cost, item.cost_is_floor),
-                shorten(item.text, max(12, min(60, screen.width - 70))),
-            ]
-            for item in context.largest
-        ),
-        "item",
-    )
+    rows, room = [], max(12, min(60, screen.width - 70))
+    for item in context.largest:
+        sent = _sent(item.tokens, item.times_sent, item.resend_cost, item.cost_is_floor)
+        rows.append([item.step, shorten(item.source, 30), *sent, shorten(item.text, room)])
+    screen.table(["first in", "source", "tokens", "sent", "resending cost", "item"], rows, "item")
     if context.unused_tools:
         screen.line(("\nOffered but never called", "bold"))
-        screen.table(
-            ["tool", "tokens", "sent", "cost"],
-            (
-                [
-                    tool.name,
-                    number(tool.tokens),
-                    f"×{tool.times_sent:,}",
-                    figures.cost(tool.cost, tool.cost_is_floor),
-                ]
-                for tool in context.unused_tools
-            ),
-            "tool",
-        )
+        unused = context.unused_tools
+        rows = [[t.name, *_sent(t.tokens, t.times_sent, t.cost, t.cost_is_floor)] for t in unused]
+        screen.table(["tool", "tokens", "sent", "cost"], rows, "tool")
     screen.line()
+
+
+def _sent(tokens: int, times: int, cost: float | None, is_floor: bool) -> list[str]:
+    return [number(tokens), f"×{times:,}", figures.cost(cost, is_floor)]
 
 
 def _steps(screen: Screen, context: Context, full: bool) -> None:

@@ -11,7 +11,7 @@ from tracer.analysis import captions
 from tracer.analysis.compare import Comparison, Pair
 from tracer.analysis.figures import count
 from tracer.cli.output.screen import Screen
-from tracer.matching.text_diff import and_more, changed_lines, in_context
+from tracer.matching.text_diff import changed_lines, first_few, in_context
 from tracer.model.jsonio import JsonObject
 from tracer.model.printable import printable
 
@@ -161,5 +161,5 @@ def _code(text: str) -> str:
 
 
 def _block(lines: list[str], language: str) -> str:
-    text = "\n".join(and_more(lines[:_MOST_LINES], len(lines) - _MOST_LINES))
+    text = "\n".join(first_few(lines, _MOST_LINES))
     return f"{_fence(text, 3)}{language}\n{text}\n{_fence(text, 3)}"

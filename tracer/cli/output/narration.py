@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from tracer.analysis import figures
 from tracer.analysis.figures import count
 from tracer.cli.output.terminal import say, suggestion
-from tracer.matching.text_diff import and_more, shorten
+from tracer.matching.text_diff import first_few, shorten
 from tracer.protocols.steps.step import Step
 from tracer.sessions.journal import Journal
 from tracer.sessions.recording_file import RecordingFile
@@ -26,15 +26,11 @@ _MOST_WAITING = 1000
 
 def _line(step: Step, quoting: bool) -> str:
     exchange, response = step.exchange, step.response
-    facts = [
-        step.model or str(step.tool or "") or f"{exchange.method} {shorten(exchange.url, 80)}",
-        step.status,
-    ]
+    what = step.model or str(step.tool or "") or f"{exchange.method} {shorten(exchange.url, 80)}"
+    facts = [what, step.status]
     facts += ["replayed"] if exchange.replayed else [figures.duration(exchange.duration_ms)]
-    if response and response.usage:
-        facts.append(
-            f"tokens {figures.tokens(response.usage.input_tokens, response.usage.output_tokens)}"
-        )
+    if response and (usage := response.usage):
+        facts.append(f"tokens {figures.tokens(usage.input_tokens, usage.output_tokens)}")
     calls = figures.chain([call.name for call in response.tool_calls], 3) if response else ""
     said = step.error.message if step.error else calls or (response.text if response else "")
     return " · ".join(filter(None, [*facts, shorten(" ".join(said[:200].split()), 80) * quoting]))
@@ -99,7 +95,7 @@ def _report_totals(journal: Journal) -> None:
 def report_file(verdict: Verdict, file: RecordingFile) -> None:
     if kept := verdict.staying:
         say(f"{file.name} keeps what was not requested, since no live call replaced it:")
-        for line in and_more(kept[:10], len(kept) - 10):
+        for line in first_few(kept, 10):
             say(f"  {line}")
         say("To remove it, add --drop-unused.")
     if verdict.saved and (review := verdict.review):

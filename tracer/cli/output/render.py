@@ -58,9 +58,8 @@ class RunScreen(Screen):
         ]
         hidden = [name for name, width in _NEEDS_WIDTH.items() if self.width < width]
         names = [name for name in rows[0] if name not in hidden and any(row[name] for row in rows)]
-        self.table(
-            names, ([row[name] for name in names] for row in rows), "input match tools findings"
-        )
+        cells = ([row[name] for name in names] for row in rows)
+        self.table(names, cells, "input match tools findings")
 
     def run(self, run: Run, only: str | None = None) -> None:
         facts = [
@@ -76,9 +75,8 @@ class RunScreen(Screen):
         place = [f"thread {run.thread_id}", f"session {run.session_id} {run.session}"]
         if run.parent_run_id:
             place.append(f"sub-agent of {run.parent_run_id}")
-        self.line(
-            (f"Run {run.id} ", "bold"), _status(run.status), (" · ".join(["", *facts]), "dim")
-        )
+        details = " · ".join(["", *facts])
+        self.line((f"Run {run.id} ", "bold"), _status(run.status), (details, "dim"))
         self.line((" · ".join(place), "dim"))
         self._feedback(run.feedback, 0)
         for number, step in enumerate(run.steps, 1):
@@ -151,13 +149,8 @@ class RunScreen(Screen):
         by = " (run by the provider)" if use.call.provider_run else ""
         by += f" ({use.server or 'function'}, {use.exchange})" if use.exchange else ""
         by += "".join(f" (sub-agent {run})" for run in use.sub_runs)
-        self.line(
-            ("→ ", "magenta"),
-            (use.name, "bold magenta"),
-            f"({self._brief(use.call.arguments)})",
-            (by, "dim"),
-            indent=indent,
-        )
+        called = ("→ ", "magenta"), (use.name, "bold magenta")
+        self.line(*called, f"({self._brief(use.call.arguments)})", (by, "dim"), indent=indent)
         if use.error and use.error not in (use.result or ""):
             self._labelled("the tool's error", use.error, "red", indent, brief=True)
         if use.result is not None:
@@ -169,9 +162,8 @@ class RunScreen(Screen):
     def _labelled(
         self, label: str, text: str, style: str, indent: int = 0, brief: bool = False
     ) -> None:
-        self.line(
-            (f"{label}: ", f"bold {style}"), self._brief(text) if brief else text, indent=indent
-        )
+        shown = self._brief(text) if brief else text
+        self.line((f"{label}: ", f"bold {style}"), shown, indent=indent)
 
     def _brief(self, text: str) -> str:
         if self._full or len(text) <= _BRIEF:

@@ -21,9 +21,7 @@ _GRACE_SECONDS = 3
 def _on_signal(handle: Callable[[int], None]) -> Iterator[None]:
     # Under nohup a hang-up is ignored, and must stay so.
     wanted = [n for n in _STOPPING if n == signal.SIGINT or signal.getsignal(n) != signal.SIG_IGN]
-    before = {
-        number: signal.signal(number, lambda number, frame: handle(number)) for number in wanted
-    }
+    before = {each: signal.signal(each, lambda number, frame: handle(number)) for each in wanted}
     try:
         yield
     finally:

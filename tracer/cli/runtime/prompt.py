@@ -12,6 +12,7 @@ from tracer.errors import TracerError, explain
 from tracer.formats.recording.layout import indented
 from tracer.matching.text_diff import shorten
 from tracer.model import jsonio
+from tracer.model.jsonio import JsonObject
 from tracer.model.printable import printable
 from tracer.options import FAULT_KINDS
 from tracer.protocols.edits.answer import Answer
@@ -34,15 +35,13 @@ def _shown(pause: Pause) -> str:
         said = "".join(result.text for result in message.tool_results) or message.text
         lines.append(f"  {message.role}: {shorten(said, 400)}")
     if pause.miss:
-        return "\n".join(
-            [*lines, pause.miss.message, "`next` refuses it, `edit` answers it, `live` sends it."]
-        )
+        choices = "`next` refuses it, `edit` answers it, `live` sends it."
+        return "\n".join([*lines, pause.miss.message, choices])
     answer = pause.answer
     said = answer.error.message if answer.error else answer.text or answer.refusal or ""
     lines += ["About to serve:", f"  {shorten(said, 1000)}"] if said else ["About to serve:"]
-    lines += [
-        f"  → {c.name}({shorten(jsonio.dumps(c.args), 400)})" for c in answer.tool_calls or ()
-    ]
+    for call in answer.tool_calls or ():
+        lines.append(f"  → {call.name}({shorten(jsonio.dumps(call.args), 400)})")
     return "\n".join(lines)
 
 
@@ -103,21 +102,19 @@ class Prompt:
                 write(f"{error}\n")
 
     def _command(self, action: str, rest: str, pause: Pause) -> Command:
-        given: dict[str, dict[str, object]] = {
-            "until": {"step" if rest.isdecimal() else "tool": rest or None},
-            "fault": {"fault": rest},
-        }
-        edited = {"answer": self._edit(pause)} if action == "edit" else {}
-        return Command.model_validate(
-            {"action": action, "id": pause.id, **given.get(action, {}), **edited}
-        )
+        given: JsonObject = {"action": action, "id": pause.id}
+        if action == "edit":
+            given["answer"] = self._edit(pause)
+        elif action == "until":
+            given["step" if rest.isdecimal() else "tool"] = rest or None
+        elif action == "fault":
+            given["fault"] = rest
+        return Command(**given)
 
     def _edit(self, pause: Pause) -> Answer:
         """A draft that did not parse is opened again as it was left."""
-        text = (
-            indented({"text": "", "tool_calls": []} | pause.answer.model_dump(exclude_none=True))
-            + "\n"
-        )
+        answer = {"text": "", "tool_calls": []} | pause.answer.model_dump(exclude_none=True)
+        text = indented(answer) + "\n"
         if self._draft and self._draft[0] is pause:
             text = self._draft[1]
         self._draft = pause, click.edit(text, extension=".json", require_save=False) or text

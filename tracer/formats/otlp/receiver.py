@@ -56,9 +56,8 @@ def _with_hex_ids(value: Json) -> Json:
     """OTLP's JSON differs from protobuf's in this alone."""
     if isinstance(value, dict):
         ids = ("traceId", "spanId", "parentSpanId")
-        return {
-            k: base64.b64decode(v).hex() if k in ids else _with_hex_ids(v) for k, v in value.items()
-        }
+        ids_in_hex = {key: base64.b64decode(value[key]).hex() for key in ids if key in value}
+        return {key: _with_hex_ids(child) for key, child in value.items()} | ids_in_hex
     return [_with_hex_ids(item) for item in value] if isinstance(value, list) else value
 
 
@@ -129,10 +128,10 @@ class Receiver:
         with suppress(DecodeError):
             partly = ExportTraceServiceResponse.FromString(reply.content).partial_success
             if partly.rejected_spans:
-                rejected = f"{partly.rejected_spans} of {len(batch)} spans"
-                raise TracerError(
-                    f"{self.name} rejected {rejected}: {partly.error_message[:200]!r}."
+                rejected = (
+                    f"{partly.rejected_spans} of {len(batch)} spans: {partly.error_message[:200]!r}"
                 )
+                raise TracerError(f"{self.name} rejected {rejected}.")
 
     def close(self) -> None:
         self._client.close()

@@ -52,11 +52,8 @@ def key_values(values: JsonObject) -> list[KeyValue]:
 
 def _event(given: Feedback, time: int) -> Span.Event:
     verdict = {"name": "feedback", "score.label": given.rating, "explanation": given.note or ""}
-    return Span.Event(
-        name="gen_ai.evaluation.result",
-        time_unix_nano=time,
-        attributes=key_values({f"gen_ai.evaluation.{k}": v for k, v in verdict.items()}),
-    )
+    values = key_values({f"gen_ai.evaluation.{k}": v for k, v in verdict.items()})
+    return Span.Event(name="gen_ai.evaluation.result", time_unix_nano=time, attributes=values)
 
 
 def _digest(name: str) -> bytes:
@@ -111,24 +108,14 @@ def spans_of(runs: list[Run], origin: Origin, history: bool = False) -> Iterator
         for step in run.steps:
             added[step.id] = step.added or added.get(step.retry_of or "", [])
             uid, end = origin.uid(step.id), _nanoseconds(step.started_at, step.duration_ms)
-            yield _span(
-                f"chat {step.model or ''}".strip(),
-                uid,
-                agent,
-                (_nanoseconds(step.started_at), end),
-                attributes.of_step(step, added[step.id], origin.asked(step.id), history),
-                step.error,
-                step.feedback,
-            )
+            name, times = f"chat {step.model or ''}".strip(), (_nanoseconds(step.started_at), end)
+            values = attributes.of_step(step, added[step.id], origin.asked(step.id), history)
+            yield _span(name, uid, agent, times, values, step.error, step.feedback)
             for number, use in enumerate(step.tool_calls):
-                tool = _span(
-                    f"execute_tool {use.name}",
-                    f"{uid} {number}",
-                    agent,
-                    (end, end + round((use.duration_ms or 0) * 1e6)),
-                    attributes.of_tool(use),
-                    (use.error or "The tool failed.") if use.is_error else None,
-                )
+                name, values = f"execute_tool {use.name}", attributes.of_tool(use)
+                times = end, end + round((use.duration_ms or 0) * 1e6)
+                error = (use.error or "The tool failed.") if use.is_error else None
+                tool = _span(name, f"{uid} {number}", agent, times, values, error)
                 yield tool
                 for sub_run in use.sub_runs:
                     yield from tree(sub_run, tool)

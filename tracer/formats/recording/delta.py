@@ -124,7 +124,6 @@ def _expand_list(old: list[Json], items: list[Json]) -> list[Json]:
                 expanded += old[start:end]
                 taken = end
             case _:
-                expanded.append(
-                    _expand(old[len(expanded)] if len(expanded) < len(old) else None, item)
-                )
+                before = old[len(expanded)] if len(expanded) < len(old) else None
+                expanded.append(_expand(before, item))
     return expanded

@@ -10,11 +10,8 @@ _flat = json.JSONEncoder(ensure_ascii=False).encode
 
 def indented(value: Json, depth: int = 0, key: str = "") -> str:
     flat, margin = _flat(value), "  " * (depth + 1)
-    if (
-        not isinstance(value, dict | list)
-        or len(margin + key) + len(flat) + 3 <= _WIDTH
-        or not value
-    ):
+    fits = len(margin + key) + len(flat) + 3 <= _WIDTH
+    if fits or not (value and isinstance(value, dict | list)):
         return flat
     if isinstance(value, dict):
         lines = [f"{_flat(k)}: {indented(v, depth + 1, k)}" for k, v in value.items()]

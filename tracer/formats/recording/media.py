@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from tracer.errors import FormatError, LimitError, TracerError
+from tracer.errors import FormatError, LimitError, TracerError, at
 from tracer.formats import age_files
 from tracer.model.jsonio import MAX_BODY_BYTES, TOO_LARGE, Json, JsonObject
 
@@ -123,17 +123,15 @@ def put_back(value: Json, folder: Path | None, known: dict[str, bytes]) -> Json:
         return value
     if "$file" not in value:
         return {key: put_back(child, folder, known) for key, child in value.items()}
-    name = str(value["$file"])
-    content = known.get(name) or known.setdefault(
-        name, _read(folder, name) if folder else name.encode(errors="replace")
-    )
+    if (name := str(value["$file"])) not in known:
+        known[name] = _read(folder, name) if folder else name.encode(errors="replace")
+    content = known[name]
     if "at" in value:
-        at, size = value["at"], value.get("size")
-        if not (
-            type(at) is type(size) is int and (not folder or 0 <= at <= at + size <= len(content))
-        ):
+        start, size = value["at"], value.get("size")
+        is_a_range = type(start) is type(size) is int
+        if not (is_a_range and (not folder or 0 <= start <= start + size <= len(content))):
             raise FormatError(f"`at` and `size` name no part of its media file {name}")
-        content = content[at : at + size] if folder else b"%b %d" % (content, at)
+        content = content[start : start + size] if folder else b"%b %d" % (content, start)
     return str(value.get("prefix", "")) + _encode(content, bool(value.get("url_safe")))
 
 
@@ -145,10 +143,8 @@ def _read(folder: Path, name: str) -> bytes:
         raise FormatError(f"its media file {path} is missing. Was it committed with the recording?")
     if path.stat().st_size > MAX_BODY_BYTES:
         raise LimitError(f"{path}: {TOO_LARGE}")
-    try:
+    with at(f"its media file {path}"):
         content = age_files.read(path)
-    except FormatError as error:
-        raise FormatError(f"its media file {path}: {error}") from None
     if _digest(content) != match[1]:
         raise FormatError(
             f"its media file {path} no longer has the hash in its name. "

@@ -1,13 +1,13 @@
 """Reading a recording, which people may have edited."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from tracer.errors import FormatError, TracerError, explain
+from tracer.errors import FormatError, TracerError, at, explain
 from tracer.formats import age_files, state
 from tracer.formats.recording import delta, frames, media, tools, where
 from tracer.formats.recording.shape import VERSION, Owner, RecordedStep, RecordedWire, Recording
@@ -58,24 +58,16 @@ def read(document: JsonObject, folder: Path | None) -> list[Exchange]:
     unescape = delta.unescape if '"$$' in text else lambda value: value
     reader, numbered = _Reader(recording, unescape), []
     for position, step in enumerate(recording.steps, 1):
-        with _at(f"step {(number := step.step or position)}"):
+        with at(f"step {(number := step.step or position)}"):
             numbered.append((position, reader.exchange(number, step)))
     positions = {n: n for n, _ in numbered}
     positions |= {step.step: n for n, step in enumerate(recording.steps, 1) if step.step}
     for index, tool in enumerate(recording.tools):
         # If its step was deleted by hand, it follows the one before.
         after = positions.get(max((n for n in positions if n <= tool.after_step), default=0), 0)
-        with _at(f"tools[{index}]"):
+        with at(f"tools[{index}]"):
             numbered.append((after, tools.read(tool, reader.clock, unescape)))
     return [state.from_headers(each) for _, each in sorted(numbered, key=lambda pair: pair[0])]
-
-
-@contextmanager
-def _at(place: str) -> Iterator[None]:
-    try:
-        yield
-    except TracerError as error:
-        raise FormatError(f"{place}: {error}") from None
 
 
 class _Reader:

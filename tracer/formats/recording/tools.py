@@ -49,30 +49,22 @@ def read(tool: RecordedTool, clock: float, unescape: Callable[[Json], Json]) -> 
     answered = "result" in tool.model_fields_set
     if answered and tool.error is not None:
         raise FormatError("it has both a `result` and an `error`")
-    outcome = (
-        [{"result": tool.result}] if answered else [{"error": tool.error}] if tool.error else []
-    )
+    outcome: list[JsonObject] = [{"error": tool.error}] if tool.error else []
+    outcome = [{"result": tool.result}] if answered else outcome
     if not (outcome or tool.before or tool.ending != "closed" or tool.status >= 300):
         raise FormatError("it needs a `result` or an `error`")
     server = tool.server or ""
     url = server if "://" in server else url_of(STDIO, server)
-    called = {
-        key: value for key in ("name", "arguments") if (value := getattr(tool, key)) is not None
-    }
-    request = request_of(
-        url if server else url_of(OF_FUNCTION, tool.name or ""),
-        tool.method,
-        unescape(called | tool.params),
-    )
+    url = url if server else url_of(OF_FUNCTION, tool.name or "")
+    called = tool.model_dump(include={"name", "arguments"}, exclude_none=True)
+    request = request_of(url, tool.method, unescape(called | tool.params))
     headers, surroundings = where.from_headers(tool.headers)
-    return request.model_copy(
-        update={
-            "started_at": tool.recorded_at.timestamp() if tool.recorded_at else clock,
-            "request_headers": headers,
-            "surroundings": surroundings,
-            "http_status": tool.status,
-            "response_body": log_bytes(unescape([*tool.before, *outcome, *tool.after])),
-            "ending": "cancelled" if tool.ending == "open" else tool.ending,
-            "duration_ms": tool.duration_ms,
-        }
+    return request.replace(
+        started_at=tool.recorded_at.timestamp() if tool.recorded_at else clock,
+        request_headers=headers,
+        surroundings=surroundings,
+        http_status=tool.status,
+        response_body=log_bytes(unescape([*tool.before, *outcome, *tool.after])),
+        ending="cancelled" if tool.ending == "open" else tool.ending,
+        duration_ms=tool.duration_ms,
     )

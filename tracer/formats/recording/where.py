@@ -15,8 +15,7 @@ def as_headers(exchange: Exchange) -> dict[str, str]:
 def from_headers(headers: dict[str, str]) -> tuple[Headers, Surroundings | None]:
     """The headers that were sent, and what the others say."""
     sent = [pair for pair in headers.items() if not pair[0].startswith((_ZONE, _FOLDER))]
-    folders = {
-        n.removeprefix(_FOLDER): v for n, v in headers.items() if n.startswith(_FOLDER) and v
-    }
+    given = (name for name in headers if name.startswith(_FOLDER) and headers[name])
+    folders = {name.removeprefix(_FOLDER): headers[name] for name in given}
     told = len(sent) < len(headers)
     return sent, Surroundings(zone=headers.get(_ZONE), folders=folders) if told else None

@@ -41,9 +41,7 @@ def checksum(answer: Answer) -> str:
 
 
 def _kept(headers: Headers, names: re.Pattern[str]) -> dict[str, str]:
-    wanted = sorted(
-        {n.lower() for n, value in headers if names.fullmatch(n) and not is_mask(value)}
-    )
+    wanted = sorted({n.lower() for n, v in headers if names.fullmatch(n) and not is_mask(v)})
     return {name: header(headers, name) or "" for name in wanted}
 
 
@@ -65,18 +63,13 @@ def _requests(steps: list[Step]) -> Iterator[JsonObject]:
     for number, step in enumerate(steps, 1):
         exchange, body = step.exchange, delta.by_items(delta.escape, escaped, step.call.body)
         chosen = choosing_headers(exchange.request_headers, step.request is not None)
-        headers = _kept(state.request_headers(exchange), _REQUEST_HEADERS) | dict(
-            sorted(chosen.items())
-        )
-        headers |= where.as_headers(exchange)
-        fields = {
-            "method": None if exchange.method == "POST" else exchange.method,
-            "url": exchange.url,
-        }
+        headers = _kept(state.request_headers(exchange), _REQUEST_HEADERS)
+        headers |= dict(sorted(chosen.items())) | where.as_headers(exchange)
+        method = None if exchange.method == "POST" else exchange.method
+        fields = {"method": method, "url": exchange.url}
         if not body:
-            yield _given(
-                {**fields, "headers": headers, "raw": frames.pack_bytes(exchange.request_body)}
-            )
+            raw = frames.pack_bytes(exchange.request_body)
+            yield _given({**fields, "headers": headers, "raw": raw})
             continue
         headers.pop("content-type", None)
         traits = _traits(body, marks)
@@ -136,9 +129,8 @@ def to_bytes(
 def _as_it_is(path: Path) -> Recording | None:
     with suppress(OSError, FormatError, ValidationError):
         if age_files.on_disk(path).is_file():
-            return Recording.model_validate(
-                jsonio.loads(age_files.read(path), jsonio.MAX_FILE_DEPTH)
-            )
+            document = jsonio.loads(age_files.read(path), jsonio.MAX_FILE_DEPTH)
+            return Recording.model_validate(document)
     return None
 
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-from functools import partial
 
 from datasette import Request, Response
 
@@ -10,7 +9,7 @@ from tracer.errors import LockedError
 from tracer.formats import age_files
 from tracer.formats.recording.shape import BY_A_COMMAND, Owner
 from tracer.formats.recording.write import to_bytes
-from tracer.inspector.site import Site, View, download
+from tracer.inspector.site import Site, download
 from tracer.model.runs import Run
 from tracer.store.read.families import runs_of_all, with_sub_agents
 from tracer.store.read.queries import runs_of
@@ -64,19 +63,9 @@ def tests_for(runs: list[Run]) -> dict[str, str]:
     return {"pytest": "\n".join(pytest) + "\n", "vitest": "\n".join(vitest) + "\n"}
 
 
-class KeepPage:
-    def __init__(self, site: Site) -> None:
-        self._site = site
-        self._encrypted = bool(site.settings.encrypt or (site.opened and site.opened.key))
-
-    def routes(self) -> dict[str, View]:
-        return {
-            r"/-/tracer/(?P<ref>r\d+)/recording": self._show,
-            r"/-/tracer/(?P<ref>r\d+)/recording(?P<suffix>\.json(\.age)?)": self._download,
-        }
-
-    def _described(self, name: str, db: Database) -> Row:
-        runs = runs_of_all(db, with_sub_agents(db, [resolve(db, name)]))
+async def show(site: Site, request: Request, ref: str) -> Response:
+    def load(db: Database) -> Row:
+        runs = runs_of_all(db, with_sub_agents(db, [resolve(db, ref)]))
         query = "select count(*) from runs where thread_id = ? and id < ?"
         earlier = db.value(query, int(runs[0].thread_id[1:]), int(runs[0].id[1:]))
         return {
@@ -84,25 +73,22 @@ class KeepPage:
             "runs": runs,
             "name": _name_of(runs[0]),
             "tests": tests_for(runs),
-            "encrypted": self._encrypted,
+            "encrypted": bool(site.settings.encrypt or (site.opened and site.opened.key)),
             "is_later": bool(earlier),
         }
 
-    async def _show(self, request: Request) -> Response:
-        return await self._site.page(
-            "keep", request, partial(self._described, request.url_vars["ref"])
-        )
+    return await site.page("keep", request, load)
 
-    async def _download(self, request: Request) -> Response:
-        def written(db: Database) -> tuple[str, bytes]:
-            ref = resolve(db, request.url_vars["ref"])
-            steps = wire_steps(db, with_sub_agents(db, [ref]))
-            return _name_of(runs_of(db, ref)[0]), to_bytes(steps, owner=Owner(runner=BY_A_COMMAND))
 
-        (name, content), suffix = await self._site.read(written), request.url_vars["suffix"]
-        if suffix.endswith(age_files.SUFFIX):
-            try:
-                content = age_files.encrypted(content, self._site.settings)
-            except LockedError as error:
-                return Response.text(str(error), 409)
-        return download(name + suffix, content)
+async def recording(site: Site, ref: str, suffix: str) -> Response:
+    def written(db: Database) -> tuple[str, bytes]:
+        steps = wire_steps(db, with_sub_agents(db, [run := resolve(db, ref)]))
+        return _name_of(runs_of(db, run)[0]), to_bytes(steps, owner=Owner(runner=BY_A_COMMAND))
+
+    name, content = await site.read(written)
+    if suffix.endswith(age_files.SUFFIX):
+        try:
+            content = age_files.encrypted(content, site.settings)
+        except LockedError as error:
+            return Response.text(str(error), 409)
+    return download(name + suffix, content)

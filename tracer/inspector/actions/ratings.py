@@ -2,37 +2,26 @@
 
 from datasette import Request, Response
 
-from tracer.inspector.site import Site, View
+from tracer.inspector.site import Site
 from tracer.redaction.redactor import Redactor
 from tracer.store.feedback import RATINGS, give_feedback
 from tracer.store.read.refs import resolve
 from tracer.store.sqlite.database import Database
 
 
-class Ratings:
-    def __init__(self, site: Site) -> None:
-        self._site = site
+async def rate(site: Site, request: Request, ref: str) -> Response:
+    form = await request.post_vars() if request.method == "POST" else {}
+    if form.get("rating") not in RATINGS:
+        return Response.text("POST a rating, which is up, down or none, and any note.", 400)
+    note = Redactor(site.settings).text(form.get("note", "").strip())
+    if refusal := site.refusal:
+        return Response.text(refusal, 409)
 
-    def routes(self) -> dict[str, View]:
-        return {r"/-/tracer/(?P<ref>[erts]\d+|last)/feedback": self._rate}
+    def write(db: Database) -> tuple[object, object]:
+        rated = give_feedback(db, resolve(db, ref), form["rating"], note)
+        query = "select 'r' || run_id from exchanges where id = ?"
+        return (rated.kind == "exchange" and db.value(query, rated.id)) or rated, rated
 
-    async def _rate(self, request: Request) -> Response:
-        form = await request.post_vars() if request.method == "POST" else {}
-        if form.get("rating") not in RATINGS:
-            return Response.text("POST a rating, which is up, down or none, and any note.", 400)
-        note = Redactor(self._site.settings).text(form.get("note", "").strip())
-        if refusal := self._site.refusal:
-            return Response.text(refusal, 409)
-
-        def write(db: Database) -> tuple[object, object]:
-            ref = give_feedback(db, resolve(db, request.url_vars["ref"]), form["rating"], note)
-            run = (
-                db.value("select 'r' || run_id from exchanges where id = ?", ref.id)
-                if ref.kind == "exchange"
-                else None
-            )
-            return run or ref, ref
-
-        page, place = await self._site.write(write)
-        address = self._site.datasette.urls.path(f"/-/tracer/{page}")
-        return Response.redirect(f"{address}#{place}", 303)
+    page, place = await site.write(write)
+    address = site.datasette.urls.path(f"/-/tracer/{page}")
+    return Response.redirect(f"{address}#{place}", 303)

@@ -6,7 +6,7 @@ from datasette import Request, Response
 from pydantic import ValidationError
 
 from tracer.errors import TracerError, explain
-from tracer.inspector.site import Site, View
+from tracer.inspector.site import Site
 from tracer.inspector.views import feeds
 from tracer.matching.text_diff import word_diff
 from tracer.model import jsonio
@@ -21,59 +21,50 @@ _MOST_EARLIER = 40
 _NO_REPLAY = "No replay stops here. Start one with tracer replay --step --ui."
 
 
-class StepPage:
-    def __init__(self, site: Site) -> None:
-        self._site = site
+async def show(site: Site, request: Request) -> Response:
+    return await site.page("step", request, lambda db: {})
 
-    def routes(self) -> dict[str, View]:
-        return {
-            "/-/tracer/step": self._show,
-            "/-/tracer/step/feed": self._feed,
-            "/-/tracer/step/decide": self._decide,
-        }
 
-    async def _show(self, request: Request) -> Response:
-        return await self._site.page("step", request, lambda db: {})
+async def feed(site: Site, request: Request, receive: Receive, send: Send) -> Response | None:
+    """Each event lists all that wait. A request's markup is sent only the first time."""
+    if (stepper := site.stepper) is None:
+        return Response.text(_NO_REPLAY, 404)
+    sent: set[int] = set()
 
-    async def _feed(self, request: Request, receive: Receive, send: Send) -> Response | None:
-        """Each event lists all that wait. A request's markup is sent only the first time."""
-        if (stepper := self._site.stepper) is None:
-            return Response.text(_NO_REPLAY, 404)
-        sent: set[int] = set()
+    def card(pause: Pause) -> str | None:
+        if pause.id in sent:
+            return None
+        sent.add(pause.id)
+        return site.render("pause", request, **_shown(pause))
 
-        def card(pause: Pause) -> str | None:
-            if pause.id in sent:
-                return None
-            sent.add(pause.id)
-            return self._site.render("pause", request, **_shown(pause))
+    async def changes(seen: int) -> tuple[int, JsonObject] | None:
+        if (revision := stepper.revision) == seen:
+            return None
+        waiting = [
+            {"id": pause.id, "abandoned": pause.abandoned, "html": card(pause)}
+            for pause in stepper.waiting
+        ]
+        return revision, {"waiting": waiting, "decided": stepper.decided}
 
-        async def changes(seen: int) -> tuple[int, JsonObject] | None:
-            if (revision := stepper.revision) == seen:
-                return None
-            waiting = [
-                {"id": pause.id, "abandoned": pause.abandoned, "html": card(pause)}
-                for pause in stepper.waiting
-            ]
-            return revision, {"waiting": waiting, "decided": stepper.decided}
+    await feeds.feed(changes, 0, receive, send)
+    return None
 
-        await feeds.feed(changes, 0, receive, send)
-        return None
 
-    async def _decide(self, request: Request) -> Response:
-        if (stepper := self._site.stepper) is None:
-            return Response.text(_NO_REPLAY, 404)
-        if request.method != "POST":
-            return Response.text("POST a command.", 405)
-        # Stricter than the guard, which lets in the sites of the setting allow_origins.
-        if request.headers.get("origin") != f"{request.scope['scheme']}://{request.host}":
-            return Response.text("Only the page itself may decide. Use POST /_tracer/step.", 403)
-        try:
-            stepper.decide(Command.model_validate(jsonio.loads(await request.post_body())))
-        except ValidationError as error:
-            return Response.text(explain(error), 400)
-        except TracerError as error:
-            return Response.text(str(error), 400)
-        return Response.text("Decided.")
+async def decide(site: Site, request: Request) -> Response:
+    if (stepper := site.stepper) is None:
+        return Response.text(_NO_REPLAY, 404)
+    if request.method != "POST":
+        return Response.text("POST a command.", 405)
+    # Stricter than the guard, which lets in the sites of the setting allow_origins.
+    if request.headers.get("origin") != f"{request.scope['scheme']}://{request.host}":
+        return Response.text("Only the page itself may decide. Use POST /_tracer/step.", 403)
+    try:
+        stepper.decide(Command.model_validate(jsonio.loads(await request.post_body())))
+    except ValidationError as error:
+        return Response.text(explain(error), 400)
+    except TracerError as error:
+        return Response.text(str(error), 400)
+    return Response.text("Decided.")
 
 
 def _shown(pause: Pause) -> dict[str, Any]:
@@ -108,7 +99,7 @@ def _by_result(message: Message, names: dict[str, str]) -> list[Message]:
     for part in message.tool_results:
         name = part.name or names.get(part.call_id or "")
         # The message's heading names the tool, so the part needs none of its own.
-        shown = part.model_copy(update={"name": None, "call_id": None}) if name else part
+        shown = part.replace(name=None, call_id=None) if name else part
         results.append(Message(role="tool", name=name, parts=[shown]))
     rest: list[Part] = [part for part in message.parts if not isinstance(part, ToolResult)]
     if not results or message.role == "assistant":

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from tracer.errors import TracerError
 from tracer.inspector.actions import variants
-from tracer.inspector.site import Site, View
+from tracer.inspector.site import Site
 from tracer.model import jsonio
 from tracer.model.jsonio import JsonObject
 from tracer.protocols.steps.step import Step
@@ -32,88 +32,80 @@ _NOT_HERE = "Only `tracer ui` on loopback sends a step again, and only for its o
 _TICK_SECONDS = 0.05
 
 
-class TryPage:
-    def __init__(self, site: Site) -> None:
-        self._site = site
+def _writer(site: Site) -> Writer:
+    assert site.opened, "only `tracer ui` gets here"
+    return open_writer(site.opened.path, site.settings)
 
-    def routes(self) -> dict[str, View]:
-        return {
-            r"/-/tracer/(?P<ref>e\d+)/try": self._show,
-            r"/-/tracer/(?P<ref>e\d+)/try/(?P<action>where|send)": self._act,
-        }
 
-    def _writer(self) -> Writer:
-        assert self._site.opened, "only `tracer ui` gets here"
-        return open_writer(self._site.opened.path, self._site.settings)
+def _refusal(site: Site, request: Request) -> str | None:
+    return site.refusal if site.may_try(request) else _NOT_HERE
 
-    def _refusal(self, request: Request) -> str | None:
-        return self._site.refusal if self._site.may_try(request) else _NOT_HERE
 
-    async def _show(self, request: Request) -> Response:
-        load = partial(
-            variants.page, request.url_vars["ref"], self._refusal(request), self._site.settings
-        )
-        return await self._site.page("try", request, load)
+async def show(site: Site, request: Request, ref: str) -> Response:
+    load = partial(variants.page, ref, _refusal(site, request), site.settings)
+    return await site.page("try", request, load)
 
-    async def _act(self, request: Request, send: Send) -> Response | None:
-        if refusal := self._refusal(request) or (request.method != "POST" and _NOT_HERE):
-            return Response.json({"problem": refusal}, status=403)
-        try:
-            form = variants.Form.model_validate(jsonio.loads(await request.post_body()))
-            variant, where = await asyncio.to_thread(self._prepare, request.url_vars["ref"], form)
-        except ValidationError:
-            return Response.json({"problem": "That is not the form of this page."}, status=400)
-        except TracerError as error:
-            return Response.json({"problem": str(error)}, status=400)
-        if request.url_vars["action"] == "where":
-            return Response.json({"where": where})
-        if form.shown != where["url"]:
-            problem = "The address has changed, so nothing was sent. Check it, and send again."
-            return Response.json({"where": where, "problem": problem}, status=409)
-        await self._stream(request, variant, send)
-        return None
 
-    def _prepare(self, name: str, form: variants.Form) -> tuple[Variant, JsonObject]:
-        with self._writer() as writer:
-            variant = variants.asked_for(writer, name, form, self._site.settings)
-        return variant, variants.destination(variant, self._site.settings)
+async def act(site: Site, request: Request, send: Send, ref: str, action: str) -> Response | None:
+    if refusal := _refusal(site, request) or (request.method != "POST" and _NOT_HERE):
+        return Response.json({"problem": refusal}, status=403)
+    try:
+        form = variants.Form.model_validate(jsonio.loads(await request.post_body()))
+        variant, where = await asyncio.to_thread(_prepare, site, ref, form)
+    except ValidationError:
+        return Response.json({"problem": "That is not the form of this page."}, status=400)
+    except TracerError as error:
+        return Response.json({"problem": str(error)}, status=400)
+    if action == "where":
+        return Response.json({"where": where})
+    if form.shown != where["url"]:
+        problem = "The address has changed, so nothing was sent. Check it, and send again."
+        return Response.json({"where": where, "problem": problem}, status=409)
+    await _stream(site, request, variant, send)
+    return None
 
-    def _call(self, name: str, capture: Relay) -> Row:
-        try:
-            deque(send_upstream(capture), maxlen=0)
-        except TracerError:
-            if not capture.saved:  # Otherwise it is a failed variant, which says why.
-                raise
-        if not capture.saved:
-            raise TracerError("The answer could not be read.")
-        with self._writer() as writer:
-            number = store_beside(writer, resolve(writer.db, name).id, capture.saved)
-            return variants.stored(writer.db, name, [number], self._site.settings)[0]
 
-    async def _stream(self, request: Request, variant: Variant, send: Send) -> None:
-        """Lines of JSON, each with the whole answer so far. It is masked, as what is stored is."""
+def _prepare(site: Site, name: str, form: variants.Form) -> tuple[Variant, JsonObject]:
+    with _writer(site) as writer:
+        variant = variants.asked_for(writer, name, form, site.settings)
+    return variant, variants.destination(variant, site.settings)
 
-        async def write(**line: Any) -> None:
-            await send(response_body(jsonio.dump_bytes(line) + b"\n", more=True))
 
-        await asyncio.to_thread(get_ready)
-        latest: deque[Step] = deque(maxlen=1)
-        capture = Relay(variant.to_send(), Redactor(self._site.settings), latest.append)
-        card = partial(self._site.render, "try_answer", request)
-        called = _in_thread(partial(self._call, request.url_vars["ref"], capture))
-        headers = [("content-type", "application/x-ndjson"), ("cache-control", "no-store")]
-        await send(response_start(200, headers))
-        while not (await asyncio.wait([called], timeout=_TICK_SECONDS))[0]:
-            await asyncio.to_thread(capture.save_so_far)
-            if latest and (step := latest.pop()).status == "streaming":
-                await write(
-                    html=card(shown=variants.answer(step, variant.original, self._site.settings))
-                )
-        try:
-            await write(html=card(shown=called.result()), done=True)
-        except TracerError as error:
-            await write(problem=str(error))
-        await send(response_body(b""))
+def _call(site: Site, name: str, capture: Relay) -> Row:
+    try:
+        deque(send_upstream(capture), maxlen=0)
+    except TracerError:
+        if not capture.saved:  # Otherwise it is a failed variant, which says why.
+            raise
+    if not capture.saved:
+        raise TracerError("The answer could not be read.")
+    with _writer(site) as writer:
+        number = store_beside(writer, resolve(writer.db, name).id, capture.saved)
+        return variants.stored(writer.db, name, [number], site.settings)[0]
+
+
+async def _stream(site: Site, request: Request, variant: Variant, send: Send) -> None:
+    """Lines of JSON, each with the whole answer so far. It is masked, as what is stored is."""
+
+    async def write(**line: Any) -> None:
+        await send(response_body(jsonio.dump_bytes(line) + b"\n", more=True))
+
+    await asyncio.to_thread(get_ready)
+    latest: deque[Step] = deque(maxlen=1)
+    capture = Relay(variant.to_send(), Redactor(site.settings), latest.append)
+    card = partial(site.render, "try_answer", request)
+    called = _in_thread(partial(_call, site, request.url_vars["ref"], capture))
+    headers = [("content-type", "application/x-ndjson"), ("cache-control", "no-store")]
+    await send(response_start(200, headers))
+    while not (await asyncio.wait([called], timeout=_TICK_SECONDS))[0]:
+        await asyncio.to_thread(capture.save_so_far)
+        if latest and (step := latest.pop()).status == "streaming":
+            await write(html=card(shown=variants.answer(step, variant.original, site.settings)))
+    try:
+        await write(html=card(shown=called.result()), done=True)
+    except TracerError as error:
+        await write(problem=str(error))
+    await send(response_body(b""))
 
 
 def _in_thread[T](work: Callable[[], T]) -> asyncio.Future[T]:

@@ -1,6 +1,7 @@
 """What the page for trying a step shows, and the request that its form asks for."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 
 from pydantic import Field
@@ -29,6 +30,8 @@ from tracer.store.writer import Writer
 
 MOST_VARIANTS = 20
 _WHOLE = "The request"
+
+type _Show = Callable[[float | None], str]
 
 
 class Form(Typed):
@@ -74,13 +77,9 @@ def asked_for(writer: Writer, name: str, form: Form, settings: Settings) -> Vari
         raise TracerError("That upstream is not on offer. Name it in the setting upstreams.")
     texts = dict(form.texts)
     body = None if _is_conversation(step) else texts.pop("body", None)
-    changes = Changes(
-        form.model.strip() or None,
-        upstreams.get(form.upstream),
-        form.protocol or None,
-        alone=True,
-        edit=partial(edited, texts=texts) if texts else None,
-    )
+    edit = partial(edited, texts=texts) if texts else None
+    where = form.model.strip() or None, upstreams.get(form.upstream), form.protocol or None
+    changes = Changes(*where, alone=True, edit=edit)
     variant = variant_of(writer, row["id"], settings, changes)
     if body is None:
         return variant
@@ -99,9 +98,9 @@ def destination(variant: Variant, settings: Settings) -> JsonObject:
     return {"url": url, "notes": notes, "warnings": variant.warnings}
 
 
-def _figure(label: str, old: float | None, new: float | None, shown: str) -> tuple[str, str, str]:
+def _figure(label: str, old: float | None, new: float | None, show: _Show) -> tuple[str, str, str]:
     change = f"{new / old - 1:+.0%}" if old and new is not None and new != old else ""
-    return label, shown, change
+    return label, show(new), change
 
 
 def answer(step: Step, original: Step, settings: Settings) -> Row:
@@ -109,31 +108,16 @@ def answer(step: Step, original: Step, settings: Settings) -> Row:
     old, new = (each.usage or Usage() for each in (original, step))
     was, cost = (price_of(each, settings.prices) for each in (original, step))
     was = Cost() if was.is_unpriced or cost.is_unpriced else was
-    took = step.exchange.duration_ms
     ended = step.status != "streaming"
-    return {
-        "step": step,
-        "shifts": shifts_between(original, step) if ended and step is not original else None,
-        "figures": [
-            _figure(
-                "Tokens in", old.input_tokens, new.input_tokens, figures.number(new.input_tokens)
-            ),
-            _figure(
-                "Tokens out",
-                old.output_tokens,
-                new.output_tokens,
-                figures.number(new.output_tokens),
-            ),
-            _figure(
-                "Cost", was.dollars, cost.dollars, figures.cost(cost.dollars, cost.is_unpriced)
-            ),
-            _figure("Time", original.exchange.duration_ms, took, figures.duration(took)),
-        ]
-        if ended
-        else [],
-        "id": None,
-        "changes": [],
-    }
+    shifts = shifts_between(original, step) if ended and step is not original else None
+    rows = [
+        _figure("Tokens in", old.input_tokens, new.input_tokens, figures.number),
+        _figure("Tokens out", old.output_tokens, new.output_tokens, figures.number),
+        _figure("Cost", was.dollars, cost.dollars, lambda usd: figures.cost(usd, cost.is_unpriced)),
+        _figure("Time", original.exchange.duration_ms, step.exchange.duration_ms, figures.duration),
+    ]
+    shown = rows if ended else []
+    return {"step": step, "shifts": shifts, "figures": shown, "id": None, "changes": []}
 
 
 def _items(db: Database, number: int, step: Step) -> list[Placed]:

@@ -23,20 +23,16 @@ def curl_command(exchange: Exchange) -> str:
     method, url = (quote(_UNPASTABLE.sub("", text)) for text in (exchange.method, exchange.url))
     lines = [f"curl --no-buffer --globoff -X {method} --url {url}"]
     for name, value in exchange.request_headers:
+        is_passed_on = re.fullmatch(r"[\w-]+", name) and not _LEFT_TO_CURL.fullmatch(name)
         if name.lower() in KEY_HEADERS:
             lines.append(f'-H "{name.lower()}: {KEY_HEADERS[name.lower()]}${variable}"')
-        elif (
-            not is_mask(value)
-            and re.fullmatch(r"[\w-]+", name)
-            and not _LEFT_TO_CURL.fullmatch(name)
-        ):
+        elif is_passed_on and not is_mask(value):
             lines.append(f"-H {quote(f'{name}: {" ".join(_UNPASTABLE.sub("", value).split())}')}")
     text = exchange.request_body.decode("utf-8", "surrogateescape")
     if _UNPASTABLE.search(text) or len(exchange.request_body) > 100_000:
         # printf is built into the shell, so the limit on an argument's length does not bind it.
-        lines[0] = (
-            f"printf %s {base64.b64encode(exchange.request_body).decode()} | base64 -d | {lines[0]}"
-        )
+        encoded = base64.b64encode(exchange.request_body).decode()
+        lines[0] = f"printf %s {encoded} | base64 -d | {lines[0]}"
         lines.append("--data-binary @-")
     elif text:
         lines.append(f"--data-raw {quote(text)}")

@@ -11,7 +11,7 @@ from typing import get_args
 from datasette import Request, Response
 
 from tracer.inspector import charts
-from tracer.inspector.site import Site, View, number_in
+from tracer.inspector.site import Site, number_in
 from tracer.model.messages import Status
 from tracer.store.read import lists
 from tracer.store.read.usage import latest_days, total, usage_between
@@ -77,26 +77,20 @@ def usage(first: str, last: str, db: Database) -> Row:
     }
 
 
-class Overview:
-    def __init__(self, site: Site) -> None:
-        self._site = site
+async def show_home(site: Site, request: Request) -> Response:
+    args = request.args
+    filters = lists.Filters(
+        args.get("q", ""),
+        args.get("status", ""),
+        args.get("model", ""),
+        number_in(args.get("session")),
+        bool(args.get("findings")),
+        args.get("provider", ""),
+    )
+    page = number_in(args.get("page")) or 1
+    return await site.page("home", request, partial(home, filters, page))
 
-    def routes(self) -> dict[str, View]:
-        return {r"/(-/tracer/?)?": self._home, r"/-/tracer/usage": self._usage}
 
-    async def _home(self, request: Request) -> Response:
-        args = request.args
-        filters = lists.Filters(
-            args.get("q", ""),
-            args.get("status", ""),
-            args.get("model", ""),
-            number_in(args.get("session")),
-            bool(args.get("findings")),
-            args.get("provider", ""),
-        )
-        page = number_in(args.get("page")) or 1
-        return await self._site.page("home", request, partial(home, filters, page))
-
-    async def _usage(self, request: Request) -> Response:
-        first, last = (_day(request.args.get(name)) for name in ("from", "to"))
-        return await self._site.page("usage", request, partial(usage, first, last))
+async def show_usage(site: Site, request: Request) -> Response:
+    first, last = (_day(request.args.get(name)) for name in ("from", "to"))
+    return await site.page("usage", request, partial(usage, first, last))

@@ -38,11 +38,8 @@ def conversation(name: str, page: int, at: int, db: Database) -> Row:
         skipped = (page - 1) * RUNS_PER_CONVERSATION
         runs = queries.runs_of(db, ref, RUNS_PER_CONVERSATION + 1, skipped)
         more = len(runs) > RUNS_PER_CONVERSATION
-    others = (
-        queries.other_exchanges(db, ref, OTHERS_PER_PAGE + 1, (page - 1) * OTHERS_PER_PAGE)
-        if ref.kind == "session"
-        else []
-    )
+    window = OTHERS_PER_PAGE + 1, (page - 1) * OTHERS_PER_PAGE
+    others = queries.other_exchanges(db, ref, *window) if ref.kind == "session" else []
     [row] = db.rows(f"select * from {ref.kind}s where id = ?", ref.id)
     return {
         "title": f"{ref.kind.capitalize()} {ref}",
@@ -63,22 +60,15 @@ def changes_in(ref: Ref, seen: int, db: Database) -> Row | None:
     latest = db.value("select revision from runs where id = ?", ref.id) or 0
     if latest <= seen:
         return None
-    changed = db.column(
-        "select 'e' || id from exchanges where run_id = ? and revision > ?", ref.id, seen
-    )
-    [run] = queries.runs_of(db, ref)
-    return {
-        "revision": latest,
-        "changed": set(changed),
-        "run": run,
-        "offshoots": queries.offshoots(db, [run]),
-    }
+    query = "select 'e' || id from exchanges where run_id = ? and revision > ?"
+    changed, [run] = set(db.column(query, ref.id, seen)), queries.runs_of(db, ref)
+    offshoots = queries.offshoots(db, [run])
+    return {"revision": latest, "changed": changed, "run": run, "offshoots": offshoots}
 
 
 def _items(step: Step) -> list[Placed]:
-    return (
-        model_call_key(step, step.codec, step.request).items if step.codec and step.request else []
-    )
+    codec, request = step.codec, step.request
+    return model_call_key(step, codec, request).items if codec and request else []
 
 
 def _event_row(event: Event) -> tuple[float | None, str, str]:
@@ -134,9 +124,5 @@ def diff(names: list[str], settings: Settings, db: Database) -> Row:
         return {"found": None, "problem": None}
     a, b = ([Source(str(ref), wire_steps(db, [ref]))] for ref in refs)
     found = compare_sources(a, b, settings)
-    return {
-        "found": found,
-        "problem": None,
-        "refs": [*map(str, refs)],
-        "totals": compared_totals(found),
-    }
+    totals = compared_totals(found)
+    return {"found": found, "problem": None, "refs": [*map(str, refs)], "totals": totals}

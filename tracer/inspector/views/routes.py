@@ -7,27 +7,37 @@ from datasette.utils import async_call_with_supported_arguments
 from datasette.utils.asgi import asgi_static
 
 from tracer.errors import StoreError
-from tracer.inspector.actions.keep_page import KeepPage
-from tracer.inspector.actions.ratings import Ratings
-from tracer.inspector.actions.step_page import StepPage
-from tracer.inspector.actions.try_page import TryPage
+from tracer.inspector.actions import keep_page, ratings, step_page, try_page
 from tracer.inspector.site import Site, View
 from tracer.inspector.templates import ASSETS
-from tracer.inspector.views.context import ContextPage
-from tracer.inspector.views.overview import Overview
-from tracer.inspector.views.runs import Runs
+from tracer.inspector.views import context, overview, runs
 from tracer.server.asgi import Receive, Send
 
-
-def views_of(site: Site) -> dict[str, View]:
-    parts = (Overview, Runs, ContextPage, Ratings, StepPage, TryPage, KeepPage)
-    return {path: view for part in parts for path, view in part(site).routes().items()}
+VIEWS: dict[str, View] = {
+    r"/(-/tracer/?)?": overview.show_home,
+    r"/-/tracer/usage": overview.show_usage,
+    r"/-/tracer/diff": runs.diff,
+    r"/-/tracer/token": runs.token,
+    r"/-/tracer/feed": runs.any_change,
+    r"/-/tracer/(?P<ref>e\d+)": runs.exchange,
+    r"/-/tracer/(?P<ref>e\d+)/(?P<side>request|response)": runs.body,
+    r"/-/tracer/(?P<ref>e\d+)/try": try_page.show,
+    r"/-/tracer/(?P<ref>e\d+)/try/(?P<action>where|send)": try_page.act,
+    r"/-/tracer/(?P<ref>[rts]\d+|last)": runs.conversation,
+    r"/-/tracer/(?P<ref>[erts]\d+|last)/feedback": ratings.rate,
+    r"/-/tracer/(?P<ref>r\d+)/feed": runs.run_feed,
+    r"/-/tracer/(?P<ref>r\d+)/context": context.show,
+    r"/-/tracer/(?P<ref>r\d+)/recording": keep_page.show,
+    r"/-/tracer/(?P<ref>r\d+)/recording(?P<suffix>\.json(\.age)?)": keep_page.recording,
+    r"/-/tracer/step": step_page.show,
+    r"/-/tracer/step/feed": step_page.feed,
+    r"/-/tracer/step/decide": step_page.decide,
+}
 
 
 def routes(site: Site) -> list[tuple[str, Any]]:
     assets = (r"^/-/tracer/assets/(?P<path>[\w.]+)$", asgi_static(ASSETS))
-    views = views_of(site).items()
-    return [assets, *((f"^{path}$", _permitted(site, view)) for path, view in views)]
+    return [assets, *((f"^{path}$", _permitted(site, view)) for path, view in VIEWS.items())]
 
 
 def _permitted(site: Site, view: View) -> View:
@@ -36,10 +46,9 @@ def _permitted(site: Site, view: View) -> View:
     async def guarded(request: Request, receive: Receive, send: Send) -> Any:
         needed = [("view-database", site.name), "view-instance"]
         await site.datasette.ensure_permissions(request.actor, needed)
+        given = {"site": site, "request": request, "receive": receive, "send": send}
         try:
-            return await async_call_with_supported_arguments(
-                view, request=request, receive=receive, send=send
-            )
+            return await async_call_with_supported_arguments(view, **given, **request.url_vars)
         except StoreError as error:
             raise NotFound(str(error)) from None
 

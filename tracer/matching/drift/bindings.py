@@ -1,6 +1,7 @@
 """What the names of the recorded run have become in this one."""
 
 from collections.abc import Callable, Container, Iterable, Mapping
+from functools import partial
 from itertools import pairwise
 from typing import Literal
 
@@ -42,9 +43,8 @@ class Bindings:
         pairs = list(zip(old.values, new.values, strict=True))
         moved: list[tuple[str, str]] = []
         for kind, was, value in dict.fromkeys((a.kind, a.text, b.text) for a, b in pairs):
-            if self._tolerance.is_free(kind, was, value) or _is_passed_on(
-                kind, was, value, secrets
-            ):
+            is_free = self._tolerance.is_free(kind, was, value)
+            if is_free or _is_passed_on(kind, was, value, secrets):
                 continue
             if kind == "clock":
                 moved += [] if value in (was, self._readings.get(was)) else [(was, value)]
@@ -66,10 +66,8 @@ class Bindings:
         if not moved:
             return None
         # Looking for the names of zones is slow, and seldom needed.
-        clock = self._tolerance.clock
-        return _of_dates(clock(then, now), moved, pairs) and _of_dates(
-            clock(then, now, new.dated), moved, pairs
-        )
+        clock = partial(self._tolerance.clock, then, now)
+        return _of_dates(clock(), moved, pairs) and _of_dates(clock(new.dated), moved, pairs)
 
     def _is_another_password(self, was: str, value: str, old: Masked) -> bool:
         """A wrong password is what a test of a login is about, unless a tool has read it."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, tzinfo
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 from tracer.matching.drift.datetimes import DAY, EPOCH, Reading, readings
@@ -30,12 +31,21 @@ class _Frame(NamedTuple):
     def days(self) -> int:
         return int(self.now // DAY - self.then // DAY)
 
+    def are_today(self, old: Reading, new: Reading) -> bool:
+        """Today's date may have been read just before midnight."""
+        then, now = ((at // DAY, (at - _HOUR) // DAY) for at in (self.then, self.now))
+        return old.day in then and new.day in now
+
 
 def _offset(moment: float, zone: tzinfo) -> float:
     if zone is UTC:
         return 0
     ahead = datetime.fromtimestamp(min(max(0, moment), _FAR_OFF), zone).utcoffset()
     return ahead.total_seconds() if ahead else 0
+
+
+def _name(moment: float, zone: tzinfo) -> str | None:
+    return datetime.fromtimestamp(moment, zone).tzname()
 
 
 def _seconds(reading: Reading) -> int:
@@ -79,9 +89,9 @@ class Clock:
         self._known: dict[tuple[str, str], set[int | None]] = {}
 
     @cached_property
-    def _days(self) -> set[int]:
-        anywhere = (self._at(offset, offset) for offset in (_OFFSETS if self._unzoned else ()))
-        return {frame.days for frame in (*self._frames, *anywhere)}
+    def _anywhere(self) -> list[_Frame]:
+        """A recording that names no zone may have been made in any."""
+        return self._frames + [self._at(offset, offset) for offset in _OFFSETS if self._unzoned]
 
     def _at(self, old: int, new: int) -> _Frame:
         return _Frame(self._then + old, self._now + new)
@@ -101,28 +111,19 @@ class Clock:
                 continue
             if form in ("month", "year"):
                 unit = 1 if form == "month" else 12
-                passed = {
-                    _months(frame.now // DAY) // unit - _months(frame.then // DAY) // unit
-                    for frame in self._frames
-                }
+                ends = (
+                    (_months(then // DAY), _months(now // DAY)) for then, now, _ in self._frames
+                )
+                passed = {now // unit - then // unit for then, now in ends}
                 if (_months(value.day) - _months(was.day)) // unit in passed:
                     found.add(None)
-            elif form == "weekday" and not self._is_today(was, value):
-                continue
+            elif form == "weekday" and not any(f.are_today(was, value) for f in self._anywhere):
+                continue  # Any other weekday would seem to move with the clock on one day in seven.
             elif was.time is not None and self._moved_in_time(was, value):
                 found.add(None)
             elif (days := self._moved_by_days(was, value)) is not None:
                 found.add(days)
         return found
-
-    def _is_today(self, old: Reading, new: Reading) -> bool:
-        """Any other weekday would seem to move with the clock on one day in seven."""
-        anywhere = (self._at(offset, offset) for offset in (_OFFSETS if self._unzoned else ()))
-        return any(
-            old.day in (then // DAY, (then - _HOUR) // DAY)
-            and new.day in (now // DAY, (now - _HOUR) // DAY)
-            for then, now, _ in (*self._frames, *anywhere)
-        )
 
     def _in_one_zone(self, old: Reading, new: Reading) -> bool:
         """A zone's name is text, which changes only when daylight saving starts or ends."""
@@ -131,15 +132,8 @@ class Clock:
         names = old.zone or "", new.zone or ""
         if names[0].startswith("("):
             return len({re.sub("Standard|Daylight|Summer", "", name) for name in names}) == 1
-        return any(
-            names == (self._name(self._then, zones[0]), self._name(self._now, zones[0]))
-            for *_, zones in self._frames
-            if zones
-        )
-
-    @staticmethod
-    def _name(moment: float, zone: tzinfo) -> str | None:
-        return datetime.fromtimestamp(moment, zone).tzname()
+        zones = (frame.zones[0] for frame in self._frames if frame.zones)
+        return any(names == (_name(self._then, zone), _name(self._now, zone)) for zone in zones)
 
     def _with_offsets(self, old: Reading, new: Reading) -> list[_Frame]:
         """The frames whose zones have these offsets on these dates."""
@@ -155,15 +149,9 @@ class Clock:
         if old.day is None or new.day is None or old.time != new.time:
             return None
         days = new.day - old.day
-        own = self._at(old.offset or 0, new.offset or 0)
-        # "Today" may have been read just before midnight.
-        today = any(
-            old.day in (then // DAY, (then - _HOUR) // DAY)
-            and new.day in (now // DAY, (now - _HOUR) // DAY)
-            and days > 0
-            for then, now, _ in self._frames
-        )
-        fits = days in self._days or days == own.days or (today and old.time is None)
+        frames = [*self._anywhere, self._at(old.offset or 0, new.offset or 0)]
+        today = days > 0 and old.time is None and any(f.are_today(old, new) for f in self._frames)
+        fits = today or any(frame.days == days for frame in frames)
         return days if fits and (old.offset == new.offset or self._with_offsets(old, new)) else None
 
     def _ahead(self, old: Reading, new: Reading) -> Iterator[tuple[float, float]]:
@@ -205,26 +193,25 @@ class Clock:
                     return True
         return False
 
+    def _ranges(self, old: tuple[str, str], new: tuple[str, str]) -> Iterator[tuple[Reading, ...]]:
+        """For each form that all four share, yield the old start and end and the new ones."""
+        starts, ends = (self._meanings(*texts) for texts in zip(old, new, strict=True))
+        for (form, first, new_first), (same, last, new_last) in product(starts, ends):
+            if form == same:
+                yield first, last, new_first, new_last
+
     def keeps_order(self, old: tuple[str, str], new: tuple[str, str]) -> bool:
         """Whether a range of which one end moved has neither turned round nor shrunk to nothing."""
-        starts, ends = self._meanings(old[0], new[0]), self._meanings(old[1], new[1])
+        dated = (map(_seconds, each) for each in self._ranges(old, new) if each[0].day is not None)
         lengths = [
-            (_seconds(last) - _seconds(first), _seconds(new_last) - _seconds(new_first))
-            for form, first, new_first in starts
-            for same, last, new_last in ends
-            if form == same and first.day is not None
+            (last - first, new_last - new_first) for first, last, new_first, new_last in dated
         ]
         return not lengths or any(was == 0 or was * now > 0 for was, now in lengths)
 
     def turns_round(self, old: tuple[str, str], new: tuple[str, str]) -> bool:
         """Whether two times changed places. They may well meet, as a replay takes no time."""
-        starts, ends = self._meanings(old[0], new[0]), self._meanings(old[1], new[1])
-        lengths = [
-            (_length(first, last), _length(new_first, new_last))
-            for form, first, new_first in starts
-            for same, last, new_last in ends
-            if form == same and first.time is not None
-        ]
+        timed = (each for each in self._ranges(old, new) if each[0].time is not None)
+        lengths = [(_length(*each[:2]), _length(*each[2:])) for each in timed]
         return bool(lengths) and all(
             was * now < 0 and abs(was) >= 60 and abs(was - now) <= 3 * _HOUR for was, now in lengths
         )

@@ -51,11 +51,8 @@ class Folders:
                 self._roles[folder].add(role)
         self._known = {*self._roles, *self._here.values()}
         named = sorted(self._known, key=lambda name: (-len(name), name))
-        own = [
-            folder
-            for folder in named
-            if "temporary" in self._roles.get(folder, ()) or folder == self._here.get("temporary")
-        ]
+        temporary = {each for each, roles in self._roles.items() if "temporary" in roles}
+        own = [each for each in named if each in temporary or each == self._here.get("temporary")]
         roots = "|".join([*map(_spelt, own), *_TEMPORARY])
         self._temporary = rf"(?:{roots})(?:{_SLASH}(?:({_OF_PYTEST})|({_NAME})))?{_END}"
         self._named = rf"(?:{'|'.join(map(_spelt, named))}){_END}(?!\.\w)" if named else None

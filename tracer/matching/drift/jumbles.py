@@ -23,8 +23,6 @@ def are_jumbles(old: str, new: str) -> bool:
     """For the parts in which two names differ. `mkdtemp` draws six or eight characters."""
     if not (5 <= len(old) == len(new) <= 8):
         return False
-    odd = [
-        sum(_is_odd(*pair) for pair in pairwise(f"_{part}_".replace("-", "_")))
-        for part in (old, new)
-    ]
+    words = (f"_{part}_".replace("-", "_") for part in (old, new))
+    odd = [sum(_is_odd(*pair) for pair in pairwise(word)) for word in words]
     return min(odd) >= 1 and sum(odd) + min(*odd, 2) >= 7

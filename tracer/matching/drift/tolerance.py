@@ -71,14 +71,9 @@ def _signatures(text: str) -> list[Span]:
 
 def _is_range(text: str, first: Span, second: Span) -> bool:
     """Beside today's date, a fixed one is bound to fall behind some day."""
-    return (
-        first[2] == second[2] == "clock"
-        and second[0] - first[1] <= _LONGEST_IN_RANGE
-        and not any(
-            _NAMES_THE_PRESENT.search(text, max(0, start - 40), start)
-            for start, _, _ in (first, second)
-        )
-    )
+    are_close = first[2] == second[2] == "clock" and second[0] - first[1] <= _LONGEST_IN_RANGE
+    leads = (text[max(0, start - 40) : start] for start, _, _ in (first, second))
+    return are_close and not any(map(_NAMES_THE_PRESENT.search, leads))
 
 
 @lru_cache(maxsize=64)
@@ -112,11 +107,9 @@ class Tolerance:
         self._keys: WeakKeyDictionary[Key, Masked] = WeakKeyDictionary()
 
     def find(self, text: str) -> list[Span]:
-        found = [
-            (*span, kind)
-            for kind, pattern in self._volatile.items()
-            for span in pattern.spans(text) or ()
-        ]
+        found: list[Span] = []
+        for kind, pattern in self._volatile.items():
+            found += [(*span, kind) for span in pattern.spans(text) or ()]
         if BARE in text:
             found += [(*match.span(), "redacted") for match in ANY_MASK.finditer(text)]
         windows, words = hints_in(text)
@@ -215,10 +208,9 @@ class Tolerance:
         """A finder that gives an answer the new values."""
         for start, end, _ in [] if is_opaque(key, text) else self.find(text):
             if (new := renamed(text[start:end])) not in (None, text[start:end]) and new:
-                inside_json = (
-                    text.lstrip().startswith("{") and jsonio.loads_or_none(f'"{new}"') is None
-                )
-                yield start, end, jsonio.dumps(new)[1:-1] if inside_json else new
+                is_json = text.lstrip().startswith("{")
+                needs_escapes = is_json and jsonio.loads_or_none(f'"{new}"') is None
+                yield start, end, jsonio.dumps(new)[1:-1] if needs_escapes else new
 
     def paired(self, item: Item, old: str, new: str) -> Iterator[tuple[str, Span]]:
         """The old values of two of an item's texts, each with the span that took its place."""
@@ -251,6 +243,7 @@ class Tolerance:
             return apply(after, edits)
 
         text, detail = (
-            undone(getattr(old.item, f), getattr(new.item, f)) for f in ("text", "detail")
+            undone(old.item.text, new.item.text),
+            undone(old.item.detail, new.item.detail),
         )
         return new._replace(item=replace(new.item, text=text, detail=detail))

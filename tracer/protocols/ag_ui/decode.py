@@ -63,12 +63,9 @@ def _history(items: list[Json], own_tools: set[str]) -> list[Message]:
 
 
 def _answer(messages: list[Message], ran: set[str | None]) -> Message:
+    parts = [part for message in messages for part in message.parts]
     parts = [
-        part.model_copy(update={"provider_run": True})
-        if isinstance(part, ToolCall) and part.id in ran
-        else part
-        for message in messages
-        for part in message.parts
+        p.replace(provider_run=True) if p.type == "tool_call" and p.id in ran else p for p in parts
     ]
     extra = {str(n): message.extra for n, message in enumerate(messages) if message.extra}
     return Message(id=messages[0].id, name=messages[0].name, parts=parts, extra=extra)
@@ -121,5 +118,5 @@ def _part(value: Json) -> Part:
         source = fields.child("source")
         source.drop("type")
         media = Media(kind=common.media_kind(kind), media_type=source.text("mimeType"))
-        return media.model_copy(update={place: source.text("value"), "extra": fields.extra()})
+        return media.replace(**{place: source.text("value"), "extra": fields.extra()})
     return common.opaque(value)

@@ -67,4 +67,4 @@ class Anthropic(Codec):
             "parameters": given | merge(*threads),
             "previous_response_id": held.previous_response_id,
         }
-        return request.model_copy(update=changes)
+        return request.replace(**changes)

@@ -225,7 +225,7 @@ class Stream(StreamDecoder):
     def _start(self, key: int | None, part: Part) -> Event:
         if isinstance(part, ToolCall):
             self._awaiting_input[key] = part.arguments
-            part = part.model_copy(update={"arguments": ""})
+            part = part.replace(arguments="")
         elif isinstance(part, Opaque) and isinstance(part.value, dict):
             self._opaque[key] = dict(part.value)
         return self.start(key, part)

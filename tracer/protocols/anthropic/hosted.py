@@ -27,7 +27,7 @@ def _request(call: Call, **from_the_path: object) -> Request:
         request.parameters, [f"anthropic_version={v}" for v in (_BEDROCK, _VERTEX)]
     )
     parameters |= {"model": request.model} if request.model else {}
-    return request.model_copy(update={"parameters": parameters, **from_the_path})
+    return request.replace(parameters=parameters, **from_the_path)
 
 
 class AnthropicOnBedrock(Anthropic):
@@ -45,7 +45,7 @@ class AnthropicOnBedrock(Anthropic):
 
     def encode_request(self, request: Request) -> tuple[str, JsonObject]:
         action = "invoke-with-response-stream" if request.stream else "invoke"
-        body = _body(request.model_copy(update={"stream": False}), _BEDROCK)
+        body = _body(request.replace(stream=False), _BEDROCK)
         return f"{bedrock_encode.model_path(request)}/{action}", body
 
     def encode_stream(self, response: Response, request: Request) -> Iterator[bytes]:

@@ -96,9 +96,8 @@ def _block(value: Json) -> Part:
         case "reasoningContent":
             said, hidden = inner.child("reasoningText"), inner.text("redactedContent")
             text, signature = said.text("text") or "", said.text("signature") or hidden
-            return Reasoning(
-                text=text, signature=signature, redacted=bool(hidden), extra=fields.extra()
-            )
+            rest = fields.extra()
+            return Reasoning(text=text, signature=signature, redacted=bool(hidden), extra=rest)
         case "image" | "document" | "video" | "audio" if "bytes" in inner.child("source"):
             family = "application" if kind == "document" else kind
             return Media(
@@ -151,7 +150,7 @@ class Stream(StreamDecoder):
             case "contentBlockStart" if start := fields.object("start"):
                 if isinstance(part := _block(start), ToolCall):
                     self._without_input.add(key)
-                    part = part.model_copy(update={"arguments": ""})
+                    part = part.replace(arguments="")
                 yield self.start(key, part)
             case "contentBlockStop" if (index := self.index(key)) is not None:
                 if key in self._without_input:
@@ -175,23 +174,17 @@ class Stream(StreamDecoder):
         elif "reasoningContent" in delta:
             thought = delta.child("reasoningContent")
             hidden = thought.text("redactedContent")
-            signed: JsonObject = {
-                "signature": hidden or thought.text("signature"),
-                "redacted": bool(hidden),
-            }
-            yield from self.grow(
-                key,
-                Reasoning,
-                thought.text("text") or "",
-                **(signed if signed["signature"] else {}),
+            signature = hidden or thought.text("signature")
+            signed: JsonObject = (
+                {"signature": signature, "redacted": bool(hidden)} if signature else {}
             )
+            yield from self.grow(key, Reasoning, thought.text("text") or "", **signed)
         elif "toolUse" in delta:
             if text := delta.child("toolUse").text("input"):
                 self._without_input.discard(key)
                 yield from self.grow(key, ToolCall, text)
         elif "toolResult" in delta:
-            yield from self.grow(
-                key, ToolResult, "", parts=[*map(_block, delta.items("toolResult"))]
-            )
+            parts = [*map(_block, delta.items("toolResult"))]
+            yield from self.grow(key, ToolResult, "", parts=parts)
         else:
             yield Unknown()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tracer.model.jsonio import Json, JsonObject
+from tracer.model.jsonio import Json, JsonObject, dig
 from tracer.model.messages import Usage
 
 type Counts = dict[str, float]
@@ -74,17 +74,10 @@ class Bill:
     """Something is charged that the passes do not count."""
 
 
-def at(value: Json, path: str) -> Json:
-    for key in path.split("."):
-        if not (isinstance(value, dict) and (value := value.get(key)) is not None):
-            return None
-    return value
-
-
 def amount(value: Json, *paths: str) -> float | None:
     """The first sensible number at any of these dotted paths."""
     for path in paths if value else ():
-        if type(found := at(value, path)) in (int, float) and 0 <= found < 2**53:
+        if type(found := dig(value, path)) in (int, float) and 0 <= found < 2**53:
             return found  # type: ignore[no-any-return]
     return None
 
@@ -100,10 +93,8 @@ def names(*values: Json) -> list[str]:
 def _by_modality(details: Json) -> list[tuple[str, float | None]]:
     if isinstance(details, dict):
         return [(kind, amount(details, f"{kind}_tokens")) for kind in _MODALITIES]
-    return [
-        (str(item.get("modality")).lower(), amount(item, "tokenCount", "tokens"))
-        for item in objects(details)
-    ]
+    kinds = ((str(item.get("modality")).lower(), item) for item in objects(details))
+    return [(kind, amount(item, "tokenCount", "tokens")) for kind, item in kinds]
 
 
 def counts_of(usage: Usage) -> Counts:
@@ -125,7 +116,7 @@ def counts_of(usage: Usage) -> Counts:
         add(unit, amount(extra, path))
     for path, unit in _BY_MODALITY.items():
         if path.partition(".")[0] in extra:
-            for kind, count in _by_modality(at(extra, path)):
+            for kind, count in _by_modality(dig(extra, path)):
                 if modality := _MODALITIES.get(kind) or _NUMBERED.get(kind):
                     add(unit.format(modality), count)
     for written in objects(extra.get("cacheDetails")):
@@ -147,7 +138,7 @@ def reported_in(usage: Json) -> float | None:
     if (ticks := amount(usage, "cost_in_usd_ticks")) is not None:
         return ticks / _TICKS_IN_A_DOLLAR
     dollars = amount(usage, "cost", "cost.total_cost", "estimated_cost")
-    if dollars is not None and at(usage, "is_byok") is True:
+    if dollars is not None and dig(usage, "is_byok") is True:
         # With the user's own key a router reports only its fee, and the provider bills the rest.
         rest = amount(usage, "cost_details.upstream_inference_cost")
         return dollars + rest if rest else None

@@ -3,14 +3,13 @@
 import re
 
 from tracer.model import jsonio
-from tracer.model.jsonio import Json, JsonObject
+from tracer.model.jsonio import Json, JsonObject, dig
 from tracer.model.messages import Usage
 from tracer.protocols.bills.bill import (
     Bill,
     Counts,
     Pass,
     amount,
-    at,
     counts_of,
     names,
     objects,
@@ -73,9 +72,8 @@ def read(step: Step) -> Bill | None:
     if tiers := names(answer.get("service_tier")):
         bill.terms["service_tier"] = tiers[0]
     # A cache is also paid for by the hour, and an assistant's tools by the use.
-    bill.has_more = call.path.endswith("/cachedContents") or any(
-        tool.get("type") != "function" for tool in objects(answer.get("tools"))
-    )
+    uses_tools = any(tool.get("type") != "function" for tool in objects(answer.get("tools")))
+    bill.has_more = call.path.endswith("/cachedContents") or uses_tools
     return bill
 
 
@@ -99,18 +97,15 @@ def _asked_models(step: Step) -> list[Json]:
 
 
 def _stated_usage(step: Step, answer: JsonObject) -> JsonObject:
-    if found := objects([at(answer, path) for path in _USAGE]):
+    if found := objects([dig(answer, path) for path in _USAGE]):
         return found[0]
-    embedded = [
-        amount(item, "embeddings.statistics.token_count")
-        for item in objects(answer.get("predictions"))
-    ]
+    predictions = objects(answer.get("predictions"))
+    embedded = [amount(item, "embeddings.statistics.token_count") for item in predictions]
     if any(embedded):
         return {"input_tokens": sum(filter(None, embedded))}
+    stated = ((_HEADERS.get(n.lower()), value) for n, value in step.exchange.response_headers)
     return {
-        _HEADERS[name.lower()]: int(value)
-        for name, value in step.exchange.response_headers
-        if name.lower() in _HEADERS and re.fullmatch(r"[0-9]{1,15}", value)
+        name: int(value) for name, value in stated if name and re.fullmatch(r"[0-9]{1,15}", value)
     }
 
 
@@ -135,15 +130,10 @@ def _usage(stated: JsonObject) -> Usage:
 
 def _other_units(step: Step, answer: JsonObject) -> Counts:
     asked = step.call.body
-    counts = {
-        unit: count
-        for path, units in _UNITS.items()
-        if (count := amount(answer, path))
-        for unit in units
-    }
-    if "input_document_pages" in counts and any(
-        asked.get(f"{kind}_annotation_format") for kind in ("document", "bbox")
-    ):
+    found = ((units, amount(answer, path)) for path, units in _UNITS.items())
+    counts = {unit: count for units, count in found if count for unit in units}
+    annotates = asked.get("document_annotation_format") or asked.get("bbox_annotation_format")
+    if "input_document_pages" in counts and annotates:
         counts["input_annotated_document_pages"] = counts["input_document_pages"]
     if step.call.path.endswith("/audio/speech") and isinstance(asked.get("input"), str):
         counts["input_characters"] = len(asked["input"])

@@ -3,7 +3,7 @@
 import re
 
 from tracer.model import jsonio
-from tracer.model.jsonio import Json, JsonObject
+from tracer.model.jsonio import Json, JsonObject, dig
 from tracer.model.messages import Opaque, Response, ToolCall, Usage
 from tracer.protocols.anthropic import decode as anthropic
 from tracer.protocols.bills.bill import (
@@ -11,7 +11,6 @@ from tracer.protocols.bills.bill import (
     Counts,
     Pass,
     amount,
-    at,
     counts_of,
     names,
     objects,
@@ -45,9 +44,7 @@ def read(step: Step) -> Bill:
     bill.terms = _terms(usage.extra, response.extra, step.request and step.request.parameters)
     dropped = _dropped_usage(step)
     bill.reported = reported_in(dropped or usage.extra)
-    bill.passes = _passes(
-        usage.model_copy(update={"extra": dropped}) if dropped else usage, response
-    )
+    bill.passes = _passes(usage.replace(extra=dropped) if dropped else usage, response)
     if bill.passes:
         counts = bill.passes[0].counts
         counts |= _fees(response, step.model or "") | counts
@@ -60,7 +57,7 @@ def _dropped_usage(step: Step) -> JsonObject:
     if step.call.method == TURN or (step.codec and not step.codec.conversational):
         for frame in step.frames[-1:]:
             if b'cost"' in frame.data or b"billable_audio_seconds" in frame.data:
-                stated = at(jsonio.loads_or_none(frame.data), "usage")
+                stated = dig(jsonio.loads_or_none(frame.data), "usage")
                 return stated if isinstance(stated, dict) else {}
     return {}
 
@@ -68,24 +65,21 @@ def _dropped_usage(step: Step) -> JsonObject:
 def _terms(*sources: Json) -> dict[str, str]:
     """The first source to speak decides, since a provider may not grant what was asked."""
     terms = {}
-    if tiers := names(*(at(source, key) for source in sources if source for key in _TIER_KEYS)):
+    if tiers := names(*(dig(source, key) for source in sources if source for key in _TIER_KEYS)):
         tier = tiers[0].lower()
         terms["processing" if tier == "batch" else "service_tier"] = _TIERS.get(tier, tier)
-    if speeds := names(*(at(source, "speed") for source in sources)):
+    if speeds := names(*(dig(source, "speed") for source in sources)):
         terms["speed"] = speeds[0]
     return terms
 
 
 def _passes(usage: Usage, response: Response) -> list[Pass]:
-    if billed := at(usage.extra, "billed_units"):
+    if billed := dig(usage.extra, "billed_units"):
         units = {unit: amount(billed, unit) for unit in ("input_tokens", "output_tokens")}
         return [Pass({unit: count or 0 for unit, count in units.items()})]
-    if parts := objects(at(response.extra, "usage_breakdown.models")):
-        return [
-            _pass(part, chat.usage(part["usage"]))
-            for part in parts
-            if isinstance(part.get("usage"), dict)
-        ]
+    if parts := objects(dig(response.extra, "usage_breakdown.models")):
+        counted = (part for part in parts if isinstance(part.get("usage"), dict))
+        return [_pass(part, chat.usage(part["usage"])) for part in counted]
     whole = counts_of(usage)
     if usage.input_tokens is None and "audio_seconds" not in whole:
         return []
@@ -111,7 +105,7 @@ def _provider_tools(response: Response) -> list[str]:
         elif isinstance(part, ToolCall) and part.provider_run:
             kind = str(part.extra.get("type", "server_tool_use"))
             # To open a page that a search found is free.
-            if at(part.args, "action.type") not in ("open_page", "find", "find_in_page"):
+            if dig(part.args, "action.type") not in ("open_page", "find", "find_in_page"):
                 kinds.append(part.name if kind == "server_tool_use" else kind)
     return kinds
 
@@ -122,7 +116,7 @@ def _fees(response: Response, model: str) -> Counts:
     for kind in _provider_tools(response):
         if unit := _FEES.get(kind):
             fees[unit] = fees.get(unit, 0) + 1
-    queries = at(response.choice.extra, "groundingMetadata.webSearchQueries")
+    queries = dig(response.choice.extra, "groundingMetadata.webSearchQueries")
     if isinstance(queries, list) and (searches := len(names(*queries))):
         fees["web_searches"] = 1 if _PAYS_FOR_A_PROMPT.search(model) else searches
     if _ALWAYS_SEARCHES.match(model):
@@ -133,15 +127,15 @@ def _fees(response: Response, model: str) -> Counts:
 
 
 def _has_more(step: Step, response: Response) -> bool:
-    sources = objects(at(response.choice.extra, "groundingMetadata.groundingChunks"))
+    sources = objects(dig(response.choice.extra, "groundingMetadata.groundingChunks"))
     return bool(
         # The last counts of a stream that was cut off never came.
         (step.streamed and step.status != "complete" and response.finish_reason in (None, "error"))
         or "image_generation_call" in _provider_tools(response)
         or any("maps" in source for source in sources)
-        or at(response.extra, "usage_breakdown.models")
-        or at(response.extra, "trace.guardrail")
+        or dig(response.extra, "usage_breakdown.models")
+        or dig(response.extra, "trace.guardrail")
         or "guardrailConfig" in step.call.body
-        or at(response.extra, "performanceConfig.latency") == "optimized"
+        or dig(response.extra, "performanceConfig.latency") == "optimized"
         or step.usage.extra.get("inference_geo") == "us"
     )

@@ -26,7 +26,7 @@ def _blocks(response: Response) -> list[JsonObject]:
 
 def _ending(response: Response) -> JsonObject:
     choice, error = response.choice, response.error
-    choice = choice.model_copy(update={"finish_reason": "error"}) if error else choice
+    choice = choice.replace(finish_reason="error") if error else choice
     reason = common.raw_finish_reason(FINISH_REASONS, choice)
     usage = response.usage and common.write_usage(response.usage, USAGE)
     return nest({"finish_reason": reason, "usage": usage, "error": error and error.message})
@@ -56,7 +56,7 @@ def stream(answer: Response, request: Request) -> Iterator[bytes]:
     for word in common.words(str(answer.message.extra.get("tool_plan", ""))):
         yield event("tool-plan-delta", tool_plan=word)
     for index, call in enumerate(answer.tool_calls):
-        empty = chat.tool_call(call.model_copy(update={"arguments": ""}))
+        empty = chat.tool_call(call.replace(arguments=""))
         yield event("tool-call-start", index, tool_calls=empty)
         for word in common.words(call.arguments):
             yield event("tool-call-delta", index, tool_calls={"function": {"arguments": word}})

@@ -5,15 +5,7 @@ from collections.abc import Iterator
 from tracer.model import jsonio
 from tracer.model.events import Event, Metadata, PartEnd
 from tracer.model.jsonio import Json, JsonObject
-from tracer.model.messages import (
-    Error,
-    Message,
-    Part,
-    Request,
-    Role,
-    Text,
-    ToolResult,
-)
+from tracer.model.messages import Error, Message, Part, Request, Role, Text, ToolResult
 from tracer.protocols.codec import Call, Codec, StreamDecoder
 from tracer.protocols.cohere.decode import ending
 from tracer.protocols.parts import common

@@ -111,7 +111,7 @@ def _new_parts(answer: Answer, old: Response, salt: str) -> dict[str, list[Part]
         arguments = call.args if isinstance(call.args, str) else jsonio.dumps(call.args)
         call_id = call.id or made_up_call_id(salt, position)
         changes = {"id": call_id, "name": call.name, "arguments": arguments}
-        calls.append(_recorded_like(call, old).model_copy(update=changes))
+        calls.append(_recorded_like(call, old).replace(**changes))
     return {
         "reasoning": [Reasoning(text=answer.reasoning)] if answer.reasoning else [],
         "text": [Text(text=answer.text)] if answer.text else [],
@@ -131,7 +131,7 @@ def with_answer(step: Step, answer: Answer, salt: str) -> Step:
             later = (n for n, part in enumerate(parts) if _slot(part) in (slot, "tool_calls"))
             at = 0 if slot == "reasoning" else next(later, len(parts))
             parts = [*parts[:at], *new, *(part for part in parts[at:] if _slot(part) != slot)]
-    message = old.message.model_copy(update={"parts": parts})
+    message = old.message.replace(parts=parts)
     error, usage = answer.error, answer.usage
     reason = answer.finish_reason or ("tool_calls" if message.tool_calls else "stop")
     counts = Usage(**dict(usage), total_tokens=sum(n or 0 for _, n in usage)) if usage else None

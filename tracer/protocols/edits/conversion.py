@@ -43,7 +43,7 @@ def _plain_parts(message: Message, salt: str, dropped: set[str]) -> Iterator[Par
                     yield Reasoning(text=part.text)
             case ToolCall(provider_run=False):
                 call_id = part.id or made_up_call_id(salt, position)
-                yield part.model_copy(update={"id": call_id, "extra": {}})
+                yield part.replace(id=call_id, extra={})
             case ToolCall() | ToolResult():
                 dropped.add("tools that the provider ran")
             case _:
@@ -64,7 +64,7 @@ def portable_response(response: Response, salt: str) -> tuple[Response, set[str]
         model=response.model,
         created=response.created,
         choices=[Choice(message=message, finish_reason=response.finish_reason)],
-        usage=response.usage.model_copy(update={"extra": {}}) if response.usage else None,
+        usage=response.usage.replace(extra={}) if response.usage else None,
         error=Error(message=response.error.message) if response.error else None,
         status=response.status,
     )
@@ -85,7 +85,7 @@ def _plain_inputs(
         elif isinstance(part, Opaque):
             dropped.add(f"{part.kind} content")
         else:
-            yield part.model_copy(update={"extra": {}})
+            yield part.replace(extra={})
 
 
 def _plain_history(messages: list[Message], dropped: set[str]) -> Iterator[Message]:

@@ -3,14 +3,7 @@
 from itertools import accumulate
 
 from tracer.model import jsonio
-from tracer.model.messages import (
-    Choice,
-    Error,
-    Message,
-    Request,
-    Response,
-    Text,
-)
+from tracer.model.messages import Choice, Error, Message, Request, Response, Text
 from tracer.protocols.codec import Codec
 from tracer.protocols.steps.step import Step
 
@@ -21,7 +14,7 @@ def _frames(codec: Codec, response: Response, request: Request) -> list[bytes]:
     if response.status in ("complete", "failed"):
         return list(codec.encode_stream(response, request))
     # An unfinished answer goes as far as it got: to where a stream that failed has its error.
-    failed = response.model_copy(update={"error": Error(message="cut")})
+    failed = response.replace(error=Error(message="cut"))
     return _split_at_error(codec, failed, request)[0]
 
 
@@ -65,12 +58,10 @@ def answered_with(asked: Step, response: Response, http_status: int = 200) -> St
     pace = (last - first) / max(len(frames) - 1, 1)
     ends = accumulate(map(len, frames))
     retrying = [pair for pair in exchange.response_headers if "retry" in pair[0].lower()]
+    headers = [("content-type", content_type), *(retrying if http_status >= 400 else ())]
     return asked.replace(
         http_status=http_status,
-        response_headers=[
-            ("content-type", content_type),
-            *(retrying if http_status >= 400 else ()),
-        ],
+        response_headers=headers,
         response_body=b"".join(frames),
         chunks=[(end, round(first + n * pace, 1)) for n, end in enumerate(ends)] if last else [],
         ending="broken" if unfinished else "closed",

@@ -125,9 +125,8 @@ def rewrite_text(data: bytes, find: Finder) -> bytes:
 def rewrite_payloads(payloads: list[bytes], find: Finder) -> list[bytes]:
     is_json = [data[:64].lstrip()[:1] in (b"{", b"[") for data in payloads]
     changed: defaultdict[int, list[Literal]] = defaultdict(list)
-    for channel in channels(
-        [data if ok else b"" for data, ok in zip(payloads, is_json, strict=True)]
-    ):
+    documents = [data if ok else b"" for data, ok in zip(payloads, is_json, strict=True)]
+    for channel in channels(documents):
         _edit_channel(channel, find)
         for literal in channel:
             if literal.changed:

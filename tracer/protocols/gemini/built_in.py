@@ -31,10 +31,8 @@ def decode(key: str, fields: Fields, signed: JsonObject) -> Part:
         else:
             args, rest = inner.object("args") or {}, inner.extra()
             name = kind_of(rest, "toolName") or kind_of(rest, "toolType").lower() or "tool"
-        arguments = jsonio.dumps(args)
-        return ToolCall(
-            id=call_id, name=name, arguments=arguments, provider_run=True, extra=extra()
-        )
+        call = ToolCall(id=call_id, name=name, arguments=jsonio.dumps(args), provider_run=True)
+        return call.replace(extra=extra())
     parts: list[Part] = [Text(text=said)] if said else []
     return ToolResult(call_id=call_id, parts=parts, is_error=failed, extra=extra())
 
@@ -65,7 +63,7 @@ class Pairs:
             return part
         if isinstance(part, ToolCall) and not part.id:
             self._count += 1
-            return part.model_copy(update={"id": f"{_MADE_UP}{self._count}"})
+            return part.replace(id=f"{_MADE_UP}{self._count}")
         if isinstance(part, ToolResult) and not part.call_id:
-            return part.model_copy(update={"call_id": f"{_MADE_UP}{self._count}"})
+            return part.replace(call_id=f"{_MADE_UP}{self._count}")
         return part

@@ -39,7 +39,7 @@ class CodeAssist(Codec):
         inner = decode.request(call.with_body(outer.take("request")))
         model = outer.text("model")
         parameters = outer.extra() | inner.parameters
-        return inner.model_copy(update={"model": model, "parameters": parameters})
+        return inner.replace(model=model, parameters=parameters)
 
     def decode_body(self, payload: JsonObject) -> Iterator[Event]:
         return stream.body(_inner(payload))

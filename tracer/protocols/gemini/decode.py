@@ -112,7 +112,7 @@ def _tools(value: Json) -> list[Tool]:
         tool = common.tool(
             item, item, item.take("parameters" if openapi else "parametersJsonSchema")
         )
-        tools.append(tool.model_copy(update={"extra": tool.extra | openapi}))
+        tools.append(tool.replace(extra=tool.extra | openapi))
     hosted = (Tool(kind=key, name=key, extra={key: rest}) for key, rest in fields.extra().items())
     return [*tools, *hosted]
 
@@ -149,7 +149,7 @@ def content_part(value: Json) -> Part:
     if "functionCall" in fields:
         call = fields.child("functionCall")
         made = common.call(fields, call, call.text("id"), call.object("args") or {})
-        return made.model_copy(update={"extra": made.extra | signed})
+        return made.replace(extra=made.extra | signed)
     if "functionResponse" in fields:
         return _result(fields)
     for key in built_in.KEYS:

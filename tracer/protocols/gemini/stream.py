@@ -7,12 +7,7 @@ from tracer.model import jsonio
 from tracer.model.events import Event, Failure, Finish, Metadata, PartDelta, Unknown, UsageUpdate
 from tracer.model.fold import is_blank
 from tracer.model.jsonio import JsonObject
-from tracer.model.messages import (
-    Part,
-    Reasoning,
-    Text,
-    ToolCall,
-)
+from tracer.model.messages import Part, Reasoning, Text, ToolCall
 from tracer.protocols.codec import StreamDecoder, decode_error
 from tracer.protocols.gemini.built_in import Pairs
 from tracer.protocols.gemini.decode import FINISH_REASONS, content_part, usage

@@ -54,12 +54,9 @@ def _parts(value: Json) -> list[Part]:
             text, cited = fields.text("text") or "", fields.items("annotations")
             return [Text(text=text, citations=cited, extra=fields.extra())]
         case "image" | "audio" | "video" | "document":
-            where: JsonObject = {
-                "media_type": fields.text("mime_type"),
-                "data": fields.text("data"),
-                "url": fields.text("uri"),
-            }
-            return [Media(kind=common.media_kind(kind), **where, extra=fields.extra())]
+            media = Media(kind=common.media_kind(kind), media_type=fields.text("mime_type"))
+            data, url = fields.text("data"), fields.text("uri")
+            return [media.replace(data=data, url=url, extra=fields.extra())]
         case "thought":
             text = "".join(kind_of(piece, "text") for piece in fields.items("summary"))
             return [Reasoning(text=text, signature=fields.text("signature"), extra=fields.extra())]
@@ -67,18 +64,12 @@ def _parts(value: Json) -> list[Part]:
             asked, hosted = fields.take("arguments") or None, _is_hosted(kind)
             call = common.call(fields, fields, fields.text("id"), asked, provider_run=hosted)
             unnamed = kind.removesuffix("_call") if kind != "function_call" else ""
-            return [call.model_copy(update={"name": call.name or unnamed})]
+            return [call.replace(name=call.name or unnamed)]
         case str() if kind.endswith("_result"):
-            call_id, name, given = (
-                fields.text("call_id"),
-                fields.text("name"),
-                fields.take("result"),
-            )
+            given, failed = fields.take("result"), fields.flag("is_error")
             parts = _parts(jsonio.dumps(given) if isinstance(given, dict) else given)
-            failed, rest = fields.flag("is_error"), fields.extra()
-            return [
-                ToolResult(call_id=call_id, name=name, parts=parts, is_error=failed, extra=rest)
-            ]
+            result = ToolResult(call_id=fields.text("call_id"), name=fields.text("name"))
+            return [result.replace(parts=parts, is_error=failed, extra=fields.extra())]
         case "model_output" | "user_input" | None if fields.extra().keys() <= {"role", "content"}:
             return _parts(fields.take("content"))
     return [common.opaque(value)]
@@ -163,10 +154,8 @@ class GeminiInteractions(Codec):
         messages = [Message(role="system", parts=system)] if system else []
         for role, items in groupby(given if isinstance(given, list) else [given], _role):
             messages += common.split_results(role, _parts(list(items)), {})
-        tools, previous = (
-            [*map(tool, fields.items("tools"))],
-            fields.text("previous_interaction_id"),
-        )
+        tools = [*map(tool, fields.items("tools"))]
+        previous = fields.text("previous_interaction_id")
         return common.request(fields, messages, tools, previous_response_id=previous)
 
     def decode_body(self, payload: JsonObject) -> Iterator[Event]:

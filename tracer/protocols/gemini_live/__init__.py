@@ -82,18 +82,15 @@ class GeminiLive(Codec):
     def decode_request(self, call: Call) -> Request:
         request = decode.request(call)
         fields = Fields(request.parameters)
-        known = {
-            "model": (fields.text("model") or "").rpartition("/")[2] or None,
-            "previous_response_id": fields.text("previousResponseId"),
-            "stream": True,
-            "parameters": fields.extra(),
-        }
-        return request.model_copy(update=known)
+        model = (fields.text("model") or "").rpartition("/")[2] or None
+        previous = fields.text("previousResponseId")
+        request = request.replace(model=model, previous_response_id=previous, stream=True)
+        return request.replace(parameters=fields.extra())
 
     def continued(self, held: Request, request: Request) -> Request:
         """Each turn restates the session's system prompt."""
         said = [message for message in request.messages if message.role != "system"]
-        return super().continued(held, request.model_copy(update={"messages": said}))
+        return super().continued(held, request.replace(messages=said))
 
     def decode_body(self, payload: JsonObject) -> Iterator[Event]:
         return _Stream().decode(payload, Frame(b""))

@@ -3,13 +3,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tracer.model import jsonio
-from tracer.model.events import (
-    Event,
-    Failure,
-    Finish,
-    Metadata,
-    UsageUpdate,
-)
+from tracer.model.events import Event, Failure, Finish, Metadata, UsageUpdate
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import (
     FinishReason,
@@ -96,7 +90,7 @@ def _parts(fields: Fields) -> list[Part]:
         parts.append(Reasoning(text=reasoning))
     content = content_parts(fields)
     if content and isinstance(content[0], Text) and (cited := fields.items("annotations")):
-        content[0] = content[0].model_copy(update={"citations": cited})
+        content[0] = content[0].replace(citations=cited)
     fields.take_if("annotations", [])
     parts += content
     if refusal := fields.text("refusal"):

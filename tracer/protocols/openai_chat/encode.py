@@ -47,12 +47,12 @@ def messages(message: Message) -> list[JsonObject]:
     return [merge({"role": "tool", **message.extra}, result) for result in results]
 
 
+def _is_content(part: Part) -> bool:
+    return isinstance(part, Media | Opaque) or (isinstance(part, Text) and not part.refusal)
+
+
 def _said(message: Message) -> JsonObject:
-    content: list[Part] = [
-        part
-        for part in message.parts
-        if isinstance(part, Media | Opaque) or (isinstance(part, Text) and not part.refusal)
-    ]
+    content: list[Part] = [p for p in message.parts if _is_content(p)]
     calls = [tool_call(call) for call in message.tool_calls]
     cited = [item for part in content if isinstance(part, Text) for item in part.citations]
     return merge(

@@ -97,7 +97,7 @@ class Stream(StreamDecoder):
         call = decode.tool_call(item)
         late = {}
         if first is None or _is_another(call, first, state.arguments[key]):
-            key, first = object(), call.model_copy(update={"arguments": ""})
+            key, first = object(), call.replace(arguments="")
             yield self.start(key, first, number)
         elif call.id or call.name or call.extra:
             # Some dialects make up an id for each piece of the arguments.
@@ -110,7 +110,7 @@ class Stream(StreamDecoder):
             late = {n: value for n, value in joined.items() if value and value != getattr(first, n)}
         if call.arguments:
             state.arguments[key].append(call.arguments)
-        state.calls[position] = key, first.model_copy(update=late) if late else first
+        state.calls[position] = key, first.replace(**late) if late else first
         if call.arguments or late:
             index = self.index(key, number) or 0
             yield PartDelta(choice=number, index=index, text=call.arguments, fields=late or None)
@@ -154,13 +154,7 @@ def _nothing_but_text(payload: Json) -> str | None:
         text = choice["delta"]["content"]
     except (KeyError, TypeError, ValueError):
         return None
-    more = (
-        len(choice["delta"]) > 1
-        or choice.get("index") != 0
-        or choice.get("finish_reason")
-        or choice.get("logprobs")
-        or payload.get("usage")
-        or "error" in payload
-        or "x_groq" in payload
-    )
+    says_more = len(choice["delta"]) > 1 or choice.get("finish_reason") or choice.get("logprobs")
+    closes = payload.get("usage") or "error" in payload or "x_groq" in payload
+    more = says_more or closes or choice.get("index") != 0
     return text if type(text) is str and not more else None

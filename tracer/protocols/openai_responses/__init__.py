@@ -55,4 +55,4 @@ class OpenAIResponses(Codec):
         messages = own + [message for message in both if "instructions" not in message.extra]
         tools = decode.own_tools(request) + decode.additional_tools(messages)
         whole = super().continued(held, request)
-        return whole.model_copy(update={"messages": messages, "tools": tools})
+        return whole.replace(messages=messages, tools=tools)

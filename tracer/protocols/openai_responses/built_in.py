@@ -59,13 +59,9 @@ def hosted_parts(kind: str, fields: Fields) -> list[Part]:
     if error or (status == "failed" and not parts):
         said = decode_error(error).message if error else "The call failed."
         parts.append(Text(text=said, extra={"error": True}))
-    call = ToolCall(
-        id=fields.text("id"),
-        name=fields.text("name") or kind.removesuffix("_call"),
-        arguments=common.arguments_text(asked),
-        provider_run=True,
-        extra={"type": kind, **fields.extra()},
-    )
+    call = common.call(fields, fields, fields.text("id"), asked, provider_run=True)
+    name = call.name or kind.removesuffix("_call")
+    call = call.replace(name=name, extra={"type": kind, **call.extra})
     failed = bool(error) or status == "failed"
     result = ToolResult(call_id=call.id, parts=parts, is_error=failed, extra={"type": kind})
     return [call, result] if over or parts else [call]

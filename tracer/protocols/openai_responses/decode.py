@@ -73,19 +73,15 @@ def tool(value: Json) -> Tool:
 def additional_tools(messages: list[Message]) -> list[Tool]:
     """The tools that a conversation opens with. Later ones stay where they stand in the history."""
     opening = takewhile(lambda message: message.role in ("system", "user"), messages)
-    return [
-        _additional(value)
-        for message in opening
-        for part in message.parts
-        if isinstance(part, Opaque) and part.kind == "additional_tools"
-        for value in Fields(part.value).items("tools")
-    ]
+    parts = (part for message in opening for part in message.parts)
+    items = (p.value for p in parts if isinstance(p, Opaque) and p.kind == "additional_tools")
+    return [_additional(value) for item in items for value in Fields(item).items("tools")]
 
 
 @decoded_once
 def _additional(value: Json) -> Tool:
     plain = tool(value)
-    return plain.model_copy(update={"extra": {**plain.extra, "additional": True}})
+    return plain.replace(extra={**plain.extra, "additional": True})
 
 
 def own_tools(request: Request) -> list[Tool]:
@@ -176,7 +172,7 @@ def item_parts(item: Json) -> list[Part]:
         rest = fields.extra()
         if not rest:
             return parts
-        return [part.model_copy(update={"extra": {**part.extra, "item": rest}}) for part in parts]
+        return [part.replace(extra={**part.extra, "item": rest}) for part in parts]
     if kind == "reasoning":
         return [_reasoning(fields)]
     if kind in _CALLS:

@@ -16,12 +16,7 @@ from tracer.model.messages import (
     ToolResult,
 )
 from tracer.protocols.openai_responses import built_in
-from tracer.protocols.openai_responses.decode import (
-    INCOMPLETE,
-    USAGE,
-    own_tools,
-    section_text,
-)
+from tracer.protocols.openai_responses.decode import INCOMPLETE, USAGE, own_tools, section_text
 from tracer.protocols.parts import common
 from tracer.protocols.parts.fields import kind_of
 from tracer.protocols.wire.frames import sse
@@ -69,13 +64,13 @@ def standalone(request: Request) -> Request:
     def unnamed(part: Part) -> Part:
         extra = {key: value for key, value in part.extra.items() if key not in ("id", "item")}
         kept = isinstance(part, Reasoning) or kind_of(part.extra) in _NEED_AN_ID
-        return part if kept else part.model_copy(update={"extra": extra})
+        return part if kept else part.replace(extra=extra)
 
     def detached(message: Message) -> Message:
         kept = (part for part in message.parts if not isinstance(part, Reasoning) or part.signature)
-        return message.model_copy(update={"id": None, "parts": [*map(unnamed, kept)]})
+        return message.replace(id=None, parts=[*map(unnamed, kept)])
 
-    return request.model_copy(update={"messages": [*map(detached, request.messages)]})
+    return request.replace(messages=[*map(detached, request.messages)])
 
 
 def _tool(tool: Tool) -> JsonObject:

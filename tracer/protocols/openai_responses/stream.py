@@ -118,7 +118,7 @@ class Stream(StreamDecoder):
             if index is None:
                 # Deltas restate whatever text an opening item already holds.
                 grows = isinstance(part, ToolCall) and "type" not in part.extra and not done
-                opening = part.model_copy(update={"arguments": ""}) if grows else part
+                opening = part.replace(arguments="") if grows else part
                 yield (started := self.start((position, content), opening))
                 index = started.index
             if done:

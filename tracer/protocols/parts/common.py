@@ -156,12 +156,10 @@ def with_result_names(messages: list[Message]) -> Iterator[Message]:
     for message in messages:
         names |= {call.id: call.name for call in message.tool_calls if call.id}
         named = [
-            part.model_copy(update={"name": part.name or names.get(part.call_id)})
-            if isinstance(part, ToolResult)
-            else part
-            for part in message.parts
+            p.replace(name=p.name or names.get(p.call_id)) if isinstance(p, ToolResult) else p
+            for p in message.parts
         ]
-        yield message.model_copy(update={"parts": named})
+        yield message.replace(parts=named)
 
 
 def input_parts(value: Json) -> list[Part]:

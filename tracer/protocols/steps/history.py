@@ -59,7 +59,7 @@ def request_of(codec: Codec, call: Call) -> Request:
         history = known.setdefault((codec, body.pieces[FEWEST_ITEMS - 1]), _History())
         history.move_to(body.pieces, known.setdefault(codec, decode))
         messages, tools = request.messages + history.messages, request.tools + history.tools
-    return request.model_copy(update={"messages": messages, "tools": tools})
+    return request.replace(messages=messages, tools=tools)
 
 
 class _History:

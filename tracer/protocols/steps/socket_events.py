@@ -60,9 +60,8 @@ def realtime_history(played: list[SocketMessage]) -> list[JsonObject] | None:
         elif kind == "response.done":
             if spoke:
                 return None
+            said = (i for i in Fields(event.get("response")).items("output") if isinstance(i, dict))
             events += [
-                {"type": "conversation.item.create", "item": _spoken_as_text(item)}
-                for item in Fields(event.get("response")).items("output")
-                if isinstance(item, dict)
+                {"type": "conversation.item.create", "item": _spoken_as_text(i)} for i in said
             ]
     return events

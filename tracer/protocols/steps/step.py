@@ -49,7 +49,7 @@ class Step:
 
     def replace(self, **changes: object) -> "Step":
         """This step with other fields in its exchange. The same request is not decoded again."""
-        exchange = self.exchange.model_copy(update=changes)
+        exchange = self.exchange.replace(**changes)
         asked = self.call.method, self.exchange.url, self.call.held
         if (exchange.method, exchange.url, exchange.request) != asked:
             return Step(exchange)

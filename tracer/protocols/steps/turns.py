@@ -23,9 +23,7 @@ def turns_of(socket: Step, known: Container[str] = ()) -> list[Step]:
 
 
 def _as_step(socket: Step, uid: str, turn: Turn) -> Step:
-    frames = [
-        sse(message.data.replace(b"\n", b" ").replace(b"\r", b" ")) for message in turn.events
-    ]
+    frames = [sse(each.data.replace(b"\n", b" ").replace(b"\r", b" ")) for each in turn.events]
     times = [round(max(0, (message.at_ms or 0) - turn.began_ms), 1) for message in turn.events]
     cut = "broken" if socket.exchange.ending == "broken" and not turn.cancelled else "cancelled"
     return socket.replace(

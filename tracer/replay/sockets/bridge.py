@@ -8,12 +8,7 @@ from tracer.matching.history import History
 from tracer.matching.misses import Miss
 from tracer.model import jsonio
 from tracer.protocols.parts.fields import kind_of
-from tracer.protocols.steps.socket_events import (
-    TURN_STARTS,
-    as_request,
-    event_of,
-    realtime_history,
-)
+from tracer.protocols.steps.socket_events import TURN_STARTS, as_request, event_of, realtime_history
 from tracer.protocols.steps.sockets import may_end_a_turn
 from tracer.protocols.steps.step import Step
 from tracer.protocols.steps.turns import turns_of

@@ -42,6 +42,11 @@ def _as_compared(entry: Entry) -> list[tuple[int, SocketMessage]]:
     return [(at, operations.numbered(m)) for at, m in sent] if speaks_graphql(entry.step) else sent
 
 
+def _starts_a_turn(message: SocketMessage) -> bool:
+    may = message.from_client and TURN_STARTS.encode() in message.data
+    return may and kind_of(event_of(message)) == TURN_STARTS
+
+
 def _is_a_greeting(message: SocketMessage) -> bool:
     event = event_of(message._replace(kind="t"))
     return "setupComplete" in event or kind_of(event) in ("connection_ack", "ka")
@@ -75,13 +80,8 @@ class Script:
         self._recorded_operations = Operations()
         for message in self._recorded[:position] if self._operations else ():
             self._recorded_operations.numbered(message)
-        turns = (
-            at
-            for at, message in enumerate(self._recorded if has_turns(entry.step.call.path) else ())
-            if message.from_client and TURN_STARTS.encode() in message.data
-            if kind_of(event_of(message)) == TURN_STARTS
-        )
-        self._last_turn = max(turns, default=-1)
+        said = enumerate(self._recorded if has_turns(entry.step.call.path) else ())
+        self._last_turn = max((at for at, message in said if _starts_a_turn(message)), default=-1)
 
     def note_progress(self) -> None:
         self.entry.requested = self._position > self._last_turn
@@ -139,7 +139,7 @@ class Script:
         else:
             event = without(event, ["event_id", *library.ignored])
             if (body := as_request(self.entry.step.call.path, event)) is not None:
-                step = Step(exchange.model_copy(update={"request_body": jsonio.dump_bytes(body)}))
+                step = Step(exchange.replace(request_body=jsonio.dump_bytes(body)))
                 return Keyed(step, *library.read(step, History()))
             text = jsonio.canonical(event)
         return Keyed(Step(exchange), None, Key([Placed(Item("message", text=text))]))
@@ -147,7 +147,7 @@ class Script:
     def _expected(self, entry: Entry, message: SocketMessage) -> Entry:
         socket = entry.step.exchange
         at = socket.started_at + (message.at_ms or 0) / 1000
-        exchange = _turn(at).model_copy(update={"surroundings": socket.surroundings})
+        exchange = _turn(at).replace(surroundings=socket.surroundings)
         keyed = self._keyed(message, exchange)
         return Entry(keyed.step, keyed.request, keyed.key, entry.source, entry.order, None, 0)
 
@@ -207,10 +207,8 @@ class Script:
         if expected:
             miss = Explainer(self._matcher).contrast(expected, asked)
         else:
-            said = message.data.decode(errors="replace")
-            miss = Miss(
-                "changed", source=self.entry.source, places=(Change("message", None, said),)
-            )
+            added = Change("message", None, message.data.decode(errors="replace"))
+            miss = Miss("changed", source=self.entry.source, places=(added,))
         socket = self.entry.step.call.path[:100]
         return miss._replace(subject=f"message {self._number} of the socket {socket}")
 

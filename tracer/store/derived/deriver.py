@@ -99,9 +99,7 @@ class Deriver:
             last_message_id=self._transcript.add_request(place, step, request, link),
         )
         if not (link.parent or link.relation):
-            asked = "".join(
-                message.text for message in request.messages[-2:] if message.role == "user"
-            )
+            asked = "".join(m.text for m in request.messages[-2:] if m.role == "user")
             tool_calls.adopt_by_input(db, place, row["session_id"], asked)
         return row | placed
 
@@ -122,9 +120,8 @@ class Deriver:
 
     def _answer(self, row: Row, step: Step) -> None:
         exchange = step.exchange
-        origin = exchange.origin and self.db.value(
-            "select id from exchanges where uid = ?", exchange.origin
-        )
+        query = "select id from exchanges where uid = ?"
+        origin = exchange.origin and self.db.value(query, exchange.origin)
         outcome = self._outcome(step)
         self.db.update(
             "exchanges",
@@ -182,19 +179,12 @@ class Deriver:
             self._leave_keys(row, state, step, request)
         [(steps, revision)] = db.execute(_TOTAL, row["run_id"], int(time.time() * 1000)).fetchall()
         # The parent shows the results that this step brought, so for a reader it has changed too.
-        db.execute(
-            "update exchanges set revision = ? where id in (?, ?)",
-            revision,
-            row["id"],
-            row["parent_id"],
-        )
+        for changed in (row["id"], row["parent_id"]):
+            db.update("exchanges", changed, revision=revision)
         if steps == findings.LONG_RUN + 1 and state["ended"] is None:
-            last = db.value(
-                "select max(id) from exchanges where run_id = ? and poll_of is null", row["run_id"]
-            )
-            tool_calls.add_finding(
-                db, {"exchange_id": last, "run_id": row["run_id"]}, findings.long_run()
-            )
+            query = "select max(id) from exchanges where run_id = ? and poll_of is null"
+            at = {"exchange_id": db.value(query, row["run_id"]), "run_id": row["run_id"]}
+            tool_calls.add_finding(db, at, findings.long_run())
 
     def _leave_keys(self, row: Row, state: Row, step: Step, request: Request) -> None:
         keys, history = [state["attempt"]], state["request_history"]
@@ -204,12 +194,7 @@ class Deriver:
         # A client can act on an answer before the stream has ended, or before we see it hang up.
         duration = step.exchange.duration_ms or 0
         answered = duration if step.first_token_ms is None else step.first_token_ms
-        self.db.update(
-            "link_states",
-            row["id"],
-            history=history,
-            answered=state["began"] + answered / 1000,
-            ended=state["began"] + duration / 1000,
-        )
+        answered_at, ended = (state["began"] + ms / 1000 for ms in (answered, duration))
+        self.db.update("link_states", row["id"], history=history, answered=answered_at, ended=ended)
         # No application saw a variant, so none continues it.
         placement.leave_keys(self.db, row, [] if row["relation"] == "variant" else keys)

@@ -42,9 +42,7 @@ def _lookup(db: Database, session_id: int, began: float, named: Row, key: int) -
 
 def _named(db: Database, row: Row, exchange: Exchange, request: Request) -> Row:
     """The thread and the run that headers or the protocol name. One that is not there yet is 0."""
-    own = (
-        {"thread": request.thread, "run": request.run} if isinstance(request, NamedRequest) else {}
-    )
+    own = dict(request) if isinstance(request, NamedRequest) else {}
     named, scope = {}, ""
     for kind in ("thread", "run"):
         if name := header(exchange.request_headers, f"x-tracer-{kind}") or own.get(kind):
@@ -61,9 +59,8 @@ def _named(db: Database, row: Row, exchange: Exchange, request: Request) -> Row:
 def place(db: Database, row: Row, exchange: Exchange, request: Request) -> tuple[Link, int, int]:
     """The exchange's link, thread and run. A thread or run that it starts is made here."""
     named = _named(db, row, exchange, request)
-    link = links.find_link(
-        request, partial(_lookup, db, row["session_id"], exchange.started_at, named)
-    )
+    lookup = partial(_lookup, db, row["session_id"], exchange.started_at, named)
+    link = links.find_link(request, lookup)
     new = request.messages[link.first_new :]
     resent = exchange.origin and not exchange.replayed
     if resent and (original := db.row("select * from exchanges where uid = ?", exchange.origin)):

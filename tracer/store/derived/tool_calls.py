@@ -17,9 +17,14 @@ from tracer.model.runs import Finding
 from tracer.store.derived import run_status
 from tracer.store.sqlite.database import EACH, Database, Row
 
-_RECENT_EXCHANGES = 200
+_MOST = 200
+RECENT = f"select id from exchanges where session_id = ? and id < ? order by id desc limit {_MOST}"
 _CALLS = """select c.*, ended, e.duration_ms is not null or replayed is not null as timed
     from tool_calls c join link_states using (exchange_id) join exchanges e on e.id = exchange_id"""
+
+
+type _Stored = dict[int, int]
+"""These are the ids of a request's stored messages, by their positions."""
 
 
 class Place(NamedTuple):
@@ -67,18 +72,14 @@ def _call_of(calls: list[Row], echoed: list[ToolCall], result: ToolResult) -> Ro
     return next((call for call in calls if result.name in (None, call["name"])), None)
 
 
-def answer_calls(
-    db: Database,
-    place: Place,
-    link: Link,
-    messages: list[Message],
-    ids: dict[int, int],
-    began: float,
-) -> None:
-    """Give the parent's calls the results that a request's messages bring.
+def _is_for_another(result: ToolResult, call: ToolCall) -> bool:
+    return bool(call.id and result.call_id) and call.id != result.call_id
 
-    `ids` are those of the stored messages, by their positions.
-    """
+
+def answer_calls(
+    db: Database, place: Place, link: Link, messages: list[Message], ids: _Stored, began: float
+) -> None:
+    """Give the parent's calls the results that a request's messages bring."""
     parent_id = link.parent.id if link.parent else None
     calls = db.rows(f"{_CALLS} where exchange_id = ? and not provider_run order by c.id", parent_id)
     left_run = calls[0]["run_id"] if calls and calls[0]["run_id"] != place.run_id else None
@@ -88,17 +89,13 @@ def answer_calls(
     echoed: list[ToolCall] = []
     for position, message in enumerate(messages[start:], start):
         echoed += message.tool_calls
-        for result in (
-            message.tool_results if message.role == "tool" and position >= link.first_new else ()
-        ):
+        is_new = message.role == "tool" and position >= link.first_new
+        for result in message.tool_results if is_new else ():
             if call := _call_of(calls, echoed, result):
                 calls.remove(call)
                 is_its_text = len(message.tool_results) == 1 and result.text
                 _give_result(db, call, result, ids[position] if is_its_text else None, place, began)
-            elif not (
-                link.held_unseen
-                or any(c.id == result.call_id or not (c.id and result.call_id) for c in echoed)
-            ):
+            elif not link.held_unseen and all(_is_for_another(result, each) for each in echoed):
                 add_finding(db, place._asdict(), findings.result_without_call(result))
     for call in calls:
         if call["result"] is None:
@@ -131,11 +128,7 @@ def _give_result(
         duration_ms=call["duration_ms"] if measured else waited,
     )
     unanswered = findings.never_answered(name, arguments).message
-    db.execute(
-        "delete from findings where exchange_id = ? and message = ?",
-        call["exchange_id"],
-        unanswered,
-    )
+    db.delete("findings", exchange_id=call["exchange_id"], message=unanswered)
     if said or guessed:
         add_finding(db, call, findings.tool_error(name, arguments, result, guessed))
     _note_repeats(db, call, text)
@@ -182,23 +175,17 @@ def _spelling(arguments: str) -> bytes:
 
 def adopt_by_input(db: Database, place: Place, session_id: int, first_input: str) -> None:
     """Hang a new thread under the waiting call whose arguments it was asked."""
-    recent = "select id from exchanges where session_id = ? and id < ? order by id desc limit ?"
-    waiting = db.rows(
-        f"""select c.id, arguments, input,
+    query = f"""select c.id, arguments, input,
             exists (select 1 from threads where started_by = c.id) as taken
         from tool_call_rows c join runs on runs.id = run_id
-        where exchange_id in ({recent}) and result is null and result_message_id is null
+        where exchange_id in ({RECENT}) and result is null and result_message_id is null
             and not provider_run
-        order by taken, exchange_id desc, c.id""",
-        session_id,
-        place.exchange_id,
-        _RECENT_EXCHANGES,
-    )
+        order by taken, exchange_id desc, c.id"""
+    waiting = db.rows(query, session_id, place.exchange_id)
     for call in waiting:
         # Another agent that was asked the same question is no sub-agent of this one.
-        if call["input"] != first_input.strip() and subagents.was_asked_by(
-            first_input, call["arguments"]
-        ):
+        is_a_rival = call["input"] == first_input.strip()
+        if not is_a_rival and subagents.was_asked_by(first_input, call["arguments"]):
             db.update("threads", place.thread_id, started_by=call["id"])
             return
 
@@ -214,9 +201,8 @@ def _adopt_by_result(db: Database, call: Row, result: str, place: Place) -> None
             and t.session_id = (select session_id from threads where id = ?3)
             and (select min(id) from exchanges where thread_id = t.id) > ?1
         order by m.exchange_id desc limit ?4"""
-    for thread_id, text in db.execute(
-        query, call["exchange_id"], place.exchange_id, place.thread_id, _RECENT_EXCHANGES
-    ).fetchall():
+    between = call["exchange_id"], place.exchange_id
+    for thread_id, text in db.execute(query, *between, place.thread_id, _MOST).fetchall():
         if subagents.gave_the_result(text, result):
             db.update("threads", thread_id, started_by=call["id"])
             return

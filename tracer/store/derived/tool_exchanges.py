@@ -6,23 +6,17 @@ from tracer.model import jsonio
 from tracer.model.canonical import respelled
 from tracer.model.tools import ToolExchange
 from tracer.protocols.steps.step import Step
+from tracer.store.derived.tool_calls import RECENT
 from tracer.store.sqlite.database import Database, Row
-
-_RECENT_EXCHANGES = 200
 
 
 def _cause(db: Database, row: Row, tool: ToolExchange, name: str) -> Row | None:
     """Frameworks put the server's name before a tool's, and may add or convert arguments."""
-    recent = "select id from exchanges where session_id = ? and id < ? order by id desc limit ?"
-    waiting = db.rows(
-        f"""select * from tool_calls c where exchange_id in ({recent})
+    query = f"""select * from tool_calls c where exchange_id in ({RECENT})
             and result_exchange_id is null and not provider_run
             and not exists (select 1 from tool_exchanges where tool_call_id = c.id)
-        order by exchange_id desc, id""",
-        row["session_id"],
-        row["id"],
-        _RECENT_EXCHANGES,
-    )
+        order by exchange_id desc, id"""
+    waiting = db.rows(query, row["session_id"], row["id"])
     own, arguments = _letters(name), jsonio.canonical(tool.arguments)
 
     def fit(call: Row) -> tuple[bool, bool, bool]:
@@ -41,10 +35,8 @@ def hang(db: Database, row: Row, step: Step, tool: ToolExchange) -> None:
     call_id = db.value("select tool_call_id from tool_exchanges where exchange_id = ?", row["id"])
     if not call_id and tool.name and not step.exchange.inside_tool:
         call_id = (cause := _cause(db, row, tool, tool.name)) and cause["id"]
-    db.execute(
-        "replace into tool_exchanges values (?, ?, ?, ?, ?, ?)",
-        *(row["id"], tool.server, tool.method, tool.name, call_id, row["session_id"]),
-    )
+    values = row["id"], tool.server, tool.method, tool.name, call_id, row["session_id"]
+    db.execute("replace into tool_exchanges values (?, ?, ?, ?, ?, ?)", *values)
     if not call_id or step.status == "streaming":
         return
     failed = step.status == "failed"

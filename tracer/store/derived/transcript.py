@@ -46,23 +46,20 @@ class Transcript:
         last = self._last_message(link.parent.id, answer=True) if link.parent else None
         if link.parent:
             said = db.row("select * from messages where id = ?", last) if link.rewritten else None
-            for finding in findings.since_parent(
-                step.codec, before, from_row(said) if said else Message(), request, link
-            ):
+            echoed = from_row(said) if said else Message()
+            for finding in findings.since_parent(step.codec, before, echoed, request, link):
                 add_finding(db, place._asdict(), finding)
         prompt, earlier = _system_prompt(request), _system_prompt(before)
         if prompt and prompt != earlier:
             text = "\n".join(changed_lines(earlier, prompt, 20, 2000)) if earlier else prompt
-            stored = self._insert(
-                place, last, {"role": "system", "text": text, "is_change": bool(earlier)}
-            )
+            columns = {"role": "system", "text": text, "is_change": bool(earlier)}
+            stored = self._insert(place, last, columns)
             last = last or stored
         answer, opening = last, len(request.messages) - len(split_system(request.messages)[1])
         ids, start = {}, max(opening, link.first_new)
         for position, message in enumerate(request.messages[start:], start):
-            last = ids[position] = self._insert(
-                place, answer if message.role == "tool" else last, to_columns(message)
-            )
+            follows = answer if message.role == "tool" else last
+            last = ids[position] = self._insert(place, follows, to_columns(message))
             answer = last if message.role == "assistant" else answer
         tool_calls.answer_calls(db, place, link, request.messages, ids, step.exchange.started_at)
         return last
@@ -98,9 +95,8 @@ class Transcript:
         place = Place(row["id"], row["run_id"], row["thread_id"])
         if response is None:
             return
-        stored = db.rows(
-            "select * from messages where exchange_id = ? and is_answer order by id", row["id"]
-        )
+        query = "select * from messages where exchange_id = ? and is_answer order by id"
+        stored = db.rows(query, row["id"])
         for choice in response.choices:
             columns = to_columns(choice.message) | {"is_answer": True, "status": response.status}
             if stored:
@@ -114,22 +110,14 @@ class Transcript:
         if not db.value("select 1 from tool_calls where exchange_id = ?", row["id"]):
             tool_calls.add_calls(db, place, response.message)
         if row["toolset_id"] and (request.previous_response_id or not request.tools):
-            request = request.model_copy(update={"tools": tools_of(db, row["toolset_id"])})
+            request = request.replace(tools=tools_of(db, row["toolset_id"]))
         for finding in findings.in_answer(step, request):
             add_finding(db, place._asdict(), finding)
 
     def _insert(self, place: Place, parent_id: int | None, columns: Row) -> int:
-        row = {
-            "is_answer": False,
-            "status": "complete",
-            "reasoning": None,
-            "parts": None,
-            **columns,
-        }
-        row["id"] = number = self._db.insert(
-            "messages", **row, **place._asdict(), parent_id=parent_id
-        )
-        self.unindexed.append(row)
+        row = {"is_answer": False, "status": "complete", "reasoning": None, "parts": None} | columns
+        number = self._db.insert("messages", **row, **place._asdict(), parent_id=parent_id)
+        self.unindexed.append(row | {"id": number})
         return number
 
     def _last_message(self, exchange_id: int, answer: bool) -> int | None:

@@ -52,9 +52,8 @@ class Worker:
             with suppress(FileNotFoundError):
                 if os.path.samestat(self._file, self._path.stat()):
                     return self._writer
-            log.warning(
-                "%s was removed, with what it held. Recording goes on in a new one.", self._path
-            )
+            said = "%s was removed, with what it held. Recording goes on in a new one."
+            log.warning(said, self._path)
             self._writer.db.close()
         self._writer = self.session_id = None
         writer = Writer(connect(self._path, self._settings, create=True), self._settings)

@@ -118,9 +118,8 @@ def find_runs(db: Database, filters: Filters, limit: int, offset: int = 0) -> li
     """Newest first."""
     if not filters.text.strip():
         where, values = filters.of_runs()
-        rows = db.rows(
-            f"{RUNS} where {where} order by id desc limit ? offset ?", *values, limit, offset
-        )
+        query = f"{RUNS} where {where} order by id desc limit ? offset ?"
+        rows = db.rows(query, *values, limit, offset)
         return [RunSummary.model_validate(summary_of(db, row)) for row in rows]
     found, runs = _matches(db, filters, offset + limit), []
     for run_id in sorted(found, reverse=True)[offset : offset + limit]:

@@ -20,15 +20,9 @@ _EXCHANGE_REFS = ("parent_id", "retry_of", "origin_id", "poll_of", "socket_id")
 
 def summary_of(db: Database, row: Row) -> Row:
     run_id = row["id"]
-    started_by = db.row(
-        "select run_id from threads t join tool_calls c on c.id = started_by where t.id = ?",
-        row["thread_id"],
-    )
-    original = db.value(
-        """select iif(relation = 'variant', 'e' || origin_id, null) from exchanges
-        where run_id = ? order by id limit 1""",
-        run_id,
-    )
+    caller = "select run_id from threads t join tool_calls c on c.id = started_by where t.id = ?"
+    original = """select iif(relation = 'variant', 'e' || origin_id, null) from exchanges
+        where run_id = ? order by id limit 1"""
     # Parallel calls wait for the same request, so their time counts once.
     waits = "select max(duration_ms) as wait from tool_calls where run_id = ? group by exchange_id"
     findings = db.rows("select * from findings where run_id = ? order by exchange_id, id", run_id)
@@ -36,15 +30,12 @@ def summary_of(db: Database, row: Row) -> Row:
         "id": f"r{run_id}",
         "thread_id": f"t{row['thread_id']}",
         "session_id": f"s{row['session_id']}",
-        "parent_run_id": started_by and f"r{started_by['run_id']}",
-        "variant_of": original,
+        "parent_run_id": ref_text("r", db.value(caller, row["thread_id"])),
+        "variant_of": db.value(original, run_id),
         "step_count": row["steps"],
         "tool_chain": db.column("select name from tool_calls where run_id = ? order by id", run_id),
         "tool_ms": db.value(f"select sum(wait) from ({waits})", run_id),
-        "findings": [
-            Finding(kind=f["kind"], message=f["message"], step=f"e{f['exchange_id']}")
-            for f in findings
-        ],
+        "findings": [Finding(**found, step=f"e{found['exchange_id']}") for found in findings],
         "feedback": _feedback(db, "run_id = ? and about = 'run'", run_id),
     }
 
@@ -59,50 +50,38 @@ def runs_of(db: Database, ref: Ref, limit: int = -1, offset: int = 0) -> list[Ru
     own = "id = (select run_id from exchanges where id = ?)"
     where = {"exchange": own, "run": "id = ?"}.get(ref.kind, f"{ref.column} = ?")
     rows = db.rows(f"{RUNS} where {where} order by id limit ? offset ?", ref.id, limit, offset)
-    return [
-        Run.model_validate(summary_of(db, row) | {"steps": _steps(db, row["id"])}) for row in rows
-    ]
+    steps = {row["id"]: {"steps": _steps(db, row["id"])} for row in rows}
+    return [Run.model_validate(summary_of(db, row) | steps[row["id"]]) for row in rows]
 
 
-def _by_exchange(rows: list[Row]) -> defaultdict[int, list[Row]]:
+_CALLS = """select c.*, server, 'e' || t.exchange_id as exchange, error, (
+        select group_concat(r.id) from threads t join runs r on r.thread_id = t.id
+        where started_by = c.id) as started
+    from tool_calls c left join tool_exchanges t on tool_call_id = c.id
+        left join exchanges e on e.id = t.exchange_id
+    where c.run_id = ? order by c.id"""
+_STEPS = """select *,
+        (select toolset_id from exchanges where id = coalesce(e.retry_of, e.parent_id)) old_tools,
+        (select group_concat(id) from exchanges
+            where origin_id = e.id and relation = 'variant') as resent
+    from exchanges e where run_id = ? and poll_of is null order by id"""
+
+
+def _by_exchange(db: Database, query: str, run_id: int) -> defaultdict[int, list[Row]]:
     grouped = defaultdict(list)
-    for row in rows:
+    for row in db.rows(query, run_id):
         grouped[row["exchange_id"]].append(row)
     return grouped
 
 
 def _steps(db: Database, run_id: int) -> list[RunStep]:
-    messages = _by_exchange(db.rows("select * from messages where run_id = ? order by id", run_id))
-    started = """select group_concat(r.id) from threads t join runs r on r.thread_id = t.id
-        where started_by = c.id"""
-    calls = _by_exchange(
-        db.rows(
-            f"""select c.*, ({started}) as started, server, 'e' || t.exchange_id as exchange, error
-            from tool_calls c left join tool_exchanges t on tool_call_id = c.id
-                left join exchanges e on e.id = t.exchange_id
-            where c.run_id = ? order by c.id""",
-            run_id,
-        )
-    )
-    feedback = _by_exchange(
-        db.rows("select * from feedback where run_id = ? and about = 'step'", run_id)
-    )
-    before = "select toolset_id from exchanges where id = coalesce(e.retry_of, e.parent_id)"
-    resent = """select group_concat(id) from exchanges
-        where origin_id = e.id and relation = 'variant'"""
-    rows = db.rows(
-        f"""select *, ({before}) as earlier_tools, ({resent}) as resent from exchanges e
-        where run_id = ? and poll_of is null order by id""",
-        run_id,
-    )
-    steps = [
-        _step(
-            row | _tools(db, row) | {"feedback": feedback[row["id"]]},
-            messages[row["id"]],
-            calls[row["id"]],
-        )
-        for row in rows
-    ]
+    messages = _by_exchange(db, "select * from messages where run_id = ? order by id", run_id)
+    rated = _by_exchange(db, "select * from feedback where run_id = ? and about = 'step'", run_id)
+    calls, rows = _by_exchange(db, _CALLS, run_id), db.rows(_STEPS, run_id)
+    steps = []
+    for row in rows:
+        whole = row | _tools(db, row) | {"feedback": rated[row["id"]]}
+        steps.append(_step(whole, messages[row["id"]], calls[row["id"]]))
     wire, by_id = Wire(db), {step.id: step for step in steps}
     for step, row in zip(steps, rows, strict=True):
         for n, call in enumerate(calls[row["id"]][: len(step.tool_calls)]):
@@ -113,9 +92,8 @@ def _steps(db: Database, run_id: int) -> list[RunStep]:
 
 def _as_sent(wire: Wire, use: ToolUse, row: Row, bringer: RunStep | None) -> ToolUse:
     """Some protocols send arguments and results as objects, whose digits decoding changes."""
-    arguments = with_digits_of(
-        lambda: wire.read(row["exchange_id"]).response_body, use.call.arguments
-    )
+    answer = row["exchange_id"]
+    arguments = with_digits_of(lambda: wire.read(answer).response_body, use.call.arguments)
     result = use.result
     brought = (r for message in (bringer.added if bringer else ()) for r in message.tool_results)
     # A result that is plain text and has no name was never an object, so its request is not read.
@@ -123,8 +101,8 @@ def _as_sent(wire: Wire, use: ToolUse, row: Row, bringer: RunStep | None) -> Too
         result = with_digits_of(lambda: wire.request_body(row["result_exchange_id"]), result)
     if (arguments, result) == (use.call.arguments, use.result):
         return use
-    call = use.call.model_copy(update={"arguments": arguments})
-    return use.model_copy(update={"call": call, "result": result})
+    call = use.call.replace(arguments=arguments)
+    return use.replace(call=call, result=result)
 
 
 def in_force(db: Database, run: Run) -> tuple[list[Message], list[Tool]]:
@@ -162,7 +140,7 @@ def offshoots(db: Database, runs: list[Run]) -> dict[str, list[tuple[str, str]]]
 
 def _tools(db: Database, row: Row) -> Row:
     """The tools where they are first offered, and after that only what changes."""
-    old, new = row["earlier_tools"], row["toolset_id"]
+    old, new = row["old_tools"], row["toolset_id"]
     if old is None or old == new:
         return {"tools": tools_of(db, new) if old != new else []}
 
@@ -184,20 +162,15 @@ def _step(row: Row, messages: list[Row], calls: list[Row]) -> RunStep:
     made = [part for answer in answers[:1] for part in answer.parts if isinstance(part, ToolCall)]
     known = row["input_tokens"] is not None and row["output_tokens"] is not None
     total = row["input_tokens"] + row["output_tokens"] if known else None
-    return RunStep.model_validate(
-        row
-        | {name: ref_text("e", row[name]) for name in ("id", *_EXCHANGE_REFS)}
-        | {
-            "usage": Usage.model_validate(row | {"total_tokens": total}),
-            "system_change": next((item["text"] for item in messages if item["is_change"]), None),
-            "added": [from_row(m) for m in messages if not (m["is_answer"] or m["is_change"])],
-            "answers": answers,
-            "variants": [f"e{number}" for number in (row["resent"] or "").split(",") if number],
-            "tool_calls": [
-                _use(call, calls[n] if n < len(calls) else {}) for n, call in enumerate(made)
-            ],
-        }
-    )
+    refs = {name: ref_text("e", row[name]) for name in ("id", *_EXCHANGE_REFS)}
+    uses = [_use(call, calls[n] if n < len(calls) else {}) for n, call in enumerate(made)]
+    parts = {
+        "usage": Usage.model_validate(row | {"total_tokens": total}),
+        "system_change": next((item["text"] for item in messages if item["is_change"]), None),
+        "added": [from_row(m) for m in messages if not (m["is_answer"] or m["is_change"])],
+        "variants": [f"e{number}" for number in (row["resent"] or "").split(",") if number],
+    }
+    return RunStep.model_validate(row | refs | parts | {"answers": answers, "tool_calls": uses})
 
 
 def other_exchanges(db: Database, ref: Ref, limit: int = -1, offset: int = 0) -> list[Row]:
@@ -221,22 +194,16 @@ def place_of(db: Database, exchange_id: int) -> Row:
     """What only the store knows of an exchange, in the keys of the JSON Lines export."""
     query = "select e.*, name from exchanges e join sessions s on s.id = session_id where e.id = ?"
     [row] = db.rows(query, exchange_id)
+    kinds, found = ("session", "thread", "run"), "select kind, message from findings"
+    plain = ("relation", "link_reason", "replayed", "cost", "tokens_per_second")
     return {
         "id": f"e{exchange_id}",
         "session": row["name"],
-        **{
-            f"{kind}_id": ref_text(kind[0], row[f"{kind}_id"])
-            for kind in ("session", "thread", "run")
-        },
+        **{f"{kind}_id": ref_text(kind[0], row[f"{kind}_id"]) for kind in kinds},
         **{name: ref_text("e", row[name]) for name in _EXCHANGE_REFS},
-        **{
-            name: row[name]
-            for name in ("relation", "link_reason", "replayed", "cost", "tokens_per_second")
-        },
+        **{name: row[name] for name in plain},
         "cost_is_floor": bool(row["cost_is_floor"]),
         "caused_by": ref_text("e", cause_of(db, exchange_id)),
-        "findings": db.rows(
-            "select kind, message from findings where exchange_id = ?", exchange_id
-        ),
+        "findings": db.rows(f"{found} where exchange_id = ?", exchange_id),
         "feedback": [dict(given) for given in _feedback(db, "exchange_id = ?", exchange_id)],
     }

@@ -49,11 +49,9 @@ def exchange_ids(db: Database, refs: list[Ref]) -> list[int]:
     own = db.column(f"select id from exchanges where {where}", *(ref.id for ref in refs))
     # A step's tools go with it, but not with a reference to that one exchange.
     steps = str(own if any(ref.kind in ("run", "thread") for ref in refs) else [])
-    tools = db.column(
-        f"""select t.exchange_id from tool_exchanges t join tool_calls c on c.id = tool_call_id
-        where c.exchange_id in ({EACH})""",
-        steps,
-    )
+    called = f"""select t.exchange_id from tool_exchanges t join tool_calls c on c.id = tool_call_id
+        where c.exchange_id in ({EACH})"""
+    tools = db.column(called, steps)
     query = f"select id from exchanges where id in ({EACH}) order by started_at, id"
     return db.column(query, str(own + tools))
 

@@ -1,5 +1,6 @@
 """Totals by day, model, session and tool. Replayed steps add nothing to any of them."""
 
+from tracer.protocols.parts.common import add
 from tracer.store.sqlite.database import Database, Row
 
 _DAYS = 30
@@ -49,8 +50,5 @@ def statistics(db: Database) -> Row:
 def total(rows: list[Row]) -> Row:
     """The sums of rows. What none of them knows stays unknown."""
     counts = ("calls", "errors", "input_tokens", "output_tokens", "cache_read_tokens")
-    columns = {
-        name: [row[name] for row in rows if row[name] is not None]
-        for name in (*counts, "cost", "unpriced_calls")
-    }
-    return {name: sum(known) if known else None for name, known in columns.items()}
+    names = (*counts, "cost", "unpriced_calls")
+    return {name: add(*(row[name] for row in rows)) for name in names}

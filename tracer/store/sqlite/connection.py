@@ -50,6 +50,12 @@ def _key_of(path: Path, encrypt: bool) -> str | None:
         return key_of(path, encrypt)
 
 
+def reader(path: Path) -> Database:
+    """Open a database that a recorder of this process has already checked and migrated."""
+    key = _key_of(path, encrypt=False)
+    return Database(connection_to(path, key, "mode=rw"), path, key)
+
+
 def reserve(path: Path, settings: Settings) -> bool:
     """Make the file if it is missing, with no SQLite, and say whether its logs are encrypted."""
     with _opening:
@@ -67,9 +73,8 @@ def _opened(path: Path, create: bool, encrypt: bool) -> Database:
                 "Record something first (tracer record -- COMMAND), or name one with --db."
             )
         if path.is_dir():
-            raise StoreError(
-                f"{path} is a folder. --db takes a file, such as {path / 'tracer.db'}."
-            )
+            example = path / "tracer.db"
+            raise StoreError(f"{path} is a folder. --db takes a file, such as {example}.")
         key = _key_of(path, encrypt)
         if not path.exists():
             _create(path)
@@ -115,12 +120,10 @@ def _for_reading(path: Path, key: str | None) -> Database:
 def cannot_use(path: Path | None, error: Exception) -> StoreError:
     name = getattr(error, "sqlite_errorname", "")
     if name.startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT")):
-        return StoreError(
-            f"{path} is damaged or is not a database ({error}). Name another with --db."
-        )
-    return StoreError(
-        f"Cannot use the database {path}: {getattr(error, 'strerror', None) or error}."
-    )
+        said = f"{path} is damaged or is not a database ({error})"
+        return StoreError(f"{said}. Name another with --db.")
+    cause = getattr(error, "strerror", None) or error
+    return StoreError(f"Cannot use the database {path}: {cause}.")
 
 
 def _create(path: Path) -> None:

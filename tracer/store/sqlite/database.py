@@ -69,6 +69,10 @@ class Database:
         sql = f"insert into {table} ({', '.join(row)}) values ({', '.join('?' * len(row))})"
         return self.execute(sql, *row.values()).lastrowid or 0
 
+    def delete(self, table: str, **row: Any) -> None:
+        where = " and ".join(f"{name} = ?" for name in row)
+        self.execute(f"delete from {table} where {where}", *row.values())
+
     def update(self, table: str, rowid: int, **row: Any) -> None:
         changes = ", ".join(f"{name} = ?" for name in row)
         self.execute(f"update {table} set {changes} where rowid = ?", *row.values(), rowid)

@@ -25,9 +25,8 @@ def import_file(
     name = Path(age_files.plain_name(path).name.removesuffix(".gz")).stem
     # Git and editors change line endings, and that makes it no other file.
     fingerprint = hashlib.sha256(os.fsencode(name) + age_files.read(path).replace(b"\r\n", b"\n"))
-    session = SessionRow(
-        name=name, kind="import", source=path.name, uid=fingerprint.hexdigest()[:32]
-    )
+    uid = fingerprint.hexdigest()[:32]
+    session = SessionRow(name=name, kind="import", source=path.name, uid=uid)
     with closing(steps):
         if known := writer.session_number(session.uid):
             return known, False

@@ -14,10 +14,8 @@ from tracer.store.writer import Writer
 
 def _clear_derived(db: Database, session_id: int) -> list[Row]:
     """Gives the session's exchanges as they were, from which a rebuild takes its ids."""
-    columns = "id, session_id, thread_id, run_id, started_at"
-    former = db.rows(
-        f"select {columns} from exchanges where session_id = ? order by id", session_id
-    )
+    query = "select id, session_id, thread_id, run_id, started_at from exchanges"
+    former = db.rows(f"{query} where session_id = ? order by id", session_id)
     db.execute("pragma defer_foreign_keys = on")
     own = "exchange_id in (select id from exchanges where session_id = ?)"
     for message_id in db.column(f"select id from messages where {own}", session_id):
@@ -106,30 +104,21 @@ def delete(writer: Writer, refs: list[Ref]) -> int:
     db = writer.db
     with writer.transaction():
         whole = str([number for ref in refs for number in wire_ids(db, [ref])])
-        belonging = " or ".join(
-            f"{column} in ({EACH})" for column in ("id", "poll_of", "socket_id")
-        )
+        belonging = f"id in ({EACH}) or poll_of in ({EACH}) or socket_id in ({EACH})"
         doomed = set(db.column(f"select id from exchanges where {belonging}", whole, whole, whole))
         listed = str(sorted(doomed))
-        sessions = db.column(
-            f"select distinct session_id from exchanges where id in ({EACH})", listed
-        )
+        query = f"select distinct session_id from exchanges where id in ({EACH})"
+        sessions = db.column(query, listed)
         _keep_feedback_on_runs(db, listed)
         formers = {session_id: _clear_derived(db, session_id) for session_id in sessions}
-        kept = {
-            number: [r for r in rows if r["id"] not in doomed] for number, rows in formers.items()
-        }
+        kept = {n: [row for row in rows if row["id"] not in doomed] for n, rows in formers.items()}
         for rows in kept.values():
             for row in rows:
                 writer.wire.detach(row["id"], doomed)
         db.execute(f"update exchanges set origin_id = null where origin_id in ({EACH})", listed)
-        for table, column in (
-            ("feedback", "exchange_id"),
-            ("wire_requests", "exchange_id"),
-            ("wire_responses", "exchange_id"),
-            ("exchanges", "id"),
-        ):
-            db.execute(f"delete from {table} where {column} in ({EACH})", listed)
+        for table in ("feedback", "wire_requests", "wire_responses"):
+            db.execute(f"delete from {table} where exchange_id in ({EACH})", listed)
+        db.execute(f"delete from exchanges where id in ({EACH})", listed)
         for session_id, rows in kept.items():
             _rebuild(writer, session_id, rows)
             if not rows:

@@ -15,9 +15,8 @@ _TYPED = {
 
 
 def _unmasked(writer: Writer, session_id: int, redactor: Redactor) -> list[str]:
-    numbers = writer.db.column(
-        "select id from exchanges where session_id = ? order by id", session_id
-    )
+    query = "select id from exchanges where session_id = ? order by id"
+    numbers = writer.db.column(query, session_id)
     steps = ((number, Step(writer.wire.read(number))) for number in numbers)
     return [f"e{n}" for n, step in steps if redactor.redact(step).exchange != step.exchange]
 

@@ -58,8 +58,9 @@ def _run_input(variables: Json, started: JsonObject) -> JsonObject:
         text = next(filter(None, texts), None)
         messages = [{"role": "user", "content": text}] if text else []
         given = {"messages": messages, "forwardedProps": variables}
+    sources = started, given, variables
     ids = {
-        key: kind_of(started, key) or kind_of(given, key) or kind_of(variables, key)
+        key: next(filter(None, (kind_of(s, key) for s in sources)), "")
         for key in ("threadId", "runId")
     }
     return {**given, **ids}
@@ -89,9 +90,8 @@ class Subscriptions(Reader):
         kind, name = kind_of(event), str(event.get("id", ""))
         payload = event.get("payload", event)
         if message.from_client and kind in SUBSCRIBES:
-            self._operations[name] = _Operation(
-                Fields(payload).peek("variables"), message.at_ms or 0
-            )
+            variables = Fields(payload).peek("variables")
+            self._operations[name] = _Operation(variables, message.at_ms or 0)
             return
         operation = self._operations.setdefault(name, _Operation())
         if kind in COMPLETES and (turn := operation.turn):

@@ -74,9 +74,8 @@ class Realtime(Reader):
         elif kind == "response.create":
             self._asked = fields.object("response") or {}, message.at_ms
         elif kind.startswith("response.") and not message.from_client:
-            self._answer(
-                message, kind, kind_of(event, "response_id") or kind_of(event.get("response"), "id")
-            )
+            named = kind_of(event, "response_id") or kind_of(event.get("response"), "id")
+            self._answer(message, kind, named)
 
     def _speech(self, item_id: str) -> JsonObject:
         if item_id not in self._spoken:
