@@ -44,12 +44,11 @@ class Proxies:
             return (environment.get(name) or environment.get(name.upper()) or "").strip()
 
         self._no_proxy = setting("no_proxy")
-        self.urls = {
-            scheme: value if "://" in value else f"http://{value}"
-            for scheme in ("https", "http")
-            if (value := setting(f"{scheme}_proxy") or setting("all_proxy"))
-            and not is_this_server(value, own_port)
-        }
+        self.urls: dict[str, str] = {}
+        for scheme in ("https", "http"):
+            value = setting(f"{scheme}_proxy") or setting("all_proxy")
+            if value and not is_this_server(value, own_port):
+                self.urls[scheme] = value if "://" in value else f"http://{value}"
 
     def is_bypassed(self, host: str, port: int) -> bool:
         """A range holds addresses only: no name is looked up for it."""

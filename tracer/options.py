@@ -19,16 +19,16 @@ def spelling(field: str) -> str:
     return field.removesuffix("s") if field.endswith(("_hosts", "upstreams")) else field
 
 
+def _flag(description: str) -> Any:
+    return Field(default=False, description=description)
+
+
 class Options(SharedSettings):
     model_config = ConfigDict(alias_generator=spelling)
 
-    repeat: bool = Field(
-        default=False, description="Start over when a request's answers are used up."
-    )
-    exact: bool = Field(
-        default=False, description="Tolerate no drift, not even a new date or UUID."
-    )
-    portable: bool = Field(default=False, description="Also answer a client of another protocol.")
+    repeat: bool = _flag("Start over when a request's answers are used up.")
+    exact: bool = _flag("Tolerate no drift, not even a new date or UUID.")
+    portable: bool = _flag("Also answer a client of another protocol.")
     speed: float | None = Field(
         default=None,
         gt=0,
@@ -46,19 +46,11 @@ class Options(SharedSettings):
         title="STEP",
         description="Replay the steps before STEP, then go upstream.",
     )
-    live_tools: bool = Field(
-        default=False, description="Run the real tools, and replay only the model."
-    )
-    block_network: bool = Field(
-        default=False, description="Refuse all traffic that is not recorded."
-    )
-    keep_behaviour: bool = Field(
-        default=False, description="Fail, and keep the file, if the model's behaviour changes."
-    )
-    expect_errors: bool = Field(
-        default=False, description="Let errors replace recorded answers, and keep recorded errors."
-    )
-    allow_unused: bool = Field(default=False, description="Let recorded steps go unrequested.")
+    live_tools: bool = _flag("Run the real tools, and replay only the model.")
+    block_network: bool = _flag("Refuse all traffic that is not recorded.")
+    keep_behaviour: bool = _flag("Fail, and keep the file, if the model's behaviour changes.")
+    expect_errors: bool = _flag("Let errors replace recorded answers, and keep recorded errors.")
+    allow_unused: bool = _flag("Let recorded steps go unrequested.")
 
     @model_validator(mode="before")
     @classmethod

@@ -174,11 +174,9 @@ def run(name: str | None, command: list[str]) -> NoReturn:
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         sys.exit(f"tracer mcp: {command[0]} was not started, as Tracer cannot be reached: {cause}.")
-    told = {
-        variable: value if variable.endswith(_TOLD_WHOLE) else "set"
-        for variable, value in os.environ.items()
-        if value and variable.endswith(_TOLD_WHOLE + _TOLD_BY_NAME)
-    }
+    given = (name for name, value in os.environ.items() if value)
+    wanted = (name for name in given if name.endswith(_TOLD_WHOLE + _TOLD_BY_NAME))
+    told = {name: os.environ[name] if name.endswith(_TOLD_WHOLE) else "set" for name in wanted}
     tracer.send(b"H" + json.dumps({"name": name, "command": command, "env": told}).encode())
     code = _relay(tracer, command)
     if code < 0:

@@ -30,11 +30,8 @@ class Entry:
 
 def _provider_media(step: RunStep) -> dict[int, list[Media]]:
     calls = [part.id for part in step.answer.parts if isinstance(part, ToolCall)]
-    return {
-        calls.index(result.call_id): [part for part in result.parts if isinstance(part, Media)]
-        for result in step.answer.tool_results
-        if result.call_id in calls
-    }
+    results = (result for result in step.answer.tool_results if result.call_id in calls)
+    return {calls.index(r.call_id): [p for p in r.parts if isinstance(p, Media)] for r in results}
 
 
 def outline(run: Run) -> dict[str, Entry]:
@@ -46,9 +43,8 @@ def outline(run: Run) -> dict[str, Entry]:
         parent = entries.get(step.parent_id or "")
         unseen = place_results(step, parent.step.tool_calls, parent.media) if parent else step.added
         goes_live = bool(parent and parent.step.replayed and not step.replayed)
-        entries[step.id] = Entry(
-            step, number, unseen, _provider_media(step), findings[step.id], goes_live
-        )
+        media = _provider_media(step)
+        entries[step.id] = Entry(step, number, unseen, media, findings[step.id], goes_live)
     return entries
 
 

@@ -89,15 +89,13 @@ class Addon(Connections, AnswersFlows):
     def _incoming(self, flow: http.HTTPFlow) -> Incoming:
         """The request as the client sent it. Tracer's own headers then go no further."""
         request, to_gateway = flow.request, self.is_for_the_gateway(flow)
-        incoming = Incoming(
-            request.method,
-            request.path if to_gateway else request.url,
-            headers_of(request),
-            Body(),
+        target = request.path if to_gateway else request.url
+        own, onward = (
             flow.client_conn.sockname[:2],
             None if to_gateway else (request.host, request.port),
-            self.login_of(flow),
         )
+        headers, login = headers_of(request), self.login_of(flow)
+        incoming = Incoming(request.method, target, headers, Body(), own, onward, login)
         for name, _ in incoming.headers:
             if name.lower().startswith(("x-tracer-", "proxy-authorization", "proxy-connection")):
                 request.headers.pop(name, None)

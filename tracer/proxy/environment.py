@@ -100,13 +100,10 @@ def placeholder_keys(environment: Mapping[str, str], session: Session) -> dict[s
     recorded = {entry.step.provider for entry in entries}
     configured = _with_dotenv(environment) if session.policy.may_go_live else environment
     logged_in = profiles.with_own_login(configured) if session.policy.may_go_live else set()
-    return {
-        provider.key_variable: PLACEHOLDER_KEY
-        for provider in PROVIDERS
-        if provider.name in {"openai", "anthropic", "gemini", *recorded} - logged_in
-        and provider.key_variable
-        and not (provider.local_port or any(map(configured.get, _logins(provider))))
-    }
+    wanted = {"openai", "anthropic", "gemini", *recorded} - logged_in
+    remote = (each for each in PROVIDERS if each.name in wanted and not each.local_port)
+    keyless = (each.key_variable for each in remote if not any(map(configured.get, _logins(each))))
+    return dict.fromkeys(filter(None, keyless), PLACEHOLDER_KEY)
 
 
 def wanted_from_clients() -> JsonObject:
@@ -115,17 +112,11 @@ def wanted_from_clients() -> JsonObject:
     Any other whose name matches `secrets` may hold something that the session should mask.
     """
     bases = [base.variable for provider in PROVIDERS for base in provider.base_urls if base.route]
-    extended = [
-        "NODE_OPTIONS",
-        "PYTHONPATH",
-        "JAVA_TOOL_OPTIONS",
-        "SSL_CERT_DIR",
-        *BUNDLE_VARIABLES,
-    ]
+    extended = ["NODE_OPTIONS", "PYTHONPATH", "JAVA_TOOL_OPTIONS", "SSL_CERT_DIR"]
     # Each name once: a base URL may also be a sign of a login.
     bases += [name for name in profiles.VARIABLES if name not in bases]
     return {
-        "variables": [*bases, "HOME", "TMPDIR", "TZ", "JAVA_HOME", *extended],
+        "variables": [*bases, "HOME", "TMPDIR", "TZ", "JAVA_HOME", *extended, *BUNDLE_VARIABLES],
         "keys": sorted(name for provider in PROVIDERS for name in _logins(provider)),
         "secrets": "|".join([*STEMS, "url", "uri", "dsn"]),
     }
@@ -155,12 +146,9 @@ def describe_access(
     """What leads a client of the sessions API, or an MCP server, to its session."""
     environment, name = {**own, **told}, urlsplit(proxy).username or _ANY_NAME
     gateway, proxy = (url.replace(name, _ANY_NAME) for url in (gateway, proxy))
-    how = (
-        session.upstreams.named,
-        session.scope.ignored.patterns,
-        session.policy.options.block_network,
-    )
-    key = repr((gateway, told, len(own), how, session.goes_live))
+    hosts = session.upstreams.named, session.scope.ignored.patterns
+    how = session.policy.options.block_network, session.goes_live
+    key = repr((gateway, told, len(own), hosts, how))
     if (alike := _recent.get(key)) is None:
         alike = _recent[key] = _for_a_session(gateway, proxy, session, environment)
     variables = {variable: value.replace(_ANY_NAME, name) for variable, value in alike.items()}

@@ -36,12 +36,10 @@ class FramedSocket:
         """What the application sends, as the events of a response."""
         kind = event["type"].removeprefix("websocket.")
         if kind == "accept":
-            headers = [
-                ("upgrade", "websocket"),
-                ("connection", "upgrade"),
-                ("sec-websocket-accept", generate_accept_token(self._key).decode()),
-                *([("sec-websocket-protocol", name)] if (name := event["subprotocol"]) else []),
-            ]
+            headers = [("upgrade", "websocket"), ("connection", "upgrade")]
+            headers.append(("sec-websocket-accept", generate_accept_token(self._key).decode()))
+            if name := event["subprotocol"]:
+                headers.append(("sec-websocket-protocol", name))
             start = response_start(101, headers)
             return [{**start, "headers": start["headers"] + event["headers"]}]
         if kind == "send":

@@ -68,8 +68,5 @@ def with_own_login(environment: Mapping[str, str]) -> set[str]:
         "anthropic": any(map(os.path.exists, active)),
         "gemini": _gemini_cli_is_logged_in(environment),
     }
-    return {
-        provider
-        for provider, names in _OTHER_LOGINS.items()
-        if on_disk.get(provider) or any(_is_on(name, environment) for name in names)
-    }
+    told = (p for p, names in _OTHER_LOGINS.items() if any(_is_on(n, environment) for n in names))
+    return {*told, *filter(on_disk.get, on_disk)}

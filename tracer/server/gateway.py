@@ -122,9 +122,8 @@ def _may_be_mcp(step: Step, session: Session) -> bool:
     streams = step.call.method == "GET" and header(headers, "accept") == "text/event-stream"
     url = urlsplit(step.exchange.url)
     port = url.port or (443 if url.scheme == "https" else 80)
-    return streams and (
-        step.call.path.endswith("sse") or not session.scope.covers(step, url.hostname or "", port)
-    )
+    is_covered = partial(session.scope.covers, step, url.hostname or "", port)
+    return streams and (step.call.path.endswith("sse") or not is_covered())
 
 
 def without_token(by_proxy: bool) -> Reply:

@@ -77,10 +77,8 @@ class SessionRoutes:
         id, session = await _run(opening, slow)
         url, proxy = request.urls_of(asked.channel or id)
         access = self._describe_access(url, proxy, session, self._sessions.environment, asked.env)
-        hosts = {
-            "ignored": session.scope.ignored.patterns,
-            "providers": [*_PROVIDER_HOSTS, *session.upstreams.hosts],
-        }
+        providers = [*_PROVIDER_HOSTS, *session.upstreams.hosts]
+        hosts = {"ignored": session.scope.ignored.patterns, "providers": providers}
         path = str(plain_name(session.file.path)) if session.file else None
         return json_reply(201, {"id": id, "url": url, "recording": path, **access, **hosts})
 

@@ -45,12 +45,9 @@ def _further_names(item: pytest.Item) -> list[str]:
 
 class Cassettes:
     def __init__(self, folder: Path, items: list[pytest.Item]) -> None:
-        self.files = [
-            path
-            for path in sorted(folder.rglob("*"))
-            if path.is_file() and (_SUFFIX.search(path.name) or not path.suffix)
-            if not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        ]
+        files = (path for path in sorted(folder.rglob("*")) if path.is_file())
+        named = (path for path in files if _SUFFIX.search(path.name) or not path.suffix)
+        self.files = [p for p in named if all(n[0] != "." for n in p.relative_to(folder).parts)]
         self._modules = {item.path.stem for item in items}
         self._by_name = defaultdict(list)
         for path in self.files:

@@ -110,12 +110,11 @@ class Detour:
             headers = request.headers
             if all(name.lower() != b"x-tracer-session" for name, _ in headers):
                 headers = [(_HEADER.encode(), self._name.encode()), *headers]
+            to = core.URL(scheme=b"http", host=host, port=port, target=url.encode())
+            own = {"timeout": request.extensions.get("timeout", {})}
+            content = request.stream
             return core.Request(
-                request.method,
-                core.URL(scheme=b"http", host=host, port=port, target=url.encode()),
-                headers=headers,
-                content=request.stream,
-                extensions={"timeout": request.extensions.get("timeout", {})},
+                request.method, to, headers=headers, content=content, extensions=own
             )
 
         def handle_request(pool: Any, request: Any) -> Any:

@@ -17,13 +17,9 @@ def full_name(kind: type) -> str:
 
 def _slots(kind: type) -> set[str]:
     """The attributes that are not among an exception's `vars`, such as `errno`."""
-    return {
-        name
-        for base in kind.__mro__
-        for name, member in vars(base).items()
-        if isinstance(member, MemberDescriptorType) and not name.startswith("__")
-        if (base, name) != (AttributeError, "obj")
-    }
+    members = ((base, *each) for base in kind.__mro__ for each in vars(base).items())
+    slots = {(base, name) for base, name, it in members if isinstance(it, MemberDescriptorType)}
+    return {name for _, name in slots - {(AttributeError, "obj")} if not name.startswith("__")}
 
 
 def _real_name(kind: type) -> str:

@@ -32,10 +32,8 @@ class ToolError(RuntimeError):
 
 def _is_a_frameworks(value: Any) -> bool:
     """The application may have a `Context` of its own, which counts as any argument does."""
-    return any(
-        kind.__name__.partition("[")[0] in _CONTEXTS and _FRAMEWORKS.fullmatch(kind.__module__)
-        for kind in type(value).__mro__
-    )
+    kinds = (kind for kind in type(value).__mro__ if _FRAMEWORKS.fullmatch(kind.__module__))
+    return any(kind.__name__.partition("[")[0] in _CONTEXTS for kind in kinds)
 
 
 class _Call:
@@ -51,11 +49,8 @@ class _Call:
         bound: inspect.BoundArguments,
     ) -> None:
         self._function, self._name, self._ask, self._fail = function, name, ask, fail
-        self._given = {
-            name: value
-            for name, value in bound.arguments.items()
-            if name not in ignore and not _is_a_frameworks(value)
-        }
+        counting = ((name, value) for name, value in bound.arguments.items() if name not in ignore)
+        self._given = {name: value for name, value in counting if not _is_a_frameworks(value)}
         self._arguments = self._compared()
         self._kinds = {name: {*in_place.kinds_in(value)} for name, value in self._given.items()}
 

@@ -91,12 +91,9 @@ def _field_names(kind: Any) -> list[str]:
 
 def _attributes(value: Any) -> dict[str, Any]:
     """Without those that are worked out on demand."""
-    return {
-        name: child
-        for name, child in getattr(value, "__dict__", {}).items()
-        if not name.startswith("__")
-        and not isinstance(getattr(type(value), name, None), functools.cached_property)
-    }
+    kind, own = type(value), getattr(value, "__dict__", {})
+    cached = {n for n in own if isinstance(getattr(kind, n, None), functools.cached_property)}
+    return {n: child for n, child in own.items() if not n.startswith("__") and n not in cached}
 
 
 def _with_fields(kind: Any, fields: dict[str, Any]) -> Any:

@@ -79,14 +79,9 @@ def usage(first: str, last: str, db: Database) -> Row:
 
 async def show_home(site: Site, request: Request) -> Response:
     args = request.args
-    filters = lists.Filters(
-        args.get("q", ""),
-        args.get("status", ""),
-        args.get("model", ""),
-        number_in(args.get("session")),
-        bool(args.get("findings")),
-        args.get("provider", ""),
-    )
+    chosen = {name: args.get(name, "") for name in ("status", "model", "provider")}
+    session, findings = number_in(args.get("session")), bool(args.get("findings"))
+    filters = lists.Filters(args.get("q", ""), session_id=session, with_findings=findings, **chosen)
     page = number_in(args.get("page")) or 1
     return await site.page("home", request, partial(home, filters, page))
 

@@ -62,9 +62,8 @@ async def run_feed(site: Site, request: Request, receive: Receive, send: Send) -
 
     def described(change: Row) -> JsonObject:
         run, entries = change["run"], outline(change["run"])
-        fragment = partial(
-            site.render, "fragment", request, entries=entries, step_page=page, **change
-        )
+        context = change | {"entries": entries, "step_page": page}
+        fragment = partial(site.render, "fragment", request, **context)
         return {
             "run": run.model_dump(exclude={"steps"}),
             "head": fragment(part="head"),

@@ -6,15 +6,9 @@ from urllib.parse import parse_qs
 
 from tracer.server.asgi import App, Event, Receive, Send
 
-_OF_EXCHANGES = (
-    "exchange_id",
-    "result_exchange_id",
-    "retry_of",
-    "poll_of",
-    "socket_id",
-    "origin_id",
-)
-_COLUMNS = {"run_id": "r", "thread_id": "t", "session_id": "s"} | dict.fromkeys(_OF_EXCHANGES, "e")
+_RELATIONS = ("retry_of", "poll_of", "socket_id", "origin_id")
+_OF_EXCHANGES = dict.fromkeys(("exchange_id", "result_exchange_id", *_RELATIONS), "e")
+_COLUMNS = {"run_id": "r", "thread_id": "t", "session_id": "s"} | _OF_EXCHANGES
 _TABLES = {"runs": "r", "threads": "t", "sessions": "s", "exchanges": "e", "model_calls": "e"}
 _SOURCE = re.compile(r"\b(?:from|join) (\w+)(?=(?: as)? (\w+)|)")
 # With any of these, a column's name no longer says where it came from.

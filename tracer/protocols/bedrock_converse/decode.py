@@ -1,11 +1,9 @@
 from collections.abc import Iterator
-from typing import Any
 
 from tracer.model import jsonio
 from tracer.model.events import Event, Metadata, PartDelta, PartEnd, Unknown, UsageUpdate
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import (
-    FinishReason,
     Media,
     Message,
     Opaque,
@@ -23,7 +21,7 @@ from tracer.protocols.parts.fields import Fields, kind_of
 from tracer.protocols.parts.memo import decoded_once
 from tracer.protocols.wire.frames import Frame
 
-FINISH_REASONS: dict[Any, FinishReason] = {
+FINISH_REASONS: common.Reasons = {
     "end_turn": "stop",
     "max_tokens": "length",
     "tool_use": "tool_calls",

@@ -10,13 +10,7 @@ type Counts = dict[str, float]
 """By the units of genai-prices. A narrower count is part of the wider one."""
 
 _TICKS_IN_A_DOLLAR = 10**10
-_MODALITIES = {
-    "text": "text",
-    "audio": "audio",
-    "image": "image",
-    "document": "image",
-    "video": "video",
-}
+_MODALITIES = {kind: kind for kind in ("text", "audio", "image", "video")} | {"document": "image"}
 # As Google's clients get them when they ask for numbers.
 _NUMBERED = {"1": "text", "2": "image", "3": "video", "4": "audio", "5": "image"}
 _INPUT, _CACHED, _OUTPUT = "input_{}_tokens", "cache_{}_read_tokens", "output_{}_tokens"

@@ -1,16 +1,15 @@
 from collections.abc import Iterator
-from typing import Any
 
 from tracer.model.events import Event, Failure, Metadata, Unknown, UsageUpdate
 from tracer.model.jsonio import JsonObject
-from tracer.model.messages import Error, FinishReason, Reasoning, Text, ToolCall
+from tracer.model.messages import Error, Reasoning, Text, ToolCall
 from tracer.protocols.codec import StreamDecoder
 from tracer.protocols.openai_chat import decode as chat
 from tracer.protocols.parts import common
 from tracer.protocols.parts.fields import Fields, kind_of
 from tracer.protocols.wire.frames import Frame
 
-FINISH_REASONS: dict[Any, FinishReason] = {
+FINISH_REASONS: common.Reasons = {
     "COMPLETE": "stop",
     "MAX_TOKENS": "length",
     "TOOL_CALL": "tool_calls",

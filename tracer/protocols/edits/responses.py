@@ -8,6 +8,8 @@ from tracer.protocols.codec import Codec
 from tracer.protocols.steps.step import Step
 
 _OVERLOADED = 503
+_OF_THE_ENDING = ("duration_ms", "ending", "note")
+_OF_THE_RESPONSE = ("http_status", "response_headers", "response_body", "chunks", *_OF_THE_ENDING)
 
 
 def _frames(codec: Codec, response: Response, request: Request) -> list[bytes]:
@@ -67,17 +69,6 @@ def answered_with(asked: Step, response: Response, http_status: int = 200) -> St
         ending="broken" if unfinished else "closed",
         note=exchange.note if unfinished else None,
     )
-
-
-_OF_THE_RESPONSE = (
-    "http_status",
-    "response_headers",
-    "response_body",
-    "chunks",
-    "duration_ms",
-    "ending",
-    "note",
-)
 
 
 def with_response_of(asked: Step, answered: Step) -> Step:

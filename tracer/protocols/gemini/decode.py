@@ -1,11 +1,9 @@
 import re
 from itertools import groupby
-from typing import Any
 
 from tracer.model import jsonio
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import (
-    FinishReason,
     Media,
     Message,
     Opaque,
@@ -23,27 +21,16 @@ from tracer.protocols.parts import common
 from tracer.protocols.parts.fields import Fields, kind_of
 from tracer.protocols.parts.memo import decoded_once
 
-FINISH_REASONS: dict[Any, FinishReason] = {
-    "STOP": "stop",
-    "MAX_TOKENS": "length",
-    **dict.fromkeys(
-        ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY"),
-        "content_filter",
-    ),
-    **dict.fromkeys(
-        ("IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION", "MODEL_ARMOR"), "content_filter"
-    ),
-    "MALFORMED_FUNCTION_CALL": "error",
-    "MALFORMED_RESPONSE": "error",
-    "MISSING_THOUGHT_SIGNATURE": "error",
-    "TOO_MANY_TOOL_CALLS": "error",
-    "UNEXPECTED_TOOL_CALL": "error",
+_FILTERS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR")
+_OF_IMAGES = ("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION")
+_MALFORMED = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "MISSING_THOUGHT_SIGNATURE")
+# The numbers are those of enum-encoding=int.
+FINISH_REASONS: common.Reasons = {
+    **dict.fromkeys(("STOP", 1), "stop"),
+    **dict.fromkeys(("MAX_TOKENS", 2), "length"),
+    **dict.fromkeys((*_FILTERS, *_OF_IMAGES, 3, 4), "content_filter"),
+    **dict.fromkeys((*_MALFORMED, "TOO_MANY_TOOL_CALLS", "UNEXPECTED_TOOL_CALL"), "error"),
     "OTHER": "other",
-    # Under enum-encoding=int.
-    1: "stop",
-    2: "length",
-    3: "content_filter",
-    4: "content_filter",
 }
 USAGE = {
     "input_tokens": "promptTokenCount",
@@ -52,17 +39,8 @@ USAGE = {
     "cache_read_tokens": "cachedContentTokenCount",
     "reasoning_tokens": "thoughtsTokenCount",
 }
-_USER_DATA = frozenset(
-    {
-        "args",
-        "labels",
-        "parameters",
-        "parametersJsonSchema",
-        "response",
-        "responseJsonSchema",
-        "responseSchema",
-    }
-)
+_SCHEMAS = ("parameters", "parametersJsonSchema", "responseJsonSchema", "responseSchema")
+_USER_DATA = frozenset({"args", "labels", "response", *_SCHEMAS})
 _WRAPPERS = frozenset({"content", "error", "output", "result", "return_value"})
 _STANDARD_ALPHABET = str.maketrans("-_", "+/")
 

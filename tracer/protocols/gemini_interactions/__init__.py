@@ -8,8 +8,8 @@ from tracer.model.events import Event, Failure, Metadata, PartDelta, Unknown, Us
 from tracer.model.events import Finish as Finish
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import Error as Error
+from tracer.model.messages import FinishReason as FinishReason
 from tracer.model.messages import (
-    FinishReason,
     Media,
     Message,
     Part,
@@ -27,7 +27,7 @@ from tracer.protocols.parts import common
 from tracer.protocols.parts.fields import Fields, kind_of
 from tracer.protocols.wire.frames import Frame
 
-_STATUSES: dict[str, FinishReason] = {
+_STATUSES: common.Reasons = {
     "completed": "stop",
     "requires_action": "tool_calls",
     "incomplete": "length",

@@ -1,11 +1,9 @@
 from collections.abc import Iterator
-from typing import Any
 
 from tracer.model import jsonio
 from tracer.model.events import Event, Failure, Finish, Metadata, UsageUpdate
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import (
-    FinishReason,
     Media,
     Message,
     Part,
@@ -22,7 +20,7 @@ from tracer.protocols.parts.fields import Fields
 from tracer.protocols.parts.memo import decoded_once
 from tracer.protocols.wire.frames import Frame
 
-FINISH_REASONS: dict[Any, FinishReason] = {"stop": "stop", "length": "length"}
+FINISH_REASONS: common.Reasons = {"stop": "stop", "length": "length"}
 USAGE = {"input_tokens": "prompt_eval_count", "output_tokens": "eval_count"}
 # An image comes with no type, but its first bytes tell, even in base64.
 _IMAGE_TYPES = {

@@ -1,12 +1,10 @@
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from tracer.model import jsonio
 from tracer.model.events import Event, Failure, Finish, Metadata, UsageUpdate
 from tracer.model.jsonio import Json, JsonObject
 from tracer.model.messages import (
-    FinishReason,
     Media,
     Message,
     Part,
@@ -23,7 +21,7 @@ from tracer.protocols.parts import common
 from tracer.protocols.parts.fields import Fields, kind_of
 from tracer.protocols.parts.memo import decoded_once
 
-FINISH_REASONS: dict[Any, FinishReason] = {
+FINISH_REASONS: common.Reasons = {
     "stop": "stop",
     "length": "length",
     "tool_calls": "tool_calls",

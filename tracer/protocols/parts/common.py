@@ -27,6 +27,7 @@ from tracer.model.messages import (
 from tracer.protocols.parts.fields import Fields, kind_of
 
 type MediaKind = Literal["image", "audio", "video", "document"]
+type Reasons = dict[Any, FinishReason]
 
 _DATA_URL = re.compile(r"data:([^,]{0,200});base64,")
 _ROLES: dict[str, Role] = {
@@ -169,11 +170,11 @@ def input_parts(value: Json) -> list[Part]:
     return [Text(text=value) if isinstance(value, str) else Opaque(kind="input", value=value)]
 
 
-def finish(reasons: Mapping[Any, FinishReason], raw: str | None, **more: Any) -> Finish:
+def finish(reasons: Reasons, raw: str | None, **more: Any) -> Finish:
     return Finish(reason=reasons.get(raw, "other") if raw else None, raw_reason=raw, **more)
 
 
-def raw_finish_reason(reasons: Mapping[Any, str], choice: Choice) -> str | int | None:
+def raw_finish_reason(reasons: Reasons, choice: Choice) -> str | int | None:
     """Return the provider's own word if it has the right meaning, and else the table's first."""
     reason, raw = choice.finish_reason, choice.raw_finish_reason
     if reason == "tool_calls" and reason not in reasons.values():

@@ -5,7 +5,7 @@ import time
 
 from tracer.analysis import findings, links
 from tracer.analysis.cost import cost_of
-from tracer.model.messages import Request
+from tracer.model.messages import Request, Usage
 from tracer.protocols.bills import bill_of
 from tracer.protocols.clients import is_aside
 from tracer.protocols.steps.step import Step
@@ -20,13 +20,7 @@ from tracer.store.wire import Wire
 
 log = logging.getLogger(__name__)
 
-_COUNTS = (
-    "input_tokens",
-    "output_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
-    "reasoning_tokens",
-)
+_COUNTS = [name for name in Usage.model_fields if name not in ("extra", "total_tokens")]
 _TOTAL = f"""
     update runs set
         status = {run_status.STATUS},
