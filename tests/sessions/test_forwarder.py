@@ -3,6 +3,7 @@ import sys
 import threading
 from contextlib import closing
 
+import pyrage
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -159,3 +160,12 @@ def test_serve_forwards_what_goes_live(tracer, provider, collector):
 def test_bad_flags_are_errors_at_the_start(tracer, verb):
     assert "http or https URL" in tracer(verb, "--otlp", "phoenix.test", code=1).stderr
     assert "goes with --otlp" in tracer(verb, "--otlp-history", code=2).stderr
+
+
+def test_an_encrypted_database_is_forwarded_too(tracer, provider, collector):
+    tracer.write("tracer.toml", "encrypt = true")
+    tracer.env["TRACER_KEY"] = str(pyrage.x25519.Identity.generate())
+    tracer.env["OPENAI_BASE_URL"] = f"{provider.url}/v1"
+    app = tracer.write("app.py", APP)
+    told = tracer.run("record", "--otlp", collector.url, "--", sys.executable, app).stderr
+    assert "Forwarded 1 run" in told and collector.answers == ["You said: Hi"]
