@@ -1,4 +1,4 @@
-"""The body of a request, which holds a resent history once and makes its bytes when asked.
+"""The body of a request holds a resent history once, and makes its bytes when asked.
 
 The bodies of a loop add up to the square of its length, and its distinct messages to little. So
 each item of a history is interned as a `Piece`, and whatever is worked out from a piece, such as
@@ -40,7 +40,7 @@ class Piece:
     raw: bytes
     value: JsonObject
     follower: "Piece | None" = None
-    """This came after it last time, and so will most likely come again."""
+    """This piece came next last time, and so will most likely come next again."""
 
 
 class Pool:
@@ -59,7 +59,7 @@ class Pool:
 
     @classmethod
     def with_room_for(cls, size: int) -> "Pool":
-        """An old pool lives on only for as long as some body uses it."""
+        """Return the current pool, or a new one if it is full. The old lasts while it is used."""
         if cls.current.size > _POOL_BYTES + 4 * size:
             cls.current = cls()
         return cls.current
@@ -154,17 +154,17 @@ class Body:
         return hash((self.head, self._size, *map(_raw, self.pieces[-2:])))
 
     def __reduce__(self) -> tuple[Callable[[bytes], "Body"], tuple[bytes]]:
-        """A copy does not take the whole pool along."""
+        """Copy or pickle only the bytes, so that a copy does not take the whole pool along."""
         return Body.of, (bytes(self),)
 
     def __contains__(self, text: bytes) -> bool:
-        """Text that runs from one item into the next is not found."""
+        """Say whether the body holds `text`. Text that runs across two items is not found."""
         found = text in self.head or text in self.tail
         return found or (self.pool is not None and self.pool.holds(text, self.pieces))
 
     @property
     def parts(self) -> list[bytes]:
-        """No part ends inside a JSON string."""
+        """Return the body's bytes in parts, none of which ends inside a JSON string."""
         return [self.head, *map(_raw, self.pieces), self.tail]
 
     @cached_property
@@ -172,7 +172,7 @@ class Body:
         return sum(map(len, self.parts))
 
     def parsed(self) -> Json:
-        """The result shares its items with other bodies, so nobody may change it."""
+        """Return the parsed body. Other bodies share its items, so nobody may change it."""
         if not self.pieces:
             return jsonio.loads(self.head)
         return self.rest | {self.key: [piece.value for piece in self.pieces]}
@@ -202,7 +202,7 @@ class Dumper:
 
 
 def _history_in(text: str) -> tuple[str, int]:
-    """Its key, and where its items start."""
+    """Return the key of the history in a body's text, and where its items start."""
     at = 0
     while opening := _OPENING.match(text, at):
         key: Json

@@ -1,4 +1,4 @@
-"""Messages as flat lists of items, in which two spellings of one thing are equal."""
+"""This module flattens messages into items, in which two spellings of one thing are equal."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
@@ -45,7 +45,7 @@ _UNSTEADY = 6
 
 
 class Rules(NamedTuple):
-    """How much of a message counts.
+    """The rules say how much of a message counts when it is compared.
 
     `strict` keeps all but spelling, the fields that are `ignored` at any depth, and the paths of
     `bookkeeping` in a message or a part. `portable` keeps what every protocol can say. `loose` also
@@ -69,21 +69,21 @@ def digest_of(*texts: str) -> bytes:
 @dataclass(slots=True)
 class Item:
     kind: str
-    """A role for plain text, or `reasoning`, `call`, `result`, `media`, `parameter` and so on."""
+    """The kind is a role for plain text, or `reasoning`, `call`, `result`, `media` and so on."""
     name: str = ""
     text: str = ""
     detail: str = ""
-    """The remaining fields that count, as JSON."""
+    """The detail holds the remaining fields that count, as JSON."""
     call_id: str | None = None
     digest: bytes = field(init=False)
-    """Of everything but `call_id`."""
+    """The digest covers every field but `call_id`."""
 
     def __post_init__(self) -> None:
         self.digest = digest_of(self.kind, self.name, self.text, self.detail)
 
 
 class Placed(NamedTuple):
-    """An item in a conversation. A result also says which call it answers."""
+    """An item has a place in a conversation, where a result also says which call it answers."""
 
     item: Item
     link: str = ""
@@ -94,7 +94,7 @@ type Placer = Callable[[list[Message], Rules], list[Placed]]
 
 
 def prune(value: Json, ignored: frozenset[str] = frozenset()) -> Json:
-    """A protocol's own fields, less the null and the ignored ones."""
+    """Return `value` without those of the protocol's own fields that are null or ignored."""
     if isinstance(value, list):
         return [prune(child, ignored) for child in value]
     if not isinstance(value, dict):
@@ -114,7 +114,7 @@ def prune(value: Json, ignored: frozenset[str] = frozenset()) -> Json:
 
 
 def without(value: Json, paths: Iterable[str]) -> Json:
-    """`value` less the fields at dotted paths. `*` stands for any key or position, and a path that
+    """Return `value` less the fields at dotted paths. `*` is any key or position, and a path that
     ends in `=VALUE` holds only where the field has that value."""
     for path in paths:
         keys, _, only = path.partition("=")
@@ -139,7 +139,7 @@ def _without(value: Json, path: list[str], only: str) -> Json:
 
 
 def respelled(text: str) -> str:
-    """`text` in canonical spelling if it is a JSON object or array, else as it is."""
+    """Return `text` in canonical spelling if it is a JSON object or array, and else as it is."""
     if text.lstrip()[:1] not in ("{", "["):
         return text
     value = jsonio.loads_or_none(text)
@@ -147,7 +147,7 @@ def respelled(text: str) -> str:
 
 
 def is_observation(text: str) -> bool:
-    """Whether a user's text is really a tool's result, as in a ReAct loop."""
+    """Say whether a user's text is really a tool's result, as in a ReAct loop."""
     return text.lstrip()[:12].lower() == "observation:"
 
 
@@ -176,7 +176,7 @@ def _strict(message: Message, rules: Rules) -> Iterator[Item]:
 
 
 def _reference(part: Part, answered: set[str | None]) -> Json:
-    """An id counts where it stands for something that only the server holds."""
+    """Return a part's id where it counts: where it stands for what only the server holds."""
     if isinstance(part, ToolCall) and part.provider_run:
         return None if part.id in answered else part.id
     unsigned = isinstance(part, Reasoning) and not part.signature
@@ -253,7 +253,7 @@ def _portable(message: Message, rules: Rules) -> Iterator[Item]:
 
 
 def conversation(messages: Iterable[Message], rules: Rules) -> list[Placed]:
-    """The items of a history. Calls are numbered, so that their ids may be renamed, and results
+    """Return the items of a history. Calls are numbered, so that ids may be renamed, and results
     that carry ids stand in the order of their calls."""
     placing = _Placement(rules)
     placing.add(messages)
@@ -262,7 +262,7 @@ def conversation(messages: Iterable[Message], rules: Rules) -> list[Placed]:
 
 @dataclass(slots=True)
 class _Placement:
-    """A conversation so far."""
+    """A placement holds the items of a conversation so far, and can take more messages."""
 
     rules: Rules
     placed: list[Placed] = field(default_factory=list)
@@ -307,7 +307,7 @@ class _Placement:
 
 
 class Conversations:
-    """`conversation` for the steps of a source. Each goes on from an earlier one that began with
+    """This is `conversation` for a source's steps. Each extends an earlier one that began with
     the same messages, and shares its items."""
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""HTTP content codings, undone a chunk at a time and never past the size limit."""
+"""This module undoes HTTP content codings a chunk at a time, and never past the size limit."""
 
 import sys
 import zlib
@@ -16,16 +16,16 @@ else:
 
 GZIP_MAGIC = b"\x1f\x8b"
 _PIECE = 64 * 1024
-"""Given more room, a library takes blocks of many megabytes, which the allocator then keeps."""
+"""Output comes in pieces, or a library takes blocks of many megabytes that the allocator keeps."""
 
 __all__ = ["GZIP_MAGIC", "Decompressor", "decompress", "zstd"]
 
 type _Stage = Callable[[bytes, int], bytes]
-"""Takes the next bytes and the most that it may give back."""
+"""A stage takes the next bytes and the most that it may give back, and undoes one coding."""
 
 
 class _Members:
-    """gzip, deflate or zstd, where one compressed member may follow another."""
+    """This stage undoes gzip, deflate or zstd, where one compressed member may follow another."""
 
     def __init__(self, coding: str) -> None:
         self._coding = coding

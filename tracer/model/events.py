@@ -1,4 +1,4 @@
-"""The events of an answer. A streamed response and a whole one both become these."""
+"""An answer is made of these events, whether its response was streamed or came whole."""
 
 from typing import Annotated, Any, Literal
 
@@ -11,9 +11,9 @@ class BaseEvent(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     at_ms: float | None = None
-    """When it arrived, counted from the start of the request."""
+    """The event arrived this long after the start of the request."""
     frame: bytes | None = Field(default=None, repr=False, exclude=True)
-    """The stream's frame that it came from."""
+    """The event came from this frame of the stream."""
 
 
 class Metadata(BaseEvent):
@@ -36,9 +36,9 @@ class PartDelta(BaseEvent):
     choice: int = 0
     index: int
     text: str = ""
-    """More of the part's text, reasoning or arguments."""
+    """This text is added to the part's text, reasoning or arguments."""
     fields: dict[str, Any] | None = None
-    """Other fields of the part: a list is appended, and anything else replaces."""
+    """These change the part's other fields: a list is appended, and anything else replaces."""
 
 
 class PartEnd(BaseEvent):
@@ -46,7 +46,7 @@ class PartEnd(BaseEvent):
     choice: int = 0
     index: int
     part: Part | None = None
-    """The whole part, where the provider restates it. It overrules the deltas."""
+    """Where the provider restates the whole part, it is here, and it overrules the deltas."""
 
 
 class UsageUpdate(BaseEvent):

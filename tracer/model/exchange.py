@@ -1,4 +1,4 @@
-"""One request and its response, as they were on the wire."""
+"""An exchange holds one request and its response, as they were on the wire."""
 
 import json
 import time
@@ -23,7 +23,7 @@ STOPPED = "Tracer was stopped while this was open."
 
 
 def header(headers: Iterable[tuple[str, str]], name: str) -> str | None:
-    """The value of the header `name`, given in lower case. Repeats are joined with commas."""
+    """Return the value of the header `name`, given in lower case. Repeats are joined by commas."""
     return ", ".join(value for key, value in headers if key.lower() == name) or None
 
 
@@ -32,28 +32,28 @@ def decoded_headers(pairs: Iterable[tuple[bytes, bytes]]) -> Headers:
 
 
 def milliseconds_since(began: float) -> float:
-    """`began` is a reading of `time.monotonic`."""
+    """Return the milliseconds since `began`, which is a reading of `time.monotonic`."""
     return round((time.monotonic() - began) * 10_000) / 10
 
 
 def timestamp(seconds: float) -> str:
-    """ISO 8601 in UTC. These sort as text, and SQLite's date functions read them."""
+    """Return the time as ISO 8601 in UTC, which sorts as text and which SQLite reads as a date."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
 
 
 def _spellings(folder: str) -> set[str]:
-    """As it is, in JSON, and in JSON inside JSON."""
+    """Return the spellings of a folder: as it is, in JSON, and in JSON inside JSON."""
     once = {json.dumps(folder, ensure_ascii=escaped)[1:-1] for escaped in (True, False)}
     twice = {each.replace("\\", "\\\\") for each in once}
     return {folder, folder.replace("/", "\\/"), *once, *twice}
 
 
 class Surroundings(Model):
-    """Where the application ran, which a replay elsewhere must know to tell drift from change."""
+    """These say where the application ran, so a replay elsewhere can tell drift from change."""
 
     zone: str | None = None
     folders: dict[str, str] = Field(default_factory=dict)
-    """By their roles: `working`, `project`, `home` and `temporary`."""
+    """The folders are keyed by their roles: `working`, `project`, `home` and `temporary`."""
 
 
 class Moment(NamedTuple):
@@ -75,7 +75,7 @@ type _HeldBody = Annotated[Body, GetPydanticSchema(_body_schema)]
 
 
 class Exchange(Model):
-    """Bodies are decompressed. Everything else that Tracer knows is derived from this."""
+    """An exchange holds its bodies decompressed. All else that Tracer knows is derived from it."""
 
     model_config = ConfigDict(
         ser_json_bytes="base64",
@@ -86,7 +86,7 @@ class Exchange(Model):
 
     uid: str = Field(default_factory=lambda: uuid.uuid4().hex)
     started_at: float = 0
-    """Seconds since the epoch."""
+    """The request began this many seconds after the epoch."""
     method: str = "POST"
     url: str
     request_headers: Headers = Field(default_factory=list)
@@ -95,22 +95,22 @@ class Exchange(Model):
     response_headers: Headers = Field(default_factory=list)
     response_body: bytes = Field(default=b"", repr=False)
     chunks: list[tuple[int, float]] = Field(default_factory=list, repr=False)
-    """For each chunk of the response: the offset of its end, and its time in milliseconds."""
+    """Each chunk of the response has the offset of its end, and its time in milliseconds."""
     duration_ms: float | None = None
     ending: Ending = "closed"
-    """`closed` in good order, `cancelled` by the client, `broken` upstream, or still `open`."""
+    """It was `closed` in good order, `cancelled` by the client, `broken` upstream, or is `open`."""
     note: str | None = None
-    """Why the connection broke, or why a body was not kept."""
+    """The note says why the connection broke, or why a body was not kept."""
     replayed: str | None = None
-    """How a replay served it, where no provider did."""
+    """Where no provider answered, this says how a replay served the exchange."""
     origin: str | None = None
-    """The `uid` of the exchange that it was replayed or resent from."""
+    """This exchange was replayed or resent from the one with this `uid`."""
     surroundings: Surroundings | None = None
     test: str = ""
-    """The test that owns it, in a file that tests share."""
+    """In a file that tests share, this test owns the exchange."""
     in_teardown: bool = False
     accepted: bool = False
-    """Its request was reworded after the model gave this answer."""
+    """The exchange's request was reworded after the model gave this answer."""
     inside_tool: bool = False
     """A tool made this call, so a replay that does not run the tool does not ask for it."""
 
@@ -125,7 +125,7 @@ class Exchange(Model):
         return bytes(self.request)
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
-        """`update` may name the request's bytes, as the constructor does."""
+        """Return a copy. `update` may name the request's bytes, as the constructor does."""
         if update and "request_body" in update:
             update = dict(update)
             update["request"] = Body.of(update.pop("request_body"))
@@ -136,7 +136,7 @@ class Exchange(Model):
         return Moment(self.started_at, self.surroundings.zone if self.surroundings else None)
 
     def shareable_surroundings(self) -> Surroundings | None:
-        """Less the folders that the traffic does not name, so that a file tells no more than it."""
+        """Return the surroundings less folders that the traffic lacks, so a file tells no more."""
         if self.surroundings is None:
             return None
         said = self.url.encode(errors="replace"), self.request, self.response_body
@@ -152,7 +152,7 @@ class Exchange(Model):
         return header(self.response_headers, "content-type") or ""
 
     def time_of(self, offset: int) -> float | None:
-        """When the response had arrived up to `offset`, in milliseconds."""
+        """Return the time, in milliseconds, at which the response had arrived up to `offset`."""
         if not self.chunks:
             return None
         return self.chunks[min(bisect_left(self.chunks, (offset,)), len(self.chunks) - 1)][1]

@@ -1,4 +1,4 @@
-"""Events to a response, and back."""
+"""This module folds events into a response, and turns a response back into events."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -103,7 +103,7 @@ def is_blank(part: Part) -> bool:
 
 
 def to_events(response: Response) -> Iterator[Event]:
-    """The events that `to_response` folds back into `response`."""
+    """Yield the events that `to_response` folds back into `response`."""
     yield Metadata(**response.model_dump(include={"id", "model", "created", "extra"}))
     for number, choice in enumerate(response.choices):
         for index, part in enumerate(choice.message.parts):

@@ -1,4 +1,4 @@
-"""Telling this machine from others."""
+"""This module tells the machine that Tracer runs on from all others."""
 
 import re
 from functools import lru_cache
@@ -7,7 +7,7 @@ from ipaddress import ip_address
 
 @lru_cache(maxsize=256)
 def is_loopback(host: str) -> bool:
-    """`host` is a name or an address, with or without a port."""
+    """Say whether `host`, a name or an address with or without a port, is this machine."""
     host = re.sub(r"^\[(.*)\](?::\d+)?$|^([^:]*):\d+$", r"\1\2", host)
     try:
         return ip_address(host.removeprefix("::ffff:")).is_loopback

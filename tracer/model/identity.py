@@ -1,4 +1,4 @@
-"""Doing a piece of work once for an object, however many lists hold it."""
+"""These helpers do a piece of work once for an object, however many lists hold it."""
 
 from collections.abc import Callable, Sequence
 from itertools import compress, count
@@ -9,12 +9,12 @@ _UNSTEADY = 4
 
 
 def same_start[T](old: Sequence[T], new: Sequence[T]) -> int:
-    """How many of their first items are the very same objects."""
+    """Return how many of the first items of two sequences are the very same objects."""
     return next(compress(count(), map(is_not, old, new)), min(len(old), len(new)))
 
 
 class ByIdentity[K, V]:
-    """What `make` gives for an object, made once. It keeps the objects, so no id is used again."""
+    """This cache calls `make` once for each object. It keeps the objects, so no id is reused."""
 
     def __init__(self, make: Callable[[K], V]) -> None:
         self._make = make

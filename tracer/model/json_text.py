@@ -1,4 +1,4 @@
-"""JSON as text. Parsing and writing it again would turn 19.90 into 19.9."""
+"""This module treats JSON as text, since parsing and rewriting it would turn 19.90 into 19.9."""
 
 import json
 import re
@@ -12,7 +12,7 @@ _FIRST_KEY = re.compile(r'\{("[\w-]+")')
 
 
 def indented(text: str) -> str:
-    """A long line of JSON with white space added, and anything else as it is."""
+    """Return a long line of JSON with white space added, and anything else as it is."""
     one_line = len(text) > 100 and "\n" not in text.strip()
     if not (one_line and text.lstrip()[:1] in ("{", "[") and jsonio.loads_or_none(text)):
         return text
@@ -30,7 +30,7 @@ def indented(text: str) -> str:
 
 
 def with_digits_of(body: Callable[[], bytes], text: str) -> str:
-    """`text`, which a codec wrote from an object in `body`, with its numbers as they were sent."""
+    """Return `text`, which a codec wrote from an object in `body`, with its numbers as sent."""
     if not (text[:1] in ("{", "[") and _FRACTION.search(text)):
         return text
     source, decoder = body().decode(errors="replace"), json.JSONDecoder()

@@ -1,4 +1,4 @@
-"""JSON in and out, within Tracer's limits."""
+"""This module reads and writes JSON, within Tracer's limits."""
 
 import json
 from typing import Any
@@ -70,7 +70,7 @@ def dumps(value: Json) -> str:
 
 
 def dumps_quickly(value: Json) -> str:
-    """Ten times as fast on an image. Its numbers may be spelt otherwise than by `dumps`."""
+    """Write JSON ten times as fast as `dumps` on an image. Numbers may be spelt differently."""
     try:
         return to_json(value).decode()
     except ValueError:  # A lone surrogate.
@@ -78,7 +78,7 @@ def dumps_quickly(value: Json) -> str:
 
 
 def to_bytes(text: str) -> bytes:
-    """UTF-8, with a lone surrogate written as the escape that JSON reads back."""
+    """Encode `text` as UTF-8, with a lone surrogate written as the escape that JSON reads back."""
     return text.encode("utf-8", "backslashreplace")
 
 
@@ -91,7 +91,7 @@ def dump_bytes(value: Json) -> bytes:
 
 
 def canonical(value: Json) -> str:
-    """One spelling for equal values: keys sorted, no white space, and 1 for 1.0."""
+    """Return one spelling for equal values: keys sorted, no white space, and 1 for 1.0."""
     return _sorted(_whole_numbers(value))
 
 
@@ -104,7 +104,7 @@ def _whole_numbers(value: Json) -> Json:
 
 
 def merge(base: JsonObject, top: JsonObject) -> JsonObject:
-    """`top` laid over `base`, object by object. A None in `top` sets nothing."""
+    """Return `top` laid over `base`, object by object. A None in `top` sets nothing."""
     merged = dict(base)
     for key, value in top.items():
         if isinstance(value, dict) and isinstance(merged.get(key), dict):
@@ -115,14 +115,14 @@ def merge(base: JsonObject, top: JsonObject) -> JsonObject:
 
 
 def dig(value: Json, path: str) -> Json:
-    """The value at a dotted path, or None."""
+    """Return the value at a dotted path, or None if there is none."""
     for key in path.split("."):
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
 def nest(values: JsonObject) -> JsonObject:
-    """An object built from dotted paths and their values, leaving out each None."""
+    """Build an object from dotted paths and their values, leaving out each None."""
     nested: JsonObject = {}
     for path, value in values.items():
         if value is not None:

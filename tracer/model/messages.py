@@ -1,4 +1,4 @@
-"""Parts, messages, requests and responses: what every protocol is decoded into."""
+"""Every protocol is decoded into these parts, messages, requests and responses."""
 
 from collections.abc import Callable, Hashable, Iterable
 from typing import Annotated, Any, Literal, Self
@@ -22,14 +22,14 @@ class Model(BaseModel):
 
 
 class Typed(Model):
-    """Something that people type, so that a misspelt key must not pass in silence."""
+    """People type a model of this kind by hand, so a misspelt key must not pass in silence."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class Extensible(Model):
     extra: dict[str, Any] = Field(default_factory=dict)
-    """The provider's fields that have no place of their own here."""
+    """The provider's fields are kept here when they have no place of their own."""
 
 
 class Text(Extensible):
@@ -52,7 +52,7 @@ class Media(Extensible):
     kind: Literal["image", "audio", "video", "document"] = "image"
     media_type: str | None = None
     data: str | None = None
-    """Inline content, in base64."""
+    """Inline content is held here, in base64."""
     url: str | None = None
     file_id: str | None = None
     name: str | None = None
@@ -63,7 +63,7 @@ class ToolCall(Extensible):
     id: str | None = None
     name: str = ""
     arguments: str = ""
-    """As the model wrote them."""
+    """The arguments are kept as the model wrote them."""
     provider_run: bool = False
     free_form: bool = False
     """The tool takes plain text, so its arguments are not expected to be JSON."""
@@ -71,7 +71,7 @@ class ToolCall(Extensible):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def args(self) -> dict[str, Any] | None:
-        """The parsed arguments, or None where `args_error` gives the reason."""
+        """Return the parsed arguments, or None, in which case `args_error` gives the reason."""
         return self._parse()[0]
 
     @property
@@ -89,13 +89,13 @@ class ToolCall(Extensible):
 
 
 class Opaque(Extensible):
-    """Something that the model has no type for, kept whole in `value`."""
+    """An opaque part keeps whole, in `value`, something that the unified model has no type for."""
 
     type: Literal["opaque"] = "opaque"
     kind: str = "unknown"
     value: Any = None
     call_id: str | None = None
-    """Where it is a call of some other kind, or the result of one."""
+    """The id is set where the part is a call of some other kind, or the result of one."""
 
 
 class ToolResult(Extensible):
@@ -107,7 +107,7 @@ class ToolResult(Extensible):
 
     @property
     def text(self) -> str:
-        """The result as text, with anything structured as JSON."""
+        """Return the result as text, with anything structured as JSON."""
         texts = (
             jsonio.dumps(p.value) if isinstance(p, Opaque) else text_of([p]) for p in self.parts
         )
@@ -124,7 +124,7 @@ def text_of(parts: Iterable[Part], *, refusal: bool = False) -> str:
 
 
 class Resent(Extensible):
-    """Something that an agent sends again at every step."""
+    """An agent resends such an object at every step, so it remembers what is derived from it."""
 
     # A slot, so that what is remembered is neither compared nor copied with the fields.
     __slots__ = ("_derived",)
@@ -150,7 +150,7 @@ class Message(Resent):
 
     @property
     def tool_calls(self) -> list[ToolCall]:
-        """The calls that the application must run."""
+        """Return the calls that the application must run."""
         return [p for p in self.parts if isinstance(p, ToolCall) and not p.provider_run]
 
     @property
@@ -159,7 +159,7 @@ class Message(Resent):
 
 
 def derived[R: Resent, T](message: R, key: Hashable, compute: Callable[[R], T]) -> T:
-    """`compute(message)`, done only the first time that `key` is asked for."""
+    """Return `compute(message)`, which is run only the first time that `key` is asked for."""
     try:
         known: dict[Hashable, T] = object.__getattribute__(message, "_derived")
     except AttributeError:
@@ -174,9 +174,9 @@ class Tool(Resent):
     name: str = ""
     description: str | None = None
     parameters: Any = None
-    """The JSON Schema of the arguments."""
+    """This JSON Schema describes the tool's arguments."""
     kind: str = "function"
-    """`function`, or the provider's name for a built-in tool."""
+    """The kind is `function`, or the provider's name for a built-in tool."""
 
 
 class Request(Model):
@@ -184,14 +184,14 @@ class Request(Model):
     messages: list[Message] = Field(default_factory=list)
     tools: list[Tool] = Field(default_factory=list)
     parameters: dict[str, Any] = Field(default_factory=dict)
-    """Every other field of the request, under the provider's names."""
+    """Every other field of the request is kept here, under the provider's name for it."""
     stream: bool = False
     previous_response_id: str | None = None
     conversation_id: str | None = None
 
 
 class Usage(Extensible):
-    """Token counts. Input includes cached tokens, output includes reasoning; unknown is None."""
+    """Usage counts tokens, or has None. Input includes cached ones, output includes reasoning."""
 
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -217,7 +217,7 @@ class Response(Extensible):
     id: str | None = None
     model: str | None = None
     created: int | None = None
-    """Seconds since the epoch."""
+    """The response was created this many seconds after the epoch."""
     choices: list[Choice] = Field(default_factory=list)
     usage: Usage | None = None
     error: Error | None = None
@@ -225,7 +225,7 @@ class Response(Extensible):
 
     @property
     def choice(self) -> Choice:
-        """The first choice, or an empty one. The other shortcuts read this."""
+        """Return the first choice, or an empty one. The other shortcuts read this."""
         return self.choices[0] if self.choices else Choice()
 
     @property

@@ -1,4 +1,4 @@
-"""What two texts, or two bodies, have in common at their ends."""
+"""These functions find what two texts, or two bodies, have in common at their ends."""
 
 from collections.abc import Sequence
 
@@ -12,6 +12,6 @@ def common_prefix[T](old: Sequence[T], new: Sequence[T]) -> int:
 
 
 def common_ends(old: str, new: str) -> tuple[int, int]:
-    """How many characters the two share at the start, and then at the end."""
+    """Return how many characters two texts share at the start, and then at the end."""
     head = common_prefix(old, new)
     return head, common_prefix(old[head:][::-1], new[head:][::-1])

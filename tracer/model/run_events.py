@@ -1,4 +1,4 @@
-"""A whole run as one stream of events, from which a consumer can draw it with nothing else."""
+"""A whole run becomes one stream of events, from which a consumer can draw it unaided."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -31,7 +31,7 @@ class RunEnd(BaseEvent):
 
 
 def run_events(run: Run) -> Iterator[Event | RunStart | ToolOutcome | RunEnd]:
-    """Each step opens with a `Metadata` that has its id. Every call gets an id of its own."""
+    """Yield a run's events. Each step opens with a `Metadata` of its id. Call ids are unique."""
     parent, asked = run.parent_run_id, run.steps[0].added
     yield RunStart(run_id=run.id, thread_id=run.thread_id, parent_run_id=parent, input=asked)
     seen: set[str | None] = {None, ""}

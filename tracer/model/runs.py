@@ -1,4 +1,4 @@
-"""A run as the store gives it back: each step with only what it added."""
+"""These models hold a run as the store gives it back: each step with only what it added."""
 
 from typing import Literal
 
@@ -24,21 +24,21 @@ class Feedback(Model):
 
 
 class ToolUse(Model):
-    """A tool call together with its result."""
+    """A tool use joins a tool call to its result."""
 
     call: ToolCall
     result: str | None = None
     is_error: bool = False
     error_is_guess: bool = False
-    """Neither the protocol nor the tool said so: the result only reads like a failure."""
+    """Neither the protocol nor the tool reported a failure: the result only reads like one."""
     duration_ms: float | None = None
     sub_runs: list[str] = Field(default_factory=list)
-    """The runs of sub-agents that it started."""
+    """The call started these runs of sub-agents."""
     exchange: str | None = None
-    """The tool's own exchange, if it was recorded. The duration is then the real one."""
+    """This names the tool's own exchange, if it was recorded. The duration is then the real one."""
     server: str | None = None
     error: str | None = None
-    """As the tool itself gave it."""
+    """The error is kept as the tool itself gave it."""
 
     @property
     def name(self) -> str:
@@ -72,20 +72,20 @@ class RunStep(Model):
     retry_of: str | None = None
     origin_id: str | None = None
     relation: str | None = None
-    """`retry`, `regeneration`, `branch` or `variant`."""
+    """The relation is `retry`, `regeneration`, `branch` or `variant`."""
     variants: list[str] = Field(default_factory=list)
-    """The exchanges in which it was sent again."""
+    """The step was sent again in these exchanges."""
     link_reason: str | None = None
     system_change: str | None = None
-    """How the system prompt differs from the step before, as `-` and `+` lines."""
+    """These `-` and `+` lines show how the system prompt differs from that of the step before."""
     tools: list[Tool] = Field(default_factory=list)
-    """The tools, at the step that first offers any."""
+    """The tools are listed only at the step that first offers any."""
     tools_change: str | None = None
     feedback: list[Feedback] = Field(default_factory=list)
     added: list[Message] = Field(default_factory=list)
-    """The request's new messages."""
+    """These messages are new in the step's request."""
     answers: list[Message] = Field(default_factory=list)
-    """One for each choice."""
+    """There is one answer for each choice."""
     tool_calls: list[ToolUse] = Field(default_factory=list)
 
     @property
@@ -107,19 +107,19 @@ class RunSummary(Model):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
-    """In US dollars, of all that has a price."""
+    """The cost is in US dollars, and covers all that has a price."""
     unpriced_steps: int = 0
-    """Those with no price, or with none for some part."""
+    """This many steps have no price, or have none for some part."""
     duration_ms: float | None = None
     tool_ms: float | None = None
     parent_run_id: str | None = None
-    """For a sub-agent: the run whose tool call started it."""
+    """For a sub-agent, this names the run whose tool call started it."""
     variant_of: str | None = None
-    """For a step that was sent again: the original exchange."""
+    """For a step that was sent again, this names the original exchange."""
     findings: list[Finding] = Field(default_factory=list)
     feedback: list[Feedback] = Field(default_factory=list)
     excerpt: str | None = None
-    """In a search: the words around the match."""
+    """In a search, the excerpt holds the words around the match."""
 
 
 class Run(RunSummary):
@@ -131,5 +131,5 @@ class Run(RunSummary):
 
     @property
     def text(self) -> str:
-        """The final answer."""
+        """Return the text of the final answer."""
         return self.steps[-1].answer.text

@@ -1,4 +1,4 @@
-"""What a name says of the value under it. Every rule about the names of secrets is here."""
+"""A name may show that its value is a secret. Every rule about the names of secrets is here."""
 
 import re
 from functools import lru_cache
@@ -60,13 +60,13 @@ _IN_A_QUERY = _set("hmac key sig signature")
 
 
 def words_of(name: str) -> list[str]:
-    """`awsSecretKey`, `AWS_SECRET_KEY` and `aws-secret-key` have the same words."""
+    """Split a name into words, alike for `awsSecretKey`, `AWS_SECRET_KEY` and `aws-secret-key`."""
     return [word.lower() for word in _WORD.findall(name)]
 
 
 @lru_cache(maxsize=4096)
 def secrecy(name: str) -> Secrecy | None:
-    """The last word decides, and the one before it tells `api_key` from `cache_key`."""
+    """Judge a name by its last word. The word before that tells `api_key` from `cache_key`."""
     words = words_of(name)
     if words[-2:] == ["connection", "string"]:
         return "login"
@@ -86,7 +86,7 @@ def secrecy(name: str) -> Secrecy | None:
 
 
 def opens_access(name: str) -> bool:
-    """Whether a header or a query's field may hold a credential, as a bare `key` or `sig` does."""
+    """Say whether a header or query field may hold a credential, as a bare `key` or `sig` does."""
     words = words_of(name)
     return bool(secrecy(name)) or (bool(words) and words[-1] in _IN_A_QUERY and not _is_data(words))
 

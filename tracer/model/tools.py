@@ -1,4 +1,4 @@
-"""A call to a tool, by MCP or as a function, in one form for every transport.
+"""A call to a tool, by MCP or as a function, has one form for every transport.
 
 Its exchange has a method of its own, and the server or function for a URL. The request is the call
 less its ids. The response has a line of JSON for each thing that happened, of which one is a
@@ -35,7 +35,7 @@ _DOING = frozenset({CALLING, "completion/complete", "prompts/get", "resources/re
 class ToolExchange:
     url: str
     method: str
-    """MCP's. For a function it is `tools/call` too."""
+    """The method is MCP's. For a function it is `tools/call` too."""
     params: JsonObject
     log: list[JsonObject]
 
@@ -48,14 +48,14 @@ class ToolExchange:
 
     @property
     def server(self) -> str | None:
-        """The name of one on stdio, the URL of one on HTTP, or None for a function."""
+        """Return the server's name on stdio, its URL on HTTP, or None for a function."""
         if self.url.startswith(OF_FUNCTION):
             return None
         return unquote(self.url.removeprefix(STDIO)) if self.url.startswith(STDIO) else self.url
 
     @property
     def name(self) -> str | None:
-        """The tool that is called, if one is."""
+        """Return the name of the tool that is called, if one is."""
         return str(self.params.get("name", "")) if self.method == CALLING else None
 
     @property
@@ -64,7 +64,7 @@ class ToolExchange:
 
     @property
     def is_routine(self) -> bool:
-        """Clients connect, list and subscribe as often as they like."""
+        """Say whether it only connects, lists or subscribes, which clients do as they like."""
         return self.method not in _DOING and not self.method.startswith("tasks/")
 
     @property
@@ -73,7 +73,7 @@ class ToolExchange:
 
     @property
     def text(self) -> str | None:
-        """The result, as a model would be told it."""
+        """Return the result as a model would be told it, or None if there is none."""
         if "result" not in self.outcome:
             return None
         result = self.outcome["result"]
