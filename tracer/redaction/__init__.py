@@ -1,1 +1,1 @@
-"""Removing secrets and personal data before anything is written."""
+"""This package removes secrets and personal data before anything is written."""

@@ -1,4 +1,4 @@
-"""Reading the value in `NAME = value` and `name: value`, where it is data and not source code."""
+"""This module reads the value in `NAME = value` and `name: value`, where it is data, not code."""
 
 import re
 
@@ -43,7 +43,7 @@ _PUNCTUATION = ".,;:)]}>?&"
 
 
 def past_scheme(text: str, at: int) -> int:
-    """Where the secret itself starts, after any word such as `Bearer`."""
+    """Return where the secret itself starts, after any word such as `Bearer`."""
     scheme = _SCHEME.match(text, at)
     return scheme.end() if scheme else at
 
@@ -60,7 +60,7 @@ def quoted(text: str, at: int) -> Span | None:
 
 
 def word(text: str, at: int) -> Span | None:
-    """A value with no quotes in the middle of a line, less what follows it there."""
+    """Return the span of an unquoted value in the middle of a line, less what follows it there."""
     if not (found := _BARE.match(text, at)):
         return None
     value = _NEXT_FIELD.split(found[0], maxsplit=1)[0]
@@ -71,7 +71,7 @@ def word(text: str, at: int) -> Span | None:
 
 
 def value_of(name: str, text: str, start: int, end: int) -> Span | None:
-    """What is assigned to the name that stands from `start` to `end`."""
+    """Return the span of the value assigned to the name that stands from `start` to `end`."""
     if not (sign := _HAS_A_VALUE.match(text, end) or _ASSIGNS.match(text, end)):
         return None
     at = sign.end()
@@ -112,7 +112,7 @@ def _is_named_for_its_job(value: str, form: re.Pattern[str]) -> bool:
 
 
 def _is_code(name: str, sign: str, value: str, whole: str, text: str) -> bool:
-    """Whether a word that ends its line is a variable or a type, and not a weak password."""
+    """Say whether a word that ends its line is a variable or a type, and not a weak password."""
     if value != whole or value.isdigit() or name.startswith(("self.", "this.", "cls.")):
         return True
     if _is_named_for_its_job(value, _COMPOUND):

@@ -1,4 +1,4 @@
-"""Credentials that are known by where they stand: in a header, a URL or a call's own settings."""
+"""Some credentials are known by where they stand: in a header, a URL or a call's own settings."""
 
 import base64
 import binascii
@@ -41,7 +41,7 @@ _CONVERSATION = frozenset(
 
 @cache
 def harmless_headers(*also: str) -> Callable[[str], bool]:
-    """Tells by its name whether a header's value may be kept."""
+    """Return a function that tells by a header's name whether its value may be kept."""
     # One expression for all these names would be slow to compile, at every start.
     names = frozenset(_HARMLESS_HEADERS.split())
     starts = tuple(name[:-1] for name in names if name.endswith("*"))
@@ -56,16 +56,16 @@ def harmless_headers(*also: str) -> Callable[[str], bool]:
 
 
 class Credentials:
-    """Masks an exchange's credentials, and remembers them so that an echo can be found."""
+    """This masks an exchange's credentials, and remembers them so that an echo can be found."""
 
     def __init__(self, harmless: Callable[[str], bool], masks: Masks) -> None:
         self._harmless, self._masks = harmless, masks
         self.for_a_provider = True
         self.values: set[str] = set()
         self.fields: set[tuple[str, str]] = set()
-        """The keys and texts of JSON fields that only their place shows to be credentials."""
+        """These keys and texts are of JSON fields that only their place shows to be credentials."""
         self.doubtful: set[str] = set()
-        """Values of unknown headers, which may or may not be secrets."""
+        """These values come from unknown headers, and may or may not be secrets."""
 
     def _masked(self, value: str) -> str:
         return value if is_mask(value) else self._masks.placeholder(value)
@@ -156,7 +156,7 @@ class Credentials:
 
 
 def _strings(value: Json, parent: str = "", key: str = "") -> Iterator[tuple[str, str, str]]:
-    """Each text outside the conversation, after the key of its object and its own key."""
+    """Yield each text outside the conversation, after the key of its object and its own key."""
     if isinstance(value, str):
         yield parent, key, value
     elif isinstance(value, list):

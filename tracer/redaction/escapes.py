@@ -1,4 +1,4 @@
-"""Looking through the escapes of JSON and of URLs, however many layers there are."""
+"""This module looks through the escapes of JSON and of URLs, however many layers there are."""
 
 import json
 import re
@@ -26,7 +26,7 @@ _DEEPEST = 32
 
 
 class Replaced:
-    """A text with some pieces replaced, and the way back to the original."""
+    """This holds a text with some pieces replaced, and knows the way back to the original."""
 
     def __init__(self, text: str, edits: list[Edit]) -> None:
         self.text = apply(text, edits)
@@ -38,7 +38,7 @@ class Replaced:
             self._inner.append((at, at + len(new)))
 
     def back(self, start: int, end: int) -> Span:
-        """A span that touches a replacement takes in all that was replaced."""
+        """Map a span back to the original. If it touches a replacement, it takes in all of it."""
         return self._back(start, 0), self._back(end, 1)
 
     def _back(self, position: int, side: int) -> int:
@@ -47,13 +47,13 @@ class Replaced:
         return self._outer[index][side] if past < 0 else self._outer[index][1] + past
 
     def around(self, position: int) -> Span:
-        """The escape that a position of the outer text cuts in two, or else just the position."""
+        """Return the escape that a position in the outer text cuts in two, or else the position."""
         start, end = self._outer[bisect_right(self._outer, (position, 0)) - 1]
         return (start, end) if start < position < end else (position, position)
 
 
 def _peeled(text: str) -> Replaced | None:
-    """The text with one layer of escapes undone, if it has any."""
+    """Return the text with one layer of escapes undone, or None if it has none."""
     edits = [(*m.span(), _unescaped(m[0])) for m in _JSON.finditer(text)]
     edits = edits or [(*m.span(), unquote(m[0])) for m in _PERCENT.finditer(text)]
     return Replaced(text, edits) if edits else None
@@ -65,19 +65,19 @@ def _unescaped(escape: str) -> str:
 
 
 def unescaped(text: str) -> str:
-    """The text with one layer of JSON's escapes undone."""
+    """Return the text with one layer of JSON's escapes undone."""
     return _JSON.sub(lambda escape: _unescaped(escape[0]), text)
 
 
 def find_through(text: str, find: Callable[[str], list[Span]], depth: int = _DEEPEST) -> list[Span]:
-    """Where `find` finds something, in the text as it stands or as it reads once unescaped."""
+    """Return where `find` finds something, in the text as it stands or once it is unescaped."""
     spans = find(text)
     if not (depth and (layer := _peeled(text))):
         return spans
     deeper = merged([layer.back(*span) for span in find_through(layer.text, find, depth - 1)])
 
     def is_misread(start: int, end: int) -> bool:
-        """It takes half an escape, as the `n` of `\\n`, and the rest is found without that."""
+        """Say whether a span takes half an escape (the `n` of `\\n`) and is found without it."""
         whole = layer.around(start)[1], layer.around(end)[0]
         return whole != (start, end) and covers(deeper, *whole)
 
@@ -89,7 +89,7 @@ def _byte(escape: re.Match[bytes]) -> bytes:
 
 
 def flattened(data: bytes) -> bytes:
-    """For a quick look: the data with escaped ASCII spelled out, if it has any."""
+    """Return the data with any escaped ASCII spelt out, which is enough for a quick look."""
     plain = _PRINTABLE_IN_JSON.sub(_byte, data) if b"\\" in data else data
     plain = _PRINTABLE_IN_URL.sub(_byte, plain) if b"%" in plain else plain
     return data if len(plain) == len(data) else plain.replace(b"\\", b"")

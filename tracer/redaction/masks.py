@@ -1,4 +1,4 @@
-"""Placeholders, and the secrets that they stand for. Nothing here is ever written but the key."""
+"""This module makes placeholders for secrets. It never writes anything but its hashing key."""
 
 import hmac
 import os
@@ -24,7 +24,7 @@ def is_mask(value: object) -> bool:
 
 
 class Masks:
-    """Gives equal values equal placeholders, and different values different ones.
+    """Masks give equal values equal placeholders, and different values different ones.
 
     A placeholder is a hash under a key that only this user has, since anyone could otherwise try
     short passwords against it. So two placeholders can be compared only if one key made both. A
@@ -34,11 +34,11 @@ class Masks:
     def __init__(self) -> None:
         self._placeholders: dict[str, str] = {}
         self.originals: dict[str, str] = {}
-        """The value of each placeholder that was put into a text."""
+        """Each placeholder that was put into a text is mapped here to its value."""
         self.echoes: tuple[str, ...] = ()
-        """The latest secrets that are masked wherever they turn up."""
+        """These secrets, of which only the latest are kept, are masked wherever they turn up."""
         self.ambient: set[str] = set()
-        """The credentials that come with a machine. CI may have one dummy for them all."""
+        """These credentials come with a machine. CI may have one dummy for them all."""
 
     @cached_property
     def _key(self) -> bytes:
@@ -68,12 +68,12 @@ class Masks:
         return value in self._placeholders
 
     def is_password(self, mask: str) -> bool:
-        """Whether this user's key made it, of a password that was not in the environment."""
+        """Say whether this user's key made `mask`, of a password from outside the environment."""
         digits = mask[-13:-1]
         return digits[7:] == self._hash(f"\0{digits[:7]}")[:5]
 
     def remember(self, value: str, password: bool = False, echo: bool = False) -> None:
-        """A value keeps its first placeholder, under whatever name it turns up later."""
+        """Remember a secret, which keeps its first placeholder under any later name."""
         if password or echo:
             self._keep(value, self.placeholder(value, password))
         if echo and value not in self.echoes:

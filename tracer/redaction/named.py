@@ -1,4 +1,4 @@
-"""Secrets that a text names: in a file of settings, a command, a URL, JSON, XML or a sentence."""
+"""This module finds secrets named in settings, a command, a URL, JSON, XML or a sentence."""
 
 import re
 import string
@@ -55,7 +55,7 @@ _AT_ONCE, _OVERLAP = 1024 * 1024, 1000
 
 
 def may_be_in(data: bytes) -> bool:
-    """A quick look at raw bytes, which says no only where `find` would find nothing."""
+    """Take a quick look at raw bytes, and say no only where `find` would find nothing."""
     # It goes in pieces, since no other thread runs during one call.
     starts = range(0, len(data), _AT_ONCE)
     return any(_may_be_in(data[at : at + _AT_ONCE + _OVERLAP]) for at in starts)
@@ -80,7 +80,7 @@ def _may_be_in(data: bytes) -> bool:
 
 
 def unfinished_from(text: str) -> int:
-    """Where a value may have begun that cannot be judged yet, or else the text's end."""
+    """Return where a value may have begun that cannot be judged yet, or else the text's end."""
     found = _UNFINISHED.search(text, max(0, len(text) - _LONGEST_HELD))
     return found.end() if found else len(text)
 
@@ -100,7 +100,7 @@ def find(text: str) -> Iterator[Named]:
 
 
 def in_field(name: str, text: str) -> Named | None:
-    """The secret in a text that is the whole value of a field."""
+    """Return the secret, if there is one, in a text that is the whole value of a field."""
     if not secrecy(name):
         return None
     return _judged(name, text, (assignments.past_scheme(text, 0), len(text)))
@@ -113,7 +113,7 @@ def _judged(name: str, text: str, span: Span) -> Named | None:
 
 
 def _name_at(text: str, stem: int, end: int) -> tuple[int, str]:
-    """The start and the whole of the name that has a stem at this place."""
+    """Return the start and the whole text of the name that has a stem at this place."""
     before = text[max(0, stem - 60) : stem]
     start = stem - len(before) + len(before.rstrip(_IN_A_NAME))
     if text[start - 1 : start] == "\\" and text[start] in "nrt":

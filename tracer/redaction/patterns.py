@@ -1,4 +1,4 @@
-"""A user's regular expressions, run so that a slow one cannot hold up the traffic."""
+"""A user's regular expressions are run here so that a slow one cannot hold up the traffic."""
 
 import logging
 import re
@@ -19,7 +19,7 @@ _GROUPS_MATTER = re.compile(r"\||\)[?*{]|\\[1-9]|\(\?P=")
 
 
 def _quickened(pattern: str) -> str:
-    """The same matches. If `[a-z]+@` fails at a run's start, it need not be tried further in."""
+    """Return an equal pattern that, if `[a-z]+@` fails at a run's start, tries no further in."""
     run = _OPENING_RUN.match(pattern)
     if not run or (run["groups"] and _GROUPS_MATTER.search(pattern)):
         return pattern
@@ -28,7 +28,7 @@ def _quickened(pattern: str) -> str:
 
 
 class TimedPattern:
-    """`consequence` tells the user what becomes of a text that took too long."""
+    """A pattern has a time limit. `consequence` tells the user what becomes of a text past it."""
 
     def __init__(self, pattern: str, consequence: str) -> None:
         import regex  # Slow to import, and most runs have no pattern.
@@ -37,10 +37,10 @@ class TimedPattern:
         self._compiled = regex.compile(_quickened(pattern))
         self._reserve, self._counted = _RESERVE, time.monotonic()
         self._too_slow: set[int] = set()
-        """An agent sends the same text again at each step."""
+        """Texts that took too long are remembered, since an agent resends them at each step."""
 
     def spans(self, text: str) -> list[Span] | None:
-        """Where it matches, or None if the time ran out."""
+        """Return where the pattern matches, or None if the time ran out."""
         if self._too_slow and hash(text) in self._too_slow:
             return None
         began, own = time.monotonic(), _FOR_A_TEXT + _FOR_A_CHARACTER * len(text)

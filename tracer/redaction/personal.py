@@ -1,4 +1,4 @@
-"""The kinds of personal data that `redact_kinds` names. Libraries are imported on first use."""
+"""This module finds the personal data that `redact_kinds` names. Libraries load on first use."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -48,7 +48,7 @@ def _is_phone(text: str) -> bool:
 
 
 def _checked(shape: str, is_valid: Callable[[str], bool], text: str) -> Iterator[Span]:
-    """The shape may take in what follows the number, so its last groups are dropped in turn."""
+    """Yield the valid numbers. A shape may take in too much, so its last groups go one by one."""
     for match in re.finditer(rf"{_START}(?=({shape}){_END})", text, re.ASCII):
         ends = [group.end() for group in _GROUP.finditer(match[1])]
         if length := next((end for end in reversed(ends) if is_valid(match[1][:end])), 0):

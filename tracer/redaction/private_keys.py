@@ -1,4 +1,4 @@
-"""Private keys, whatever stands between their lines: numbers, quotes, a diff's marks, headers."""
+"""This module finds private keys, even with numbers, quotes, diff marks or headers among lines."""
 
 import re
 
@@ -26,13 +26,13 @@ def _is_named(text: str) -> bool:
 
 
 def _with_masked_start(text: str, start: int) -> int:
-    """Earlier releases masked some keys' first line alone. With the rest it makes one key."""
+    """Move `start` back to a placeholder just before it, which may be the same key's first line."""
     masked = [*PLACEHOLDER.finditer(text, max(0, start - _LONGEST_HEADERS), start)]
     return masked[-1].start() if masked else start
 
 
 def spans(text: str) -> list[Span]:
-    """A key is lines of base64, close together, with its BEGIN line, its END line or both."""
+    """Find the keys: lines of base64, close together, with a BEGIN line, an END line or both."""
     if not _is_named(text):
         return []
     found = [match.span() for match in _PLAIN.finditer(text)]
@@ -55,19 +55,19 @@ def spans(text: str) -> list[Span]:
 
 
 def unfinished_from(text: str) -> int:
-    """Where a key starts whose next line may be arriving, or else the text's end."""
+    """Return where a key starts whose next line may be arriving, or else the text's end."""
     near = (start for start, end in spans(text) if len(text) - end <= _WIDEST_GAP)
     return min(near, default=len(text))
 
 
 class Lines:
-    """Follows a key through a JSON list that has a string for each line, as patches do."""
+    """This follows a key through a JSON list that has a string for each line, as patches do."""
 
     def __init__(self) -> None:
         self._under, self._patience = "", 0
 
     def is_inside(self, key: str, text: str) -> bool:
-        """To be asked of each string in turn, with the JSON key that it is under."""
+        """Say whether a string is in a private key. Ask of each in turn, with its JSON key."""
         if _is_named(text):
             opens = key and "-BEGIN " in text and "-END " not in text
             self._under, self._patience = key, _MOST_HEADER_LINES if opens else 0

@@ -1,4 +1,4 @@
-"""Redacting whole exchanges."""
+"""This module redacts whole exchanges."""
 
 import os
 import re
@@ -38,7 +38,7 @@ _NEEDED_HEADERS = frozenset({"accept", "accept-encoding", "anthropic-beta", "con
 
 
 class Redactor:
-    """What it gives back holds no secret and no match of `redact`, and may be written.
+    """A redactor's output holds no secret and no match of `redact`, and may be written.
 
     It knows the secrets of this process's environment and of the nearest .env from the start, and
     learns others from what it is given. Those are masked in all that comes later.
@@ -61,7 +61,7 @@ class Redactor:
         return mask.response(mask.request(step))
 
     def redact_source(self, step: Step) -> Step:
-        """A source that holds a secret in the clear can still be served byte for byte."""
+        """Redact a source's step, but keep a response that held a secret, to serve it exactly."""
         masked = self.redact(step)
         if masked.exchange.response_body != step.exchange.response_body:
             masked.as_read = step.exchange
@@ -122,19 +122,19 @@ def _secrets_of_variable(name: str, text: str) -> list[tuple[str, str]]:
 
 
 class Redaction:
-    """The redaction of one exchange: first its request, then its response, as often as it grows."""
+    """A redaction masks one exchange: its request, then its response, as often as that grows."""
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor, self._masks = redactor, redactor.masks
         self._credentials = Credentials(redactor.harmless, redactor.masks)
         self._in_error = self._is_open = self._has_logprobs = False
         self._shown = Body()
-        """While a response is masked: its request, as that is stored."""
+        """While a response is masked, this holds its request as that is stored."""
         self._echoes_in_request = self._masks.echoes
         self._echoes: list[str] = []
         self._key_lines = private_keys.Lines()
         self.originals: dict[str, str] = {}
-        """What each placeholder stands for. This is never written anywhere."""
+        """This maps each placeholder to what it stands for, and is never written anywhere."""
 
     def request(self, step: Step) -> Step:
         exchange, credentials = step.exchange, self._credentials
@@ -171,7 +171,7 @@ class Redaction:
         return Body.of(b"".join(parts)) if changed else body
 
     def response(self, step: Step) -> Step:
-        """`step` has the request that `request` gave."""
+        """Mask the response of `step`, whose request must be the one that `request` gave."""
         self._shown, self._is_open = step.exchange.request, step.exchange.ending == "open"
         self._has_logprobs = b'"logprob"' in step.exchange.response_body
         step = self._until_settled(self._response, step)
@@ -216,7 +216,7 @@ class Redaction:
         return self._until_settled(lambda text: rewrite.apply(text, self._find("", text)), text)
 
     def message(self, data: bytes) -> bytes:
-        """One message that a client sends over a socket."""
+        """Mask one message that a client sends over a socket."""
         self._note_fields(jsonio.loads_or_none(data))
         self._expect_echoes()
         return self._masked(data) if self._suspects(data) else data
@@ -225,7 +225,7 @@ class Redaction:
         return self._until_settled(lambda it: rewrite.rewrite_payloads([it], self._find)[0], data)
 
     def _until_settled[T](self, mask: Callable[[T], T], given: T) -> T:
-        """A secret that is named late in a body may also stand earlier in it, with no name."""
+        """Mask again if a secret was learnt: one named late may also stand earlier, unnamed."""
         known = self._masks.echoes
         self._expect_echoes()
         masked = mask(given)
@@ -273,7 +273,7 @@ class Redaction:
         return any(stretch in data for stretch in self._stretches())
 
     def _suspects(self, data: bytes) -> bool:
-        """This quick look at raw bytes spares most of them a real redaction."""
+        """Say whether raw bytes may need masking. This quick look spares most a real redaction."""
         if self._redactor.has_patterns or self._credentials.fields or self._holds_an_echo(data):
             return True
         return shapes.may_hold_key(data, self._stretches()) or named.may_be_in(data)
@@ -282,14 +282,14 @@ class Redaction:
         return step.response is None or self._suspects(jsonio.to_bytes(" ".join(_texts(step))))
 
     def _may_hide_a_start(self, step: Step) -> bool:
-        """Whether an open stream holds a secret, or its texts may be about to."""
+        """Say whether an open stream holds a secret, or its texts may be about to."""
         frames, texts = step.exchange.response_body, _texts(step)
         if self._suspects(frames + b" " + jsonio.to_bytes(" ".join(texts))):
             return True
         return any(self._unfinished_from(text) < len(text) for text in texts)
 
     def _unfinished_from(self, text: str) -> int:
-        """Where the text's end may be the start of a secret whose rest has not come yet."""
+        """Return where the text's end may be the start of a secret whose rest has not come yet."""
         held = _HELD_FOR_PATTERNS if self._redactor.has_patterns else 0
         starts = [max(0, len(text) - held), private_keys.unfinished_from(text)]
         starts.append(named.unfinished_from(text))
@@ -336,7 +336,7 @@ class Redaction:
         yield from edits
 
     def _is_shown(self, value: str) -> bool:
-        """A weak password, such as `admin`, stays in a prompt. Then its answer keeps it too."""
+        """Say whether a weak password, like `admin`, stays in the prompt, and so in the answer."""
         if not (self._shown and value.isalnum() and value.isascii()) or value in self._echoes:
             return False
         word = rb"\b%b\b" % value.encode()
@@ -350,7 +350,7 @@ class Redaction:
         return found.start, found.end
 
     def _mask_parts(self, value: str) -> str | None:
-        """A replay can give back a secret that is part of another only if it has its own mask."""
+        """Mask each part where one is a secret, since a replay restores it only by its own mask."""
         parts = _SEPARATOR.split(value)
         if len(parts) == 1 or set(self._masks.echoes).isdisjoint(parts):
             return None
@@ -370,7 +370,7 @@ class Redaction:
         return placeholder
 
     def _settled(self, text: str) -> list[Span]:
-        """A mask makes new word boundaries. What matches then is masked now, and not next time."""
+        """Return the spans to mask, with those that match only once masks make new word edges."""
         if (seen := hash((text, *self._echoes))) in self._redactor.clean:
             return []
         if not (spans := escapes.merged(self._through_escapes(text))):
@@ -410,18 +410,18 @@ class Redaction:
 
 @lru_cache(maxsize=1024)
 def _longest_stretch(value: str) -> bytes:
-    """Punctuation may be escaped in JSON, so a quick look is for the longest part without any."""
+    """Return the longest part with no punctuation, which JSON may escape, for a quick look."""
     return max(re.split(r"[^\w-]", value, flags=re.ASCII), key=len).encode()
 
 
 def _echo_of(value: str) -> str:
-    """A short secret may be part of a longer word by chance."""
+    """Return a pattern for a secret. A short one must stand alone, or a longer word may hold it."""
     exact = re.escape(value)
     return exact if len(value) >= _SHORTEST_ECHO else rf"(?<![A-Za-z\d]){exact}(?![A-Za-z\d])"
 
 
 def _whole_frames(step: Step) -> Step:
-    """Half a frame, or half a body, could end in half a secret."""
+    """Keep only whole frames, since half a frame or half a body could end in half a secret."""
     framer = step.framer()
     frames = framer.feed(step.exchange.response_body) if framer else []
     return step.replace(response_body=b"".join(frame.raw for frame in frames))

@@ -1,4 +1,4 @@
-"""Secrets that are known by their look, wherever they stand."""
+"""Some secrets are known by their look, wherever they stand."""
 
 import re
 import string
@@ -54,7 +54,7 @@ _AT_ONCE = 4 * 1024 * 1024
 
 
 def reads_as_words(text: str, fewest: int = 2) -> bool:
-    """Such as `PLATFORM-1234` or `sk-1042-fix-login`. No key that a machine made looks so."""
+    """Say whether a text reads as words, like `PLATFORM-1234`. No machine-made key looks so."""
     pieces = re.split(r"[-_./:]+", text.strip("-_./:"))
     are_words = all(_WORD.fullmatch(piece) and not _NO_WORD.search(piece) for piece in pieces)
     return len(pieces) >= fewest and are_words
@@ -65,7 +65,7 @@ def only_looks_like_a_key(found: str) -> bool:
 
 
 def is_opaque(key: str, text: str) -> bool:
-    """Signatures, encrypted reasoning and media hold key-like text by chance, and stay whole."""
+    """Say whether this is a signature, encrypted reasoning or media, key-like only by chance."""
     if _SIGNATURE_KEYS.search(key) and " " not in text:
         return True
     may_be_media = key == "data" or len(text) > 512
@@ -73,7 +73,7 @@ def is_opaque(key: str, text: str) -> bool:
 
 
 def may_hold_key(data: bytes, known: Sequence[bytes] = ()) -> bool:
-    """A quick look, which tries the shapes only on unbroken runs that are long enough.
+    """Say whether `data` may hold a key, trying the shapes only on long, unbroken runs.
 
     `known` are pieces of other secrets, to look for behind escapes.
     """

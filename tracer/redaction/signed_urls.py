@@ -1,4 +1,4 @@
-"""Signed URLs, which let whoever holds them fetch a file."""
+"""A signed URL lets whoever holds it fetch a file, so this module finds its secrets."""
 
 import re
 
@@ -35,6 +35,6 @@ def secrets(text: str) -> list[Span]:
 
 
 def signings(text: str) -> list[Span]:
-    """The parts that are made anew at each signing, secret or not."""
+    """Return the spans of a URL that are made anew at each signing, secret or not."""
     signed = (query.span() for query in _QUERY.finditer(text) if _IS_SIGNED.search(query[0]))
     return [found.span() for span in signed for found in _SIGNING.finditer(text, *span)]

@@ -1,4 +1,4 @@
-"""Whether the value under a secret's name is one, or only stands for one or talks about one."""
+"""The value under a secret's name may be a secret, or may only stand for one or talk about one."""
 
 import re
 
@@ -49,14 +49,14 @@ def looks_random(value: str) -> bool:
 
 
 def is_distinct(value: str) -> bool:
-    """Whether a secret is unlike ordinary words, so that any repeat of it must be the secret."""
+    """Say whether a secret is unlike ordinary words, so that any repeat must be the secret."""
     if len(value) >= _SURELY_DISTINCT:
         return True
     return len(value) >= _SHORTEST_DISTINCT and not re.fullmatch(r"[A-Za-z _-]+|[\d.]+", value)
 
 
 def is_rare(password: str) -> bool:
-    """Whether a password is worth masking wherever it turns up, though it may be a word."""
+    """Say whether a password is worth masking wherever it turns up, though it may be a word."""
     return len(password) >= _SHORTEST_DISTINCT and password.lower() not in _EVERYDAY
 
 
@@ -66,12 +66,12 @@ def is_prose(value: str) -> bool:
 
 
 def is_reference(value: str) -> bool:
-    """Such as `${DB_PASSWORD}`, `<your key>`, `****` or a mask."""
+    """Say whether a value is a stand-in, as `${DB_PASSWORD}`, `<your key>`, `****` or a mask is."""
     return bool(_REFERENCE.fullmatch(value[:200]))
 
 
 def _repeats(name: str, value: str) -> bool:
-    """A label or a constant repeats its name, as in `ACCESS_TOKEN = "access_token"`."""
+    """Say whether a label or constant repeats its name, as in `ACCESS_TOKEN = "access_token"`."""
     words = [] if any(map(str.isdigit, value)) else words_of(value[:100])
     is_a_label = len(words) > 1 or value.istitle()
     return is_a_label and bool(words) and words == words_of(name)[-len(words) :]
