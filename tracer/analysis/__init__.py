@@ -1,1 +1,1 @@
-"""What can be learnt from decoded exchanges. No I/O."""
+"""This package works out what can be learnt from decoded exchanges. It does no I/O."""

@@ -1,4 +1,4 @@
-"""What a model did, apart from its wording: the tools it called, their arguments, how it finished.
+"""Behaviour is what a model did, apart from wording: its tools, their arguments and its finish.
 
 `behaviour_changes` is the one comparison behind an update's review, `diff`, `rerun` and `bisect`.
 """
@@ -32,13 +32,13 @@ class Turn:
     number: int
     step: Step
     request: Request
-    """Its server-held history is filled in."""
+    """The request has its server-held history filled in."""
     tools: Sequence[ToolExchange] = ()
-    """These ran after it."""
+    """These tools ran after the model call."""
 
 
 class Shift(NamedTuple):
-    """One change of behaviour."""
+    """A shift is one change of behaviour."""
 
     step: int
     what: str
@@ -52,7 +52,7 @@ class Shift(NamedTuple):
 class _Act(NamedTuple):
     turn: Turn
     calls: list[ToolCall]
-    """Sorted, since the calls of one answer have no order."""
+    """The calls are sorted, since those of one answer have no order."""
     ending: str
 
     @property
@@ -70,7 +70,7 @@ def _act(turn: Turn) -> _Act:
 
 
 def _conversations(turns: Sequence[Turn]) -> dict[bytes, list[_Act]]:
-    """Agents that run side by side come in any order. An attempt that was retried is left out."""
+    """Group turns by their first question, as agents interleave. Leave out retried attempts."""
     found: dict[bytes, list[_Act]] = {}
     for turn in turns:
         if turn.step.codec and turn.step.codec.conversational:
@@ -95,7 +95,7 @@ def _paired(
 
 
 def _chains(old: list[str], new: list[str]) -> Iterator[str]:
-    """Of a long chain, the stretch where the two part."""
+    """Yield both chains of tools as text. Of long ones, show the stretch where the two part."""
     start = 0
     if max(len(old), len(new)) > _LONGEST_CHAIN:
         start = max(0, common_prefix(old, new) - 1)
@@ -161,7 +161,7 @@ def behaviour_changes(
     tolerance: Tolerance | None = None,
     spare: bool = False,
 ) -> list[Shift]:
-    """With `tolerance`, an argument may drift as a request may. With `spare`, `old` may hold
+    """List the changes. With `tolerance`, arguments may drift. With `spare`, `old` may hold
     conversations that are none of this run's."""
     shifts = (shift for pair in _paired(old, new, spare) for shift in _within(*pair, tolerance))
     return sorted(shifts, key=lambda shift: shift.step)

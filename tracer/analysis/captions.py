@@ -1,4 +1,4 @@
-"""What a reader of a run is told, the same in the terminal and in the inspector."""
+"""These captions tell a reader about a run, the same in the terminal and in the inspector."""
 
 from tracer.analysis import figures
 from tracer.analysis.compare import Comparison
@@ -33,7 +33,7 @@ def hidden_reasoning(step: RunStep) -> str | None:
 
 
 def _position(result: ToolResult, uses: list[ToolUse], free: list[int]) -> int | None:
-    """The call that a result stands beside. Where a client renamed ids, order proves nothing."""
+    """Find the call that a result stands beside. Where ids were renamed, order proves nothing."""
     alike = [n for n in free if uses[n].result == result.text]
     same_id = [n for n in alike if result.call_id and uses[n].call.id == result.call_id]
     named = [n for n in alike if result.name in (None, uses[n].name)]

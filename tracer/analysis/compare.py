@@ -1,4 +1,4 @@
-"""Two sequences of steps side by side: where they part, and whose doing that was."""
+"""A comparison shows where two sequences of steps part, and whose doing that was."""
 
 import hashlib
 from collections import Counter, deque
@@ -50,7 +50,7 @@ class Totals:
     cost: float | None
     unpriced_steps: int
     duration_ms: float | None
-    """The time of the model calls, summed."""
+    """The duration is the sum of the times of the model calls."""
 
     def __add__(self, other: "Totals") -> "Totals":
         both = ((name, (own, getattr(other, name))) for name, own in vars(self).items())
@@ -89,7 +89,7 @@ def _answer(side: Turn) -> list[Placed]:
 
 
 def _ran(side: Turn) -> list[Placed]:
-    """What each recorded tool gave, in an order that does not depend on which was quicker."""
+    """Return what each recorded tool gave, in an order that does not depend on its speed."""
     ran = []
     for tool in side.tools:
         call = Item("call", tool.name or tool.method, jsonio.canonical(tool.arguments))
@@ -122,27 +122,27 @@ def _shape(side: Turn) -> tuple[str, ...]:
 
 
 class _Reporter:
-    """A history repeats each earlier difference, which is reported only where it first shows."""
+    """A reporter tells each difference only where it first shows, though histories repeat it."""
 
     def __init__(self, tolerance: Tolerance) -> None:
         self._tolerance = tolerance
         self._seen: tuple[set[bytes], set[bytes]] = (set(), set())
         self._cause: Cause = "application"
-        """Of the latest change, from which a step that only one side has follows."""
+        """A step that only one side has is put down to this, the cause of the latest change."""
         self._places: dict[Turn, Conversations] = {}
         self._masked = ByIdentity[Placed, bytes](lambda each: tolerance.mask(Key([each])).digest)
         self._compared: list[list[Placed]] = [[], []]
-        """The histories of the latest pair, less their system prompts."""
+        """These are the histories of the latest pair, less their system prompts."""
 
     def _history(self, side: Turn) -> list[Placed]:
-        """Signatures and other such fields differ in any two runs, and are left out."""
+        """Return a turn's history, less fields such as signatures that differ in any two runs."""
         return self._places[side](side.request.messages, PORTABLE)
 
     def _asked(self, side: Turn, same_protocol: bool) -> list[Placed]:
         return _settings(side, same_protocol) + self._history(side)
 
     def _newly_asked(self, a: Turn, b: Turn) -> Iterator[Difference]:
-        """Where both go on from the latest pair, a long history is not compared again."""
+        """Compare two requests, but skip a long history that both share with the latest pair."""
         same, before = a.step.protocol == b.step.protocol, self._compared
         histories = [self._history(side) for side in (a, b)]
         self._compared = [history[_opening(history) :] for history in histories]
@@ -166,7 +166,7 @@ class _Reporter:
         return not any(self._counting(a, b, found))
 
     def pairs(self, a: list[Turn], b: list[Turn]) -> Iterator[Pair]:
-        """The common start comes first. Only past the fork do the answers decide what pairs."""
+        """Pair the steps, the common start first. Only past the fork do the answers decide."""
         self._places = dict.fromkeys(a, Conversations()) | dict.fromkeys(b, Conversations())
         outlines = {side: self._outline(side) for side in (*a, *b)}
         left = Counter(outlines[side] for side in a), Counter(outlines[side] for side in b)
@@ -238,7 +238,7 @@ class _Reporter:
 
 
 def _totals(sides: list[Turn], cost_of: Callable[[Step], Cost]) -> Totals:
-    """As in all totals, a replayed step is a step, but adds no tokens, cost or time."""
+    """Sum the steps. As in all totals, a replayed one counts, but adds no tokens, cost or time."""
     steps = [side.step for side in sides]
     live = [step for step in steps if not step.exchange.replayed]
     nothing = 0 if len(live) < len(steps) else None

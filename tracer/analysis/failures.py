@@ -1,4 +1,4 @@
-"""Guessing from a tool's result that it failed. Most protocols have no flag for that."""
+"""This module guesses from a tool's result that it failed. Most protocols have no flag for that."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Figures as people read them, the same in the terminal and in the inspector."""
+"""Figures are written here as people read them, the same in the terminal and in the inspector."""
 
 from itertools import groupby
 
@@ -31,7 +31,7 @@ def tokens(sent: int | None, received: int | None) -> str:
 
 
 def chain(names: list[str], most: int = 5) -> str:
-    """Tools in the order of their calls, with repeats counted."""
+    """Write the names of tools in the order of their calls, with repeats counted."""
     groups = [(name, len(list(same))) for name, same in groupby(names)]
     shown = [name + (f" ×{times}" if times > 1 else "") for name, times in groups[:most]]
     rest = sum(times for _, times in groups[most:])
@@ -39,7 +39,7 @@ def chain(names: list[str], most: int = 5) -> str:
 
 
 def cost(dollars: float | None, unpriced: int = 0) -> str:
-    """Where some calls or parts of one have no price, the sum of the rest is only a floor."""
+    """Write a cost. Where some calls or parts have no price, the rest's sum is only a floor."""
     if dollars is None or (unpriced and dollars < 1e-6):
         return UNKNOWN
     places = 2 if dollars >= 1 or not dollars else 4 if dollars >= 0.001 else 6

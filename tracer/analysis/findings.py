@@ -1,4 +1,4 @@
-"""Signs that something went wrong in a run. A healthy run has none."""
+"""A finding is a sign that something went wrong in a run. A healthy run has none."""
 
 import re
 from collections.abc import Iterator
@@ -50,7 +50,7 @@ def _without_digits(text: str) -> bytes:
 
 
 def loop_in(results: list[tuple[int, str]], latest: str) -> tuple[list[int], str] | None:
-    """Given the steps and results of one call: the steps that got nowhere, and how that shows.
+    """Find, among the steps and results of one call, those that got nowhere and how that shows.
 
     The less alike the results are, the more it takes, since it may be a poll that is getting on.
     """
@@ -86,7 +86,7 @@ def tool_error(name: str, arguments: str, result: ToolResult, guessed: bool = Fa
 
 
 def expects_results(codec: Codec, request: Request) -> bool:
-    """A forced call is often just a way to get structured output, which nobody answers."""
+    """Say whether calls expect results. A forced one is often just for structured output."""
     options = read_options(codec.spellings, request.parameters)
     return not options.keys() & {"forced_tool", "must_call"}
 
@@ -128,7 +128,7 @@ def _breach(tool: Tool, args: dict[str, Any]) -> str | None:
 
 
 def _may_be_offered_elsewhere(call: ToolCall, request: Request) -> bool:
-    """Tools can also come from a search, a namespace, or something that the server holds."""
+    """Say whether a tool may come from a search, a namespace, or something the server holds."""
     if not request.tools and request.parameters.keys() & _HOLDING_TOOLS:
         return True
     others = [part.value for m in request.messages for part in m.parts if isinstance(part, Opaque)]
@@ -137,7 +137,7 @@ def _may_be_offered_elsewhere(call: ToolCall, request: Request) -> bool:
 
 
 def in_answer(step: Step, request: Request) -> Iterator[Finding]:
-    """`request` has the tools that were on offer, also where the server held them."""
+    """Yield the findings in an answer. `request` has the tools on offer, even server-held ones."""
     response = step.response
     if response is None or step.status not in ("complete", "failed"):
         return
@@ -157,7 +157,7 @@ def in_answer(step: Step, request: Request) -> Iterator[Finding]:
 
 
 def _only_gains_defaults(old: Placed | None, new: Placed | None) -> bool:
-    """Some clients echo a call with the arguments that its schema filled in."""
+    """Say whether a call only gains arguments, as when a client echoes its schema's defaults."""
     if not (old and new and old.item.kind == "call" and old.item.name == new.item.name):
         return False
     was, now = (jsonio.loads_or_none(side.item.text) for side in (old, new))
@@ -178,7 +178,7 @@ def _prefix(request: Request, rules: Rules) -> list[Placed]:
 def since_parent(
     codec: Codec, before: Request, answer: Message, request: Request, link: Link
 ) -> Iterator[Finding]:
-    """What `request` changed of the one before it, whose answer was `answer`."""
+    """Yield findings on what `request` changed of the one before it, whose answer was `answer`."""
     rules = Rules("strict", codec.cache_markers)
     old, new = _prefix(before, rules), _prefix(request, rules)
     held = link.reason == "server-held history"

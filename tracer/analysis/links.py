@@ -1,4 +1,4 @@
-"""Which earlier exchange a request continues. A false split is better than a false merge.
+"""A link says which earlier exchange a request continues. A false split beats a false merge.
 
 Every exchange leaves keys, which are digests of its ids and histories. A later request looks up
 the keys that its parent would have left, so linking costs the same however long the session is.
@@ -24,20 +24,20 @@ _COUNTED_ID = re.compile(r"(?:call|tool|toolu|tool_call|id)?\W*_*\d*|\D*\d{1,3}"
 
 @dataclass
 class Earlier:
-    """An exchange that may be a parent."""
+    """An earlier exchange may be the parent of a request."""
 
     id: int
     thread_id: int
     run_id: int
     status: Status
     history: int
-    """The digest of its request's history and its answer."""
+    """This digest covers the exchange's history and its answer."""
     has_child: bool
     retried: bool
 
 
 type Lookup = Callable[[int], list[Earlier]]
-"""The exchanges that left a key and had their answer before this one began, latest first."""
+"""A lookup gives the exchanges that left a key and were answered before this one, latest first."""
 
 
 @dataclass
@@ -45,18 +45,18 @@ class Link:
     parent: Earlier | None = None
     reason: str | None = None
     first_new: int = 0
-    """The position of the first message that the parent did not already hold."""
+    """The first message that the parent did not already hold is at this position."""
     history: int = 0
-    """The digest of this request's whole history, with what the server holds."""
+    """This digest covers the request's whole history, with what the server holds."""
     held_unseen: bool = False
     """The server holds earlier history, which this session did not see."""
     rewritten: bool = False
     """The parent's request and answer are not a prefix of this request."""
     relation: Relation | None = None
     repeats: Earlier | None = None
-    """The attempt that a retry or a regeneration repeats."""
+    """A retry or a regeneration repeats this attempt."""
     attempt: int = 0
-    """The key that the same request would look up."""
+    """The same request, if it were sent again, would look up this key."""
 
 
 def key(kind: str, value: object) -> int:
@@ -64,7 +64,7 @@ def key(kind: str, value: object) -> int:
 
 
 def _factors(message: Message) -> tuple[int, int]:
-    """A history's digest is a polynomial, so a message extends it by one multiply and one add."""
+    """Return the scale and the offset by which a message extends a history's polynomial digest."""
     scale, offset = 1, 0
     if message.role != "system":
         for item in items_of(message, LOOSE):
@@ -74,7 +74,7 @@ def _factors(message: Message) -> tuple[int, int]:
 
 
 def _digests(history: int, messages: Iterable[Message]) -> list[int]:
-    """`history`, and what it becomes with each of the messages."""
+    """Return the digest `history`, and what it becomes with each of the messages."""
     digests = [history]
     for message in messages:
         scale, offset = derived(message, "history", _factors)
@@ -87,7 +87,7 @@ def extend(history: int, *messages: Message) -> int:
 
 
 def _questions(messages: list[Message]) -> list[int]:
-    """The same for the user's words alone, which agents keep when they edit all the rest."""
+    """Return running digests of the user's words alone, which agents keep as they edit the rest."""
     digests = [0]
     for message in messages:
         asks = message.role == "user" and message.text and not is_observation(message.text)
@@ -100,7 +100,7 @@ def _is_unique(call_id: str | None) -> bool:
 
 
 def answer_keys(request: Request, response: Response, history: int) -> Iterator[int]:
-    """The keys that an answered exchange leaves. `history` is its link's."""
+    """Yield the keys that an answered exchange leaves. `history` is the digest in its link."""
     if response.id:
         yield key("response", response.id)
     if request.conversation_id:
@@ -123,7 +123,7 @@ def _best(candidates: list[Earlier]) -> Earlier | None:
 
 
 def _turns(messages: list[Message]) -> Iterator[tuple[int, int]]:
-    """Where each run of assistant messages starts and ends, the last one first."""
+    """Yield where each run of assistant messages starts and ends, the last one first."""
     end = len(messages)
     while end:
         start = end
@@ -201,7 +201,7 @@ def _carries_a_file(message: Message) -> bool:
 
 
 def starts_run(new_messages: list[Message]) -> bool:
-    """New user input starts a run, unless it is, or comes with, the result of a pending call.
+    """Say whether a run starts: user input does, unless it is or comes with a pending result.
 
     Where a result cannot hold a file, clients send it as the user's, some after a made-up answer.
     """

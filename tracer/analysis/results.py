@@ -1,4 +1,4 @@
-"""The tools that gave another result for the same arguments, which is never a matter of wording."""
+"""This module finds tools that gave another result for the same arguments, never mere wording."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from tracer.model.exchange import Moment
 
 class _Result(NamedTuple):
     step: int
-    """The step that it follows."""
+    """The result follows the step with this number."""
     item: Item
     moment: Moment
 
@@ -23,7 +23,7 @@ class _Result(NamedTuple):
 def _results(
     library: Library, tolerance: Tolerance
 ) -> dict[tuple[bool, str, bytes], list[_Result]]:
-    """By whether Tracer recorded the call itself, the tool's name, and its arguments."""
+    """Group the results by whether Tracer recorded the call itself, by tool, and by arguments."""
     found, number = defaultdict(list), 0
     for entry in library.entries:
         moment = entry.step.exchange.moment
@@ -46,7 +46,7 @@ def _results(
 
 
 def result_changes(old: Library, new: Library, volatile: list[str]) -> Iterator[Shift]:
-    """`volatile` are the patterns of the tools whose results may change freely."""
+    """Yield the changed results. Tools that match a pattern in `volatile` may change freely."""
     tolerance, told = old.tolerance, set()
     before, after = _results(old, tolerance), _results(new, tolerance)
     for key, results in after.items():

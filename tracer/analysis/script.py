@@ -1,4 +1,4 @@
-"""A source as a conversation, with what a replay compares and no ids, times or costs."""
+"""A script shows a source as a conversation: what a replay compares, and no ids, times or costs."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from tracer.model.canonical import PORTABLE, Item, Placed, conversation, items_o
 from tracer.model.messages import Response, ToolCall
 
 type Line = tuple[str, str]
-"""A label and its text. A step's heading has no text."""
+"""A line is a label and its text. A step's heading has no text."""
 
 _SETTINGS = ("protocol", "model", "header", "query", "parameter", "tool", "system")
 
@@ -56,7 +56,7 @@ def _other(entry: Entry) -> Iterator[Line]:
 
 
 def script_of(library: Library) -> Iterator[Line]:
-    """Each step shows only what its request adds to, or changes in, the steps before."""
+    """Yield the lines. Each step shows only what it adds to, or changes in, the steps before."""
     settings: dict[bytes, Item] = {}
     told: set[int] = set()
 

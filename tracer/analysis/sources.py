@@ -1,4 +1,4 @@
-"""Comparing two sources, whose steps are read as a replay would read them."""
+"""This module compares two sources, and reads their steps as a replay would."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -32,7 +32,7 @@ def _sides(library: Library) -> list[Turn]:
 
 
 def _with_turns(source: Source) -> Source:
-    """A socket's turns stand in for it."""
+    """Return the source with each socket replaced by its turns, where it has any."""
     return Source(source.name, [turn for step in source.steps for turn in turns_of(step) or [step]])
 
 

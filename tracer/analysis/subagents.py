@@ -1,4 +1,4 @@
-"""Whether a thread is the work of a tool call. Nothing on the wire says so, but the texts do."""
+"""A thread may be the work of a tool call. Nothing on the wire says so, but the texts do."""
 
 from tracer.model import jsonio
 
@@ -7,7 +7,7 @@ _UNMISTAKABLE = 40
 
 
 def _carries(whole: str, part: str) -> bool:
-    """Whether `whole` is mostly `part`, or holds so much of it that it can be no accident."""
+    """Say whether `whole` is mostly `part`, or holds so much of it that it can be no accident."""
     telling = len(part) >= _UNMISTAKABLE or (len(part) >= _SHORTEST and 2 * len(part) >= len(whole))
     return telling and part in whole
 

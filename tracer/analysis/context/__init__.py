@@ -1,4 +1,4 @@
-"""What fills the context: each step's input by where it came from, and what resending cost."""
+"""This package shows what fills the context: each step's input by source, and resending's cost."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ class StepInput(Model):
     number: int
     tokens: int
     reported: bool
-    """False where the provider gave no count, so that the total is an estimate too."""
+    """This is false where the provider gave no count, so that the total is an estimate too."""
     cached_tokens: int | None
     sources: dict[str, int]
 
@@ -35,9 +35,9 @@ class StepInput(Model):
 class Item(Model):
     source: str
     text: str
-    """How it starts. For a tool's definition, its name."""
+    """The text is the start of the item, or for a tool's definition the tool's name."""
     step: str
-    """The first of the run's steps to send it."""
+    """This step was the first of the run's to send the item."""
     tokens: int
     times_sent: int
     resent_tokens: int
@@ -59,14 +59,14 @@ class Context(Model):
     tokens: int
     cached_tokens: int | None
     sources: list[Share]
-    """Over all the steps, the largest first."""
+    """The shares are summed over all the steps, and the largest comes first."""
     steps: list[StepInput]
     largest: list[Item]
     unused_tools: list[UnusedTool]
 
 
 def _sendings(node: Node, tokens: int, rates: Price | None) -> tuple[Sent, Sent]:
-    """How a step counts for what it sends first, and for what it resends, which a cache holds."""
+    """Return how a step counts for what it sends first, and for what it resends from a cache."""
     step, usage, weight = node.step, node.step.usage, node.weight
     scale = tokens / weight if weight else 0
     if step.cost is None or not (usage.input_tokens and weight):
@@ -90,7 +90,7 @@ def _sendings(node: Node, tokens: int, rates: Price | None) -> tuple[Sent, Sent]
 
 
 def _shares(node: Node, tokens: int) -> dict[str, int]:
-    """Rounded so that they add up to `tokens`."""
+    """Return a step's tokens by their source, rounded so that they add up to `tokens`."""
     weights = node.history.copy()
     for piece, weight in node.head:
         weights[piece.source] += weight
@@ -145,7 +145,7 @@ def _unused(piece: Piece) -> UnusedTool:
 
 
 def context_of(run: Run, details: Mapping[str, Detail]) -> Context:
-    """`details` are by the steps' ids. Steps with the same tools should share one list."""
+    """Break down a run's input. `details` go by step id, and equal tools should share one list."""
     walk = Walk(run, details)
     nodes = list(walk.nodes.values())
     reported = [node for node in nodes if node.step.usage.input_tokens]
@@ -190,6 +190,6 @@ def context_of(run: Run, details: Mapping[str, Detail]) -> Context:
 
 
 def peaks(steps: list[StepInput], most: int) -> list[StepInput]:
-    """At most that many steps, for a chart: of each stretch of the run, the largest."""
+    """Pick at most `most` steps for a chart: the largest of each stretch of the run."""
     stretches = batched(steps, -(-len(steps) // most) or 1)
     return [max(stretch, key=lambda step: step.tokens) for stretch in stretches]

@@ -1,4 +1,4 @@
-"""The pieces that each step of a run sends, and their weights: rough counts of tokens.
+"""A walk finds the pieces that each step of a run sends, and weighs them roughly in tokens.
 
 A step's input is its parent's, that one's answer, and what the step added. So an item is weighed
 once, and a whole request is read only where that does not hold.
@@ -45,7 +45,7 @@ NAMES = {
 
 @dataclass
 class Sent:
-    """A sum over steps. `tokens` and `dollars` are for one unit of an item's weight."""
+    """This is a sum over steps. `tokens` and `dollars` are for one unit of an item's weight."""
 
     times: int = 0
     tokens: float = 0
@@ -77,15 +77,15 @@ class Piece:
 class Node:
     step: RunStep
     parent: "Node | None"
-    """The step whose history this one holds whole."""
+    """The parent is the step whose history this one holds whole."""
     system: float
     placed: list[Piece]
-    """The history that the parent did not have."""
+    """These pieces are the history that the parent did not have."""
     history: defaultdict[str, float]
     keeps_system: bool = True
-    """Whether a provider that holds the history holds its system prompt too."""
+    """This says whether a provider that holds the history holds its system prompt too."""
     head: list[tuple[Piece, float]] = field(default_factory=list)
-    """What is no part of the history, and so is counted step by step."""
+    """These pieces are no part of the history, and so are counted step by step."""
     later: Sent = field(default_factory=Sent)
 
     @property
@@ -98,7 +98,7 @@ class Node:
 
 
 class Detail(NamedTuple):
-    """What a run does not tell of one of its steps."""
+    """A detail holds what a run does not tell of one of its steps."""
 
     tools: Sequence[Tool]
     rates: Price | None
@@ -131,7 +131,7 @@ def _joined(parts: Iterable[Part]) -> tuple[str, float]:
 
 
 class Walk:
-    """The steps of a run in their order, each with the pieces that it is the first to hold."""
+    """A walk holds a run's steps in order, each with the pieces that it is the first to hold."""
 
     def __init__(self, run: Run, details: Mapping[str, Detail]) -> None:
         self._details = details

@@ -1,4 +1,4 @@
-"""What a step cost, in US dollars: as its provider says, by the user's prices, or by the lists."""
+"""A step's cost in US dollars comes from its provider, the user's prices, or the price lists."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -18,18 +18,18 @@ __all__ = ["Cost", "Spent", "cost_of", "estimate_of", "price_of", "warm_up"]
 
 
 def warm_up() -> None:
-    """Loading the prices takes most of a second, which no call should have to wait for."""
+    """Load the prices now. That takes most of a second, which no call should have to wait for."""
     if listed := lists.find(("gpt-4o",), "https://api.openai.com"):
         by_the_list(listed, {"input_tokens": 1, "web_searches": 1}, {}, datetime.now(UTC))
 
 
 def cost_of(step: Step, prices: Mapping[str, Price], bill: Bill | None = None) -> Cost:
-    """What was replayed cost nothing."""
+    """Return what a step cost, which is nothing if it was replayed."""
     return Cost(0) if step.exchange.replayed else price_of(step, prices, bill)
 
 
 def price_of(step: Step, prices: Mapping[str, Price], bill: Bill | None = None) -> Cost:
-    """What the step cost when a provider answered it. Give its `bill` if that is at hand."""
+    """Return what the step cost when a provider answered it. Give its `bill` if that is at hand."""
     if (bill := bill or bill_of(step)) is None:
         return Cost()
     if bill.reported is not None:
@@ -41,7 +41,7 @@ def price_of(step: Step, prices: Mapping[str, Price], bill: Bill | None = None) 
 
 
 def estimate_of(unsent: Step, original: Step, prices: Mapping[str, Price]) -> float | None:
-    """What a request will cost, if it uses as much as `original` did."""
+    """Return what a request will cost, if it uses as much as `original` did."""
     bill, used = bill_of(unsent), bill_of(original)
     if not (bill and used):
         return None

@@ -1,4 +1,4 @@
-"""Finding a model in the price lists that ship with genai-prices, so that nothing is fetched."""
+"""This module finds a model in the price lists that ship with genai-prices. It fetches nothing."""
 
 import re
 from functools import lru_cache
@@ -21,7 +21,7 @@ class Listed(NamedTuple):
 
 @lru_cache(maxsize=256)
 def find(names: tuple[str, ...], address: str, routed_to: str | None = None) -> Listed | None:
-    """Behind a host that is no known provider, such as a gateway, the model's name decides."""
+    """Find a model's listing. Behind an unknown host, such as a gateway, its name decides."""
     from genai_prices.data_snapshot import get_snapshot
 
     lists, url = get_snapshot().providers, urlsplit(address)

@@ -1,4 +1,4 @@
-"""The price of one pass of a model: the user's own, or the list's."""
+"""One pass of a model is priced here, by the user's own price or by the list's."""
 
 from datetime import UTC, datetime, time
 from decimal import Decimal
@@ -31,13 +31,13 @@ _BASES = {
 
 class Cost(NamedTuple):
     dollars: float | None = None
-    """None where nothing has a price."""
+    """The amount is None where nothing has a price."""
     is_floor: bool = False
     """A part has no price, so the bill is at least this."""
 
     @property
     def is_unpriced(self) -> bool:
-        """In whole or in part."""
+        """Say whether a price is missing, for the whole or for a part."""
         return self.dollars is None or self.is_floor
 
 
@@ -87,7 +87,7 @@ def by_the_list(listed: Listed, counts: Counts, terms: dict[str, str], when: dat
 
 
 def _of_plain_text(rates: "ModelPrice", counts: Counts) -> float | None:
-    """The usual call, on which genai-prices would spend most of the time that pricing takes."""
+    """Price the usual call directly, as genai-prices would spend most of pricing's time on it."""
     listed = vars(rates)
     sent, read = counts.get("input_tokens", -1), counts.get("cache_read_tokens", 0)
     written = counts.get("cache_write_tokens", 0)
@@ -107,7 +107,7 @@ def _of_plain_text(rates: "ModelPrice", counts: Counts) -> float | None:
 
 
 def _flat(rate: "Decimal | TieredPrices | None", sent: float) -> Decimal | None:
-    """A rate with tiers is its base for a prompt that reaches none of them."""
+    """Return a rate as one number. One with tiers is its base if the prompt reaches none."""
     if rate is None or isinstance(rate, Decimal):
         return rate
     base = getattr(rate, "base", None)
@@ -115,7 +115,7 @@ def _flat(rate: "Decimal | TieredPrices | None", sent: float) -> Decimal | None:
 
 
 def _when_listed(listed: Listed, terms: dict[str, str], when: datetime) -> datetime:
-    """A tier's rates are dated from when they were first checked, not from when they began.
+    """Return the date to price at. A tier's rates date from their first check, not their start.
 
     They hold for an earlier call too, as long as the model's usual rates were the same.
     """
@@ -131,7 +131,7 @@ def _when_listed(listed: Listed, terms: dict[str, str], when: datetime) -> datet
 
 
 def _lacks_a_rate(provider: str, rates: set[str], counts: Counts) -> bool:
-    """genai-prices passes over a fee that it lacks, and takes any token at the plain rate."""
+    """Say whether a rate is missing. genai-prices would skip the fee, or take the plain rate."""
     needed = {fee: f"{fee}_kcount" for fee in _FEES if "requests_kcount" not in rates}
     needed["cache_write_1h_tokens"] = "cache_write_1h_mtok"
     if "input_text_messages_kcount" in rates:  # No answer counts them.
@@ -142,7 +142,7 @@ def _lacks_a_rate(provider: str, rates: set[str], counts: Counts) -> bool:
 
 
 def _with_overlaps(counts: Counts) -> Counts:
-    """Cached tokens whose kind is not stated are text, as far as they can be."""
+    """Add counts of cached media. Cached tokens of no stated kind are text, as far as possible."""
     overlaps = {}
     for kind in ("audio", "image", "video"):
         if sent := counts.get(f"input_{kind}_tokens"):

@@ -1,4 +1,4 @@
-"""A model's plain rates, which tell how a step's cost divides among its tokens."""
+"""A model's plain rates tell how a step's cost divides among its tokens."""
 
 from collections.abc import Mapping
 
