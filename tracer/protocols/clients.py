@@ -1,4 +1,4 @@
-"""The coding agents, and all that is particular to each."""
+"""This module lists the coding agents, and all that is particular to each."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -9,36 +9,36 @@ from tracer.model.messages import Request
 
 
 class Drift(NamedTuple):
-    """What a client says of its machine or its moment, which has another value in each run."""
+    """A drift is what a client says of its machine or its moment, which differs in each run."""
 
     mark: str
-    """Only a text that holds this is searched."""
+    """Only a text that holds this mark is searched."""
     pattern: str
-    """Each of its groups may change freely."""
+    """Each group of this pattern may change freely."""
 
 
 class Hidden(NamedTuple):
-    """A base URL's variable that a Node program must not find set."""
+    """This names a base URL's variable that a Node program must not find set."""
 
     package: str
     variable: str
     origin: str
-    """Where the program sends its calls without it."""
+    """Without the variable, the program sends its calls here."""
 
 
 @dataclass(frozen=True)
 class Client:
     name: str
     injected: tuple[str, ...] = ()
-    """Patterns of what it adds to the user's words, in the user's own messages."""
+    """These patterns match what the client adds to the user's words, in the user's own messages."""
     drifts: tuple[Drift, ...] = ()
     asides: tuple[str, ...] = ()
-    """How the system prompts start with which it asks for itself, and not for the user."""
+    """A system prompt that starts so shows that the client asks for itself, not for the user."""
     cached: tuple[str, ...] = ()
-    """The paths that it asks for only when its cache is stale."""
+    """The client asks for these paths only when its cache is stale."""
     hidden: Hidden | None = None
     meant: Mapping[str, str] = field(default_factory=dict)
-    """The wrong URLs that it makes of Tracer's base URL, and the right ones."""
+    """This maps the wrong URLs that the client makes of Tracer's base URL to the right ones."""
 
 
 def _tagged(*names: str) -> tuple[str, ...]:
@@ -126,19 +126,19 @@ _MEANT = {wrong: right for client in CLIENTS for wrong, right in client.meant.it
 
 
 def asked_text(text: str) -> str:
-    """What the user wrote, which is nothing if the whole message is the client's."""
+    """Return what the user wrote, which is nothing if the whole message is the client's."""
     return _INJECTED.sub("", text).strip()
 
 
 def drifting(text: str) -> Iterator[tuple[int, int]]:
-    """Where each value that may change freely starts and ends."""
+    """Yield where each value that may change freely starts and ends."""
     for mark, pattern in _DRIFTS:
         for found in re.finditer(pattern, text) if mark in text else ():
             yield from (found.span(n) for n, value in enumerate(found.groups(), 1) if value)
 
 
 def is_cached(path: str) -> bool:
-    """Whether a client may ask for this any number of times, or not at all."""
+    """Say whether a client may ask for this path any number of times, or not at all."""
     return path.endswith(_CACHED)
 
 
@@ -148,5 +148,5 @@ def meant_url(url: str) -> str:
 
 
 def is_aside(request: Request) -> bool:
-    """Such a call counts in the totals, but is no run."""
+    """Say whether a client asks for itself. Such a call counts in the totals, but is no run."""
     return any(m.role == "system" and m.text.startswith(_ASIDES) for m in request.messages[:1])

@@ -1,4 +1,4 @@
-"""What a wire protocol implements."""
+"""A codec turns one wire protocol into the unified model. This module says what it implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator
@@ -22,14 +22,14 @@ from tracer.protocols.wire.frames import Frame, Framer
 
 @dataclass
 class Call:
-    """A request as a codec sees it. It has no host: a codec goes by path and shape."""
+    """A call is a request as a codec sees it. It has no host: a codec goes by path and shape."""
 
     method: str
     path: str
     query: dict[str, str]
     held: Body
     problem: FormatError | None = None
-    """Why the body is not JSON, once `body` has been read."""
+    """Once `body` has been read, this says why the body is not JSON."""
 
     @classmethod
     def of(cls, method: str, url: str, raw: bytes | Body) -> "Call":
@@ -42,14 +42,14 @@ class Call:
         return bytes(self.held)
 
     def with_body(self, body: JsonObject) -> "Call":
-        """The same call with a part of its body, which has no bytes."""
+        """Return the same call with `body`, a part of its own, already parsed and with no bytes."""
         call = Call(self.method, self.path, self.query, Body())
         call.body = body
         return call
 
     @cached_property
     def body(self) -> JsonObject:
-        """The JSON object in the body, or an empty one."""
+        """Return the JSON object in the body, or an empty one."""
         try:
             value = self.held.parsed()
         except FormatError as error:
@@ -58,20 +58,20 @@ class Call:
         return value if isinstance(value, dict) else {}
 
     def posts(self, suffix: str | tuple[str, ...], *keys: str) -> bool:
-        """Whether this is a POST to a path that ends so, with one of `keys` in its body."""
+        """Say whether this POSTs to a path ending in `suffix`, with one of `keys` in its body."""
         matches = self.method == "POST" and self.path.endswith(suffix)
         return matches and any(key in self.body for key in keys)
 
 
 class NamedRequest(Request):
-    """A request of a protocol in which the client names the thread and the run."""
+    """In some protocols the client names the thread and the run, and this request holds both."""
 
     thread: str = ""
     run: str = ""
 
 
 class StreamDecoder(ABC):
-    """Turns the frames of one stream into events."""
+    """A stream decoder turns the frames of one stream into events."""
 
     ended = False
     """The protocol's last event has been seen."""
@@ -79,22 +79,22 @@ class StreamDecoder(ABC):
     def __init__(self) -> None:
         self._indexes: dict[int, dict[Hashable, int]] = {}
         self._joined: list[tuple[PartDelta, list[str]]] | None = None
-        """While skimming: the first delta of each row of words, and all of its words."""
+        """While skimming, this holds the first delta of each row of words, and all its words."""
         self._joining: int | None = None
 
     def feed(self, frame: Frame) -> list[Event]:
         return self.events_of(frame, self.payload(frame)) if frame.data else []
 
     def close(self) -> list[Event]:
-        """The events that were held back."""
+        """End the stream, and return the events that were held back."""
         return []
 
     def read(self, frames: Iterable[Frame]) -> list[Event]:
-        """The events of a whole stream."""
+        """Return the events of a whole stream."""
         return [event for frame in frames for event in self.feed(frame)] + self.close()
 
     def skim(self, frames: Iterable[Frame]) -> list[Event]:
-        """Fewer events that make the same response: words in a row are one delta."""
+        """Return fewer events that make the same response: words in a row are one delta."""
         self._joined = []
         events = self.read(frames)
         for delta, words in self._joined:
@@ -102,7 +102,7 @@ class StreamDecoder(ABC):
         return events
 
     def plain_text(self, payload: JsonObject) -> tuple[int, str] | None:
-        """The index of a part of the first choice, and text for it, if that is all a frame says.
+        """Return the index of a first choice's part and its text, if that is all a frame says.
 
         Nearly every frame is one more word, and this spares those the way through `decode`.
         """
@@ -140,7 +140,7 @@ class StreamDecoder(ABC):
     def decode(self, payload: JsonObject, frame: Frame) -> Iterable[Event]: ...
 
     def index(self, key: Hashable, choice: int = 0) -> int | None:
-        """The index of the part that was started under `key`."""
+        """Return the index of the part that was started under `key`, if one was."""
         known = self._indexes.get(choice)
         return known.get(key) if known else None
 
@@ -150,7 +150,7 @@ class StreamDecoder(ABC):
         return PartStart(choice=choice, index=known.setdefault(key, len(known)), part=part)
 
     def end_parts(self, choice: int = 0) -> list[Event]:
-        """For protocols in which parts end only with the answer."""
+        """End all the parts of a choice, for protocols in which they end only with the answer."""
         return [PartEnd(choice=choice, index=n) for n in self._indexes.get(choice, {}).values()]
 
     def grow(
@@ -164,23 +164,23 @@ class StreamDecoder(ABC):
 
 
 class Codec(ABC):
-    """One wire protocol. A codec that only decodes leaves the `encode_` methods alone."""
+    """A codec speaks one wire protocol. One that only decodes leaves `encode_` methods alone."""
 
     name: str
     operation = ""
-    """Tells apart codecs of one name whose answers have different shapes."""
+    """The operation tells apart codecs of one name whose answers have different shapes."""
     holds_tools = False
-    """Server-held history includes the tools."""
+    """The history that this protocol's server holds includes the tools."""
     conversational = True
-    """Its exchanges are steps of runs."""
+    """The protocol's exchanges are steps of runs."""
     ignored_parameters: frozenset[str] = frozenset()
-    """Request parameters that cannot change the answer, as `name`, `name.inner` or `name=value`."""
+    """These parameters cannot change the answer. Each is `name`, `name.inner` or `name=value`."""
     ignored_fields: frozenset[str] = frozenset()
-    """The same, among the extra fields of messages and their parts."""
+    """These extra fields of messages and parts cannot change the answer, and are written alike."""
     cache_markers: frozenset[str] = frozenset()
-    """Fields that cannot change it wherever they stand."""
+    """These fields cannot change the answer, wherever they stand."""
     last_frame_marks: tuple[bytes, ...] = ()
-    """Text that the last frame of a stream holds. Other frames may hold it too."""
+    """The last frame of a stream holds one of these texts. Other frames may hold them too."""
     spellings: tuple[Spelling, ...] = ()
     required_options: dict[Option, Json] = {}
     required_headers: dict[str, str] = {}
@@ -194,7 +194,7 @@ class Codec(ABC):
 
     @abstractmethod
     def decode_body(self, payload: JsonObject) -> Iterable[Event]:
-        """The events of a whole, successful response."""
+        """Yield the events of a whole, successful response."""
 
     def stream_decoder(self) -> StreamDecoder:
         raise FormatError(f"the {self.name} protocol has no streams")
@@ -211,7 +211,7 @@ class Codec(ABC):
         return self.ignored_parameters
 
     def is_poll(self, call: Call) -> bool:
-        """Whether a call only asks how an earlier one's answer is getting on."""
+        """Say whether a call only asks how an earlier one's answer is getting on."""
         return False
 
     def framer(self, content_type: str, head: bytes) -> Framer | None:
@@ -221,7 +221,7 @@ class Codec(ABC):
         return any(map(data.__contains__, self.last_frame_marks))
 
     def is_last(self, frame: Frame) -> bool:
-        """Whether a client may stop reading after this frame."""
+        """Say whether a client may stop reading after this frame."""
         if not self.may_be_last(frame.data):
             return False
         decoder = self.stream_decoder()
@@ -229,27 +229,27 @@ class Codec(ABC):
         return decoder.ended or any(isinstance(event, Failure) for event in events)
 
     def continued(self, held: Request, request: Request) -> Request:
-        """`request` with the history that the server holds for it, which is that of `held`."""
+        """Return `request` with the history that the server holds for it, which is in `held`."""
         messages = [*held.messages, *request.messages]
         return request.replace(messages=messages, previous_response_id=held.previous_response_id)
 
     def standalone(self, request: Request) -> Request:
-        """An expanded request, less its references to anything that a server holds."""
+        """Return an expanded request, less its references to anything that a server holds."""
         return request
 
     def delivery(self, request: Request) -> Hashable:
-        """Two requests that agree in this take the same bytes for an answer."""
+        """Return a key on which two requests agree if they take the same bytes for an answer."""
         return request.stream and self.stream_content_type(request)
 
     def encode_request(self, request: Request) -> tuple[str, JsonObject]:
-        """The path below the provider's host, and the body."""
+        """Return the path below the provider's host, and the body."""
         raise self._decodes_only()
 
     def encode_response(self, response: Response) -> JsonObject:
         raise self._decodes_only()
 
     def encode_stream(self, response: Response, request: Request, /) -> Iterable[bytes]:
-        """The frames of `response` as `request` asks for them. An error in it ends the stream."""
+        """Yield the frames of `response` as `request` asks for them. An error ends the stream."""
         raise self._decodes_only()
 
     def stream_content_type(self, request: Request) -> str:
@@ -265,7 +265,7 @@ class Codec(ABC):
 
 
 def decode_error(value: Json) -> Error:
-    """An error in any of the shapes that providers use."""
+    """Decode an error in any of the shapes that providers use."""
     if isinstance(value, list) and value:
         value = value[0]
     if not isinstance(value, dict):

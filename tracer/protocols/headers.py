@@ -1,4 +1,4 @@
-"""The request headers that change what a server does."""
+"""Some request headers change what a server does, and this module knows which."""
 
 import re
 from functools import lru_cache
@@ -10,7 +10,7 @@ BEHAVIOUR_HEADERS = re.compile(
     r"anthropic-beta|openai-beta|x-amzn-bedrock-(guardrail.*|trace|performanceconfig-.*)",
     re.IGNORECASE,
 )
-"""Every recording holds these."""
+"""Every recording holds the headers that match this."""
 
 _CHOOSING = re.compile(
     r"(?!sec-|x-tracer-|.*o11y)"
@@ -27,14 +27,14 @@ _SAYS_NOTHING = frozenset({"*", "*/*", "application/json", "text/plain", "2023-0
 
 @lru_cache(maxsize=1024)
 def chooses(name: str) -> bool:
-    """Whether a header, by its name, picks the model, the route or the operation."""
+    """Say whether a header, by its name, picks the model, the route or the operation."""
     if BEHAVIOUR_HEADERS.fullmatch(name) or any(map(opens_access, words_of(name))):
         return False
     return bool(_CHOOSING.fullmatch(name.lower()))
 
 
 def choosing_headers(headers: Headers, decoded: bool) -> dict[str, str]:
-    """Those that count where a recording holds them, less the values that any client may send."""
+    """Return the headers that count where a recording has them, less values any client may send."""
     chosen = {}
     for name in {name.lower() for name, _ in headers}:
         if chooses(name) or (not decoded and name in _OF_THE_FORM):

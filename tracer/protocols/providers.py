@@ -1,4 +1,4 @@
-"""The providers: their hosts, keys and variables. Decoding never looks at this."""
+"""This module lists the providers' hosts, keys and variables. Decoding never looks at it."""
 
 import re
 from dataclasses import dataclass
@@ -8,41 +8,41 @@ from typing import NamedTuple
 
 
 class BaseUrl(NamedTuple):
-    """A variable from which clients take their base URL."""
+    """Clients take their base URL from such a variable."""
 
     variable: str
     route: str | None = None
-    """The first segment of its path on the gateway. With none, its calls come by proxy."""
+    """The route is the first segment of its path on the gateway. With none, calls come by proxy."""
     suffix: str = ""
-    """What the client expects its base URL to end in."""
+    """The client expects its base URL to end in this."""
     always: bool = False
-    """Set even where the user had not. Merely setting the others changes what a client does."""
+    """It is set even if the user had not. Merely setting the others changes what a client does."""
 
 
 @dataclass(frozen=True)
 class Provider:
     name: str
     hosts: tuple[str, ...]
-    """Patterns. The first is where the gateway's /NAME/ leads, unless it has a wildcard."""
+    """Hosts are patterns. The gateway's /NAME/ leads to the first, unless that has a wildcard."""
     key_variable: str | None = None
     other_key_variable: str | None = None
     token_variable: str | None = None
-    """Holds a login that clients take instead of a key."""
+    """This variable holds a login that clients take instead of a key."""
     key_header: str = "authorization"
-    """Where the key goes in the provider's own protocols, whoever serves them."""
+    """The key goes in this header in the provider's own protocols, whoever serves them."""
     header_is_fixed: bool = False
-    """It takes its key there whichever protocol it speaks."""
+    """The provider takes its key in `key_header`, whichever protocol it speaks."""
     protocols: tuple[str, ...] = ()
-    """Those that are its own. Any that nobody lists is OpenAI's."""
+    """These protocols are the provider's own. Any that nobody lists is OpenAI's."""
     base_urls: tuple[BaseUrl, ...] = ()
     local_port: int | None = None
-    """For a server that usually runs on the user's machine, and there needs no key."""
+    """A server that usually runs on the user's machine has this port, and there needs no key."""
     own_hosts: str | None = None
     """Anyone can own a host under a cloud's domain. Only those of this pattern get the key."""
     price_list: str | None = None
-    """Its id in genai-prices, where that is not its name."""
+    """The provider has this id in genai-prices, where that is not its name."""
     resells: bool = False
-    """It has no price list of its own, so a model's name decides."""
+    """The provider has no price list of its own, so a model's name decides."""
 
     def owns(self, host: str) -> bool:
         return host in self.hosts or bool(re.fullmatch(self.own_hosts or "(?!)", host))
@@ -55,7 +55,7 @@ class Provider:
 
 
 def _on_aws(*services: str) -> tuple[str, ...]:
-    """The hosts of these services in any region: plain, FIPS, dual-stack and VPC endpoints."""
+    """Return these services' hosts in any region: plain, FIPS, dual-stack and VPC endpoints."""
     forms = ("{}*.amazonaws.com", "{}*.amazonaws.com.cn", "{}*.api.aws", "vpce-*.{}*.amazonaws.com")
     return tuple(form.format(service) for service in services for form in forms)
 
@@ -205,7 +205,7 @@ _MIXED_HOSTS = (
 
 @lru_cache(maxsize=256)
 def is_mixed_host(host: str) -> bool:
-    """Whether a host serves much besides models, so that only a call's own shape counts there."""
+    """Say whether a host serves much besides models, so that only a call's shape counts there."""
     return any(fnmatchcase(host.lower().partition(":")[0], pattern) for pattern in _MIXED_HOSTS)
 
 
@@ -235,9 +235,9 @@ _API_PATH = re.compile(
 
 
 def is_api_path(path: str) -> bool:
-    """Whether a call is plainly one to a model's API, though its body may not decode."""
+    """Say whether a call is plainly one to a model's API, though its body may not decode."""
     return bool(_API_PATH.search(path))
 
 
 KEY_HEADERS = {"authorization": "Bearer ", "x-api-key": "", "api-key": "", "x-goog-api-key": ""}
-"""The headers that carry an API key, and what stands before it in each."""
+"""These headers carry an API key, and each maps to what stands before the key in it."""

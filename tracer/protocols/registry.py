@@ -1,4 +1,4 @@
-"""Which codecs exist, and which one speaks a given request."""
+"""The registry knows which codecs exist, and which one speaks a given request."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -55,7 +55,7 @@ def _installed() -> list[Codec]:
 
 
 def codecs() -> Iterator[Codec]:
-    """The built-in codecs, then those of installed packages, which are slow to look for."""
+    """Yield the built-in codecs, then those of installed packages, which are slow to look for."""
     yield from BUILT_IN
     yield from _installed()
 
@@ -65,7 +65,7 @@ def codec_for(call: Call) -> Codec | None:
 
 
 def codec_named(name: str) -> Codec:
-    """The plainest codec of a protocol: one that is no variant of another."""
+    """Return the plainest codec of a protocol: one that is no variant of another."""
     named = [codec for codec in codecs() if codec.name == name]
     if not named:
         known = ", ".join(dict.fromkeys(codec.name for codec in codecs()))

@@ -1,4 +1,4 @@
-"""AG-UI: one run of an agent, as a chat front end asks its back end for it."""
+"""An AG-UI call is one run of an agent, which a chat front end asks of its back end."""
 
 from collections.abc import Iterable
 
@@ -18,7 +18,7 @@ class AgUi(Codec):
     stream_decoder = staticmethod(stream.Stream)
 
     def recognises(self, call: Call) -> bool:
-        """Each application has its own path, so only the shape tells."""
+        """Recognise a call by its shape alone, since each application has its own path."""
         if call.method not in ("POST", TURN) or b'"runId"' not in call.held:
             return False
         return decode.run_input(call) is not None

@@ -11,7 +11,7 @@ _SOURCES = {"data": "data", "url": "url", "file": "file_id"}
 
 
 def run_input(call: Call) -> JsonObject | None:
-    """CopilotKit's single endpoint takes it under `body`, beside the agent's name."""
+    """Return the run's input, if any. CopilotKit's single endpoint takes it under `body`."""
     for given in (call.body, call.body.get("body")):
         if not (isinstance(given, dict) and {"threadId", "runId"} <= given.keys()):
             continue
@@ -43,7 +43,7 @@ def _agent(path: str) -> str:
 
 
 def _history(items: list[Json], own_tools: set[str]) -> list[Message]:
-    """What the back end did in one run is one answer, with the results of the tools that it ran.
+    """Decode a history. A back end's run is one answer, with the results of the tools it ran.
 
     The front end runs the tools that it offers, and gave any results that end the history.
     """

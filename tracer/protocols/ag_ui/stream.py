@@ -37,7 +37,7 @@ class Stream(StreamDecoder):
         self._latest: dict[type, str] = {}
         self._waiting: set[str] = set()
         self._others: set[str] = set()
-        """The messages that the back end echoes, and that are not the assistant's."""
+        """These are the ids of messages that the back end echoes, and are not the assistant's."""
 
     def decode(self, payload: JsonObject, frame: Frame) -> Iterator[Event]:
         fields = Fields(payload)
@@ -71,7 +71,7 @@ class Stream(StreamDecoder):
             yield Unknown()
 
     def _named(self, part: type, name: str | None) -> str:
-        """Only the first of a run of chunks need say what they belong to."""
+        """Return the id that a chunk belongs to, which only the first of a run need give."""
         self._latest[part] = name or self._latest.get(part, "")
         return self._latest[part]
 
@@ -84,7 +84,7 @@ class Stream(StreamDecoder):
             yield from self.grow(key, ToolCall, text)
 
     def _finish(self, fields: Fields) -> Iterator[Event]:
-        """Its `usage` is that of the back end's own model calls, which must not count twice."""
+        """End the run. Its `usage` is of the back end's model calls, and must not count twice."""
         self.ended = True
         fields.drop("threadId", "runId")
         outcome = kind_of(fields.peek("outcome")) or None

@@ -1,4 +1,4 @@
-"""Anthropic Messages."""
+"""This codec reads and writes Anthropic's Messages API."""
 
 from collections.abc import Iterator
 from itertools import dropwhile, takewhile
@@ -56,7 +56,7 @@ class Anthropic(Codec):
         return (sse(event, event["type"]) for event in encode.events(response))
 
     def continued(self, held: Request, request: Request) -> Request:
-        """A thread also holds the system prompt and the tools, until a request gives new ones."""
+        """Add a thread's history, with its system prompt and tools unless new ones are given."""
         own = list(takewhile(lambda message: message.role == "system", request.messages))
         earlier = dropwhile(lambda message: bool(own) and message.role == "system", held.messages)
         given = without(request.parameters, ["thread.type=continue"])

@@ -120,7 +120,7 @@ def _block(value: Json) -> Part:
 
 
 def tell_of_failure(parts: list[Part]) -> bool:
-    """The provider's own tools have no `is_error`: their content is an error, or has a status."""
+    """Say whether a provider's own tool failed. With no `is_error`, only its content tells."""
     match parts:
         case [Opaque(kind=kind, value=value, extra={"alone": True})]:
             return kind.endswith("_error") or bool(value.get("return_code"))
@@ -164,10 +164,10 @@ class Stream(StreamDecoder):
         super().__init__()
         self._usage: JsonObject = {}
         self._unsaid: Finish | None = None
-        """An ending that `message_start` gave, which stands unless a later event gives one."""
+        """`message_start` gave this ending, which stands unless a later event gives one."""
         self._stopped = False
         self._awaiting_input: dict[int | None, str] = {}
-        """Calls with no arguments streamed so far, and the arguments that their start gave."""
+        """These calls have streamed no arguments so far. Each has those that its start gave."""
         self._opaque: dict[int | None, JsonObject] = {}
 
     def plain_text(self, payload: JsonObject) -> tuple[int, str] | None:
@@ -251,7 +251,7 @@ class Stream(StreamDecoder):
                 yield Unknown()
 
     def _count(self, counts: JsonObject | None) -> Iterator[Event]:
-        """Counts are overwritten before they are normalised: input is a sum of three of them."""
+        """Yield the usage. Counts are merged before they are normalised, as input sums three."""
         if counts is not None:
             self._usage = jsonio.merge(self._usage, counts)
             yield UsageUpdate(usage=usage(self._usage))

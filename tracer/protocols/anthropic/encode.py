@@ -90,7 +90,7 @@ def _block(part: Part) -> Json:
 
 
 def _usage(usage: Usage | None) -> JsonObject:
-    """The SDKs need both counts, so here an unknown one has to be written as 0."""
+    """Write the usage. The SDKs need both counts, so an unknown one has to be written as 0."""
     usage = usage or Usage()
     fresh = common.uncached_input(usage)
     output = usage.output_tokens or 0
@@ -138,7 +138,7 @@ def events(answer: Response) -> Iterator[JsonObject]:
 
 
 def _streamed(part: Part) -> tuple[Json, list[JsonObject]]:
-    """The block that opens a part, and the deltas that fill it."""
+    """Return the block that opens a part, and the deltas that fill it."""
     block = _block(part)
     match part:
         case Text():

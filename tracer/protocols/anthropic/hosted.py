@@ -1,4 +1,4 @@
-"""Claude on Bedrock and on Vertex: the same messages, with the model named in the path."""
+"""Claude on Bedrock and on Vertex takes the same messages, with the model named in the path."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Amazon Bedrock's Converse API."""
+"""This codec reads and writes Amazon Bedrock's Converse API."""
 
 from tracer.model.messages import Request
 from tracer.protocols.bedrock_converse import decode, encode

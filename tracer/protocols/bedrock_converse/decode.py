@@ -42,7 +42,7 @@ USAGE = {
 
 
 def model_in(path: str) -> str:
-    """A model's id may be an ARN, with slashes of its own."""
+    """Return the model's id in a path. It may be an ARN, with slashes of its own."""
     return path.partition("/model/")[2].rpartition("/")[0]
 
 

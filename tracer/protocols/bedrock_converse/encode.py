@@ -122,7 +122,7 @@ def stream(answer: Response, request: Request) -> Iterator[bytes]:
 
 
 def _streamed(part: Part) -> tuple[JsonObject | None, list[JsonObject]]:
-    """What starts a block, where it has a start, and the deltas that fill it."""
+    """Return what starts a part's block, where it has a start, and the deltas that fill it."""
     block = _block(part)
     match part:
         case Text():

@@ -1,4 +1,4 @@
-"""What a provider charges for in an exchange. `analysis.cost` puts the prices to it."""
+"""A bill lists what a provider charges for in an exchange. `analysis.cost` puts prices to it."""
 
 from tracer.protocols.bills import endpoints, model_calls
 from tracer.protocols.bills.bill import Bill
@@ -9,7 +9,7 @@ _FREE_PROTOCOLS = ("ag-ui",)
 
 
 def bill_of(step: Step) -> Bill | None:
-    """None for an exchange that is free, such as an upload, a token count or a tool's."""
+    """Return a step's bill, or None if it is free, as an upload, a token count or a tool is."""
     if step.protocol in _FREE_PROTOCOLS:
         return None
     return model_calls.read(step) if step.codec else endpoints.read(step)

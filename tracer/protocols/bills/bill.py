@@ -1,4 +1,4 @@
-"""A bill without its prices, and what the providers' ways of writing one have in common."""
+"""This module defines a bill, less its prices, and reads what all providers' bills share."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from tracer.model.jsonio import Json, JsonObject, dig
 from tracer.model.messages import Usage
 
 type Counts = dict[str, float]
-"""By the units of genai-prices. A narrower count is part of the wider one."""
+"""Counts are keyed by the units of genai-prices. A narrower count is part of the wider one."""
 
 _TICKS_IN_A_DOLLAR = 10**10
 _MODALITIES = {kind: kind for kind in ("text", "audio", "image", "video")} | {"document": "image"}
@@ -46,30 +46,30 @@ _UNITS = {
 
 
 class Pass(NamedTuple):
-    """One use of a model. A call may take several, and each has its own price."""
+    """A pass is one use of a model. A call may take several, and each has its own price."""
 
     counts: Counts
     model: str | None = None
-    """Where it is not the call's own."""
+    """The model is named where it may not be the call's own."""
 
 
 @dataclass
 class Bill:
     models: list[str]
-    """The names of the call's model: as it answered, then as it was asked for."""
+    """The call's model has these names: first as it answered, then as it was asked for."""
     usage: Usage
     passes: list[Pass] = field(default_factory=list)
-    """Empty where the answer does not say what was used."""
+    """There are no passes where the answer does not say what was used."""
     terms: dict[str, str] = field(default_factory=dict)
-    """What changes the rates, such as the service tier."""
+    """The terms are whatever changes the rates, such as the service tier."""
     reported: float | None = None
-    """The provider's own figure, in US dollars."""
+    """The provider itself reported this cost, in US dollars."""
     has_more: bool = False
     """Something is charged that the passes do not count."""
 
 
 def amount(value: Json, *paths: str) -> float | None:
-    """The first sensible number at any of these dotted paths."""
+    """Return the first sensible number at any of these dotted paths."""
     for path in paths if value else ():
         if type(found := dig(value, path)) in (int, float) and 0 <= found < 2**53:
             return found  # type: ignore[no-any-return]

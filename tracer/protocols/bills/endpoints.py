@@ -1,4 +1,4 @@
-"""The bills of endpoints that no codec decodes: images, speech, reranking, jobs and the like."""
+"""This module bills endpoints that no codec decodes: images, speech, reranking, jobs and more."""
 
 import re
 
@@ -78,7 +78,7 @@ def read(step: Step) -> Bill | None:
 
 
 def _answer(step: Step) -> JsonObject:
-    """The body, or the last frame of a stream that tells of usage."""
+    """Return the parsed body, or the last frame of a stream that tells of usage."""
     for frame in reversed(step.frames):
         if not step.streamed or b'"usage' in frame.data or b"invocationMetrics" in frame.data:
             payload = jsonio.loads_or_none(frame.data)

@@ -1,4 +1,4 @@
-"""The bill of a call that a codec decodes."""
+"""This module reads the bill of a call that a codec decodes."""
 
 import re
 
@@ -53,7 +53,7 @@ def read(step: Step) -> Bill:
 
 
 def _dropped_usage(step: Step) -> JsonObject:
-    """What is not decoded: the cost of embeddings, and the seconds of xAI's voice."""
+    """Return the usage that codecs drop: the cost of embeddings, and the seconds of xAI's voice."""
     if step.call.method == TURN or (step.codec and not step.codec.conversational):
         for frame in step.frames[-1:]:
             if b'cost"' in frame.data or b"billable_audio_seconds" in frame.data:
@@ -63,7 +63,7 @@ def _dropped_usage(step: Step) -> JsonObject:
 
 
 def _terms(*sources: Json) -> dict[str, str]:
-    """The first source to speak decides, since a provider may not grant what was asked."""
+    """Read the terms. The first source decides, since a provider may not grant what was asked."""
     terms = {}
     if tiers := names(*(dig(source, key) for source in sources if source for key in _TIER_KEYS)):
         tier = tiers[0].lower()
@@ -111,7 +111,7 @@ def _provider_tools(response: Response) -> list[str]:
 
 
 def _fees(response: Response, model: str) -> Counts:
-    """The uses of tools that the usage does not count."""
+    """Count the uses of tools that carry a fee and that the usage does not count."""
     fees: Counts = {}
     for kind in _provider_tools(response):
         if unit := _FEES.get(kind):

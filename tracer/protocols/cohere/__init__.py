@@ -1,4 +1,4 @@
-"""Cohere's chat API, version 2. Its messages and tools are written as OpenAI's are."""
+"""This codec speaks version 2 of Cohere's chat API, whose messages and tools are as OpenAI's."""
 
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Error

@@ -1,4 +1,4 @@
-"""Cohere's chat API, version 1. Decoded only."""
+"""This codec reads version 1 of Cohere's chat API, but does not write it."""
 
 from collections.abc import Iterator
 

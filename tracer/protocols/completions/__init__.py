@@ -1,4 +1,4 @@
-"""Legacy text completions, OpenAI's and Anthropic's. Decoded only."""
+"""This codec reads OpenAI's and Anthropic's legacy text completions, but does not write them."""
 
 from collections.abc import Iterator
 
@@ -18,7 +18,7 @@ _ANTHROPICS_REASONS = {"stop_sequence": "stop", "max_tokens": "length"}
 
 
 def _as_chat(payload: JsonObject, holder: str) -> JsonObject:
-    """The same in the shape of a chat completion, with each text under `holder`."""
+    """Return `payload` in the shape of a chat completion, with each text under `holder`."""
     fields = Fields(payload)
     choices = fields.items("choices")
     if (text := fields.text("completion")) is not None:

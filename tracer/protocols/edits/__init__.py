@@ -1,1 +1,1 @@
-"""From what is to be said back to bytes: edited, converted or rewritten."""
+"""This package turns what is to be said back into bytes: edited, converted or rewritten."""

@@ -1,4 +1,4 @@
-"""An answer in the short form that people read and edit."""
+"""An answer has a short form, which people read and edit."""
 
 from typing import Any
 
@@ -84,7 +84,7 @@ def answer_of(step: Step) -> Answer:
 
 
 def _slot(part: Part) -> str | None:
-    """The field of an answer that shows this part."""
+    """Return the name of the answer's field that shows this part."""
     match part:
         case Text():
             return "refusal" if part.refusal else "text"
@@ -94,7 +94,7 @@ def _slot(part: Part) -> str | None:
 
 
 def _recorded_like(call: AnswerCall, old: Response) -> ToolCall:
-    """The recorded call that `call` edits. A new call of a tool is of the same kind as the old."""
+    """Return the recorded call that `call` edits, or a blank one of the same kind as its tool's."""
     for known in old.tool_calls:
         # A built-in tool's item type says its name, so it cannot be kept under another.
         can_be_kept = known.name == call.name or "type" not in known.extra
@@ -121,7 +121,7 @@ def _new_parts(answer: Answer, old: Response, salt: str) -> dict[str, list[Part]
 
 
 def with_answer(step: Step, answer: Answer, salt: str) -> Step:
-    """`step` answered with `answer`. What was not edited, signatures too, stays as recorded."""
+    """Return `step` answered with `answer`. All that was not edited stays, signatures too."""
     if step.request is None:
         raise FormatError(f"an answer cannot be written for this request: {step.problem}")
     old, before = step.response or Response(), answer_of(step)

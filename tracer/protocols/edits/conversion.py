@@ -1,4 +1,4 @@
-"""A request or an answer in terms that every protocol can write."""
+"""This module puts a request or an answer in terms that every protocol can write."""
 
 from collections.abc import Iterator
 
@@ -51,7 +51,7 @@ def _plain_parts(message: Message, salt: str, dropped: set[str]) -> Iterator[Par
 
 
 def portable_response(response: Response, salt: str) -> tuple[Response, set[str]]:
-    """What every protocol can say of a response, and the names of what is left out.
+    """Return what every protocol can say of a response, and the names of what is left out.
 
     Calls that had no id get one that is made from `salt`.
     """
@@ -74,7 +74,7 @@ def portable_response(response: Response, salt: str) -> tuple[Response, set[str]
 def _plain_inputs(
     message: Message, unanswered: list[ToolCall], dropped: set[str]
 ) -> Iterator[Part]:
-    """A result gets the id of the call that it answers, which is then taken from `unanswered`."""
+    """Yield plain parts. A result gets its call's id, and that call is taken from `unanswered`."""
     for part in message.parts:
         if isinstance(part, ToolResult):
             call_id = part.call_id
@@ -103,7 +103,7 @@ def _plain_history(messages: list[Message], dropped: set[str]) -> Iterator[Messa
 
 
 def portable_request(source: Codec, request: Request, target: Codec) -> tuple[Request, set[str]]:
-    """A request in terms that `target` can write, and the names of what is left out."""
+    """Return a request in terms that `target` can write, and the names of what is left out."""
     options = read_options(source.spellings, request.parameters)
     spelt = {spelling.path.partition(".")[0] for spelling in source.spellings}
     dropped: set[str] = without(request.parameters, source.ignored_parameters).keys() - spelt

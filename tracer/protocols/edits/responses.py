@@ -1,4 +1,4 @@
-"""Writing an answer in the form that a request asks for."""
+"""This module writes an answer in the form that a request asks for."""
 
 from itertools import accumulate
 
@@ -32,14 +32,14 @@ def _split_at_error(
 
 
 def error_frames(codec: Codec, request: Request, error: Error, opening: bool) -> list[bytes]:
-    """The frames with which the protocol ends a failed stream. With `opening`, all of them."""
+    """Return the frames that end a failed stream, or with `opening` the whole of such a stream."""
     said = [] if opening else [Choice(message=Message(parts=[Text(text="…")]))]
     before, ending = _split_at_error(codec, Response(choices=said, error=error), request)
     return before + ending if opening else ending
 
 
 def answered_with(asked: Step, response: Response, http_status: int = 200) -> Step:
-    """`asked`, with `response` encoded in the form that its request asks for.
+    """Return `asked` with `response` encoded in the form that its request asks for.
 
     The frames are spread over the time that `asked` says its own answer took.
     """

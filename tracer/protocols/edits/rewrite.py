@@ -1,4 +1,4 @@
-"""Changing text inside raw bodies, leaving every other byte as it was.
+"""This module changes text inside raw bodies, and leaves every other byte as it was.
 
 This works on JSON strings and not on the unified model, so it also serves traffic that is not
 decoded, and it finds a value that a stream has split over several frames.
@@ -18,9 +18,9 @@ from tracer.protocols.steps.step import Step
 from tracer.protocols.wire.frames import ServerSentEvents
 
 type Edit = tuple[int, int, str]
-"""Where a piece of text starts and ends, and what replaces it."""
+"""An edit says where a piece of text starts and ends, and what replaces it."""
 type Finder = Callable[[str, str], Iterable[Edit]]
-"""Given a JSON key and the text under it, the edits to make, in order."""
+"""A finder takes a JSON key and the text under it, and gives the edits to make, in order."""
 
 STRING = re.compile(rb'"(?:[^"\\]++|\\.?)*+(?:"|\Z)', re.DOTALL)
 _SIDE_LINE = re.compile(rb"^(?:id)?:[^\r\n]*", re.MULTILINE)
@@ -89,7 +89,7 @@ def _literals(number: int, data: bytes) -> Iterator[Literal]:
 
 
 def channels(payloads: list[bytes]) -> list[list[Literal]]:
-    """The strings of the payloads, with the pieces of each streamed text gathered in order."""
+    """Return the payloads' strings, with the pieces of each streamed text gathered in order."""
     gathered: defaultdict[Hashable, list[Literal]] = defaultdict(list)
     for number, data in enumerate(payloads):
         place = tuple(_PLACE.findall(data)) if len(payloads) > 1 else ()
@@ -104,7 +104,7 @@ def channels(payloads: list[bytes]) -> list[list[Literal]]:
 
 
 def _edit_channel(channel: list[Literal], find: Finder) -> None:
-    """A replacement goes whole into the piece where the old value began."""
+    """Edit a text's pieces. A replacement goes whole into the one where the old value began."""
     starts = [0, *accumulate(len(literal.text) for literal in channel)]
     edits: defaultdict[int, list[Edit]] = defaultdict(list)
     for start, end, replacement in find(channel[0].key, "".join(item.text for item in channel)):
@@ -144,7 +144,7 @@ def rewrite_payloads(payloads: list[bytes], find: Finder) -> list[bytes]:
 
 
 def rewrite_response(step: Step, find: Finder) -> Step:
-    """`step` with the edits made in its response, each frame keeping its time."""
+    """Return `step` with the edits made in its response, each frame keeping its time."""
     framer, frames = step.framer(), step.frames
     raws = []
     for frame, data in zip(frames, rewrite_payloads([f.data for f in frames], find), strict=True):

@@ -1,4 +1,4 @@
-"""Embeddings: the model, the inputs, the usage and the vectors' shape. Decoded only."""
+"""This codec only reads embeddings: the model, the inputs, the usage and the vectors' shape."""
 
 from collections.abc import Iterator
 
@@ -29,7 +29,7 @@ _COUNTS = (
 
 
 def _vectors(value: Json) -> list[Json]:
-    """The vectors, under whichever keys and lists a provider nests them."""
+    """Return the vectors, under whichever keys and lists a provider nests them."""
     if isinstance(value, dict):
         keys = ("data", "embeddings", "embedding", "values", "float", "int8", "base64")
         return next((_vectors(value[key]) for key in keys if value.get(key)), [])
@@ -39,7 +39,7 @@ def _vectors(value: Json) -> list[Json]:
 
 
 def _dimensions(vector: Json) -> int:
-    """Text is base64 of four-byte floats."""
+    """Count a vector's dimensions. One that comes as text is base64 of four-byte floats."""
     return len(vector.rstrip("=")) * 3 // 4 // 4 if isinstance(vector, str) else len(vector)
 
 

@@ -1,4 +1,4 @@
-"""Gemini's generateContent, on AI Studio and on Vertex."""
+"""These codecs read and write Gemini's generateContent, on AI Studio and on Vertex."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""The tools that Gemini runs itself. Each part keeps its key under `hosted`, to be written back."""
+"""Gemini runs these tools itself. Each part keeps its key under `hosted`, to be written back."""
 
 from tracer.model import jsonio
 from tracer.model.jsonio import JsonObject, merge

@@ -1,4 +1,4 @@
-"""Google's Code Assist, which wraps Gemini's requests and answers. Decoded only."""
+"""This codec only reads Google's Code Assist, which wraps Gemini's requests and answers."""
 
 from collections.abc import Iterator
 

@@ -46,7 +46,7 @@ _STANDARD_ALPHABET = str.maketrans("-_", "+/")
 
 
 def camel(value: Json) -> Json:
-    """The API takes its field names in snake case as well, and clients mix the two."""
+    """Put field names in camel case. The API takes snake case as well, and clients mix the two."""
     if isinstance(value, list):
         return [camel(item) for item in value]
     if not isinstance(value, dict):
@@ -147,7 +147,7 @@ def content_part(value: Json) -> Part:
 
 
 def _result(fields: Fields) -> ToolResult:
-    """A result must be an object, so clients wrap what a tool returned under some one key."""
+    """Decode a result. It must be an object, so clients wrap a tool's value under some one key."""
     result = fields.child("functionResponse")
     value, key = result.take("response"), None
     if isinstance(value, dict) and len(value) == 1 and value.keys() <= _WRAPPERS:

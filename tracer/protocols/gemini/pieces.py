@@ -1,4 +1,4 @@
-"""Function calls that are streamed in pieces, with `partialArgs` and `willContinue`."""
+"""Gemini may stream a function call in pieces, with `partialArgs` and `willContinue`."""
 
 import re
 from collections.abc import Iterable
@@ -40,7 +40,7 @@ class GrowingCall:
             self.args = _put(self.args, [str(steps[0]), *steps[1:]], value)
 
     def whole(self) -> JsonObject:
-        """The part, as it would be had it come at once."""
+        """Return the part as it would be had it come at once."""
         call = {"id": self.id or None, "name": self.name, "args": self.args}
         return merge(self._rest, {"functionCall": call})
 
@@ -56,7 +56,7 @@ def _steps(path: str) -> list[str | int]:
 
 
 def _put(holder: Json, steps: list[str | int], value: Json) -> Json:
-    """`holder` with `value` at the end of `steps`. Text is added to the text that is there."""
+    """Return `holder` with `value` at the end of `steps`. Text is added to any text there."""
     if not steps:
         return holder + value if isinstance(holder, str) and isinstance(value, str) else value
     step, *below = steps
@@ -71,7 +71,7 @@ def _put(holder: Json, steps: list[str | int], value: Json) -> Json:
 
 
 class Calls:
-    """The calls of one answer that came in pieces."""
+    """This gathers those calls of one answer that come in pieces."""
 
     def __init__(self) -> None:
         self._open: list[GrowingCall] = []
@@ -99,7 +99,7 @@ def _continues(call: GrowingCall, piece: JsonObject) -> bool:
 
 
 def joined(parts: Iterable[Json]) -> list[Json]:
-    """The parts of an answer that a client sends back as they were streamed."""
+    """Join the pieces of calls in an answer that a client sends back as it was streamed."""
     calls = Calls()
     kept: list[Json] = []
     for part in parts:

@@ -1,4 +1,4 @@
-"""Gemini's answers. A whole one reads as a stream of one chunk."""
+"""This module decodes Gemini's answers. A whole one reads as a stream of one chunk."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -36,7 +36,7 @@ class Stream(StreamDecoder):
         self._pairs: defaultdict[int, Pairs] = defaultdict(Pairs)
         self._calls: defaultdict[int, Calls] = defaultdict(Calls)
         self._growing: dict[GrowingCall, int] = {}
-        """Calls whose arguments are still held back, and their candidates."""
+        """These calls still have their arguments held back. Each maps to its candidate."""
 
     def close(self) -> list[Event]:
         return [self._complete(call) for call in list(self._growing)]
@@ -90,7 +90,7 @@ class Stream(StreamDecoder):
             yield self._complete(call)
 
     def _complete(self, call: GrowingCall) -> Event:
-        """Arguments come by path and in any order, so their text is known only at the end."""
+        """Give a call its arguments. They come by path in any order, so are known only now."""
         number, whole = self._growing.pop(call), dict(content_part(call.whole()))
         index = self.index(call, number) or 0
         late = {name: whole[name] for name in ("id", "name", "extra")}

@@ -1,4 +1,4 @@
-"""Gemini's Interactions API. Decoded only."""
+"""This codec reads Gemini's Interactions API, but does not write it."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -43,7 +43,7 @@ _USAGE = {
 
 
 def _parts(value: Json) -> list[Part]:
-    """The parts of a text, a content, a step or turn that holds contents, or a list of those."""
+    """Decode a text, a content, a step or turn that holds contents, or a list of those."""
     if isinstance(value, list):
         return [part for item in value for part in _parts(item)]
     if isinstance(value, str) or value is None:
@@ -76,7 +76,7 @@ def _parts(value: Json) -> list[Part]:
 
 
 def _is_hosted(kind: str) -> bool:
-    """Whether a step is the call or the result of a tool that the provider runs."""
+    """Say whether a step is the call or the result of a tool that the provider runs."""
     return kind.endswith(("_call", "_result")) and not kind.startswith("function_")
 
 

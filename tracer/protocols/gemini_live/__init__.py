@@ -1,4 +1,4 @@
-"""A turn of Gemini Live. It is asked and answered with the parts of generateContent."""
+"""A turn of Gemini Live is asked and answered with the parts of generateContent."""
 
 from collections.abc import Iterator
 
@@ -23,7 +23,7 @@ def is_audio(part: Json) -> bool:
 
 
 class _Stream(stream.Stream):
-    """Speech reads as its transcript. Where there is none, as audio without its sound."""
+    """Speech reads as its transcript or, where there is none, as audio without its sound."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -66,7 +66,7 @@ class _Stream(stream.Stream):
         return {"content": {"parts": parts + unread}, "finishReason": self._reason}
 
     def close(self) -> list[Event]:
-        """Most models do not say that a turn is complete while they wait for tools."""
+        """End a turn that waits for tools, since most models do not then say it is complete."""
         last = {"serverContent": {"turnComplete": True}}
         ending = self.decode(last, Frame(b"")) if self._waits_for_tools else ()
         return [*ending, *super().close()]
@@ -88,7 +88,7 @@ class GeminiLive(Codec):
         return request.replace(parameters=fields.extra())
 
     def continued(self, held: Request, request: Request) -> Request:
-        """Each turn restates the session's system prompt."""
+        """Add the held history, but the system prompt only once, since each turn restates it."""
         said = [message for message in request.messages if message.role != "system"]
         return super().continued(held, request.replace(messages=said))
 

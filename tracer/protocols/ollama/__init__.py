@@ -1,4 +1,4 @@
-"""Ollama's own API."""
+"""These codecs read and write Ollama's own API."""
 
 from collections.abc import Iterator
 
@@ -31,7 +31,7 @@ class Ollama(Codec):
         return call.posts("/api/chat", "messages") and "model" in call.body
 
     def ignored_in(self, request: Request) -> frozenset[str]:
-        """With no prompt, `keep_alive` says whether to load the model or unload it."""
+        """Ignore nothing if there is no prompt: `keep_alive` then loads or unloads the model."""
         return self.ignored_parameters if any(m.parts for m in request.messages) else frozenset()
 
     def _shaped(self, line: JsonObject) -> JsonObject:
@@ -54,7 +54,7 @@ class Ollama(Codec):
 
 
 class OllamaGenerate(Ollama):
-    """One prompt, and an answer whose fields stand at the top level."""
+    """A call to generate has one prompt, and an answer whose fields stand at the top level."""
 
     operation = "generate"
 

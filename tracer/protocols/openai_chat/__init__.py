@@ -1,4 +1,4 @@
-"""OpenAI Chat Completions, and the many dialects that copy it."""
+"""This codec speaks OpenAI Chat Completions, and the many dialects that copy it."""
 
 from collections.abc import Hashable
 

@@ -54,7 +54,7 @@ def request(call: Call) -> Request:
 
 
 def model_of(call: Call, fields: Fields) -> str | None:
-    """Where the path names the model, as on Azure, one in the body stays a parameter."""
+    """Return the model. If the path names it, as on Azure, another in the body is a parameter."""
     if deployment := _DEPLOYMENT.search(call.path):
         fields.take_if("model", deployment[1])
         return deployment[1]
@@ -101,7 +101,7 @@ def content_parts(fields: Fields) -> list[Part]:
 
 
 def take_reasoning(fields: Fields) -> str:
-    """Dialects send the same reasoning under up to three names. The details also hold signatures,
+    """Take the reasoning, which dialects send under up to three names. The details hold signatures,
     which go back as they came, so they stay among the extra fields."""
     if text := fields.text("reasoning_content"):
         fields.take_if("reasoning", text)
@@ -147,7 +147,7 @@ def _content_part(value: Json) -> Part:
 
 
 def take_calls(fields: Fields) -> list[Json]:
-    """The tool calls, with the older single `function_call` as one of them."""
+    """Take the tool calls, with the older single `function_call` as one of them."""
     calls = fields.items("tool_calls")
     legacy = fields.object("function_call")
     if legacy and any(legacy.values()):
@@ -184,7 +184,7 @@ def metadata(fields: Fields) -> Metadata:
 
 
 def finish(number: int, choice: Fields, said: JsonObject) -> Finish:
-    """`said` holds the fields of the message that no part has taken."""
+    """Make a choice's finish. `said` holds the fields of the message that no part has taken."""
     raw = choice.text("finish_reason") or None
     choice.drop("index", "delta", "message")
     return common.finish(

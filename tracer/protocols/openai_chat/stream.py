@@ -15,7 +15,7 @@ from tracer.protocols.wire.frames import Frame
 class _ChoiceState:
     def __init__(self) -> None:
         self.calls: dict[Hashable, tuple[Hashable, ToolCall]] = {}
-        """By the provider's index: the key of the part, and the call as first seen."""
+        """This maps the provider's index to the key of the part, and the call as first seen."""
         self.arguments: defaultdict[Hashable, list[str]] = defaultdict(list)
         self.last_call: Hashable = 0
         self.message_extra: JsonObject = {}
@@ -127,7 +127,7 @@ class Stream(StreamDecoder):
 
 
 def _is_another(call: ToolCall, first: ToolCall, arguments: list[str]) -> bool:
-    """Some dialects give every call the index 0, or none, and tell them apart by id or by name."""
+    """Tell a new call by its id or name, since some dialects give all the index 0, or none."""
     if not (call.name and first.name):
         return False
     if call.id and first.id:
@@ -148,7 +148,7 @@ def _accumulate(whole: JsonObject, delta: JsonObject) -> None:
 
 
 def _nothing_but_text(payload: Json) -> str | None:
-    """The text that a chunk adds to the first choice, if it says nothing else."""
+    """Return the text that a chunk adds to the first choice, if it says nothing else."""
     try:
         [choice] = payload["choices"]
         text = choice["delta"]["content"]

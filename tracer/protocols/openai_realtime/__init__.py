@@ -1,4 +1,4 @@
-"""A turn of OpenAI's Realtime API. Its items and events are nearly those of Responses."""
+"""A turn of OpenAI's Realtime API has items and events that are nearly those of Responses."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""OpenAI Responses."""
+"""This codec reads and writes OpenAI's Responses API."""
 
 import re
 
@@ -49,7 +49,7 @@ class OpenAIResponses(Codec):
         return call.method == "GET" and _ONE_RESPONSE.search(call.path) is not None
 
     def continued(self, held: Request, request: Request) -> Request:
-        """Instructions are not carried over: this request's own stand first."""
+        """Add the held history, less its instructions. This request's own stand first."""
         own = [message for message in request.messages if "instructions" in message.extra]
         both = held.messages + request.messages
         messages = own + [message for message in both if "instructions" not in message.extra]

@@ -1,4 +1,4 @@
-"""OpenAI's built-in tools, whose calls and results have item types of their own.
+"""The calls and results of OpenAI's built-in tools have item types of their own.
 
 Each part keeps its item's `type` among its extra fields, which is how it is written back.
 """
@@ -14,7 +14,7 @@ from tracer.protocols.parts.fields import Fields, kind_of
 
 
 class Hosted(NamedTuple):
-    """The fields of an item that holds both a call and its result."""
+    """This names the fields of an item that holds both a call and its result."""
 
     asked: str
     answered: str
@@ -37,16 +37,16 @@ CALLS = {
 }
 RESULTS = frozenset(f"{kind}_output" for kind in CALLS)
 TOOL_NAMES = {"computer_use_preview": "computer"}
-"""Tools whose calls go by another name."""
+"""The calls of these tools go by another name than the tool does."""
 
 
 def runs_in_a_container(item: Json) -> bool:
-    """Whether a shell call is the provider's to run."""
+    """Say whether a shell call is the provider's to run."""
     return kind_of(jsonio.dig(item, "environment")).startswith("container")
 
 
 def hosted_parts(kind: str, fields: Fields) -> list[Part]:
-    """A call, and its result once it has one."""
+    """Decode a hosted tool's item into a call, and its result once it has one."""
     place, status, error = HOSTED[kind], fields.peek("status"), fields.peek("error")
     asked = fields.take(place.asked)
     if place.asked != "arguments":
@@ -147,7 +147,7 @@ def result(kind: str, fields: Fields) -> ToolResult:
 
 
 def _printed(command: Json) -> list[Part]:
-    """What one command of a shell call printed. Its standard output carries its other fields."""
+    """Return what one command of a shell call printed. Its standard output has its other fields."""
     fields = Fields(command)
     out, err = fields.text("stdout") or "", fields.text("stderr")
     first = Text(text=out, extra={"command": fields.extra()})

@@ -71,7 +71,7 @@ def tool(value: Json) -> Tool:
 
 
 def additional_tools(messages: list[Message]) -> list[Tool]:
-    """The tools that a conversation opens with. Later ones stay where they stand in the history."""
+    """Return the tools that a conversation opens with. Later ones stay in the history."""
     opening = takewhile(lambda message: message.role in ("system", "user"), messages)
     parts = (part for message in opening for part in message.parts)
     items = (p.value for p in parts if isinstance(p, Opaque) and p.kind == "additional_tools")
@@ -85,12 +85,12 @@ def _additional(value: Json) -> Tool:
 
 
 def own_tools(request: Request) -> list[Tool]:
-    """Those of the parameter `tools`."""
+    """Return the tools that the request gave in its parameter `tools`."""
     return [tool for tool in request.tools if "additional" not in tool.extra]
 
 
 def _is_answer(item: Json, hosted: set[str]) -> bool:
-    """One answer is a run of items: reasoning, messages, calls and the results of those that the
+    """Say whether an item is in an answer: reasoning, messages, calls, and results of calls the
     provider ran, whose ids gather in `hosted`."""
     kind = kind_of(item)
     if kind == "shell_call" and built_in.runs_in_a_container(item):
@@ -109,7 +109,7 @@ def _answer(items: Json) -> Message:
 
 
 def _reference(item: Json) -> list[Part]:
-    """A message with no content says only which one it is, if that."""
+    """Keep a message with no content as an opaque part, if it has an id to say which one it is."""
     return [common.opaque(item)] if "content" not in item and "id" in item else []
 
 
@@ -162,7 +162,7 @@ def content_part(value: Json) -> Part:
 
 
 def item_parts(item: Json) -> list[Part]:
-    """The parts of one output item. Those of a message keep its other fields under `item`."""
+    """Decode one output item into parts. Those of a message keep its other fields under `item`."""
     fields = Fields(item)
     kind = fields.text("type") or "message"
     fields.take_if("status", "completed")

@@ -59,7 +59,7 @@ def request(request: Request) -> tuple[str, JsonObject]:
 
 
 def standalone(request: Request) -> Request:
-    """An item's id names a stored item, and reasoning that is not encrypted is only such a name."""
+    """Drop the ids that name stored items, and unencrypted reasoning, which is only such a name."""
 
     def unnamed(part: Part) -> Part:
         extra = {key: value for key, value in part.extra.items() if key not in ("id", "item")}
@@ -114,7 +114,7 @@ def _content_part(part: Part, text_type: str) -> Json:
 
 
 def _message_fields(part: Part) -> JsonObject | None:
-    """The fields of the message item that holds `part`, or None if it is an item itself."""
+    """Return the fields of the message item that holds `part`, or None if it is an item itself."""
     fields = part.extra.get("item")
     return fields if isinstance(fields, dict) else {} if isinstance(part, Text | Media) else None
 
@@ -167,7 +167,7 @@ def _item(part: Part, among: list[Part]) -> Json:
 
 
 def _output(response: Response) -> list[Json]:
-    """The items, each with the id and the status that the SDKs need."""
+    """Return the output items, each with the id and the status that the SDKs need."""
     items = _items(response.message.parts)
     for position, item in enumerate(items):
         if isinstance(item, dict) and (prefix := _ID_PREFIXES.get(item.get("type", ""))):

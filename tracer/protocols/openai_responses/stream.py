@@ -101,7 +101,7 @@ class Stream(StreamDecoder):
             yield Unknown()
 
     def _key(self, fields: Fields, by_content: bool = True) -> tuple[Hashable, int]:
-        """Which item an event is about, and which of its contents. Some servers give only the
+        """Return an event's item, and which of its contents is meant. Some servers give only the
         item's id, and some change that id from one event to the next."""
         item_id = fields.text("item_id") or kind_of(fields.peek("item"), "id") or None
         position: Hashable = fields.number("output_index")
@@ -126,7 +126,7 @@ class Stream(StreamDecoder):
                 yield PartEnd(index=index, part=part)
 
     def _end(self, snapshot: JsonObject) -> Iterator[Event]:
-        """The last snapshot overrules the stream, unless the server left its output empty."""
+        """End with the last snapshot, which overrules the stream unless its output is empty."""
         self.ended = True
         yield decode.metadata(snapshot)
         parts = decode.output_parts(snapshot)

@@ -1,4 +1,4 @@
-"""A socket's turn with `generate: false`, which has the server read a prompt ahead of time."""
+"""A socket's turn with `generate: false` has the server read a prompt ahead of time."""
 
 from tracer.protocols.codec import Call
 from tracer.protocols.openai_responses import OpenAIResponses
@@ -6,7 +6,7 @@ from tracer.protocols.wire.sockets import TURN
 
 
 class WarmUp(OpenAIResponses):
-    """Its tokens count, but it asks nothing, so it is no step of a run."""
+    """A warm-up's tokens count, but it asks nothing, so it is no step of a run."""
 
     conversational = False
 

@@ -1,1 +1,1 @@
-"""The pieces from which the codecs are built."""
+"""The codecs are built from the pieces in this package."""

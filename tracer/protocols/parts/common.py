@@ -1,4 +1,4 @@
-"""Small things that several codecs do alike."""
+"""Several codecs do these small things alike."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -42,7 +42,7 @@ _ROLES: dict[str, Role] = {
 
 
 def take_role(fields: Fields, key: str = "role") -> Role:
-    """The unified role. A provider's other word for it stays among the extra fields."""
+    """Take the unified role. A provider's other word for it stays among the extra fields."""
     role = _ROLES.get(str(fields.peek(key)), "user")
     fields.take_if(key, role)
     return role
@@ -54,20 +54,20 @@ def opaque(value: Json) -> Opaque:
 
 
 def request(fields: Fields, messages: list[Message], tools: list[Tool], **known: Any) -> Request:
-    """The model and `stream` stand under those names, unless they are `known` from elsewhere."""
+    """Make a request. `model` and `stream` are taken from `fields`, unless they are `known`."""
     usual = {"model": fields.text, "stream": fields.flag}
     known |= {name: take(name) for name, take in usual.items() if name not in known}
     return Request(messages=messages, tools=tools, **known, parameters=fields.extra())
 
 
 def tool(fields: Fields, inner: Fields, schema: Json, kind: str = "", unnamed: str = "") -> Tool:
-    """`inner` holds the name and the description. It is `fields`, or a child of it."""
+    """Make a tool. `inner`, which is `fields` or a child of it, holds its name and description."""
     name, said, kind = inner.text("name") or unnamed, inner.text("description"), kind or "function"
     return Tool(kind=kind, name=name, description=said, parameters=schema, extra=fields.extra())
 
 
 def call(fields: Fields, inner: Fields, id: str | None, arguments: Json, **flags: Any) -> ToolCall:
-    """`inner` holds the name. It is `fields`, or a child of it."""
+    """Make a tool call. `inner`, which is `fields` or a child of it, holds its name."""
     name, text = inner.text("name") or "", arguments_text(arguments)
     return ToolCall(id=id, name=name, arguments=text, **flags, extra=fields.extra())
 
@@ -77,14 +77,14 @@ def without_blanks(parts: Iterable[Part]) -> list[Part]:
 
 
 def content(fields: Fields, key: str, part_of: Callable[[Json], Part]) -> list[Part]:
-    """The parts of a field that holds either a text or a list."""
+    """Take the parts of a field that holds either a text or a list."""
     if (text := fields.text(key)) is not None:
         return [Text(text=text)] if text else []
     return without_blanks(map(part_of, fields.items(key)))
 
 
 def located(location: str | None) -> dict[str, Any]:
-    """The fields of a `Media` for a link or a `data:` URL."""
+    """Return the fields of a `Media` for a link or a `data:` URL."""
     if inline := _DATA_URL.match(location or ""):
         return {"media_type": inline[1], "data": inline.string[inline.end() :]}
     return {"url": location}
@@ -102,17 +102,17 @@ def media_kind(media_type: str | None) -> MediaKind:
 
 
 def arguments_text(value: Json) -> str:
-    """Arguments as text, whether the provider sent text or an object."""
+    """Return arguments as text, whether the provider sent text or an object."""
     return value if isinstance(value, str) else "" if value is None else jsonio.dumps(value)
 
 
 def joined_name(so_far: str, piece: str) -> str:
-    """A streamed name may come in pieces, or whole with every piece of the arguments."""
+    """Extend a streamed name, which may come in pieces, or whole with each piece of arguments."""
     return piece if piece.startswith(so_far) else so_far + piece
 
 
 def split_results(role: Role, parts: list[Part], extra: JsonObject) -> list[Message]:
-    """A user turn as unified messages: each tool result is a message of its own."""
+    """Split a user turn into unified messages: each tool result is a message of its own."""
     if role == "assistant" or not parts:
         return [Message(role=role, parts=parts, extra=extra)]
     groups = [[parts[0]]]
@@ -127,14 +127,14 @@ def split_results(role: Role, parts: list[Part], extra: JsonObject) -> list[Mess
 
 
 def turn(value: Json, parts_of: Callable[[Fields], list[Part]]) -> list[Message]:
-    """A turn of a protocol in which tool results stand among a user's content."""
+    """Decode a turn of a protocol in which tool results stand among a user's content."""
     fields = Fields(value)
     role, parts = take_role(fields), parts_of(fields)
     return split_results(role, parts, fields.extra())
 
 
 def join_results(messages: Iterable[Message]) -> list[Message]:
-    """The inverse of `split_results`: results, and the input after them, share a user turn."""
+    """Undo `split_results`, so that results and the input after them share a user turn."""
     turns: list[Message] = []
     after_result = False
     for message in messages:
@@ -146,13 +146,13 @@ def join_results(messages: Iterable[Message]) -> list[Message]:
 
 
 def split_system(messages: list[Message]) -> tuple[list[Part], list[Message]]:
-    """The parts of the system messages that open a history, and the messages after them."""
+    """Return the parts of the system messages that open a history, and the messages after them."""
     count = next((n for n, m in enumerate(messages) if m.role != "system"), len(messages))
     return [part for message in messages[:count] for part in message.parts], messages[count:]
 
 
 def with_result_names(messages: list[Message]) -> Iterator[Message]:
-    """For protocols in which a result names its tool."""
+    """Yield the messages with each result naming its tool, as some protocols require."""
     names: dict[str | None, str] = {}
     for message in messages:
         names |= {call.id: call.name for call in message.tool_calls if call.id}
@@ -164,7 +164,7 @@ def with_result_names(messages: list[Message]) -> Iterator[Message]:
 
 
 def input_parts(value: Json) -> list[Part]:
-    """A prompt or an input to embed: one text, several, or tokens."""
+    """Decode a prompt or an input to embed, which is one text, several, or tokens."""
     if isinstance(value, list) and value and all(isinstance(item, str) for item in value):
         return [Text(text=item) for item in value]
     return [Text(text=value) if isinstance(value, str) else Opaque(kind="input", value=value)]
@@ -197,7 +197,7 @@ def whole_parts(parts: Iterable[Part], choice: int = 0) -> Iterator[Event]:
 
 
 def add(*counts: int | None) -> int | None:
-    """The sum of the counts that are known, or None if none is."""
+    """Return the sum of the counts that are known, or None if none is."""
     known = [count for count in counts if count is not None]
     return sum(known) if known else None
 
@@ -207,7 +207,7 @@ def subtract(count: int | None, *included: int | None) -> int | None:
 
 
 def read_usage(fields: Fields, paths: Mapping[str, str]) -> dict[str, Any]:
-    """The counts at `paths`, by unified name."""
+    """Take the counts at `paths`, and return them by their unified names."""
     return {name: fields.number(path) for name, path in paths.items()}
 
 
@@ -219,7 +219,7 @@ def make_usage(counts: dict[str, Any], fields: Fields) -> Usage:
 
 
 def usage(value: JsonObject, paths: Mapping[str, str], *, cache_apart: bool = False) -> Usage:
-    """With `cache_apart`, the provider counts cache reads and writes outside the input."""
+    """Decode usage. With `cache_apart`, the provider counts cached tokens outside the input."""
     fields = Fields(value)
     counts = read_usage(fields, paths)
     if cache_apart:
@@ -229,7 +229,7 @@ def usage(value: JsonObject, paths: Mapping[str, str], *, cache_apart: bool = Fa
 
 
 def usage_with_thoughts(value: JsonObject, paths: Mapping[str, str], fetched: int | None) -> Usage:
-    """Google counts thoughts outside the output, and what tools `fetched` outside the input."""
+    """Decode Google's usage, whose output omits thoughts and input omits what tools `fetched`."""
     counts = read_usage(fields := Fields(value), paths)
     counts["input_tokens"] = add(counts["input_tokens"], fetched)
     counts["output_tokens"] = add(counts["output_tokens"], counts["reasoning_tokens"])
@@ -246,5 +246,5 @@ def write_usage(usage: Usage, paths: Mapping[str, str], **instead: int | None) -
 
 
 def words(text: str) -> list[str]:
-    """`text` in the pieces that an encoded stream sends."""
+    """Cut `text` into the pieces that an encoded stream sends."""
     return re.findall(r"\s*\S{1,24}|\s+", text)

@@ -1,10 +1,10 @@
-"""Reading a provider's JSON without trusting its types and without losing any of it."""
+"""This module reads a provider's JSON without trusting its types and without losing any of it."""
 
 from tracer.model.jsonio import Json, JsonObject
 
 
 class Fields:
-    """Takes typed fields out of a JSON object.
+    """A decoder uses this to take typed fields out of a JSON object.
 
     A field that is never taken, or that has the wrong type, stays for `extra()`. So a decoder
     neither fails on odd input nor drops something that would tell two requests apart.
@@ -43,7 +43,7 @@ class Fields:
         return self._rest.pop(key) if type(self._rest.get(key)) is bool else False
 
     def number(self, path: str) -> int | None:
-        """The whole number at a dotted path."""
+        """Take the whole number at a dotted path, if there is one."""
         key, _, below = path.partition(".")
         if below:
             return self.child(key).number(below)
@@ -59,7 +59,7 @@ class Fields:
         return self._rest.pop(key) if type(self._rest.get(key)) is dict else None
 
     def child(self, key: str) -> "Fields":
-        """The fields of a nested object. What is left of them stays under `key`."""
+        """Return the fields of a nested object. What is left of them stays under `key`."""
         if key not in self._children:
             self._children[key] = Fields(self.object(key) or {})
         return self._children[key]
@@ -73,6 +73,6 @@ class Fields:
 
 
 def kind_of(value: Json, key: str = "type") -> str:
-    """The tag of a JSON object, or the empty string."""
+    """Return the tag of a JSON object, or else the empty string."""
     kind = value.get(key) if isinstance(value, dict) else None
     return kind if isinstance(kind, str) else ""

@@ -1,4 +1,4 @@
-"""Decoding a message once, however often an agent resends it."""
+"""A message is decoded once, however often an agent resends it."""
 
 import marshal
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The few parameters that mean the same in every protocol, and how each protocol spells them."""
+"""A few parameters mean the same in every protocol, though each protocol spells them its way."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -20,21 +20,21 @@ type Option = Literal[
 
 
 class Asked(NamedTuple):
-    """What a step sent, with whatever the provider held for it."""
+    """This holds what a step sent, with whatever the provider held for it."""
 
     request: Request
     options: dict[Option, Json]
 
 
 class Spelling(NamedTuple):
-    """Where an option stands. The first spelling of an option is the one that is written."""
+    """A spelling says where an option stands. An option's first is the one that is written."""
 
     option: Option
     path: str
     equals: Json = None
-    """For an option that is on or off: the value that turns it on."""
+    """For an option that is on or off, this value turns it on."""
     beside: JsonObject | None = None
-    """Other fields that are written with it, by their dotted paths."""
+    """These fields, given by their dotted paths, are written beside the option."""
     listed: bool = False
     """The protocol wants a list of one."""
     as_text: bool = False

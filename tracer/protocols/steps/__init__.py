@@ -1,1 +1,1 @@
-"""From a raw exchange to what it says, in whichever protocol."""
+"""This package turns a raw exchange into what it says, in whichever protocol."""

@@ -1,4 +1,4 @@
-"""Decoding a request, and each stretch of an interned history only once."""
+"""This module decodes a request, and each stretch of an interned history only once."""
 
 from bisect import bisect_left
 from collections.abc import Callable
@@ -35,7 +35,7 @@ _RESULTS = ("function_call_output", "custom_tool_call_output")
 
 
 def codec_of(call: Call) -> Codec | None:
-    """The start of a history is enough to tell the codecs that read it by stretches."""
+    """Find a call's codec. The start of a history is enough for those that read it by stretches."""
     if opening := [piece.value for piece in call.held.pieces[:FEWEST_ITEMS]]:
         codec = codec_for(call.with_body(call.held.rest | {call.held.key: opening}))
         if codec and type(codec) in _BY_STRETCHES:
@@ -63,14 +63,14 @@ def request_of(codec: Codec, call: Call) -> Request:
 
 
 class _History:
-    """The latest history of one conversation, decoded."""
+    """This holds the latest history of one conversation, decoded."""
 
     def __init__(self) -> None:
         self.messages: list[Message] = []
         self.tools: list[Tool] = []
         self._pieces: list[Piece] = []
         self._ends = [(0, 0, 0)]
-        """How many pieces, messages and tools there were after each whole stretch."""
+        """Each entry counts the pieces, messages and tools there were after a whole stretch."""
 
     def move_to(self, pieces: list[Piece], decode: Callable[[tuple[Piece, ...]], Request]) -> None:
         kept = same_start(self._pieces, pieces)

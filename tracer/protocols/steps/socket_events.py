@@ -1,4 +1,4 @@
-"""What the messages of a Responses or Realtime socket ask for, and how to take one up again."""
+"""This module reads what a Responses or Realtime socket asks for, and how to take one up again."""
 
 from tracer.model import jsonio
 from tracer.model.jsonio import Json, JsonObject
@@ -19,7 +19,7 @@ def event_of(message: SocketMessage) -> JsonObject:
 
 
 def as_request(path: str, event: JsonObject) -> JsonObject | None:
-    """A client's event in the JSON of the Responses API, if it has such a form."""
+    """Return a client's event in the JSON of the Responses API, if it has such a form."""
     fields = Fields(event)
     kind = fields.text("type") or ""
     if path.endswith("/responses"):
@@ -46,7 +46,7 @@ def _spoken_as_text(item: JsonObject) -> JsonObject:
 
 
 def realtime_history(played: list[SocketMessage]) -> list[JsonObject] | None:
-    """The events that bring a new Realtime session to where this one is, with no new answer.
+    """Return the events that bring a new Realtime session to this point, with no new answer.
 
     There are none once speech has been answered, since the server would answer it again.
     """

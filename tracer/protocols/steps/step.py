@@ -1,4 +1,4 @@
-"""An exchange together with what it decodes to."""
+"""A step is an exchange together with what it decodes to."""
 
 import logging
 from collections.abc import Callable
@@ -31,7 +31,7 @@ _UNFINISHED: dict[str, Status] = {
 
 
 class Step:
-    """A raw exchange and its decoded request, events and response, each made when first read.
+    """A step holds a raw exchange, and decodes its request, events and response when first read.
 
     Decoding never raises. What cannot be decoded is None, and `problem` gives the reason.
     """
@@ -40,7 +40,7 @@ class Step:
         self.exchange = exchange
         self.call = call or Call.of(exchange.method, exchange.url, exchange.request)
         self.as_read: Exchange | None = None
-        """The exchange before redaction, where a source holds a secret in its response."""
+        """Where a source's response holds a secret, this is the exchange before redaction."""
         self._fault: str | None = None
         self._ended = False
 
@@ -48,7 +48,7 @@ class Step:
         return f"<Step {self.exchange.method} {self.exchange.url} {self.status}>"
 
     def replace(self, **changes: object) -> "Step":
-        """This step with other fields in its exchange. The same request is not decoded again."""
+        """Return the step with its exchange changed. The same request is not decoded again."""
         exchange = self.exchange.replace(**changes)
         asked = self.call.method, self.exchange.url, self.call.held
         if (exchange.method, exchange.url, exchange.request) != asked:
@@ -82,7 +82,7 @@ class Step:
 
     @property
     def is_numbered(self) -> bool:
-        """Whether it is one of the steps that faults, messages and `live_from` count."""
+        """Say whether this is one of the steps that faults, messages and `live_from` count."""
         return self.request is not None and not (self.is_poll or self.exchange.inside_tool)
 
     @property
@@ -91,7 +91,7 @@ class Step:
 
     @property
     def provider(self) -> str | None:
-        """The provider's name, or the host where it is not a known one."""
+        """Return the provider's name, or the host where it is not a known one."""
         url = urlsplit(self.exchange.url)
         known = provider_at(url.hostname, url.port)
         return known.name if known else url.hostname
@@ -111,17 +111,17 @@ class Step:
 
     @property
     def model(self) -> str | None:
-        """The model that answered, or else the one that was asked for."""
+        """Return the model that answered, or else the one that was asked for."""
         answered = self.response.model if self.response else None
         return answered or (self.request.model if self.request else None)
 
     @property
     def usage(self) -> Usage:
-        """With None for each count that is unknown."""
+        """Return the counts of tokens, with None for each that is unknown."""
         return (self.response.usage if self.response else None) or Usage()
 
     def framer(self) -> Framer | None:
-        """A new framer for the response, or None if it is whole."""
+        """Return a new framer for the response, or None if it is whole."""
         if self.is_socket:
             return SocketMessages()
         choose = self.codec.framer if self.codec else framer_for
@@ -135,7 +135,7 @@ class Step:
 
     @cached_property
     def frames(self) -> list[Frame]:
-        """The response in frames, with their times. A whole response is one frame."""
+        """Return the response in frames, with their times. A whole response is one frame."""
         body, framer = self.exchange.response_body, self.framer()
         whole = [Frame(body, body)] if body else []
         frames = framer.feed(body) + framer.close() if framer else whole
@@ -146,7 +146,7 @@ class Step:
         return frames
 
     def read_turns(self) -> Reader | None:
-        """What has found the turns, if this is a socket or a subscription that has them."""
+        """Read the turns and return their reader, if this socket or subscription has one."""
         if not (self.is_socket or self._is_unknown_stream):
             return None
         reader = reader_for(self.call, self.exchange)
@@ -157,7 +157,7 @@ class Step:
         return not (self.codec or self.is_tool) and "event-stream" in self.exchange.content_type
 
     def _was_left_between_turns(self) -> bool:
-        """Many clients end a socket by hanging up, which cancels nothing if no turn is open."""
+        """Say whether the client hung up with no turn open, as many do, which cancels nothing."""
         reader = self.read_turns() if self.exchange.ending == "cancelled" else None
         return bool(reader and reader.turns and all(turn.ended for turn in reader.turns))
 
@@ -167,7 +167,7 @@ class Step:
 
     @cached_property
     def _gist(self) -> list[Event]:
-        """Events that tell the same answer, at less cost than one for each word."""
+        """Return events that tell the same answer, at less cost than one for each word."""
         if "events" in vars(self):
             return self.events
         return self._guarded(lambda: self._decode_response(skim=True)) or []
@@ -220,7 +220,7 @@ class Step:
 
     @property
     def error(self) -> Error | None:
-        """What the provider reported, or else what broke the connection."""
+        """Return the error that the provider reported, or else what broke the connection."""
         if self.status == "failed":
             return next(e.error for e in reversed(self._gist) if isinstance(e, Failure))
         if self.status == "interrupted":
@@ -229,7 +229,7 @@ class Step:
 
     @property
     def problem(self) -> str | None:
-        """Why the request or the response is not decoded."""
+        """Say why the request or the response is not decoded, or return None if both are."""
         if self.is_tool or (self.request and self.response and not self._fault):
             return None
         if self.is_socket:
@@ -244,7 +244,7 @@ class Step:
 
     @property
     def tokens_per_second(self) -> float | None:
-        """Output tokens over the time of the answer: for a stream, from its first token on."""
+        """Return output tokens over the answer's time: for a stream, from its first token on."""
         usage, waited = self.usage, self.first_token_ms
         if not (usage.output_tokens and self.exchange.duration_ms):
             return None

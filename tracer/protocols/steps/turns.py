@@ -1,4 +1,4 @@
-"""The turns of a socket or a subscription, each as an exchange, so that they link into runs."""
+"""Each turn of a socket or a subscription becomes an exchange, so that turns link into runs."""
 
 from collections.abc import Container
 from itertools import accumulate
@@ -11,7 +11,7 @@ from tracer.protocols.wire.sockets import TURN
 
 
 def turns_of(socket: Step, known: Container[str] = ()) -> list[Step]:
-    """Less those whose uids are `known`. While the socket is open, only the finished ones."""
+    """Return a socket's turns whose uids are not `known`: while it is open, only finished ones."""
     if (reader := socket.read_turns()) is None:
         return []
     return [

@@ -1,1 +1,1 @@
-"""Cutting a response into frames, in each form that a stream takes."""
+"""This package cuts a response into frames, in each form that a stream takes."""

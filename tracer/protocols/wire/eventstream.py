@@ -1,4 +1,4 @@
-"""AWS's binary event stream."""
+"""This module reads and writes AWS's binary event stream."""
 
 import base64
 import binascii
@@ -13,7 +13,7 @@ from tracer.protocols.wire.frames import Frame, Framer
 
 CONTENT_TYPE = "application/vnd.amazon.eventstream"
 EXCEPTION = "exception "
-"""Starts the name of a frame that is an error."""
+"""The name of a frame that is an error starts with this."""
 
 _PRELUDE = 12
 _CHECKSUM = 4
@@ -36,7 +36,7 @@ def _wrapped(data: bytes) -> bytes:
 
 
 def event(name: str, payload: JsonObject, kind: str = "event") -> bytes:
-    """A frame. The payload of one named `chunk` is wrapped, as Bedrock's `invoke` wraps it."""
+    """Make a frame. The payload of one named `chunk` is wrapped, as Bedrock's `invoke` wraps it."""
     fields = {f":{kind}-type": name, ":content-type": "application/json", ":message-type": kind}
     headers = b"".join(
         bytes([len(key), *key.encode(), _STRING]) + len(value).to_bytes(2) + value.encode()

@@ -1,4 +1,4 @@
-"""Telling how a response is framed."""
+"""This module tells how a response is framed."""
 
 from tracer.protocols.wire import eventstream
 from tracer.protocols.wire.frames import Framer, JsonLines, ServerSentEvents
@@ -11,7 +11,7 @@ def first_bytes(head: bytes) -> bytes:
 
 
 def framer_for(content_type: str, head: bytes) -> Framer | None:
-    """The framer for a body that starts with `head`, or None for a whole body.
+    """Return the framer for a body that starts with `head`, or None for a whole body.
 
     The first bytes count for more than the label, which providers get wrong both ways.
     """

@@ -1,4 +1,4 @@
-"""Cutting a stream into frames. Bytes may arrive cut anywhere, and every byte lands in a frame."""
+"""A framer cuts a stream into frames. Bytes may arrive cut anywhere, and each lands in a frame."""
 
 import re
 from abc import ABC, abstractmethod
@@ -12,7 +12,7 @@ from tracer.model.jsonio import Json
 class Frame:
     raw: bytes
     data: bytes = b""
-    """The payload. A comment or a keep-alive has none."""
+    """The data is the frame's payload. A comment or a keep-alive has none."""
     name: str | None = None
     at_ms: float | None = None
 
@@ -34,24 +34,24 @@ class Framer(ABC):
         return frames
 
     def close(self) -> list[Frame]:
-        """Whatever is left, as a last frame that may be cut short."""
+        """Return whatever is left, as a last frame that may be cut short."""
         rest = bytes(self._buffer)
         self._buffer.clear()
         return [self.parse(rest)] if rest else []
 
     @abstractmethod
     def _find_end(self, start: int) -> int | None:
-        """The end of the frame at `start`. `_scanned` saves looking at a byte twice."""
+        """Return the end of the frame at `start`. `_scanned` saves looking at a byte twice."""
 
     @abstractmethod
     def parse(self, raw: bytes) -> Frame: ...
 
     def start_before(self, body: bytearray, position: int) -> int:
-        """Where some frame of `body` starts, at or before `position`."""
+        """Return where some frame of `body` starts, at or before `position`."""
         return 0
 
     def with_data(self, frame: Frame, data: bytes) -> bytes:
-        """The bytes of `frame` with another payload."""
+        """Return the bytes of `frame` with another payload."""
         return frame.raw.replace(frame.data, data, 1)
 
 
@@ -115,7 +115,7 @@ class JsonLines(Framer):
 
 
 class JsonArray(Framer):
-    """The objects of one array. Each frame starts with the bracket or comma before its object."""
+    """A frame is one object of an array, and starts with the bracket or comma before it."""
 
     _OUTSIDE = re.compile(rb'["{}]')
     _REST_OF_STRING = re.compile(rb'(?:[^"\\]++|\\.)*+("?)', re.DOTALL)

@@ -1,4 +1,4 @@
-"""A WebSocket's messages, kept in both directions as the response body of its handshake.
+"""A WebSocket's messages, in both directions, are kept as the response body of its handshake.
 
 Each is `<sender><kind><length> <payload>` and a newline: `>` is the client and `<` the server,
 and the kind is `t` for text, `b` for binary or `c` for a close with its code. So whatever stores,
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tracer.protocols.wire.frames import Frame, Framer
 
 TURN = "WS"
-"""The method of an exchange that stands for one turn of a socket."""
+"""An exchange that stands for one turn of a socket has this method."""
 
 _HEAD = re.compile(rb"([<>][tbc])(\d{1,10}) ")
 
@@ -47,7 +47,7 @@ class SocketMessages(Framer):
 
 
 def socket_body(messages: list[SocketMessage]) -> tuple[bytes, list[tuple[int, float]]]:
-    """The response body and the chunks that hold these messages."""
+    """Return the response body and the chunks that hold these messages."""
     body, chunks = bytearray(), []
     for message in messages:
         body += message.to_bytes()

@@ -1,4 +1,4 @@
-"""Finding the turns of a WebSocket or a subscription. Each protocol has a reader."""
+"""This package finds the turns of a WebSocket or a subscription. Each protocol has a reader."""
 
 from tracer.model import jsonio
 from tracer.model.exchange import Exchange
@@ -21,7 +21,7 @@ _ENDINGS = (
 
 
 def reader_for(call: Call, exchange: Exchange) -> Reader | None:
-    """`exchange` is a socket, or a stream that no codec knows."""
+    """Return the reader, if any, for `exchange`: a socket, or a stream that no codec knows."""
     for ends, kind in _BY_PATH.items() if exchange.http_status == 101 else ():
         # AppSync's subscriptions are at /graphql/realtime.
         if call.path.endswith(ends) and "/graphql/" not in call.path:

@@ -1,4 +1,4 @@
-"""The turns of a Gemini Live socket, asked in the JSON of generateContent."""
+"""This reader finds the turns of a Gemini Live socket, asked in the JSON of generateContent."""
 
 from tracer.model import jsonio
 from tracer.model.jsonio import Json, JsonObject
@@ -22,11 +22,11 @@ class Live(Reader):
         super().__init__(handshake, name)
         self._setup: JsonObject = {}
         self._contents: list[Json] = []
-        """What the client has said since the last turn began."""
+        """The client has said these things since the last turn began."""
         self._asked_at: float | None = None
         self._audio_type = ""
         self._transcript: JsonObject | None = None
-        """The part that the user's transcribed words go on in."""
+        """The user's transcribed words go on in this part."""
         self._complete, self._answered, self._voiced = True, False, False
 
     def read(self, message: SocketMessage, event: JsonObject) -> None:
@@ -93,7 +93,7 @@ class Live(Reader):
         self._complete = self._answered = self._voiced = False
 
     def end(self, last: SocketMessage) -> None:
-        """This API reports an error by closing the socket with it."""
+        """Finish the last turn, with an error if the server closed the socket to report one."""
         code, _, reason = last.data.decode(errors="replace").partition(" ")
         failed = last.kind == "c" and not last.from_client and code not in _NORMAL_CLOSES
         is_open = self.turns and not self.turns[-1].ended
@@ -105,5 +105,5 @@ class Live(Reader):
             turn.ended = True
 
     def is_ready(self, turn: Turn) -> bool:
-        """More calls, and the count of tokens, may follow a turn's first call."""
+        """Say whether a turn is final. More calls and the usage may follow its first call."""
         return turn is not self.turns[-1] or self._complete

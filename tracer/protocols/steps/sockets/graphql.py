@@ -1,4 +1,4 @@
-"""The AG-UI runs that GraphQL subscriptions carry, over a socket or as server-sent events."""
+"""GraphQL subscriptions may carry AG-UI runs, over a socket or as server-sent events."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -22,7 +22,7 @@ _QUESTIONS = ("message", "prompt", "question", "text", "content", "input")
 
 
 def _found(value: Json, wanted: Callable[[JsonObject], bool], depth: int = 0) -> Iterator[Json]:
-    """Each schema has its own names and wrappers, and many pass JSON as a string."""
+    """Yield the wanted objects, under any schema's names and wrappers, even in JSON strings."""
     if isinstance(value, str) and value.startswith(("{", "[")):
         value = jsonio.loads_or_none(value)
     if isinstance(value, dict) and wanted(value):
@@ -33,14 +33,14 @@ def _found(value: Json, wanted: Callable[[JsonObject], bool], depth: int = 0) ->
 
 
 def _type_of(value: JsonObject) -> str:
-    """In a union, only `__typename` may tell, as in `RunStartedEvent`."""
+    """Return an event's type. In a union only `__typename` may tell, as in `RunStartedEvent`."""
     name = kind_of(value, "__typename").removesuffix("Event")
     kinds = kind_of(value), re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).upper()
     return next(filter(is_event_type, kinds), "")
 
 
 def _unwrapped(event: JsonObject) -> JsonObject:
-    """A wrapper may repeat the type of the event that it holds."""
+    """Return the event itself, since a wrapper may repeat the type of the event that it holds."""
     kind = _type_of(event)
     inner = _found([*event.values()], lambda value: kind_of(value) == kind)
     return next(inner, event | {"type": kind})
@@ -51,7 +51,7 @@ def _events(data: Json) -> Iterator[JsonObject]:
 
 
 def _run_input(variables: Json, started: JsonObject) -> JsonObject:
-    """What the client sent, or else what the server says that it was sent."""
+    """Return what the client sent, or else what the server says that it was sent."""
     inputs = _found([variables, started.get("input")], lambda v: bool(Fields(v).items("messages")))
     if (given := next(inputs, None)) is None:
         texts = (kind_of(v, key) for v in _found(variables, _asks) for key in _QUESTIONS)

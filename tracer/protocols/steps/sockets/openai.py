@@ -1,4 +1,4 @@
-"""The turns of Responses and Realtime sockets, asked in the JSON of the Responses API."""
+"""These readers find the turns of Responses and Realtime sockets, asked in Responses' JSON."""
 
 from collections import defaultdict, deque
 
@@ -35,7 +35,7 @@ class Responses(Reader):
                 waiting.popleft().ended = True
 
     def _request(self, event: JsonObject) -> JsonObject:
-        """A warm-up is no step, so a turn that goes on from one takes over its input."""
+        """Make a turn's request. A warm-up is no step, so the turn after it takes its input."""
         request = {key: value for key, value in event.items() if key != "type"} | {"stream": True}
         if warm_up := self._warm_ups.get(kind_of(event, "previous_response_id")):
             del request["previous_response_id"]
@@ -97,7 +97,7 @@ class Realtime(Reader):
             turn.ended = turn.ended or kind in ENDINGS
 
     def is_ready(self, turn: Turn) -> bool:
-        """The transcript of what the user said may come after the answer to it."""
+        """Say whether a turn is final. The user's transcript may come after the answer to it."""
         waiting = '{"type":"input_audio"}' in jsonio.dumps(turn.request["input"])
         return turn.ended and (turn is not self.turns[-1] or not waiting)
 

@@ -1,4 +1,4 @@
-"""What finds the turns among a socket's messages."""
+"""A reader finds the turns among a socket's messages."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -12,12 +12,12 @@ from tracer.protocols.wire.sockets import SocketMessage
 @dataclass
 class Turn:
     request: JsonObject
-    """What the client had said by then, as the protocol's codec takes it."""
+    """The request is what the client had said by then, as the protocol's codec takes it."""
     began_ms: float
     events: list[SocketMessage] = field(default_factory=list)
     ended: bool = False
     cancelled: bool = False
-    """The client ended it, and went on with the socket."""
+    """The client ended the turn, and went on with the socket."""
 
 
 def holding(message: SocketMessage, event: JsonObject) -> SocketMessage:
@@ -25,7 +25,7 @@ def holding(message: SocketMessage, event: JsonObject) -> SocketMessage:
 
 
 class Reader(ABC):
-    """Is given each message of one socket that holds a JSON object."""
+    """A reader is given each message of one socket that holds a JSON object."""
 
     def __init__(self, handshake: Call, name: str) -> None:
         self.name = name
@@ -35,8 +35,8 @@ class Reader(ABC):
     def read(self, message: SocketMessage, event: JsonObject) -> None: ...
 
     def end(self, last: SocketMessage) -> None:  # noqa: B027
-        """Told of the last message so far, which may be a close."""
+        """Take note of the last message so far, which may be a close."""
 
     def is_ready(self, turn: Turn) -> bool:
-        """Whether nothing that the socket says later will change this turn."""
+        """Say whether nothing that the socket says later will change this turn."""
         return turn.ended
