@@ -1,1 +1,1 @@
-"""Whether a request means what a recorded one did, and if not, what differs. No I/O."""
+"""This package says whether a request means what a recorded one did, or why not. It does no I/O."""

@@ -1,4 +1,4 @@
-"""Keeping a recorded answer for a request whose prompt was only reworded."""
+"""An accepter keeps a recorded answer for a request whose prompt was only reworded."""
 
 from tracer.matching.differences import Difference, differences, label
 from tracer.matching.explainer import Explainer
@@ -31,7 +31,7 @@ def _contract(item: Item) -> tuple[str, str, str]:
 
 
 def _demands(key: Key) -> list[tuple[str, str, str]]:
-    """What a portable key says that the answer must be: a call, or JSON of some schema."""
+    """Return what a portable key says that the answer must be: a call, or JSON of some schema."""
     return [_contract(placed.item) for placed in key.items if placed.item.kind == "parameter"]
 
 
@@ -64,7 +64,7 @@ class Accepter:
         return None
 
     def find(self, asked: Asked) -> Hit | str:
-        """The step whose answer still serves, or else why there is none."""
+        """Return the step whose answer still serves, or else the reason why there is none."""
         if self._matcher.options.exact:
             return "`exact` refuses accepted steps"
         shape = _shape(asked.key)
@@ -90,7 +90,7 @@ class Accepter:
         return "a name of this run stands for another one than before"
 
     def _alongside(self, entry: Entry, asked: Asked, left_out: list[Difference]) -> Key:
-        """The recorded key with this run's values, wherever an item has as many as before."""
+        """Return the recorded key with this run's values in each item that has the same kinds."""
 
         def kinds(placed: Placed) -> list[str]:
             return [

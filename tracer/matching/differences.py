@@ -1,4 +1,4 @@
-"""How two requests differ, item by item, and how to say so."""
+"""This module finds how two requests differ, item by item, and puts that into words."""
 
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
@@ -14,7 +14,7 @@ type Difference = tuple[Placed | None, Placed | None]
 
 
 class Change(NamedTuple):
-    """One place in a request. What is new has no old value, and what is gone has no new one."""
+    """A change is one place in a request. It lacks `old` if it is new, and `new` if it is gone."""
 
     place: str
     old: str | None
@@ -55,7 +55,7 @@ def _same_place(old: Placed, new: Placed) -> bool:
 
 
 def differences(old: list[Placed], new: list[Placed]) -> Iterator[Difference]:
-    """The items that differ, paired where one became the other."""
+    """Yield the items that differ, paired where one became the other."""
     before, after = ([(placed.item.digest, placed.link) for placed in side] for side in (old, new))
     for tag, i, j, k, m in SequenceMatcher(None, before, after).get_opcodes():
         if tag == "equal":
@@ -108,7 +108,7 @@ def distance(found: list[Difference]) -> float:
 
 
 def shown_change(old: Placed | None, new: Placed | None) -> tuple[str, list[Piece]]:
-    """What changed, and its text word by word."""
+    """Return the label of the item that changed, and a diff of its text word by word."""
     before, after = (side.item.text if side else "" for side in (old, new))
     if old and new and before == after:
         before, after = (f"{side.item.name} {side.item.detail}" for side in (old, new))

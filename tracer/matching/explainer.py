@@ -1,4 +1,4 @@
-"""Finding out why a request missed."""
+"""This module finds out why a request matched no recorded step."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -16,7 +16,7 @@ _APART = "The dates of a request must move together, and a range must not turn r
 
 
 class Explainer:
-    """Names the nearest recorded step and what differs. It never changes what is served."""
+    """An explainer names the nearest step and what differs. It never changes what is served."""
 
     def __init__(self, matcher: Matcher) -> None:
         self._library = library = matcher.library
@@ -26,7 +26,7 @@ class Explainer:
         self._nearest_portable = Nearest(calls, lambda e: e.portable_key)
 
     def explain(self, asked: Asked, after: int) -> Miss:
-        """`after` is the order of the last step that was served."""
+        """Say why a request missed. `after` is the order of the last step that was served."""
         for hit in reversed(self._matcher.used_up(asked)):
             if self._matcher.allows(hit, asked, self._matcher.bindings):
                 return Miss("used_up", str(hit.entry), hit.entry.source, hit.entry.number)
@@ -61,7 +61,7 @@ class Explainer:
         return entry.key, asked.key
 
     def counting(self, entry: Entry, asked: Asked) -> list[Difference]:
-        """The differences that count: drift that would be tolerated is left out."""
+        """Return the differences that count, leaving out drift that would be tolerated."""
         old_key, new_key = self._keys(entry, asked)
         found = []
         for old, new in differences(old_key.items, new_key.items):
@@ -73,7 +73,7 @@ class Explainer:
         return found
 
     def contrast(self, entry: Entry, asked: Asked, found: list[Difference] | None = None) -> Miss:
-        """How a request differs from this one step."""
+        """Return a miss that says how a request differs from one given step."""
         found = self.counting(entry, asked) if found is None else found
         miss = Miss("changed", str(entry), entry.source, entry.number)
         old_key, new_key = self._keys(entry, asked)

@@ -1,4 +1,4 @@
-"""Filling in the history that a provider holds for a request."""
+"""This module fills in the history that a provider holds for a request."""
 
 from collections import deque
 
@@ -10,7 +10,7 @@ _REMEMBERED = 20_000
 
 
 class History:
-    """Answers are decoded only once some request refers to one."""
+    """A history remembers answers, and decodes them only once some request refers to one."""
 
     def __init__(self, fallback: "History | None" = None) -> None:
         self._fallback = fallback
@@ -45,7 +45,7 @@ class History:
         return found or (self._fallback._after(response_id) if self._fallback else None)
 
     def expand(self, codec: Codec, request: Request) -> Request:
-        """`request` with its whole history, where that is known."""
+        """Return `request` with its whole history, where that is known."""
         if request.previous_response_id:
             held = self._after(request.previous_response_id)
         elif request.conversation_id:

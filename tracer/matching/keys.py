@@ -1,4 +1,4 @@
-"""What a request means, as a list of items. Two requests match when their lists are equal."""
+"""A key lists the items that make up a request's meaning. Requests with equal keys match."""
 
 import hashlib
 import re
@@ -34,7 +34,7 @@ class Key:
 
 
 def model_call_key(step: Step, codec: Codec, request: Request, place: Placer = conversation) -> Key:
-    """`request` is the step's, with any server-held history filled in."""
+    """Return a model call's key. `request` is the step's, with server-held history filled in."""
     rules = Rules("strict", codec.cache_markers, codec.ignored_fields)
     parameters = without(request.parameters, codec.ignored_in(request))
     items = [
@@ -56,12 +56,12 @@ def model_call_key(step: Step, codec: Codec, request: Request, place: Placer = c
 
 
 def _is_a_key(name: str, value: object) -> bool:
-    """A client may send its key here in one run and in a header in the next."""
+    """Say whether a parameter holds an API key, which the next run may send in a header."""
     return is_mask(value) and opens_access(name) and secrecy(name) not in ("password", "doubtful")
 
 
 def held_by_server(request: Request) -> list[Item]:
-    """The ids of history that could not be filled in."""
+    """Return an item for each id of server-held history that could not be filled in."""
     held = (
         ("previous response", request.previous_response_id),
         ("conversation", request.conversation_id),
@@ -70,7 +70,7 @@ def held_by_server(request: Request) -> list[Item]:
 
 
 def operation_path(path: str) -> str:
-    """A path without the prefix that a provider or gateway puts before its version."""
+    """Return a path without the prefix that a provider or gateway puts before its version."""
     return _PATH_PREFIX.sub("", path) or "/"
 
 
@@ -102,7 +102,7 @@ def _query(step: Step, ignored: frozenset[str] = frozenset()) -> list[Item]:
 
 
 def plain_key(step: Step, path: str | None = None) -> Key:
-    """The key of traffic that is not decoded. The host is checked apart from it."""
+    """Return the key of traffic that is not decoded. The host is checked apart from it."""
     operation = f"{step.exchange.method} {operation_path(path or step.call.path)}"
     items = [
         Item("operation", text=operation),

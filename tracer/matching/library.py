@@ -1,4 +1,4 @@
-"""The recorded steps of a replay, indexed by what their requests mean."""
+"""A library holds the recorded steps of a replay, indexed by what their requests mean."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -28,21 +28,21 @@ from tracer.settings import Settings
 class Source:
     name: str
     steps: list[Step]
-    """Redacted, and oldest first."""
+    """The steps are redacted, and the oldest comes first."""
     origin: str | None = None
-    """What `name` stood for when it was read, such as `s2` for `last`."""
+    """The origin is what `name` stood for when it was read, such as `s2` for `last`."""
     masks: Masks | None = None
-    """Those of the secrets that the source itself holds in the clear."""
+    """These masks stand for the secrets that the source itself holds in the clear."""
 
 
 @dataclass(eq=False)
 class Keyed:
-    """A request, recorded or live, with what it means."""
+    """This class pairs a request, recorded or live, with the key that says what it means."""
 
     step: Step
-    """Redacted."""
+    """The step has been redacted."""
     request: Request | None
-    """With its server-held history filled in."""
+    """The request has its server-held history filled in."""
     key: Key
 
     @cached_property
@@ -66,18 +66,18 @@ class Keyed:
 class Entry(Keyed):
     source: str
     order: int
-    """Its position among all the entries."""
+    """The order is the entry's position among all the entries."""
     number: int | None
-    """Its position among its source's model calls, from 1."""
+    """The number is the entry's position among its source's model calls, counted from 1."""
     of: int
     used: bool = False
     requested: bool = False
     live: bool = False
-    """It came from the upstream in this very session."""
+    """A live entry came from the upstream in this very session."""
     answer_values: frozenset[str] | None = None
 
     inner: list["Entry"] = field(default_factory=list)
-    """For a tool's exchange: the calls that the tool made."""
+    """If the entry is a tool's exchange, these are the calls that the tool made."""
 
     @cached_property
     def address(self) -> Address:
@@ -85,7 +85,7 @@ class Entry(Keyed):
 
     @property
     def is_expected(self) -> bool:
-        """Whether a replay that never asks for it has left something out."""
+        """Say whether a replay that never asks for this entry has left something out."""
         tool = self.step.tool
         routine = tool.is_routine if tool else is_cached(self.step.call.path)
         return not (self.step.exchange.inside_tool or routine)
@@ -108,7 +108,7 @@ type Index = dict[bytes, list[Entry]]
 
 
 class Library:
-    """Holds the steps of its sources in their order, and finds them by key in constant time.
+    """A library holds the steps of its sources in order, and finds them by key in constant time.
 
     `here` is where they are being replayed. If nothing is to be `matched` with them, their keys
     leave the messages out.
@@ -152,7 +152,7 @@ class Library:
                 caller = entry
 
     def add_live(self, asked: Keyed, answered: Step, number: int) -> Entry:
-        """Make a live answer one that its request can be served again."""
+        """Add a live answer to the library, so that it can be served if its request comes again."""
         order = len(self.entries)
         entry = Entry(answered, asked.request, asked.key, "this run", order, number, number)
         entry.live = entry.requested = True
@@ -164,7 +164,7 @@ class Library:
     def read(
         self, step: Step, history: History, place: Placer = conversation
     ) -> tuple[Request | None, Key]:
-        """A redacted request with its whole history, and its key."""
+        """Return a redacted step's request with its whole history, and the request's key."""
         if step.tool:
             return None, tool_key(step, step.tool, self.ignored)
         if self.ignored and step.call.body:
@@ -193,7 +193,7 @@ class Library:
 
     @cached_property
     def masked_entries(self) -> list[Entry]:
-        """Those whose requests hold a mask."""
+        """Return the entries whose requests hold a mask."""
         mark = BARE.encode()
         exchanges = ((entry, entry.step.exchange) for entry in self.entries)
         return [entry for entry, it in exchanges if BARE in it.url or mark in it.request]
@@ -210,7 +210,7 @@ class Library:
         return self._index(lambda entry: self.tolerance.mask(entry.portable_key).digest)
 
     def values_in_answer(self, entry: Entry) -> frozenset[str]:
-        """The values in a recorded answer that a request may have given new ones for."""
+        """Return the values in a recorded answer that a request may have given new ones for."""
         if entry.answer_values is None:
             payloads = [frame.data for frame in entry.step.frames]
             texts = {"".join(piece.text for piece in channel) for channel in channels(payloads)}
@@ -219,13 +219,13 @@ class Library:
         return entry.answer_values
 
     def uuids_said(self, entry: Entry) -> list[str]:
-        """Those in what the model said. Elsewhere an answer may echo what does not count."""
+        """Return the UUIDs that the model said. The rest of an answer may echo irrelevant ones."""
         response = entry.step.response
         items = items_of(response.message, PORTABLE) if response else []
         values = (value for item in items for value in self.tolerance.item(item).values)
         return [value.text for value in values if value.kind == "uuid"]
 
     def is_a_tools_own(self, entry: Entry) -> bool:
-        """Traffic to a host that is no provider, which matches only on that host."""
+        """Say whether an entry went to a host that is no provider, and so matches only there."""
         host = host_of(entry.step)
         return host not in self._model_hosts and provider_at(host) is None

@@ -1,4 +1,4 @@
-"""Masking a live request at the places where a recorded one is masked.
+"""This module masks a live request at the places where a recorded one is masked.
 
 A recorder learns secrets from its environment and from answers. A replay has another environment,
 and gets those answers masked. So it may not know that a word of a prompt is a secret, or know it
@@ -23,13 +23,13 @@ _NAMED = re.compile(rf"([\w-]{{1,60}}+)\W{{1,8}}?({PLACEHOLDER.pattern})")
 
 
 class Masker:
-    """`originals` are what the live request's own placeholders stand for."""
+    """A masker masks one live request, whose own placeholders stand for `originals`."""
 
     def __init__(self, library: Library, redactor: Redactor, originals: dict[str, str]) -> None:
         self._library, self._redactor, self._originals = library, redactor, originals
 
     def like(self, old: Key, new: Key) -> tuple[Key, dict[str, str]] | None:
-        """`new` masked as `old` is, with the secrets that this took, if nothing else differs."""
+        """Return `new` masked as `old` is, and the secrets so masked, if nothing else differs."""
         if len(old.items) != len(new.items):
             return None
         items: list[Placed] = []
@@ -68,7 +68,7 @@ class Masker:
         return "".join(pieces) + new[at:]
 
     def _mask(self, was: str, value: str) -> str | None:
-        """The placeholder of a value that stands where `was` did, if it may be a secret."""
+        """Return the placeholder of a value that stands where `was` did, if it may be a secret."""
         masks = self._redactor.masks
         if PLACEHOLDER.search(value):
             return None
@@ -84,7 +84,7 @@ class Masker:
 
     @cached_property
     def _named(self) -> set[str]:
-        """The placeholders that an answer shows under a secret's name."""
+        """Return the placeholders that a recorded answer shows under a secret's name."""
         named = set()
         for entry in self._library.entries:
             for channel in channels([frame.data for frame in entry.step.frames]):

@@ -1,4 +1,4 @@
-"""Finding the recorded step that a request means."""
+"""This module finds the recorded step that a request means."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -26,10 +26,10 @@ from tracer.redaction.values import is_distinct
 
 @dataclass(eq=False)
 class Asked(Keyed):
-    """A live request."""
+    """This class holds a live request in the form in which it is matched."""
 
     originals: dict[str, str]
-    """What its placeholders stand for."""
+    """This maps each of the request's placeholders to the value that it stands for."""
     address: Address
     moment: Moment
 
@@ -41,7 +41,7 @@ class Hit(NamedTuple):
 
 
 class Matcher:
-    """Finds only steps that mean what a request means, up to the drift that is tolerated."""
+    """A matcher finds only steps that mean what a request means, up to the tolerated drift."""
 
     def __init__(self, library: Library, redactor: Redactor, options: Options) -> None:
         self.history = History(library.history)
@@ -49,7 +49,7 @@ class Matcher:
         self.library = library
         self._redactor = redactor
         self.passes_over: Callable[[Step], bool] | None = None
-        """Tells the recorded steps that a request uses up without being served them."""
+        """This test picks the recorded steps that a request uses up without being served them."""
 
     @cached_property
     def bindings(self) -> Bindings:
@@ -91,7 +91,7 @@ class Matcher:
         return asked, None
 
     def _masked_as_recorded(self, asked: Asked) -> Iterator[Asked]:
-        """The recorder may have known of other secrets than this run does."""
+        """Yield the request masked as steps are, since the recorder may have had other secrets."""
         masker = Masker(self.library, self._redactor, asked.originals)
         entries = self.library.entries if asked.originals else self.library.masked_entries
         for entry in (each for each in entries if self.options.repeat or not each.used):
@@ -99,7 +99,7 @@ class Matcher:
                 yield replace(asked, key=found[0], originals=asked.originals | found[1])
 
     def other_choices(self, entry: Entry, asked: Asked) -> list[Change]:
-        """The differences that count, though no key holds them."""
+        """Return the differences that count, though no key holds them."""
         changes: list[Change] = []
         if entry.step.is_tool:
             return changes
@@ -116,7 +116,7 @@ class Matcher:
         return [*changes, *other_headers(entry.step, entry.headers, asked.headers)]
 
     def candidates(self, asked: Asked, used: bool | None = None) -> Iterator[Hit]:
-        """The steps that equal the request, or may once masked. The closest kind comes first."""
+        """Yield the steps that equal the request, or may once masked, the closest kind first."""
         alike = (hit for hit in self._alike(asked) if used in (None, hit.entry.used))
         return (hit for hit in alike if not self.other_choices(hit.entry, asked))
 
@@ -138,7 +138,7 @@ class Matcher:
             yield from (hit for hit in foreign if self._may_drift(hit.old, new))
 
     def _may_drift(self, old: Key, new: Key) -> bool:
-        """`exact` allows other placeholders and nothing else, since each machine has its own."""
+        """Say whether keys may drift. `exact` allows only placeholders, which vary by machine."""
         if not self.options.exact:
             return True
         pairs = zip(*(self.library.tolerance.mask(key).values for key in (old, new)), strict=True)
@@ -153,7 +153,7 @@ class Matcher:
         return self.objection(hit, asked, bindings) is None
 
     def fits(self, entry: Entry, asked: Asked) -> bool:
-        """Whether a request matches this one step, which need not be in the library."""
+        """Say whether a request matches one given step, which need not be in the library."""
         mask = self.library.tolerance.mask
         old, new = entry.key, asked.key
         may_drift = mask(old).digest == mask(new).digest and self._may_drift(old, new)
@@ -175,7 +175,7 @@ class Matcher:
         return True
 
     def used_up(self, asked: Asked) -> list[Hit]:
-        """The steps that would match, had they not been served already."""
+        """Return the steps that would match, had they not been served already."""
         used = self.candidates(asked, used=True)
         return [hit for hit in used if self.allows(hit, asked, self._no_bindings())]
 
@@ -194,7 +194,7 @@ class Matcher:
 
 
 def is_foreign(entry: Entry, asked: Asked) -> bool:
-    """Whether a recorded conversation is in another protocol than the request."""
+    """Say whether a recorded conversation is in another protocol than the request."""
     old, new = entry.step.codec, asked.step.codec
     return bool(old and new and old.conversational and old.dialect != new.dialect)
 

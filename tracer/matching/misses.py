@@ -1,4 +1,4 @@
-"""A miss as data, and its message."""
+"""A miss is kept as data, and its message is rendered from that."""
 
 from typing import Literal, NamedTuple
 
@@ -41,19 +41,19 @@ _REMEDIES: dict[Kind, str] = {
 class Miss(NamedTuple):
     kind: Kind
     subject: str = ""
-    """The recorded step that is nearest, or else the request."""
+    """The subject names the recorded step that is nearest, or else the request."""
     source: str = ""
     step: int | None = None
     places: tuple[Change, ...] = ()
     causes: tuple[str, ...] = ()
     volatile: tuple[str, ...] = ()
-    """Patterns under which it would have matched."""
+    """The request would have matched under these `volatile` patterns."""
     advice: str | None = None
     near: tuple[str, ...] = ()
-    """How a date or time fell just short of being a clock reading."""
+    """This says how a date or time fell just short of being a clock reading."""
 
     def is_retry_of(self, first: "Miss") -> bool:
-        """Whether this is `first` with more changed, as by a client that strips features."""
+        """Say whether this miss is `first` with more changed, as when a client strips features."""
         if self[:4] != first[:4] or self.kind != "changed" or self.places == first.places:
             return False
         stripped = {c.place for c in self.places if c.new is None or c.place.startswith("header")}
@@ -62,7 +62,7 @@ class Miss(NamedTuple):
         )
 
     def after(self, first: "Miss") -> str:
-        """The message for a retry, which is often the only error that the user gets to see."""
+        """Return the message for a retry, which is often the only error that the user sees."""
         more = explain([change for change in self.places if change not in first.places])
         return "\n".join([first.message, "It was then retried with more changes:", *_set_in(more)])
 

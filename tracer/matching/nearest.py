@@ -1,4 +1,4 @@
-"""Finding the recorded steps that are like a missed request. Similarity only ever picks a diff."""
+"""This module finds the steps that are like a missed request. Similarity only ever picks a diff."""
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
@@ -15,7 +15,7 @@ _EDGE = 48
 
 
 def _features(key: Key) -> set[Hashable]:
-    """The items at both ends, and their edges, which survive a change in the middle of a text."""
+    """Return the items at a key's ends, and their edges, which survive a change in mid-text."""
     features: set[Hashable] = {len(key.items)}
     for item, _, _ in key.items[:12] + key.items[-6:]:
         features.update((item.digest, item.text[:_EDGE], item.text[-_EDGE:]))
@@ -23,7 +23,7 @@ def _features(key: Key) -> set[Hashable]:
 
 
 class Nearest:
-    """Narrows the recorded steps down to a few, at a cost that does not grow with their number."""
+    """This index narrows the steps to a few, at a cost that does not grow with their number."""
 
     def __init__(self, entries: list[Entry], key_of: Callable[[Entry], Key]) -> None:
         self._entries = entries
@@ -38,7 +38,7 @@ class Nearest:
         return index
 
     def finalists(self, key: Key, after: int) -> set[Entry]:
-        """`after` is the order of the last step served: the next ones are always worth a look."""
+        """Return the likeliest steps, always with the next after `after`, the last order served."""
         votes: Counter[Entry] = Counter()
         for feature in _features(key):
             holders = self._index.get(feature, [])

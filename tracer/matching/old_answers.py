@@ -1,4 +1,4 @@
-"""Giving a step that was recorded again, and says the same, its old answer back.
+"""This module gives its old answer back to a step that was recorded again and says the same.
 
 The two differ in ids, signatures, times and token counts, which would fill a diff with noise.
 """
@@ -19,7 +19,7 @@ _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
 
 def _said(step: Step) -> tuple[Hashable, list[bytes]]:
-    """What an answer says, and apart from that the values in it that are new in each answer."""
+    """Return what an answer says, and apart from that the values that are new in each answer."""
     exchange, response, names = step.exchange, step.response, []
     if not (step.codec and step.request and response and step.status == "complete"):
         return (exchange.url, exchange.request, exchange.response_body, exchange.ending), []
@@ -53,7 +53,7 @@ def _renamed(step: Step, names: dict[bytes, bytes]) -> Step:
 
 
 def _spellings(new: bytes, old: bytes) -> dict[bytes, bytes]:
-    """Clients echo a signature in either base64 alphabet, and some escape its slashes."""
+    """Map each spelling in which clients echo a signature: either base64, or slashes escaped."""
     escaped = {new.replace(b"/", b"\\/"): old.replace(b"/", b"\\/")}
     return escaped | {new.translate(_URL_SAFE): old.translate(_URL_SAFE), new: old}
 
@@ -64,7 +64,7 @@ def _dates(step: Step, tolerance: Tolerance) -> list[str]:
 
 
 def steadied(new: list[Step], old: list[Step]) -> list[Step]:
-    """`new` with the answers of `old` wherever they say the same, and their ids from there on."""
+    """Return `new` with `old`'s answers wherever they say the same, and their ids from there on."""
     waiting: defaultdict[Hashable, list[tuple[Step, list[bytes]]]] = defaultdict(list)
     for step in old:
         said, names = _said(step)

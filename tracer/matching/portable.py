@@ -1,4 +1,4 @@
-"""The key of a request, in terms that do not depend on its protocol."""
+"""A portable key says what a request means in terms that do not depend on its protocol."""
 
 from tracer.matching.keys import Key, held_by_server
 from tracer.model import jsonio
@@ -38,7 +38,7 @@ def _arguments(schema: JsonObject, root: JsonObject, depth: int) -> JsonObject:
 
 
 def _types(schema: Json, root: JsonObject, depth: int, seen: tuple[str, ...] = ()) -> list[str]:
-    """The types that a schema allows, however it spells a reference or an optional value."""
+    """Return the types that a schema allows, however it spells a reference or optional value."""
     if not isinstance(schema, dict) or depth > _DEEPEST:
         return []
     if isinstance(reference := schema.get("$ref"), str):

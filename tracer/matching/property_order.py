@@ -1,4 +1,4 @@
-"""The order of a schema's properties, in which a model writes them. A key has them sorted."""
+"""This module compares the order of a schema's properties, which models follow and keys lose."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from tracer.model.messages import Request, derived
 from tracer.protocols.steps.step import Step
 
 type Orders = dict[tuple[str, frozenset[str]], list[tuple[str, ...]]]
-"""By where they stand and what they hold, so that two spellings of a schema can be compared."""
+"""Orders are keyed by their place and names, so that two spellings of a schema can be compared."""
 
 _ORDERED = ("properties", "parameter_definitions")
 

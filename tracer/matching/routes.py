@@ -1,4 +1,4 @@
-"""What a request's address and headers choose: a model, a tenant, an operation.
+"""This module compares what a request's address and headers choose: model, tenant, operation.
 
 These are no part of a key, since either side may not know them. A bare gateway URL has no host, and
 an older recording has no value for a header.
@@ -35,7 +35,7 @@ def host_of(step: Step) -> str:
 
 
 def hosts_of(steps: Iterable[Step]) -> set[str]:
-    """An MCP server's is left out: only its MCP is recorded."""
+    """Return the steps' hosts, but not an MCP server's, of which only the MCP is recorded."""
     return {host_of(step) for step in steps if not step.is_tool}
 
 
@@ -46,11 +46,11 @@ class Address(NamedTuple):
 
     @property
     def is_known(self) -> bool:
-        """The gateway assumes a provider's own host where it was told of no other."""
+        """Say whether the host is certain. The gateway assumes a provider's if told of no other."""
         return self.host != NOWHERE and (self.by_proxy or self.host not in _ASSUMED)
 
     def prefix(self, decoded: bool) -> str:
-        """What stands before the operation."""
+        """Return the part of the path that stands before the operation."""
         if decoded:
             found = _OPERATION.search(self.path)
             before = self.path[: found.start()] if found else ""
@@ -63,7 +63,7 @@ class Address(NamedTuple):
 def other_address(
     old: Address, new: Address, decoded: bool, names_model: bool, own_host: bool, held: bool
 ) -> tuple[Change, ...]:
-    """With `own_host`, no other host serves the step. With `held`, `new` is recorded too."""
+    """Return any change that counts. `own_host` pins the host; `held` says `new`'s is recorded."""
     if old[:2] == new[:2]:
         return ()
     known = old.is_known and new.is_known

@@ -1,4 +1,4 @@
-"""Differences between two texts, short enough to read however long the texts are."""
+"""This module shows how two texts differ, briefly enough to read however long they are."""
 
 import re
 from difflib import SequenceMatcher
@@ -63,7 +63,7 @@ def first_few(lines: list[str], most: int) -> list[str]:
 
 
 def changed_lines(old: str, new: str, most: int = 3, width: int = 160) -> list[str]:
-    """A `-` line and a `+` line for each of the first changes, with a few words around it."""
+    """Return a `-` and a `+` line for each of the first changes, with a few words around it."""
     hunks: list[tuple[str, str]] = []
     before = after = ""
     changed = False
@@ -98,7 +98,7 @@ def _visible(text: str) -> str:
 
 
 def in_context(pieces: list[Piece], reach: int = 120, longest: int = 4000) -> list[Piece]:
-    """The pieces, with what is the same cut down to the words around each change."""
+    """Return the pieces with long ones cut, and unchanged text kept only around each change."""
 
     def cut(text: str, keep: int) -> str:
         return text if len(text) <= 2 * keep + 20 else f"{text[:keep]} […] {text[-keep:]}"

@@ -1,1 +1,1 @@
-"""Differences between two requests that mean nothing."""
+"""This package recognises drift: the differences between two requests that mean nothing."""

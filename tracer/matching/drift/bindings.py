@@ -1,4 +1,4 @@
-"""What the names of the recorded run have become in this one."""
+"""Bindings remember what the names of the recorded run have become in this one."""
 
 from collections.abc import Callable, Container, Iterable, Mapping
 from functools import partial
@@ -15,7 +15,7 @@ type Objection = Literal["changed", "rebound", "apart", "password"]
 
 
 class Bindings:
-    """Pairs old and new names one to one, for a whole replay.
+    """Bindings pair old and new names one to one, for a whole replay.
 
     `held` gives the values in the recording's requests, each of which stands only for itself.
     """
@@ -34,7 +34,7 @@ class Bindings:
     def objection(
         self, old: Masked, then: Moment, new: Masked, now: Moment, secrets: Mapping[str, str]
     ) -> Objection | None:
-        """Why a request does not match a step that equals it once masked, if it does not.
+        """Say why a request does not match a step that equals it once masked, if it does not.
 
         `secrets` are what the request's placeholders stand for.
         """
@@ -70,12 +70,12 @@ class Bindings:
         return _of_dates(clock(), moved, pairs) and _of_dates(clock(new.dated), moved, pairs)
 
     def _is_another_password(self, was: str, value: str, old: Masked) -> bool:
-        """A wrong password is what a test of a login is about, unless a tool has read it."""
+        """Say whether a password that no tool read has changed, as in a test of a wrong login."""
         is_read = any(each.in_result and each.text == was for each in old.values)
         return self._masks.is_password(was) and self._masks.is_password(value) and not is_read
 
     def bind(self, old: Masked, new: Masked, secrets: Mapping[str, str]) -> dict[str, str]:
-        """Gives what this request's other values have become, where that is not ambiguous."""
+        """Bind a request's names, and return what its other values have unambiguously become."""
         became: dict[str, set[str]] = {}
         for (kind, was, *_), (_, value, *_) in zip(old.values, new.values, strict=True):
             if was == BARE or _is_passed_on(kind, was, value, secrets):
@@ -98,7 +98,7 @@ class Bindings:
         return {was: values.pop() for was, values in became.items() if len(values) == 1}
 
     def answered(self, step: int, names: Callable[[], Iterable[str]]) -> None:
-        """The names that an answer brings in are the same in each run. They are read if needed."""
+        """Note an answer's names, which are the same in each run. They are read only if needed."""
         self._answers[step] = names
 
     def _read_answers(self) -> None:
@@ -117,7 +117,7 @@ class Bindings:
 
 
 def _is_passed_on(kind: str, was: str, value: str, secrets: Mapping[str, str]) -> bool:
-    """A program that got a placeholder in an answer sends that, whatever else it knows."""
+    """Say whether a program sent back an answer's placeholder, as it will whatever it knows."""
     return kind == "redacted" and was == value and value not in secrets
 
 

@@ -1,4 +1,4 @@
-"""Whether a date or time moved as far as the clock did."""
+"""This module decides whether a date or time moved as far as the clock did."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -21,7 +21,7 @@ _OFFSETS = [
 
 
 class _Frame(NamedTuple):
-    """The clock on one wall then, and on one wall now."""
+    """A frame holds what the clock on one wall showed then, and what one shows now."""
 
     then: float
     now: float
@@ -32,7 +32,7 @@ class _Frame(NamedTuple):
         return int(self.now // DAY - self.then // DAY)
 
     def are_today(self, old: Reading, new: Reading) -> bool:
-        """Today's date may have been read just before midnight."""
+        """Say whether each reading is its own day's date, perhaps read just before midnight."""
         then, now = ((at // DAY, (at - _HOUR) // DAY) for at in (self.then, self.now))
         return old.day in then and new.day in now
 
@@ -53,7 +53,7 @@ def _seconds(reading: Reading) -> int:
 
 
 def _length(first: Reading, last: Reading) -> float:
-    """Between two times of day, it is the shorter way round."""
+    """Return the seconds between two readings, the shorter way round for times of day."""
     seconds = _seconds(last) - (last.offset or 0) - _seconds(first) + (first.offset or 0)
     return (seconds + DAY / 2) % DAY - DAY / 2 if first.day is None else seconds
 
@@ -64,7 +64,7 @@ def _months(day: float | None) -> int:
 
 
 class Clock:
-    """The time between a recorded step and a request.
+    """A clock judges dates and times by the time between a recorded step and a request.
 
     `recorder` is the zone of the recording, if it stores one. `others` are the zones that the
     request and the settings name, and `assumed` may have been the recorder's.
@@ -90,7 +90,7 @@ class Clock:
 
     @cached_property
     def _anywhere(self) -> list[_Frame]:
-        """A recording that names no zone may have been made in any."""
+        """Return the frames, with one for every offset if the recording names no zone."""
         return self._frames + [self._at(offset, offset) for offset in _OFFSETS if self._unzoned]
 
     def _at(self, old: int, new: int) -> _Frame:
@@ -101,7 +101,7 @@ class Clock:
         return [(form, before[form], after[form]) for form in before if form in after]
 
     def moves(self, old: str, new: str) -> set[int | None]:
-        """Each way in which `old` becomes `new` with the clock: by so many days, or (None) by the
+        """Return each way `old` becomes `new` with the clock: by so many days, or (None) by the
         time that passed. It is empty if they are no readings of the clock."""
         if (old, new) in self._known:
             return self._known[old, new]
@@ -126,7 +126,7 @@ class Clock:
         return found
 
     def _in_one_zone(self, old: Reading, new: Reading) -> bool:
-        """A zone's name is text, which changes only when daylight saving starts or ends."""
+        """Say whether two readings share a zone, whose name only daylight saving may change."""
         if old.zone == new.zone:
             return (old.offset is None) == (new.offset is None)
         names = old.zone or "", new.zone or ""
@@ -136,7 +136,7 @@ class Clock:
         return any(names == (_name(self._then, zone), _name(self._now, zone)) for zone in zones)
 
     def _with_offsets(self, old: Reading, new: Reading) -> list[_Frame]:
-        """The frames whose zones have these offsets on these dates."""
+        """Return the frames whose zones have the readings' offsets on the readings' dates."""
         return [
             frame
             for frame in self._frames
@@ -155,7 +155,7 @@ class Clock:
         return days if fits and (old.offset == new.offset or self._with_offsets(old, new)) else None
 
     def _ahead(self, old: Reading, new: Reading) -> Iterator[tuple[float, float]]:
-        """How far each lies ahead of the clock, in each frame."""
+        """Yield, for each frame, how far the old and the new reading lie ahead of the clock."""
         was, value = _seconds(old) - (old.offset or 0), _seconds(new) - (new.offset or 0)
         for then, now, zones in self._frames:
             if old.offset is None or zones is None:
@@ -201,7 +201,7 @@ class Clock:
                 yield first, last, new_first, new_last
 
     def keeps_order(self, old: tuple[str, str], new: tuple[str, str]) -> bool:
-        """Whether a range of which one end moved has neither turned round nor shrunk to nothing."""
+        """Say whether a range with one end moved has neither turned round nor shrunk to nothing."""
         dated = (map(_seconds, each) for each in self._ranges(old, new) if each[0].day is not None)
         lengths = [
             (last - first, new_last - new_first) for first, last, new_first, new_last in dated
@@ -209,7 +209,7 @@ class Clock:
         return not lengths or any(was == 0 or was * now > 0 for was, now in lengths)
 
     def turns_round(self, old: tuple[str, str], new: tuple[str, str]) -> bool:
-        """Whether two times changed places. They may well meet, as a replay takes no time."""
+        """Say whether two times changed places. They may well meet, as a replay takes no time."""
         timed = (each for each in self._ranges(old, new) if each[0].time is not None)
         lengths = [(_length(*each[:2]), _length(*each[2:])) for each in timed]
         return bool(lengths) and all(
@@ -217,7 +217,7 @@ class Clock:
         )
 
     def near_miss(self, old: str, new: str) -> str | None:
-        """Says how far off a date or time is, if another zone could account for that."""
+        """Say how far off a date or time is, if another zone could account for that."""
         passed = self._now - self._then
         for form, was, value in self._meanings(old, new):
             moved = _seconds(value) - _seconds(was)

@@ -1,4 +1,4 @@
-"""The spellings of dates and times, and what each may mean."""
+"""This module knows the spellings of dates and times, and what each may mean."""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _MONTH = (
 )
 WEEKDAY = r"(?:(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day|Mon|Tue|Wed|Thu|Fri|Sat|Sun)\b"
 TODAY = r"ay(?:(?<=oday) is|(?<=[Ww]eekday)|.?[Oo]f.?[Ww]eek)"
-"""The end of the words after which a weekday is today's."""
+"""This pattern matches the end of the words after which a weekday is today's."""
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _TIME = (
     r"(?P<hour>\d\d?):(?P<minute>\d\d)(?P<second>:\d\d(?:[.,]\d{1,9})?)?"
@@ -76,18 +76,18 @@ _AS_USUAL = (
 
 class Reading(NamedTuple):
     day: int | None = None
-    """Counted from 1970. For a month or a year, its first."""
+    """The day is counted from 1970. A month or a year is given as its first day."""
     time: int | None = None
-    """Seconds of the day."""
+    """The time is counted in seconds from midnight."""
     precision: int = 1
     offset: int | None = None
     zone: str | None = None
     vague: bool = False
-    """It may as well be an appointment or a serial number, so it counts only as the present."""
+    """A vague reading may be an appointment or a serial number, so counts only as the present."""
 
 
 def readings(text: str, today: int) -> dict[str, Reading]:
-    """What a match of `CLOCK` may mean, by its form: 03/04/2026 may be either way round.
+    """Return what a match of `CLOCK` may mean, by its form: 03/04/2026 may be either way round.
 
     `today` supplies a missing year, and the week of a weekday that stands alone.
     """

@@ -1,4 +1,4 @@
-"""The working, home and temporary folders, which have other names in each run."""
+"""This module finds the working, home and temporary folders, whose names differ in each run."""
 
 import re
 from collections import defaultdict
@@ -32,7 +32,7 @@ _MEANT = re.compile(rf"(?:[qv]\d)?{_WORD}\d{{0,2}}|\d{{1,3}}[bkm]?|(?:fp|[qv])\d
 
 
 def _spelt(folder: str) -> str:
-    """A backslash is doubled inside JSON."""
+    """Return a pattern for a folder's path, whose backslashes may be doubled, as in JSON."""
     return _SLASH.join(map(re.escape, folder.split("\\")))
 
 
@@ -41,7 +41,7 @@ def _plain(text: str) -> str:
 
 
 class Folders:
-    """`recorded` are the surroundings of the recorded steps, and `here` those of this run."""
+    """This class finds in a text the folders of the `recorded` steps and of this run, `here`."""
 
     def __init__(self, recorded: Iterable[Surroundings], here: Surroundings) -> None:
         self._here = here.folders
@@ -74,7 +74,7 @@ class Folders:
         return any(self._here.get(role) == _plain(new) for role in self._roles.get(_plain(old), ()))
 
     def differ_by_chance(self, old: str, new: str) -> bool:
-        """Whether one call that makes a temporary folder or file could have given both."""
+        """Say whether one call that makes a temporary folder or file could have given both."""
         was, now = (re.fullmatch(self._temporary, text) for text in (old, new))
         if not (was and now):
             return all(re.fullmatch(_OF_PYTHON, n) for n in (old, new)) and _are_random(old, new)
@@ -84,7 +84,7 @@ class Folders:
 
 
 def _are_words(old: str, new: str) -> bool:
-    """Whether all that two names do not share reads as if someone chose it."""
+    """Say whether all that two names do not share reads as if someone chose it."""
     was, now = (set(re.split("[_-]", name)) for name in (old, new))
     return all(map(_MEANT.fullmatch, was ^ now))
 

@@ -1,4 +1,4 @@
-"""Where in a text a value that drifts could stand. The searches for the values are slow."""
+"""Hints say where in a text a drifting value could stand, as the searches for values are slow."""
 
 import re
 from collections.abc import Iterator
@@ -24,9 +24,9 @@ _OVERLAP = max(_REACH, *map(len, _MARKS))
 
 class Hints(NamedTuple):
     windows: list[tuple[int, int]]
-    """The stretches around such digits."""
+    """Each window is a stretch of text around digits that may belong to a date, time or UUID."""
     words: bool
-    """It may name today's weekday, or hold what a coding agent says of its machine."""
+    """The text may name today's weekday, or hold what a coding agent says of its machine."""
 
 
 def _digits(text: str) -> Iterator[re.Match[bytes]]:
@@ -43,7 +43,7 @@ def _look_at(piece: str) -> tuple[bool, bool]:
 
 
 def hints_in(text: str) -> Hints:
-    """A long prompt comes again with only its date changed, so its pieces are remembered."""
+    """Return a text's hints, cached by piece, as a long prompt recurs with only a new date."""
     first, last = 0, len(text)
     if len(text) <= 2 * _PIECE:
         words = _has_words(text)

@@ -1,4 +1,4 @@
-"""Whether a few characters were drawn by chance, judged by which of them stand side by side."""
+"""This module judges whether a few characters were drawn by chance, by which stand side by side."""
 
 from itertools import pairwise
 
@@ -20,7 +20,7 @@ def _is_odd(first: str, second: str) -> bool:
 
 
 def are_jumbles(old: str, new: str) -> bool:
-    """For the parts in which two names differ. `mkdtemp` draws six or eight characters."""
+    """Say whether the parts in which two names differ look random. `mkdtemp` draws six or eight."""
     if not (5 <= len(old) == len(new) <= 8):
         return False
     words = (f"_{part}_".replace("-", "_") for part in (old, new))

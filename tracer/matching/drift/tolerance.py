@@ -1,4 +1,4 @@
-"""Finding the values that may drift: clock readings, names of this run, and `volatile` text."""
+"""This module finds values that may drift: clock readings, names of a run, and `volatile` text."""
 
 import hashlib
 import re
@@ -46,23 +46,23 @@ _CACHED_ITEMS = 50_000
 _recent_digest = lru_cache(maxsize=16)(digest_of)
 
 type Span = tuple[int, int, str]
-"""Where a value starts and ends, and its kind."""
+"""A span holds where a value starts, where it ends, and its kind."""
 
 
 class Value(NamedTuple):
     kind: str
     text: str
     ends_range: bool = False
-    """It is a date, and so is the value just before it."""
+    """The value is a date or time that closes a range, which the value just before it opens."""
     in_result: bool = False
-    """It stands in what a tool gave, and so comes from outside the program."""
+    """The value stands in what a tool gave, and so comes from outside the program."""
 
 
 class Masked(NamedTuple):
     digest: bytes
     values: tuple[Value, ...]
     dated: tuple[str, ...] = ()
-    """The texts that hold a date or time, and so may name its zone."""
+    """These texts hold a date or time, and so may name its zone."""
 
 
 def _signatures(text: str) -> list[Span]:
@@ -70,7 +70,7 @@ def _signatures(text: str) -> list[Span]:
 
 
 def _is_range(text: str, first: Span, second: Span) -> bool:
-    """Beside today's date, a fixed one is bound to fall behind some day."""
+    """Say whether two dates form a range. Today's is in none, since a fixed date falls behind."""
     are_close = first[2] == second[2] == "clock" and second[0] - first[1] <= _LONGEST_IN_RANGE
     leads = (text[max(0, start - 40) : start] for start, _, _ in (first, second))
     return are_close and not any(map(_NAMES_THE_PRESENT.search, leads))
@@ -84,7 +84,7 @@ def _clock(then: Moment, now: Moment, named: frozenset[str | None], setting: str
 
 
 class Tolerance:
-    """Knows which values may drift, and whether one pair of them did. It remembers no pair.
+    """A tolerance knows which values may drift, and whether one pair did. It remembers no pair.
 
     `recorded` are the surroundings of the recorded steps, and `here` those of this run.
     """
@@ -183,7 +183,7 @@ class Tolerance:
         return _clock(then, Moment(now.at, now.zone or self._here.zone), named, self._timezone)
 
     def is_free(self, kind: str, old: str, new: str) -> bool:
-        """Whether a value may become the other, whatever became of it elsewhere."""
+        """Say whether `old` may become `new`, whatever became of it elsewhere."""
         if kind not in ("uuid", "redacted", "clock", "folder") or old == BARE:
             return True
         if kind == "folder" and old != new and self.folders.have_one_role(old, new):
@@ -205,7 +205,7 @@ class Tolerance:
         return kind != "folder" or self.folders.differ_by_chance(old, new)
 
     def edits(self, renamed: Callable[[str], str | None], key: str, text: str) -> Iterator[Edit]:
-        """A finder that gives an answer the new values."""
+        """Yield the edits that put this run's values into one text of an answer."""
         for start, end, _ in [] if is_opaque(key, text) else self.find(text):
             if (new := renamed(text[start:end])) not in (None, text[start:end]) and new:
                 is_json = text.lstrip().startswith("{")
@@ -213,7 +213,7 @@ class Tolerance:
                 yield start, end, jsonio.dumps(new)[1:-1] if needs_escapes else new
 
     def paired(self, item: Item, old: str, new: str) -> Iterator[tuple[str, Span]]:
-        """The old values of two of an item's texts, each with the span that took its place."""
+        """Yield each value in an item's `old` text, with the span that took its place in `new`."""
         before, after = self.spans(item, old), self.spans(item, new)
         blocks = [(0, 0, len(before))]
         if [span[2] for span in before] != [span[2] for span in after]:
@@ -227,7 +227,7 @@ class Tolerance:
                 yield old[slice(*before[first + n][:2])], after[second + n]
 
     def aligned(self, old: Placed, then: Moment, new: Placed, now: Moment) -> Placed:
-        """`new` with the old values wherever the drift is tolerable, so that a diff omits it."""
+        """Return `new` with the old values wherever drift is tolerable, so that a diff omits it."""
         if self._is_free_result(old) and self._is_free_result(new):
             return new._replace(item=old.item)
         if not (masked := self.item(new.item)).values:

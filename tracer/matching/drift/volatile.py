@@ -1,4 +1,4 @@
-"""Suggesting a `volatile` setting, where a difference looks like something that just varies."""
+"""This module suggests a `volatile` setting where a difference looks like mere variation."""
 
 import re
 
@@ -18,7 +18,7 @@ def _escape(text: str) -> str:
 
 
 def _varying(old: str, new: str, in_path: bool) -> str | None:
-    """The narrowest usual class that holds both, unless they look like words."""
+    """Return the narrowest usual pattern that matches both texts, unless they look like words."""
     both = old, new
     if all(re.fullmatch(r"\d+(\.\d+)?", text) for text in both):
         return r"\d+" if all(map(str.isdigit, both)) else r"\d+(?:\.\d+)?"
@@ -29,7 +29,7 @@ def _varying(old: str, new: str, in_path: bool) -> str | None:
 
 
 def _token(old: str, new: str) -> str | None:
-    """A pattern for both, in which all that they share stands as it is."""
+    """Return a pattern for both tokens, in which all that they share stands as it is."""
     in_path = all(re.search(r"[/\\].*[/\\]", text) for text in (old, new))
     for pieces in (_PIECE.findall, re.compile(r"[\w-]+|[^\w-]+").findall):
         before, after = pieces(old), pieces(new)
@@ -63,7 +63,7 @@ def _pattern(context: str, old: str, new: str, dates: bool) -> str | None:
 
 
 def suggest(old: str, new: str, dates: bool = False) -> list[str]:
-    """Patterns under which the two texts would match, or none if a difference looks meant."""
+    """Return patterns under which two texts would match, or none if a difference looks meant."""
     if len(old) > _LONGEST:
         return []
     before, after = re.findall(_TOKEN, old), re.findall(_TOKEN, new)

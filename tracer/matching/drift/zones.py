@@ -1,4 +1,4 @@
-"""Time zones, by the names that settings, recordings and prompts give them."""
+"""This module finds time zones by the names that settings, recordings and prompts give them."""
 
 import re
 from contextlib import suppress
@@ -34,7 +34,7 @@ _MENTION = (
 
 @lru_cache(maxsize=256)
 def zone_named(name: str | None) -> tzinfo | None:
-    """`Asia/Tokyo`, `JST` or `UTC+09:00`."""
+    """Return the zone for a name such as `Asia/Tokyo`, `JST` or `UTC+09:00`, if there is one."""
     with suppress(ValueError, KeyError, OSError):
         if found := re.fullmatch(_OFFSET, name or ""):
             ahead = timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
