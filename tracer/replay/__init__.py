@@ -1,1 +1,1 @@
-"""One recording being played."""
+"""This package plays one recording back to a client."""

@@ -1,4 +1,4 @@
-"""Fitting a recorded answer to the request that it is served to."""
+"""An adapter fits a recorded answer to the request that it is served to."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -17,21 +17,21 @@ from tracer.protocols.steps.step import Step
 class Adapted(NamedTuple):
     step: Step
     tolerated: str | None
-    """What drifted, if anything did."""
+    """This names what drifted, if anything did."""
     converted: str | None
-    """The form that it was put into, if another."""
+    """This names the form that the answer was put into, if it is not the recorded one."""
     dropped: str
     accepted: bool = False
 
     @property
     def how(self) -> str:
-        """The value of X-Tracer-Replay."""
+        """Return the value of the X-Tracer-Replay header."""
         names = ("tolerated", "converted", "accepted")
         return ", ".join(name for name in names if getattr(self, name)) or "exact"
 
     @property
     def is_masked(self) -> bool:
-        """Whether the client gets a placeholder, since no request of this run has its value."""
+        """Say whether the client gets a placeholder, as no request of this run has its value."""
         return b"[REDACTED:" in self.step.exchange.response_body
 
     def changes(self) -> Iterator[str]:
@@ -47,7 +47,7 @@ class Adapter:
         self._library = library
         self._bindings = bindings
         self.originals: dict[str, str] = {}
-        """What the placeholders of the requests so far stand for, and those of a clear source."""
+        """This maps the placeholders of the requests so far, and of a clear source, to values."""
         for source in library.sources:
             self.originals |= source.masks.originals if source.masks else {}
 

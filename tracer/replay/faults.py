@@ -1,4 +1,4 @@
-"""Failures injected at a chosen step, in the protocol's own shape."""
+"""A fault is a failure that is injected at a chosen step, in the protocol's own shape."""
 
 import re
 from collections.abc import Iterable
@@ -42,7 +42,7 @@ class Fault:
             raise TracerError("The fault bad-args needs a step that calls a tool.")
 
     def inject(self, step: Step) -> Step:
-        """`step`, failing in this way. A stall changes no bytes, and is left to the reply."""
+        """Return `step`, failing in this way. A stall changes no bytes and is left to the reply."""
         if self.kind == "stall":
             return step
         if self.kind == "bad-args":
@@ -90,7 +90,7 @@ def _with_bad_arguments(step: Step) -> Step:
 
 
 class FaultPlan:
-    """The faults that were asked for as STEP:KIND[:N], each until it has struck so often."""
+    """A plan holds each fault that was asked for as STEP:KIND[:N] until it has struck N times."""
 
     def __init__(self, texts: Iterable[str]) -> None:
         self.by_step: dict[int, list[Fault]] = {}

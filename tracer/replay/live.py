@@ -1,4 +1,4 @@
-"""Sending a request upstream in the middle of a replay."""
+"""This module prepares a request to go upstream in the middle of a replay."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,19 +16,19 @@ from tracer.upstreams import NOWHERE
 
 PLACEHOLDER_KEY = "tracer-replay"
 UNREACHED = "tracer_upstream"
-"""The code of the error that Tracer makes when an upstream gives no answer."""
+"""Tracer gives this code to the error that it makes when an upstream gives no answer."""
 
 
 @dataclass
 class GoLive:
     body: bytes | None = None
-    """What to send instead of the client's own body."""
+    """This body, if there is one, is sent instead of the client's own."""
     fail: Callable[[Step], Reply | None] | None = None
-    """Where a fault is due. It takes the redacted exchange, and gives the client's reply."""
+    """Where a fault is due, this takes the redacted exchange and gives the client's reply."""
 
 
 def go_live(incoming: Step, history: History, unmask: Finder | None) -> GoLive | Miss:
-    """The provider never saw the replayed steps, so it cannot hold them as history."""
+    """Ready a request to go live, or say why not. Replayed history, unseen upstream, goes along."""
     exchange, host = incoming.exchange, urlsplit(incoming.exchange.url).hostname
     if host == NOWHERE:
         return cannot(
@@ -54,13 +54,13 @@ def cannot(cause: str, advice: str) -> Miss:
 
 
 def was_answered(step: Step) -> bool:
-    """Whether a live call came to its end, with an answer that the upstream itself gave."""
+    """Say whether a live call came to its end, with an answer that the upstream itself gave."""
     unreached = step.error is not None and step.error.code == UNREACHED
     return step.exchange.ending == "closed" and not unreached
 
 
 def failure_of(step: Step) -> str | None:
-    """How a step ended in failure, if it did, in words that quote nothing of it."""
+    """Say how a step ended in failure, if it did, in words that quote nothing of it."""
     tool, status = step.tool, step.exchange.http_status
     if step.status == "complete" and not (tool and not tool.outcome and not tool.is_routine):
         return None
@@ -79,7 +79,7 @@ def failure_of(step: Step) -> str | None:
 
 
 def is_an_outage(step: Step) -> bool:
-    """Whether a step failed through no fault of its request, so that another try may succeed."""
+    """Say whether a step failed through no fault of its request, so that a retry may succeed."""
     if (status := step.exchange.http_status or 0) >= 400:
         return status == 429 or status >= 500
     is_answered = step.tool and step.tool.outcome

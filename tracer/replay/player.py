@@ -1,4 +1,4 @@
-"""Deciding what each request gets: a recorded answer, a miss, a pause or the upstream."""
+"""A player decides what each request gets: a recorded answer, a miss, a pause or the upstream."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ _UNRECORDED = "a request that is not recorded"
 
 @dataclass
 class _Turn:
-    """A request, and what the recording has for it."""
+    """A turn holds a request, and what the recording has for it."""
 
     incoming: Step
     asked: Asked
@@ -45,13 +45,13 @@ class _Turn:
 
 @dataclass
 class Paused[T]:
-    """A request that waits until `pause` is decided. Then `resume` says what it gets."""
+    """A paused request waits until `pause` is decided. Then `resume` says what it gets."""
 
     incoming: Step
     pause: Pause
     resume: Callable[[Decision], T]
     release: Callable[[], None]
-    """For a client that goes away meanwhile."""
+    """This is called if the client goes away while the request waits."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Hooks:
     advice: str | None = None
     """Each miss ends with this."""
     rewrites: bool = False
-    """The steps may be saved in the order in which they come, so faults count them in that."""
+    """The steps may be saved in the order in which they come, so faults count in that order."""
 
 
 class Player:
@@ -109,7 +109,7 @@ class Player:
 
     @property
     def is_forked(self) -> bool:
-        """Whether the steps before `live_from` have all been asked for."""
+        """Say whether the steps before `live_from` have all been asked for."""
         before = self.library.model_calls[: self._live_from - 1] if self._live_from else None
         return before is not None and all(entry.requested for entry in before)
 
@@ -178,7 +178,7 @@ class Player:
         return decision
 
     def _fail_live(self, incoming: Step, asked: Asked, number: int, answered: Step) -> Reply | None:
-        """The step is recorded first and then fails, just as it will in a replay."""
+        """Record a live step and only then make it fail, just as it will in a replay."""
         entry = self.library.add_live(asked, answered, number)
         self._arrivals[entry] = number
         if was_answered(answered):
@@ -190,7 +190,7 @@ class Player:
         return None
 
     def superseded(self) -> set[str]:
-        """The live exchanges that stood in for a fault, and were then asked for again."""
+        """Return the uids of live exchanges that stood in for a fault and were asked for again."""
         failed = (e for e in self._arrivals if e.live and e.used and not was_answered(e.step))
         return {entry.step.exchange.uid for entry in failed}
 
@@ -294,5 +294,5 @@ class Player:
 
 
 def _is_a_visit(incoming: Step) -> bool:
-    """A browser or a health check, which is no miss."""
+    """Say whether a request comes from a browser or a health check, and so is no miss."""
     return incoming.call.method in ("GET", "HEAD") and incoming.call.path in ("", "/favicon.ico")

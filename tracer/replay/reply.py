@@ -1,4 +1,4 @@
-"""What goes back to the client."""
+"""This module builds the replies that go back to the client."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -29,22 +29,22 @@ _VALUE = re.compile(r"[\t -~]*")
 
 @dataclass
 class Reply:
-    """An answer of Tracer's own, which either server can write."""
+    """A reply is an answer of Tracer's own, which either the gateway or the proxy can write."""
 
     status: int
     headers: Headers
     pieces: list[tuple[float, bytes]] = field(default_factory=list)
-    """The body, each piece with its time in seconds from the request."""
+    """The pieces make up the body, and each has its time in seconds from the request."""
     broken: bool = False
     """The connection is dropped after the last piece."""
     delay: float = 0
-    """Seconds before the status is sent."""
+    """This many seconds pass before the status is sent."""
     socket: Speaker | None = None
-    """What speaks once the client's WebSocket is accepted."""
+    """This speaker takes over once the client's WebSocket is accepted."""
     app: Callable[[Any, Any], Awaitable[None]] | None = None
-    """What writes the response instead, given ASGI's `receive` and `send`."""
+    """If given, this writes the response instead, and is passed ASGI's `receive` and `send`."""
     on_sent: Callable[[], None] | None = None
-    """Called if the client is still there when the status goes out."""
+    """This is called if the client is still there when the status goes out."""
 
     def after(self, seconds: float, on_sent: Callable[[], None]) -> "Reply":
         pieces = [(at + seconds, piece) for at, piece in self.pieces]
@@ -61,7 +61,7 @@ class Reply:
 
 
 def error_reply(codec: Codec | None, status: int, error: Error, headers: Headers) -> Reply:
-    """An error in the protocol's own shape, or else in OpenAI's, which most clients read."""
+    """Return an error in the protocol's own shape, or else in OpenAI's, which most clients read."""
     body = jsonio.dump_bytes((codec or BUILT_IN[0]).encode_error(status, error))
     return Reply(status, [("content-type", "application/json"), *headers], [(0, body)])
 
@@ -90,7 +90,7 @@ def _is_servable(name: str, value: str) -> bool:
 
 
 def recorded_reply(step: Step, speed: float | None = None) -> Reply:
-    """At once, or at `speed` times the recorded pace."""
+    """Return a reply that plays a step at once, or at `speed` times the recorded pace."""
     exchange = step.exchange
     if exchange.http_status is None or exchange.http_status < 200:
         said = exchange.note or "the client gave up waiting"
@@ -112,7 +112,7 @@ def recorded_reply(step: Step, speed: float | None = None) -> Reply:
 
 
 def wait_asked_by(exchange: Exchange) -> float | None:
-    """The seconds after which the response says to try again."""
+    """Return the seconds after which the response says to try again."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if re.fullmatch(r"\d{1,9}(\.\d+)?", value := header(exchange.response_headers, name) or ""):
             return float(value) * unit

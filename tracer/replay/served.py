@@ -1,4 +1,4 @@
-"""A replayed exchange, for those who keep one."""
+"""This module describes a replayed exchange, for the code that keeps one."""
 
 import uuid
 from dataclasses import dataclass, replace
@@ -11,19 +11,19 @@ from tracer.replay.sockets.player import SocketReplay
 
 @dataclass(eq=False)
 class Served:
-    """The request in here is the client's own, and is not yet redacted."""
+    """A served exchange holds the client's own request, which is not yet redacted."""
 
     incoming: Step
     answer: Step
     sound: Step
-    """The answer before any fault."""
+    """This is the answer as it was before any fault."""
     entry: Entry | None
     how: str
-    """As in the X-Tracer-Replay header."""
+    """This says how the answer was served, as the X-Tracer-Replay header does."""
     socket: SocketReplay | None = None
 
     def so_far(self) -> "Served | None":
-        """A socket may yet drift, end early, or go live and so be a replay no more."""
+        """Return the exchange so far, as a socket may drift or end early. One gone live is None."""
         if self.socket is None:
             return self
         script = self.socket.script
@@ -36,11 +36,11 @@ class Served:
 
     @property
     def step(self) -> Step:
-        """The request with the answer that it got."""
+        """Return the request with the answer that it got."""
         return with_response_of(self.incoming, self.answer)
 
     def as_instant(self) -> Step:
-        """With the times that it took here, and marked as replayed, so that it costs nothing."""
+        """Return the step as an instant one, marked as replayed so that it costs nothing."""
         exchange = self.incoming.exchange
         origin = self.entry.step.exchange.uid if self.entry else None
         return self.step.replace(

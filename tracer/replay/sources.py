@@ -1,4 +1,4 @@
-"""Finding the exchanges behind a SOURCE: a file, a folder of files, or a reference."""
+"""This module finds the exchanges behind a SOURCE: a file, a folder of files, or a reference."""
 
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Stopping before each answer. The prompt, the page and the control API decide through this."""
+"""A stepper stops before each answer. The prompt, page and control API decide through it."""
 
 import threading
 from collections import deque
@@ -23,7 +23,7 @@ _REMEMBERED = 50
 class Command(Typed):
     action: Literal["next", "continue", "until", "edit", "fault", "live"]
     id: int | None = None
-    """The pause that is meant. Without it, the one that has waited longest."""
+    """The id names the pause that is meant. Without it, the one that has waited longest is."""
     step: int | None = Field(default=None, ge=1)
     tool: str | None = None
     answer: Answer | None = None
@@ -36,7 +36,7 @@ class Command(Typed):
 
 @dataclass
 class Decision:
-    """With none of these, the request gets what it would have got."""
+    """A decision says what a paused request gets. An empty one leaves the outcome as it was."""
 
     edited: Step | None = None
     fault: Fault | None = None
@@ -49,14 +49,14 @@ class Pause:
     number: int | None
     history: list[Message]
     step: Step
-    """The request, with the answer that is about to be served if there is one."""
+    """The step holds the request, with the answer that is about to be served if there is one."""
     miss: Miss | None = None
     key: bytes = b""
-    """What a retry of the request has too."""
+    """A retry of the request has the same key, and is recognised by it."""
     host: str = ""
-    """Where the request would go live, which need not be where it was recorded."""
+    """The request would go live at this host, which need not be where it was recorded."""
     id: int = 0
-    """Counts the pauses of a replay from 1."""
+    """The id counts the pauses of a replay from 1."""
     abandoned: bool = False
     """The client has hung up. The decision is kept for its retry."""
     decision: Future[Decision] = field(default_factory=Future)
@@ -67,7 +67,7 @@ class Pause:
 
     @property
     def added(self) -> list[Message]:
-        """What the request holds after its last answer."""
+        """Return the messages that the request holds after its last answer."""
         new = takewhile(lambda message: message.role != "assistant", reversed(self.history))
         return [*new][::-1]
 
@@ -76,11 +76,11 @@ class Pause:
 
 
 class Stepper:
-    """Holds the requests that wait. Any thread may decide, and each pause is decided once."""
+    """A stepper holds the waiting requests. Any thread may decide, and a pause is decided once."""
 
     def __init__(self) -> None:
         self.revision = 1
-        """Grows whenever `waiting` or `decided` would show something else."""
+        """The revision grows whenever `waiting` or `decided` would show something else."""
         self._arrived = threading.Event()
         self._pauses: list[Pause] = []
         self._decided: deque[tuple[int, str, str]] = deque(maxlen=_REMEMBERED)
@@ -90,13 +90,13 @@ class Stepper:
 
     @property
     def waiting(self) -> list[Pause]:
-        """The pauses that nobody has decided, oldest first."""
+        """Return the pauses that nobody has decided, oldest first."""
         with self._mutex:
             return [pause for pause in self._pauses if not pause.decision.done()]
 
     @property
     def decided(self) -> list[tuple[int, str, str]]:
-        """The id, the title and the command of the last few pauses, newest first."""
+        """Return the id, the title and the command of the last few pauses, newest first."""
         with self._mutex:
             return list(self._decided)
 
@@ -107,14 +107,14 @@ class Stepper:
         raise TracerError(f"{what} waiting.")
 
     def wait(self) -> Pause:
-        """For the one thread that prompts: the next pause that nobody has decided."""
+        """Wait for the next undecided pause. Only the one thread that prompts may call this."""
         while not (waiting := self.waiting):
             self._arrived.wait()
             self._arrived.clear()
         return waiting[0]
 
     def arrive(self, pause: Pause) -> Pause | None:
-        """The pause that a request waits in, if any. A retry finds its first attempt's."""
+        """Return the pause that a request waits in, if any. A retry finds its first attempt's."""
         with self._mutex:
             left = (p for p in self._pauses if p.abandoned and p.number == pause.number)
             if first := next((p for p in left if p.key == pause.key), None):

@@ -1,4 +1,4 @@
-"""Counting what happens in a replay."""
+"""A tally counts what happens in a replay."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -23,19 +23,19 @@ class Tally:
     served: int = 0
     live: int = 0
     accepted: int = 0
-    """Of those served, how many had a request that the model never saw."""
+    """This counts the served answers whose request the model never saw."""
     reworded: int = 0
-    """Of those accepted, how many the file does not hold yet."""
+    """This counts the accepted answers whose new request the file does not hold yet."""
     masked: int = 0
-    """The answers with a placeholder for a secret that no request holds."""
+    """This counts the answers with a placeholder for a secret that no request holds."""
     tools_served: int = 0
     tools_live: int = 0
     miss_count: int = 0
     misses: Counter[Miss] = field(default_factory=Counter)
     retries: Counter[Miss] = field(default_factory=Counter)
-    """How many later misses each one caused."""
+    """This counts, for each miss, the later misses that it caused."""
     notes: Counter[str] = field(default_factory=Counter)
-    """What was tolerated, converted or injected."""
+    """The notes say what was tolerated, converted or injected."""
 
     def note(self, text: str) -> None:
         tally(self.notes, text)
@@ -63,6 +63,6 @@ class Tally:
 
 
 def listed(counted: Counter[str], most: int) -> list[str]:
-    """The first few, each once."""
+    """Return a line for each of the first few texts, with its count if it came more than once."""
     lines = [f"{text} ({times} times)" if times > 1 else text for text, times in counted.items()]
     return first_few(lines, most)

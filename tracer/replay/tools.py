@@ -1,4 +1,4 @@
-"""Finding the recorded answer to a tool's call."""
+"""This module finds the recorded answer to a tool's call."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from tracer.replay.tally import Tally
 
 @dataclass
 class ToolPlayer:
-    """Shares a player's matcher, so that a name binds alike for the model and for the tools."""
+    """A tool player shares a player's matcher, so that a name binds alike for model and tools."""
 
     matcher: Matcher
     adapter: Adapter
@@ -51,14 +51,14 @@ class ToolPlayer:
         return self.explainer.explain(self.matcher.read(incoming, by_proxy=True), -1)
 
     def excuse(self, incoming: Step) -> None:
-        """A call that a fault kept from its answer was asked for all the same."""
+        """Mark a call's step as asked for, even though a fault kept the call from its answer."""
         if hit := self.matcher.match(incoming, by_proxy=True)[1]:
             hit.entry.requested = True
 
     def check_reply(
         self, served: Served, method: str, number: int, given: Json, secrets: dict[str, str]
     ) -> Miss | None:
-        """Whether a client answers the server's own request as it did. `given` is masked."""
+        """Return a miss if a client's masked reply to a server's request is not as recorded."""
         entry = served.entry
         assert entry and entry.step.tool
         replies = (line for line in entry.step.tool.log if "reply" in line)
@@ -73,7 +73,7 @@ class ToolPlayer:
         return self.explainer.contrast(expected, asked)
 
     def withdraw(self, served: Served) -> None:
-        """The call goes live after all."""
+        """Take back a served answer, because its call goes live after all."""
         if served.entry and served.incoming.tool:
             self.tally.tools_served -= not served.incoming.tool.is_routine
             served.entry.requested, served.entry = False, None

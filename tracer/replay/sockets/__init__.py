@@ -1,1 +1,1 @@
-"""Replaying WebSockets."""
+"""This package replays WebSockets."""

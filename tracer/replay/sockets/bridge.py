@@ -1,4 +1,4 @@
-"""Going live in the middle of a socket, whose start the provider never saw."""
+"""A bridge goes live in the middle of a socket, whose start the provider never saw."""
 
 import asyncio
 from collections import Counter
@@ -20,14 +20,14 @@ _PATIENCE_SECONDS = 30
 
 
 class Bridge:
-    """Joins a client to the upstream. `played` is the socket as far as it was replayed."""
+    """A bridge joins a client to the upstream. `played` is the socket as far as it was replayed."""
 
     def __init__(self, played: Step) -> None:
         self._played, self._path = played, played.call.path
         self.messages = [SocketMessage.of(frame) for frame in played.frames]
         self._history = History()
         self._repeats: Counter[str] = Counter()
-        """The kinds of event that the upstream will send, and that the client has had."""
+        """This counts, by kind, the events that the upstream will send and the client has had."""
         for turn in turns_of(played) if self._path.endswith("/responses") else ():
             if turn.codec and turn.request:
                 self._history.add(self._history.expand(turn.codec, turn.request), turn)
@@ -50,7 +50,7 @@ class Bridge:
                     raise TracerError("the upstream now answers its earlier messages differently")
 
     def _outgoing(self, message: SocketMessage) -> SocketMessage:
-        """A turn that goes on from a replayed one takes that history along."""
+        """Return the message to send. A turn that follows a replayed one takes its history too."""
         if not self._path.endswith("/responses"):
             return message
         if (body := as_request(self._path, event_of(message))) is None:

@@ -1,4 +1,4 @@
-"""GraphQL over a socket: its client names each operation anew, and pings by the clock."""
+"""A GraphQL client on a socket names each operation anew, and pings by the clock."""
 
 from tracer.model import jsonio
 from tracer.model.exchange import header
@@ -27,18 +27,18 @@ def pong_for(message: SocketMessage) -> list[SocketMessage]:
 
 
 class Operations:
-    """The ids of one client's operations. An operation is known by its place among them."""
+    """This class lists the ids of one client's operations, and knows each by its place."""
 
     def __init__(self) -> None:
         self.ids: list[Json] = []
 
     def place_of(self, event: JsonObject) -> int | None:
-        """An id may be used again once its operation is over, so the latest has it."""
+        """Return the place of the latest operation with the event's id, as ids may be reused."""
         places = (n for n in reversed(range(len(self.ids))) if self.ids[n] == event.get("id"))
         return next(places, None)
 
     def numbered(self, message: SocketMessage) -> SocketMessage:
-        """The next message, with its operation's place for an id."""
+        """Take the next message, and return it with its operation's place instead of the id."""
         event = event_of(message)
         if message.from_client and kind_of(event) in SUBSCRIBES and "id" in event:
             self.ids.append(event["id"])
@@ -46,12 +46,12 @@ class Operations:
         return message if place is None else _with_id(message, event, place)
 
     def is_a_farewell(self, message: SocketMessage) -> bool:
-        """Whether a client sends one may depend on whether the server's came first."""
+        """Say whether a message ends an operation. A client may skip it if the server is first."""
         event = event_of(message)
         return kind_of(event) in COMPLETES and self.place_of(event) is not None
 
     def renamed(self, message: SocketMessage, recorded: "Operations") -> SocketMessage:
-        """A recorded message of the server, with the id that this client gave its operation."""
+        """Return a recorded server message with the id that this client gave its operation."""
         place = recorded.place_of(event := event_of(message))
         if place is None or place >= len(self.ids) or self.ids[place] == event["id"]:
             return message

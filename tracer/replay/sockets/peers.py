@@ -1,4 +1,4 @@
-"""The ends of a WebSocket, as a replay sees them."""
+"""These interfaces describe the ends of a WebSocket, as a replay sees them."""
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
@@ -9,23 +9,23 @@ from tracer.protocols.wire.sockets import SocketMessage
 
 
 class Peer(Protocol):
-    """One end of a socket."""
+    """A peer is one end of a socket."""
 
     async def receive(self) -> SocketMessage:
-        """Its next message. The last is a close."""
+        """Return the peer's next message. The last is a close."""
 
     async def send(self, message: SocketMessage) -> None: ...
 
 
 type Hear = Callable[[SocketMessage], None]
 type CaptureSocket = Callable[[Step], AbstractContextManager[Hear]]
-"""Takes a handshake, and records the socket that it is then told of."""
+"""Such a function takes a handshake, and records the socket that it is then told of."""
 type Connect = Callable[[Step], AbstractAsyncContextManager[Peer]]
-"""Sends a handshake upstream, or raises `TracerError`."""
+"""Such a function sends a handshake upstream, or raises `TracerError`."""
 
 
 class Speaker(Protocol):
-    """What Tracer says on a socket that it has accepted."""
+    """A speaker says Tracer's part on a socket that Tracer has accepted."""
 
     subprotocol: str | None
 

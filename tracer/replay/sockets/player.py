@@ -1,4 +1,4 @@
-"""Replaying a WebSocket in step with its client."""
+"""This module replays a WebSocket in step with its client."""
 
 import asyncio
 
@@ -18,7 +18,7 @@ _POLICY_VIOLATION = b"1008 Tracer: replay miss"
 
 
 class SocketReplay:
-    """With `capturing`, a socket that departs from its script goes live from there on."""
+    """This class plays a script. Given `capturing`, it goes live once the client strays from it."""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class SocketReplay:
             break
 
     async def _answer(self, client: Peer) -> bool:
-        """Says whether the socket is still open."""
+        """Send what the server says next, and say whether the socket is still open."""
         script = self.script
         clock = (script.played[-1].at_ms or 0) if script.played else 0
         for message in script.answers():

@@ -1,4 +1,4 @@
-"""A recorded socket, and how far its client has followed it."""
+"""A script holds a recorded socket, and how far its client has followed it."""
 
 import time
 from functools import partial
@@ -36,7 +36,7 @@ def _messages(entry: Entry) -> list[SocketMessage]:
 
 
 def _as_compared(entry: Entry) -> list[tuple[int, SocketMessage]]:
-    """What the client sent, by position, with no operation's id in it."""
+    """Return what the client sent, by position, with no operation's id in it."""
     sent = [(at, message) for at, message in enumerate(_messages(entry)) if message.from_client]
     operations = Operations()
     return [(at, operations.numbered(m)) for at, m in sent] if speaks_graphql(entry.step) else sent
@@ -64,7 +64,7 @@ class Script:
     ) -> None:
         self.entry, self.speed = entry, matcher.options.speed
         self.played: list[SocketMessage] = []
-        """As the client sent and got them."""
+        """These are the messages so far, as the client sent and got them."""
         self.drifted = False
         self._alike, self._matcher, self._redaction = alike, matcher, redaction
         self._renamed: dict[str, str] = {}
@@ -99,7 +99,7 @@ class Script:
         return handshake.replace(http_status=101, response_body=body, chunks=chunks)
 
     def answers(self) -> list[SocketMessage]:
-        """What the server says next, with the values of this run."""
+        """Return what the server says next, with the values of this run."""
         ahead = (self._recorded[at] for at in range(self._position, len(self._recorded)))
         said = [*takewhile(lambda message: not message.from_client, ahead)]
         self._position += len(said)
@@ -118,7 +118,7 @@ class Script:
         return pongs + said
 
     def refusal(self, message: SocketMessage, text: str) -> SocketMessage:
-        """An error in answer to `message`, in the form that its client shows."""
+        """Return an error in answer to `message`, in the form that its client shows."""
         code, event = "tracer_replay_miss", event_of(message)
         said: JsonObject
         if self._operations and "id" in event:
