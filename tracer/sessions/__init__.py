@@ -1,1 +1,1 @@
-"""A recording in use."""
+"""This package holds sessions, each of which is a recording in use."""

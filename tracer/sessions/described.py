@@ -1,4 +1,4 @@
-"""A session's traffic as JSON, with every member that the Python objects have."""
+"""This module gives a session's traffic as JSON, with every member that the Python objects have."""
 
 from functools import cache
 

@@ -1,4 +1,4 @@
-"""The steps that ended in failure, which an agent may hide from its test by falling back."""
+"""This module finds failed steps, which an agent may hide from its test by falling back."""
 
 import re
 from collections import Counter
@@ -19,13 +19,13 @@ class Failed(NamedTuple):
 
 
 def _asked(step: Step) -> Hashable:
-    """A model that gets a tool's error may well try that tool again with other arguments."""
+    """Return what a retry shares. A model may retry a failed tool with other arguments."""
     tool, exchange = step.tool, step.exchange
     return exchange.url, f"{tool.method} {tool.name}" if tool else exchange.request
 
 
 def failures(steps: list[Step], overcome_too: bool = False) -> list[Failed]:
-    """The failures that no retry overcame, each once however often it was tried."""
+    """Return the failures that no retry overcame, each once, or every one with `overcome_too`."""
     causes = [*map(failure_of, steps)]
     if not any(causes):
         return []
@@ -40,7 +40,7 @@ def failures(steps: list[Step], overcome_too: bool = False) -> list[Failed]:
 
 
 def _address(step: Step) -> str:
-    """A test's own server has a new port in each run."""
+    """Return a step's URL without its port, since a test's own server has a new one in each run."""
     return re.sub(r"^(\w+://[^/]*):\d+", r"\1", step.exchange.url)
 
 
@@ -53,7 +53,7 @@ def _could_replace(failed: Step, old: Step) -> bool:
 
 
 def in_place_of_answers(old: list[Step], dropped: list[Step], new: list[Step]) -> list[Failed]:
-    """The new failures for which a file would give up an answer. `dropped` are some of `old`."""
+    """Return the new failures that would cost a file an answer. `dropped` are some of `old`."""
     if not (failed := failures(new)):
         return []
     answered = [step for step in dropped if not failure_of(step)]

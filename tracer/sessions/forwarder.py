@@ -1,4 +1,4 @@
-"""Sending each run to an OTLP receiver when it ends.
+"""A forwarder sends each run to an OTLP receiver when the run ends.
 
 A thread reads the runs back from the database, so no call waits for the receiver, and all that
 piles up while it is down is their numbers.
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5
 ANSWERED_SECONDS = 2.0
-"""A receiver takes a run's span once, so it waits for any step that follows at once."""
+"""An answered run waits this long for a further step, since a receiver takes its span only once."""
 FAILED_SECONDS = 60.0
 WAITING_SECONDS = 600.0
 LONGEST_PAUSE_SECONDS = 30.0
@@ -46,7 +46,7 @@ _LAST_STEP = """select status, finish_reason,
 
 
 def _quiet_needed(last: Row | None) -> float:
-    """Nothing on the wire says that a run has ended. This is how long it must lie still."""
+    """Return how long a run must lie still, since nothing on the wire says that it has ended."""
     if last is None:
         return 0
     if last["status"] == "streaming":
@@ -62,9 +62,9 @@ def _quiet_needed(last: Row | None) -> float:
 class _Followed:
     revision: int = -1
     changed: dict[int, float] = field(default_factory=dict)
-    """The runs with something to send, and when each last changed."""
+    """This maps each run with something to send to the time when it last changed."""
     sent: dict[int, set[bytes]] = field(default_factory=dict)
-    """The ids of the spans that were taken, for each run that is a trace."""
+    """For each run that is a trace, this holds the ids of the spans that the receiver took."""
     is_whole: bool = True
 
 
@@ -87,7 +87,7 @@ class Forwarder:
             self._sessions[session_uid] = _Followed()
 
     def close(self) -> list[str]:
-        """Send the rest, while the receiver takes it. Names the sessions not sent whole."""
+        """Send the rest while the receiver takes it, and name the sessions not sent whole."""
         self._closing.set()
         before = None
         while self._thread.is_alive() and before != self._progress:
@@ -99,7 +99,7 @@ class Forwarder:
         return [*filter(None, behind)]
 
     def _reading(self) -> closing[Database]:
-        """The database is opened anew each time, since the recorder replaces a deleted file."""
+        """Open the database anew each time, since the recorder replaces a deleted file."""
         return closing(reader(self._path))
 
     def _work(self) -> None:
@@ -142,7 +142,7 @@ class Forwarder:
             del self._sessions[uid]
 
     def _forward(self, root: int, session: _Followed) -> None:
-        """Of a run that went on after it was sent, only the new spans go."""
+        """Send a run and its sub-agents. If it went on after it was sent, only new spans go."""
         sent, spans = session.sent.get(root, set()), []
         try:
             with self._reading() as db, db.snapshot():
@@ -172,7 +172,7 @@ def _is_quiet(db: Database, root: int, members: list[int], session: _Followed) -
 
 
 def _root(db: Database, run_id: int, session: _Followed) -> int:
-    """A sub-agent goes with its caller, unless it was sent before that was known."""
+    """Return the top caller that a sub-agent goes with, unless it was already sent on its own."""
     line = [run_id]
     while line[-1] not in session.sent and (caller := db.value(_CALLER, line[-1])):
         if caller in line:

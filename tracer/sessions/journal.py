@@ -1,4 +1,4 @@
-"""A session's traffic on its way to the database."""
+"""A journal carries a session's traffic to the database."""
 
 import logging
 import threading
@@ -81,12 +81,12 @@ class Journal:
 
     @property
     def waiting(self) -> int:
-        """This many exchanges are in the log, and not yet in the database."""
+        """Return how many exchanges are in the log, and not yet in the database."""
         return len(self._log.waiting())
 
     @property
     def reference(self) -> str | None:
-        """What the commands call this session, once it holds anything."""
+        """Return what the commands call this session, once it holds anything."""
         if not (self._started and self.statuses.total() > len(self.lost)):
             return None
         return f"s{self._started.session_id}" if self._started.session_id else self.row.name
@@ -134,7 +134,7 @@ class Journal:
             self._started.fold()
 
     def close(self, late: Redactor | None = None) -> None:
-        """`late` knows secrets that it did not know when the first steps were stored."""
+        """Close the journal. `late` knows secrets learnt after the first steps were stored."""
         with self._mutex:
             was_closed, self._closed = self._closed, True
         if self._started and not was_closed:

@@ -1,4 +1,4 @@
-"""The steps of a file that a run did not request, and whether a live call took their place.
+"""This module decides whether live calls replace the steps of a file that a run did not request.
 
 A command may run only some of the tests whose steps its file holds, and nothing says which. So a
 step goes only on evidence that a live call is its new version. In doubt it stays.
@@ -19,11 +19,11 @@ _WHERE = ("server", "operation")
 
 @dataclass(eq=False)
 class _Group:
-    """A conversation with its tools' calls, or a call that belongs to none."""
+    """A group is a conversation with its tools' calls, or a call that belongs to none."""
 
     kind: str
     said: list[str]
-    """What its user said, or the body of its one request."""
+    """This holds what the group's user said, or the body of its one request."""
     length: int = 0
     entries: list[Entry] = field(default_factory=list)
 
@@ -42,7 +42,7 @@ class _Group:
         return 2 * (self.words & other.words).total() / (total or 1)
 
     def shares(self, other: "_Group") -> int:
-        """Of two conversations in the same words, this tells which one is nearer."""
+        """Score shared items, to tell which of two conversations in the same words is nearer."""
         return len(self.digests & other.digests) - len(self.digests - other.digests)
 
 
@@ -77,7 +77,7 @@ def _groups(library: Library) -> list[_Group]:
 def _replaced(
     new: _Group, candidates: list[_Group], old: list[_Group], whole: bool
 ) -> _Group | None:
-    """With `whole`, the run has made just as many groups as it left out."""
+    """Return the group that `new` replaces. `whole` says the run made as many as it left out."""
     ranked = sorted(candidates, key=lambda each: (new.likeness(each), each.shares(new)))
     if not ranked or (likeness := new.likeness(best := ranked[-1])) < _LEAST_LIKENESS:
         return None
@@ -89,7 +89,7 @@ def _replaced(
 
 
 def staying(played: Library, saved: Library, live: Collection[str]) -> dict[Entry, int]:
-    """The entries of `played` that must stay, each with how many of `saved` go before it.
+    """Return the entries of `played` that must stay, each with how many of `saved` go before it.
 
     `live` are the uids of the steps that went live.
     """
@@ -119,7 +119,7 @@ def staying(played: Library, saved: Library, live: Collection[str]) -> dict[Entr
 
 
 def merged(steps: list[Step], kept: dict[Entry, int]) -> list[Step]:
-    """`steps` with the kept ones in their old places."""
+    """Return `steps` with the kept entries' steps put back in their old places."""
     own = [(position, 1, step) for position, step in enumerate(steps)]
     others = [(at, 0, each.step) for entry, at in kept.items() for each in (entry, *entry.inner)]
     return [step for *_, step in sorted([*own, *others], key=lambda each: each[:2])]

@@ -1,4 +1,4 @@
-"""Which test a recording belongs to, and which recordings belong to none any more."""
+"""This module finds which test a recording belongs to, and which recordings have lost theirs."""
 
 import os
 import re
@@ -21,7 +21,7 @@ from tracer.model.messages import Typed
 
 
 def _test_files(root: Path) -> dict[str, list[Path]]:
-    """The files of a project by their names, less those that were installed."""
+    """Return a project's files by their names, leaving out those that were installed."""
     found = defaultdict(list)
     for folder, below, names in root.walk():
         if "pyvenv.cfg" in names or "conda-meta" in below:
@@ -33,7 +33,7 @@ def _test_files(root: Path) -> dict[str, list[Path]]:
 
 
 def _mentions(file: Path, test: str) -> bool:
-    """Whether a test file, by its text, may have this test."""
+    """Say whether a test file, judged by its text, may have this test."""
     name = re.escape(test.partition("[")[0].rpartition("::")[2])
     with suppress(OSError):
         return bool(re.search(rf"(?<!\w){name}(?!\w)", file.read_text("utf-8", "replace")))
@@ -45,7 +45,7 @@ def _file_of(owner: Owner | None, recording: Path) -> Path | None:
 
 
 def apart(usual: Path, file: Path) -> Path:
-    """Where a test's recording goes if a test file of the same name has the usual place."""
+    """Return where a recording goes if another test file of the same name has the usual place."""
     recordings = usual.parent.parent
     below = Path(os.path.relpath(file, recordings.parent)).parts
     return recordings.joinpath(*(part for part in below if part != os.pardir), usual.name)
@@ -53,7 +53,7 @@ def apart(usual: Path, file: Path) -> Path:
 
 @dataclass
 class Claim:
-    """A test and the recording that its runner has named after it, or that it names itself."""
+    """A claim ties a test to the recording that its runner names after it, or that it names."""
 
     runner: str
     file: Path
@@ -78,7 +78,7 @@ class Claim:
         return own if is_doubtful and self._has_a_namesake() else self.usual
 
     def _has_a_namesake(self) -> bool:
-        """A file that names no owner may be this one's."""
+        """Say whether a test file of the same name may have this test, and so own its recording."""
         root = Path(os.path.commonpath([self.served, self.file]))
         namesakes = _test_files(root)[self.file.name]
         return any(_mentions(f, self.test) for f in namesakes if not f.samefile(self.file))
@@ -91,7 +91,7 @@ class KnownTest(Typed):
 
 
 class Survey(Typed):
-    """What a runner knows of its tests, and what it wants done about the other recordings."""
+    """A survey says what a runner knows of its tests, and what to do with the other recordings."""
 
     runner: str
     folder: str = "."
@@ -104,7 +104,7 @@ class Survey(Typed):
 
 
 class Orphans:
-    """Where it cannot be told whether a test uses a file, the file counts as used."""
+    """Orphans are the recordings that no test uses. In doubt, a file counts as used."""
 
     def __init__(self, survey: Survey, served: Path) -> None:
         self._survey, self._served = survey, served
@@ -123,7 +123,7 @@ class Orphans:
         return _test_files(Path(os.path.commonpath([os.path.realpath(self._served), *self._known])))
 
     def _owner(self, path: Path) -> Owner | None:
-        """A file that names none is taken for this runner's only if its own name says so."""
+        """Return a file's owner. If it names none, only its name can show it is this runner's."""
         if (document := document_of(path)) is None or "owner" in document:
             return owner_of(path)
         module, test = f"{path.parent.name}.py", age_files.plain_name(path).stem
@@ -155,7 +155,7 @@ class Orphans:
                 yield path
 
     def delete(self, files: list[Path]) -> None:
-        """The media that nothing refers to goes too, and so do the folders that are then empty."""
+        """Delete the files, the media that nothing refers to, and the folders then left empty."""
         try:
             for file in files:
                 file.unlink(missing_ok=True)

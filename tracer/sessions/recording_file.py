@@ -1,4 +1,4 @@
-"""A session's part of a recording file.
+"""This module reads and writes a session's part of a recording file.
 
 The rule for writing is that after a passing run that writes, the same tests pass in replay. So
 where tests share a file, each step says whose it is, and a test plays and replaces only its own.
@@ -33,7 +33,7 @@ SMALL = 64 * 1024
 
 
 def _fingerprint(step: Step) -> tuple[str, int, bytes]:
-    """The same when the step has been read and written again, which may reorder its keys."""
+    """Return a mark of a step that survives reading and rewriting, which may reorder its keys."""
     exchange = step.exchange
     return exchange.url, len(exchange.request), exchange.response_body
 
@@ -44,13 +44,13 @@ def _shown(path: Path) -> str:
 
 @lru_cache(maxsize=256)
 def _remembered(path: Path, content: bytes, masking: str) -> Source:
-    """Each renamed test looks through the same orphans. `content` tells when one has changed."""
+    """Read a file once for each `content`, as each renamed test looks through the same orphans."""
     settings = Settings.model_validate_json(masking)
     return file_source(path, Redactor(settings), _shown(path))
 
 
 class RecordingFile:
-    """Reads its part when it is made. `save` merges with what the file holds by then, under a lock.
+    """This class reads its part when made. `save` locks, and merges with what the file holds then.
 
     `test` names the owner. `shared` says whether other tests use the file, where that is known.
     With `anew` the old answers are not wanted, and a file that cannot be read is no obstacle. If
@@ -73,7 +73,7 @@ class RecordingFile:
         self.path = path = age_files.on_disk(claim.place() if claim else path)
         self._claim, self.in_part = claim, in_part
         self.is_sealed = age_files.is_to_be_sealed(path, settings)
-        """Whether it is written encrypted."""
+        """This says whether the file is written encrypted."""
         is_new_and_sealed = self.is_sealed and not path.exists()
         self.name = _shown(age_files.sealed_name(path) if is_new_and_sealed else path)
         self._settings, self._redactor = settings, Redactor(settings)
@@ -86,7 +86,7 @@ class RecordingFile:
         left = () if anew or path.exists() else orphans
         self.orphans = {o: read for o in left if (read := self._read(o, lenient=True)).steps}
         self.borrowed = bool(self._opened or self.orphans) and not part
-        """All that it plays is other tests', of which this one may use any."""
+        """A test that borrows plays only other tests' steps, of which it may use any."""
         played = replace(opened, name=self.name, steps=part or self._opened)
         self.sources = [*self.orphans.values()] or [played]
         offered = [step for source in self.sources for step in source.steps]
@@ -140,7 +140,7 @@ class RecordingFile:
         return is_foreign(self.path)
 
     def save(self, steps: list[Step], allow_unused: bool) -> bool:
-        """Says whether the file changed."""
+        """Merge the steps into the file, and say whether the file changed."""
         from tracer.formats.recording.write import write_recording
 
         with self._locked():
@@ -152,7 +152,7 @@ class RecordingFile:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        """A test of the same name in another folder may have taken the path meanwhile."""
+        """Lock the folder, and move if a test of the same name elsewhere has taken the path."""
         with ExitStack() as locks:
             locks.enter_context(locked(self.path.parent))
             place = self._claim.place(to_write=True) if self._claim else self.path
@@ -163,7 +163,7 @@ class RecordingFile:
             yield
 
     def _owner(self, is_new: bool = False) -> Owner | None:
-        """A file that is not named after its test stays its first writer's."""
+        """Return the owner to write. A file not named after its test stays its first writer's."""
         is_new = is_new or not age_files.on_disk(self.path).exists()
         if self._claim:
             return self._claim.owner_at(self.path) if is_new or self._claim.is_its_own else None
@@ -188,7 +188,7 @@ class RecordingFile:
         return [step for owner in sorted(parts) for step in parts[owner]]
 
     def _unmatched(self, old: list[Step], new: list[Step]) -> list[Step]:
-        """`old` less the steps that the requests of `new` would be served."""
+        """Return `old` without the steps that the requests of `new` would be served."""
         if not old:
             return []
         here = new[-1].exchange.surroundings if new else None

@@ -1,4 +1,4 @@
-"""The sessions that are open on one server."""
+"""This module keeps track of the sessions that are open on one server."""
 
 import os
 import secrets
@@ -28,7 +28,7 @@ IDLE_SECONDS = 3600
 
 
 class SessionRequest(Options):
-    """What a client sends to open a session."""
+    """A client sends this to open a session."""
 
     recording: str | None = None
     mode: Mode = "replay"
@@ -46,7 +46,7 @@ class SessionRequest(Options):
 
 
 def inside(folder: Path, name: str) -> Path:
-    """The path of a recording, which neither `..` nor a link may lead out of `folder`."""
+    """Return the path of a recording, which neither `..` nor a link may lead out of `folder`."""
     if "\0" in name:
         raise TracerError("A recording's name cannot hold a NUL.")
     try:
@@ -129,7 +129,7 @@ class Sessions:
         return Claim(asked.runner, file, test, path, is_its_own, served)
 
     def orphans(self, survey: Survey) -> list[str]:
-        """The recordings of a runner's tests that are gone, which are deleted if it asks."""
+        """Return the recordings of a runner's tests that are gone, and delete them if it asks."""
         inside(self.folder, os.path.join(survey.folder, "any.json"))
         orphans = Orphans(survey, self.folder)
         found = [*orphans]
@@ -157,7 +157,7 @@ class Sessions:
         return len(steps)
 
     def size_of(self, asked: SessionRequest) -> int:
-        """The bytes that opening it would read."""
+        """Return how many bytes of its recording the opening of a session would read."""
         with suppress(OSError, ValueError):
             return on_disk(self.folder / (asked.recording or "")).stat().st_size
         return 0

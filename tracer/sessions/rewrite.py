@@ -1,4 +1,4 @@
-"""Whether a session's file is out of date, what has changed in it, and writing it."""
+"""This module finds whether a session's file is out of date and what has changed, and writes it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ from tracer.settings import Settings
 
 @dataclass
 class Rewrite:
-    """With `anew`, nothing was replayed from the file."""
+    """A rewrite brings a session's file up to date. With `anew`, nothing was replayed from it."""
 
     file: RecordingFile
     traffic: Traffic
@@ -45,7 +45,7 @@ class Rewrite:
         )
 
     def check(self, verdict: Verdict, player: Player | None) -> None:
-        """Before a test's teardown: add the problems that are known already."""
+        """Add to `verdict` the problems that are already known before a test's teardown."""
         if self._is_due(verdict):
             steps = self.traffic.to_save(player.superseded() if player else ())
             old = [s for s in self._old if not s.exchange.in_teardown]
@@ -108,7 +108,7 @@ class Rewrite:
     def _spoilt(
         self, verdict: Verdict, player: Player | None, old: list[Step], new: list[Step]
     ) -> str | None:
-        """Says so if writing would put a failure where the file has an answer."""
+        """Return a message if writing would put a failure where the file has an answer."""
         if self.options.expect_errors or not (old and self.traffic.live):
             return None
         served = {e.step for e in player.library.entries if e.requested} if player else ()
@@ -139,7 +139,7 @@ class Rewrite:
         )
 
     def _fault_past(self, steps: list[Step]) -> str | None:
-        """A replay would refuse to start with a fault on a step that the file lacks."""
+        """Return a message if a fault is on a step the file lacks, which a replay would refuse."""
         last = max(FaultPlan(self.options.fault).by_step, default=0)
         if last and steps and last > (made := sum(step.is_numbered for step in steps)):
             return f"There is no step {last} for the fault: the test has {count(made, 'step')}."
@@ -147,7 +147,7 @@ class Rewrite:
 
 
 def _named(entries: Iterable[Entry]) -> list[str]:
-    """Each with its user's last words, by which people know their tests."""
+    """Name each expected entry with its user's last words, by which people know their tests."""
     names = []
     for entry in filter(lambda entry: entry.is_expected, entries):
         said = entry.user_texts
@@ -156,7 +156,7 @@ def _named(entries: Iterable[Entry]) -> list[str]:
 
 
 def _any_reached(live: list[Step]) -> bool:
-    """A tool's answer does not make up for a model that gave none."""
+    """Say whether any live call was answered. A tool's answer cannot stand in for a model's."""
     asked = [step for step in live if not step.is_tool] or live
     return any(was_answered(step) or (step.exchange.http_status or 500) < 400 for step in asked)
 
@@ -167,7 +167,7 @@ def _placeholders(body: bytes | Body) -> set[str]:
 
 
 def _with_secrets_of_their_own(steps: list[Step]) -> int:
-    """How many answers hold a placeholder that no request before them has."""
+    """Count the answers that hold a placeholder that no request before them has."""
     asked: set[str] = set()
     number = 0
     for step in steps:

@@ -1,4 +1,4 @@
-"""Which traffic is Tracer's business, and a tally of what was not."""
+"""A scope says which traffic is Tracer's business, and keeps a tally of what was not."""
 
 import re
 from collections import Counter
@@ -12,7 +12,7 @@ from tracer.settings import Settings
 
 
 class Hosts:
-    """Host names, each with an optional port, in which `*` stands for anything."""
+    """These patterns name hosts, each with an optional port, and `*` stands for anything."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self.patterns = [re.sub(r"^\w+://|/.*", "", each.strip().lower()) for each in patterns]
@@ -23,17 +23,17 @@ class Hosts:
 
 
 class Scope:
-    """Decides which traffic by proxy a session records or replays. The rest is only passed on."""
+    """A scope decides which traffic by proxy is recorded or replayed. The rest is passed on."""
 
     def __init__(self, settings: Settings, known: Iterable[str]) -> None:
-        """`known` are the hosts of the upstreams and of what is recorded."""
+        """Start from the `known` hosts, which are those of the upstreams and of the recording."""
         self.included = Hosts(settings.include_hosts)
         self.ignored = Hosts(settings.ignore_hosts)
         self.passed: Counter[str] = Counter()
         self.distrusting: Counter[str] = Counter()
-        """The hosts whose clients refused our certificate."""
+        """This counts, by host, the clients that refused our certificate."""
         self.unreadable: Counter[str] = Counter()
-        """Providers that were spoken to in gRPC."""
+        """This counts, by host, the connections that spoke gRPC to a provider."""
         self.hosts = set(known)
 
     def covers(self, step: Step, host: str, port: int) -> bool:

@@ -1,4 +1,4 @@
-"""One use of Tracer, from its first request to its verdict."""
+"""A session is one use of Tracer, from its first request to its verdict."""
 
 import os
 import time
@@ -53,10 +53,10 @@ class Program:
     secrets: Mapping[str, str] = field(default_factory=dict)
     test: str = ""
     own_port: int = 0
-    """It reaches Tracer on this port, which is thus no upstream."""
+    """The program reaches Tracer on this port, which is therefore no upstream."""
     wording: Wording = field(default_factory=Wording)
     reads_traffic: bool = False
-    """It may ask for the session's exchanges, so they are kept in memory."""
+    """The program may ask for the session's exchanges, so they are kept in memory."""
 
 
 class Storage(NamedTuple):
@@ -66,22 +66,22 @@ class Storage(NamedTuple):
     name: str
     source: str | None = None
     watch: Callable[[str, Step], None] | None = None
-    """It is told the session's uid and each step that has ended."""
+    """This function is told the session's uid and each step that has ended."""
 
 
 @dataclass
 class Onward:
-    """A request that goes upstream. With none of its fields, it is only passed on."""
+    """This sends a request upstream. With no field set, the request is only passed on."""
 
     url: str | None = None
-    """Where to, for a request that came to the gateway."""
+    """A request that came to the gateway is sent to this URL."""
     live: GoLive | None = None
-    """For a call that goes live in the middle of a replay."""
+    """This is set for a call that goes live in the middle of a replay."""
     capture: Relay | None = None
     on_close: Callable[[Relay], None] = lambda capture: None
 
     def close(self, ending: Ending, note: str | None = None) -> Reply | None:
-        """The exchange has ended. Where a fault is due, this gives the client's reply."""
+        """End the exchange, and return the client's reply where a fault is due."""
         if self.capture is None:
             return None
         self.capture.finish(ending, note)
@@ -154,11 +154,11 @@ class Session:
 
     @property
     def _late_redactor(self) -> Redactor | None:
-        """A secret that was learnt on the way may stand in the clear in what came before."""
+        """Return the redactor if it has since learnt a secret, which earlier steps may show."""
         return self._redactor if self._redactor.masks.echoes is not self._known_at_first else None
 
     def play(self, sources: list[Source], options: Options) -> None:
-        """Start on these steps. What happened so far still counts in `whole_tally`."""
+        """Start playing these sources. What happened so far still counts in `whole_tally`."""
         keep = self._keep_served if self._keeps or self.journal else None
         rewrites = self.policy.writes or bool(self.file and self.file.orphans)
         hooks = Hooks(self.stepper, keep, self._capturing, self._advice(), rewrites)
@@ -183,7 +183,7 @@ class Session:
 
     @property
     def goes_live(self) -> bool:
-        """Whether a model call that has no recorded answer would go upstream just now."""
+        """Say whether a model call that has no recorded answer would go upstream just now."""
         return self.player.live if self.player else self.policy.goes_live()
 
     @property
@@ -198,7 +198,7 @@ class Session:
     def decide(
         self, step: Step, target: tuple[str, int] | None, problem: FormatError | None = None
     ) -> Outcome:
-        """`target` is the host and port of a request by proxy. `problem` is its unread body's."""
+        """Decide on a request. `target` is where a proxied one goes; `problem` its body's error."""
         by_proxy = target is not None
         if target and not self.scope.covers(step, *target):
             return self._outside(step)
@@ -277,7 +277,7 @@ class Session:
             self.traffic.arrive(served)
 
     def settle(self) -> None:
-        """Give the calls that are just ending a moment. This blocks, so not on the event loop."""
+        """Give the calls that are just ending a moment. This blocks, so keep it off the loop."""
         for _ in range(100):
             if self._open:
                 time.sleep(0.003)
@@ -285,7 +285,7 @@ class Session:
             self.journal.flush()
 
     def verdict(self, passed: bool = True) -> Verdict:
-        """How it has gone so far."""
+        """Return the verdict on how the session has gone so far."""
         borrowed = self.file is not None and self.file.borrowed
         return Verdict(
             self._tally,
@@ -300,7 +300,7 @@ class Session:
         )
 
     def check(self, passed: bool) -> Verdict:
-        """The verdict on a test's body. Calls from now on are its teardown's, and may yet come."""
+        """Judge a test's body. Calls from now on are its teardown's, and may yet come."""
         self.settle()
         self.traffic.begin_teardown()
         verdict = self.verdict(passed)
@@ -326,7 +326,7 @@ class Session:
         return verdict
 
     def close(self) -> None:
-        """End it with no file written. Its live calls stay in the database."""
+        """End the session with no file written. Its live calls stay in the database."""
         while self._open:
             self._open.pop().finish("broken", STOPPED)
         self.tools.close()
@@ -334,7 +334,7 @@ class Session:
             self.journal.close(self._late_redactor)
 
     def _misplaced(self) -> str | None:
-        """In replay, a test that was served from an orphan still lacks a file of its own."""
+        """Return a message if a replay was served from an orphan, as the test still has no file."""
         if self.policy.writes or not (self.file and self.file.orphans and self.player):
             return None
         if not (served := [entry for entry in self.player.library.entries if entry.requested]):

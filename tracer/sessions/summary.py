@@ -1,4 +1,4 @@
-"""What a whole run of tests comes to: each cause of a miss once, and what was written."""
+"""A summary tells what a whole run of tests comes to: each cause of a miss once, and each write."""
 
 import textwrap
 from collections.abc import Hashable, Iterator
@@ -29,7 +29,7 @@ class _Cause:
 
 
 def _identity(change: Change) -> bytes:
-    """One changed word is one cause, also where each test has other text around it."""
+    """Return a digest of the changed words, so that they are one cause whatever surrounds them."""
     pieces = word_diff(change.old or "", change.new or "")
     return digest_of(change.place, *(kind + text for kind, text in pieces if kind != "same"))
 
@@ -92,7 +92,7 @@ class Summary:
             yield f"{count(self._spent.calls, 'live call')} · {self._spent}"
 
     def as_json(self) -> JsonObject:
-        """`explained` are the tests whose failure the text tells, together with another's."""
+        """Return the text, and as `explained` the tests whose shared cause of failure it tells."""
         causes = sorted(self._causes.values(), key=lambda cause: (-len(cause.tests), cause.lines))
         told = causes[:_MOST_CAUSES]
         shared = {test for each in told if len(each.tests) > 1 for test in each.tests}

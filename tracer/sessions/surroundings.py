@@ -1,4 +1,4 @@
-"""Finding out the zone and the folders of an application."""
+"""This module finds out the time zone and the folders of an application."""
 
 import os
 import time
@@ -13,7 +13,7 @@ from tracer.redaction.redactor import Redactor
 
 @lru_cache(maxsize=16)
 def _zone(variable: str) -> str:
-    """A name, which also tells when daylight saving starts, or else the present offset."""
+    """Return the zone's name, which also tells of daylight saving, or else the present offset."""
     path = variable.removeprefix(":") or os.path.realpath("/etc/localtime")
     name = path.rpartition("zoneinfo/")[2].replace("Etc/UTC", "UTC")
     # In this variable, the sign of `UTC+9` means the opposite.

@@ -1,4 +1,4 @@
-"""What each call to a tool gets in a session: its recorded answer, a miss, a fault or the tool."""
+"""This module decides what a tool call gets: its recorded answer, a miss, a fault or the tool."""
 
 import time
 import uuid
@@ -39,7 +39,7 @@ class LiveCall(Capture):
         super().__init__(step, redactor, sink)
         self.status, self.waits_for_client = 200, 0
         self.requests_made = 0
-        """The server has made this many of the client."""
+        """The server has made this many requests of the client."""
         self.save_so_far()
 
     def log(self, line: JsonObject) -> None:
@@ -56,7 +56,7 @@ class LiveCall(Capture):
             self.finish(ending)
 
     def _so_far(self, asked: Step, ending: Ending, note: str | None = None) -> Step:
-        """What a server says after a call's end changes neither its ending nor its duration."""
+        """Return the step so far. Lines after the call's end alter neither ending nor duration."""
         step = super()._so_far(asked, ending, note)
         if ended := self.saved and self.saved.exchange:
             return step.replace(ending=ended.ending, duration_ms=ended.duration_ms)
@@ -75,7 +75,7 @@ type Answer = Served | LiveCall | Failed
 
 
 class Tools:
-    """`player` gives the session's present player, and `tally` what counts for it."""
+    """This class answers tool calls. `player` and `tally` give the session's present ones."""
 
     def __init__(
         self,
@@ -101,7 +101,7 @@ class Tools:
         return [*dict.fromkeys(url.partition("?")[0] for url in urls)]
 
     def server(self, url: str) -> str:
-        """The URL under which a server is recorded. A local one has a new port in each run."""
+        """Return the URL under which a server is recorded. A local one's port changes each run."""
         address, mark, query = url.partition("?")
         if address not in self._servers:
             recorded, path = self._recorded_servers(), _less_local_origin(address)
@@ -117,7 +117,7 @@ class Tools:
         return self._servers[address] + mark + query
 
     def holds(self, url: str) -> bool:
-        """Whether the recording has this server, if perhaps with other arguments."""
+        """Say whether the recording has this server, if perhaps with other arguments."""
 
         def program(each: str) -> str:
             each = PLACEHOLDER.sub("*", each)  # Another user's is another.
@@ -132,7 +132,7 @@ class Tools:
         return self._policy.goes_live(forked=bool(player and player.is_forked), tool=True)
 
     def lets_through(self, url: str) -> bool:
-        """Whether a replay leaves a server alone, as it does one that was never recorded."""
+        """Say whether a replay leaves a server alone, as it does one that was never recorded."""
         if self.goes_live or self.holds(url):
             return False
         name = self.redactor.text(url.removeprefix(STDIO).partition("?")[0].rpartition("@")[2])
@@ -142,7 +142,7 @@ class Tools:
 
     @property
     def one_is_running(self) -> bool:
-        """Then whatever else is called is taken for that tool's doing."""
+        """Say whether a tool is running, in which case any other call is taken for its doing."""
         busy = (c.step.tool for c in self.running.values() if c.is_open and not c.waits_for_client)
         return any(tool and tool.method != LISTENING for tool in busy)
 
@@ -197,7 +197,7 @@ class Tools:
         return call
 
     def check_reply(self, served: Served, method: str, number: int, given: JsonObject) -> Answer:
-        """What becomes of a replayed call once the client has answered the server's request."""
+        """Decide what becomes of a replayed call once the client answers the server's request."""
         player = self._player()
         redaction = Redaction(self.redactor)
         masked = jsonio.loads(redaction.message(jsonio.dump_bytes(given)))
@@ -211,7 +211,7 @@ class Tools:
         return self.run(served.incoming)
 
     def adopt(self, handshake: list[Step]) -> None:
-        """A connection that an earlier test opened. Run alone, this one will open it itself."""
+        """Take on an earlier test's handshake, since this test, run alone, will make it itself."""
         for step in handshake:
             player = self._player()
             if not (player and player.tools.answer(step)) and self.goes_live:

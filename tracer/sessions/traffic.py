@@ -1,4 +1,4 @@
-"""The calls of one session, replayed and live, in the order in which they came."""
+"""Traffic holds the calls of one session, replayed and live, in the order in which they came."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -36,13 +36,13 @@ class Traffic:
         self._calls.append(call)
 
     def keep(self, step: Step) -> None:
-        """The latest state of a live exchange, without the decoded forms that take memory."""
+        """Keep a live exchange's latest state, without the decoded forms that take memory."""
         if step.is_tool and step.exchange.uid not in self._live:
             self.arrive(step.exchange.uid)
         self._live[step.exchange.uid] = Step(step.exchange)
 
     def set_aside(self, step: Step) -> None:
-        """A call that is none of the session's business, unless its host turns out to be."""
+        """Set aside a call that is none of the session's business, in case its host comes to be."""
         exchange = step.exchange
         size = len(exchange.request) + len(exchange.response_body)
         self._aside.pop(exchange.uid, None)
@@ -61,7 +61,7 @@ class Traffic:
         return [call.so_far() if isinstance(call, Served) else call for call in list(self._calls)]
 
     def _seen(self) -> Iterator[Step | Served]:
-        """What the client saw, which is not a live answer that a fault was put in front of."""
+        """Yield what the client saw, which leaves out a live answer that a fault hid from it."""
         served = (call for call in self._calls if isinstance(call, Served))
         hidden = {call.entry.step.exchange.uid for call in served if call.entry}
         for call in filter(None, self._so_far()):
@@ -71,7 +71,7 @@ class Traffic:
                 yield self._live[call]
 
     def exchanges(self) -> list[Step]:
-        """Each with the request that was really sent, redacted, and the answer that it got."""
+        """Return the calls, less tools', each with its real request, redacted, and its answer."""
         redact = self._redactor.redact
         steps = (redact(call.step) if isinstance(call, Served) else call for call in self._seen())
         return [step for step in steps if not step.is_tool]
@@ -84,7 +84,7 @@ class Traffic:
         return runs_in(steps, name, self._redactor.settings)
 
     def to_save(self, superseded: Collection[str]) -> list[Step]:
-        """Each step once, as it was before any fault, however often it was asked for.
+        """Return each step once, as it was before any fault, however often it was asked for.
 
         An exact hit stays as it was, so that the diff shows only what changed. Any other takes the
         live request, and keeps its recorded pace by pushing the later steps back.
@@ -122,7 +122,7 @@ class Traffic:
 
 
 def _less_idle_tools(steps: list[Step]) -> list[Step]:
-    """Less refusals that a login overcame, and repeats of a routine call with the same answer."""
+    """Drop tool refusals that a login overcame, and routine calls that repeat the same answer."""
     refused = {s for s in steps if s.is_tool and s.exchange.http_status in (401, 403)}
     last = {(s.exchange.url, s.exchange.request): s for s in steps if refused and s.is_tool}
     overcome = {s for s in refused if last[s.exchange.url, s.exchange.request] not in refused}

@@ -1,4 +1,4 @@
-"""How a session went, as data, and in words."""
+"""A verdict says how a session went, as data and in words."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -40,7 +40,7 @@ def masked_note(answers: int) -> str:
 
 
 class Wording(Typed):
-    """How a client's users ask for things, so that messages can tell them what to type."""
+    """A wording says how a client's users ask for things, so that messages can say what to type."""
 
     update: str = 'open the session with "mode": "update"'
     accept: str = 'open the session with "mode": "accept"'
@@ -55,24 +55,24 @@ class Verdict:
     unused_fails: bool
     wording: Wording
     passed: bool = True
-    """What the client said of its test."""
+    """This says whether the client reported that its test passed."""
     reported: Counter[Miss] = field(default_factory=Counter)
-    """The misses that an earlier `failure` held."""
+    """An earlier `failure` has already reported these misses."""
     problem: str | None = None
-    """What is wrong with the file, such as that it needs writing and cannot be written."""
+    """This says what is wrong with the file, such as that it is out of date and unwritable."""
     saved: bool = False
     moved_from: str | None = None
     kept: str | None = None
-    """The session in the database that holds the live calls."""
+    """This names the session in the database that holds the live calls."""
     file: str | None = None
     unsaved: Unsaved | None = None
-    """Why a file that is out of date was left alone."""
+    """This says why a file that is out of date was left alone."""
     behaviour: list["Shift"] | None = None
-    """What has changed since the file was written. None where there was nothing to compare."""
+    """This lists what changed since the file was written, or is None with nothing to compare."""
     errors: list[str] = field(default_factory=list)
-    """The failures that were written, and that the test does not say it expects."""
+    """These failures were written to the file, though the test does not say it expects them."""
     staying: list[str] = field(default_factory=list)
-    """The steps that were not requested, and that stay since nothing replaced them."""
+    """These steps were not requested, and stay in the file since nothing replaced them."""
     spent: Spent = field(default_factory=Spent)
 
     @property
@@ -81,7 +81,7 @@ class Verdict:
 
     @property
     def failure(self) -> str | None:
-        """What to tell the user of a test that fails, or that must fail since `ok` is false."""
+        """Return what to tell the user of a test that fails, or must fail since `ok` is false."""
         parts = listed(self.tally.messages(but=self.reported), 3)
         if self.passed and not self.tally.misses:
             parts += filter(None, [self.problem, self._never_requested()])
@@ -109,7 +109,7 @@ class Verdict:
 
     @property
     def review(self) -> str | None:
-        """What became of the file, if it was written or has changed behaviour."""
+        """Say what became of the file, if it was written or its behaviour has changed."""
         errors = first_few(self.errors, _MOST_SHIFTS)
         lines = [self._change, *(f"  it holds an error: {error}" for error in errors)]
         return "\n".join(filter(None, lines)) or None
