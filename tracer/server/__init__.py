@@ -1,1 +1,1 @@
-"""What answers over HTTP: access, the gateway, the control API and the ASGI application."""
+"""This package answers over HTTP. It holds access checks, the gateway, control API and ASGI app."""

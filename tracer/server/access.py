@@ -1,4 +1,4 @@
-"""Who may talk to Tracer's servers. A web page can reach loopback, so binding it is not enough."""
+"""This module says who may use Tracer's servers. Web pages reach loopback, so it is not enough."""
 
 import hmac
 import os
@@ -18,7 +18,7 @@ NO_TOKEN = "This server needs the token that it printed at its start. Use the wh
 
 
 def token_for(host: str) -> str | None:
-    """What a server on this address asks of each request. On loopback it asks for none."""
+    """Return the token that a server on this address asks of each request, or None on loopback."""
     return None if is_loopback(host) else chosen_token() or secrets.token_hex(24)
 
 
@@ -40,7 +40,7 @@ def bearer_of(headers: Headers) -> str:
 
 
 def urls_of(address: str, name: str | None) -> tuple[str, str]:
-    """The URLs of the gateway and of the proxy, with a session's name or a server's token."""
+    """Return the URLs of the gateway and the proxy, with a session's name or a server's token."""
     if name is None:
         return address, address
     return f"{address}{SESSION_PATH}{name}", address.replace("://", f"://{name}:tracer@")
@@ -52,7 +52,7 @@ def _name(authority: str) -> str:
 
 
 class Access:
-    """Refuses a foreign Host or Origin, unless the settings name it."""
+    """This check refuses a foreign Host or Origin, unless the settings name it."""
 
     def __init__(self, settings: Settings) -> None:
         self._hosts = [_name(host) for host in settings.allow_hosts]
@@ -62,13 +62,13 @@ class Access:
         return any(fnmatchcase(origin.lower(), allowed) for allowed in self._origins)
 
     def reply(self, method: str, headers: Headers, own_address: str) -> Reply | None:
-        """Our own reply to a request that is refused, or that is only a browser's preflight."""
+        """Return Tracer's own reply if a request is refused, or is only a browser's preflight."""
         if reason := self._refusal(headers, own_address):
             return refusal(None, 403, reason, "forbidden")
         return Reply(200, []) if method == "OPTIONS" and self.cors(headers) else None
 
     def _refusal(self, headers: Headers, own_address: str) -> str | None:
-        """Why a request is refused, if it is. `own_address` is the one that the client reached."""
+        """Say why a request is refused, if it is. `own_address` is the one the client reached."""
         host, origin = header(headers, "host") or "localhost", header(headers, "origin")
         name = _name(host)
         known = is_loopback(name) or name in (own_address, "0.0.0.0")
@@ -84,7 +84,7 @@ class Access:
         return None
 
     def cors(self, headers: Headers) -> Headers:
-        """The headers that let a page of an allowed origin read our response."""
+        """Return the headers that let a page of an allowed origin read our response."""
         origin = header(headers, "origin")
         if origin is None or not self._allows_origin(origin):
             return []

@@ -1,4 +1,4 @@
-"""The gateway as a bare ASGI application, for a replay that never goes upstream."""
+"""The gateway runs as a bare ASGI application for a replay that never goes upstream."""
 
 from tracer.errors import FormatError
 from tracer.model.body import Body

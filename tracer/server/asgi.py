@@ -1,4 +1,4 @@
-"""The ASGI interface: its types, and the events that Tracer sends and waits for."""
+"""This module holds ASGI's types, and the events that Tracer sends and waits for."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, MutableMapping

@@ -1,4 +1,4 @@
-"""The HTTP API under /_tracer/: JSON in and out, and each error as a message."""
+"""The HTTP API under /_tracer/ takes and gives JSON, and reports each error as a message."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
@@ -27,18 +27,18 @@ class RefusedError(TracerError):
 
 @dataclass
 class ControlRequest:
-    """A request to the control API."""
+    """Each handler of the control API is given its request in this form."""
 
     incoming: Incoming
     session: Callable[[], Session]
-    """The one that its URL, its header or its proxy login names."""
+    """This returns the session that the request's URL, header or proxy login names."""
     id: str
-    """The one that its path names."""
+    """This is the session id in the route's path, or empty if the route has none."""
     name: str | None
-    """By which `session` is found."""
+    """The request's `session` is found by this name."""
 
     def urls_of(self, name: str | None) -> tuple[str, str]:
-        """Those of a session's gateway and of its proxy."""
+        """Return the URLs of a session's gateway and of its proxy."""
         # Behind a container's port mapping, only the client knows how it reaches this server.
         host = header(self.incoming.headers, "host")
         host = host or address(*self.incoming.own_address[:2]).split("/")[2]
@@ -57,7 +57,7 @@ class ControlRequest:
 type DescribeAccess = Callable[
     [str, str, Session, Mapping[str, str], Mapping[str, str]], JsonObject
 ]
-"""Says how to lead a process to a session. It takes the gateway's URL, the proxy's, the session,
+"""This says how to lead a process to a session, given the gateway's URL, the proxy's, the session,
 the server's environment and what the client told of its own."""
 
 type Handler = Callable[[ControlRequest], Awaitable[JsonObject | Reply]]
@@ -68,7 +68,7 @@ def json_reply(status: int, value: JsonObject) -> Reply:
 
 
 class Control:
-    """Serves `routes`, each named as `METHOD path`, and an index that also tells `about`."""
+    """The control API serves `routes`, each named `METHOD path`, and an index that adds `about`."""
 
     def __init__(self, routes: Mapping[str, Handler], about: JsonObject | None = None) -> None:
         self._about = about or {}

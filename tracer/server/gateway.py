@@ -1,4 +1,4 @@
-"""The way of every request: access, then its session, then that session's decision."""
+"""Every request passes the access checks, finds its session, and gets that session's decision."""
 
 import re
 import time
@@ -29,7 +29,7 @@ _IN_A_SESSION = re.compile(rf"{SESSION_PATH}([^/?]*)/?(.*)", re.DOTALL)
 
 
 class Gateway:
-    """Says what a request gets. Nothing goes upstream but as an `Onward` from its own session.
+    """A gateway says what a request gets. Only an `Onward` from its own session goes upstream.
 
     `find` gives the session of a name, or raises `NoSessionError`. A server with one session may
     have a `token`, which is then that session's only name.
@@ -140,7 +140,7 @@ def gateway_to(
     describe_access: "DescribeAccess | None" = None,
     token: str | None = None,
 ) -> Gateway:
-    """A gateway on which every request is this session's. `served` is where `load` may look."""
+    """Make a gateway on which every request is one session's. `served` is where `load` may look."""
 
     def control() -> "Control":
         # Imported for the first such request, since a replay starts sooner without Starlette.

@@ -1,4 +1,4 @@
-"""The checks of Host, Origin and token, in front of an ASGI application."""
+"""These guards check the Host, the Origin and the token in front of an ASGI application."""
 
 import re
 from urllib.parse import unquote
@@ -29,7 +29,7 @@ def guarded(app: App, settings: Settings) -> App:
 
 
 def behind_token(app: App, token: str) -> App:
-    """The printed URL holds the token. A browser that opens it gets a cookie for the rest."""
+    """Guard `app` with the printed URL's token. A browser that opens that URL gets a cookie."""
 
     async def checked(scope: Event, receive: Receive, send: Send) -> None:
         headers = decoded_headers(scope["headers"])

@@ -1,4 +1,4 @@
-"""Running servers beside the main thread, which is left to a wrapped command or a test."""
+"""This module runs servers beside the main thread, which is left to a wrapped command or a test."""
 
 import asyncio
 import os
@@ -36,13 +36,13 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def address(host: str, port: int) -> str:
-    """The URL at which a client on this machine finds a server that is bound to `host`."""
+    """Return the URL at which a client on this machine finds a server that is bound to `host`."""
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def _websocket_protocol(**connection: Any) -> Any:
-    """The protocol is loaded for the first socket, since it is a twentieth of a replay's start."""
+    """Load the WebSocket protocol only for a socket, as it is a twentieth of a replay's start."""
     from uvicorn.protocols.websockets.wsproto_impl import WSProtocol
 
     return WSProtocol(**connection)

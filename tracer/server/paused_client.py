@@ -1,4 +1,4 @@
-"""Keeping a client waiting during a pause, without letting it time out."""
+"""This module keeps a client waiting during a pause, without letting it time out."""
 
 import time
 
@@ -20,7 +20,7 @@ _SILENCE_FOR_STRANGERS = 0.5
 
 
 def _patience(incoming: Step) -> float:
-    """How long the client may be left without a byte. The official SDKs say how long they wait."""
+    """Return how long a client may go without a byte. The official SDKs say how long they wait."""
     for name in ("x-stainless-read-timeout", "x-stainless-timeout"):
         said = header(incoming.exchange.request_headers, name) or ""
         if said.replace(".", "", 1).isdecimal():
@@ -40,7 +40,7 @@ class PausedClient:
         """The client has had its status."""
 
     async def hold(self, receive: Receive, send: Send) -> Onward | None:
-        """Wait for the decision and carry it out, unless that is for the proxy to do."""
+        """Wait for the decision and carry it out, or return it if that is for the proxy to do."""
         due = time.monotonic() + (patience := _patience(self._incoming))
         while not self._pause.decision.done():
             if await hangs_up_within(_POLL_SECONDS, receive):
@@ -77,7 +77,7 @@ class PausedClient:
             await send(response_body(filler, more=True))
 
     def _late_error(self, body: bytes) -> bytes | None:
-        """An error's body as the end of the stream that has begun, where there is such a form."""
+        """Turn an error's body into the end of the stream that has begun, if it has such a form."""
         codec, request = self._incoming.codec, self._incoming.request
         if not (codec and codec.encodes and request and request.stream):
             return None

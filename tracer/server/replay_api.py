@@ -1,4 +1,4 @@
-"""The routes that steer what one session is playing."""
+"""These routes steer what one session is playing."""
 
 import os
 from collections.abc import Iterable
@@ -101,7 +101,7 @@ class ReplayRoutes:
         return await self._pause(request)
 
     async def _ag_ui(self, request: ControlRequest) -> Reply:
-        """The run that began with the user's last message, or else each run in turn."""
+        """Stream the run that began with the user's last message, or else each run in turn."""
         from tracer.formats import ag_ui
         from tracer.store.store import runs_in
 

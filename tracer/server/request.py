@@ -1,4 +1,4 @@
-"""A request as either server hands it over."""
+"""The proxy and the bare ASGI application both hand a request to the gateway in this form."""
 
 from dataclasses import dataclass
 
@@ -13,13 +13,13 @@ CONTROL = "/_tracer/"
 class Incoming:
     method: str
     target: str
-    """The path and query on the gateway, or the whole URL of a request by proxy."""
+    """The target is the path and query on the gateway, or the whole URL of a request by proxy."""
     headers: Headers
     body: Body
     own_address: tuple[str, int]
-    """The address that the client reached."""
+    """The client reached Tracer at this address."""
     by_proxy_to: tuple[str, int] | None = None
     login: str | None = None
-    """The user name that the client gave the proxy."""
+    """The client gave the proxy this user name."""
     problem: FormatError | None = None
-    """Why the body could not be read."""
+    """This error says why the body could not be read."""

@@ -1,4 +1,4 @@
-"""Writing a reply to an ASGI connection."""
+"""This module writes a reply to an ASGI connection."""
 
 import asyncio
 import time

@@ -1,4 +1,4 @@
-"""The routes that open, read and finish the sessions of `tracer serve`."""
+"""These routes open, read and finish the sessions of `tracer serve`."""
 
 import asyncio
 from collections.abc import Callable
@@ -29,7 +29,7 @@ from tracer.sessions.summary import Summary
 from tracer.settings import Settings
 
 API = 1
-"""Rises only if a client that is written for the routes of today would no longer work."""
+"""The version rises only if a client written for the present routes would no longer work."""
 
 _PROVIDER_HOSTS = [host for provider in PROVIDERS for host in provider.hosts]
 
@@ -114,7 +114,7 @@ class SessionRoutes:
 
 
 async def _run[T](work: Callable[[], T], slow: bool) -> T:
-    """Reading a large file, waiting for live calls or writing must not hold up other sessions.
+    """Run `slow` work (a large read, a write, a wait for live calls) in a thread, to spare others.
     For anything else, a thread would cost more than the work does."""
     return await asyncio.to_thread(work) if slow else work()
 

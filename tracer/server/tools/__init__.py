@@ -1,1 +1,1 @@
-"""Between an application and its tools: MCP on each transport, and wrapped functions."""
+"""This package stands between a program and its tools: MCP servers and wrapped functions."""

@@ -1,4 +1,4 @@
-"""One connection between an MCP client and its server, whatever carries it."""
+"""A link is one connection between an MCP client and its server, whatever carries it."""
 
 import asyncio
 import secrets
@@ -26,10 +26,10 @@ _PATIENCE_SECONDS = 120
 
 
 class Way(Protocol):
-    """How to answer one message of the client's, or to pass it on."""
+    """A way answers one message of the client's, or passes it on, over one transport."""
 
     async def answer(self, raw: bytes, status: int | None = None) -> None:
-        """With a `status`, this is the last that the request gets."""
+        """Send the client a message. With a `status`, it is the last that the request gets."""
 
     async def decline(self, call: "Call", status: int, raw: bytes, location: str | None) -> None:
         """End a request with an HTTP error or redirect, and no JSON-RPC."""
@@ -38,28 +38,28 @@ class Way(Protocol):
         """Send something that comes after the answer."""
 
     async def forward(self, raw: bytes, call: "Call | None") -> None:
-        """Send it to the real server, and give what that says to `Link.from_server`."""
+        """Send a message to the real server, and give what that says to `Link.from_server`."""
 
     async def tell(self, raw: bytes) -> None:
-        """The same for a message of Tracer's own, of whose answer the client must see nothing."""
+        """Forward a message of Tracer's own, of whose answer the client must see nothing."""
 
     async def crash(self, code: int) -> None: ...
 
 
 @dataclass(eq=False)
 class Call:
-    """A request that has not had its answer."""
+    """A call is a request that has not yet had its answer."""
 
     request: JsonObject
     way: Way
     live: LiveCall | None = None
     cancelled: asyncio.Event = field(default_factory=asyncio.Event)
     replies: list[JsonObject] = field(default_factory=list)
-    """The client's answers to the server's requests in a replay, which it is not asked again."""
+    """The client gave these answers to the server's requests in replay, and is not asked again."""
 
 
 class Link:
-    """Gives each request its recorded answer or sends it on, and records what the server says.
+    """A link gives each request its recorded answer or sends it on, and records what comes back.
 
     The real server is first reached when a request needs it, and is then told what it has missed.
     `session` gives the session of the moment, since a connection may outlive a test.
@@ -73,7 +73,7 @@ class Link:
         self._latest: LiveCall | None = None
         self._early: list[JsonObject] = []
         self._awaited: dict[str, asyncio.Future[JsonObject]] = {}
-        """By the id of a request of Tracer's own, to either side."""
+        """These await the answers to Tracer's own requests, to either side, by request id."""
         self._of_the_server: dict[str, tuple[LiveCall, int]] = {}
         self._owed: list[JsonObject] = []
         self._opening: dict[str, Served | LiveCall] = {}
@@ -81,7 +81,7 @@ class Link:
 
     @property
     def is_busy(self) -> bool:
-        """Whether the real server still owes an answer."""
+        """Say whether the real server still owes an answer."""
         return self._cause({}, None) is not None
 
     async def from_client(self, message: JsonObject, raw: bytes, way: Way) -> None:
@@ -205,7 +205,7 @@ class Link:
         return served
 
     async def _notify(self, line: JsonObject, call: Call, send: Callable[[bytes], Any]) -> None:
-        """What a call set off on a subscription goes there, and at this time."""
+        """Send a recorded notification now, on the subscription if the call set it off there."""
         if SUBSCRIPTION in meta_of(line) and call.request["method"] != LISTENING:
             listening = (c for c in self._calls.values() if c.request["method"] == LISTENING)
             if (other := next(listening, None)) is None:
@@ -228,7 +228,7 @@ class Link:
         await way.forward(raw, call)
 
     def _cause(self, message: JsonObject, own: Call | None) -> Call | None:
-        """The call that a server's message belongs to. On a shared stream that may be a guess."""
+        """Return the call that a server's message belongs to. On a shared stream it may guess."""
         if "method" not in message and "jsonrpc" in message:
             return own or self._calls.get(id_of(message.get("id")))
         running = [call for call in self._calls.values() if call.live and call.live.is_open]
@@ -241,7 +241,7 @@ class Link:
         return calls[-1] if calls else None
 
     async def from_server(self, raw: bytes, own: Call | None = None) -> bool:
-        """Record what the real server says, in `own` if it is known. Says whether to pass it on."""
+        """Record what the real server says, in `own` if known, and say whether to pass it on."""
         passes = True
         for message in messages.parse(raw) or [{}]:
             key, call = id_of(message.get("id")), self._cause(message, own)
@@ -276,7 +276,7 @@ class Link:
         return True
 
     def give_up_on(self, message: JsonObject) -> None:
-        """No answer will come to this request of Tracer's own."""
+        """Stop waiting for the answer to a request of Tracer's own, since none will come."""
         if "method" in message and (awaited := self._awaited.pop(id_of(message.get("id")), None)):
             awaited.set_result({})
 

@@ -1,4 +1,4 @@
-"""JSON-RPC as MCP sends it, and as Tracer keeps it: with nothing that belongs to one connection."""
+"""This module turns MCP's JSON-RPC into the form that Tracer keeps, free of any one connection."""
 
 from tracer.model import jsonio
 from tracer.model.canonical import without
@@ -18,7 +18,7 @@ _METHODS = (
 
 
 def parse(raw: bytes) -> list[JsonObject]:
-    """The message or the batch, or nothing if it is no JSON-RPC."""
+    """Return the message or the batch as a list, which is empty if the bytes are not JSON-RPC."""
     value = jsonio.loads_or_none(raw)
     batch = value if isinstance(value, list) else [value]
     if not all(map(_is_message, batch)):
@@ -33,7 +33,7 @@ def _is_message(value: Json) -> bool:
 
 
 def is_mcp(message: JsonObject) -> bool:
-    """Other protocols use JSON-RPC too, and the language server's also starts with `initialize`."""
+    """Say whether a message is MCP's. Others use JSON-RPC, and LSP starts with `initialize` too."""
     if (method := str(message.get("method", ""))) == "initialize":
         return "protocolVersion" in params_of(message) and "capabilities" in params_of(message)
     return method.startswith(_METHODS)
@@ -48,7 +48,7 @@ def meta_of(message: JsonObject) -> JsonObject:
 
 
 def id_of(value: Json) -> str:
-    """An id as a key. The number 1 and the text "1" are two."""
+    """Return an id as a key, in which the number 1 and the text "1" stay different."""
     return jsonio.dumps(value)
 
 
@@ -64,7 +64,7 @@ def outcome_of(response: JsonObject) -> JsonObject:
 
 
 def as_line(message: JsonObject) -> JsonObject:
-    """What a server sends, as a line of a call's log."""
+    """Turn what a server sends into a line of a call's log."""
     if "method" not in message:
         return outcome_of(message)
     params = without(params_of(message), ["progressToken"])
@@ -79,7 +79,7 @@ def packed(**fields: Json) -> bytes:
 
 
 def notification(line: JsonObject, request: JsonObject) -> bytes | None:
-    """A recorded one, for the request that it now belongs to. Progress goes only to who asked."""
+    """Fit a recorded notification to its new request. Progress goes only to one that asked."""
     params = dict(params_of(line))
     if line["notify"] == "notifications/progress":
         if (token := meta_of(request).get("progressToken")) is None:

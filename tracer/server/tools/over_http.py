@@ -1,4 +1,4 @@
-"""MCP over Streamable HTTP, and over the older transport with one stream for all answers."""
+"""This module serves MCP over Streamable HTTP, and over the older transport with its one stream."""
 
 import asyncio
 import secrets
@@ -22,7 +22,7 @@ _MOST_WAITING = 10_000
 
 
 class Connection:
-    """A link, with the stream on which its server speaks outside any request."""
+    """A connection holds a link, and the stream on which its server speaks outside any request."""
 
     def __init__(self, link: Link, old_style: bool = False) -> None:
         self.link, self.old_style = link, old_style
@@ -46,7 +46,7 @@ class Connection:
 
 
 class HttpWay:
-    """One HTTP request of the client's, and the way to answer its messages."""
+    """This way serves one HTTP request of the client's, and answers the messages in it."""
 
     def __init__(
         self,
@@ -241,7 +241,7 @@ class HttpWay:
                 connection.close()
 
     async def _pipe(self) -> None:
-        """The real server's stream. Only its first event says whether it is MCP's older one."""
+        """Relay the real server's stream. Only its first event says if it is MCP's older one."""
         connection, request = self._connection, self._request
         speaks_mcp = not connection.old_style
         try:

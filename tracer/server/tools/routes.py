@@ -1,4 +1,4 @@
-"""The routes by which wrapped functions and `tracer mcp` reach their session."""
+"""Wrapped functions and `tracer mcp` reach their session by these routes."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -27,7 +27,7 @@ class FunctionCall(Typed):
 
 
 class FunctionResult(Typed):
-    """With neither a result nor an error, the call was cancelled."""
+    """This says how a function's call ended. With neither result nor error, it was cancelled."""
 
     call: str
     result: Any = None
@@ -35,11 +35,11 @@ class FunctionResult(Typed):
     promised: bool = False
     """A function that is not declared async gave a promise."""
     changed: dict[str, Any] = {}
-    """The arguments that the function changed in place, as they are now."""
+    """The function changed these arguments in place, and these are their present values."""
 
 
 def tool_routes(describe_access: DescribeAccess | None) -> dict[str, Handler]:
-    """Without `leading`, this server is no proxy, and a stdio server's own calls go round it."""
+    """Return the tools' routes. With no `describe_access`, a stdio server's calls bypass Tracer."""
 
     async def shim(request: ControlRequest) -> Reply:
         request.session()

@@ -1,4 +1,4 @@
-"""Telling MCP from other HTTP, and finding the connection that a request belongs to."""
+"""This module tells MCP from other HTTP, and finds the connection that a request belongs to."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +18,7 @@ _MOST_CONNECTIONS = 1024
 
 
 class Servers:
-    """The MCP connections that go through one gateway, by their session's name and their token.
+    """This class holds one gateway's MCP connections, by their session's name and their token.
 
     The token is an MCP session's id, the older transport's endpoint, or else the server's URL.
     """
@@ -29,7 +29,7 @@ class Servers:
     def reply(
         self, request: Exchange, name: str | None, find: Callable[[], Session], own_port: int
     ) -> Reply | None:
-        """The reply to a request that is MCP's, unless the session leaves that server alone."""
+        """Return the reply to an MCP request, unless the session leaves that server alone."""
         session, url, headers = find(), request.url, request.request_headers
         tools = session.tools
         token = header(headers, SESSION_ID) or parse_qs(urlsplit(url).query).get(LINK, [""])[0]

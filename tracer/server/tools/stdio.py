@@ -1,4 +1,4 @@
-"""Tracer's end of `tracer mcp`, which sends it each line of the client's and of the server's.
+"""This module is Tracer's end of `tracer mcp`, which sends it each line of client and server.
 
 Each message on the socket starts with a letter. From the shim: H hello, C a line of the client's,
 S one of the server's, E the client's end, X the server's exit code. To the shim: B begin the server
@@ -24,7 +24,7 @@ from tracer.server.tools.link import Call, Link
 from tracer.sessions.session import Session
 
 type Variables = Callable[[Session, Mapping[str, str]], dict[str, str]]
-"""Takes the environment of a server, and gives what leads its own calls into the session."""
+"""Such a function takes a server's environment, and gives what leads its calls into the session."""
 
 _SCRIPT = re.compile(r"[^=]+\.(py|[cm]?[jt]s|rb|sh|jar|dll)")
 _RUNS_A_PACKAGE = ("bunx", "npx", "pnpx", "uvx")
@@ -38,7 +38,7 @@ class _Hello(Typed):
 
 
 def name_of(command: list[str]) -> str:
-    """The script, module or package, and the plain words after it. The rest may differ between
+    """Name the script, module or package, and the plain words after it. The rest may differ between
     machines, or be secret."""
     program, at = PurePath(command[0]).stem, 0
     for position, word in enumerate(command[1:], 1):
@@ -110,7 +110,7 @@ class _Lines:
         task.add_done_callback(self._tasks.discard)
 
     async def _end(self, unfinished: set[asyncio.Task[None]]) -> None:
-        """What was asked just before the end of the input still gets its answer."""
+        """End the input, but first let what was asked just before the end get its answer."""
         if unfinished:
             await asyncio.wait(unfinished, timeout=_LINGER_SECONDS)
         self._ending = not self._link.is_busy

@@ -1,4 +1,4 @@
-"""Tracer as the HTTP client of a real MCP server."""
+"""This module makes Tracer the HTTP client of a real MCP server."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -27,7 +27,7 @@ def end_to_end(headers: Headers) -> Headers:
 async def sent(
     method: str, url: str, headers: Headers, body: bytes, own_port: int, is_mcp: bool = True
 ) -> AsyncIterator[httpx.Response]:
-    """On a connection of its own, with no header added.
+    """Send a request on a connection of its own, with no header added, and give the response.
 
     Many servers redirect each request from /mcp to /mcp/. That is one server and one call, so it is
     followed here. Any other redirect is the client's to follow.
@@ -82,7 +82,7 @@ async def events(response: httpx.Response) -> AsyncIterator[Frame]:
 
 
 class RealServer:
-    """A server whose handshake the client had from a recording, so that Tracer makes its own.
+    """Tracer makes its own handshake with this server, since the client's came from a recording.
 
     `hear` is given each message that comes back.
     """
@@ -95,7 +95,7 @@ class RealServer:
         self._endpoint: asyncio.Future[str] | None = None
 
     async def address(self, headers: Headers, own_port: int) -> str:
-        """Where messages go. The older transport says so at the start of its stream."""
+        """Return the URL for messages. The older transport names it at the start of its stream."""
         if not self._old_style:
             return self.url
         if self._endpoint is None:
