@@ -1,4 +1,4 @@
-"""The mitmproxy addon: a forward proxy and a gateway on one port."""
+"""The mitmproxy addon serves a forward proxy and a gateway on one port."""
 
 import asyncio
 import logging
@@ -37,22 +37,22 @@ _ABNORMAL_CLOSE = 1006
 
 @dataclass
 class _Relayed:
-    """A flow on its way upstream."""
+    """This is what the addon remembers of a flow on its way upstream."""
 
     onward: Onward
     cors: Headers
     paused: PausedClient | None
     reply: Reply | None = None
-    """What the client gets instead of the upstream's answer."""
+    """The client gets this reply, if there is one, instead of the upstream's answer."""
 
 
 class Addon(Connections, AnswersFlows):
-    """Carries out what the gateway decides for each flow, and decides nothing itself."""
+    """The addon carries out what the gateway decides for each flow, and decides nothing itself."""
 
     def __init__(
         self, gateway: Gateway, corporate: CorporateProxy, shows_flows: bool = False
     ) -> None:
-        """With `shows_flows` it runs in the user's own mitmproxy, which needs them whole."""
+        """Set up the addon. `shows_flows` keeps flows whole, as a user's own mitmproxy needs."""
         super().__init__(gateway, corporate)
         self._shows_flows = shows_flows
         self._relayed: dict[str, _Relayed] = {}
@@ -87,7 +87,7 @@ class Addon(Connections, AnswersFlows):
         return dial(self.corporate, handshake)
 
     def _incoming(self, flow: http.HTTPFlow) -> Incoming:
-        """The request as the client sent it. Tracer's own headers then go no further."""
+        """Return the request as the client sent it, and take Tracer's own headers off the flow."""
         request, to_gateway = flow.request, self.is_for_the_gateway(flow)
         target = request.path if to_gateway else request.url
         own, onward = (
@@ -163,7 +163,7 @@ class Addon(Connections, AnswersFlows):
         self._let_go(flow)
 
     def _let_go(self, flow: http.HTTPFlow) -> None:
-        """A flow lingers until the garbage collector comes, and must not hold much so long."""
+        """Free what a flow holds, since the flow lingers until the garbage collector comes."""
         relay_with(flow, None)
         if not self._shows_flows:
             flow.request.raw_content = b""
@@ -208,7 +208,7 @@ class Addon(Connections, AnswersFlows):
 
 
 def _relay(capture: Relay, data: bytes) -> Iterator[bytes | Work]:
-    """A thread costs more than a small save does, so only a slow one leaves the event loop."""
+    """Yield a chunk's pieces. Only a slow save gets a thread, which costs more than a small one."""
     for piece in capture.pieces(data):
         if isinstance(piece, bytes):
             yield piece

@@ -1,4 +1,4 @@
-"""The part of the addon that deals with connections, before any request is read."""
+"""This part of the addon deals with connections, before any request is read."""
 
 import base64
 import re
@@ -46,7 +46,7 @@ class Connections:
         self._direct: dict[str, bool] = {}
         self._tunnels: dict[str, _Tunnel] = {}
         self._cleared: set[str] = set()
-        """The clients with a request that its session has let go upstream."""
+        """Each of these clients has made a request that its session has let go upstream."""
 
     def login_of(self, flow: http.HTTPFlow) -> str | None:
         tunnel = self._tunnels.get(flow.client_conn.id)
@@ -93,7 +93,7 @@ class Connections:
             data.layer = layers.TCPLayer(data.context, ignore=True)
 
     def tls_clienthello(self, data: tls.ClientHelloData) -> None:
-        """gRPC speaks nothing but HTTP/2, which this proxy does not offer."""
+        """Tunnel or refuse a client that speaks only HTTP/2, as gRPC does. This proxy lacks it."""
         offered = data.client_hello.alpn_protocols
         tunnel = self._tunnels.get(data.context.client.id)
         if not (tunnel and offered) or any(name.startswith(b"http/1") for name in offered):
@@ -111,7 +111,7 @@ class Connections:
             tally(session.scope.distrusting, tunnel.host)
 
     def server_connect(self, data: server_hooks.ServerConnectionHookData) -> None:
-        """The last line of defence, for what is not HTTP and so never was a request."""
+        """Refuse a forbidden connection, as a last defence against traffic that is not HTTP."""
         if data.client.id in self._cleared or not (tunnel := self._tunnels.get(data.client.id)):
             return
         if (session := self._session(tunnel)) is None:

@@ -1,4 +1,4 @@
-"""A proxy that was already in the environment, which Tracer's own connections go through."""
+"""Tracer's own connections go through any proxy that was already in the environment."""
 
 from collections.abc import Mapping
 from urllib.parse import unquote, urlsplit
@@ -40,7 +40,7 @@ class CorporateProxy(Proxies):
 
     @property
     def mode(self) -> str:
-        """mitmproxy's mode. Only in upstream mode does it tunnel and forward as a proxy expects."""
+        """Return mitmproxy's mode. Only upstream mode tunnels and forwards as a proxy expects."""
         return next((f"upstream:{_without_login(url)}" for url in self.urls.values()), "regular")
 
     def steer(self, flow: http.HTTPFlow, tunnelled: bool) -> None:
@@ -57,6 +57,6 @@ class CorporateProxy(Proxies):
             request.headers["proxy-authorization"] = login
 
     def log_in(self, flow: http.HTTPFlow) -> None:
-        """For a CONNECT that mitmproxy sends to the proxy."""
+        """Add the proxy's login to a CONNECT that mitmproxy sends to it."""
         if login := next(filter(None, map(basic_login, self.urls.values())), None):
             flow.request.headers["proxy-authorization"] = login

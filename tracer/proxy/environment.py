@@ -1,4 +1,4 @@
-"""The variables that send a client's traffic through Tracer."""
+"""This module works out the variables that send a client's traffic through Tracer."""
 
 import json
 import os
@@ -27,7 +27,7 @@ _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 _ANY_NAME = "name-of-the-session"
 
 _recent: TTLCache[str, dict[str, str]] = TTLCache(16, ttl=1)
-"""Working out the variables reads several files, and a suite opens many sessions a second."""
+"""Variables are cached, as making them reads files and a suite opens many sessions a second."""
 
 
 def _with_dotenv(environment: Mapping[str, str]) -> dict[str, str]:
@@ -68,7 +68,7 @@ def client_variables(
     ignored: Sequence[str],
     environment: Mapping[str, str],
 ) -> dict[str, str]:
-    """`ignored` are the patterns of the hosts that the preloads leave alone."""
+    """Return a client's variables. The preloads leave alone the hosts that match `ignored`."""
     variables = _base_urls(gateway, upstreams, environment)
     bundle = trust.client_bundle(environment)
     for name in _PROXY_VARIABLES:
@@ -92,7 +92,7 @@ def client_variables(
 
 
 def placeholder_keys(environment: Mapping[str, str], session: Session) -> dict[str, str]:
-    """The SDKs will not start without a key, though a replay needs none. An application may choose
+    """Return stand-in keys, which SDKs need to start even in a replay. An application may choose
     its provider by the keys that it finds, so only the usual and the recorded ones get one."""
     if session.policy.rules.keeps and not session.policy.rules.plays:
         return {}
@@ -107,7 +107,7 @@ def placeholder_keys(environment: Mapping[str, str], session: Session) -> dict[s
 
 
 def wanted_from_clients() -> JsonObject:
-    """The variables whose values a session needs, and the keys, of which it needs no value.
+    """Name the variables whose values a session needs, and the keys, of which it needs no value.
 
     Any other whose name matches `secrets` may hold something that the session should mask.
     """
@@ -143,7 +143,7 @@ def _for_a_session(
 def describe_access(
     gateway: str, proxy: str, session: Session, own: Mapping[str, str], told: Mapping[str, str]
 ) -> JsonObject:
-    """What leads a client of the sessions API, or an MCP server, to its session."""
+    """Return what leads a client of the sessions API, or an MCP server, to its session."""
     environment, name = {**own, **told}, urlsplit(proxy).username or _ANY_NAME
     gateway, proxy = (url.replace(name, _ANY_NAME) for url in (gateway, proxy))
     hosts = session.upstreams.named, session.scope.ignored.patterns

@@ -1,4 +1,4 @@
-"""A WebSocket's ASGI events as the bytes of an upgraded connection, and back."""
+"""This module turns a WebSocket's ASGI events into an upgraded connection's bytes, and back."""
 
 from collections.abc import Iterator
 
@@ -33,7 +33,7 @@ class FramedSocket:
             return []
 
     def as_http(self, event: Event) -> list[Event]:
-        """What the application sends, as the events of a response."""
+        """Turn an event that the application sends into the events of an HTTP response."""
         kind = event["type"].removeprefix("websocket.")
         if kind == "accept":
             headers = [("upgrade", "websocket"), ("connection", "upgrade")]
@@ -49,7 +49,7 @@ class FramedSocket:
         return [{**event, "type": kind}]
 
     def hear(self, data: bytes) -> Iterator[Event]:
-        """Events for the application, and the bodies that answer a ping or a close."""
+        """Yield events for the application, and the bodies that answer a ping or a close."""
         self._frames.receive_data(data)
         for event in self._frames.events():
             if isinstance(event, events.Message):

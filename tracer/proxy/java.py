@@ -1,4 +1,4 @@
-"""The options that send a JVM through Tracer. It reads neither proxy variables nor PEM files."""
+"""A JVM reads neither proxy variables nor PEM files, so these options send it through Tracer."""
 
 import os
 import re
@@ -24,7 +24,7 @@ _CERTIFICATE = re.compile(rb"\x30\x82(..)\x30\x82..\xa0\x03\x02\x01\x02", re.DOT
 def tool_options(
     proxy: str, direct: Iterable[str], bundle: Path, environment: Mapping[str, str]
 ) -> str:
-    """The value for JAVA_TOOL_OPTIONS. Java reaches the hosts in `direct` by itself."""
+    """Return the value for JAVA_TOOL_OPTIONS. Java reaches the hosts in `direct` by itself."""
     others, address = _OURS.sub("", environment.get("JAVA_TOOL_OPTIONS", "")), urlsplit(proxy)
     store = _store(bundle, others, environment.get("JAVA_HOME"), environment.get("PATH"))
     properties = {
@@ -49,7 +49,7 @@ def _property(name: str, options: str) -> str:
 
 @cache
 def _store(bundle: Path, options: str, java_home: str | None, path: str | None) -> Path:
-    """A trust store with the roots of `bundle`, and those that Java trusts today."""
+    """Return a trust store with the roots of `bundle`, and those that Java trusts today."""
     home = java_home or Path(os.path.realpath(shutil.which("java", path=path) or "")).parent.parent
     usual = Path(home, "lib", "security", "cacerts")
     roots = []
@@ -63,7 +63,7 @@ def _store(bundle: Path, options: str, java_home: str | None, path: str | None) 
 
 
 def _roots_in(store: bytes, password: str) -> list[bytes]:
-    """A JKS file holds its certificates in the clear, as does a PKCS #12 file with no password."""
+    """Return a store's roots, which JKS, and PKCS #12 with no password, hold in the clear."""
     if found := list(_CERTIFICATE.finditer(store)):
         return [store[each.start() : each.start() + 4 + int.from_bytes(each[1])] for each in found]
     entries = pkcs12.load_pkcs12(store, password.encode() or b"changeit").additional_certs

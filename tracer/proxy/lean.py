@@ -1,4 +1,4 @@
-"""Imported before mitmproxy, so that only the addons that are asked for get loaded.
+"""This module is imported before mitmproxy, so that only the addons that are asked for get loaded.
 
 `mitmproxy.addons` would import them all, and Flask and an LDAP client with them. That is a tenth of
 a recorder's memory. The package's own code still runs for a program that wants its default addons.

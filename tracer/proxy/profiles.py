@@ -1,4 +1,4 @@
-"""What a user has set up for a provider's clients, and a variable of ours would override."""
+"""This module finds a user's own set-up for a provider, which our variables would override."""
 
 import json
 import os
@@ -25,7 +25,7 @@ def _home(environment: Mapping[str, str]) -> Path:
 
 
 def _anthropic_folders(environment: Mapping[str, str]) -> list[Path]:
-    """The SDKs do not agree on the usual one."""
+    """Return the folders that may hold Anthropic's profiles. The SDKs differ on the usual one."""
     if chosen := environment.get("ANTHROPIC_CONFIG_DIR"):
         return [Path(chosen)]
     above = [environment.get("APPDATA"), environment.get("XDG_CONFIG_HOME")]
@@ -33,7 +33,7 @@ def _anthropic_folders(environment: Mapping[str, str]) -> list[Path]:
 
 
 def _anthropic_base_urls(environment: Mapping[str, str]) -> Iterator[object]:
-    """Those of all profiles, since the application may choose any of them in its code."""
+    """Yield the base URL of every profile, since the application may choose any in its code."""
     for folder in _anthropic_folders(environment):
         with suppress(OSError, ValueError):
             for profile in (folder / "configs").iterdir():
@@ -51,7 +51,7 @@ def _gemini_cli_is_logged_in(environment: Mapping[str, str]) -> bool:
 
 
 def with_own_address(environment: Mapping[str, str]) -> set[str]:
-    """The providers whose calls a base URL of ours might take away from where they were going."""
+    """Return the providers whose calls a base URL of ours might divert from their destination."""
     found = {
         "anthropic": any(_anthropic_base_urls(environment)),
         # Gemini CLI leaves Code Assist when it finds a base URL.
@@ -61,7 +61,7 @@ def with_own_address(environment: Mapping[str, str]) -> set[str]:
 
 
 def with_own_login(environment: Mapping[str, str]) -> set[str]:
-    """The providers for which the user has a login that a placeholder key would hide."""
+    """Return the providers for which the user has a login that a placeholder key would hide."""
     files = ("active_config", "configs/default.json")
     active = (folder / name for folder in _anthropic_folders(environment) for name in files)
     on_disk = {

@@ -1,4 +1,4 @@
-"""The addon of `tracer record`, as a script for `mitmdump -s` and `mitmweb -s`."""
+"""This script runs the addon of `tracer record` under `mitmdump -s` and `mitmweb -s`."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""Starting mitmproxy with the addon."""
+"""This module starts mitmproxy with Tracer's addon."""
 
 import asyncio
 import logging
@@ -35,14 +35,14 @@ _OPTIONS = {
 
 
 def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """A connection that is cut, by its peer or by our stopping, is no news."""
+    """Log an error of the loop, unless a connection was only cut, by its peer or our stopping."""
     error = context.get("exception")
     if isinstance(error, Exception) and not isinstance(error, OSError):
         logging.getLogger(__name__).error("A connection failed with %s.", type(error).__name__)
 
 
 def _eager_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
-    """asyncio's own eager factory refuses the `eager_start` that uvloop passes on Python 3.13.
+    """Make a task. asyncio's eager factory refuses the `eager_start` of uvloop on Python 3.13.
 
     Only mitmproxy's tasks start at once. Those of anyio, under httpx, would break.
     """

@@ -1,4 +1,4 @@
-"""The per-user certificate authority, and the bundles of roots that hold it."""
+"""This module keeps the per-user certificate authority, and the bundles of roots that hold it."""
 
 import hashlib
 import tempfile
@@ -16,7 +16,7 @@ from tracer.settings import private_folder
 
 
 def authority_folder() -> Path:
-    """mitmproxy's configuration folder, with the authority made on first use."""
+    """Return mitmproxy's configuration folder, and make the authority in it on first use."""
     return _authority_in(private_folder() / "ca")
 
 
@@ -33,7 +33,7 @@ def _authority_in(folder: Path) -> Path:
 
 @cache
 def bundle(home: Path, *places: str) -> Path:
-    """One file in `home` that holds each certificate of these files and folders once."""
+    """Return one file in `home` that holds each certificate of these files and folders once."""
     found = certificates_in(places) or certificates_in([certifi.where()])
     content = b"\n".join(found) + b"\n"
     return keep(home, content, ".pem", lambda: content)
@@ -48,14 +48,14 @@ def keep(home: Path, roots: bytes, suffix: str, make: Callable[[], bytes]) -> Pa
 
 
 def client_bundle(environment: Mapping[str, str]) -> Path:
-    """These variables replace the trusted roots, so the bundle holds those as well as ours."""
+    """Return a bundle of our root and those trusted today, which a client's variables replace."""
     home = authority_folder()
     return bundle(home, *existing_roots(environment), str(home / "mitmproxy-ca-cert.pem"))
 
 
 @cache
 def as_folder(bundle: Path) -> Path:
-    """A bundle in OpenSSL's folder form, from which a client reads only the root that it needs."""
+    """Return a bundle as an OpenSSL folder, from which a client reads only the root it needs."""
     from OpenSSL import crypto
 
     folder = bundle.with_suffix("")

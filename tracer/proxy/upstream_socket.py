@@ -1,4 +1,4 @@
-"""A WebSocket of Tracer's own to an upstream, for a replayed socket that goes live."""
+"""Tracer opens a WebSocket of its own to the upstream when a replayed socket goes live."""
 
 import ssl
 from collections.abc import AsyncIterator

@@ -1,4 +1,4 @@
-"""All that touches the private parts of mitmproxy and h11. Both are capped in pyproject.toml."""
+"""Only this package touches private parts of mitmproxy and h11. pyproject.toml caps them both."""
 
 import inspect
 import logging
@@ -23,7 +23,7 @@ REPLACED = (
 
 
 def install() -> None:
-    """mitmproxy has no option or hook for any of these."""
+    """Replace the parts of mitmproxy in `REPLACED`, for which it has no option or hook."""
     for module, name, ours in REPLACED:
         if not hasattr(module, name):
             raise TracerError(f"This mitmproxy has no {name}, which Tracer replaces. Use 12.3.")
@@ -31,7 +31,7 @@ def install() -> None:
 
 
 def trim(proxy: master.Master) -> None:
-    """For a mitmproxy of our own, whose addons never change and never look at logs or updates.
+    """Speed up our own mitmproxy, whose addons never change and never look at logs or updates.
 
     mitmproxy would offer each event, and then an update, to every addon in turn. That is a
     good part of what a small request costs.

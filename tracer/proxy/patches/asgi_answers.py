@@ -1,4 +1,4 @@
-"""Letting an ASGI application answer a flow.
+"""This patch lets an ASGI application answer a flow.
 
 A response that an addon makes is sent whole. An application can pace it, break it off, keep the
 client waiting or speak on a WebSocket, and all on the client's own connection.
@@ -23,26 +23,26 @@ log = logging.getLogger(__name__)
 
 type Work = Callable[[], Awaitable[None]]
 type Relay = Callable[[bytes], Iterable[bytes | Work]]
-"""Takes a chunk, or none at the end. It gives what to send, and what to wait for in between."""
+"""A relay takes a chunk, empty at the end, and gives what to send and what to wait for between."""
 type FlowApp = Callable[[Event, Receive, Send], Awaitable[object]]
-"""If it returns anything true, the request goes upstream after all."""
+"""A flow's application answers it, or returns something true to send it upstream after all."""
 
 _APP = "tracer_answering"
 _RELAY = "tracer_relay"
 
 
 def answer_with(flow: http.HTTPFlow, app: FlowApp) -> None:
-    """In `request`, instead of the upstream. In `responseheaders`, once its answer is whole."""
+    """Have `app` answer: in `request`, for the upstream; in `responseheaders`, once that ends."""
     vars(flow)[_APP] = app
 
 
 def relay_with(flow: http.HTTPFlow, relay: Relay | None, shortcut: Shortcut | None = None) -> None:
-    """As mitmproxy's `stream`, but one flow can wait without holding up the others."""
+    """Relay a response as mitmproxy's `stream` does, but let it wait without holding up others."""
     vars(flow)[_RELAY] = relay, shortcut
 
 
 class _Answer:
-    """The application's side of the connection."""
+    """An answer runs the application, and holds its side of the connection."""
 
     def __init__(self, app: FlowApp, flow: http.HTTPFlow) -> None:
         self.sent: list[Event] = []

@@ -1,4 +1,4 @@
-"""Letting in hundreds of clients that connect at once.
+"""This patch lets in hundreds of clients that connect at once.
 
 asyncio lets a hundred connections wait, and the rest are reset. uvloop accepts only one in each
 turn of its loop, and a turn is long while many streams are open.

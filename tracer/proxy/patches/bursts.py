@@ -1,4 +1,4 @@
-"""The chunks that one read brings, taken through mitmproxy's layers together.
+"""This patch takes the chunks that one read brings through mitmproxy's layers together.
 
 A fast stream brings dozens of events at a time, and the trip through the layers costs more for each
 than recording it does. Nothing waits for a later read, and the client gets the same chunks.
@@ -19,19 +19,19 @@ from mitmproxy.proxy.layers.http._http1 import Http1Server
 from tracer.proxy.patches.http1 import LenientClient
 
 type Shortcut = Callable[[bytes], bool]
-"""Says whether it has taken a chunk, which then goes straight to the client."""
+"""A shortcut says whether it has taken a chunk, which then goes straight to the client."""
 
 SHORTCUT = "tracer_shortcut"
-"""The attribute of a response that holds one, for as long as it may be used."""
+"""A response holds its shortcut in this attribute, for as long as the shortcut may be used."""
 _CHUNK_HEAD = re.compile(rb"([1-9a-fA-F][0-9a-fA-F]{0,7})\r\n")
 
 
 class _Burst(bytes):
     ends: list[int]
-    """Where each of its chunks ends."""
+    """Each of the burst's chunks ends at one of these offsets."""
 
     def __getitem__(self, key: Any) -> Any:
-        """A part of it is still in its chunks."""
+        """Index the burst as bytes, but let a slice keep the boundaries of its chunks."""
         part = super().__getitem__(key)
         if not isinstance(key, slice):
             return part

@@ -1,4 +1,4 @@
-"""What a client is told when its upstream fails, and whose doing a broken flow was."""
+"""This module tells a client that its upstream failed, and finds which side broke a flow."""
 
 from mitmproxy import http
 from mitmproxy.connection import ConnectionState
@@ -15,7 +15,7 @@ def bad_gateway(cause: str, status: int = 502) -> Reply:
 
 
 def error_response(status_code: int, message: str = "") -> bytes:
-    """mitmproxy writes an HTML page, which an SDK cannot read."""
+    """Return an error as JSON, in place of mitmproxy's HTML page, which an SDK cannot read."""
     reply = bad_gateway(message, status_code)
     headers = [(b"content-type", b"application/json"), (b"connection", b"close")]
     return bytes(assemble_response(http.Response.make(status_code, reply.body, headers)))

@@ -1,4 +1,4 @@
-"""Parts of HTTP/1 at which mitmproxy stops, and leaves the client waiting. They are dropped."""
+"""This patch drops the parts of HTTP/1 at which mitmproxy stops and leaves the client waiting."""
 
 import re
 

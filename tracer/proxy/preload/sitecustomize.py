@@ -1,4 +1,4 @@
-"""Runs at the start of each Python that Tracer wraps, since its folder is on PYTHONPATH.
+"""This module runs at the start of each Python that Tracer wraps, as its folder is on PYTHONPATH.
 
 It sends the requests of libraries that ignore proxy variables to Tracer, with the code that the
 pytest plugin uses. That Python may be any Python 3, and need not have Tracer installed.
