@@ -1,1 +1,1 @@
-"""Recorded requests, sent again."""
+"""This package sends recorded requests again."""

@@ -1,4 +1,4 @@
-"""Where a resent request goes, and which key, if any, may go with it."""
+"""This module decides where a resent request goes, and which key, if any, may go with it."""
 
 from collections.abc import Mapping
 from urllib.parse import urlsplit
@@ -7,7 +7,7 @@ from tracer.protocols.providers import KEY_HEADERS, Provider, home_of, provider_
 
 
 def usual_upstream(protocol: str, environment: Mapping[str, str]) -> str:
-    """The base URL that the user set for a protocol, or else the name of its provider."""
+    """Return the base URL that the user set for a protocol, or else the name of its provider."""
     home = home_of(protocol)
     base = environment.get(home.base_urls[0].variable, "")
     return base if "://" in base else home.name
@@ -30,7 +30,7 @@ def _owner(url: str, protocol: str, named: bool, environment: Mapping[str, str])
 def key_headers(
     url: str, protocol: str, named: bool, environment: Mapping[str, str]
 ) -> dict[str, str]:
-    """A key goes to its own provider, or to an upstream that the user `named`, and nowhere else."""
+    """Return the key's header. A key goes only to its provider or an upstream the user `named`."""
     owner = _owner(url, protocol, named, environment)
     if not (owner and owner.key_variable):
         return {}

@@ -1,4 +1,4 @@
-"""The texts of a request that a person may change, whatever its protocol."""
+"""Editables are the texts of a request that a person may change, whatever its protocol."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -19,7 +19,7 @@ class Editable(NamedTuple):
 
 
 type _Visit = Callable[[Editable], str]
-"""Gives the text that is to stand in the place of this one."""
+"""A visitor is given an editable, and returns the text that is to stand in its place."""
 
 
 def as_text(value: Json) -> str:
@@ -100,7 +100,7 @@ def editables(request: Request) -> list[Editable]:
 
 
 def edited(request: Request, texts: Mapping[str, str]) -> Request:
-    """`texts` has the new ones, by the names that `editables` gave."""
+    """Return the request with the new `texts`, which go by the names that `editables` gave."""
     left = dict(texts)
     changed = _visited(request, lambda editable: left.pop(editable.name, editable.text))
     if left:

@@ -1,4 +1,4 @@
-"""What a rerun found."""
+"""This module sums up what a rerun found."""
 
 from collections.abc import Iterable
 from statistics import fmean
@@ -11,7 +11,7 @@ from tracer.settings import Settings
 
 
 def _step(planned: Planned) -> JsonObject:
-    """A step has changed if at least half of its answers have. Fewer are taken for chance."""
+    """Report on a step. It has changed if at least half its answers have; fewer may be chance."""
     shifts = {number: planned.shifts(answer) for number, answer in planned.answers.items()}
     differing = sum(map(bool, shifts.values()))
     return {
@@ -29,7 +29,7 @@ def _step(planned: Planned) -> JsonObject:
 
 
 def _one_pass(steps: Iterable[list[Step]], settings: Settings) -> JsonObject:
-    """The figures for each step once. A step's repeats count by their mean."""
+    """Return the figures for sending each step once. A step's repeats count by their mean."""
     sums: dict[str, float | None] = dict.fromkeys(vars(Spent()))
     latencies = []
     for repeats in steps:

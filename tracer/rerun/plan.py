@@ -1,4 +1,4 @@
-"""The steps that a rerun will send, and what that will cost."""
+"""A plan lists the steps that a rerun will send, and what that will cost."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -31,9 +31,9 @@ class Planned:
     exchange_id: int
     variant: Variant
     estimate: float | None
-    """If the answer is as long as before."""
+    """The call will cost this much if the answer is as long as before."""
     answers: dict[int, Step] = field(default_factory=dict)
-    """By their ids in the database."""
+    """The new answers are keyed by their ids in the database."""
     errors: list[str] = field(default_factory=list)
 
     def shifts(self, answer: Step) -> list[Shift]:
@@ -44,11 +44,11 @@ class Planned:
 class Plan:
     steps: list[Planned]
     on_sockets: int
-    """Steps that cannot be sent by themselves."""
+    """This counts the steps on sockets, which cannot be sent by themselves."""
 
 
 def _stored(writer: Writer, redactor: Redactor, names: Iterable[str]) -> Iterator[tuple[str, Ref]]:
-    """A variant is stored beside its original, so a file is imported first."""
+    """Yield each source's name and reference. A file is imported, to store variants beside it."""
     for name in names:
         if not (given := existing(name)):
             with or_missing_file(name):

@@ -1,4 +1,4 @@
-"""Sending one recorded request again."""
+"""This module sends one recorded request again."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -67,7 +67,7 @@ def can_be_resent(step: Step) -> bool:
 
 
 def store_beside(writer: Writer, original_id: int, variant: Step) -> int:
-    """Gives the id of the new exchange."""
+    """Store a variant in its original's session, and return the id of the new exchange."""
     query = "select s.* from sessions s join exchanges e on e.session_id = s.id where e.id = ?"
     with writer.transaction():
         writer.save(SessionRow.model_validate(writer.db.row(query, original_id)), variant)
@@ -75,7 +75,7 @@ def store_beside(writer: Writer, original_id: int, variant: Step) -> int:
 
 
 def get_ready() -> None:
-    """Call it before a capture's clock starts, or the provider is blamed for loading the client."""
+    """Load the HTTP client before a capture's clock starts, or the provider is blamed for it."""
     httpx.HTTPTransport(verify=trusting(), trust_env=False).close()
 
 

@@ -1,4 +1,4 @@
-"""Sending a rerun's calls side by side, within a budget and the provider's rate limit."""
+"""A sender makes a rerun's calls side by side, within a budget and the provider's rate limit."""
 
 import queue
 import threading
@@ -24,7 +24,7 @@ _HOPELESS = (401, 403)
 
 
 class Sender:
-    """Each answer is stored as it comes, so that whatever stops the rest loses none."""
+    """A sender stores each answer as it comes, so that whatever stops the rest loses none."""
 
     def __init__(self, writer: Writer, settings: Settings, jobs: int, budget: float | None) -> None:
         self._writer, self._settings, self._jobs, self._budget = writer, settings, jobs, budget
@@ -33,7 +33,7 @@ class Sender:
         self._not_before = 0.0
 
     def run(self, calls: list[Planned], advance: Callable[[], None]) -> str | None:
-        """Says why it stopped early, if it did."""
+        """Make the calls, and return the reason for stopping early, if there was one."""
         get_ready()
         waiting, spent, stopped = deque(calls), 0.0, None
         running: list[Planned] = []
@@ -85,7 +85,7 @@ class Sender:
 
 
 def _is_hopeless(step: Step) -> bool:
-    """No other call would fare better."""
+    """Say whether a step failed for want of access or quota, so no other would fare better."""
     error = step.error
     no_money = error is not None and "insufficient_quota" in (error.code, error.type)
     return no_money or step.exchange.http_status in _HOPELESS

@@ -1,4 +1,4 @@
-"""The request that a resend sends: a recorded one, for another model, upstream or protocol."""
+"""A variant is a recorded request, changed to be sent to another model, upstream or protocol."""
 
 import os
 import re
@@ -39,9 +39,9 @@ class Changes(NamedTuple):
     system: str | None = None
     replace: Sequence[tuple[str, str]] = ()
     alone: bool = False
-    """Send all the history, so that the call neither needs nor adds to what a server holds."""
+    """With this set, all history is sent, so the call neither needs nor adds to a server's."""
     edit: Callable[[Request], Request] | None = None
-    """Is given the request with all its history."""
+    """This function is given the request with all its history, and returns the one to send."""
 
 
 class Variant(NamedTuple):
@@ -51,7 +51,7 @@ class Variant(NamedTuple):
     original: Step
     warnings: list[str]
     replaced: set[str]
-    """The old texts that it held."""
+    """These are the texts to be replaced that the request really held."""
 
     @property
     def has_key(self) -> bool:
@@ -69,7 +69,7 @@ class Variant(NamedTuple):
 
 
 def _with_system(request: Request, text: str | None) -> Request:
-    """In the place of the opening system messages. A later one is part of the conversation."""
+    """Put `text` in place of the opening system messages. Later ones belong to the conversation."""
     if text is None:
         return request
     opening = [*takewhile(lambda message: message.role == "system", request.messages)]
@@ -141,7 +141,7 @@ def variant_of(writer: Writer, exchange_id: int, settings: Settings, changes: Ch
 
 
 def whole_history(db: Database, exchange_id: int) -> Request:
-    """The request with what a server held for it, which no other server has."""
+    """Return the request with what a server held for it, which no other server has."""
     return StoredOrigin(db).asked(f"e{exchange_id}").request
 
 
