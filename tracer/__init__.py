@@ -1,4 +1,4 @@
-"""Tracer: record, inspect and replay LLM traffic.
+"""Tracer records, inspects and replays LLM traffic.
 
 The names in `__all__` are the public API. Each is imported when first used, so that importing
 `tracer` costs nothing.

@@ -1,4 +1,4 @@
-"""The command's entry point."""
+"""The `tracer` command starts here."""
 
 import os
 import sys

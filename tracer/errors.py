@@ -1,4 +1,4 @@
-"""Tracer's exceptions. Each message is written for the person at the terminal."""
+"""This module holds Tracer's exceptions. Each message is written for the person at the terminal."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ _EXTRAS = {"encryption": "pyrage", "otlp": "opentelemetry"}
 
 
 class TracerError(Exception):
-    """The base of every error that Tracer raises on purpose."""
+    """Every error that Tracer raises on purpose derives from this one."""
 
 
 class FormatError(TracerError):
@@ -53,13 +53,13 @@ def at(place: object) -> Iterator[None]:
 
 
 def needs_extra(feature: str, extra: str) -> str:
-    """The command names the extras that are there too, since uv removes those that it does not."""
+    """Say how to add an extra. The command names those present too, or uv would remove them."""
     names = ",".join(name for name, module in _EXTRAS.items() if name == extra or find_spec(module))
     return f"{feature} needs an extra. To add it: uv tool install 'PATH/TO/tracer[{names}]'"
 
 
 def explain(error: "ValidationError") -> str:
-    """The first of pydantic's complaints, with its place and without the offending value."""
+    """Return pydantic's first complaint, with its place and without the offending value."""
     first = error.errors()[0]
     place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in first["loc"])
     wording = {"extra_forbidden": "is not a known key", "missing": "is missing"}

@@ -1,4 +1,4 @@
-"""The user's age identities. The first one writes, and each of them reads."""
+"""This module finds the user's age identities. The first one writes, and each of them reads."""
 
 import os
 from functools import lru_cache
@@ -28,7 +28,7 @@ def library(name: str) -> Any:
 
 @lru_cache(maxsize=8)
 def _parsed(text: str, where: str) -> list[Any]:
-    """No message here may quote `text`."""
+    """Return the age identities in `text`, which is secret, so no message may quote it."""
     age = library("pyrage")
     lines = (line.strip().strip("\"'") for line in text.splitlines())
     try:
@@ -54,7 +54,7 @@ def also_read_with(path: str | None) -> None:
 
 
 def identities(why: str) -> list[Any]:
-    """`why` starts the message for a key that is missing."""
+    """Return the user's identities. `why` starts the error's message if there is no key."""
     library("pyrage")
     key, file = (os.environ.get(name) or _taken.get(name) for name in _VARIABLES)
     if not (key or file):

@@ -1,4 +1,4 @@
-"""What the environment says about Tracer's own connections: its proxies and its trusted roots."""
+"""The environment names the proxies and the trusted roots for Tracer's own connections."""
 
 import os
 import re
@@ -31,7 +31,7 @@ _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICAT
 
 
 def is_this_server(url: str, own_port: int) -> bool:
-    """A variable may name Tracer itself, as it does after `tracer env`."""
+    """Say whether a URL names Tracer itself, as a variable's does after `tracer env`."""
     address = re.sub(r"^\w+://(?:[^/]*@)?|/.*", "", url)
     return address.endswith(f":{own_port}") and is_loopback(address)
 
@@ -51,7 +51,7 @@ class Proxies:
                 self.urls[scheme] = value if "://" in value else f"http://{value}"
 
     def is_bypassed(self, host: str, port: int) -> bool:
-        """A range holds addresses only: no name is looked up for it."""
+        """Say whether a host skips the proxy. No name is looked up to see if a range holds it."""
         for entry in self._no_proxy.split(","):
             with suppress(ValueError):
                 if ip_address(host) in ip_network(re.sub(r"[][\s]", "", entry), strict=False):
@@ -83,7 +83,7 @@ def _context(*places: str) -> ssl.SSLContext:
 
 
 def existing_roots(environment: Mapping[str, str]) -> list[str]:
-    """The files and folders of the roots that the user's programs trust today."""
+    """Return the files and folders of the roots that the user's programs trust today."""
     places = [environment[name] for name in BUNDLE_VARIABLES if environment.get(name)]
     if not environment.get("SSL_CERT_FILE"):
         places += [certifi.where(), ssl.get_default_verify_paths().openssl_cafile]
@@ -91,7 +91,7 @@ def existing_roots(environment: Mapping[str, str]) -> list[str]:
 
 
 def certificates_in(places: Iterable[str]) -> list[bytes]:
-    """Each certificate of these files and folders once, as PEM."""
+    """Return each certificate of these files and folders once, as PEM."""
     found: dict[bytes, bytes] = {}
     for place in map(Path, dict.fromkeys(places)):
         for file in sorted(place.glob("*")) if os.path.isdir(place) else [place]:

@@ -1,4 +1,4 @@
-"""A session's options. The flags, the pytest marker and the HTTP API all follow from this class."""
+"""One class declares a session's options. The flags, pytest marker and HTTP API follow from it."""
 
 import re
 from typing import Any, get_origin
@@ -15,7 +15,7 @@ _NAMED_URL = re.compile(r"([A-Za-z0-9][\w.-]*)=(.*)", re.DOTALL)
 
 
 def spelling(field: str) -> str:
-    """A flag names one host or upstream, where the setting lists them."""
+    """Return an option's name, in the singular where a flag names one host or upstream."""
     return field.removesuffix("s") if field.endswith(("_hosts", "upstreams")) else field
 
 
@@ -55,7 +55,7 @@ class Options(SharedSettings):
     @model_validator(mode="before")
     @classmethod
     def _as_typed(cls, given: Any) -> Any:
-        """One text stands for a list of one, and upstreams come as `NAME=URL` or a plain `URL`."""
+        """Read one text as a list of one, and each upstream as `NAME=URL` or a plain `URL`."""
         if not isinstance(given, dict):
             return given
         given = dict(given)

@@ -1,4 +1,4 @@
-"""What a session may do. This is the only place that knows what each mode means."""
+"""A policy says what a session may do. Only this module knows what each mode means."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -46,7 +46,7 @@ class Policy:
 
     @classmethod
     def of_a_test(cls, mode: Mode, options: Options, has_file: bool, offline: bool) -> "Policy":
-        """One marker serves a test in every mode, so an option holds only where it makes sense."""
+        """Make a test's policy, less the options unfit for its mode, as one marker serves all."""
         rules = MODES[mode]
         forks = rules.plays and rules.calls and not offline
         options = options.replace(live_from=options.live_from if forks else None)
@@ -58,7 +58,7 @@ class Policy:
         return MODES[self.mode]
 
     def goes_live(self, *, forked: bool = False, tool: bool = False) -> bool:
-        """Whether a call that has no recorded answer is really made.
+        """Say whether a call that has no recorded answer is really made.
 
         A replay is `forked` once it has reached `live_from`, or the person has said so.
         """
@@ -67,7 +67,7 @@ class Policy:
 
     @property
     def may_go_live(self) -> bool:
-        """Whether the program may come to need its real keys."""
+        """Say whether the program may come to need its real keys."""
         return self.rules.calls or self.stepping or self.options.live_from is not None
 
     @property
@@ -77,12 +77,12 @@ class Policy:
 
     @property
     def stores(self) -> bool:
-        """Whether the session may come to be in the database."""
+        """Say whether the session may come to be in the database."""
         return self.rules.keeps and self.may_go_live
 
     @property
     def stores_only_if_live(self) -> bool:
-        """A run that only replays what a file or the database holds is not stored again."""
+        """Say whether the run is stored only if it goes live, as its source holds the rest."""
         return self.rules.plays and (self.has_file or not self.rules.calls)
 
     @property
@@ -91,7 +91,7 @@ class Policy:
 
     @property
     def starts_anew(self) -> bool:
-        """Whether the file's old answers are unwanted."""
+        """Say whether the file's old answers are unwanted."""
         return self.writes and not self.rules.plays
 
     @property

@@ -1,4 +1,4 @@
-"""Lasting settings, from `tracer.toml` or `[tool.tracer]` in `pyproject.toml`."""
+"""Lasting settings come from `tracer.toml`, or from `[tool.tracer]` in `pyproject.toml`."""
 
 import difflib
 import io
@@ -20,7 +20,7 @@ DEFAULT_DATABASE = Path("recordings/tracer.db")
 
 
 class Price(Typed):
-    """US dollars for a million tokens. Cached tokens cost as other input does, unless priced."""
+    """Prices are US dollars per million tokens. Cached tokens cost as input does, unless priced."""
 
     input: float = Field(ge=0)
     output: float = Field(default=0, ge=0)
@@ -57,7 +57,7 @@ Patterns = Annotated[list[str], AfterValidator(_compiles)]
 
 
 class SharedSettings(Typed):
-    """The settings that one session may add to. A title is what stands for a flag's value."""
+    """One session may add to these settings. A field's title stands for its flag's value."""
 
     volatile: Patterns = []
     volatile_tools: list[str] = []
@@ -88,7 +88,7 @@ class Settings(SharedSettings):
 
 
 def load_settings(start: Path | None = None) -> Settings:
-    """The settings of the nearest folder, from `start` upwards, that has any."""
+    """Return the settings of the nearest folder, from `start` upwards, that has any."""
     start = (start or Path.cwd()).absolute()
     for folder in (start, *start.parents):
         own, project = folder / "tracer.toml", folder / "pyproject.toml"
@@ -142,7 +142,7 @@ def database_path(given: str | Path | None = None) -> Path:
 
 
 def dotenv(folder: str) -> dict[str, str]:
-    """The variables of the nearest .env, which a program that runs in `folder` may load."""
+    """Return the variables of the nearest .env, which a program that runs in `folder` may load."""
     for above in (Path(folder), *Path(folder).parents):
         with suppress(OSError):
             text = (above / ".env").read_text(encoding="utf-8-sig", errors="replace")
@@ -152,7 +152,7 @@ def dotenv(folder: str) -> dict[str, str]:
 
 
 def private_folder() -> Path:
-    """Where the certificate authority and the masking key live: per user, outside any project."""
+    """Return the user's folder, outside any project, for the certificate authority and mask key."""
     import platformdirs
 
     folder = Path(os.environ.get("TRACER_HOME") or platformdirs.user_data_dir("tracer"))

@@ -1,4 +1,4 @@
-"""`tracer mcp`: stands where an MCP server's command was, and passes its lines through Tracer.
+"""`tracer mcp` stands where an MCP server's command was, and passes its lines through Tracer.
 
 It decides nothing, and imports little, since each server's start waits for it. The messages are
 described in `server/tools/stdio.py`.
@@ -27,7 +27,7 @@ _TOLD_WHOLE = ("HOME", "_OPTIONS", "PYTHONPATH", "_CERT_FILE", "_CERT_DIR", "_CA
 
 
 def _environments_above() -> Iterator[dict[str, str]]:
-    """MCP clients strip a server's environment, but their own still names the session."""
+    """Yield each ancestor's environment, as MCP clients strip the session from a server's."""
     if not os.path.exists("/proc/self/environ"):
         import psutil
 
@@ -46,7 +46,7 @@ def _environments_above() -> Iterator[dict[str, str]]:
 
 
 class _Socket:
-    """As much of a WebSocket client as this needs."""
+    """This class is as much of a WebSocket client as the shim needs."""
 
     def __init__(self, url: str) -> None:
         host, _, path = url.removeprefix("http://").partition("/")

@@ -1,4 +1,4 @@
-"""The gateway's paths, and the upstreams behind them."""
+"""This module maps the gateway's paths to the upstreams behind them."""
 
 import re
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from tracer.protocols.clients import meant_url
 from tracer.protocols.providers import PROVIDERS, Provider
 
 NOWHERE = "gateway"
-"""The host under which a request is matched when its path leads to no upstream."""
+"""A request is matched under this host when its path leads to no upstream."""
 
 _BUILT_IN = {provider.name: provider.origin for provider in PROVIDERS if provider.origin}
 
@@ -26,7 +26,7 @@ def checked_url(url: str, what: str) -> str:
 
 
 def _as_url(text: str, provider: Provider) -> str:
-    """Ollama's variable may hold just a host, or just a port."""
+    """Return a variable's value as a URL, since Ollama's may hold just a host, or just a port."""
     if not provider.local_port or "://" in text:
         return text
     host = f"127.0.0.1{text}" if text.startswith(":") else text
@@ -34,7 +34,7 @@ def _as_url(text: str, provider: Provider) -> str:
 
 
 class Upstreams:
-    """Says where each path on the gateway leads. It never changes once it is made.
+    """This table says where each path on the gateway leads. It never changes once it is made.
 
     A base URL in `environment` becomes its provider's upstream, unless one is named, or it leads
     to `own_port` on this machine, as it does after `tracer env`.
@@ -66,7 +66,7 @@ class Upstreams:
         self.hosts = {urlsplit(url).netloc.rpartition("@")[2] for url in self.named.values()}
 
     def url_for(self, target: str) -> str | None:
-        """The URL for a path and query on the gateway, or None where it leads nowhere."""
+        """Return the URL for a path and query on the gateway, or None where it leads nowhere."""
         path, mark, query = target.partition("?")
         segments = path.split("/")
         for depth in (2, 1, 0):

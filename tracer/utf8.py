@@ -1,4 +1,4 @@
-"""Reading a text file that a person has saved."""
+"""This module reads a text file that a person has saved."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ from tracer.errors import FormatError
 
 
 def read_text(path: Path, name: str | None = None) -> str:
-    """`name` stands for the file in a message, where its path must not be shown."""
+    """Read a UTF-8 file. `name` stands for it in a message, where its path must not be shown."""
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
