@@ -1,1 +1,1 @@
-"""The SQLite store."""
+"""This package stores exchanges in SQLite and reads them back."""

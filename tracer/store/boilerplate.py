@@ -1,4 +1,4 @@
-"""What most answers and their headers say, which each is compressed against.
+"""Answers and their headers are compressed against this text, which most of them contain.
 
 Stored answers refer to these bytes by position, so not one of them may ever change.
 """

@@ -1,4 +1,4 @@
-"""People's verdicts on runs and steps. Each hangs on an exchange, so that a reindex keeps it."""
+"""People's verdicts on runs and steps each hang on an exchange, so that a reindex keeps them."""
 
 import time
 
@@ -11,7 +11,7 @@ RATINGS = ("up", "down", "none")
 
 
 def give_feedback(db: Database, ref: Ref, rating: str, note: str | None) -> Ref:
-    """Replaces any earlier rating, which `none` only takes back. Gives what was rated.
+    """Replace any earlier rating, or with `none` only take it back, and return what was rated.
 
     A thread or a session stands for its last run.
     """

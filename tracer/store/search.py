@@ -1,4 +1,4 @@
-"""The full-text index over messages.
+"""This module keeps the full-text index over messages.
 
 It holds no copy of the text, so a message is removed by giving the same words again. A change to
 `_words` therefore needs a migration that builds the index anew.
@@ -24,7 +24,7 @@ def _spaced(text: str) -> str:
 
 
 def _strings(value: object) -> Iterator[str]:
-    """The texts and numbers in a structured result, less what only its provider can read."""
+    """Yield the texts and numbers in a structured result, less what only its provider can read."""
     if isinstance(value, dict):
         value = [item for key, item in value.items() if not key.startswith("encrypted")]
     if isinstance(value, list):
@@ -50,7 +50,7 @@ def _words(message: Row, results: bool = True) -> str:
 
 
 def _unescaped(text: str) -> str:
-    """JSON may spell any character as an escape."""
+    """Return the text with its escapes undone if it is JSON, which may escape any character."""
     value = jsonio.loads_or_none(text) if text[0] in "{[" and "\\" in text else None
     return text if value is None else jsonio.dumps(value).replace("\\n", " ")
 
@@ -76,14 +76,14 @@ def add_provider_results(db: Database) -> None:
 
 
 def terms(text: str) -> dict[str, bool]:
-    """Words, and phrases in quotes, each with whether it may be only the start of a word."""
+    """Map each word or quoted phrase of a search to whether it may be only the start of a word."""
     found = _TERMS.findall(text.replace("\0", " "))
     said = {straight + curly + bare: len(bare) > 1 for straight, curly, bare in found}
     return {term: is_start for term, is_start in said.items() if any(map(str.isalnum, term))}
 
 
 def _completions(db: Database, start: str) -> list[str]:
-    """The indexed words that start so, or none if they are many."""
+    """Return the indexed words that begin with `start`, or none if there are many."""
     query = "select term from search_words where term >= ? limit 1"
     words: list[str] = []
     while len(words) <= _MOST_COMPLETIONS:
@@ -109,7 +109,7 @@ def expression(db: Database, text: str) -> str:
 
 
 def excerpt(message: Row, text: str, width: int = 160) -> str:
-    """The words of a message around the first that was searched for."""
+    """Return the words of a message around the first term that was searched for."""
     sources = list(_texts(message))
     for source in sources:
         for term in terms(text):

@@ -1,4 +1,4 @@
-"""The database as programs use it."""
+"""Programs use the database through this module."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -19,7 +19,7 @@ _CATCH_UP_SECONDS = 10
 
 
 class Store:
-    """An open database, for reading. `open_store` makes one."""
+    """A store is a database that is open for reading. `open_store` makes one."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -35,12 +35,12 @@ class Store:
         self._db.close()
 
     def steps(self, ref: str | None = None) -> Iterator[Step]:
-        """The exchanges that `ref` covers, or all of them, oldest first."""
+        """Yield the exchanges that `ref` covers, or all of them, oldest first."""
         chosen = [refs.resolve(self._db, ref)] if ref else []
         return (Step(self._wire.read(n)) for n in refs.exchange_ids(self._db, chosen))
 
     def runs(self, ref: str = "last") -> list[Run]:
-        """The runs that `ref` covers or belongs to, oldest first."""
+        """Return the runs that `ref` covers or belongs to, oldest first."""
         return queries.runs_of(self._db, refs.resolve(self._db, ref))
 
 
@@ -50,7 +50,7 @@ def open_store(path: str | Path | None = None) -> Store:
 
 
 def open_writer(path: Path | None, settings: Settings, *, create: bool = False) -> Writer:
-    """The database then holds every call that had ended, even those of a running recorder."""
+    """Open the database, and store each call that has ended, even those of a running recorder."""
     writer = Writer(connect(path, settings, create=create), settings)
     writer.db.wait_for_lock(_CATCH_UP_SECONDS)
     catch_up(writer, living=True)
@@ -69,14 +69,14 @@ def add_session(writer: Writer, session: SessionRow, steps: Iterable[Step]) -> i
 
 
 def runs_in(steps: list[Step], name: str, settings: Settings) -> list[Run]:
-    """The runs that redacted steps make, worked out in a database in memory."""
+    """Return the runs that redacted steps make, worked out in a database in memory."""
     with open_writer(None, settings) as writer:
         session_id = add_session(writer, SessionRow(name=name), steps)
         return queries.runs_of(writer.db, refs.Ref("session", session_id))
 
 
 def wire_steps(db: Database, chosen: list[refs.Ref]) -> list[Step]:
-    """What the application itself sent. Resent variants are given only by themselves."""
+    """Return what the application itself sent, or resent variants if only those are chosen."""
     numbers = sorted({*refs.wire_ids(db, chosen), *refs.handshake_ids(db, chosen)})
     steps = sorted(map(Step, map(Wire(db).read, numbers)), key=lambda s: s.exchange.started_at)
     own = [step for step in steps if step.exchange.replayed or not step.exchange.origin]

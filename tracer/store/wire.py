@@ -1,4 +1,4 @@
-"""Raw exchanges in the `wire_` tables.
+"""The `wire_` tables hold the raw exchanges.
 
 A request is compressed against an earlier one, as a rule its parent's, so a resent history costs
 next to nothing and still comes back byte for byte.
@@ -26,7 +26,7 @@ _CACHED_BYTES = 16 * 1024 * 1024
 _SHORTEST_BASE = 64
 _FAR = 64 * 1024
 _CONTINUES = b"\0"
-"""Marks a request that starts as its base does, and four bytes say how far."""
+"""This byte marks a request that starts as its base does, and the next four say for how long."""
 
 
 def _prefix(base: bytes) -> tuple[zstd.ZstdDict, int] | None:
@@ -54,7 +54,7 @@ def _decompress(blob: bytes, base: bytes = b"") -> bytes:
 
 
 def _pack_request(body: bytes, base: bytes = b"") -> bytes:
-    """The start that it shares with its base is only counted, which is quicker than zstd."""
+    """Compress a request. A long start shared with its base is only counted, which is quicker."""
     shared = common_prefix(base, body)
     if shared < _FAR:
         return _compress(body, base, far=True)
@@ -80,18 +80,18 @@ def _pack_head(exchange: Exchange) -> bytes:
 
 
 def _room_for(body: bytes) -> int:
-    """Small bodies are limited by their number, and even the largest is kept until the next."""
+    """Weigh a body for the cache, so that small ones are limited in number and any one fits."""
     return min(max(len(body), _CACHED_BYTES // _CACHED_BODIES), _CACHED_BYTES)
 
 
 class Wire:
     def __init__(self, db: Database, requests: str = "wire_requests") -> None:
-        """`requests` is the table from which their bodies are read."""
+        """Use `db`, and read the bodies of requests from the table that `requests` names."""
         self._db, self._requests = db, requests
         self._bodies: LRUCache[int, bytes] = LRUCache(_CACHED_BYTES, _room_for)
 
     def forget(self) -> None:
-        """After a rollback the same ids will be given out again, to other bodies."""
+        """Drop the cached bodies, because after a rollback their ids will go to other bodies."""
         self._bodies.clear()
 
     def add(

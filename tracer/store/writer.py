@@ -1,4 +1,4 @@
-"""The one writer of exchanges. Everything here runs inside the caller's transaction."""
+"""All exchanges are stored by the writer, which works inside the caller's transaction."""
 
 import time
 import uuid
@@ -52,7 +52,7 @@ class Writer:
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
-        """An error undoes only this part of the transaction."""
+        """Run a part of the transaction, so that an error in it undoes only that part."""
         self.db.execute("savepoint part")
         try:
             yield

@@ -1,1 +1,1 @@
-"""The tables that follow from the raw exchanges, which a reindex rebuilds."""
+"""These modules fill the tables that follow from the raw exchanges, which a reindex rebuilds."""

@@ -1,4 +1,4 @@
-"""Reading what it takes to tell what fills a run's context."""
+"""This module reads from the database what is needed to tell what fills a run's context."""
 
 from collections.abc import Mapping
 from functools import cache, partial

@@ -1,4 +1,4 @@
-"""The rows that follow from a raw exchange: its outcome, its place in a run, and the totals."""
+"""The deriver works out a raw exchange's outcome, its place in a run, and the run's totals."""
 
 import logging
 import time
@@ -44,7 +44,7 @@ class Deriver:
         self._transcript = Transcript(db, wire)
 
     def derive(self, row: Row, step: Step, placed: bool) -> Row:
-        """Gives `row` with its place. One that is already `placed` only gets more of its answer."""
+        """Return `row` with its place. If it is already `placed`, only update its answer."""
         self.db.execute("savepoint derive")
         added = self._transcript.unindexed = []
         try:
@@ -146,7 +146,7 @@ class Deriver:
             self._tell(row, step, step.request)
 
     def _count_with_its_job(self, row: Row, poll: Step) -> None:
-        """A background job is one step, however often it is polled. It takes the polls' answer."""
+        """Give a poll's answer to its background job, which is one step however often polled."""
         key = links.key("response", poll.call.path.rpartition("/")[2])
         job = placement.first_to_leave(self.db, row["session_id"], key)
         if job is None or job["id"] == row["id"]:

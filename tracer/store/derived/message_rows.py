@@ -1,4 +1,4 @@
-"""A message as a row, and back. Signatures and extra fields stay in the raw exchange."""
+"""A message is stored as a row, less the signatures and extra fields that its exchange keeps."""
 
 from tracer.model import jsonio
 from tracer.model.messages import Message, Part, Text, Tool, ToolResult

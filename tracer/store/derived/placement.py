@@ -1,4 +1,4 @@
-"""Putting an exchange into its thread and run."""
+"""This module puts an exchange into its thread and run."""
 
 from functools import partial
 
@@ -41,7 +41,7 @@ def _lookup(db: Database, session_id: int, began: float, named: Row, key: int) -
 
 
 def _named(db: Database, row: Row, exchange: Exchange, request: Request) -> Row:
-    """The thread and the run that headers or the protocol name. One that is not there yet is 0."""
+    """Return the thread and run that headers or the protocol name, with 0 for one not yet made."""
     own = dict(request) if isinstance(request, NamedRequest) else {}
     named, scope = {}, ""
     for kind in ("thread", "run"):
@@ -57,7 +57,7 @@ def _named(db: Database, row: Row, exchange: Exchange, request: Request) -> Row:
 
 
 def place(db: Database, row: Row, exchange: Exchange, request: Request) -> tuple[Link, int, int]:
-    """The exchange's link, thread and run. A thread or run that it starts is made here."""
+    """Return the exchange's link, thread and run, and make any thread or run that it starts."""
     named = _named(db, row, exchange, request)
     lookup = partial(_lookup, db, row["session_id"], exchange.started_at, named)
     link = links.find_link(request, lookup)
@@ -78,7 +78,7 @@ def place(db: Database, row: Row, exchange: Exchange, request: Request) -> tuple
 
 
 def _start(db: Database, kind: str, row: Row, **columns: object) -> int:
-    """A new thread or run. In a reindex it takes the id that this exchange's had before."""
+    """Make a thread or run. In a reindex it takes the id of the one the exchange was in before."""
     former = row.get(f"{kind}_id")
     taken = former and db.value(f"select 1 from {kind}s where id = ?", former)
     start = {"session_id": row["session_id"], "started_at": row["started_at"]}

@@ -16,7 +16,7 @@ STATUS = """(
 
 
 def settle(db: Database, run_id: int) -> None:
-    """For when something outside the run has ended its wait."""
+    """Work out a run's status again, after something outside the run has ended its wait."""
     query = f"""update runs set status = {STATUS}, revision = (select max(revision) + 1 from runs)
         where id = ?"""
     db.execute(query, run_id)

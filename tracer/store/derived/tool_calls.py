@@ -1,4 +1,4 @@
-"""Tool calls, their results, the sub-agents they start and what went wrong.
+"""This module stores tool calls, their results, the sub-agents they start and what went wrong.
 
 They are written to `tool_call_rows`, and read through `tool_calls`, which adds the text of a result
 that stands in a message.
@@ -34,7 +34,7 @@ class Place(NamedTuple):
 
 
 def add_finding(db: Database, at: Row, finding: Finding) -> None:
-    """`at` has the ids of a step and its run."""
+    """Store a finding, unless its step already has it. `at` has the ids of the step and its run."""
     query = """insert into findings (kind, message, exchange_id, run_id) select ?1, ?2, ?3, ?4
         where not exists (select 1 from findings where exchange_id = ?3 and message = ?2)"""
     db.execute(query, finding.kind, finding.message, at["exchange_id"], at["run_id"])
@@ -60,7 +60,7 @@ def add_calls(db: Database, place: Place, message: Message) -> None:
 
 
 def _call_of(calls: list[Row], echoed: list[ToolCall], result: ToolResult) -> Row | None:
-    """By id. A client may rename ids or invent them, so else by the echoed call, or by order."""
+    """Find a result's call by id, else by echoed call or order, as clients rename or invent ids."""
     if result.call_id:
         if same_id := [call for call in calls if call["call_id"] == result.call_id]:
             return same_id[0]
@@ -136,12 +136,12 @@ def _give_result(
 
 
 def _checksum(result: str) -> int:
-    """Finds the calls that may have the same result, without reading their messages."""
+    """Return a checksum, which finds calls that may share a result without reading messages."""
     return zlib.crc32(result.encode("utf-8", "replace"))
 
 
 def _note_repeats(db: Database, call: Row, result: str) -> None:
-    """A loop has one finding, at its first repeat, which is written again as the loop goes on."""
+    """Keep one finding for a loop, at its first repeat, and rewrite it as the loop goes on."""
     name, arguments, run_id = call["name"], call["arguments"], call["run_id"]
     query = """select exchange_id, arguments, result from tool_calls
         where id in (
@@ -174,7 +174,7 @@ def _spelling(arguments: str) -> bytes:
 
 
 def adopt_by_input(db: Database, place: Place, session_id: int, first_input: str) -> None:
-    """Hang a new thread under the waiting call whose arguments it was asked."""
+    """Hang a new thread under the waiting call whose arguments hold the thread's first input."""
     query = f"""select c.id, arguments, input,
             exists (select 1 from threads where started_by = c.id) as taken
         from tool_call_rows c join runs on runs.id = run_id
@@ -209,7 +209,7 @@ def _adopt_by_result(db: Database, call: Row, result: str, place: Place) -> None
 
 
 def note_unanswered(db: Database, session_id: int) -> None:
-    """Once a session has ended, a call that still waits will wait for ever."""
+    """Mark the calls that still wait in an ended session as never answered, and settle its runs."""
     waiting = """
         select c.* from exchanges e join tool_calls c on c.exchange_id = e.id
             join link_states s on s.exchange_id = e.id

@@ -1,4 +1,4 @@
-"""Hanging a tool's exchange under the model's call that caused it."""
+"""This module hangs a tool's exchange under the model's call that caused it."""
 
 import re
 
@@ -11,7 +11,7 @@ from tracer.store.sqlite.database import Database, Row
 
 
 def _cause(db: Database, row: Row, tool: ToolExchange, name: str) -> Row | None:
-    """Frameworks put the server's name before a tool's, and may add or convert arguments."""
+    """Find the waiting call that fits best, as frameworks may prefix names and alter arguments."""
     query = f"""select * from tool_calls c where exchange_id in ({RECENT})
             and result_exchange_id is null and not provider_run
             and not exists (select 1 from tool_exchanges where tool_call_id = c.id)

@@ -1,4 +1,4 @@
-"""What each step adds to its conversation: messages, tools and findings."""
+"""The transcript stores what each step adds to its conversation: messages, tools and findings."""
 
 from cachetools import LRUCache
 
@@ -32,7 +32,7 @@ class Transcript:
         self._wire = wire
         self._requests: LRUCache[int, Request] = LRUCache(_REMEMBERED_REQUESTS)
         self.unindexed: list[Row] = []
-        """The messages that were stored and are not yet in the search index."""
+        """These messages have been stored but are not yet in the search index."""
 
     def add_request(self, place: Place, step: Step, request: Request, link: Link) -> int | None:
         """Store what is new in `request`, and give the id of its last message."""
@@ -65,7 +65,7 @@ class Transcript:
         return last
 
     def toolset(self, session_id: int, step: Step, request: Request, link: Link) -> int | None:
-        """The id of the tools on offer. Each set is stored once for a session."""
+        """Return the id of the set of tools on offer, which is stored once for a session."""
         assert step.codec
         tools = request.tools
         if link.parent and link.reason == "server-held history":

@@ -1,1 +1,1 @@
-"""The one way to the disk: a capture appends to a log, which a worker folds into SQLite."""
+"""Live traffic has one way to the disk: a capture appends to a log that is folded into SQLite."""

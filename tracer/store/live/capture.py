@@ -1,4 +1,4 @@
-"""The copy of one live exchange, from its request to its end."""
+"""A capture holds the copy of one live exchange, from its request to its end."""
 
 import logging
 import threading
@@ -28,7 +28,7 @@ class Capture:
         self.step, self.began = step, time.monotonic()
         self.status: int | None = None
         self.saved: Step | None = None
-        """The sink was given this at the end."""
+        """This is the step that the sink was given when the exchange ended."""
         self.is_open = True
         self._redaction, self._sink = Redaction(redactor), sink
         self._redacted: Step | None = None
@@ -38,7 +38,7 @@ class Capture:
         self._note = step.exchange.note
         self._saving = threading.Lock()
         self._saved_at: tuple[int | None, int] | None = None
-        """The status and the length of the body at the last save."""
+        """This holds the HTTP status and the length of the body at the last save."""
 
     @property
     def was_saved(self) -> bool:
@@ -50,7 +50,7 @@ class Capture:
 
     @property
     def would_block(self) -> bool:
-        """Whether `finish` would take long, or wait for a save in another thread."""
+        """Say whether `finish` would take long, or wait for a save in another thread."""
         is_large = len(self._body) + len(self.step.exchange.request) > _LARGE
         return self._saving.locked() or (is_large and (self.is_open or self._has_more))
 
@@ -60,7 +60,7 @@ class Capture:
                 self._save("open")
 
     def finish(self, ending: Ending, note: str | None = None) -> None:
-        """Save the exchange. Once its answer has ended, only more bytes are a reason to again."""
+        """Save the exchange as ended. A later call saves it again only if more has arrived."""
         with self._saving:
             if self.is_open or self._has_more:
                 self._save(ending if self.is_open else "closed", note)

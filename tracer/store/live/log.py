@@ -1,4 +1,4 @@
-"""A session's log: redacted exchanges in a folder beside the database, on their way into it.
+"""A session's log is a folder beside the database, where redacted exchanges wait to be stored.
 
 Each record is a file, which appears whole or not at all. Its name sorts by the order of writing,
 and ends in its exchange's uid. Any process may fold records into the database, and then removes
@@ -37,7 +37,7 @@ _LEFT_OPEN = """select e.id from exchanges e join sessions s on s.id = session_i
 
 
 def spool_of(database: Path) -> Path:
-    """This folder holds the logs of a database."""
+    """Return the folder that holds the logs of a database."""
     return database.resolve().with_name(f"{database.resolve().name}.spool")
 
 
@@ -48,7 +48,7 @@ class Log:
         self._lock: BaseFileLock | None = None
         self._numbers = count()
         self._decoded: dict[str, tuple[SessionRow, Step]] = {}
-        """The newest records, which the next fold then need not read and decode again."""
+        """The newest records are kept here, so the next fold need not read and decode them."""
 
     def claim(self, patience: float = 0) -> bool:
         """Take the folder, unless its recorder is alive."""
@@ -86,7 +86,7 @@ class Log:
         draft.replace(self._folder / name)
 
     def waiting(self) -> list[list[str]]:
-        """For each exchange that has records, this gives their names. The last is the fullest."""
+        """Return the names of the waiting records, grouped by exchange, with the fullest last."""
         by_uid: dict[str, list[str]] = {}
         with suppress(FileNotFoundError):
             for name in sorted(os.listdir(self._folder)):
@@ -152,7 +152,7 @@ def _logs(writer: Writer, database: Path) -> Iterator[Log]:
 
 
 def catch_up(writer: Writer, *, living: bool) -> None:
-    """End the logs of dead recorders. With `living`, also fold what the others have not yet."""
+    """End the logs of dead recorders, and fold those of running ones too if `living` is set."""
     if writer.db.path is None or writer.db.refusal:
         return
     for each in _logs(writer, writer.db.path):

@@ -1,4 +1,4 @@
-"""The bytes of a record in a session's log."""
+"""This module packs a record of a session's log into bytes, and unpacks it again."""
 
 import struct
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _LENGTH = struct.Struct("!I")
 
 
 def packed(exchange: Exchange, session: SessionRow) -> bytes:
-    """A record is a line of JSON and then the two bodies."""
+    """Return the bytes of a record, which are a line of JSON and then the two bodies."""
     head = {
         "session": dict(session),
         "exchange": exchange.model_dump(exclude={"request", "response_body"}),
@@ -30,7 +30,7 @@ def unpacked(content: bytes) -> tuple[SessionRow, Exchange]:
 
 
 def _items(data: bytes) -> Iterator[bytes]:
-    """Each item follows its length. A crash may have cut the last one short."""
+    """Yield the items, each stored after its length, except a last one that a crash cut short."""
     end = 0
     while (start := end + _LENGTH.size) <= len(data):
         if (end := start + _LENGTH.unpack_from(data, end)[0]) <= len(data):
@@ -38,7 +38,7 @@ def _items(data: bytes) -> Iterator[bytes]:
 
 
 def open_streams(path: Path) -> Iterator[tuple[SessionRow, Exchange]]:
-    """An earlier release kept open streams in one file, as a uid, a record, and more of its end."""
+    """Yield the open streams of an older log, whose one file has a uid, a record and more bytes."""
     wholes: dict[bytes, list[bytes]] = {}
     for content in _items(path.read_bytes() if path.exists() else b""):
         items = _items(age_files.opened(content, path))

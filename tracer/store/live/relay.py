@@ -1,4 +1,4 @@
-"""Passing an HTTP response or a socket on, with its end held back until it is saved."""
+"""A relay passes an HTTP response or a socket on, and holds its end back until it is saved."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -55,7 +55,7 @@ class Relay(Capture):
                 piece()
 
     def pieces(self, data: bytes) -> Iterator[bytes | Callable[[], None]]:
-        """The same, for a caller that does the saving itself, before it passes on what follows."""
+        """Yield a chunk's bytes, and any save that the caller must run before passing on more."""
         try:
             held = self._take(data) if data else 0
         except Exception as error:
@@ -77,7 +77,7 @@ class Relay(Capture):
             yield last
 
     def takes_in_passing(self, data: bytes) -> bool:
-        """Keep a chunk that cannot be the last, if it is one. Otherwise it is for `pieces`."""
+        """Keep a chunk that cannot be the last, and say if so. Any other must go to `pieces`."""
         codec, body = self.step.codec, self._body
         if self._suspect or self._unread is not None or not (codec and self._is_plain):
             return False
@@ -107,7 +107,7 @@ class Relay(Capture):
         return 0
 
     def _from_last_frame(self, arrived: int) -> int:
-        """The bytes from the start of the last event on, if it has just come."""
+        """Count the bytes from the start of the last event on, or return 0 if it has not come."""
         codec, body = self.step.codec, self._body
         if codec is None:
             return 0
@@ -130,7 +130,7 @@ class Relay(Capture):
         return 0
 
     def new_events(self, ended: bool = False) -> list[Event]:
-        """The answer's events since the last call, unredacted. A whole answer's come at its end."""
+        """Return the events since the last call, unredacted. Unstreamed ones come at the end."""
         if self._decoding is None and self.step.codec and len(self._body) >= SNIFF_BYTES:
             first = self.step.replace(http_status=self.status, response_headers=self._headers)
             if framer := first.replace(response_body=bytes(self._body[:4096])).framer():

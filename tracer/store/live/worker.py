@@ -1,4 +1,4 @@
-"""The thread that folds a session's log into SQLite, so that no call waits for the database."""
+"""A worker thread folds a session's log into SQLite, so that no call waits for the database."""
 
 import logging
 import os
@@ -35,7 +35,7 @@ class Worker:
 
     def __init__(self, path: Path, settings: Settings, session_log: Log) -> None:
         self.session_id: int | None = None
-        """It is known once an exchange is in the database."""
+        """The session's id is known once one of its exchanges is in the database."""
         self._path, self._settings, self._log = path, settings, session_log
         self._writer: Writer | None = None
         self._file: os.stat_result
@@ -47,7 +47,7 @@ class Worker:
         self._thread.start()
 
     def open(self) -> Writer:
-        """SQLite would go on writing to a file that was deleted, so a new one is opened then."""
+        """Return the writer, a new one if the file was deleted, which SQLite would not notice."""
         if self._writer:
             with suppress(FileNotFoundError):
                 if os.path.samestat(self._file, self._path.stat()):
@@ -71,7 +71,7 @@ class Worker:
         return writer
 
     def wake(self, capture: Capture | None = None) -> None:
-        """The log has a new record, or `capture` has begun."""
+        """Tell the worker that the log has a new record, or that `capture` has begun."""
         if capture:
             self._captures.add(capture)
         self._wanted.set()
@@ -98,7 +98,7 @@ class Worker:
 
     @contextmanager
     def _attempt(self) -> Iterator[None]:
-        """What cannot be stored now stays in the log, for the next tick or the next opener."""
+        """Try to store. What fails stays in the log, for the next tick or the next opener."""
         try:
             with self._mutex:
                 yield
@@ -116,7 +116,7 @@ class Worker:
         return False
 
     def close(self, late: Redactor | None) -> None:
-        """End the session in the database, where `late` then masks it once more."""
+        """End the session in the database, and mask it once more if a `late` redactor is given."""
         self._closing.set()
         self._wanted.set()
         self._thread.join()

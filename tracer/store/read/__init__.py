@@ -1,1 +1,1 @@
-"""Reading runs, lists and totals from the database."""
+"""These modules read runs, lists and totals from the database."""

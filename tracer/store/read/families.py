@@ -1,4 +1,4 @@
-"""The runs that an export or a replay is asked for, and the sub-agents that go with them."""
+"""This module finds the runs that an export or a replay is asked for, and their sub-agents."""
 
 from tracer.model.runs import Run
 from tracer.store.read.queries import runs_of
@@ -11,12 +11,12 @@ def or_everything(db: Database, refs: list[Ref]) -> list[Ref]:
 
 
 def runs_of_all(db: Database, refs: list[Ref]) -> list[Run]:
-    """Each run once, where it first comes."""
+    """Return the runs that `refs` cover, each once, in the place where it first comes."""
     return [*{run.id: run for ref in refs for run in runs_of(db, ref)}.values()]
 
 
 def with_sub_agents(db: Database, refs: list[Ref]) -> list[Ref]:
-    """Each run or thread, and after it the runs that it started, however deep."""
+    """Return `refs`, with each run or thread followed by the runs that it started, however deep."""
     family: dict[Ref, None] = {}
     waiting = refs[::-1]
     while waiting:

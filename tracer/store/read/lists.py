@@ -1,4 +1,4 @@
-"""Lists of runs, of the calls that are in none, and a session's totals."""
+"""This module lists runs and the calls that are in no run, and totals a session."""
 
 from collections import Counter
 from contextlib import closing
@@ -21,7 +21,7 @@ _MOST_TERMS = 50
 
 
 class Where(NamedTuple):
-    """A condition in SQL, with the values of its parameters."""
+    """A `Where` holds a condition in SQL, with the values of its parameters."""
 
     sql: str = "1"
     values: tuple[object, ...] = ()
@@ -43,7 +43,7 @@ def _equal(table: str, **given: object) -> Where:
 
 @dataclass
 class Filters:
-    """The status, the provider and the model must hold for one and the same call."""
+    """Filters narrow a list. Status, provider and model must hold for one and the same call."""
 
     text: str = ""
     status: str = ""
@@ -72,7 +72,7 @@ class Filters:
         return test & own
 
     def in_errors(self) -> Where:
-        """Few calls go wrong, so these are read, and need no place in the full-text index."""
+        """Match the text in calls that went wrong, which are too few to need a full-text index."""
         words = list(search.terms(self.text))[:_MOST_TERMS]
         # SQLite's lower() knows only ASCII.
         tests = [f"instr(lower({_TROUBLE}), lower(?))"] * len(words)
@@ -80,7 +80,7 @@ class Filters:
 
 
 def used(db: Database, column: str) -> list[str]:
-    """Each `provider` or each `model` that was called."""
+    """Return each provider or each model that was called, as `column` chooses."""
     return db.column(f"select distinct {column} from models_used where {column} != '' order by 1")
 
 
@@ -90,7 +90,7 @@ def _models_named(db: Database, text: str) -> list[str]:
 
 
 def _matches(db: Database, filters: Filters, most: int) -> dict[int, str | None]:
-    """The newest runs that match, each with the words that do, or none if its model does."""
+    """Map the newest matching runs to the words that match, or to None if only the model does."""
     where, values = filters.of_runs()
     found: dict[int, str | None] = {}
     query = f"""select m.run_id, m.id from search cross join messages m on m.id = search.rowid
@@ -115,7 +115,7 @@ def _matches(db: Database, filters: Filters, most: int) -> dict[int, str | None]
 
 
 def find_runs(db: Database, filters: Filters, limit: int, offset: int = 0) -> list[RunSummary]:
-    """Newest first."""
+    """Return the summaries of the runs that pass the filters, newest first."""
     if not filters.text.strip():
         where, values = filters.of_runs()
         query = f"{RUNS} where {where} order by id desc limit ? offset ?"
@@ -129,7 +129,7 @@ def find_runs(db: Database, filters: Filters, limit: int, offset: int = 0) -> li
 
 
 def about_steps(db: Database, run_id: int) -> Row:
-    """A run's providers, and how many of its steps went wrong in each way."""
+    """Return a run's providers, and how many of its steps went wrong in each way."""
     query = "select provider, status, count(*) from exchanges where run_id = ? group by 1, 2"
     providers, troubles = set(), Counter[str]()
     for provider, status, steps in db.execute(query, run_id):
@@ -140,7 +140,7 @@ def about_steps(db: Database, run_id: int) -> Row:
 
 
 def find_calls(db: Database, filters: Filters, limit: int, offset: int = 0) -> list[Row]:
-    """The exchanges that are in no run, newest first. A tool's is given only if it went wrong."""
+    """Return the exchanges in no run, newest first. A tool's is included only if it went wrong."""
     if filters.with_findings:
         return []
     test = filters.of_calls() & _equal("e", status=filters.status)
@@ -156,7 +156,7 @@ def find_calls(db: Database, filters: Filters, limit: int, offset: int = 0) -> l
 
 
 def session_totals(db: Database, session_uid: str) -> Row | None:
-    """None where nothing was billed and no run was live."""
+    """Return a session's totals, or None if nothing was billed and no run was live."""
     number = db.value("select id from sessions where uid = ?", session_uid)
     usage = db.row("select * from usage_by_session where session_id = ?", number)
     live = "select 1 from exchanges where session_id = ? and run_id and replayed is null limit 1"

@@ -1,4 +1,4 @@
-"""What a run does not hold of its steps: their whole requests, and ids that are unique anywhere."""
+"""This module reads what a run lacks of its steps: whole requests, and ids unique anywhere."""
 
 from cachetools import LRUCache
 
@@ -19,7 +19,7 @@ class StoredOrigin:
         self._whole: LRUCache[int, Request] = LRUCache(8)
 
     def uid(self, ref: str) -> str:
-        """That of its first exchange."""
+        """Return the uid of the first exchange that `ref` covers."""
         found = resolve(self._db, ref)
         query = f"select uid from exchanges where {found.column} = ? order by id limit 1"
         return str(self._db.value(query, found.id))

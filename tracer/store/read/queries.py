@@ -1,4 +1,4 @@
-"""Reading runs back, for the command line, the inspector and the exports alike."""
+"""These queries read runs back, for the command line, the inspector and the exports alike."""
 
 from collections import defaultdict
 
@@ -46,7 +46,7 @@ def _feedback(db: Database, where: str, number: int) -> list[Feedback]:
 
 
 def runs_of(db: Database, ref: Ref, limit: int = -1, offset: int = 0) -> list[Run]:
-    """The runs that `ref` covers or belongs to, oldest first."""
+    """Return the runs that `ref` covers or belongs to, oldest first."""
     own = "id = (select run_id from exchanges where id = ?)"
     where = {"exchange": own, "run": "id = ?"}.get(ref.kind, f"{ref.column} = ?")
     rows = db.rows(f"{RUNS} where {where} order by id limit ? offset ?", ref.id, limit, offset)
@@ -91,7 +91,7 @@ def _steps(db: Database, run_id: int) -> list[RunStep]:
 
 
 def _as_sent(wire: Wire, use: ToolUse, row: Row, bringer: RunStep | None) -> ToolUse:
-    """Some protocols send arguments and results as objects, whose digits decoding changes."""
+    """Restore the digits that decoding changes in arguments and results sent as objects."""
     answer = row["exchange_id"]
     arguments = with_digits_of(lambda: wire.read(answer).response_body, use.call.arguments)
     result = use.result
@@ -106,7 +106,7 @@ def _as_sent(wire: Wire, use: ToolUse, row: Row, bringer: RunStep | None) -> Too
 
 
 def in_force(db: Database, run: Run) -> tuple[list[Message], list[Tool]]:
-    """The system prompt and the tools that a run took over from the turns before it."""
+    """Return the system prompt and the tools that a run took over from the turns before it."""
     first = run.steps[0]
     if first.parent_id is None:
         return [], []
@@ -120,7 +120,7 @@ def in_force(db: Database, run: Run) -> tuple[list[Message], list[Tool]]:
 
 
 def offshoots(db: Database, runs: list[Run]) -> dict[str, list[tuple[str, str]]]:
-    """For each step, the runs that left from it: as a branch, a variant or a fork."""
+    """Map each step to the runs that left from it as a branch, a variant or a fork."""
     query = """select own.id, other.relation, other.run_id from exchanges own
             join exchanges other on other.parent_id = own.id and other.relation = 'branch'
         where own.run_id = ?1 and other.run_id != ?1
@@ -139,7 +139,7 @@ def offshoots(db: Database, runs: list[Run]) -> dict[str, list[tuple[str, str]]]
 
 
 def _tools(db: Database, row: Row) -> Row:
-    """The tools where they are first offered, and after that only what changes."""
+    """Return a step's tools where they are first offered, and after that only what changes."""
     old, new = row["old_tools"], row["toolset_id"]
     if old is None or old == new:
         return {"tools": tools_of(db, new) if old != new else []}
@@ -174,7 +174,7 @@ def _step(row: Row, messages: list[Row], calls: list[Row]) -> RunStep:
 
 
 def other_exchanges(db: Database, ref: Ref, limit: int = -1, offset: int = 0) -> list[Row]:
-    """The exchanges under `ref` that are neither a step of a run, nor hang under one."""
+    """Return the exchanges under `ref` that neither are a step of a run nor hang under one."""
     query = f"""select e.*, coalesce(t.name, t.method) as tool, server
         from exchanges e left join tool_exchanges t on exchange_id = e.id
         where e.{ref.column} = ? and +run_id is null and (tool_call_id is null or ? = 'exchange')
@@ -183,7 +183,7 @@ def other_exchanges(db: Database, ref: Ref, limit: int = -1, offset: int = 0) ->
 
 
 def cause_of(db: Database, exchange_id: int) -> int | None:
-    """The step whose answer called for a tool's exchange."""
+    """Return the id of the step whose answer called for a tool's exchange."""
     query = """select c.exchange_id from tool_exchanges t join tool_calls c on c.id = tool_call_id
         where t.exchange_id = ?"""
     cause: int | None = db.value(query, exchange_id)
@@ -191,7 +191,7 @@ def cause_of(db: Database, exchange_id: int) -> int | None:
 
 
 def place_of(db: Database, exchange_id: int) -> Row:
-    """What only the store knows of an exchange, in the keys of the JSON Lines export."""
+    """Return what only the store knows of an exchange, in the keys of the JSON Lines export."""
     query = "select e.*, name from exchanges e join sessions s on s.id = session_id where e.id = ?"
     [row] = db.rows(query, exchange_id)
     kinds, found = ("session", "thread", "run"), "select kind, message from findings"

@@ -1,4 +1,4 @@
-"""References such as `e12`, `r7`, `t3`, `s2`, a session's name, or `last`."""
+"""A reference names what is stored: `e12`, `r7`, `t3`, `s2`, a session's name, or `last`."""
 
 import re
 from typing import NamedTuple
@@ -18,7 +18,7 @@ class Ref(NamedTuple):
 
     @property
     def column(self) -> str:
-        """The column of `exchanges` that holds this id."""
+        """Return the name of the column of `exchanges` that holds this id."""
         return "id" if self.kind == "exchange" else f"{self.kind}_id"
 
 
@@ -44,7 +44,7 @@ def resolve(db: Database, text: str) -> Ref:
 
 
 def exchange_ids(db: Database, refs: list[Ref]) -> list[int]:
-    """The exchanges that `refs` cover, oldest first. No refs cover everything."""
+    """Return the ids of the exchanges that `refs` cover, or of all if it is empty, oldest first."""
     where = " or ".join(f"{ref.column} = ?" for ref in refs) or "1"
     own = db.column(f"select id from exchanges where {where}", *(ref.id for ref in refs))
     # A step's tools go with it, but not with a reference to that one exchange.
@@ -57,14 +57,14 @@ def exchange_ids(db: Database, refs: list[Ref]) -> list[int]:
 
 
 def wire_ids(db: Database, refs: list[Ref]) -> list[int]:
-    """The same, as they were on the wire: a socket's turns give way to the socket."""
+    """Return the ids of the exchanges that `refs` cover, with a socket in place of its turns."""
     whole = f"select coalesce(socket_id, id) from exchanges where id in ({EACH})"
     query = f"select id from exchanges where id in ({whole}) order by started_at, id"
     return db.column(query, str(exchange_ids(db, refs)))
 
 
 def handshake_ids(db: Database, refs: list[Ref]) -> list[int]:
-    """What a run needs of its session to be replayed: how its MCP servers opened and listed."""
+    """Return the ids of the session's MCP openings and listings, which a run's replay needs."""
     query = f"""select exchange_id from tool_exchanges where name is null
         and session_id in (select session_id from exchanges where id in ({EACH}))"""
     parts = [ref for ref in refs if ref.kind in ("run", "thread")]

@@ -1,4 +1,4 @@
-"""Totals by day, model, session and tool. Replayed steps add nothing to any of them."""
+"""This module totals calls by day, model, session and tool. Replayed steps add nothing."""
 
 from tracer.protocols.parts.common import add
 from tracer.store.sqlite.database import Database, Row
@@ -15,14 +15,14 @@ _FIGURES = """count(*) as calls, sum(status in ('failed', 'interrupted')) as err
 
 
 def latest_days(db: Database, last: str = "9999") -> list[str]:
-    """Up to 30 days that had calls, newest first."""
+    """Return up to 30 days that had calls, newest first and none later than `last`."""
     query = f"""select distinct substr(started_at, 1, 10) from model_calls where {_IN_PERIOD}
         order by 1 desc limit ?"""
     return db.column(query, "", last, _DAYS)
 
 
 def usage_between(db: Database, first: str = "", last: str = "9999") -> Row:
-    """What the `usage_by_` views hold, for the days in UTC from `first` to `last`."""
+    """Return what the `usage_by_` views hold, for the days in UTC from `first` to `last`."""
 
     def grouped(columns: str, rest: str) -> list[Row]:
         query = f"select {columns}, {_FIGURES} from model_calls where {_IN_PERIOD} {rest}"
@@ -48,7 +48,7 @@ def statistics(db: Database) -> Row:
 
 
 def total(rows: list[Row]) -> Row:
-    """The sums of rows. What none of them knows stays unknown."""
+    """Add up the rows. A figure that none of them knows stays unknown."""
     counts = ("calls", "errors", "input_tokens", "output_tokens", "cache_read_tokens")
     names = (*counts, "cost", "unpriced_calls")
     return {name: add(*(row[name] for row in rows)) for name in names}

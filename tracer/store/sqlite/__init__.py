@@ -1,1 +1,1 @@
-"""The database file: its connection, its cipher and its schema."""
+"""These modules look after the database file: its connection, its cipher and its schema."""

@@ -1,4 +1,4 @@
-"""A connection to a database file, through SQLCipher if it is encrypted."""
+"""This module connects to a database file, through SQLCipher if the file is encrypted."""
 
 import hashlib
 import sqlite3
@@ -11,30 +11,30 @@ from tracer.formats.files import ENCRYPTED_DATABASE
 
 PATIENCE_SECONDS = 60
 PAGE_BYTES = 2048
-"""A commit encrypts some fifty pages, so small ones are quicker. No file says its own size."""
+"""Pages are small, as a commit encrypts some fifty. A file does not state its own page size."""
 _SALT_BYTES = 16
 
 
 def errors(*others: type[Exception], name: str = "Error") -> tuple[type[Exception], ...]:
-    """SQLCipher's driver has exceptions of its own, under the same names."""
+    """Return `others` and each driver's exception called `name`, as SQLCipher has its own."""
     drivers = filter(None, (sqlite3, sys.modules.get("sqlcipher3")))
     return *others, *(getattr(driver, name) for driver in drivers)
 
 
 def _salt(identity: Any) -> bytes:
-    """SQLCipher cannot tell a wrong key from damage. The salt is public, so it names the key."""
+    """Return a public salt that names the key, as SQLCipher cannot tell a wrong key from damage."""
     public = hashlib.sha256(str(identity.to_public()).encode()).digest()
     return (ENCRYPTED_DATABASE + public)[:_SALT_BYTES]
 
 
 def raw_key(identity: Any) -> str:
-    """An identity is random, so the key needs no stretching, which would slow each opening."""
+    """Derive the key without stretching, which is slow and needless for a random identity."""
     key = hashlib.pbkdf2_hmac("sha256", str(identity).encode(), salt := _salt(identity), 1)
     return f"x'{key.hex()}{salt.hex()}'"
 
 
 def key_of(path: Path, encrypt: bool) -> str | None:
-    """None for a database in the clear. `encrypt` decides for one that holds nothing yet."""
+    """Return a database's key, or None if it is in the clear. `encrypt` decides for a new one."""
     head = b""
     if path.is_file():
         with path.open("rb") as file:

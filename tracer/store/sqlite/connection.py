@@ -1,4 +1,4 @@
-"""Opening the database: making it, checking it and bringing it up to date."""
+"""This module opens the database, which it makes, checks and brings up to date as needed."""
 
 import atexit
 import os
@@ -21,7 +21,7 @@ from tracer.store.sqlite.schema import APPLICATION_ID, migrations
 
 _LARGEST_CHECKED = 32 * 1024 * 1024
 _PAGE_BYTES = 512
-"""A commit writes some fifty pages whole, and rows seldom fill theirs."""
+"""Pages are small, because a commit writes some fifty whole and rows seldom fill theirs."""
 _LOG_BYTES = 4 * 1024 * 1024
 _open: WeakKeyDictionary[Database, os.stat_result] = WeakKeyDictionary()
 _opening = threading.RLock()
@@ -42,7 +42,7 @@ def connect(path: Path | None, settings: Settings, *, create: bool = False) -> D
 
 
 def _key_of(path: Path, encrypt: bool) -> str | None:
-    """To open and close the file itself would drop the locks that this process has on it."""
+    """Take the key from an open connection, as closing the file drops this process's locks."""
     with _opening:
         for db, file in list(_open.items()) if path.exists() else ():
             if not db.is_closed and os.path.samestat(file, path.stat()):
@@ -94,13 +94,13 @@ def _in_the_clear(path: Path) -> str:
 
 
 def check_encrypted(path: Path) -> None:
-    """Raise now what writing to it would raise once a call had been paid for."""
+    """Raise now if the database is not encrypted, rather than after a call has been paid for."""
     if _key_of(path, encrypt=True) is None:
         raise LockedError(_in_the_clear(path))
 
 
 def _for_reading(path: Path, key: str | None) -> Database:
-    """SQLite reads a database in WAL mode only beside its two other files, which it cannot make."""
+    """Open a read-only database, beside which SQLite cannot make the two files that WAL needs."""
     refusal = f"Cannot use the database {path}: it is read-only."
     log = Path(f"{path.resolve()}-wal")
     with suppress(*errors(name="OperationalError")):
@@ -136,7 +136,7 @@ def _create(path: Path) -> None:
 
 
 def _check(path: Path, key: str | None, query: str) -> bool:
-    """Says whether it is up to date."""
+    """Raise if the database is foreign, damaged or too new, and say whether it is up to date."""
     with closing(connection_to(path, key, query)) as reader:
         owner, tables = reader.execute(
             "select application_id, (select count(*) from sqlite_master) from pragma_application_id"
@@ -174,7 +174,7 @@ def _migrated(db: Database) -> Database:
 
 
 def _enable_wal(db: Database) -> None:
-    """SQLite does not wait for a lock here, so when several openers meet, each tries again."""
+    """Switch to WAL mode, and retry when openers meet, as SQLite does not wait for this lock."""
     for tries_left in reversed(range(200)):
         try:
             db.execute("pragma journal_mode = wal")

@@ -1,4 +1,4 @@
-"""The few ways in which the store talks to the database."""
+"""The store talks to the database only in the few ways that this module offers."""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -11,11 +11,11 @@ from tracer.errors import StoreError
 type Row = dict[str, Any]
 
 EACH = "select value from json_each(?)"
-"""The numbers of a list that is passed as one parameter, however long it is."""
+"""This subquery yields the items of a list that is passed as one parameter, however long it is."""
 
 
 def _storable(values: Sequence[Any]) -> list[Any]:
-    """SQLite takes no lone surrogate. The raw exchange still has it."""
+    """Replace lone surrogates, which SQLite refuses. The raw exchange still has them."""
     return [
         v.encode("utf-8", "replace").decode() if type(v) is str and not v.isascii() else v
         for v in values
@@ -23,7 +23,7 @@ def _storable(values: Sequence[Any]) -> list[Any]:
 
 
 class Database:
-    """A connection. Rows are plain dicts, and values only ever travel as parameters."""
+    """A database wraps a connection. Rows are plain dicts, and values travel only as parameters."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class Database:
         self.connection, self.path, self.key, self.query = connection, path, key, query
         self.is_closed = False
         self.refusal = refusal
-        """Why it may only be read."""
+        """This says why the database may only be read, and is None if it may be written."""
 
     def check_writable(self) -> None:
         if self.refusal:
@@ -79,7 +79,7 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Takes the write lock at once: a read that is later upgraded fails without waiting."""
+        """Take the write lock at once, as a read that is later upgraded fails without waiting."""
         self.check_writable()
         self.execute("begin immediate")
         try:
@@ -91,7 +91,7 @@ class Database:
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Several reads that see one state of the database, whatever is written meanwhile."""
+        """Let several reads see one state of the database, whatever is written meanwhile."""
         self.execute("begin")
         try:
             yield

@@ -1,4 +1,4 @@
-"""The tables. A released migration never changes: later ones are appended.
+"""Migrations define the tables. A released migration never changes: later ones are appended.
 
 `sessions`, `feedback` and the `wire_` tables are the truth, with each exchange's id and session.
 `tracer reindex` rebuilds the rest. The inspector shows the comments in the SQL as descriptions.
@@ -343,7 +343,7 @@ def _compact(db: Database) -> None:
 
 
 def descriptions() -> dict[str, tuple[str, dict[str, str]]]:
-    """For each table: what it holds, and what those of its columns that need a word mean."""
+    """Return, for each table, what it holds and what its less obvious columns mean."""
     tables = re.findall(
         r"create (?:table|view) (\w+) (?:\(|as) -- (.*)\n((?:    .*\n)+)", _FIRST + _TOOLS + _LISTS
     )

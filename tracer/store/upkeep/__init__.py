@@ -1,1 +1,1 @@
-"""Changing what the database holds: imports, deletion, masks and encryption."""
+"""These modules change what the database holds: they import, delete, mask and encrypt."""

@@ -1,4 +1,4 @@
-"""Encrypting or decrypting a database, so that a kill leaves the old one or the new one, whole."""
+"""A database is encrypted or decrypted so that a kill leaves the old or the new one whole."""
 
 import os
 from contextlib import closing
@@ -14,7 +14,7 @@ from tracer.store.store import open_writer
 
 
 def convert(path: Path, key: str | None, settings: Settings) -> bool:
-    """Says whether it had another key, or none."""
+    """Rewrite the database under `key`, or in the clear for None, and say whether it changed."""
     driver, path = keys.library("sqlcipher3"), path.resolve()
     draft = path.with_name(f"{path.name}.converting")
     draft.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""A file as a session of the database."""
+"""An import stores a file as a session of the database."""
 
 import hashlib
 import os
@@ -17,7 +17,7 @@ from tracer.store.writer import SessionRow, Writer
 def import_file(
     writer: Writer, redactor: Redactor, path: Path, progress: Progress = iter
 ) -> tuple[int | None, bool]:
-    """The session's id, unless the file holds nothing, and whether the session is new."""
+    """Import a file, and return its session's id (None if it is empty) and whether that is new."""
     secrets = redactor.masks.echoes
     steps = read_steps(path, redactor, progress)
     if (first := next(steps, None)) is None:

@@ -1,4 +1,4 @@
-"""Rebuilding what is derived, and removing for good."""
+"""This module rebuilds what is derived, and removes exchanges for good."""
 
 from collections.abc import Callable
 
@@ -13,7 +13,7 @@ from tracer.store.writer import Writer
 
 
 def _clear_derived(db: Database, session_id: int) -> list[Row]:
-    """Gives the session's exchanges as they were, from which a rebuild takes its ids."""
+    """Clear a session's derived rows, and return its exchanges as they were, for their ids."""
     query = "select id, session_id, thread_id, run_id, started_at from exchanges"
     former = db.rows(f"{query} where session_id = ? order by id", session_id)
     db.execute("pragma defer_foreign_keys = on")
@@ -47,14 +47,14 @@ def _rebuild(writer: Writer, session_id: int, former: list[Row]) -> None:
 
 
 def reindex_session(writer: Writer, session_id: int) -> int:
-    """Decode and link a session again, keeping its ids. Gives the number of its exchanges."""
+    """Decode and link a session again, keeping its ids, and return the number of its exchanges."""
     former = _clear_derived(writer.db, session_id)
     _rebuild(writer, session_id, former)
     return len(former)
 
 
 def rewrite_session(writer: Writer, session_id: int, edit: Callable[[Exchange], Exchange]) -> None:
-    """Replace each of its raw exchanges, oldest first. Ids and ratings stay."""
+    """Replace each raw exchange of a session by its edit, oldest first. Ids and ratings stay."""
     db, own = writer.db, "exchange_id in (select id from exchanges where session_id = ?)"
     former = _clear_derived(db, session_id)
     # Requests are compressed against one another, so the old ones are read from a copy.
@@ -73,7 +73,7 @@ def rewrite_session(writer: Writer, session_id: int, edit: Callable[[Exchange], 
 
 
 def threads_that_resend(db: Database, refs: list[Ref]) -> list[Ref]:
-    """The threads whose other requests hold the history that `refs` cover."""
+    """Return the threads whose other requests hold the history that `refs` cover."""
     query = f"""select distinct thread_id from exchanges
         where (parent_id in ({EACH}) or retry_of in ({EACH})) and id not in ({EACH})"""
     listed = str(exchange_ids(db, refs))
@@ -81,7 +81,7 @@ def threads_that_resend(db: Database, refs: list[Ref]) -> list[Ref]:
 
 
 def old_sessions(db: Database, idle_since: float | None, keep: int) -> list[Ref]:
-    """The sessions with no call after `idle_since`, other than the newest `keep`."""
+    """Return the sessions with no call after `idle_since`, other than the newest `keep`."""
     query = """select id from sessions s
         where id not in (select id from sessions order by id desc limit ?)
             and (select max(started_at) from exchanges where session_id = s.id) <= ?"""
@@ -90,7 +90,7 @@ def old_sessions(db: Database, idle_since: float | None, keep: int) -> list[Ref]
 
 
 def _keep_feedback_on_runs(db: Database, doomed: str) -> None:
-    """A run's rating hangs on its first step, and moves to the first one that stays."""
+    """Move a run's rating from its first step, if that is doomed, to the first one that stays."""
     staying = f"from exchanges e where e.run_id = feedback.run_id and e.id not in ({EACH})"
     db.execute(
         f"""update feedback set exchange_id = (select min(e.id) {staying})
@@ -100,7 +100,7 @@ def _keep_feedback_on_runs(db: Database, doomed: str) -> None:
 
 
 def delete(writer: Writer, refs: list[Ref]) -> int:
-    """Remove the exchanges that `refs` cover, with their polls and turns. Gives their number."""
+    """Remove the exchanges that `refs` cover, with their polls and turns, and return how many."""
     db = writer.db
     with writer.transaction():
         whole = str([number for ref in refs for number in wire_ids(db, [ref])])
@@ -129,7 +129,7 @@ def delete(writer: Writer, refs: list[Ref]) -> int:
 
 
 def scrub(db: Database) -> bool:
-    """Rewrite the file and empty its log. False if a reader kept the log from being emptied."""
+    """Rewrite the file and empty its log. Return False if a reader kept the log from emptying."""
     if not db.key:
         db.execute("pragma temp_store = file")
     db.execute("vacuum")

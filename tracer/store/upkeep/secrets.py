@@ -1,4 +1,4 @@
-"""Applying today's settings to what the database already holds."""
+"""This module applies the current settings for masking to what the database already holds."""
 
 from tracer.errors import StoreError
 from tracer.protocols.steps.step import Step
@@ -36,7 +36,7 @@ def mask_late_secrets(writer: Writer, session_id: int, redactor: Redactor) -> No
 
 
 def redact_session(writer: Writer, session_id: int, settings: Settings, check: bool) -> list[str]:
-    """Gives the places that hold something to mask. With `check` they stay as they are."""
+    """Mask a session's secrets and return where they were. If `check` is set, change nothing."""
     db, redactor = writer.db, Redactor(settings)
     known = redactor.masks.echoes
     found = _unmasked(writer, session_id, redactor)
