@@ -1,1 +1,1 @@
-"""The files that Tracer reads and writes."""
+"""This package holds the file formats that Tracer reads and writes."""

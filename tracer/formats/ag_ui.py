@@ -1,4 +1,4 @@
-"""A run as AG-UI events. Its steps' ids are the ids of their messages."""
+"""This module turns a run into AG-UI events, whose messages take the ids of the run's steps."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from tracer.protocols.parts.common import words
 from tracer.protocols.wire.frames import sse
 
 type _Part = tuple[list[JsonObject], JsonObject, list[JsonObject]]
-"""The events that open a part, the one that carries its deltas, and those that close it."""
+"""A part has events that open it, one that carries its deltas, and events that close it."""
 
 
 def _of(kind: str, ids: JsonObject, **more: object) -> JsonObject:
@@ -48,7 +48,7 @@ def _result(call_id: str, content: str) -> JsonObject:
 def events(
     run: Run, thread_id: str | None = None, run_id: str | None = None
 ) -> Iterator[JsonObject]:
-    """A front end that asks for a run gives its own ids."""
+    """Yield a run's AG-UI events, under the ids that a front end gave if it asked for the run."""
     ids = {"threadId": thread_id or run.thread_id, "runId": run_id or run.id}
     step_id, has_message, part = "", False, None
     waiting: set[str | None] = set()

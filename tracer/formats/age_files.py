@@ -1,4 +1,4 @@
-"""Files that may be encrypted. `NAME` and `NAME.age` are one file to the rest of Tracer."""
+"""A file may be encrypted with age. `NAME` and `NAME.age` are one file to the rest of Tracer."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -24,19 +24,19 @@ def sealed_name(path: Path) -> Path:
 
 
 def on_disk(path: Path) -> Path:
-    """Whichever of the two names exists, or else `path`."""
+    """Return whichever of the plain and the encrypted name exists, or else `path`."""
     names = (sealed_name(path), path, plain_name(path)) if path.name else ()
     return next((name for name in names if name.is_file()), path)
 
 
 def existing(name: str) -> Path | None:
-    """The file or folder that the user means, if there is one."""
+    """Return the file or folder that the user means, if there is one."""
     return next((Path(each) for each in (name, name + SUFFIX) if os.path.exists(each)), None)
 
 
 @contextmanager
 def or_missing_file(name: str) -> Iterator[None]:
-    """Around the look-up of a name that is no file. A session's name may look like a path too."""
+    """Turn a failed look-up of a path-like name, which may name a session, into a missing file."""
     try:
         yield
     except NotStoredError:
@@ -50,7 +50,7 @@ def _opened(path: Path) -> bytes:
 
 
 def opened(content: bytes, path: Path) -> bytes:
-    """By its content too, since git gives a `textconv` a copy under any name."""
+    """Decrypt what is encrypted by name or by content, as git gives a `textconv` any name."""
     if path.suffix != SUFFIX and not content.startswith(_OPENINGS):
         return content
     identities, age = keys.identities(f"{path} is encrypted"), keys.library("pyrage")
@@ -127,12 +127,12 @@ def _replace_twin(old: Path, renamed: Callable[[Path], Path], content: bytes, **
 
 
 def is_to_be_sealed(path: Path, settings: Settings) -> bool:
-    """What is encrypted stays so, whatever the setting says."""
+    """Say whether to encrypt a file. One that is encrypted stays so, whatever the setting says."""
     return settings.encrypt or on_disk(path).suffix == SUFFIX
 
 
 def write(path: Path, content: bytes, sealed: bool, settings: Settings, **how: Any) -> bool:
-    """Says whether the file changed. Encrypting gives new bytes each time, so the old is read."""
+    """Write a file and say whether it changed. Plain text is compared, as encrypted bytes vary."""
     if not sealed:
         return replace_file(path, content, **how)
     with suppress(FileNotFoundError, FormatError):

@@ -1,4 +1,4 @@
-"""Replacing a file so that a reader sees the old one or the new one, never half of either."""
+"""A file is replaced so that a reader sees the old one or the new one, never half of either."""
 
 import hashlib
 import os
@@ -16,7 +16,7 @@ _DRAFT = re.compile(r"\.[0-9a-f]{32}\.tmp")
 
 
 def replace_file(path: Path, content: bytes, private: bool = False) -> bool:
-    """Says whether the file changed. One that would not is left alone.
+    """Replace a file and say whether it changed. One that would not change is left alone.
 
     With `private`, only its owner can read it.
     """
@@ -56,7 +56,7 @@ def drafts_of(folder: Path) -> list[Path]:
 
 
 def discard(draft: Path) -> None:
-    """A draft is a folder, or a file where a released Tracer left it."""
+    """Remove a draft, which is a folder, or a file if an older Tracer left it."""
     with suppress(FileNotFoundError):
         if draft.is_dir():
             (draft / "draft").unlink(missing_ok=True)
@@ -66,7 +66,7 @@ def discard(draft: Path) -> None:
 
 
 def check_writable(path: Path) -> None:
-    """Fail now, and not after an hour of recording."""
+    """Raise now if `path` cannot be written, rather than after an hour of recording."""
     if path.is_dir():
         raise TracerError(f"{path} is a folder. Name a file.")
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Reading exchanges from a file in any format that Tracer knows."""
+"""This module reads exchanges from a file in any format that Tracer knows."""
 
 import re
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -21,14 +21,14 @@ type Progress = Callable[[list[Exchange]], Iterable[Exchange]]
 _OF_CASSETTES = (".yaml", ".yml", ".yaml.gz", ".yml.gz")
 SUFFIXES = (".json", ".json.age", ".har", ".mitm", ".flow", ".flows", *_OF_CASSETTES)
 ENCRYPTED_DATABASE = b"Tracer\0\1"
-"""How one starts, since SQLCipher keeps its salt there."""
+"""An encrypted database starts with these bytes, as part of the salt that SQLCipher keeps there."""
 _CONFLICT = re.compile(rb"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
 _METHOD = re.compile(r"[A-Z][A-Z_-]*")
 _LAST_SECOND = 253_402_214_400
 
 
 def read_file(path: Path, *, own_times: bool = False, with_media: bool = True) -> list[Exchange]:
-    """The file's exchanges in order, and not yet redacted.
+    """Return the file's exchanges in order, not yet redacted.
 
     A recording's order is that of its steps. Their times are made to agree with it, unless
     `own_times` keeps each as it stands, as a replay needs to tell the dates in its text.
@@ -52,7 +52,7 @@ def read_file(path: Path, *, own_times: bool = False, with_media: bool = True) -
 def read_steps(
     path: Path, redactor: Redactor, progress: Progress = iter, **how: bool
 ) -> Generator[Step]:
-    """The file's exchanges, redacted. `how` is as for `read_file`."""
+    """Yield the file's exchanges as redacted steps. `how` is passed on to `read_file`."""
     for number, exchange in enumerate(progress(read_file(path, **how)), 1):
         step = redactor.redact_source(Step(exchange))
         brackets = sum(map(exchange.response_body.count, b"[{"))
@@ -65,7 +65,7 @@ def read_steps(
 
 
 def is_foreign(path: Path) -> bool:
-    """Whether a file is, or by its name would be read as, a kind that Tracer does not write."""
+    """Say whether a file is, or by its name would be read as, a kind that Tracer does not write."""
     if _is_yaml(path):
         return True
     with suppress(FormatError, OSError):
@@ -78,7 +78,7 @@ def _is_yaml(path: Path) -> bool:
 
 
 def _parse(path: Path, with_media: bool = True) -> tuple[list[Exchange], bool]:
-    """The exchanges, and whether the file is a recording."""
+    """Return a file's exchanges, and whether the file is a recording."""
     content, path = age_files.read(path), age_files.plain_name(path)
     if content.startswith(GZIP_MAGIC):
         content = decompress(content, "gzip")
@@ -129,7 +129,7 @@ def _check(number: int, exchange: Exchange) -> None:
 
 
 def folders_in(path: Path) -> Iterator[tuple[Path, list[str]]]:
-    """A folder and those below it, with their entries. Links are followed, each folder once."""
+    """Yield a folder and those below it with their entries, following links but each only once."""
     seen: set[Path] = set()
     for folder, below, names in path.walk(follow_symlinks=True):
         if (real := folder.resolve()) in seen:
@@ -142,7 +142,7 @@ def folders_in(path: Path) -> Iterator[tuple[Path, list[str]]]:
 
 
 def files_in(path: Path) -> list[Path]:
-    """The file itself, or the files in and below a folder whose names say that they may be ours."""
+    """Return the file itself, or the files in and below a folder whose names may be Tracer's."""
     if not path.is_dir():
         return [path]
     paths = (
@@ -153,12 +153,12 @@ def files_in(path: Path) -> list[Path]:
 
 
 def unless_stray(file: Path, named: Path | None) -> AbstractContextManager[None]:
-    """A folder may hold other JSON and YAML too, so only the file that was `named` must be ours."""
+    """Ignore an unknown format unless the file was `named`, as a folder holds other files too."""
     return nullcontext() if file == named else suppress(UnknownFormatError)
 
 
 def drafts_in(path: Path) -> list[Path]:
-    """What writers that were killed have left in and below a folder, or beside a file."""
+    """Return the drafts that killed writers left in and below a folder, or beside a file."""
     folders = [folder for folder, _ in folders_in(path)] if path.is_dir() else []
     linked = (file.resolve().parent for file in files_in(path))
     found = {draft for folder in {*folders, *linked} for draft in drafts_of(folder.resolve())}

@@ -1,4 +1,4 @@
-"""mitmproxy's own flow files."""
+"""This module reads mitmproxy's own flow files."""
 
 import io
 import re

@@ -1,4 +1,4 @@
-"""HTTP Archive files, as browsers and proxies save them."""
+"""This module reads HTTP Archive files, as browsers and proxies save them."""
 
 import base64
 import binascii
@@ -81,7 +81,7 @@ class _SocketMessage(_Shape):
 
 
 class _Own(_Shape):
-    """What Tracer's own export adds."""
+    """Tracer's own export adds these fields to an entry."""
 
     ending: Ending = "closed"
     note: str | None = None
@@ -102,7 +102,7 @@ class _Entry(_Shape):
 
     @property
     def is_part_of_a_page(self) -> bool:
-        """What a browser loads to show a page, or never sends, is no call that anyone replays."""
+        """Say whether a browser loaded this for a page or never sent it, so nobody replays it."""
         if self.own:
             return False
         if not self.request.url.lower().startswith(("http:", "https:", "ws:", "wss:", "/")):

@@ -1,4 +1,4 @@
-"""Writing HAR. What the format has no field for goes under `_tracer`, which import reads back."""
+"""This module writes HAR. What HAR has no field for goes under `_tracer`, which import reads."""
 
 import base64
 from importlib.metadata import version

@@ -1,4 +1,4 @@
-"""One JSON object per exchange, for scripts."""
+"""The JSON Lines export gives scripts one JSON object for each exchange."""
 
 from tracer.model.exchange import timestamp
 from tracer.model.jsonio import JsonObject
@@ -8,7 +8,7 @@ from tracer.protocols.steps.step import Step
 
 
 def describe(step: Step, place: JsonObject) -> JsonObject:
-    """`place` holds what only the store knows, such as the ids."""
+    """Return an exchange's JSON object. `place` holds what only the store knows, such as ids."""
     exchange, request, response = step.exchange, step.request, step.response or Response()
     error = step.error
     return {

@@ -1,4 +1,4 @@
-"""YAML within Tracer's limits. No tag makes an object, and aliases cannot multiply a file."""
+"""YAML is read within Tracer's limits. No tag makes an object, and no alias multiplies a file."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ _BYTES_PER_NODE = 64
 
 class _Loader(yaml.CSafeLoader):
     def plain(self, suffix: str, node: yaml.Node) -> Any:
-        """Older cassettes tag their values with Python's or Ruby's types."""
+        """Build a plain value from a node that older cassettes tag with a Python or Ruby type."""
         if isinstance(node, yaml.MappingNode):
             return self.construct_mapping(node, deep=True)
         if isinstance(node, yaml.SequenceNode):
@@ -27,7 +27,7 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node
 
 
 def _check_limits(content: bytes) -> None:
-    """From the parser's events alone, so that nothing has been built when a file is refused."""
+    """Check the limits from the parser's events alone, so nothing is built of a refused file."""
     sizes: dict[str | None, int] = {}
     holders: list[tuple[str | None, int]] = []
     size = repeated = 0

@@ -1,4 +1,4 @@
-"""Applying today's settings to a recording that is already written."""
+"""This module applies the current settings for masking to a recording that is already written."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from tracer.settings import Settings
 
 
 def redact_file(path: Path, settings: Settings, check: bool) -> list[str]:
-    """Gives the places that hold something to mask. With `check` they stay as they are."""
+    """Mask a recording's secrets and return where they were. If `check` is set, change nothing."""
     if is_foreign(path):
         raise UnknownFormatError(f"{path} is no recording, and Tracer rewrites only those.")
     with locked(path.parent):

@@ -1,4 +1,4 @@
-"""What Tracer knows of an exchange, as files spell it: among the headers of its request."""
+"""Files keep what Tracer itself knows of an exchange among the headers of its request."""
 
 from tracer.model.exchange import Exchange, Headers
 
@@ -18,7 +18,7 @@ def request_headers(exchange: Exchange) -> Headers:
 
 
 def from_headers(exchange: Exchange) -> Exchange:
-    """Turn the headers into fields. An earlier release also has them in its database and log."""
+    """Turn Tracer's own headers into fields. Older databases and logs hold such headers too."""
     told = {n.lower(): value for n, value in exchange.request_headers if n.lower() in NAMES}
     if not told:
         return exchange

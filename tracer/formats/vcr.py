@@ -1,4 +1,4 @@
-"""Cassettes of vcrpy and of Ruby's VCR."""
+"""This module reads the cassettes of vcrpy and of Ruby's VCR."""
 
 import base64
 from contextlib import suppress
@@ -19,7 +19,7 @@ def is_cassette(document: Json) -> bool:
 
 
 def read(document: dict[str, Any], saved_at: float) -> list[Exchange]:
-    """In the cassette's order. Where it has no dates, they are `saved_at`."""
+    """Return a cassette's exchanges in its order. If it has no dates, they are dated `saved_at`."""
     listed = next(document[key] for key in _LISTS if key in document) or []
     if not isinstance(listed, list):
         raise FormatError("its interactions are not a list")

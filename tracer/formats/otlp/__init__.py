@@ -1,4 +1,4 @@
-"""Runs as OpenTelemetry spans, under the GenAI conventions. This needs the `otlp` extra.
+"""Runs are exported as OpenTelemetry spans under the GenAI conventions, with the `otlp` extra.
 
 The spans are written without OpenTelemetry's SDK, which would sample, cut short or drop them as
 the application's variables say.

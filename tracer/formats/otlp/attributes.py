@@ -1,4 +1,4 @@
-"""What a span says of its run, model call or tool.
+"""A span's attributes describe its run, model call or tool.
 
 `input.value` and `output.value` are OpenInference's names, which Phoenix shows in its lists.
 """
@@ -66,7 +66,7 @@ def _part(part: Part, role: str, inline: bool) -> JsonObject:
 
 
 def _split(message: Message, inline: bool) -> Iterator[JsonObject]:
-    """Each result is a message, since Phoenix reads nothing else of a message that holds one."""
+    """Yield each result as its own message, as Phoenix reads nothing else of one that holds it."""
     parts = [_part(part, message.role, inline) for part in message.parts]
     for is_result, some in groupby(parts, lambda part: part["type"] == "tool_call_response"):
         if is_result:
@@ -91,7 +91,7 @@ def _tool(tool: Tool) -> JsonObject:
 
 
 def _question(run: Run) -> str | None:
-    """The run's own `input` is only how the question starts."""
+    """Return the whole question of a run, whose own `input` holds only its start."""
     start = (run.input or "")[:100]
     asked = (message.text for message in reversed(run.steps[0].added) if message.role == "user")
     return next((text[text.index(start) :] for text in asked if start in text), run.input)
@@ -119,7 +119,7 @@ def _said(step: RunStep) -> str | None:
 
 
 def _parameters(asked: Asked) -> JsonObject:
-    """They are as the application sent them, so any of them may be of the wrong type."""
+    """Return the attributes for a request's parameters, which may have been sent as any type."""
     options, found = asked.options, {}
     for name, value in options.items():
         if name in _NUMBERS and isinstance(value, int | float) and abs(value) < 2**63:
@@ -132,7 +132,7 @@ def _parameters(asked: Asked) -> JsonObject:
 
 
 def of_step(step: RunStep, added: list[Message], asked: Asked, history: bool) -> JsonObject:
-    """Without `history` the input is what the step added: whole ones grow with the square."""
+    """Describe a step by what it added, or by its whole `history`, which grows quadratically."""
     system, messages = split_system(asked.request.messages)
     if not history:
         prompt = "\n\n".join(part.text for part in system if isinstance(part, Text))

@@ -1,4 +1,4 @@
-"""Spans as OTLP's JSON, and as requests to a receiver."""
+"""This module writes spans as OTLP's JSON, and sends them to a receiver."""
 
 import base64
 import os
@@ -28,7 +28,7 @@ _TIMEOUT_SECONDS = 10.0
 
 
 class UnavailableError(TracerError):
-    """The receiver may take the same spans later."""
+    """The receiver is unavailable for now, and may take the same spans later."""
 
 
 def _pairs(text: str) -> dict[str, str]:
@@ -53,7 +53,7 @@ def _request(spans: Iterable[Span]) -> ExportTraceServiceRequest:
 
 
 def _with_hex_ids(value: Json) -> Json:
-    """OTLP's JSON differs from protobuf's in this alone."""
+    """Spell the ids in hex, which is the only way in which OTLP's JSON differs from protobuf's."""
     if isinstance(value, dict):
         ids = ("traceId", "spanId", "parentSpanId")
         ids_in_hex = {key: base64.b64decode(value[key]).hex() for key in ids if key in value}
@@ -93,14 +93,14 @@ def _trust() -> ssl.SSLContext:
 
 
 class Receiver:
-    """An OTLP/HTTP endpoint, reached as the standard `OTEL_EXPORTER_OTLP_` variables say."""
+    """A receiver is an OTLP/HTTP endpoint, reached as the `OTEL_EXPORTER_OTLP_` variables say."""
 
     def __init__(self, endpoint: str) -> None:
         parts = urlsplit(endpoint)
         parts = parts._replace(path=parts.path if parts.path.strip("/") else "/v1/traces")
         self._url = parts.geturl()
         self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-        """The URL less its login and query, which may be secret."""
+        """The name is the URL without its login and query, which may be secret."""
         headers = {name.lower(): value for name, value in _pairs(_setting("HEADERS")).items()}
         if not all(text.isascii() and text.isprintable() for text in (*headers, *headers.values())):
             raise TracerError("OTEL_EXPORTER_OTLP_HEADERS holds a character that no header can.")

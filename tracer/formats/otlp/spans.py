@@ -1,4 +1,4 @@
-"""The tree of spans: a run, its model calls and tools, and its sub-agents under their tools."""
+"""Spans form a tree of a run, its model calls and tools, and its sub-agents under their tools."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -15,10 +15,10 @@ from tracer.protocols.parts.options import Asked
 
 
 class Origin(Protocol):
-    """What a run does not hold of itself."""
+    """An origin supplies what a run does not hold about itself."""
 
     def uid(self, ref: str) -> str:
-        """A name for a step, run or thread that means the same on every machine."""
+        """Return a name for a step, run or thread that means the same on every machine."""
 
     def asked(self, step: str) -> Asked: ...
 
@@ -29,7 +29,7 @@ def _nanoseconds(stamp: str, later_ms: float | None = None) -> int:
 
 
 def _text(text: str) -> str:
-    """Protobuf takes no lone surrogate."""
+    """Replace lone surrogates, which protobuf refuses."""
     return text.encode("utf-8", "replace").decode()
 
 
@@ -69,7 +69,7 @@ def _span(
     error: str | None,
     feedback: Sequence[Feedback] = (),
 ) -> Span:
-    """Its ids follow from what was recorded, so a receiver can tell a span that it already has."""
+    """Make a span whose ids follow from the record, so a receiver can tell one it already has."""
     trace_id = parent.trace_id if parent else _digest(uid)[:16]
     return Span(
         name=_text(name),
@@ -86,7 +86,7 @@ def _span(
 
 
 def spans_of(runs: list[Run], origin: Origin, history: bool = False) -> Iterator[Span]:
-    """A trace for each run, except that a sub-agent goes with its caller if that is given too."""
+    """Yield a trace's spans for each run. A sub-agent joins its caller's, if that is given too."""
     left = {run.id: run for run in runs}
 
     def tree(run_id: str, parent: Span | None) -> Iterator[Span]:

@@ -1,1 +1,1 @@
-"""The recording file: one reviewable JSON file of exchanges, which tests replay."""
+"""A recording is one reviewable JSON file of exchanges, which tests replay."""

@@ -1,4 +1,4 @@
-"""A request's JSON, less what an earlier request already holds."""
+"""A request's JSON is written without what an earlier request already holds."""
 
 import re
 from collections.abc import Callable
@@ -16,7 +16,7 @@ _SHORTEST_SHARED_TEXT = 200
 
 
 def escape(value: Json) -> Json:
-    """A key of the user's that reads like one of our markers gets another dollar sign."""
+    """Add another dollar sign to each key of the user's that reads like one of Tracer's markers."""
     if isinstance(value, dict):
         return {f"${k}" if _MARKER.fullmatch(k) else k: escape(v) for k, v in value.items()}
     return [escape(item) for item in value] if isinstance(value, list) else value
@@ -31,7 +31,7 @@ def unescape(value: Json) -> Json:
 def by_items(
     convert: Callable[[Json], Json], items: ByIdentity[Json, Json], body: JsonObject
 ) -> JsonObject:
-    """`convert(body)`, in which the items of its lists are those that `items` has converted."""
+    """Return `convert(body)`, but take the items of its lists from those `items` has converted."""
     bare = convert({key: [] if isinstance(value, list) else value for key, value in body.items()})
     return {
         key: items.each(given) if isinstance(given, list) else value
@@ -40,14 +40,14 @@ def by_items(
 
 
 def mark(value: Json) -> bytes:
-    """Equal for values that are written alike."""
+    """Return a digest that is equal for values that are written alike."""
     return digest_of(dumps(value))
 
 
 def changes(
     base: JsonObject, body: JsonObject, marks: ByIdentity[Json, bytes] | None = None
 ) -> JsonObject:
-    """The keys of `body` that are new or changed, in the order in which `restore` puts them."""
+    """Return the keys of `body` that are new or changed, in the order that `restore` gives them."""
     marks = marks or ByIdentity(mark)
     changed: JsonObject = {}
     for key, new in in_order(base, body).items():
@@ -60,7 +60,7 @@ def changes(
 
 
 def in_order(base: JsonObject, body: JsonObject) -> JsonObject:
-    """`body` as `restore` gives it back."""
+    """Return `body` with its keys in the order in which `restore` gives them back."""
     return {key: body[key] for key in {**base, **body} if key in body}
 
 

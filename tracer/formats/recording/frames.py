@@ -1,4 +1,4 @@
-"""Wire frames in few bytes. Those of a stream differ in a word or two, so they share a template."""
+"""A stream's frames differ in a word or two, so they are packed small with a shared template."""
 
 import base64
 import binascii
@@ -39,7 +39,7 @@ def unpack_bytes(value: Json) -> bytes:
 
 
 def _split(text: str) -> tuple[_Skeleton, list[str]]:
-    """The values in a frame, which are its strings and numbers, and what stands between them."""
+    """Split a frame into what stands between its values, and the values: strings and numbers."""
     between, values, position = [], [], 0
     for match in _TOKEN.finditer(text):
         if match[2] is None:
@@ -51,7 +51,7 @@ def _split(text: str) -> tuple[_Skeleton, list[str]]:
 
 
 def _template(skeleton: _Skeleton, rows: list[list[str]]) -> tuple[list[str], list[int]]:
-    """The fixed pieces, and the positions of the values that vary or that go into media files."""
+    """Return the fixed pieces, and the positions of the values that vary or go into media files."""
     pieces, holes = [[skeleton[0]]], []
     for position, column in enumerate(zip(*rows, strict=True)):
         if len(set(column)) > 1 or is_media(column[0]):
@@ -64,7 +64,7 @@ def _template(skeleton: _Skeleton, rows: list[list[str]]) -> tuple[list[str], li
 
 
 class Earlier(NamedTuple):
-    """How the file that is being replaced was packed, so that a frame that stays keeps its line."""
+    """This says how the file being replaced was packed, so a frame that stays keeps its line."""
 
     templates: Sequence[list[str]] = ()
     whole: Container[str] = ()
@@ -117,7 +117,7 @@ def _templates(
 def pack(
     steps: list[list[Frame]], earlier: Earlier
 ) -> tuple[list[list[list[Json]]], list[list[str]]]:
-    """Each step's frames as the file has them, and the templates that they use."""
+    """Return each step's frames as the file has them, and the templates that they use."""
     contents = [[pack_bytes(frame.raw) for frame in frames] for frames in steps]
     times = Counter(text for text in chain(*contents) if isinstance(text, str))
     long = (text for text in times if len(text) >= _SHORTEST_TEMPLATE)
@@ -145,7 +145,7 @@ def pack(
 def unpack(
     rows: list[list[Json]], templates: list[list[str]]
 ) -> tuple[bytes, list[tuple[int, float]]]:
-    """A response's body and chunks. A null value is the one that the template last had."""
+    """Return a response's body and chunks. A null value is the one that the template last had."""
     body, chunks = bytearray(), []
     latest: dict[int, list[Json]] = {}
     for position, row in enumerate(rows):

@@ -1,4 +1,4 @@
-"""JSON that reviews well: indented, with whatever is short on one line."""
+"""JSON is laid out for review: it is indented, and whatever is short stands on one line."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Large base64 content, kept once in files beside the recording and named by its hash."""
+"""Large base64 content is kept once, in a file beside the recording that is named by its hash."""
 
 import base64
 import binascii
@@ -40,7 +40,7 @@ def _encode(content: bytes, url_safe: bool) -> str:
 
 
 def _decoded(value: Json) -> tuple[bytes, str, JsonObject] | None:
-    """The content of a text that is media, its file's suffix, and how to spell the text again."""
+    """Return a media text's content, its file's suffix and how to spell it again, or else None."""
     if not (isinstance(value, str) and is_media(value)):
         return None
     label, comma, encoded = value.rpartition(",")
@@ -65,7 +65,7 @@ def _with_each_text(value: Json, change: Callable[[Json], Json]) -> Json:
 
 
 def take_out(value: Json, files: dict[str, bytes]) -> Json:
-    """`value` with its media moved into `files`."""
+    """Return `value` with its media moved into `files`."""
 
     def moved(text: Json) -> Json:
         if not (found := _decoded(text)):
@@ -78,7 +78,7 @@ def take_out(value: Json, files: dict[str, bytes]) -> Json:
 
 
 def bundled(answer: Json, files: dict[str, bytes]) -> Json:
-    """An answer with its vectors or pieces of sound in one file, if it has more than one."""
+    """Return an answer with its vectors or pieces of sound in one file, if it has more than one."""
     bundle, references = bytearray(), list[JsonObject]()
 
     def moved(text: Json) -> Json:

@@ -1,4 +1,4 @@
-"""Reading a recording, which people may have edited."""
+"""This module reads a recording, which people may have edited."""
 
 import time
 from collections.abc import Callable
@@ -28,7 +28,7 @@ def is_recording(document: Json) -> bool:
 
 
 def document_of(path: Path) -> JsonObject | None:
-    """A recording's JSON, if the file is one and can be read."""
+    """Return a recording's JSON, if the file is a recording and can be read."""
     with suppress(OSError, TracerError):
         document = jsonio.loads(age_files.read(path), jsonio.MAX_FILE_DEPTH)
         if isinstance(document, dict) and {"version", "steps"} <= document.keys():

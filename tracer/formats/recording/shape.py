@@ -1,4 +1,4 @@
-"""The file's structure. The published JSON Schema is made from these classes."""
+"""These classes define a recording's structure, and the published JSON Schema is made from them."""
 
 from typing import Any, Literal
 
@@ -9,7 +9,7 @@ from tracer.model.messages import Typed
 from tracer.protocols.edits.answer import Answer
 
 VERSION = 3
-"""Version 2 added tools. Version 3 added the owner, and media that share a file."""
+"""A recording may hold tools from version 2, and an owner and shared media files from version 3."""
 
 BY_A_COMMAND = "command"
 

@@ -1,4 +1,4 @@
-"""A tool's exchange as the file has it."""
+"""This module writes a tool's exchange as a recording has it, and reads it back."""
 
 from collections.abc import Callable
 

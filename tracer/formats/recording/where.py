@@ -1,4 +1,4 @@
-"""A step's surroundings, which a recording has among the headers of its request."""
+"""A recording keeps a step's surroundings among the headers of its request."""
 
 from tracer.model.exchange import Exchange, Headers, Surroundings
 
@@ -13,7 +13,7 @@ def as_headers(exchange: Exchange) -> dict[str, str]:
 
 
 def from_headers(headers: dict[str, str]) -> tuple[Headers, Surroundings | None]:
-    """The headers that were sent, and what the others say."""
+    """Return the headers that were really sent, and the surroundings that the others describe."""
     sent = [pair for pair in headers.items() if not pair[0].startswith((_ZONE, _FOLDER))]
     given = (name for name in headers if name.startswith(_FOLDER) and headers[name])
     folders = {name.removeprefix(_FOLDER): headers[name] for name in given}

@@ -1,4 +1,4 @@
-"""Writing a recording. The same exchanges always give the same bytes in a new file."""
+"""This module writes a recording. The same exchanges always give the same bytes in a new file."""
 
 import re
 from collections.abc import Iterator
@@ -50,7 +50,7 @@ def _given(fields: JsonObject) -> JsonObject:
 
 
 def _traits(body: JsonObject, marks: ByIdentity[Json, bytes]) -> list[bytes]:
-    """Digests of the elements of a body's lists, those of the longest list last."""
+    """Return the digests of the elements of a body's lists, with those of the longest list last."""
     lists = sorted((v for v in body.values() if isinstance(v, list)), key=len)
     return [*chain.from_iterable(map(marks.each, lists))]
 
@@ -110,7 +110,7 @@ def to_bytes(
     earlier: frames.Earlier | None = None,
     owner: Owner | None = None,
 ) -> bytes:
-    """The recording of redacted steps. Large media go into `files`, or without it stay inline."""
+    """Return the recording of redacted steps. Large media go into `files`, or else stay inline."""
     after = accumulate(not step.is_tool for step in steps)
     called = [tools.written(s, int(n)) for s, n in zip(steps, after, strict=True) if s.is_tool]
     steps = [step for step in steps if not step.is_tool]
@@ -152,7 +152,7 @@ def write_recording(
     clear: bool = False,
     **how: Any,
 ) -> bool:
-    """Says whether the file changed. The media go first, so that no recording lacks its own.
+    """Write a recording, media first so that it never lacks them, and say whether it changed.
 
     It is encrypted if the settings say so or it was before, unless the user asked for it `clear`.
     Without `owner` it keeps the one that it has. The caller holds the folder's lock.
