@@ -1,4 +1,4 @@
-"""The `tracer` command. Each subcommand's module is imported only when it is used."""
+"""This package is the `tracer` command. A subcommand's module is imported only when it is used."""
 
 import gc
 import logging

@@ -1,4 +1,4 @@
-"""What `tracer encrypt` and `tracer decrypt` share."""
+"""`tracer encrypt` and `tracer decrypt` share this code, which finds and converts the files."""
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -25,7 +25,7 @@ def _read(file: Path) -> bytes:
 
 
 def _recordings(places: list[Path]) -> Iterator[tuple[Path, set[str]]]:
-    """Each with the names of its media. One that has a merge conflict still holds conversations."""
+    """Yield each recording with its media's names, even one that a merge conflict has broken."""
     for place in places:
         if not age_files.on_disk(place).exists():
             raise TracerError(f"{place}: No such file or directory")
@@ -37,7 +37,7 @@ def _recordings(places: list[Path]) -> Iterator[tuple[Path, set[str]]]:
 
 
 def _files(places: list[Path]) -> tuple[list[Path], list[Path]]:
-    """The media and the recordings. All are read first, so that an error touches nothing."""
+    """Return the media and the recordings, after reading all, so that an error touches nothing."""
     recordings = dict(_recordings(places))
     named = (
         f.parent / n
@@ -57,7 +57,7 @@ def _files(places: list[Path]) -> tuple[list[Path], list[Path]]:
 
 
 def _once(files: Iterable[Path]) -> list[Path]:
-    """One path for each, though linked folders give several. Links come before their targets."""
+    """Return one path for each file, though linked folders give several, with links first."""
     unique = {file.parent.resolve() / file.name: file for file in files}
     return sorted(unique.values(), key=lambda file: not file.is_symlink())
 
@@ -65,7 +65,7 @@ def _once(files: Iterable[Path]) -> list[Path]:
 def convert_all(
     given: tuple[Path, ...], db: Path, key: str | None, rewrite: Callable[[Path, bytes], bool]
 ) -> str:
-    """Says what was converted."""
+    """Convert the database, the recordings and their media, and say in words what was converted."""
     usual = filter(Path.is_dir, [Path("recordings")])
     pictures, recordings = _files(places := [*(given or usual)])
     if not (db.exists() or recordings):

@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""Several commands share the options that are declared here."""
 
 import math
 import shlex
@@ -18,7 +18,7 @@ DASHES = "If you meant to run a command, put -- before it."
 
 
 class Number(click.FloatRange):
-    """click's range lets NaN and infinity through."""
+    """This range refuses NaN and infinity, which click's own lets through."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if not math.isfinite(number := super().convert(value, param, ctx)):
@@ -37,7 +37,7 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def destination[F: Callable[..., None]](function: F) -> F:
-    """The flags that send a recorded request somewhere else."""
+    """Add the flags that send a recorded request somewhere else."""
     for flag, metavar, meaning in (
         ("--protocol", "NAME", "Convert to another protocol."),
         ("--upstream", "URL", "Send there, or to a provider of that name."),
@@ -70,7 +70,7 @@ def _checked(context: click.Context, option: click.Parameter, value: Any) -> Any
 
 
 def session_flags(*fields: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Adds a flag for each of these fields of `Options`, and passes them on as `chosen`."""
+    """Add a flag for each of these fields of `Options`, and pass their values on as `chosen`."""
 
     def decorate(function: Callable[..., None]) -> Callable[..., None]:
         @wraps(function)
@@ -103,13 +103,13 @@ def port_for(port: int | None, command: tuple[str, ...] = ()) -> int:
 
 
 class VerdictCommand(click.Command):
-    """A command whose exit code 1 is a finding, and no error."""
+    """This kind of command exits with 1 for a finding, and so with 2 for an error."""
 
     error_code = 2
 
 
 class WrapperCommand(click.Command):
-    """A command that takes another after `--`, and passes it on as `command`."""
+    """This kind of command takes another after `--`, and passes it on as `command`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)

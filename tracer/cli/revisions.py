@@ -1,4 +1,4 @@
-"""Files as a git revision has them."""
+"""This module copies files as a git revision has them."""
 
 import os
 import subprocess
@@ -29,7 +29,7 @@ def _git(folder: Path, *args: str, given: bytes = b"", **variables: str) -> byte
 
 @contextmanager
 def as_of(revision: str, path: Path) -> Iterator[Path]:
-    """A copy of a file or folder, which need not exist in both. The checkout is left alone."""
+    """Yield a revision's copy of a path, which either side may lack. The checkout is untouched."""
     path = path.resolve()
     near = next(folder for folder in (path, *path.parents) if folder.is_dir())
     top = Path(os.fsdecode(_git(near, "rev-parse", "--show-toplevel").removesuffix(b"\n")))

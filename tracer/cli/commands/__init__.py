@@ -1,1 +1,1 @@
-"""A module for each subcommand."""
+"""Each subcommand has a module of its own here."""

@@ -43,7 +43,7 @@ class _Trial(NamedTuple):
 
 
 class _Trials:
-    """Runs the command again and again behind one proxy, each time in a new session."""
+    """Trials run the command again and again behind one proxy, each time in a new session."""
 
     def __init__(
         self, sources: list[Source], settings: Settings, chosen: Options, db: Path

@@ -65,7 +65,7 @@ def _run_agent(port: int) -> list[dict[str, Any]]:
 
 
 def _free(port: int) -> int:
-    """The usual port, or any other if an inspector is already on it."""
+    """Return `port`, or 0 to ask for any other if something such as an inspector is on it."""
     try:
         listen(_LOOPBACK, port).close()
     except TracerError:

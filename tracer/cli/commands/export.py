@@ -40,7 +40,7 @@ def _jsonl(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
 
 
 def _replayable(writer: Writer, refs: list[Ref]) -> list[Step]:
-    """An application runs its sub-agents too, and would miss without their steps."""
+    """Return the steps with their sub-agents', without which a replayed application would miss."""
     return wire_steps(writer.db, with_sub_agents(writer.db, refs))
 
 
@@ -75,7 +75,7 @@ def _otlp(writer: Writer, refs: list[Ref], history: bool = False) -> Iterable[by
 
 
 def _send(writer: Writer, refs: list[Ref], endpoint: str, history: bool) -> int:
-    """Gives the number of spans sent."""
+    """Send the runs' spans to a receiver, with retries, and return how many were sent."""
     from tracer.formats.otlp import receiver
 
     made, sent = _spans(writer, refs, history), 0

@@ -20,7 +20,7 @@ from tracer.store.upkeep import maintenance
 from tracer.store.upkeep.secrets import redact_session
 
 type Found = Iterator[tuple[str, Callable[[], list[str]]]]
-"""Each place, with the work that masks it and says where it had to."""
+"""Each item names a place, with a function that masks it and says where it found secrets."""
 
 
 @click.command(cls=options.VerdictCommand)
@@ -73,7 +73,7 @@ def _in_file(file: Path, named: Path, settings: Settings, check: bool) -> list[s
 
 
 def _in_draft(draft: Path, check: bool) -> list[str]:
-    """Half a file cannot be masked, and nothing needs it."""
+    """Report a draft and, unless `check` is set, delete it, since half a file cannot be masked."""
     with locked(draft.parent):
         if not draft.exists():
             return []

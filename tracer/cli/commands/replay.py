@@ -28,7 +28,7 @@ from tracer.sessions.verdict import Verdict, Wording, masked_note
 from tracer.settings import Settings, load_settings
 
 _NOT_RUN_OR_STOPPED = 126
-"""The exit codes from here on say enough by themselves."""
+"""Exit codes from this one up mean that the command was not run or was stopped by a signal."""
 _GONE_ROUND = (
     "no recorded step was requested. The client may have gone round Tracer, to the provider. "
     "Give it a base URL on the gateway, such as $OPENAI_BASE_URL, or make sure with --isolate."
@@ -183,7 +183,7 @@ def _load(sources: tuple[str, ...], db: Path, settings: Settings) -> list[Source
 
 
 def _was_passed_by(session: Session, verdict: Verdict) -> bool:
-    """A miss or a live call shows that the client does come to Tracer."""
+    """Say whether the client went round Tracer. A miss or a live call shows that it did not."""
     tally, entries = verdict.tally, session.player.library.entries if session.player else []
     came = tally.served or tally.live or tally.miss_count or any(e.requested for e in entries)
     return bool(entries) and not came

@@ -85,7 +85,7 @@ def _show_contexts(ref: str, file: Path | None, db: Path, full: bool, as_json: b
 
 
 def _show_file(path: Path, as_json: bool) -> None:
-    """git hands a `textconv` a copy with no media beside it."""
+    """Print a file without reading its media, as git hands a `textconv` a copy that has none."""
     settings = load_settings()
     steps = list(read_steps(path, Redactor(settings), with_media=False))
     if as_json:

@@ -1,1 +1,1 @@
-"""What the commands write to a terminal."""
+"""These modules write the commands' output to a terminal."""

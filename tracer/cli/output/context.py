@@ -1,4 +1,4 @@
-"""What fills a run's context, in the terminal."""
+"""This module shows in the terminal what fills a run's context."""
 
 from tracer.analysis import figures
 from tracer.analysis.context import Context, peaks

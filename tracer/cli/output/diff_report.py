@@ -1,4 +1,4 @@
-"""What `tracer diff` found: for a terminal, as JSON, and as Markdown."""
+"""A report presents what `tracer diff` found, for a terminal, as JSON or as Markdown."""
 
 import re
 from collections.abc import Iterator
@@ -17,16 +17,16 @@ from tracer.model.printable import printable
 
 _MARKS = {"same": ("", "", ""), "removed": ("[-", "-]", "red"), "added": ("{+", "+}", "green")}
 _LONGEST_COMMENT = 60_000
-"""GitHub takes 65,536 characters."""
+"""A Markdown report is cut near this length, as a comment on GitHub takes 65,536 characters."""
 _MOST_LINES = 40
 
 
 class Compared(NamedTuple):
     found: Comparison
     file: str | None = None
-    """Within the two folders."""
+    """This is the file's path within the two folders, if folders are compared."""
     only: str | None = None
-    """`A` or `B`, for a file that the other lacks."""
+    """This names the side, `A` or `B`, that has a file which the other lacks."""
 
     @property
     def outcome(self) -> str:
@@ -38,7 +38,7 @@ class Compared(NamedTuple):
 
 
 class Report:
-    """With `behaviour`, wording is no difference."""
+    """A report presents comparisons. If `behaviour` is set, wording counts as no difference."""
 
     def __init__(self, all: list[Compared], names: tuple[str, str], behaviour: bool) -> None:
         self._all, self._names, self._behaviour = all, names, behaviour
@@ -132,7 +132,7 @@ class Report:
             yield "</details>"
 
     def as_markdown(self) -> str:
-        """Recorded text stands only in code, where it can neither link nor mention anybody."""
+        """Return Markdown with recorded text only in code, where it cannot link or mention."""
         is_ours = self._all[0].file is not None or not self.differing
         parts = [f"### {self._headline if is_ours else self.differing[0].outcome.capitalize()}"]
         parts.append("A is {} and B is {}.".format(*map(_code, self._names)))

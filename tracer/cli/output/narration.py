@@ -1,4 +1,4 @@
-"""Telling the user what is being recorded, and what came of it."""
+"""This module tells the user what is being recorded, and what came of it."""
 
 import queue
 import threading
@@ -37,7 +37,7 @@ def _line(step: Step, quoting: bool) -> str:
 
 
 class Narrator:
-    """Prints a line for each exchange. A pipe that nobody reads must not hold up the traffic.
+    """A narrator prints a line for each exchange, and never lets an unread pipe hold up traffic.
 
     The lines often end up in a log, so under encryption they quote no answer.
     """

@@ -1,4 +1,4 @@
-"""Runs in the terminal."""
+"""This module prints runs in the terminal."""
 
 from collections.abc import Sequence
 from datetime import datetime

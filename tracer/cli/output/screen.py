@@ -1,4 +1,4 @@
-"""Lines and tables: styled on a terminal, and plain when piped."""
+"""Lines and tables are styled on a terminal, and plain when they are piped."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,7 @@ from tracer.model.printable import printable
 
 
 class Screen:
-    """Every string goes in as plain text, never as markup."""
+    """A screen prints every string as plain text, and never reads one as markup."""
 
     def __init__(self) -> None:
         self._console = Console(width=None if sys.stdout.isatty() else 10_000, highlight=False)
@@ -29,7 +29,7 @@ class Screen:
             print(*(f"{' ' * indent}{row}".rstrip() for row in text.plain.split("\n")), sep="\n")
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[str]], wide: str = "") -> None:
-        """The columns named in `wide` give way when the terminal is narrow."""
+        """Print a table. The columns named in `wide` give way when the terminal is narrow."""
         table = Table(box=None, pad_edge=False, header_style="bold")
         for heading in headings:
             table.add_column(rich.Text(heading), no_wrap=heading not in wide.split())

@@ -1,4 +1,4 @@
-"""Writing to a terminal."""
+"""These functions speak to the user at a terminal."""
 
 import json
 import shlex
@@ -13,7 +13,7 @@ from tracer.settings import database_path
 
 
 def say(text: str) -> None:
-    """Tracer's own words go to stderr, since stdout may belong to a command or hold data."""
+    """Print Tracer's own words to stderr, since stdout may belong to a command or hold data."""
     click.echo(printable(text), err=True)
 
 
@@ -26,13 +26,13 @@ def is_interactive() -> bool:
 
 
 def suggestion(*words: str) -> str:
-    """A command to paste. It names the database of this one, since elsewhere s1 is another."""
+    """Return a command to paste, which names this database, since `s1` differs in any other."""
     db = click.get_current_context().params["db"]
     return shlex.join(["tracer", *words, *(["--db", str(db)] if db != database_path() else [])])
 
 
 def open_in_browser(url: str) -> None:
-    """In a thread, since opening a browser may wait until that is closed."""
+    """Open a URL from a thread, since opening a browser may wait until the browser is closed."""
     import webbrowser
 
     threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()

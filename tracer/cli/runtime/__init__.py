@@ -1,1 +1,1 @@
-"""What runs while `record`, `replay` and `serve` do: the proxy, the command and the prompt."""
+"""These modules run the proxy, the command and the prompt for `record`, `replay` and `serve`."""

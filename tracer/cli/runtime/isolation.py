@@ -1,4 +1,4 @@
-"""Running a command in a network namespace of its own, in which only Tracer listens."""
+"""Isolation runs a command in a network namespace of its own, in which only Tracer listens."""
 
 import errno
 import os
@@ -43,7 +43,7 @@ class Isolation:
 
 
 def _enter(port: int, outside: socket.socket) -> None:
-    """This runs after a fork, so it must take no lock and import nothing."""
+    """Enter a namespace and hand its socket out. After a fork, this must not lock or import."""
     try:
         _leave_the_network()
         with socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP) as listener:

@@ -1,4 +1,4 @@
-"""`--otlp`, which `record` and `serve` share."""
+"""`record` and `serve` share the `--otlp` flags that are declared here."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ history = click.option(
 
 @contextmanager
 def forwarded(db: Path, url: str | None, history: bool) -> Iterator[Callable[[str], None]]:
-    """Gives a function that takes the uid of each session to forward."""
+    """Yield a function that takes the uid of each session whose runs are to be forwarded."""
     if url is None:
         if history:
             raise click.UsageError("--otlp-history goes with --otlp URL.")

@@ -1,4 +1,4 @@
-"""The main thread's part while servers run: a wrapped command, or waiting to be stopped."""
+"""While servers run, the main thread runs a wrapped command or waits to be stopped."""
 
 import gc
 import os
@@ -30,7 +30,7 @@ def _on_signal(handle: Callable[[int], None]) -> Iterator[None]:
 
 
 def settle_memory() -> None:
-    """What has been loaded stays for good, so the garbage collector need not look at it again."""
+    """Spare the garbage collector from looking again at what is loaded, which stays for good."""
     gc.freeze()
 
 
@@ -55,7 +55,7 @@ def serve_until_stopped(url: str, or_end_of: int | None = None) -> None:
 
 
 def _in_foreground() -> bool:
-    """Then the terminal has sent its Ctrl-C to the command as well."""
+    """Say whether Tracer is in the foreground, where a Ctrl-C has reached the command as well."""
     if not hasattr(os, "tcgetpgrp"):
         return True
     with suppress(OSError), open("/dev/tty") as terminal:
@@ -68,7 +68,7 @@ def run(
     variables: Mapping[str, str],
     start: Callable[..., subprocess.Popen[bytes]] = subprocess.Popen,
 ) -> int:
-    """Run a command with our stdin, stdout and signals, and give its exit code."""
+    """Run a command with Tracer's stdin, stdout and signals, and return its exit code."""
     import psutil
 
     family: set[psutil.Process] = set()

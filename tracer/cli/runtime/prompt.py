@@ -1,4 +1,4 @@
-"""The prompt of `replay --step`. It uses the terminal itself, since stdin is the command's."""
+"""The prompt of `replay --step` uses the terminal itself, since stdin belongs to the command."""
 
 import select
 import threading
@@ -112,7 +112,7 @@ class Prompt:
         return Command(**given)
 
     def _edit(self, pause: Pause) -> Answer:
-        """A draft that did not parse is opened again as it was left."""
+        """Let the user edit the answer. A draft that did not parse is reopened as it was left."""
         answer = {"text": "", "tool_calls": []} | pause.answer.model_dump(exclude_none=True)
         text = indented(answer) + "\n"
         if self._draft and self._draft[0] is pause:

@@ -1,4 +1,4 @@
-"""Running the proxy for `record` and `replay`."""
+"""This module runs the proxy for `record` and `replay`."""
 
 import os
 from collections import Counter
@@ -26,7 +26,7 @@ def run_proxy(
     command: tuple[str, ...],
     isolation: Isolation | None = None,
 ) -> int:
-    """Serve for as long as `command` runs, or without one until stopped. Gives the exit code."""
+    """Serve for as long as `command` runs, or without one until stopped. Return the exit code."""
     listener = isolation.listener if isolation else None
     with in_background(lambda: serve_proxy(gateway, host, port, listener)) as bound:
         process.settle_memory()

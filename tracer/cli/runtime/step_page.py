@@ -1,4 +1,4 @@
-"""The inspector that `replay --step --ui` runs beside the replay."""
+"""`replay --step --ui` runs an inspector beside the replay, and this module starts it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from tracer.replay.stepper import Stepper
 from tracer.server.listeners import address, in_background
 
 _LOOPBACK = "127.0.0.1"
-"""Whatever --host is: that is for the application, and the inspector shows the whole database."""
+"""The inspector shows the whole database, so it ignores --host, which is for the application."""
 
 
 @contextmanager
