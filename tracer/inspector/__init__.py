@@ -1,1 +1,1 @@
-"""The inspector: a Datasette plugin."""
+"""The inspector is a Datasette plugin that shows what Tracer has recorded."""

@@ -1,4 +1,4 @@
-"""The geometry of the waterfall and of the usage charts, as percentages for the templates."""
+"""This module lays out the waterfall and the usage charts, in percentages for the templates."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -20,7 +20,7 @@ class Bar(NamedTuple):
 
 
 def waterfall(run: Run) -> list[tuple[RunStep, list[Bar]]]:
-    """For each step: the wait for its first token, the rest of its answer, and its tools."""
+    """Return each step's bars: the wait for its first token, the rest of its answer, its tools."""
     if not run.duration_ms or not any(step.duration_ms for step in run.steps):
         return []
     origin, scale = datetime.fromisoformat(run.started_at), 100 / run.duration_ms
@@ -65,7 +65,7 @@ def _total_tokens(row: Row) -> float:
 
 
 def usage_charts(days: list[tuple[str, list[Row]]], models: list[str]) -> list[Chart]:
-    """Each day has a row for each model. Models past the last colour share it."""
+    """Chart the days, which have a row for each model. Models past the last colour share it."""
 
     def chart(
         title: str,

@@ -1,4 +1,4 @@
-"""What a run's page needs to know about each step, worked out in one pass."""
+"""An outline holds what a run's page needs to know about each step, worked out in one pass."""
 
 import re
 from collections import defaultdict
@@ -18,10 +18,10 @@ class Entry:
     number: int
     unseen: list[Message]
     media: dict[int, list[Media]]
-    """What its tools returned besides text, by the position of the call."""
+    """This holds what the step's tools returned besides text, by the position of the call."""
     findings: list[Finding]
     goes_live: bool
-    """It is where a fork left its recording."""
+    """This says whether the step is the one at which a fork left its recording."""
 
     @property
     def page(self) -> int:
@@ -49,7 +49,7 @@ def outline(run: Run) -> dict[str, Entry]:
 
 
 def longest_loops_first(findings: list[Finding]) -> list[Finding]:
-    """A run's head has room for only a few of each kind. Other kinds keep their order."""
+    """Put the longest loops first, as a run's head has room for few. Others keep their order."""
 
     def repeats(finding: Finding) -> int:
         found = finding.kind == "repeated_call" and _REPEATS.search(finding.message)

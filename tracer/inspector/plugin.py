@@ -1,4 +1,4 @@
-"""Datasette's hooks. Where no Tracer database is attached, they do nothing."""
+"""These are Tracer's hooks into Datasette. They do nothing if no Tracer database is attached."""
 
 import sqlite3
 from collections.abc import Callable
@@ -34,7 +34,7 @@ _PLUMBING = (
 
 
 def tracer_database(datasette: "Datasette") -> str | None:
-    """The name of the first attached database that is Tracer's."""
+    """Return the name of the first attached database that is Tracer's."""
     for name, database in datasette.databases.items():
         if hasattr(database, "tracer"):
             return str(name)
@@ -108,7 +108,7 @@ def render_cell(
 
 @hookimpl  # type: ignore[untyped-decorator]
 def asgi_wrapper(datasette: "Datasette") -> Callable[[App], App]:
-    """Datasette by itself answers to any Host, so any web page could read the database."""
+    """Guard Datasette, which answers to any Host and so would let any web page read the data."""
     if (name := tracer_database(datasette)) is None:
         return lambda app: app
     from tracer.inspector.wrappers.dead_recorders import noticing_dead_recorders

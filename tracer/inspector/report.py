@@ -1,4 +1,4 @@
-"""The HTML export: what was asked for, with all that a reader needs to follow it."""
+"""The HTML export holds what was asked for, with all that a reader needs to follow it."""
 
 from tracer.inspector.templates import standalone_page
 from tracer.model.runs import Run
@@ -18,7 +18,7 @@ def _with_sub_agents(db: Database, runs: list[Run], taken: set[str]) -> list[Run
 
 
 def _earlier(db: Database, runs: list[Run], taken: set[str]) -> list[Run]:
-    """The runs that these continue, oldest first. Other branches of the thread stay out."""
+    """Return the runs that `runs` continue, oldest first, without the thread's other branches."""
     found, waiting = [], list(runs)
     while waiting:
         parent = waiting.pop().steps[0].parent_id
@@ -31,7 +31,7 @@ def _earlier(db: Database, runs: list[Run], taken: set[str]) -> list[Run]:
 
 
 def report(db: Database, refs: list[Ref]) -> str:
-    """No refs cover everything."""
+    """Return the HTML page of what `refs` cover, or of everything if there are none."""
     refs = or_everything(db, refs)
     taken: set[str] = set()
     runs = _with_sub_agents(db, runs_of_all(db, refs), taken)

@@ -1,4 +1,4 @@
-"""Running Datasette for `tracer ui`."""
+"""This module runs Datasette for `tracer ui`."""
 
 import sqlite3
 import sys
@@ -25,7 +25,7 @@ def _datasette(db: Database) -> Any:
     from datasette import app, database, utils
 
     class Opened(database.Database):  # type: ignore[misc]
-        """Datasette's own connections know neither a key nor a read-only folder."""
+        """Tracer connects here, as Datasette knows neither a key nor a read-only folder."""
 
         tracer = db
 

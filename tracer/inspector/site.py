@@ -1,4 +1,4 @@
-"""What every page needs: the database, the settings and the templates."""
+"""The site gives every page what it needs: the database, the settings and the templates."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -22,11 +22,11 @@ HEADERS = {
 }
 
 type View = Callable[..., Awaitable[Response | None]]
-"""A view gets those that it names of `site`, `request`, `receive`, `send` and its URL's groups."""
+"""A view is passed whichever it names of `site`, `request`, `receive`, `send` and URL groups."""
 
 
 def number_in(text: str | None) -> int:
-    """Of a page, a run or a session. Anything else is 0."""
+    """Return the number of a page, a run or a session in `text`, or 0 for anything else."""
     return int(found[1]) if (found := re.fullmatch(r"[rs]?([0-9]{1,15})", text or "")) else 0
 
 
@@ -52,16 +52,16 @@ class Site:
 
     @property
     def settings(self) -> Settings:
-        """They are read for each use, since prices and patterns change while pages are open."""
+        """Read the settings anew, since prices and patterns change while pages are open."""
         return load_settings()
 
     @property
     def refusal(self) -> str | None:
-        """Why nothing can be written."""
+        """Say why nothing can be written, or return None if the database can be."""
         return self.opened.refusal if self.opened else None
 
     def may_try(self, request: Request) -> bool:
-        """The settings `allow_hosts` and `allow_origins` let others read, but not send a step."""
+        """Say whether a request may send a step. Other allowed hosts and origins may only read."""
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
         is_own = origin == f"http://{host}" or (origin is None and request.method == "GET")
         is_local = is_loopback(urlsplit(f"//{host}").hostname or "")

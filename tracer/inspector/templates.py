@@ -1,4 +1,4 @@
-"""The page templates and their filters. Recorded text is untrusted, and stays text."""
+"""This module renders the page templates. Recorded text is untrusted, and stays text."""
 
 import json
 import re
@@ -33,7 +33,7 @@ class _Markdown(MarkdownIt):
 
 
 def _image_as_link(renderer: Any, tokens: Any, index: int, *rest: Any) -> str:
-    """Loading an image would tell its server that, and when, the text was read."""
+    """Render an image as a link, as loading it would tell its server when the text was read."""
     token = tokens[index]
     address = token.attrs["src"]
     return f'<a href="{escape(address)}">Image: {escape(token.content or address)}</a>'
@@ -46,13 +46,13 @@ _markdown.add_render_rule("table_close", lambda *_: "</table></div>")
 
 
 def _fold(text: str, what: str) -> Markup:
-    """The label is an attribute, so that the text around it stays exactly what it was."""
+    """Put text behind a click. The label is an attribute, so the text stays exactly what it was."""
     fold = Markup('<details class="fold"><summary data-label="{}"></summary>{}</details>')
     return fold.format(f"{len(text):,} {what}", text)
 
 
 def folded(text: str, most: int = _LONGEST_UNFOLDED) -> Markup:
-    """All of a text, with base64 and whatever comes after `most` characters behind a click."""
+    """Return all of a text, with base64 and what comes after `most` characters behind a click."""
     if len(text) <= min(most, _SHORTEST_MEDIA):
         return escape(text)
     pieces = _BASE64.split(text)
@@ -76,19 +76,19 @@ def markdown(text: str) -> Markup:
 
 
 def gist(step: RunStep) -> str:
-    """A few words that tell a step from its neighbours."""
+    """Return a few words that tell a step from its neighbours."""
     tools = figures.chain([use.name for use in step.tool_calls], 3)
     return tools or shorten(step.answer.text or step.error or "no answer", 50)
 
 
 def picture_source(media: Media) -> str | None:
-    """For an <img>, in which no script of an SVG runs."""
+    """Return a picture's data URL, if it has one, for an <img>, in which no SVG's script runs."""
     shown = media.data and _PICTURE.fullmatch(media.media_type or "")
     return f"data:{media.media_type};base64,{media.data}" if shown else None
 
 
 def joined_parts(message: Message) -> list[Part]:
-    """Providers split a text at each citation, even in the middle of a Markdown list."""
+    """Join an answer's texts, which providers split at each citation, even in a Markdown list."""
     parts: list[Part] = []
     for part in message.parts:
         last = parts[-1] if parts and message.role == "assistant" else None
@@ -141,7 +141,7 @@ def render(page: str, /, **context: Any) -> str:
 
 
 def standalone_page(runs: list[Run], **around: Any) -> str:
-    """Runs as one file that needs no server, script or network."""
+    """Render runs as one file that needs no server, script or network."""
     page: dict[str, Any] = {"title": "Runs", "earlier": [], "others": [], "in_force": {}} | around
     page |= {"offshoots": {}, "step_page": None}
     every = [*page["earlier"], *runs]

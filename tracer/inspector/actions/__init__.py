@@ -1,1 +1,1 @@
-"""What can be done from a page: rating, stepping, trying a step again, keeping a run as a test."""
+"""These pages let a user rate, step through a replay, try a step again or keep a run as a test."""

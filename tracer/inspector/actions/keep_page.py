@@ -1,4 +1,4 @@
-"""Keeping a run as a test: its recording to download, and the test to paste."""
+"""This page keeps a run as a test: it offers a recording to download and a test to paste."""
 
 import json
 import re
@@ -26,7 +26,7 @@ def _name_of(run: Run) -> str:
 
 
 def _literal(value: str | list[str]) -> str:
-    """The same in Python and JavaScript. What cannot be seen is escaped, so that it can be read."""
+    """Write a literal for both Python and JavaScript, with unseen characters escaped to show."""
     text = json.dumps(value, ensure_ascii=False)
     return "".join(c if c.isprintable() or c > "\uffff" else f"\\u{ord(c):04x}" for c in text)
 

@@ -1,4 +1,4 @@
-"""Where the form that rates a run or a step is posted."""
+"""This view takes the posted form that rates a run or a step."""
 
 from datasette import Request, Response
 

@@ -1,4 +1,4 @@
-"""The page of `tracer replay --step --ui`."""
+"""This page lets the user of `tracer replay --step --ui` decide on each waiting request."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ async def show(site: Site, request: Request) -> Response:
 
 
 async def feed(site: Site, request: Request, receive: Receive, send: Send) -> Response | None:
-    """Each event lists all that wait. A request's markup is sent only the first time."""
+    """Stream events that each list all waiting requests, and send each one's markup only once."""
     if (stepper := site.stepper) is None:
         return Response.text(_NO_REPLAY, 404)
     sent: set[int] = set()
@@ -94,7 +94,7 @@ def _shown(pause: Pause) -> dict[str, Any]:
 
 
 def _by_result(message: Message, names: dict[str, str]) -> list[Message]:
-    """Each tool result as a message of its own, named for the tool that gave it."""
+    """Split each tool result off as a message of its own, named for the tool that gave it."""
     results = []
     for part in message.tool_results:
         name = part.name or names.get(part.call_id or "")

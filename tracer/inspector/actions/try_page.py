@@ -1,4 +1,4 @@
-"""Trying a step again. It spends the user's money with the user's key, so few may ask for it."""
+"""This page tries a step again. That spends the user's money with their key, so few may ask."""
 
 import asyncio
 import threading
@@ -85,7 +85,7 @@ def _call(site: Site, name: str, capture: Relay) -> Row:
 
 
 async def _stream(site: Site, request: Request, variant: Variant, send: Send) -> None:
-    """Lines of JSON, each with the whole answer so far. It is masked, as what is stored is."""
+    """Send lines of JSON that each hold the whole answer so far, masked as the stored one is."""
 
     async def write(**line: Any) -> None:
         await send(response_body(jsonio.dump_bytes(line) + b"\n", more=True))
@@ -109,7 +109,7 @@ async def _stream(site: Site, request: Request, variant: Variant, send: Send) ->
 
 
 def _in_thread[T](work: Callable[[], T]) -> asyncio.Future[T]:
-    """It outlives the page, since the answer is paid for, and does not hold up the server's end."""
+    """Run paid-for work in a thread that outlives the page but does not delay the server's end."""
     outcome: Future[T] = Future()
 
     def run() -> None:

@@ -1,4 +1,4 @@
-"""What the page for trying a step shows, and the request that its form asks for."""
+"""This module builds what the page for trying a step shows, and the request its form asks for."""
 
 import os
 from collections.abc import Callable
@@ -39,13 +39,13 @@ class Form(Typed):
     upstream: str = ""
     protocol: str = ""
     texts: dict[str, str] = Field(default_factory=dict)
-    """Only those that were changed."""
+    """The form sends only the texts that were changed."""
     shown: str = ""
-    """The address that the page said the call would go to."""
+    """This is the address that the page said the call would go to."""
 
 
 def _upstreams(settings: Settings) -> dict[str, str]:
-    """Any program on this machine can post a form, so a form names no URL to send a key to."""
+    """Name the upstreams on offer. A form gives no URL, or any local program could get a key."""
     names = [*filter(None, settings.upstreams), *(p.name for p in PROVIDERS if p.origin)]
     variables = (base.variable for provider in PROVIDERS for base in provider.base_urls[:1])
     given = {name: url for name in variables if "://" in (url := os.environ.get(name, ""))}
@@ -88,7 +88,7 @@ def asked_for(writer: Writer, name: str, form: Form, settings: Settings) -> Vari
 
 
 def destination(variant: Variant, settings: Settings) -> JsonObject:
-    """An address may hold a key too, so it is given as it will be stored."""
+    """Say where a variant would go. An address may hold a key, so it is masked as when stored."""
     unsent = variant.to_send()
     estimate = estimate_of(unsent, variant.original, settings.prices)
     notes = ["Your key goes with it."] * variant.has_key
@@ -104,7 +104,7 @@ def _figure(label: str, old: float | None, new: float | None, show: _Show) -> tu
 
 
 def answer(step: Step, original: Step, settings: Settings) -> Row:
-    """An answer's figures, each with how far it is from the original's."""
+    """Return an answer's figures, each with how far it is from the original's."""
     old, new = (each.usage or Usage() for each in (original, step))
     was, cost = (price_of(each, settings.prices) for each in (original, step))
     was = Cost() if was.is_unpriced or cost.is_unpriced else was
@@ -125,7 +125,7 @@ def _items(db: Database, number: int, step: Step) -> list[Placed]:
 
 
 def stored(db: Database, name: str, numbers: list[int], settings: Settings) -> list[Row]:
-    """Variants of a step, each with what was changed in its request."""
+    """Return the stored variants of a step, each with what was changed in its request."""
     (row, original), wire, listed = _original(db, name), Wire(db), []
     before = _items(db, row["id"], original) if numbers else []
     for number in numbers:

@@ -1,1 +1,1 @@
-"""The routes, and the pages that only read."""
+"""This package holds the routes, and the pages that only read."""

@@ -1,4 +1,4 @@
-"""The page that shows what fills a run's context."""
+"""This page shows what fills a run's context."""
 
 from functools import partial
 

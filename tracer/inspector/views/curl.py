@@ -1,4 +1,4 @@
-"""A recorded request as a curl command for a POSIX shell. Nothing recorded is ever evaluated."""
+"""A recorded request becomes a curl command for a POSIX shell, which evaluates nothing recorded."""
 
 import base64
 import re

@@ -1,4 +1,4 @@
-"""Server-sent events that keep a page up to date.
+"""Server-sent events keep a page up to date.
 
 An event carries the whole present state of what changed, and its id is the database's revision.
 So a client that reconnects with its last id misses nothing, and applying one twice does no harm.
@@ -12,7 +12,7 @@ from tracer.protocols.wire.frames import sse
 from tracer.server.asgi import Receive, Send, hangs_up_within, response_body, response_start
 
 type Changes = Callable[[int], Awaitable[tuple[int, JsonObject] | None]]
-"""Given a revision: a newer one and what has changed since, or None if nothing has."""
+"""This maps a revision to a newer one and what has changed since, or to None if nothing has."""
 
 _POLL_SECONDS = 0.15
 

@@ -1,4 +1,4 @@
-"""The pages about the whole database: the list of runs, and usage."""
+"""These pages cover the whole database: one lists the runs, and one shows usage."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ RUNS_PER_LIST = 50
 
 
 def _options(values: Iterable[str], chosen: str) -> list[tuple[str, str]]:
-    """What was asked for is always among them, or the form would disagree with the rows."""
+    """Return a menu's options, always with the chosen one, so the form agrees with the rows."""
     return [(value, value) for value in dict.fromkeys((*values, chosen)) if value]
 
 

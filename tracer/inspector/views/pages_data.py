@@ -1,4 +1,4 @@
-"""What each page shows, read from the database."""
+"""This module reads from the database what each page shows."""
 
 from tracer.analysis.captions import compared_totals
 from tracer.analysis.sources import compare_sources
@@ -27,7 +27,7 @@ EVENTS_PER_PAGE = 2000
 
 
 def conversation(name: str, page: int, at: int, db: Database) -> Row:
-    """A page of a run's steps, or of runs. Without a `page`, the one that holds the run `at`."""
+    """Load a page of a run's steps, or of runs. With no `page`, load the one with the run `at`."""
     ref = resolve(db, name)
     if ref.kind == "run":
         page, runs = page or 1, queries.runs_of(db, ref)
@@ -56,7 +56,7 @@ def conversation(name: str, page: int, at: int, db: Database) -> Row:
 
 
 def changes_in(ref: Ref, seen: int, db: Database) -> Row | None:
-    """A run, its revision and its steps that changed after `seen`, if any did."""
+    """Return a run, its revision and its steps that changed after `seen`, or None if none did."""
     latest = db.value("select revision from runs where id = ?", ref.id) or 0
     if latest <= seen:
         return None

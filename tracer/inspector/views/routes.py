@@ -1,4 +1,4 @@
-"""The inspector's routes."""
+"""This module maps the inspector's addresses to its views."""
 
 from typing import Any
 
@@ -41,7 +41,7 @@ def routes(site: Site) -> list[tuple[str, Any]]:
 
 
 def _permitted(site: Site, view: View) -> View:
-    """These pages show the database, so they are for those whom Datasette lets see it."""
+    """Keep a view, which shows the database, to those whom Datasette lets see that database."""
 
     async def guarded(request: Request, receive: Receive, send: Send) -> Any:
         needed = [("view-database", site.name), "view-instance"]

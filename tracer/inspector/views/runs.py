@@ -1,4 +1,4 @@
-"""The pages of runs and their exchanges, and the feeds that keep them up to date."""
+"""These views serve the pages of runs and exchanges, and the feeds that keep them up to date."""
 
 from asyncio import to_thread
 from functools import partial
@@ -38,7 +38,7 @@ async def body(site: Site, ref: str, side: str) -> Response:
 
 
 async def token(request: Request) -> Response:
-    """The token in a page is worthless once the server has been restarted."""
+    """Serve a fresh CSRF token, since the one in a page is worthless once the server restarts."""
     return Response.text(request.scope["csrftoken"](), headers=dict(HEADERS))
 
 

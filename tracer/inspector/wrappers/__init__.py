@@ -1,1 +1,1 @@
-"""What is wrapped around Datasette's application."""
+"""These modules wrap Datasette's application."""

@@ -1,4 +1,4 @@
-"""Noticing that a recorder was killed, for as long as a page is open."""
+"""For as long as a page is open, this wrapper notices recorders that were killed."""
 
 import asyncio
 import time
@@ -17,7 +17,7 @@ _EVERY_SECONDS = 1
 
 
 def noticing_dead_recorders(app: App, database: Any, settings: Settings) -> App:
-    """`database` is Datasette's."""
+    """Wrap `app` to end the logs of dead recorders in `database`, which is Datasette's object."""
     opened = getattr(database, "tracer", None)
     if not database.is_mutable or (opened and opened.refusal):
         return app
@@ -29,7 +29,7 @@ def noticing_dead_recorders(app: App, database: Any, settings: Settings) -> App:
             catch_up(Writer(Database(connection, path), settings), living=False)
 
     async def look() -> None:
-        """Waits briefly, so that even the first page is true, but not for a busy database."""
+        """End dead logs. Wait briefly, so the first page is true, but not for a busy database."""
         nonlocal due, finishing
         is_idle = finishing is None or finishing.done()
         if is_idle and time.monotonic() >= due and any(spool_of(path).glob("*")):

@@ -1,4 +1,4 @@
-"""Links from the ids in Datasette's tables and query results to Tracer's pages."""
+"""This module links the ids in Datasette's tables and query results to Tracer's pages."""
 
 import re
 from contextvars import ContextVar
@@ -18,7 +18,7 @@ _query: ContextVar[bytes] = ContextVar("query", default=b"")
 
 
 def remembering_queries(app: App) -> App:
-    """Datasette does not tell a cell which SQL it came from."""
+    """Wrap `app` to note each query, as Datasette does not tell a cell which SQL it came from."""
 
     async def remembering(scope: Event, receive: Receive, send: Send) -> None:
         _query.set(scope.get("query_string", b""))
@@ -28,7 +28,7 @@ def remembering_queries(app: App) -> App:
 
 
 def table_in(sql: str, column: str) -> str | None:
-    """The table that a query's column is from, where that is plain to see."""
+    """Return the table that a query's column is from, where that is plain to see."""
     sql = " ".join(re.sub(r'["`\[\]]', "", sql.lower()).split())
     selected, sources = sql.partition(" from ")[0], _SOURCE.findall(sql)
     renamed = re.search(rf"(?<!select)(?<!distinct)(?<!,) {column}\b", selected)
@@ -40,7 +40,7 @@ def table_in(sql: str, column: str) -> str | None:
 
 
 def letter_of(column: str, table: str | None) -> str | None:
-    """How a reference to what the column holds would start."""
+    """Return the letter with which a reference to what the column holds would start."""
     if column not in ("id", "parent_id"):
         return _COLUMNS.get(column)
     sql = parse_qs(_query.get().decode(errors="replace")).get("sql", [""])[0]

@@ -19,7 +19,7 @@ def _as_text(cell: re.Match[bytes]) -> bytes:
 
 
 def without_formulas(app: App) -> App:
-    """Datasette sends each row of a CSV as a message of its own."""
+    """Wrap `app` to defuse formulas in a CSV, each row of which Datasette sends as one message."""
 
     async def wrapped(scope: Event, receive: Receive, send: Send) -> None:
         is_csv = False
