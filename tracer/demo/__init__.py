@@ -1,1 +1,1 @@
-"""A small agent and a scripted provider, for `tracer demo`."""
+"""`tracer demo` runs the small agent and the scripted provider of this package."""

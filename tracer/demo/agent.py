@@ -1,4 +1,4 @@
-"""An agent in plain httpx. It knows nothing of Tracer but its address."""
+"""This agent is written in plain httpx, and knows nothing of Tracer but its address."""
 
 import json
 from collections.abc import Callable
@@ -37,7 +37,7 @@ def _ask(client: httpx.Client, body: dict[str, Any], show: Callable[[str], None]
 
 
 def run(url: str, model: str, show: Callable[[str], None]) -> list[dict[str, Any]]:
-    """Answer the question, and give the whole conversation."""
+    """Answer the question, and return the whole conversation."""
     messages: list[dict[str, Any]] = [
         {"role": "system", "content": _PROMPT},
         {"role": "user", "content": QUESTION},

@@ -1,4 +1,4 @@
-"""A scripted stand-in for a provider. There is no model behind it."""
+"""A script stands in for a provider here. There is no model behind it."""
 
 import uuid
 
@@ -54,7 +54,7 @@ def _tokens(*things: Message | Tool) -> int:
 
 
 def _usage(request: Request, answer: Message) -> Usage:
-    """The answer states its own cost, as some providers' do, so it outlives a reindex."""
+    """Return a usage that states its own cost, as some providers' do, so it outlives a reindex."""
     sent, said = _tokens(*request.tools, *request.messages), _tokens(answer)
     sent_before = request.messages[:-2]
     cached = _tokens(*request.tools, *sent_before) if sent_before else 0

@@ -1,4 +1,4 @@
-"""The agent's tools, recorded through the routes that `tracer.tool` uses in a test."""
+"""The agent's tools are recorded through the routes that `tracer.tool` uses in a test."""
 
 import time
 from typing import Any, NamedTuple
@@ -44,7 +44,7 @@ def _run(tool: _Tool, arguments: dict[str, str]) -> dict[str, Any]:
 
 
 def call(client: httpx.Client, name: str, arguments: dict[str, str]) -> str:
-    """In a replay Tracer has the outcome, and the tool does not run."""
+    """Return a tool's outcome. In a replay Tracer has that already, and the tool does not run."""
     asked = client.post("/_tracer/tools/call", json={"name": name, "arguments": arguments})
     told = asked.raise_for_status().json()
     if "call" in told:
