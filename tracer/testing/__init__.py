@@ -1,4 +1,4 @@
-"""The pytest plugin. Its one source is clients/python, whose modules a wheel has in this folder."""
+"""The pytest plugin has its one source in clients/python, and a wheel puts its modules here."""
 
 from pathlib import Path
 
