@@ -1,1 +1,1 @@
-"""Tracer's pytest plugin: a client of `tracer serve`, which holds every rule."""
+"""Tracer's pytest plugin is a client of `tracer serve`, which holds every rule."""

@@ -1,4 +1,4 @@
-"""Finding each test's cassettes, by the names that vcrpy and its pytest plugins give them."""
+"""This module finds each test's cassettes, by the names that vcrpy and its plugins give them."""
 
 import hashlib
 import inspect
@@ -24,7 +24,7 @@ def _bare(name: object) -> str:
 
 
 def _usual_names(item: pytest.Item) -> list[str]:
-    """Those that the test's own cassette may have, the most specific first."""
+    """Return the names that the test's own cassette may have, the most specific first."""
     if marker := item.get_closest_marker("default_cassette"):
         return [_bare(marker.args[0])]
     owner = getattr(item, "cls", None)
@@ -54,7 +54,7 @@ class Cassettes:
             self._by_name[_bare(path.name)].append(path)
 
     def _named(self, name: str, item: pytest.Item) -> Path | None:
-        """The one in the module's own folder, or else the nearest that is no other module's."""
+        """Find a cassette in the module's own folder, or else the nearest that is no other's."""
         own, others = item.path.stem, self._modules - {item.path.stem}
         found = [path for path in self._by_name[name] if path.parent.name not in others]
 
@@ -73,7 +73,7 @@ class Cassettes:
 
 
 def migrate(folder: Path, items: list[pytest.Item], server: Server) -> tuple[list[str], bool]:
-    """Gives the lines of the report, and whether all went well. No cassette is changed."""
+    """Write recordings from cassettes, which stay. Return a report and whether all went well."""
     cassettes, lines, taken, written, failed = Cassettes(folder, items), [], set(), 0, False
     for item in items:
         recording = paths.recording_of(item)

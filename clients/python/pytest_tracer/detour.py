@@ -1,4 +1,4 @@
-"""Sending the requests of clients that ignore Tracer's variables to a session all the same.
+"""A detour leads to a session even the requests of clients that ignore Tracer's variables.
 
 A client that was built before the test has read its variables already, and some never read them.
 So the lowest layer of each common HTTP library is pointed at the proxy. A request goes there as
@@ -49,10 +49,10 @@ def _whole(scheme: str, host: str, port: int | None, target: str) -> str:
 
 
 class Detour:
-    """Leads libraries to the Tracer that `variables` name, until `undo`."""
+    """A detour leads libraries to the Tracer that `variables` name, until `undo` is called."""
 
     takes_proxied = False
-    """Whether it also takes a request that is on its way to a proxy."""
+    """This says whether the detour also takes a request that is on its way to a proxy."""
 
     def __init__(self, variables: Mapping[str, str], name: str, ignored: list[str]) -> None:
         self._variables, self._name, self._ignored = variables, name, ignored
@@ -94,7 +94,7 @@ class Detour:
         setattr(owner, name, new)
 
     def _divert_httpcore(self, core: ModuleType) -> None:
-        """Under httpx, and so under the SDKs of OpenAI, Anthropic, Google and most others."""
+        """Divert httpcore, and so httpx and the SDKs of OpenAI, Anthropic, Google and others."""
         host, port = self._address[0].encode(), self._address[1]
         send = core.ConnectionPool.handle_request
         send_async = core.AsyncConnectionPool.handle_async_request
@@ -124,7 +124,7 @@ class Detour:
             return await send_async(pool, diverted(pool, request))
 
         def direct(original: Any, connection: Any) -> Any:
-            """A pool that has a proxy of its own must not go through it to reach Tracer."""
+            """Make a pool connect straight to Tracer, even if it has a proxy of its own."""
 
             def create_connection(pool: Any, origin: Any) -> Any:
                 is_ours = (origin.host, origin.port) == (host, port)
@@ -141,7 +141,7 @@ class Detour:
                     self._replace(pool, "create_connection", ours)
 
     def _divert_urllib3(self, urllib3: ModuleType) -> None:
-        """Under requests and boto3."""
+        """Divert urllib3, which lies under requests and boto3."""
         ours = type("PoolToTracer", (urllib3.HTTPConnectionPool,), {"__module__": __name__})
         # One for each of the application's, whose timeouts it takes and whose life it shares.
         twins: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
@@ -173,7 +173,7 @@ class Detour:
         self._replace(urllib3.HTTPConnectionPool, "urlopen", urlopen)
 
     def _divert_http_client(self, client: ModuleType) -> None:
-        """Under urllib."""
+        """Divert `http.client`, which lies under urllib."""
         original = client.HTTPConnection.putrequest
         schemes = {client.HTTPConnection: "http", getattr(client, "HTTPSConnection", None): "https"}
 
@@ -210,7 +210,7 @@ class Detour:
         self._replace(aiohttp.ClientSession, "_request", request)
 
     def _respect_anthropic_config(self, anthropic: ModuleType) -> None:
-        """A base URL that the user never set must not beat the one in a `config=`."""
+        """Keep a base URL that the user never set from beating the one in a `config=`."""
 
         def respecting(original: Any) -> Any:
             @wraps(original)
@@ -229,7 +229,7 @@ class Detour:
 
 
 class Diversion(Detour):
-    """The detour of one test, in force from when it is made."""
+    """A diversion is the detour of one test, and is in force from when it is made."""
 
     takes_proxied = True
 
@@ -238,7 +238,7 @@ class Diversion(Detour):
 
         super().__init__(session.env, session.id, session.ignored)
         self.stopped: list[str] = []
-        """The providers that some other library tried to reach by itself."""
+        """This lists the providers that some other library tried to reach by itself."""
         if offline:
             self._guard_look_ups(session.providers)
         self._undoing.callback(Watch(self.divert).stop)

@@ -1,4 +1,4 @@
-"""Taking an exception apart, and making it again without its constructor.
+"""This module takes an exception apart, and makes it again without its constructor.
 
 Its class is looked for among those that are loaded, so making one imports nothing.
 """
@@ -16,7 +16,7 @@ def full_name(kind: type) -> str:
 
 
 def _slots(kind: type) -> set[str]:
-    """The attributes that are not among an exception's `vars`, such as `errno`."""
+    """Return the names of the attributes that are not in an exception's `vars`, such as `errno`."""
     members = ((base, *each) for base in kind.__mro__ for each in vars(base).items())
     slots = {(base, name) for base, name, it in members if isinstance(it, MemberDescriptorType)}
     return {name for _, name in slots - {(AttributeError, "obj")} if not name.startswith("__")}
@@ -31,7 +31,7 @@ def is_of_validation(kind: type) -> bool:
 
 
 def held_by(error: Exception) -> dict[str, Any]:
-    """Its attributes, and its `args` unless they are only its message."""
+    """Return an exception's attributes, and its `args` unless they are only its message."""
     slots = {name: getattr(error, name, None) for name in sorted(_slots(type(error)))}
     held = {name: value for name, value in slots.items() if value is not None} | vars(error)
     if (args := getattr(error, "args", ())) != (str(error),):
@@ -50,7 +50,7 @@ def _exceptions(kind: type[Exception] = Exception) -> Iterator[type[Exception]]:
 
 
 def _validation_error(kind: Any, described: dict[str, Any]) -> Exception:
-    """Only pydantic can make one, and it words the message itself."""
+    """Remake a validation error through pydantic, which alone can, and words the message itself."""
     custom = sys.modules["pydantic_core"].PydanticCustomError
     lines = [
         line
@@ -70,14 +70,14 @@ def _not_recorded(name: str) -> Any:
 
 
 class _NoFile:
-    """urllib's `HTTPError` asks its file for whatever it lacks."""
+    """This stands in for the file that urllib's `HTTPError` asks for whatever it lacks."""
 
     def __getattr__(self, name: str) -> Any:
         return _not_recorded(name)
 
 
 def remade(described: dict[str, Any]) -> Exception:
-    """If its class is not loaded, it gets one of the same name."""
+    """Make an exception again. If its class is not loaded, it gets a new one of the same name."""
     name, message = str(described.get("type", "Exception")), str(described.get("message", ""))
     args, attributes = described.get("args", [message]), described.get("attributes", {})
     lacks = described.get("lacks", [])

@@ -1,4 +1,4 @@
-"""What the `tracer_recording` fixture gives."""
+"""This module defines the object that the `tracer_recording` fixture gives to a test."""
 
 import base64
 from collections.abc import Callable, Collection
@@ -12,17 +12,17 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class SoFar:
-    """This is a test's traffic until now."""
+    """This object shows a test its own traffic until now."""
 
     def __init__(self, stage: Stage, session: View, path: Path) -> None:
         self.path = path
-        """The recording file."""
+        """This is the path of the recording file."""
         self.url = session.url
-        """The session's gateway, for a client that reads no variables."""
+        """This is the URL of the session's gateway, for a client that reads no variables."""
         self._stage, self._route = stage, f"sessions/{session.id}"
 
     def tool(self, function: F, *, name: str | None = None, ignore: Collection[str] = ()) -> F:
-        """A twin of `function`, which in a replay gives the recorded result and runs nothing.
+        """Return a twin of `function`. A replay gives its recorded result and runs nothing.
 
         `ignore` names the arguments that are not stored and do not count.
         """
@@ -33,7 +33,7 @@ class SoFar:
 
     @property
     def exchanges(self) -> list[View]:
-        """The calls, each with the request that was really sent and the answer that it got."""
+        """Return the calls, each with the request really sent and the answer that it got."""
         steps: list[View] = self._stage.server.call(self._route).exchanges
         for step in steps:
             for name in ("request_body", "response_body"):
@@ -46,5 +46,5 @@ class SoFar:
 
     @property
     def tool_calls(self) -> list[View]:
-        """Each call that the application was asked to run, with the result that it sent back."""
+        """Return each call that the application was asked to run, with the result it sent back."""
         return list(self._stage.server.call(self._route).tool_calls)

@@ -1,4 +1,4 @@
-"""A session round each test that uses Tracer. This loads in every project, and leaves others be."""
+"""These hooks load in every project, and put a session round only the tests that need one."""
 
 import json
 import os
@@ -79,7 +79,7 @@ class Hooks:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, config: pytest.Config) -> None:
-        """The workers inherit this process's environment."""
+        """Prepare this process's environment for xdist's workers, which inherit it."""
         self.stage.release()
         os.environ[_RUN] = json.dumps(self._run)
         config.add_cleanup(lambda: os.environ.__delitem__(_RUN))
@@ -135,7 +135,7 @@ class Hooks:
 
     @pytest.fixture
     def tracer_recording(self, request: pytest.FixtureRequest) -> SoFar:
-        """This test's LLM traffic: replayed from its recording, and here for assertions."""
+        """Replay this test's LLM traffic from its recording, and offer it for assertions."""
         if not (self._current and paths.uses_tracer(request.node)):
             with _failing():
                 self._begin(request.node)

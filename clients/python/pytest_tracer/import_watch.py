@@ -1,4 +1,4 @@
-"""Acting on a module once the application imports it.
+"""A watch acts on a module once the application imports it.
 
 Tracer loads this file at the start of each Python that it wraps. So it imports next to nothing,
 and keeps to Python 3.8.
@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     from typing import Any
 
 LIBRARIES = ("http.client", "httpcore", "httpcore2", "urllib3", "aiohttp", "anthropic")
-"""Those that detour.py deals with."""
+"""These are the libraries that detour.py deals with."""
 
 
 class Watch:
-    """Calls `act` with each of the libraries: now if it is loaded, or else as soon as it is."""
+    """A watch calls `act` with each library: at once if it is loaded, or else as soon as it is."""
 
     def __init__(self, act: Callable[[ModuleType], None]) -> None:
         self._act = act

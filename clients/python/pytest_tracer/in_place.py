@@ -1,4 +1,4 @@
-"""Repeating in a replay what a function did to its arguments."""
+"""This module repeats in a replay what a function did to its arguments."""
 
 import dataclasses
 from collections import deque
@@ -7,7 +7,7 @@ from typing import Any
 
 
 def _attributes(value: Any) -> dict[str, Any]:
-    """Those of a dataclass or a pydantic model. Any other value has none."""
+    """Return the attributes of a dataclass or a pydantic model. Any other value has none."""
     if dataclasses.is_dataclass(value):
         names = (field.name for field in dataclasses.fields(value))
         return {name: getattr(value, name) for name in names if hasattr(value, name)}
@@ -15,7 +15,7 @@ def _attributes(value: Any) -> dict[str, Any]:
 
 
 def kinds_in(value: Any) -> Iterator[type]:
-    """The classes that a value is made of. It must be one that can be stored, and so is finite."""
+    """Yield the classes that a value is made of. The value must be storable, and so finite."""
     yield type(value)
     is_a_collection = isinstance(value, (list, tuple, set, frozenset, deque, dict))
     children = value.values() if isinstance(value, dict) else _attributes(value).values()
@@ -24,7 +24,7 @@ def kinds_in(value: Any) -> Iterator[type]:
 
 
 def become(old: Any, new: Any) -> Any:
-    """Make `old` equal to `new` and give it, or give `new` where `old` cannot be changed.
+    """Make `old` equal to `new` and return it, or return `new` where `old` cannot be changed.
 
     The program may hold on to a part of an argument, so the parts keep their identity too.
     """
@@ -55,7 +55,7 @@ def become(old: Any, new: Any) -> Any:
 
 
 def _reused(old: list[Any], new: list[Any]) -> list[Any]:
-    """An item that only moved stays itself. One that changed is taken for the one in its place."""
+    """Rebuild `new` from old items, matching a moved one by value and a changed one by place."""
     left = dict(enumerate(old))
     same = {}
     for position, item in enumerate(new):

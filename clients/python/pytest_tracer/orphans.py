@@ -1,4 +1,4 @@
-"""What this run knows of its tests, from which the server finds the recordings that none uses."""
+"""This module tells the server about this run's tests, so it can find recordings that none uses."""
 
 import os
 from difflib import SequenceMatcher
@@ -32,7 +32,7 @@ class Orphans:
 
     @cached_property
     def _uncollected(self) -> list[Path]:
-        """The project's test files that may have tests which this run does not know."""
+        """Return the project's test files that may have tests which this run does not know."""
         config, found = self._config, []
         for folder, below, names in os.walk(config.rootpath):
             below[:] = [name for name in below if not self._matches(name, "norecursedirs")]
@@ -45,7 +45,7 @@ class Orphans:
 
     @cached_property
     def missed(self) -> Path | None:
-        """A file that uses Tracer, and whose tests this run does not all know."""
+        """Return a file that uses Tracer and has tests that this run may not know, if any."""
         folder = paths.folder_of(self._config)
         for path in self._uncollected:
             if (folder / path.stem).is_dir() or paths.mentions_tracer(paths.source_of(path)):
@@ -75,7 +75,7 @@ class Orphans:
         return self.ask(self.survey(), by_text=True)
 
     def likely_for(self, missing: Path) -> list[str]:
-        """Where a renamed or moved test may have left its recording, the likeliest first."""
+        """Return where a renamed or moved test may have left its recording, likeliest first."""
 
         def likeness(path: Path) -> tuple[float, bool]:
             ratio = SequenceMatcher(None, path.stem, missing.stem).ratio()

@@ -1,4 +1,4 @@
-"""Which file belongs to which test."""
+"""This module works out which recording belongs to which test."""
 
 import hashlib
 import re
@@ -25,7 +25,7 @@ def source_of(module: Path) -> str:
 
 
 def mentions_tracer(source: str) -> bool:
-    """Whether a test file, by its text, has tests that use Tracer."""
+    """Say whether a test file, judged by its text, has tests that use Tracer."""
     return "tracer" in source and bool(_IN_USE.search(source))
 
 
@@ -59,7 +59,7 @@ def shown(path: Path) -> str:
 
 
 def refuse_collisions(items: list[pytest.Item]) -> None:
-    """Two tests that would overwrite each other's file. Sharing one on purpose is allowed."""
+    """Refuse two tests that would overwrite each other's file, unless they share it on purpose."""
     owners: dict[str, str] = {}
     for item in (item for item in items if not named(item)):
         path = str(recording_of(item))

@@ -1,4 +1,4 @@
-"""The entry point. Two distributions carry this package, and only the first to load counts."""
+"""pytest enters here. Two distributions carry this package, and only the first to load counts."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""The one `tracer serve` of a run: finding the command, starting it, and talking to it."""
+"""This module finds, starts and talks to the one `tracer serve` that a run of pytest has."""
 
 import json
 import os
@@ -28,11 +28,11 @@ _INSTALL = "uv tool install PATH/TO/tracer"
 
 
 class ServerError(Exception):
-    """Its message is for the user."""
+    """This error carries a message that is meant for the user."""
 
 
 class View(dict[str, Any]):
-    """A JSON object whose keys also read as attributes, as those of Tracer's own classes do."""
+    """A view is a JSON object whose keys also read as attributes, as in Tracer's own classes."""
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -42,7 +42,7 @@ class View(dict[str, Any]):
 
 
 class Run(NamedTuple):
-    """What pytest's main process tells its workers, so that they all use one server."""
+    """pytest's main process tells this to its workers, so that they all use one server."""
 
     folder: str
     token: str
@@ -55,7 +55,7 @@ class Run(NamedTuple):
 
 
 class _Connection(HTTPConnection):
-    """A class of its own, so that it is not diverted as the application's connections are."""
+    """This class exists so that it is not diverted as the application's connections are."""
 
 
 def find_command(configured: str) -> list[str]:
@@ -82,7 +82,7 @@ class Server:
         self._mutex = threading.Lock()
 
     def start(self) -> None:
-        """Without waiting. Of the processes of a run, the one that makes the folder starts it."""
+        """Start the server without waiting, if this process is the first to make its folder."""
         try:
             self._folder.mkdir(mode=0o700)
         except FileExistsError:
@@ -136,7 +136,7 @@ class Server:
 
     @cached_property
     def about(self) -> View:
-        """This is what the server says of itself. The first use waits until it listens."""
+        """Return what the server says of itself. The first use waits until it listens."""
         if self._failure:
             raise self._failure
         try:
@@ -193,7 +193,7 @@ class Server:
         return answer
 
     def close(self) -> None:
-        """In the run's main process this also stops the server, whoever started it."""
+        """Disconnect. In the run's main process, also stop the server, whoever started it."""
         if self._connection:
             self._connection.close()
         if self._run.pid != os.getpid():
@@ -208,7 +208,7 @@ def _as_json(value: object) -> object:
 
 
 def _stop(pid: int) -> None:
-    """With its whole group, since the command may be a wrapper."""
+    """Stop a process with its whole group, since the command may be a wrapper."""
     kill = getattr(os, "killpg", None)
     with suppress(OSError):
         if kill is None:

@@ -1,4 +1,4 @@
-"""The session that this process is in, and the variables that lead its clients there."""
+"""The stage holds this process's session, and the variables that lead its clients there."""
 
 import os
 import re
@@ -27,7 +27,7 @@ _STOPPED = (
 
 
 def _telling(url: str) -> Callable[..., None]:
-    """MCP clients start a server with few variables, and `tracer mcp` needs this one."""
+    """Make `Popen` pass on `TRACER_URL`, which `tracer mcp` needs and MCP clients leave out."""
     original = subprocess.Popen.__init__
 
     @wraps(original)
@@ -40,7 +40,7 @@ def _telling(url: str) -> Callable[..., None]:
 
 
 class Stage:
-    """One session at a time, all on one channel, so that a client may outlive its test."""
+    """A stage has one session at a time, all on one channel, so a client may outlive its test."""
 
     def __init__(self, server: Server, offline: bool) -> None:
         self.server, self.offline = server, offline
@@ -64,7 +64,7 @@ class Stage:
         return self.session
 
     def _secrets(self) -> dict[str, Any]:
-        """The variables whose values the server may have to mask, as they are just now."""
+        """Return the variables whose values the server may have to mask, as they are just now."""
         about = self.server.about
         if not (pattern := about.get("secrets")):
             return {}
@@ -97,7 +97,7 @@ class Stage:
         self._for_now.setattr(subprocess.Popen, "__init__", _telling(session.url))
 
     def begin_unmarked(self) -> None:
-        """What has no recording goes upstream as it would without Tracer, or offline fails."""
+        """Let unmarked traffic go upstream as it would without Tracer, or fail it if offline."""
         if self.offline:
             self.begin({"mode": "replay"}, placeholders=False)
         elif self.was_used and self.session is None:

@@ -1,4 +1,4 @@
-"""What Tracer adds to pytest's reports."""
+"""This module makes what Tracer adds to pytest's reports."""
 
 from collections.abc import Collection
 
@@ -13,7 +13,7 @@ _UNSEEN = "no recording, and no call came through Tracer"
 
 
 def add_notes(item: pytest.Item, verdict: View, passed: bool) -> None:
-    """They go with the test's report, which is how they get from a worker to the summary."""
+    """Add a verdict's notes to the test's report, which takes them from a worker to the summary."""
     *notes, last = [note for note in verdict.notes if note not in verdict.summarised] or [""]
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"… and {len(notes) - _MOST_NOTES} more"]
@@ -24,7 +24,7 @@ def add_notes(item: pytest.Item, verdict: View, passed: bool) -> None:
 
 
 def fold_failures(reports: list[pytest.TestReport], explained: Collection[str]) -> None:
-    """The summary tells their cause once, which a traceback for each would bury."""
+    """Drop the tracebacks that would bury a cause which the summary tells once for them all."""
     for report in reports:
         if report.nodeid in explained:
             report.longrepr = "missed, as the tracer section says"

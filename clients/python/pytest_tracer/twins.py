@@ -1,4 +1,4 @@
-"""A function's twin, which records it when it runs and stands in for it when it does not."""
+"""A function's twin records it when it runs, and stands in for it when it does not."""
 
 import asyncio
 import inspect
@@ -15,7 +15,7 @@ from .server import ServerError, View
 from .values import UnstorableError
 
 Ask = Callable[[str, dict[str, Any]], View | None]
-"""Posts to a route of the test's session. Gives None when no test has one."""
+"""An `Ask` posts to a route of the test's session, and returns None when no test has one."""
 
 # Frameworks pass these to a tool, and the model knows nothing of them.
 _CONTEXTS = {"Context", "RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime"}
@@ -27,17 +27,17 @@ _inside: ContextVar[bool] = ContextVar("inside a tool", default=False)
 
 
 class ToolError(RuntimeError):
-    """A miss, or an injected fault."""
+    """A twin raises this for a miss, an injected fault, or a recorded call that never returned."""
 
 
 def _is_a_frameworks(value: Any) -> bool:
-    """The application may have a `Context` of its own, which counts as any argument does."""
+    """Say whether a value is a framework's context. An application's own `Context` is not one."""
     kinds = (kind for kind in type(value).__mro__ if _FRAMEWORKS.fullmatch(kind.__module__))
     return any(kind.__name__.partition("[")[0] in _CONTEXTS for kind in kinds)
 
 
 class _Call:
-    """One call of a twin."""
+    """This object records or replays one call of a twin."""
 
     def __init__(
         self,
@@ -56,7 +56,7 @@ class _Call:
 
     @contextmanager
     def _storing(self, what: str) -> Generator[None]:
-        """An agent may swallow a tool's exception, so the test is told as well."""
+        """Fail the test too if a value is unstorable, as an agent may swallow the exception."""
         try:
             yield
         except UnstorableError as error:
@@ -102,7 +102,7 @@ class _Call:
 
     @contextmanager
     def running(self, answer: View) -> Generator[list[Any]]:
-        """The result goes into the list."""
+        """Record a live call, whose result the caller must append to the yielded list."""
         returned: list[Any] = []
         outcome: dict[str, Any] = {}
         token = _inside.set(True)

@@ -1,4 +1,4 @@
-"""Looking after the folder of recordings, and Tracer's part of the closing summary."""
+"""This module looks after the folder of recordings, and writes Tracer's part of the summary."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -58,7 +58,7 @@ class Upkeep:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        """Under xdist only the workers collect."""
+        """Take the survey from a worker, since under xdist only the workers collect tests."""
         self._survey = getattr(node, "workeroutput", {}).get("tracer", self._survey)
 
     def _sum_up(self, config: pytest.Config) -> None:

@@ -1,4 +1,4 @@
-"""A function's arguments, results and exceptions as JSON, and back.
+"""This module turns a function's arguments, results and exceptions into JSON, and back.
 
 A recording only ever names a class. It is looked for among those that the function's own annotation
 mentions, or for an exception among those that are loaded, so reading one runs and imports nothing.
@@ -79,7 +79,7 @@ def _is_url(kind: type) -> bool:
 
 
 def _tag(kind: type) -> str:
-    """The application may have a `Path` or a `Counter` of its own."""
+    """Return a class's tag: its full name if, like an application's `Path`, it would clash."""
     return errors.full_name(kind) if kind.__name__ in _OWN_TAGS else kind.__name__
 
 
@@ -90,14 +90,14 @@ def _field_names(kind: Any) -> list[str]:
 
 
 def _attributes(value: Any) -> dict[str, Any]:
-    """Without those that are worked out on demand."""
+    """Return a value's own attributes, without those that are worked out on demand."""
     kind, own = type(value), getattr(value, "__dict__", {})
     cached = {n for n in own if isinstance(getattr(kind, n, None), functools.cached_property)}
     return {n: child for n, child in own.items() if not n.startswith("__") and n not in cached}
 
 
 def _with_fields(kind: Any, fields: dict[str, Any]) -> Any:
-    """A constructor may draw an id or change what it is given, so it only supplies what lacks."""
+    """Build a value. Its constructor may draw ids or alter fields, so it only fills in gaps."""
     names = _field_names(kind)
     if not dataclasses.is_dataclass(kind):
         return tuple.__new__(kind, [(kind._field_defaults | fields)[name] for name in names])
@@ -116,7 +116,7 @@ def _with_fields(kind: Any, fields: dict[str, Any]) -> Any:
 
 
 def _stored_model(model: Any, inner: Callable[[Any], Any]) -> dict[str, Any]:
-    """What it holds. Its serializers may rename, drop or change that, and its validators too."""
+    """Return what a model itself holds, which serializers and validators may rename or change."""
     fields = _attributes(model)
     more = {
         "unset": [name for name in fields if name not in model.model_fields_set],
@@ -174,7 +174,7 @@ def _mentioned(hint: Any) -> Iterator[Any]:
 
 
 def _hint(function: Any, name: str) -> Any:
-    """A partial and an object that can be called have no annotations of their own."""
+    """Find an annotation, even for a partial or a callable object, which has none of its own."""
     if isinstance(function, functools.partial):
         return _hint(function.func, name)
     return _hints(function).get(name) or _hints(type(function).__call__).get(name)
@@ -183,7 +183,7 @@ def _hint(function: Any, name: str) -> Any:
 def classes_of(
     function: Callable[..., Any], name: str = "return", given: Iterable[type] = ()
 ) -> dict[str, type]:
-    """The classes that its result or an argument may be made of, by their names."""
+    """Return the classes that a function's result or argument may be made of, by their names."""
     found: dict[str, type] = {}
     seen: dict[int, Any] = {}
     waiting: list[Any] = [_hint(function, name), *given]
@@ -197,7 +197,7 @@ def classes_of(
 
 
 def stored(value: Any, classes: dict[str, type] | None, depth: int = 0) -> Any:
-    """With no `classes` the value is only to be compared, and is written as plainly as can be."""
+    """Return a value as JSON. With no `classes` it is only compared, so it is written plainly."""
     kind = type(value)
     if value is None or kind in (str, int, bool) or (kind is float and math.isfinite(value)):
         return value
@@ -272,7 +272,7 @@ def _compared(value: Any, inner: Callable[[Any], Any]) -> Any:
 
 
 def _zone(moment: Any) -> dict[str, Any]:
-    """What ISO's spelling leaves out."""
+    """Return the zone and the fold of a time, which ISO's spelling leaves out."""
     zone, fold = moment.tzinfo, {"fold": 1} if moment.fold else {}
     if isinstance(zone, zoneinfo.ZoneInfo) and zone.key:
         return {"zone": zone.key, **fold}
@@ -282,7 +282,7 @@ def _zone(moment: Any) -> dict[str, Any]:
 
 
 def _stored_standard(value: Any, inner: Callable[[Any], Any]) -> dict[str, Any]:
-    """A subclass is refused, as it would come back as its base."""
+    """Store a standard type's value, and refuse a subclass, which would come back as its base."""
     kind = type(value)
     for name, (base, write, read) in _AS_TEXT.items():
         if isinstance(value, base):
