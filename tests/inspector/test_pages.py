@@ -337,3 +337,13 @@ def test_every_table_can_be_browsed(site):
             counted = client.get("/tracer.json", params={"sql": f"select count(*) from [{name}]"})
             assert counted.json()["rows"] == [[*site.sql(f"select count(*) from [{name}]")[0]]]
             assert client.get(f"/tracer/{name}").status_code == 200
+
+
+def test_the_compare_page_follows_the_prices(tracer):
+    tracer.load(*weather_loop())
+    tracer.load(chat([user("What is the weather in Paris?")], "Rainy."), name="second")
+    page = f"{tracer.serve('ui').url}/-/tracer/diff?a=r1&b=r2"
+    assert "$60.00" not in httpx.get(page).text
+    tracer.write("tracer.toml", '[prices]\n"*" = { input = 0, output = 200000 }\n')
+    tracer("reindex")
+    assert "$60.00" in httpx.get(page).text

@@ -126,7 +126,7 @@ def command(
     otlp_history: bool,
     db: Path,
 ) -> None:
-    """Write exchanges out in another format. Without a REF, all of them."""
+    """Write exchanges out in another format. Without a REF, it exports all."""
     if endpoint and (kind != "otlp" or output != "-"):
         raise click.UsageError("--endpoint goes with --format otlp, and without -o.")
     if otlp_history and kind != "otlp":
