@@ -12,6 +12,8 @@ NODE := $(if $(shell command -v npm),$(NODE_READY))
 GO := $(if $(shell command -v go),,$(if $(shell command -v micromamba),.tools/go/bin/go))
 AGENTS := .tools/agents/node_modules/.bin
 DOTNET := .tools/dotnet/lib/dotnet
+# Tests often wait for a process, so there is one worker more than there are cores.
+WORKERS := $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
 .PHONY: install demo test test-slow test-versions test-clients lint bench fuzz kills pins
 
@@ -21,7 +23,7 @@ demo: $(READY)
 	$(BIN)/tracer demo
 
 test: $(READY) $(NODE)
-	$(BIN)/pytest -n auto --dist worksteal -m "not slow" $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "not slow" $(ARGS)
 
 test-slow: $(READY) $(NODE) $(GO)
 	PATH="$$PATH:$(abspath .tools/go/bin)" UV=$(abspath $(UV)) \

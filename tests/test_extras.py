@@ -21,6 +21,7 @@ for file in sorted(root.rglob("*.py")):
 """
 
 
+@pytest.mark.slow
 def test_only_forwarding_needs_an_extra_to_be_imported(tracer):
     failed = tracer.run("-c", IMPORT_ALL, program=[sys.executable]).stdout
     assert failed.split() == ["sessions/forwarder"]

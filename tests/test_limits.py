@@ -27,6 +27,7 @@ def bomb():
     return zlib.compress(bytes(16 * 2**20), wbits=31) * 64
 
 
+@pytest.mark.slow
 def test_bombs_are_refused_under_a_memory_cap(tracer, bomb):
     aliases = "a0: &a0 [x, x]\n" + "".join(
         f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60)

@@ -1,8 +1,11 @@
 import json
 
+import pytest
+
 from tracer import open_store
 
 
+@pytest.mark.slow
 def test_the_demo_has_tokens_a_cost_tools_and_a_finding_which_outlive_a_reindex(tracer):
     output = tracer.run("demo").stdout
     assert "script, not a real model" in output and "its price are made up" in output

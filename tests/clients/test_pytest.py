@@ -211,6 +211,7 @@ def test_the_users_own_roots_are_still_trusted():
 """
 
 
+@pytest.mark.slow
 def test_the_projects_origins_and_the_users_roots_hold_in_a_test(project):
     authority = trustme.CA()
     project.env["SSL_CERT_FILE"] = str(project.write("own.pem", authority.cert_pem.bytes()))

@@ -97,6 +97,7 @@ def test_quiet():
 """
 
 
+@pytest.mark.slow
 def test_offline_fails_even_a_swallowed_call_and_in_any_mode(project, provider):
     project.write("test_swallowed.py", SWALLOWED)
     output = project.pytest("-o", "tracer_offline=true", "--tracer-mode=update", code=1)

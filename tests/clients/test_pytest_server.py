@@ -84,6 +84,7 @@ def test_if_the_server_dies_the_tests_fail_with_its_last_words(project):
         ("sh -c 'echo A bad setting; exit 1'", "with the code 1. Its last words:\n  A bad setting"),
     ],
 )
+@pytest.mark.slow
 def test_a_command_that_cannot_serve_is_explained(project, command, message):
     project.write("test_marked.py", MARKED)
     project.write("stand_in.py", STAND_IN)

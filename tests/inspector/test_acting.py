@@ -27,6 +27,8 @@ from tracer.inspector.server import serve_inspector
 from tracer.rerun.editables import editables, edited
 from tracer.server.listeners import in_background
 
+pytestmark = pytest.mark.slow
+
 KEY = "an-unusual-key-4f9a8b7c6d5e"
 AWKWARD = '\n</textarea><script>owned=1</script>\r\n"""\\ \u202e'
 

@@ -30,6 +30,8 @@ from tests.support.traffic import (
 from tracer.inspector.templates import folded
 from tracer.model.json_text import indented
 
+pytestmark = pytest.mark.slow
+
 TYPED = "Open __init__.py and src/*/*.py\n\n    in C:\\Users\\me\\.env"
 NUMBERS = '{"price":19.90,"count":1e3,"exact":0.1234567890123456789}'
 TABLE = "**Sums**\n\n" + "| 1234567.89 " * 9 + "|\n" + "|---" * 9 + "|\n" + "| 7654321.01 " * 9

@@ -12,6 +12,8 @@ from playwright.sync_api import expect
 from tests.support.commands import Tracer
 from tests.support.traffic import WEATHER_TOOLS, ask, calls, chat, result, user
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "</textarea><img src=x onerror=alert(1)>"
 LOOKUP = calls(("call_1", "get_weather", '{"price": 19.90}'))
 HISTORY = [user("Weather?"), LOOKUP, result("call_1", "sunny")]

@@ -64,6 +64,7 @@ SPELLINGS = [
 
 @pytest.mark.parametrize("journey", JOURNEYS)
 @pytest.mark.parametrize("ago", [0, 30, -1])
+@pytest.mark.slow
 def test_what_moved_with_the_clock_is_tolerated_and_a_day_more_is_not(journey, ago):
     then, now = JOURNEYS[journey]
     for spelt in SPELLINGS:

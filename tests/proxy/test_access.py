@@ -19,6 +19,7 @@ from tests.support.traffic import ask, har, user, weather_loop
         (["replay", "loop.har", "--proxy"], "/_tracer/verdict"),
     ],
 )
+@pytest.mark.slow
 def test_each_server_refuses_strangers_but_those_that_are_named(tracer, provider, command, path):
     tracer.write("loop.har", har(weather_loop()))
     settings = ['allow_hosts = ["box.test"]', 'allow_origins = ["http://localhost:3000"]']

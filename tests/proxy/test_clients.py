@@ -76,6 +76,7 @@ def test_gemini_boto3_ollama_and_a_local_server_that_no_proxy_lists(tracer, prov
     assert signed.headers["authorization"].endswith(signature_of(signed, secure.url))
 
 
+@pytest.mark.slow
 def test_nodes_sdks_by_base_url_and_hard_coded(tracer, provider, secure, tool):
     (tracer.folder / "node_modules").symlink_to(ROOT / "clients" / "node" / "node_modules")
     tracer.env |= {"OPENAI_BASE_URL": f"{provider.url}/v1", "ANTHROPIC_BASE_URL": provider.url}

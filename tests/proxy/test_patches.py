@@ -53,6 +53,7 @@ def test_nothing_else_reaches_for_private_parts():
     assert found == {"patches"}
 
 
+@pytest.mark.slow
 def test_unused_addons_are_loaded_only_for_a_program_that_asks():
     program = """if True:
         import sys, tracer.proxy.server

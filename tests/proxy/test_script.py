@@ -2,6 +2,7 @@ import sys
 from pathlib import Path
 
 import httpx
+import pytest
 
 from tests.support import agents
 from tests.support.commands import ROOT
@@ -9,6 +10,7 @@ from tests.support.provider import closed_port
 from tests.support.traffic import ask, streamed, user
 
 
+@pytest.mark.slow
 def test_the_addon_runs_in_mitmdump(tracer, provider):
     tracer.env["ANTHROPIC_BASE_URL"] = f"http://127.0.0.1:{closed_port()}"
     options = [

@@ -10,6 +10,7 @@ from tracer import decode
 from tracer.replay.live import GoLive
 
 
+@pytest.mark.slow
 def test_hits_are_replayed_misses_go_upstream_and_the_whole_is_a_new_session(
     tracer, provider, monkeypatch
 ):

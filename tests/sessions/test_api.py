@@ -64,6 +64,7 @@ def test_fifty_sessions_with_equal_requests_each_get_their_own_answers(served):
     ]
 
 
+@pytest.mark.slow
 def test_a_process_is_led_to_its_session_and_the_session_tells_what_it_did(served):
     def agent(session):
         served.tracer.env = session.env

@@ -143,6 +143,7 @@ def test_only_the_changed_word_changes_in_the_file(recorded):
 
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("api", ["chat", "responses", "messages"])
+@pytest.mark.slow
 def test_steps_that_say_the_same_keep_their_lines_and_still_replay(served, api, stream):
     file, weather = served.folder / f"steady-{api}-{stream}.json", served.provider.brain
 

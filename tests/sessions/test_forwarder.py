@@ -162,6 +162,7 @@ def test_bad_flags_are_errors_at_the_start(tracer, verb):
     assert "goes with --otlp" in tracer(verb, "--otlp-history", code=2).stderr
 
 
+@pytest.mark.slow
 def test_an_encrypted_database_is_forwarded_too(tracer, provider, collector):
     tracer.write("tracer.toml", "encrypt = true")
     tracer.env["TRACER_KEY"] = str(pyrage.x25519.Identity.generate())

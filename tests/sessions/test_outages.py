@@ -39,6 +39,7 @@ def name():
 @pytest.mark.parametrize("outage", OUTAGES)
 @pytest.mark.parametrize("mode", ["update", "record"])
 @pytest.mark.parametrize("before", ["", "a"])
+@pytest.mark.slow
 def test_a_failure_never_replaces_an_answer(served, name, mode, outage, before):
     falling_back(served, name, "update", f"{before}b")
     good = (served.folder / name).read_bytes()

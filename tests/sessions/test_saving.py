@@ -236,6 +236,7 @@ except OSError:
 
 
 @pytest.mark.parametrize(("code", "why"), [(3, "did not pass"), (0, "no upstream answered")])
+@pytest.mark.slow
 def test_with_the_provider_down_record_leaves_a_good_file(tracer, code, why):
     good = tracer.write("good.json", '{"version": 1, "steps": []}')
     tracer.env["OPENAI_BASE_URL"] = f"http://127.0.0.1:{closed_port()}/v1"

@@ -6,12 +6,14 @@ import random
 import sys
 
 import httpx
+import pytest
 
 from tests.support import projects
 
 TESTS = ["Refund order seven", "What is the weather in Paris?", "Write a poem about herons"]
 
 
+@pytest.mark.slow
 def test_what_no_live_call_replaced_stays(tracer, provider):
     def update(*texts, flags=()):
         script = "import sys, agent; [agent.ask(text) for text in sys.argv[1:]]"
@@ -30,6 +32,7 @@ def test_what_no_live_call_replaced_stays(tracer, provider):
     assert update(changed, flags=["--drop-unused"])[0] == [changed]
 
 
+@pytest.mark.slow
 def test_a_calls_vectors_take_one_file_and_dead_media_goes(served):
     def run(mode, text):
         session = served.open("vectors/a.json", mode)

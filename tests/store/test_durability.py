@@ -82,12 +82,14 @@ def test_a_command_sees_the_calls_that_a_running_recorder_has_not_stored(tracer,
         holder.execute("begin immediate")
         assert call(client, "logged")
         server.process.send_signal(signal.SIGSTOP)
+        eventually(lambda: psutil.Process(server.process.pid).status() == psutil.STATUS_STOPPED)
     assert stored(tracer) == {"logged": "complete"}
     server.process.send_signal(signal.SIGCONT)
     assert server.stop() == 0 and stored(tracer) == {"logged": "complete"}
 
 
 @pytest.mark.parametrize("encrypt", [False, True])
+@pytest.mark.slow
 def test_the_log_is_encrypted_as_its_database_is(tracer, provider, monkeypatch, encrypt):
     monkeypatch.setenv("TRACER_KEY", str(pyrage.x25519.Identity.generate()))
     tracer.write("tracer.toml", f"encrypt = {str(encrypt).lower()}")

@@ -74,6 +74,7 @@ def test_everything_reads_as_before_and_decrypt_gives_it_back(clear, monkeypatch
     ]
 
 
+@pytest.mark.slow
 def test_no_file_holds_the_canary_while_recording_or_after_a_kill(tracer, provider, monkeypatch):
     tracer.write("tracer.toml", "encrypt = true")
     monkeypatch.setenv("TRACER_KEY", new_key())
@@ -95,6 +96,7 @@ def test_no_file_holds_the_canary_while_recording_or_after_a_kill(tracer, provid
     assert not exposed(tracer)
 
 
+@pytest.mark.slow
 def test_the_key_reaches_no_command_and_a_replay_needs_no_other_name(sealed):
     script = (
         "import os, sys, urllib.request as u; assert 'TRACER_KEY' not in os.environ;"
@@ -105,6 +107,7 @@ def test_the_key_reaches_no_command_and_a_replay_needs_no_other_name(sealed):
     assert f"Hello {CANARY}" in sealed.run(*command, input=json.dumps(ask(ASKED))).stdout
 
 
+@pytest.mark.slow
 def test_the_inspector_and_its_sql(sealed):
     with httpx.Client(base_url=sealed.serve("ui", "--no-open").url) as client:
         assert CANARY in client.get("/", params={"q": CANARY}).text

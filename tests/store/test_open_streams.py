@@ -129,6 +129,7 @@ def test_an_answer_that_cannot_be_kept_is_saved_before_its_end_is_released(is_to
 
 
 @pytest.mark.parametrize("api", ["chat", "responses", "messages"])
+@pytest.mark.slow
 def test_a_slow_stream_arrives_and_is_stored_event_for_event(tracer, provider, api):
     agents.run_at(provider.url, api, stream=True)
     recorded = decode(provider.exchanges[-1])

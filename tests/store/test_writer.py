@@ -1,6 +1,8 @@
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 import tracer as api
 from tests.support.traffic import (
     chat,
@@ -28,6 +30,7 @@ def test_a_run_is_pleasant_to_query_by_hand(tracer):
     assert tracer.sql("pragma foreign_key_check") == []
 
 
+@pytest.mark.slow
 def test_a_resent_history_is_stored_once_and_read_back_byte_for_byte(tracer):
     loop = list(long_loop(120))
     tracer.load(*loop)
