@@ -57,7 +57,7 @@ class Proxies:
                 if ip_address(host) in ip_network(re.sub(r"[][\s]", "", entry), strict=False):
                     return True
         authority = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        return is_loopback(host) or proxy_bypass_environment(authority, {"no": self._no_proxy})
+        return bool(proxy_bypass_environment(authority, {"no": self._no_proxy}))
 
     def for_url(self, url: str) -> str | None:
         parts = urlsplit(url)

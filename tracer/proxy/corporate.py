@@ -8,6 +8,7 @@ from mitmproxy.addons.upstream_auth import parse_upstream_auth
 from mitmproxy.net import server_spec
 
 from tracer.errors import TracerError
+from tracer.model.hosts import is_loopback
 from tracer.network import Proxies
 
 
@@ -37,6 +38,9 @@ class CorporateProxy(Proxies):
                     f"{scheme.upper()}_PROXY or ALL_PROXY names no http or https proxy, "
                     "and Tracer can go through no other kind."
                 ) from None
+
+    def is_bypassed(self, host: str, port: int) -> bool:
+        return is_loopback(host) or super().is_bypassed(host, port)
 
     @property
     def mode(self) -> str:
