@@ -49,6 +49,10 @@ class Server:
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=300)
 
     def cpu_ms(self):
+        """Waits until the log is stored, so that work which was put off counts too."""
+        for lock in (Path(file.path) for file in self.process.open_files()):
+            while lock.parent.parent.suffix == ".spool" and any(lock.parent.glob("*.exchange")):
+                time.sleep(0.01)
         return sum(self.process.cpu_times()[:2]) * 1000
 
     def memory_mb(self):

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import threading
+import weakref
 from contextlib import ExitStack
 
 import httpx
@@ -16,7 +17,9 @@ from tracer import decode, open_store
 from tracer.model.compression import zstd
 from tracer.redaction.redactor import Redactor
 from tracer.settings import Settings
+from tracer.store.live.log import Log
 from tracer.store.live.relay import Relay
+from tracer.store.live.worker import Worker
 
 KEY = "sk-proj-canary0123456789ABCDEFGHIJ"
 
@@ -149,3 +152,25 @@ def test_a_slow_stream_arrives_and_is_stored_event_for_event(tracer, provider, a
         "complete",
         recorded.exchange.response_body,
     )
+
+
+def test_ended_calls_are_let_go_while_the_worker_is_busy(tmp_path):
+    folding, may_go_on = threading.Event(), threading.Event()
+
+    class SlowLog(Log):
+        def fold(self, writer):
+            folding.set()
+            may_go_on.wait(30)
+
+    worker = Worker(tmp_path / "t.db", Settings(), SlowLog(tmp_path / "t.db", "a"))
+    worker.wake()
+    assert folding.wait(30)
+    alive = weakref.WeakSet()
+    for _ in range(20):
+        alive.add(capture := Relay(step(ask(user("Hi"))), Redactor(Settings()), lambda step: None))
+        worker.wake(capture)
+        capture.finish("closed")
+    held = len(alive)
+    may_go_on.set()
+    worker.close(None)
+    assert held == 1

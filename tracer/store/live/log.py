@@ -8,6 +8,7 @@ them. A recorder holds a lock in its folder, so the others can tell when it has 
 import logging
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -81,9 +82,11 @@ class Log:
         except OSError:
             draft.unlink(missing_ok=True)
             raise
-        if len(self._decoded) < _BATCH:
+        if is_keeping_up := len(self._decoded) < _BATCH:
             self._decoded[name] = session, step
         draft.replace(self._folder / name)
+        if not is_keeping_up and step.status != "streaming":
+            time.sleep(0.01)  # Threads share the interpreter, and the worker has fallen behind.
 
     def waiting(self) -> list[list[str]]:
         """Return the names of the waiting records, grouped by exchange, with the fullest last."""

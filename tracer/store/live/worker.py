@@ -22,7 +22,7 @@ from tracer.store.writer import Writer
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.1
-_SNAPSHOT_SHARE = 0.05
+_SNAPSHOT_SHARE = 0.025
 """Saving open streams again and again gets at most this share of the time."""
 
 
@@ -73,6 +73,8 @@ class Worker:
     def wake(self, capture: Capture | None = None) -> None:
         """Tell the worker that the log has a new record, or that `capture` has begun."""
         if capture:
+            # Ended ones are dropped here too, or they would pile up during a long fold.
+            self._captures.difference_update([c for c in self._captures.copy() if not c.is_open])
             self._captures.add(capture)
         self._wanted.set()
 
