@@ -48,14 +48,18 @@ class Server:
     def connect(self):
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=300)
 
-    def cpu_ms(self):
+    def _settle(self):
         """Waits until the log is stored, so that work which was put off counts too."""
         for lock in (Path(file.path) for file in self.process.open_files()):
             while lock.parent.parent.suffix == ".spool" and any(lock.parent.glob("*.exchange")):
                 time.sleep(0.01)
+
+    def cpu_ms(self):
+        self._settle()
         return sum(self.process.cpu_times()[:2]) * 1000
 
     def memory_mb(self):
+        self._settle()
         return self.process.memory_info().rss / 1e6
 
     def call(self, target, body=None, status=200):
