@@ -90,10 +90,8 @@ class Addon(Connections, AnswersFlows):
         """Return the request as the client sent it, and take Tracer's own headers off the flow."""
         request, to_gateway = flow.request, self.is_for_the_gateway(flow)
         target = request.path if to_gateway else request.url
-        own, onward = (
-            flow.client_conn.sockname[:2],
-            None if to_gateway else (request.host, request.port),
-        )
+        own = flow.client_conn.sockname[:2]
+        onward = None if to_gateway else (request.host, request.port)
         headers, login = headers_of(request), self.login_of(flow)
         incoming = Incoming(request.method, target, headers, Body(), own, onward, login)
         for name, _ in incoming.headers:

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _BATCH = 64
+_BACKLOG = 512
 _SUFFIX = ".exchange"
 _STATUS = "select status from exchanges where uid = ?"
 _LEFT_OPEN = """select e.id from exchanges e join sessions s on s.id = session_id
@@ -47,7 +48,7 @@ class Log:
         self.session_uid = session_uid
         self._database, self._folder = database, spool_of(database) / session_uid
         self._lock: BaseFileLock | None = None
-        self._numbers = count()
+        self._numbers, self._ended_since_fold = count(), count()
         self._decoded: dict[str, tuple[SessionRow, Step]] = {}
         """The newest records are kept here, so the next fold need not read and decode them."""
 
@@ -82,10 +83,10 @@ class Log:
         except OSError:
             draft.unlink(missing_ok=True)
             raise
-        if is_keeping_up := len(self._decoded) < _BATCH:
+        if len(self._decoded) < _BATCH:
             self._decoded[name] = session, step
         draft.replace(self._folder / name)
-        if not is_keeping_up and step.status != "streaming":
+        if step.status != "streaming" and next(self._ended_since_fold) > _BACKLOG:
             time.sleep(0.01)  # Threads share the interpreter, and the worker has fallen behind.
 
     def waiting(self) -> list[list[str]]:
@@ -99,7 +100,7 @@ class Log:
 
     def fold(self, writer: Writer) -> None:
         """Store what waits. Records are read under the write lock, so several may fold at once."""
-        waiting = self.waiting()
+        waiting, self._ended_since_fold = self.waiting(), count()
         decoded, self._decoded = self._decoded, {}
         for batch in batched(waiting, _BATCH):
             with writer.transaction():
