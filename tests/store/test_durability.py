@@ -1,5 +1,6 @@
 """Real recorders that are killed, locked out, crowded and short of disk."""
 
+import os
 import random
 import resource
 import shutil
@@ -20,6 +21,7 @@ from tests.support.commands import TRACER, eventually
 from tests.support.provider import HANG_UP, Provider
 from tests.support.traffic import ask, chunk, har, long_loop, sse, user, weather_loop
 from tracer.settings import Settings
+from tracer.store.live.log import Log
 from tracer.store.store import open_writer
 
 
@@ -226,3 +228,21 @@ def test_a_database_that_is_removed_meanwhile_is_made_again(tracer, provider):
         assert call(client, "after")
     assert server.stop() == 0 and "tracer.db was removed" in server.output
     assert stored(tracer) == {"after": "complete"}
+
+
+def test_a_recorder_gets_its_log_though_another_opener_clears_the_new_folder(tmp_path, monkeypatch):
+    ours, theirs = (Log(tmp_path / "t.db", "a") for _ in range(2))
+    real_open = os.open
+
+    def open_after_the_other(path, *args, **options):
+        monkeypatch.setattr(os, "open", real_open)
+        assert theirs.claim()
+        theirs.release(done=True)
+        return real_open(path, *args, **options)
+
+    assert ours.claim()
+    ours.release(done=True)
+    monkeypatch.setattr(os, "open", open_after_the_other)
+    assert ours.claim(patience=5)
+    assert os.open is real_open and ours.exists and not theirs.claim()
+    ours.release()

@@ -304,9 +304,8 @@ class Session:
         self.settle()
         self.traffic.begin_teardown()
         verdict = self.verdict(passed)
-        unused = [e for e in verdict.unused if not e.step.exchange.in_teardown]
+        verdict.unused = [e for e in verdict.unused if not e.step.exchange.in_teardown]
         self._reported = verdict.tally.misses.copy()
-        verdict.unused = unused
         if self._rewrite:
             self._rewrite.check(verdict, self.player)
         return verdict

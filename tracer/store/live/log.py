@@ -57,11 +57,14 @@ class Log:
         import filelock
 
         self.release()
-        for folder in (self._folder.parent, self._folder):
-            folder.mkdir(mode=0o700, exist_ok=True)
+        self._folder.parent.mkdir(mode=0o700, exist_ok=True)
         self._lock = filelock.FileLock(self._folder / "lock", patience, thread_local=False)
         with suppress(filelock.Timeout):
-            self._lock.acquire()
+            for _ in range(5):  # Another opener may remove a new folder, taking it for a dead one.
+                with suppress(FileNotFoundError, FileExistsError):
+                    self._folder.mkdir(mode=0o700, exist_ok=True)
+                    self._lock.acquire()
+                    break
         return self._lock.is_locked
 
     def release(self, done: bool = False) -> None:
