@@ -10,6 +10,8 @@ from tests.support.commands import TRACER
 from tests.support.projects import AGENT
 from tests.support.traffic import chat, har, user
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = """
 import os, socket, sys, urllib.error
 from agent import ask

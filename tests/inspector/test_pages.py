@@ -32,6 +32,8 @@ from tests.support.traffic import (
 )  # fmt: skip
 from tracer.inspector.views.curl import curl_command
 
+pytestmark = pytest.mark.slow
+
 PIXEL = (
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8"
     "z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
@@ -122,7 +124,6 @@ def test_home_lists_filters_and_searches_by_keyboard(site, page):
     expect(page.locator(".runs .input a")).to_have_text(["Why?", "Sure?"])
 
 
-@pytest.mark.slow
 def test_a_run_shows_each_thing_once_with_a_waterfall(site, page):
     page.goto(f"{site.url}/-/tracer/r1")
     expect(page.locator(".step")).to_have_count(3)
@@ -214,7 +215,6 @@ def test_feedback_from_the_page(site, page):
 
 
 @pytest.mark.parametrize("path", ["", "/r6", "/e10", "/usage", "?q=<script>owned"])
-@pytest.mark.slow
 def test_recorded_text_stays_text_and_nothing_is_fetched(site, browser, path):
     # Without the content security policy, which is only the second line of defence.
     with browser.new_context(bypass_csp=True) as context:
@@ -231,7 +231,6 @@ def test_recorded_text_stays_text_and_nothing_is_fetched(site, browser, path):
         ).to_have_count(0)
 
 
-@pytest.mark.slow
 def test_plain_datasette_shows_the_same_pages(site):
     server = site.start(
         Path(sys.executable).with_name("datasette"),
@@ -253,7 +252,6 @@ def first_event(url, last_id):
         return next(lines)[4:], json.loads(next(lines)[6:])
 
 
-@pytest.mark.slow
 def test_a_run_appears_and_grows_live_and_the_feed_resumes(tracer, provider, page):
     recorder, url = tracer.serve("record", "--upstream", provider.url), tracer.serve("ui").url
     page.goto(url)

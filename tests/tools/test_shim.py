@@ -10,6 +10,8 @@ from tests.redaction.test_canaries import everything_written
 from tests.support.commands import ROOT, TRACER
 from tracer.server.tools.stdio import name_of
 
+pytestmark = pytest.mark.slow
+
 BARE = [sys.executable, str(ROOT / "tests" / "support" / "bare_server.py")]
 HELLO = {"method": "initialize", "params": {"protocolVersion": "2025-06-18", "capabilities": {}}}
 
