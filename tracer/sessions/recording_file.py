@@ -15,7 +15,6 @@ from urllib.parse import quote
 from tracer.errors import FormatError
 from tracer.formats import age_files
 from tracer.formats.atomic import locked
-from tracer.formats.files import is_foreign
 from tracer.formats.recording import media
 from tracer.formats.recording.shape import BY_A_COMMAND, Owner
 from tracer.matching.library import Library, Source
@@ -134,10 +133,6 @@ class RecordingFile:
             media.drop_unused(path.parent)
         remove_if_empty(path.parent)
         return source.name
-
-    @property
-    def is_foreign(self) -> bool:
-        return is_foreign(self.path)
 
     def save(self, steps: list[Step], allow_unused: bool) -> bool:
         """Merge the steps into the file, and say whether the file changed."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tracer.analysis.figures import count
 from tracer.errors import FormatError
+from tracer.formats.files import is_foreign
 from tracer.matching.library import Entry, Library, Source
 from tracer.matching.text_diff import first_few, shorten
 from tracer.model.body import Body
@@ -131,7 +132,7 @@ class Rewrite:
             verdict.problem = verdict.problem or "\n".join([headline, *verdict.shifts()])
 
     def _obstacle(self) -> str | None:
-        if not self.file.is_foreign:
+        if not is_foreign(self.file.path):
             return None
         return (
             f"{self.file.name} is out of date, but Tracer writes only its own JSON recordings, "

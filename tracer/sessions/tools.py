@@ -51,10 +51,6 @@ class LiveCall(Capture):
         elif "cancelled" in line:
             self.finish("cancelled")
 
-    def close(self, ending: Ending = "cancelled") -> None:
-        if self.is_open:
-            self.finish(ending)
-
     def _so_far(self, asked: Step, ending: Ending, note: str | None = None) -> Step:
         """Return the step so far. Lines after the call's end alter neither ending nor duration."""
         step = super()._so_far(asked, ending, note)
@@ -225,4 +221,4 @@ class Tools:
 
     def close(self) -> None:
         for call in list(self.running.values()):
-            call.close()
+            call.finish("cancelled")

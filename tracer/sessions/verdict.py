@@ -128,11 +128,10 @@ class Verdict:
         return what if self.behaviour is None or self.errors else f"{what}: wording only"
 
     def _of_the_file(self) -> list[str]:
-        notes = [accepted_note(self.tally.accepted)] if self.tally.accepted else []
-        notes += filter(None, [masked_note(self.tally.masked)])
+        notes = [accepted_note(self.tally.accepted), masked_note(self.tally.masked)]
         if self.unsaved and not self.behaviour:
             notes.append(f"{self.file} was not written, because {self.why_unsaved('test')}")
-        return [*notes, *filter(None, [self.review])]
+        return [*filter(None, [*notes, self.review])]
 
     def as_json(self) -> JsonObject:
         return {

@@ -14,6 +14,7 @@ from tracer.cli.runtime.proxy import run_proxy
 from tracer.errors import TracerError
 from tracer.formats.age_files import on_disk
 from tracer.formats.atomic import check_writable
+from tracer.formats.files import is_foreign
 from tracer.options import Options
 from tracer.policy import Policy
 from tracer.proxy.environment import describe_access
@@ -49,7 +50,7 @@ def command(
     if output:
         check_writable(output)
         file = RecordingFile(output, settings, shared=False, anew=True)
-        if file.is_foreign:
+        if is_foreign(file.path):
             raise TracerError(f"{output} is not a JSON recording, which is what -o writes.")
     narrator = narration.Narrator(quoting=not settings.encrypt)
     watch = None if command else lambda uid, step: narrator.tell(step)

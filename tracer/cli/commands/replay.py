@@ -30,12 +30,8 @@ from tracer.settings import Settings, load_settings
 _NOT_RUN_OR_STOPPED = 126
 """Exit codes from this one up mean that the command was not run or was stopped by a signal."""
 _GONE_ROUND = (
-    "no recorded step was requested. The client may have gone round Tracer, to the provider. "
-    "Give it a base URL on the gateway, such as $OPENAI_BASE_URL, or make sure with --isolate."
-)
-_NEVER_ASKED = (
-    "no recorded step was requested. The client may have tried to go round Tracer. "
-    "Give it a base URL on the gateway, such as $OPENAI_BASE_URL."
+    "no recorded step was requested. The client may have {}. "
+    "Give it a base URL on the gateway, such as $OPENAI_BASE_URL{}."
 )
 
 
@@ -147,7 +143,9 @@ def command(
     _report(verdict := session.finish(passed=code == 0))
     if command and code < _NOT_RUN_OR_STOPPED and _was_passed_by(session, verdict):
         strict = chosen.block_network or isolate
-        say(f"{'Error' if strict else 'Warning'}: {_NEVER_ASKED if isolate else _GONE_ROUND}")
+        said = "gone round Tracer, to the provider", ", or make sure with --isolate"
+        said = ("tried to go round Tracer", "") if isolate else said
+        say(f"{'Error' if strict else 'Warning'}: {_GONE_ROUND.format(*said)}")
         code = code or int(strict)
     if journal or file:
         from tracer.cli.output import narration

@@ -290,7 +290,7 @@ class Link:
         for call in self._calls.values():
             call.cancelled.set()
             if call.live:
-                call.live.close()
+                call.live.finish("cancelled")
         for awaited in self._awaited.values():
             awaited.cancel()
         self._calls.clear()

@@ -187,31 +187,33 @@ class HttpWay:
                         await self._relay(frame, call)
                 else:
                     await self._relay_whole(await reply.aread(), reply.status_code, headers, call)
-            ending: Ending = "closed"
         except upstream.Failure as error:
             said = f"Tracer could not reach the MCP server: {type(error).__name__}".encode()
-            ending = "broken"
             if live and not self._started:
                 live.status = 502
-            await self._relay_whole(said, 502, [("content-type", "text/plain")], call)
+            await self._relay_whole(said, 502, [("content-type", "text/plain")], call, "broken")
         except asyncio.CancelledError:
             if live:
-                live.close()
+                live.finish("cancelled")
             raise
-        if live and (not connection.old_style or live.status >= 300):
-            live.close(ending)
+        self._end(call, "closed")
         if not self._is_batch:
             await self._write(b"", more=False)
+
+    def _end(self, call: Call | None, ending: Ending) -> None:
+        if call and call.live and (not self._connection.old_style or call.live.status >= 300):
+            call.live.finish(ending)
 
     async def _relay(self, frame: Frame, call: Call | None) -> None:
         if not frame.data or await self._connection.link.from_server(frame.data, call):
             await self._write(frame.raw)
 
     async def _relay_whole(
-        self, body: bytes, status: int, headers: Headers, call: Call | None
+        self, body: bytes, status: int, headers: Headers, call: Call | None, end: Ending = "closed"
     ) -> None:
         if call and (status >= 300 or messages.parse(body)):
             await self._connection.link.from_server(body, call)
+        self._end(call, end)
         if not (self._started or self._is_batch):
             await self._start(status, [*headers, ("content-length", str(len(body)))])
             await self._write(body, more=False)

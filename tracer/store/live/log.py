@@ -3,6 +3,8 @@
 Each record is a file, which appears whole or not at all. Its name sorts by the order of writing,
 and ends in its exchange's uid. Any process may fold records into the database, and then removes
 them. A recorder holds a lock in its folder, so the others can tell when it has died.
+
+A record's path is plain text, since a `Path` interns each name, which Python 3.12 never frees.
 """
 
 import logging
@@ -79,16 +81,16 @@ class Log:
 
     def append(self, session: SessionRow, step: Step, sealed: bool) -> None:
         name = f"{next(self._numbers):012}-{step.exchange.uid}{_SUFFIX}"
-        draft, content = self._folder / f"{name}.draft", records.packed(step.exchange, session)
+        draft, content = f"{self._folder}/{name}.draft", records.packed(step.exchange, session)
         try:
             with open(draft, "wb", opener=partial(os.open, mode=0o600)) as file:
                 file.write(age_files.encrypted(content, Settings()) if sealed else content)
         except OSError:
-            draft.unlink(missing_ok=True)
+            _remove(draft)
             raise
         if len(self._decoded) < _BATCH:
             self._decoded[name] = session, step
-        draft.replace(self._folder / name)
+        os.replace(draft, f"{self._folder}/{name}")
         if step.status != "streaming" and next(self._ended_since_fold) > _BACKLOG:
             time.sleep(0.01)  # Threads share the interpreter, and the worker has fallen behind.
 
@@ -110,26 +112,23 @@ class Log:
                 for *_, name in batch:
                     self._store(writer, name, decoded.pop(name, None))
             for name in (name for names in batch for name in names):
-                (self._folder / name).unlink(missing_ok=True)
+                _remove(f"{self._folder}/{name}")
 
     def _store(self, writer: Writer, name: str, known: tuple[SessionRow, Step] | None) -> None:
-        path = self._folder / name
         try:
-            with writer.savepoint():
-                if not path.exists():
-                    return  # Another process has stored it, and perhaps a later one too.
+            with open(f"{self._folder}/{name}", "rb") as file, writer.savepoint():
                 if known is None:
-                    session, exchange = records.unpacked(age_files.opened(path.read_bytes(), path))
-                    known = session, Step(exchange)
+                    session, raw = records.unpacked(age_files.opened(file.read(), self._folder))
+                    known = session, Step(raw)
                 if known[1].exchange.ending != "open" or _is_open(writer, known[1].exchange):
                     writer.save(*known)
         except FileNotFoundError:
-            return
+            return  # Another process has stored it, and perhaps a later one too.
         except errors(OSError, LockedError, name="DatabaseError"):
             raise
         except Exception as error:
             # A power cut can leave a record empty. It must not keep the later ones waiting.
-            aside = path.replace(self._database.with_name(f"{self._database.name}.{name}"))
+            os.replace(f"{self._folder}/{name}", aside := f"{self._database}.{name}")
             log.warning("%s cannot be stored, because of %s.", aside, type(error).__name__)
 
     def end(self, writer: Writer) -> None:
@@ -145,6 +144,11 @@ class Log:
                 writer.update(Step(writer.wire.read(number)).replace(ending="broken", note=STOPPED))
             writer.end_session(self.session_uid)
         self.release(done=True)
+
+
+def _remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
 
 
 def _is_open(writer: Writer, exchange: Exchange) -> bool:

@@ -73,17 +73,19 @@ class Worker:
     def wake(self, capture: Capture | None = None) -> None:
         """Tell the worker that the log has a new record, or that `capture` has begun."""
         if capture:
-            # Ended ones are dropped here too, or they would pile up during a long fold.
-            self._captures.difference_update([c for c in self._captures.copy() if not c.is_open])
+            self._drop_ended()  # They would pile up during a long fold.
             self._captures.add(capture)
         self._wanted.set()
+
+    def _drop_ended(self) -> None:
+        self._captures.difference_update([c for c in self._captures.copy() if not c.is_open])
 
     def _work(self) -> None:
         due = 0.0
         while self._wanted.wait() and not self._closing.wait(_TICK_SECONDS):
             self._wanted.clear()
             now, captures = time.monotonic(), sorted(self._captures.copy(), key=lambda c: c.began)
-            self._captures.difference_update([each for each in captures if not each.is_open])
+            self._drop_ended()
             for each in captures:
                 if not each.was_saved and now - each.began > _TICK_SECONDS / 2:
                     each.save_so_far()
