@@ -13,7 +13,7 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 
 import certifi
 
-from tracer.model.hosts import is_loopback
+from tracer.model.hosts import is_loopback, target_of
 
 BUNDLE_VARIABLES = (
     "SSL_CERT_FILE",
@@ -60,9 +60,7 @@ class Proxies:
         return bool(proxy_bypass_environment(authority, {"no": self._no_proxy}))
 
     def for_url(self, url: str) -> str | None:
-        parts = urlsplit(url)
-        port = parts.port or (443 if parts.scheme == "https" else 80)
-        return None if self.is_bypassed(parts.hostname or "", port) else self.urls.get(parts.scheme)
+        return None if self.is_bypassed(*target_of(url)) else self.urls.get(urlsplit(url).scheme)
 
 
 def proxy_for(url: str, own_port: int = 0) -> str | None:

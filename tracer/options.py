@@ -47,7 +47,7 @@ class Options(SharedSettings):
         description="Replay the steps before STEP, then go upstream.",
     )
     live_tools: bool = _flag("Run the real tools, and replay only the model.")
-    block_network: bool = _flag("Refuse all traffic that is not recorded.")
+    block_network: bool = _flag("Refuse downloads and unrecorded calls to loopback too.")
     keep_behaviour: bool = _flag("Fail, and keep the file, if the model's behaviour changes.")
     expect_errors: bool = _flag("Let errors replace recorded answers, and keep recorded errors.")
     allow_unused: bool = _flag("Let recorded steps go unrequested.")

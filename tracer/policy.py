@@ -35,7 +35,7 @@ class Policy:
     """A policy alone says whether a call may go live, is stored, and changes the file.
 
     With `offline` no model call goes live, whatever the mode. With `stepping` a person decides at
-    each step, and may send it upstream.
+    each step, and may send it upstream. With `quiet` no telemetry is sent.
     """
 
     mode: Mode
@@ -43,6 +43,7 @@ class Policy:
     has_file: bool = False
     offline: bool = False
     stepping: bool = False
+    quiet: bool = False
 
     @classmethod
     def of_a_test(cls, mode: Mode, options: Options, has_file: bool, offline: bool) -> "Policy":
@@ -69,6 +70,11 @@ class Policy:
     def may_go_live(self) -> bool:
         """Say whether the program may come to need its real keys."""
         return self.rules.calls or self.stepping or self.options.live_from is not None
+
+    @property
+    def logs_in(self) -> bool:
+        """Say whether logins are really made, since a live call would need a real token."""
+        return (self.may_go_live and not self.offline) or self.options.live_tools
 
     @property
     def needs_a_player(self) -> bool:

@@ -64,7 +64,7 @@ class SharedSettings(Typed):
     ignore_params: list[str] = []
     timezone: Annotated[str | None, AfterValidator(_is_zone)] = None
     include_hosts: list[str] = Field(
-        default=[], title="H", description="Record all traffic to H too."
+        default=[], title="H", description="Record all traffic to H, though it is local."
     )
     ignore_hosts: list[str] = Field(
         default=[], title="H", description="Tunnel traffic to H untouched."

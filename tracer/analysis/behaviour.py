@@ -35,6 +35,8 @@ class Turn:
     """The request has its server-held history filled in."""
     tools: Sequence[ToolExchange] = ()
     """These tools ran after the model call."""
+    outside: Sequence[Step] = ()
+    """These calls went to outside hosts after it, or for the first turn also before it."""
 
 
 class Shift(NamedTuple):

@@ -9,11 +9,13 @@ from itertools import starmap, zip_longest
 from typing import Any, Literal
 
 from tracer.analysis.behaviour import Shift, Turn, behaviour_changes
+from tracer.analysis.causes import caller_of
 from tracer.analysis.cost import Cost
 from tracer.matching.differences import Difference, differences, shown_change
 from tracer.matching.drift.tolerance import Tolerance
-from tracer.matching.keys import Key, model_call_key
+from tracer.matching.keys import Key, model_call_key, plain_key
 from tracer.matching.portable import portable_key
+from tracer.matching.routes import call_name
 from tracer.matching.text_diff import Piece
 from tracer.model import jsonio
 from tracer.model.canonical import PORTABLE, Conversations, Item, Placed, conversation, respelled
@@ -94,7 +96,23 @@ def _ran(side: Turn) -> list[Placed]:
     for tool in side.tools:
         call = Item("call", tool.name or tool.method, jsonio.canonical(tool.arguments))
         ran.append(Placed(Item("result", text=respelled(tool.error or tool.text or "")), "", call))
-    return sorted(ran, key=lambda each: (each.call.name, each.call.text) if each.call else ())
+    ran.sort(key=lambda each: (each.call.name, each.call.text) if each.call else ())
+    return ran + sorted(_outside(side), key=lambda each: (each.item.name, each.item.text))
+
+
+def _outside(side: Turn) -> Iterator[Placed]:
+    """Yield each outside call with its status, named for the tool call that made it."""
+    waiting = side.step.response.tool_calls if side.step.response else []
+    made: Counter[int] = Counter()
+    for step in side.outside:
+        name, exchange = call_name(step), step.exchange
+        if waiting and exchange.started_at >= side.step.exchange.started_at:
+            calls = [(call.name, call.arguments, made[n]) for n, call in enumerate(waiting)]
+            made[position := caller_of(step, calls)] += 1
+            name = f"of {waiting[position].name}: {name}"
+        sent = [f"{p.item.name}={p.item.text}".lstrip("=") for p in plain_key(step).items[1:]]
+        text = " ".join([*filter(None, sent), f"→ {exchange.http_status}"])
+        yield Placed(Item("outside", name, text))
 
 
 def _summary(side: Turn | None) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tracer.matching.library import Entry, Library
+from tracer.matching.routes import call_name
 from tracer.model import jsonio
 from tracer.model.canonical import PORTABLE, Item, Placed, conversation, items_of
 from tracer.model.messages import Response, ToolCall
@@ -49,7 +50,7 @@ def _other(entry: Entry) -> Iterator[Line]:
         yield "parameters:", jsonio.dumps(tool.params)
         yield ("error:", tool.error) if tool.error else ("result:", tool.text or '""')
         return
-    yield f"{exchange.method} {entry.step.call.path} → {exchange.http_status}", ""
+    yield f"{call_name(entry.step)} → {exchange.http_status}", ""
     for label, body in (("sent:", exchange.request_body), ("got:", exchange.response_body)):
         if body:
             yield label, body.decode(errors="replace")

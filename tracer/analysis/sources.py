@@ -25,9 +25,12 @@ def _sides(library: Library) -> list[Turn]:
         poll = finished.get(step.response.id) if step.response else None
         assert request
         rest = islice(library.entries, entry.order + 1, None)
-        after = takewhile(lambda later: not later.number, rest)
+        after = [*takewhile(lambda later: not later.number, rest)]
+        around = [*library.entries[: entry.order], *after] if number == 1 else after
+        outside = [e.step for e in around if e.step.is_outside and not e.step.service]
         tools = [tool for later in after if (tool := later.step.tool) and not tool.is_routine]
-        sides.append(Turn(number, with_response_of(step, poll) if poll else step, request, tools))
+        answered = with_response_of(step, poll) if poll else step
+        sides.append(Turn(number, answered, request, tools, outside))
     return sides
 
 

@@ -21,6 +21,7 @@ class Change(NamedTuple):
     new: str | None
 
 
+OUTSIDE = "outside call"
 _MOST_SHOWN = 3
 _LABELS = {
     "system": "system prompt",
@@ -31,6 +32,7 @@ _LABELS = {
     "media": "attached",
     "opaque": "content of type",
     "query": "query parameter",
+    "outside": OUTSIDE,
 }
 
 

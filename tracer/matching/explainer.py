@@ -1,6 +1,7 @@
 """This module finds out why a request matched no recorded step."""
 
 from collections.abc import Iterable
+from functools import partial
 from itertools import islice
 
 from tracer.matching.differences import Change, Difference, change_of, differences, distance
@@ -10,6 +11,8 @@ from tracer.matching.library import Entry
 from tracer.matching.matcher import Asked, Hit, Matcher, is_foreign
 from tracer.matching.misses import Miss
 from tracer.matching.nearest import Nearest
+from tracer.matching.routes import call_name
+from tracer.model.hosts import is_loopback
 
 _TEXTS = ("system", "user", "assistant", "result", "call", "body", "message")
 _APART = "The dates of a request must move together, and a range must not turn round or collapse"
@@ -37,6 +40,10 @@ class Explainer:
             if not alike:
                 return Miss("unrecorded", str(tool), source)
             finalists = Nearest(alike, lambda entry: entry.key).finalists(asked.key, -1)
+        elif asked.step.is_outside and asked.address.by_proxy:
+            if not (alike := [*filter(partial(_is_like, asked), self._library.entries)]):
+                return Miss("unrecorded", call_name(asked.step), source)
+            finalists = Nearest(alike, lambda entry: entry.key).finalists(asked.key, after)
         else:
             finalists = self._nearest.finalists(asked.key, after)
             if self._matcher.options.portable:
@@ -115,6 +122,15 @@ class Explainer:
                 return ()
             patterns |= dict.fromkeys(own)
         return () if self._matcher.options.exact or len(patterns) > 3 else tuple(patterns)
+
+
+def _is_like(asked: Asked, entry: Entry) -> bool:
+    """Say whether an outside call may be a changed form of a recorded one."""
+    old, new = entry.address, asked.address
+    same_host = old.host == new.host or (is_loopback(old.host) and is_loopback(new.host))
+    same_method = entry.step.call.method == asked.step.call.method and not entry.request
+    same_start = old.path.split("/")[:2] == new.path.split("/")[:2]
+    return same_method and (old.path == new.path or (same_host and same_start))
 
 
 def _changes(found: Iterable[Difference]) -> tuple[Change, ...]:

@@ -10,11 +10,13 @@ from urllib.parse import parse_qsl, urlsplit
 from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed, Placer, Rules, conversation, prune, without
 from tracer.model.exchange import header
+from tracer.model.hosts import is_local
 from tracer.model.messages import Request, Tool, derived
 from tracer.model.secret_names import opens_access, secrecy
 from tracer.model.tools import ToolExchange
 from tracer.protocols.codec import Codec
 from tracer.protocols.headers import BEHAVIOUR_HEADERS
+from tracer.protocols.services import Service
 from tracer.protocols.steps.step import Step
 from tracer.redaction.masks import is_mask
 
@@ -113,6 +115,16 @@ def plain_key(step: Step, path: str | None = None) -> Key:
     return Key([*map(Placed, items)])
 
 
+def machine_login_key(step: Step, service: Service) -> Key:
+    """Return a key that leaves out who logs in, since a replay may have only dummy credentials."""
+    host = urlsplit(step.exchange.url).hostname or ""
+    server = host if service.name == "OAuth" and not is_local(host) else service.name
+    action = dict(parse_qsl(step.exchange.request_body.decode("latin-1"))) | step.call.query
+    what = action.get("Action") or re.split("[/:]", step.call.path)[-1]
+    items = Item("server", text=server), Item("operation", text=f"{step.exchange.method} {what}")
+    return Key([*map(Placed, items)])
+
+
 def tool_key(step: Step, tool: ToolExchange, ignored: list[str]) -> Key:
     params = without(tool.params, [path.removeprefix("params.") for path in ignored])
     server = (tool.server or "function").partition("?")[0]
@@ -133,6 +145,11 @@ def _body(step: Step) -> Item:
     label = EmailMessage()
     content_type = header(step.exchange.request_headers, "content-type") or ""
     label["content-type"] = " ".join(content_type.split())
+    if label.get_content_type() == "application/x-www-form-urlencoded" and b"=" in body:
+        text = body.decode("utf-8", "surrogateescape")
+        pairs = parse_qsl(text, keep_blank_values=True, errors="surrogateescape")
+        fields = (f"{name}={value!r}" for name, value in sorted(pairs, key=lambda pair: pair[0]))
+        return Item("body", text="\n".join(fields))
     if boundary := label.get_boundary():
         body = body.replace(jsonio.to_bytes(boundary), b"boundary")
     return Item("body", text=body.decode("utf-8", "surrogateescape"))

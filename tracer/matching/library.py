@@ -7,15 +7,14 @@ from functools import cached_property
 
 from tracer.matching.drift.tolerance import Tolerance
 from tracer.matching.history import History
-from tracer.matching.keys import Key, model_call_key, plain_key, tool_key
+from tracer.matching.keys import Key, machine_login_key, model_call_key, plain_key, tool_key
 from tracer.matching.portable import portable_key
 from tracer.matching.property_order import Orders, orders_of
-from tracer.matching.routes import Address, host_of, hosts_of
+from tracer.matching.routes import Address, call_name, host_of, hosts_of
 from tracer.model.body import Dumper
 from tracer.model.canonical import PORTABLE, Conversations, Placer, conversation, items_of, without
 from tracer.model.exchange import Surroundings
 from tracer.model.messages import Request
-from tracer.protocols.clients import is_cached
 from tracer.protocols.edits.rewrite import channels
 from tracer.protocols.headers import choosing_headers
 from tracer.protocols.providers import provider_at
@@ -87,7 +86,7 @@ class Entry(Keyed):
     def is_expected(self) -> bool:
         """Say whether a replay that never asks for this entry has left something out."""
         tool = self.step.tool
-        routine = tool.is_routine if tool else is_cached(self.step.call.path)
+        routine = tool.is_routine if tool else self.step.is_read or self.step.service
         return not (self.step.exchange.inside_tool or routine)
 
     @property
@@ -100,7 +99,7 @@ class Entry(Keyed):
             return str(self.step.tool)
         if self.number is None:
             rest = "the rest of " if self.used and not self.requested else ""
-            return f"{rest}{self.step.exchange.method} {self.step.call.path[:100]}"
+            return rest + call_name(self.step)
         return f"step {self.number}" if self.live else f"step {self.number} of {self.of}"
 
 
@@ -167,6 +166,8 @@ class Library:
         """Return a redacted step's request with its whole history, and the request's key."""
         if step.tool:
             return None, tool_key(step, step.tool, self.ignored)
+        if step.service and step.service.is_a_machines:
+            return None, machine_login_key(step, step.service)
         if self.ignored and step.call.body:
             step = step.replace(request=self._dump(without(step.call.body, self.ignored)))
         if step.codec is None or step.request is None or step.is_poll:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -50,6 +50,10 @@ class Matcher:
         self._redactor = redactor
         self.passes_over: Callable[[Step], bool] | None = None
         """This test picks the recorded steps that a request uses up without being served them."""
+        self.rereads: Callable[[], bool] = lambda: False
+        """This says whether a read that is made once more than recorded gets the last answer."""
+        self.written: dict[str, int] = {}
+        """This holds, for each host, the order of the latest served call that was no read."""
 
     @cached_property
     def bindings(self) -> Bindings:
@@ -94,14 +98,15 @@ class Matcher:
         """Yield the request masked as steps are, since the recorder may have had other secrets."""
         masker = Masker(self.library, self._redactor, asked.originals)
         entries = self.library.entries if asked.originals else self.library.masked_entries
-        for entry in (each for each in entries if self.options.repeat or not each.used):
+        again = self.options.repeat or asked.step.is_read
+        for entry in (each for each in entries if again or not each.used):
             if found := masker.like(entry.key, asked.key):
                 yield replace(asked, key=found[0], originals=asked.originals | found[1])
 
     def other_choices(self, entry: Entry, asked: Asked) -> list[Change]:
         """Return the differences that count, though no key holds them."""
         changes: list[Change] = []
-        if entry.step.is_tool:
+        if entry.step.is_tool or (entry.step.service and entry.step.service.is_a_machines):
             return changes
         if asked.step is not entry.step:
             changes = other_orders(entry.step, entry.orders, asked.step, asked.orders)
@@ -160,7 +165,21 @@ class Matcher:
         is_alike = (old.digest == new.digest or may_drift) and not self.other_choices(entry, asked)
         return is_alike and self.allows(Hit(entry, old, new), asked, self.bindings)
 
+    def _read_again(self, asked: Asked) -> Hit | None:
+        """Return the answer after the one last served. It skips polls that a write overtook."""
+        hits = sorted(self.candidates(asked), key=lambda hit: hit.entry.order)
+        allowed = partial(self.allows, asked=asked, bindings=self.bindings)
+        last = next(filter(allowed, (hit for hit in reversed(hits) if hit.entry.used)), None)
+        if last is None:
+            return None
+        later = [hit for hit in hits if hit.entry.order > last.entry.order]
+        written = self.written.get(last.entry.address.host, -1)
+        later.sort(key=lambda hit: hit.entry.order < written)
+        return next(filter(allowed, later), last)
+
     def find(self, asked: Asked) -> Hit | None:
+        if asked.step.is_read and self.rereads() and (again := self._read_again(asked)):
+            return again
         for hit in self.candidates(asked, used=False):
             if self.allows(hit, asked, self.bindings) and not self._is_passed_over(hit.entry):
                 return hit

@@ -34,6 +34,13 @@ def host_of(step: Step) -> str:
     return netloc.lower().removesuffix(":443").removesuffix(":80")
 
 
+def call_name(step: Step) -> str:
+    """Name a call that is no step. Its host is told unless it is a model's or a local one."""
+    host = host_of(step)
+    is_told = step.is_outside and host != NOWHERE and not is_loopback(host)
+    return f"{step.exchange.method} {host if is_told else ''}{step.call.path[:100] or '/'}"
+
+
 def hosts_of(steps: Iterable[Step]) -> set[str]:
     """Return the steps' hosts, but not an MCP server's, of which only the MCP is recorded."""
     return {host_of(step) for step in steps if not step.is_tool}

@@ -19,6 +19,10 @@ type Ending = Literal["open", "closed", "cancelled", "broken"]
 
 
 NOT_KEPT = "The response is not kept"
+LARGEST_OUTSIDE = 10 * 1024 * 1024
+"""No larger body of a call to an outside host is recorded."""
+TOO_LARGE = "it is larger than 10 MB"
+DOWNLOAD = f"This is a download, which a replay makes again: {TOO_LARGE}."
 STOPPED = "Tracer was stopped while this was open."
 
 

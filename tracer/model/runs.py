@@ -23,6 +23,17 @@ class Feedback(Model):
     created_at: str
 
 
+class OutsideCall(Model):
+    """An outside call is an HTTP request that a tool made."""
+
+    exchange: str
+    method: str
+    url: str
+    http_status: int | None = None
+    status: Status
+    duration_ms: float | None = None
+
+
 class ToolUse(Model):
     """A tool use joins a tool call to its result."""
 
@@ -39,6 +50,7 @@ class ToolUse(Model):
     server: str | None = None
     error: str | None = None
     """The error is kept as the tool itself gave it."""
+    outside_calls: list[OutsideCall] = Field(default_factory=list)
 
     @property
     def name(self) -> str:

@@ -194,21 +194,6 @@ def provider_at(host: str | None, port: int | None = None) -> Provider | None:
     return None
 
 
-_MIXED_HOSTS = (
-    "chatgpt.com",
-    "*.databricks.com",
-    "*.databricks.us",
-    "*.azuredatabricks.net",
-    *_on_aws("bedrock-agentcore"),
-)
-
-
-@lru_cache(maxsize=256)
-def is_mixed_host(host: str) -> bool:
-    """Say whether a host serves much besides models, so that only a call's shape counts there."""
-    return any(fnmatchcase(host.lower().partition(":")[0], pattern) for pattern in _MIXED_HOSTS)
-
-
 def home_of(protocol: str) -> Provider:
     return next((known for known in PROVIDERS if protocol in known.protocols), PROVIDERS[0])
 
@@ -229,6 +214,8 @@ _API_PATH = re.compile(
     # Google's Code Assist, its Live sockets, and Vertex's own endpoints
     r"|/v1internal:[a-z]\w+$|/ws/google\.(ai\.generativelanguage|cloud\.aiplatform)\."
     r"|/locations/[^/]+/(endpoints|reasoningEngines)/[^/]+:[a-z]\w+$"
+    # gRPC
+    r"|^/(xai_api|google\.cloud\.aiplatform|google\.ai\.generativelanguage)\.[\w.]+/\w+$"
     # Codex under a ChatGPT login, and Vercel's gateway
     r"|/backend-api/codex/(responses(/.*)?|models)$|/v\d+/ai/[a-z]+-model$"
 )

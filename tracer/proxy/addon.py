@@ -171,10 +171,13 @@ class Addon(Connections, AnswersFlows):
             return
         cause = flow.error.msg if flow.error else "unknown cause"
         if failures.client_hung_up(flow):
+            if not flow.response:
+                relayed.onward.on_failure("the client gave up waiting")
             await self._close(flow, "cancelled")
         elif flow.response:
             await self._close(flow, "broken", f"The upstream broke off: {cause}")
         else:
+            relayed.onward.on_failure(cause)
             if capture := relayed.onward.capture:
                 reply = failures.bad_gateway(cause)
                 capture.begin(reply.status, reply.headers)

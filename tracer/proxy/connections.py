@@ -11,7 +11,6 @@ from mitmproxy.proxy.layers.http import HTTPMode
 
 from tracer.errors import NoSessionError
 from tracer.model.hosts import is_loopback
-from tracer.protocols.providers import provider_at
 from tracer.proxy.corporate import CorporateProxy
 from tracer.replay.tally import tally
 from tracer.server.gateway import Gateway, without_token
@@ -19,6 +18,7 @@ from tracer.sessions.session import Session
 
 _PROXY_REQUEST = re.compile(rb"CONNECT |\S+ [a-zA-Z]+://|\x16\x03")
 _WHOLE_URL = re.compile(rb"\S+ https?://")
+_HTTP2 = b"PRI * HTTP/2.0"
 
 
 class _Tunnel(NamedTuple):
@@ -87,41 +87,36 @@ class Connections:
             # The preload has diverted a request that the client's own agent then sent by proxy.
             data.context.server = connection.Server(address=None)
             data.layer = layers.HttpLayer(data.context, HTTPMode.regular)
-        elif (session := self._session(tunnel)) and session.scope.ignored.hold(*tunnel[:2]):
+        elif start.startswith(_HTTP2) or (
+            (session := self._session(tunnel)) and session.scope.ignored.hold(*tunnel[:2])
+        ):
             if self.corporate.is_bypassed(*tunnel[:2]):
                 data.context.server = connection.Server(address=tunnel[:2])
             data.layer = layers.TCPLayer(data.context, ignore=True)
 
     def tls_clienthello(self, data: tls.ClientHelloData) -> None:
-        """Tunnel or refuse a client that speaks only HTTP/2, as gRPC does. This proxy lacks it."""
+        """Tunnel a client that speaks only HTTP/2, as gRPC does. This proxy lacks it."""
         offered = data.client_hello.alpn_protocols
         tunnel = self._tunnels.get(data.context.client.id)
-        if not (tunnel and offered) or any(name.startswith(b"http/1") for name in offered):
-            return
-        if session := self._session(tunnel):
-            to_provider = provider_at(*tunnel[:2]) is not None
-            if to_provider:
-                tally(session.scope.unreadable, tunnel.host)
-            data.ignore_connection = not to_provider or session.goes_live
+        if tunnel and offered and not any(name.startswith(b"http/1") for name in offered):
+            data.ignore_connection = True
 
     def tls_failed_client(self, data: tls.TlsData) -> None:
         tunnel = self._tunnels.get(data.context.client.id)
         session = self._session(tunnel) if tunnel else None
-        if tunnel and session and tunnel.host not in session.scope.unreadable:
+        if tunnel and session:
             tally(session.scope.distrusting, tunnel.host)
 
     def server_connect(self, data: server_hooks.ServerConnectionHookData) -> None:
-        """Refuse a forbidden connection, as a last defence against traffic that is not HTTP."""
+        """Have the session judge a connection whose requests Tracer cannot read."""
         if data.client.id in self._cleared or not (tunnel := self._tunnels.get(data.client.id)):
             return
         if (session := self._session(tunnel)) is None:
             data.server.error = "This connection belongs to no open session."
-        elif (
-            session.policy.options.block_network
-            and not session.goes_live
-            and not session.scope.ignored.hold(*tunnel[:2])
-        ):
-            data.server.error = "Tracer blocks what is not recorded (--block-network)."
+        else:
+            host = f"[{tunnel.host}]" if ":" in tunnel.host else tunnel.host
+            way = "HTTP/2, gRPC or another protocol than HTTP/1"
+            data.server.error = session.side_calls.stops(f"https://{host}:{tunnel.port}", way)
 
     def client_disconnected(self, client: connection.Client) -> None:
         self._direct.pop(client.id, None)

@@ -15,7 +15,9 @@ from tracer.model.secret_names import STEMS
 from tracer.network import BUNDLE_VARIABLES
 from tracer.protocols.clients import CLIENTS
 from tracer.protocols.providers import PROVIDERS, Provider
+from tracer.protocols.services import TELEMETRY
 from tracer.proxy import java, profiles, trust
+from tracer.proxy.stand_ins import SIGNS, cloud_logins
 from tracer.replay.live import PLACEHOLDER_KEY
 from tracer.sessions.session import Session
 from tracer.settings import dotenv
@@ -103,7 +105,9 @@ def placeholder_keys(environment: Mapping[str, str], session: Session) -> dict[s
     wanted = {"openai", "anthropic", "gemini", *recorded} - logged_in
     remote = (each for each in PROVIDERS if each.name in wanted and not each.local_port)
     keyless = (each.key_variable for each in remote if not any(map(configured.get, _logins(each))))
-    return dict.fromkeys(filter(None, keyless), PLACEHOLDER_KEY)
+    keys = dict.fromkeys(filter(None, keyless), PLACEHOLDER_KEY)
+    hosts = () if session.policy.logs_in else (e.address.host for e in entries if e.step.is_outside)
+    return keys | cloud_logins(set(hosts), environment)
 
 
 def wanted_from_clients() -> JsonObject:
@@ -114,10 +118,11 @@ def wanted_from_clients() -> JsonObject:
     bases = [base.variable for provider in PROVIDERS for base in provider.base_urls if base.route]
     extended = ["NODE_OPTIONS", "PYTHONPATH", "JAVA_TOOL_OPTIONS", "SSL_CERT_DIR"]
     # Each name once: a base URL may also be a sign of a login.
-    bases += [name for name in profiles.VARIABLES if name not in bases]
+    bases = [*dict.fromkeys([*bases, *profiles.VARIABLES, *SIGNS])]
     return {
         "variables": [*bases, "HOME", "TMPDIR", "TZ", "JAVA_HOME", *extended, *BUNDLE_VARIABLES],
         "keys": sorted(name for provider in PROVIDERS for name in _logins(provider)),
+        "telemetry": TELEMETRY,
         "secrets": "|".join([*STEMS, "url", "uri", "dsn"]),
     }
 

@@ -19,8 +19,9 @@ from tracer.redaction.values import is_secret, looks_random
 _HARMLESS_HEADERS = """
     accept accept-* access-control-* age allow amz-sdk-* anthropic-beta anthropic-version
     anthropic-ratelimit-* anthropic-dangerous-* cache-control cf-cache-status cf-ray connection
-    content-* date etag expires host if-* keep-alive last-modified link location openai-beta
-    openai-model openai-processing-ms openai-version pragma range request-id retry-after
+    content-* date etag expires host if-* keep-alive last-modified link location
+    metadata-flavor www-authenticate openai-beta openai-model openai-processing-ms openai-version
+    pragma range request-id retry-after
     retry-after-ms sec-websocket-extensions sec-websocket-version server strict-transport-security
     transfer-encoding upgrade user-agent vary x-amz-date x-amzn-bedrock-* x-amzn-errortype
     x-amzn-requestid x-content-type-options x-dashscope-async x-dashscope-sse x-goog-api-client

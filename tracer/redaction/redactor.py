@@ -17,7 +17,16 @@ from tracer.protocols.edits import rewrite
 from tracer.protocols.edits.rewrite import Edit
 from tracer.protocols.providers import is_api_path, provider_at
 from tracer.protocols.steps.step import Step
-from tracer.redaction import escapes, named, personal, private_keys, shapes, signed_urls, values
+from tracer.redaction import (
+    escapes,
+    logins,
+    named,
+    personal,
+    private_keys,
+    shapes,
+    signed_urls,
+    values,
+)
 from tracer.redaction.credentials import Credentials, harmless_headers
 from tracer.redaction.escapes import Span
 from tracer.redaction.masks import PLACEHOLDER, Masks, is_mask
@@ -81,6 +90,10 @@ class Redactor:
         echo = values.is_distinct(value) or (is_password and values.is_rare(value))
         self.masks.remember(value, is_password, echo)
 
+    def note_issued(self, secret: str) -> None:
+        self.masks.ambient.add(secret)
+        self.masks.remember(secret, echo=True)
+
     def note_variables(self, variables: Mapping[str, str]) -> None:
         for variable, text in variables.items():
             for name, value in _secrets_of_variable(variable, text):
@@ -135,6 +148,8 @@ class Redaction:
         self._key_lines = private_keys.Lines()
         self.originals: dict[str, str] = {}
         """This maps each placeholder to what it stands for, and is never written anywhere."""
+        self.issued: set[str] = set()
+        """A login's answer gave these secrets."""
 
     def request(self, step: Step) -> Step:
         exchange, credentials = step.exchange, self._credentials
@@ -143,7 +158,8 @@ class Redaction:
         url, headers = credentials.url(exchange.url), credentials.headers(exchange.request_headers)
         body = exchange.request
         if not body.pieces:
-            body = Body.of(self._without_form_secrets(body.head, header(headers, "content-type")))
+            plain = self._without_form_secrets(body.head, header(headers, "content-type"))
+            body = Body.of(self._of_a_login(step, plain))
         self._note_fields(body.rest if body.pieces else step.call.body, step.is_tool)
         body = self._until_settled(self._body, body)
         self._echoes_in_request = self._masks.echoes
@@ -193,8 +209,9 @@ class Redaction:
             for frame in step.frames:
                 self._note_fields(jsonio.loads_or_none(frame.data))
         elif step.codec is None and not step.is_tool:
-            self._note_fields(jsonio.loads_or_none(exchange.response_body))
-            body = self._without_form_secrets(exchange.response_body, exchange.content_type)
+            body = self._of_a_login(step, exchange.response_body, are_issued=True)
+            self._note_fields(jsonio.loads_or_none(body))
+            body = self._without_form_secrets(body, exchange.content_type)
             step = step.replace(response_body=body)
         self._in_error = False
         self._expect_echoes()
@@ -233,6 +250,20 @@ class Redaction:
             return masked
         self._expect_echoes()
         return mask(given)
+
+    def _of_a_login(self, step: Step, body: bytes, are_issued: bool = False) -> bytes:
+        def mask(secret: str) -> str:
+            is_telling = values.is_distinct(secret) or values.is_rare(secret)
+            if are_issued and is_telling:
+                self.issued.add(secret)
+                self._redactor.note_issued(secret)
+            return self._mask(secret)
+
+        if not (step.service and step.is_login):
+            return body
+        if are_issued and step.exchange.ending != "closed":
+            return b""  # Half an answer cannot be read, and may hold a secret.
+        return logins.masked(step.service, body, mask)
 
     def _without_form_secrets(self, body: bytes, content_type: str | None) -> bytes:
         if "x-www-form-urlencoded" not in (content_type or "") or body.lstrip()[:1] in (b"{", b"["):

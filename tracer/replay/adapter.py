@@ -12,6 +12,7 @@ from tracer.protocols.edits.conversion import portable_response
 from tracer.protocols.edits.responses import answered_with, with_response_of
 from tracer.protocols.edits.rewrite import rewrite_response
 from tracer.protocols.steps.step import Step
+from tracer.replay.logins import with_new_expiry
 
 
 class Adapted(NamedTuple):
@@ -32,7 +33,7 @@ class Adapted(NamedTuple):
     @property
     def is_masked(self) -> bool:
         """Say whether the client gets a placeholder, as no request of this run has its value."""
-        return b"[REDACTED:" in self.step.exchange.response_body
+        return not self.step.is_login and b"[REDACTED:" in self.step.exchange.response_body
 
     def changes(self) -> Iterator[str]:
         if self.tolerated:
@@ -54,6 +55,7 @@ class Adapter:
     def adapt(self, asked: Asked, hit: Hit, reworded: bool = False) -> Adapted:
         self.originals |= asked.originals
         step, tolerated = self._with_new_values(asked, hit)
+        step = with_new_expiry(step) if step.is_login else step
         step, converted, dropped = _converted(step, asked, hit.entry)
         accepted = reworded or hit.entry.step.exchange.accepted
         return Adapted(step, tolerated, converted, ", ".join(sorted(dropped)), accepted)

@@ -11,12 +11,15 @@ from tracer.model.tools import LISTENING
 from tracer.protocols.edits.rewrite import Finder, rewrite_payloads
 from tracer.protocols.providers import provider_at
 from tracer.protocols.steps.step import Step
+from tracer.redaction.masks import PLACEHOLDER
 from tracer.replay.reply import Reply
 from tracer.upstreams import NOWHERE
 
 PLACEHOLDER_KEY = "tracer-replay"
 UNREACHED = "tracer_upstream"
 """Tracer gives this code to the error that it makes when an upstream gives no answer."""
+_ANSWERS = (404, 409, 410, 412)
+"""From an outside host, these say how things stand, and are no failure."""
 
 
 @dataclass
@@ -39,6 +42,9 @@ def go_live(incoming: Step, history: History, unmask: Finder | None) -> GoLive |
     if provider and any(value.endswith(PLACEHOLDER_KEY) for _, value in exchange.request_headers):
         variable = provider.key_variable or "your API key"
         return cannot("it has only Tracer's placeholder for a key", f"Set {variable}.")
+    if any(PLACEHOLDER.search(value) for _, value in exchange.request_headers):
+        cause = "it carries a masked secret, which the program got from a replayed answer"
+        return cannot(cause, "Record it all anew.")
     codec, request = incoming.codec, incoming.request
     if not (codec and request) or (whole := history.expand(codec, request)) is request:
         return GoLive()
@@ -68,6 +74,8 @@ def failure_of(step: Step) -> str | None:
         return None
     if step.error and step.error.code == UNREACHED:
         return "could not be reached"
+    if step.is_outside and status in _ANSWERS:
+        return None
     if status and status >= 400:
         return f"got status {status}"
     if tool and tool.outcome:

@@ -12,7 +12,7 @@ from tracer.matching.explainer import Explainer
 from tracer.matching.library import Entry, Library
 from tracer.matching.matcher import Asked, Hit, Matcher
 from tracer.matching.misses import Miss
-from tracer.matching.routes import host_of
+from tracer.matching.routes import call_name, host_of
 from tracer.policy import Policy
 from tracer.protocols.clients import is_cached
 from tracer.protocols.edits.responses import with_response_of
@@ -21,13 +21,14 @@ from tracer.redaction.redactor import Redaction, Redactor
 from tracer.replay.adapter import Adapted, Adapter
 from tracer.replay.faults import Fault, FaultPlan
 from tracer.replay.live import GoLive, go_live, is_an_outage, was_answered
+from tracer.replay.logins import form_of
 from tracer.replay.reply import MARK, Reply, missed, recorded_reply, refusal, unreadable
 from tracer.replay.served import Served
 from tracer.replay.sockets.peers import CaptureSocket
 from tracer.replay.sockets.player import SocketReplay
 from tracer.replay.sockets.script import Script
 from tracer.replay.stepper import Decision, Pause, Stepper
-from tracer.replay.tally import Tally
+from tracer.replay.tally import Tally, tally
 from tracer.replay.tools import ToolPlayer
 
 _UNRECORDED = "a request that is not recorded"
@@ -61,8 +62,8 @@ class Hooks:
     stepper: Stepper | None = None
     keep: Callable[[Served], None] | None = None
     capture_socket: CaptureSocket | None = None
-    advice: str | None = None
-    """Each miss ends with this."""
+    advice: Callable[[Step | None], str | None] = lambda outside: None
+    """Each miss ends with what this gives. It is told the call, if that goes to an outside host."""
     rewrites: bool = False
     """The steps may be saved in the order in which they come, so faults count in that order."""
 
@@ -79,6 +80,7 @@ class Player:
             if source.masks:
                 redactor.masks.adopt(source.masks)
         self._matcher = Matcher(library, redactor, options)
+        self._matcher.rereads = lambda: not self.live
         if live and rewriting and not options.expect_errors:
             self._matcher.passes_over = is_an_outage
         self._adapter = Adapter(library, self._matcher.bindings)
@@ -119,7 +121,9 @@ class Player:
 
     def unused(self) -> list[Entry]:
         left = (e for e in self.library.entries if e.is_expected and not e.requested)
-        return [entry for entry in left if not (self.options.live_tools and entry.step.is_tool)]
+        return [
+            entry for entry in left if not (self.options.live_tools and _is_a_tools(entry.step))
+        ]
 
     def answer(self, incoming: Step, by_proxy: bool) -> Reply | GoLive | Paused[Reply | GoLive]:
         asked, hit = self._matcher.match(incoming, by_proxy)
@@ -130,6 +134,9 @@ class Player:
             return refusal(None, 404, said, "root")
         if not (hit or self.live) and is_cached(incoming.call.path):
             return refusal(None, 404, "The client had this cached when it was recorded.", "cached")
+        if not (hit or self.live) and incoming.service and incoming.service.is_a_probe:
+            tally(self.tally.troubles, f"The login {call_name(asked.step)} is not recorded")
+            return refusal(None, 400, "This machine has no cloud credentials.", "no_login")
         if hit and hit.entry.live and not was_answered(hit.entry.step):
             hit.entry.used = True
             return self._go_live(incoming, asked, instead_of=hit.entry)
@@ -155,6 +162,11 @@ class Player:
         if reworded and miss.places:
             miss = miss._replace(causes=(*miss.causes, f"It cannot be accepted: {reworded}"))
         return None, miss
+
+    def knows_login(self, login: Step) -> bool:
+        """Say whether the recording has a login that went as this one did, with the same keys."""
+        hits = self._matcher.candidates(self._matcher.read(login, by_proxy=True))
+        return any(form_of(hit.entry.step) == form_of(login) for hit in hits)
 
     def refuse(self, problem: FormatError) -> Reply:
         self.tally.miss(Miss("refused", str(problem)))
@@ -245,7 +257,8 @@ class Player:
             for change in found.changes():
                 self.tally.note(f"{entry}: {change}")
         else:
-            return self.miss(asked.step, found._replace(advice=self._hooks.advice))
+            outside = asked.step if asked.step.is_outside and asked.address.by_proxy else None
+            return self.miss(asked.step, found._replace(advice=self._hooks.advice(outside)))
         step, planned = sound, self._fault_for(entry)
         if fault := decision.fault or planned:
             try:
@@ -274,12 +287,14 @@ class Player:
         alike = [hit.entry for hit in self._matcher.candidates(turn.asked)]
         script = Script(entry, alike, self._matcher, Redaction(self._redactor))
         capturing = self._hooks.capture_socket if self.live else None
-        return SocketReplay(turn.incoming, script, self.tally, self._hooks.advice, capturing)
+        return SocketReplay(turn.incoming, script, self.tally, self._hooks.advice(None), capturing)
 
     def _use(
         self, entry: Entry, reply: Reply, fault: Fault | None, remember: Callable[[], None]
     ) -> Reply:
         entry.requested, entry.used, self._last = True, fault is None, entry.order
+        if not (entry.request or entry.step.is_read):
+            self._matcher.written[entry.address.host] = entry.order
         if isinstance(reply.socket, SocketReplay):
             reply.socket.script.note_progress()
         if fault and fault.kind == "stall":
@@ -291,6 +306,10 @@ class Player:
 
             return reply.after(fault.amount, delivered)
         return reply
+
+
+def _is_a_tools(step: Step) -> bool:
+    return step.is_tool or step.is_outside
 
 
 def _is_a_visit(incoming: Step) -> bool:

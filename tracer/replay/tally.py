@@ -36,6 +36,10 @@ class Tally:
     """This counts, for each miss, the later misses that it caused."""
     notes: Counter[str] = field(default_factory=Counter)
     """The notes say what was tolerated, converted or injected."""
+    passed: Counter[str] = field(default_factory=Counter)
+    """This counts, by host, the calls other than GETs that a replay let pass."""
+    troubles: Counter[str] = field(default_factory=Counter)
+    """These say which downloads and logins got no answer."""
 
     def note(self, text: str) -> None:
         tally(self.notes, text)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from tracer.errors import NoSessionError
 from tracer.formats import state
@@ -15,7 +14,8 @@ from tracer.protocols.steps.step import Step
 from tracer.replay.reply import Reply, refusal
 from tracer.server.access import NO_TOKEN, SESSION_PATH, Access, bearer_of, is_token
 from tracer.server.request import CONTROL, Incoming
-from tracer.sessions.session import Onward, Outcome, Session
+from tracer.sessions.session import Outcome, Session
+from tracer.sessions.side_calls import acknowledgement
 from tracer.settings import Settings
 from tracer.upstreams import NOWHERE
 
@@ -82,14 +82,13 @@ class Gateway:
         try:
             session = find()
         except NoSessionError as error:
-            return refusal(_step(request, target).codec, 404, str(error), "no_session")
-        if request.by_proxy_to:
-            if session.scope.ignored.hold(*request.by_proxy_to):
-                return Onward()
-        else:
+            late = _step(request, target)  # Exporters send their last batch after the test.
+            return acknowledgement(late) or refusal(late.codec, 404, str(error), "no_session")
+        if not request.by_proxy_to:
             target = session.upstreams.url_for(target) or f"http://{NOWHERE}/{target.lstrip('/')}"
         step = _step(request, target, session.surroundings)
-        may_be_mcp = _may_be_mcp(step, session) and not request.problem
+        is_ignored = request.by_proxy_to and session.scope.ignored.hold(*request.by_proxy_to)
+        may_be_mcp = not (is_ignored or request.problem) and _may_be_mcp(step, session)
         own_port = request.own_address[1]
         if may_be_mcp and (reply := self._mcp.reply(step.exchange, name, find, own_port)):
             return reply
@@ -118,12 +117,12 @@ def _may_be_mcp(step: Step, session: Session) -> bool:
         return b'"jsonrpc"' in ends or header(headers, "mcp-method") is not None
     if header(headers, "mcp-session-id") or header(headers, "mcp-protocol-version"):
         return True
-    # The older transport starts as any stream of events does. One that is in scope stays so.
-    streams = step.call.method == "GET" and header(headers, "accept") == "text/event-stream"
-    url = urlsplit(step.exchange.url)
-    port = url.port or (443 if url.scheme == "https" else 80)
-    is_covered = partial(session.scope.covers, step, url.hostname or "", port)
-    return streams and (step.call.path.endswith("sse") or not is_covered())
+    # The older transport starts as any stream of events does.
+    if step.call.method != "GET" or header(headers, "accept") != "text/event-stream":
+        return False
+    entries = session.player.library.entries if session.player else []
+    is_recorded = any(e.step.is_read and e.address.path == step.call.path for e in entries)
+    return not is_recorded and (step.call.path.endswith("sse") or step.is_outside)
 
 
 def without_token(by_proxy: bool) -> Reply:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from tracer.matching.routes import call_name
 from tracer.protocols.steps.step import Step
 from tracer.replay.live import failure_of
 
@@ -34,7 +35,7 @@ def failures(steps: list[Step], overcome_too: bool = False) -> list[Failed]:
     for position, (step, cause) in enumerate(zip(steps, causes, strict=True)):
         number += step.is_numbered
         if cause and (overcome_too or last[_asked(step)] == position):
-            place = step.tool or f"{step.exchange.method} {step.call.path[:100]}"
+            place = step.tool or call_name(step)
             found.append(Failed(step, f"step {number}" if step.is_numbered else str(place), cause))
     return found
 
@@ -45,6 +46,8 @@ def _address(step: Step) -> str:
 
 
 def _could_replace(failed: Step, old: Step) -> bool:
+    if failed.is_outside or old.is_outside:
+        return _address(failed).partition("?")[0] == _address(old).partition("?")[0]
     if not (failed.tool and old.tool):
         return not (failed.tool or old.tool)
     # If a server cannot be started, none of its tools is called.

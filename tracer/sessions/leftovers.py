@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from tracer.matching.library import Entry, Library
+from tracer.matching.routes import host_of
 from tracer.protocols.steps.step import Step
 
 _LEAST_LIKENESS = 0.4
@@ -116,6 +117,30 @@ def staying(played: Library, saved: Library, live: Collection[str]) -> dict[Entr
         for entry in played.entries
         if not (entry.requested or entry.live or entry in gone or entry.step.exchange.inside_tool)
     }
+
+
+def spared(played: Library, saved: list[Step], live: list[Step]) -> dict[Entry, int]:
+    """Return the reads that a run did without, as a warm cache allows, in the form of `staying`.
+
+    One goes only if a live call to the same place, or any login of its kind, has replaced it.
+    """
+
+    def place(step: Step) -> tuple[str, str, str | bytes]:
+        if step.is_login:
+            return "", "", played.read(step, played.history)[1].digest
+        return step.call.method, re.sub(r":\d+$", "", host_of(step)), step.call.path
+
+    replaced = {place(step) for step in (*live, *(s for s in saved if s.is_login))}
+    ends = {place(step): n for n, step in enumerate(saved, 1) if step.is_read}
+    after = {step.exchange.uid: n for n, step in enumerate(saved, 1)}
+    kept, position = {}, 0
+    for entry in played.entries:
+        step = entry.step
+        position = after.get(step.exchange.uid, position)
+        is_spare = step.is_read and not (entry.requested or step.exchange.inside_tool)
+        if is_spare and place(step) not in replaced:
+            kept[entry] = max(position, ends.get(place(step), 0))
+    return kept
 
 
 def merged(steps: list[Step], kept: dict[Entry, int]) -> list[Step]:

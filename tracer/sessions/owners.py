@@ -19,6 +19,9 @@ from tracer.formats.recording.read import document_of, owner_of
 from tracer.formats.recording.shape import Owner
 from tracer.model.messages import Typed
 
+FIXTURE = "fixture "
+"""In an owner, this stands before the name of a fixture."""
+
 
 def _test_files(root: Path) -> dict[str, list[Path]]:
     """Return a project's files by their names, leaving out those that were installed."""
@@ -99,6 +102,7 @@ class Survey(Typed):
     known: list[str] = []
     whole: bool = False
     unowned: list[str] = []
+    fixtures: list[str] = []
     by_text: bool = False
     delete: bool = False
 
@@ -137,6 +141,11 @@ class Orphans:
         owner, survey = self._owner(path), self._survey
         if not (owner and owner.runner == survey.runner and (file := _file_of(owner, path))):
             return False
+        if (fixture := (owner.test or "").removeprefix(FIXTURE)) != (owner.test or ""):
+            is_gone = fixture not in survey.fixtures or not (
+                file.is_file() or self._by_name[file.name]
+            )
+            return survey.whole and is_gone and not survey.by_text
         # Any test file may name a recording that is not named after one.
         is_named_after_it = path.parent.name in (file.stem, file.name)
         if (file, owner.test) in self._tests or not (survey.whole or is_named_after_it):

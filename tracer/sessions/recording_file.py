@@ -19,7 +19,6 @@ from tracer.formats.recording import media
 from tracer.formats.recording.shape import BY_A_COMMAND, Owner
 from tracer.matching.library import Library, Source
 from tracer.matching.matcher import Matcher
-from tracer.matching.routes import hosts_of
 from tracer.options import Options
 from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redactor
@@ -55,6 +54,7 @@ class RecordingFile:
     With `anew` the old answers are not wanted, and a file that cannot be read is no obstacle. If
     there is no file, the test may have left it under another name, as one of the `orphans`.
     `claim` is that of a runner's test. With `in_part`, the run may use only some of the file.
+    A fixture that has no file borrows from the `lenders`, since a test's file may hold its calls.
     """
 
     def __init__(
@@ -68,6 +68,7 @@ class RecordingFile:
         orphans: Iterable[Path] = (),
         claim: Claim | None = None,
         in_part: bool = False,
+        lenders: Iterable[Path] = (),
     ) -> None:
         self.path = path = age_files.on_disk(claim.place() if claim else path)
         self._claim, self.in_part = claim, in_part
@@ -88,8 +89,12 @@ class RecordingFile:
         """A test that borrows plays only other tests' steps, of which it may use any."""
         played = replace(opened, name=self.name, steps=part or self._opened)
         self.sources = [*self.orphans.values()] or [played]
-        offered = [step for source in self.sources for step in source.steps]
-        self.hosts = hosts_of([*self._opened, *offered])
+        self._lenders = None if anew or path.exists() or not lenders else lenders
+
+    @property
+    def is_sought(self) -> bool:
+        """Say whether the first request is needed to tell which other files hold the calls."""
+        return bool(self.orphans) or self._lenders is not None
 
     def _read(self, path: Path, lenient: bool) -> Source:
         with suppress(FormatError, OSError) if lenient else nullcontext():
@@ -103,7 +108,12 @@ class RecordingFile:
         return Source(_shown(path), [])
 
     def narrow_to(self, first: Step, by_proxy: bool) -> None:
-        """Keep only the orphans that hold the session's first request."""
+        """Keep only the orphans that hold the session's first request, or read the lenders."""
+        if self._lenders is not None:
+            lent = (self._read(path, lenient=True) for path in dict.fromkeys(self._lenders))
+            self.sources = [*self.sources, *(source for source in lent if source.steps)]
+            self.borrowed = True
+            return
         library = Library(self.sources, self._settings, first.exchange.surroundings)
         matcher = Matcher(library, self._redactor, Options())
         asked = matcher.read(first, by_proxy)
@@ -117,7 +127,7 @@ class RecordingFile:
         from tracer.formats.recording.write import write_recording
 
         for path, source in self.orphans.items():
-            left = len(self._unmatched(source.steps, steps))
+            left = len(self.unmatched(source.steps, steps))
             if len(source.steps) - left == len(steps) and (allow_unused or not left):
                 with self._locked(), suppress(FileNotFoundError):
                     # As a copy of the old file, the new one is packed alike and differs least.
@@ -141,6 +151,10 @@ class RecordingFile:
         with self._locked():
             now, owner = self._read(self.path, lenient=self._anew).steps, self._owner()
             merged = self._merged(now, steps, allow_unused)
+            if not merged:  # All that it held has moved to a fixture's file.
+                age_files.on_disk(self.path).unlink(missing_ok=True)
+                media.drop_unused(self.path.parent)
+                return False
             changed = write_recording(self.path, merged, self._settings, owner=owner)
             self.name = _shown(age_files.on_disk(self.path))
             return changed
@@ -174,15 +188,15 @@ class RecordingFile:
         kept = [step for step in now if step.exchange.test == me]
         if not (allow_unused and (unsure or not self._anew)):
             kept = [step for step in kept if unsure and _fingerprint(step) not in known]
-        parts = {me: [*(s.replace(test=me) for s in steps), *self._unmatched(kept, steps)]}
+        parts = {me: [*(s.replace(test=me) for s in steps), *self.unmatched(kept, steps)]}
         for step in now:
             if step.exchange.test != me:
                 parts.setdefault(step.exchange.test, []).append(step)
         if me and self._anew and "" in parts:
-            parts[""] = self._unmatched(parts[""], steps)
+            parts[""] = self.unmatched(parts[""], steps)
         return [step for owner in sorted(parts) for step in parts[owner]]
 
-    def _unmatched(self, old: list[Step], new: list[Step]) -> list[Step]:
+    def unmatched(self, old: list[Step], new: list[Step]) -> list[Step]:
         """Return `old` without the steps that the requests of `new` would be served."""
         if not old:
             return []

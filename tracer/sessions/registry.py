@@ -4,19 +4,21 @@ import os
 import secrets
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import Field
 
 from tracer.errors import NoSessionError, TracerError
-from tracer.formats.age_files import on_disk, sealed_name
+from tracer.formats.age_files import on_disk, plain_name, sealed_name
 from tracer.formats.atomic import locked
-from tracer.formats.files import is_foreign
+from tracer.formats.files import files_in, is_foreign
 from tracer.formats.recording.write import write_recording
 from tracer.options import Options
 from tracer.policy import Mode, Policy
 from tracer.redaction.redactor import Redactor
 from tracer.replay.sources import file_source
+from tracer.sessions.commons import Commons
 from tracer.sessions.owners import Claim, Orphans, Survey, apart
 from tracer.sessions.recording_file import RecordingFile
 from tracer.sessions.session import Program, Session, Storage
@@ -40,7 +42,10 @@ class SessionRequest(Options):
     test_file: str | None = Field(default=None, max_length=4096, pattern=r"^[^\x00]*$")
     shared: bool | None = None
     orphans: list[str] = []
+    fixture: bool = False
+    lenders: list[str] = []
     offline: bool = False
+    quiet: bool = False
     channel: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_-]{16,64}$")
     wording: Wording = Field(default_factory=Wording)
 
@@ -69,7 +74,8 @@ class Sessions:
     """A session is found by its id from `open` until `take`, and never after.
 
     A channel is a second name, which a client gives to one session after another. So a process
-    that outlives a test, and cannot be given new variables, reaches the test that is running.
+    that outlives a test, and cannot be given new variables, reaches the test that is running. A
+    session that finishes hands its channel back to an earlier one that is still open.
     `follow` is told a session's uid whenever that stores a step.
     """
 
@@ -85,10 +91,12 @@ class Sessions:
         self.folder, self.environment, self.idle_seconds = folder, environment, idle_seconds
         self._settings, self._db, self._follow = settings, db, follow
         self._open: dict[str, Session] = {}
-        self._channels: dict[str, str] = {}
+        self._channels: dict[str, list[str]] = {}
+        self._commons = Commons()
 
     def open(self, asked: SessionRequest, own_port: int) -> tuple[str, Session]:
         policy = Policy.of_a_test(asked.mode, asked, asked.recording is not None, asked.offline)
+        policy = replace(policy, quiet=asked.quiet)
         if policy.rules.plays and policy.rules.writes and not policy.has_file:
             raise TracerError(f"recording is missing, and {asked.mode} mode needs one.")
         file, storage = None, None
@@ -102,6 +110,7 @@ class Sessions:
                 anew=policy.starts_anew,
                 orphans=self._those_inside(asked.orphans),
                 claim=self._claim(asked, path),
+                lenders=self._recordings_in(asked.lenders) if asked.lenders else (),
             )
         if policy.stores:
             if self._settings.encrypt:
@@ -111,11 +120,11 @@ class Sessions:
             storage = Storage(self._db, name, source, lambda uid, _: self._follow(uid))
         environment = {**self.environment, **asked.env}
         told = asked.folder, asked.secrets, asked.test, own_port, asked.wording
-        program = Program(environment, *told, reads_traffic=True)
+        program = Program(environment, *told, True, self._commons, asked.fixture)
         session = Session(policy, self._settings, program, file or (), storage)
         self._open[id := secrets.token_hex(16)] = session
         if asked.channel:
-            self._channels[asked.channel] = id
+            self._channels.setdefault(asked.channel, []).append(id)
         return id, session
 
     def _claim(self, asked: SessionRequest, path: Path) -> Claim | None:
@@ -141,6 +150,11 @@ class Sessions:
         for name in names:
             with suppress(TracerError):
                 yield inside(self.folder, name)
+
+    def _recordings_in(self, names: list[str]) -> Iterator[Path]:
+        for place in (self.folder / name for name in names):
+            files = map(plain_name, files_in(place)) if place.is_dir() else [place]
+            yield from self._those_inside([str(file) for file in files if file.suffix == ".json"])
 
     def convert(self, sources: list[str], recording: str) -> int:
         """Write the exchanges of other files as a new recording, and give their number."""
@@ -168,7 +182,7 @@ class Sessions:
                 "This request names no session. Open one with POST /_tracer/sessions, "
                 "and use the `url` or the `env` of the answer."
             )
-        if (session := self._open.get(self._channels.get(name, name))) is None:
+        if (session := self._open.get(self._channels.get(name, [name])[-1])) is None:
             raise NoSessionError(
                 f"There is no open session {name[:64]!r}. It has finished, was idle for more than "
                 f"{self.idle_seconds:g} seconds, or was never opened on this server."
@@ -179,7 +193,7 @@ class Sessions:
     def take(self, name: str) -> Session:
         """Remove a session, which is then the caller's to finish or close."""
         session = self.find(name)
-        self._remove(self._channels.get(name, name))
+        self._remove(self._channels.get(name, [name])[-1])
         return session
 
     def take_idle(self, seconds: float) -> list[Session]:
@@ -187,6 +201,13 @@ class Sessions:
         return [self._remove(id) for id in idle]
 
     def _remove(self, id: str) -> Session:
-        for channel in [name for name, to in list(self._channels.items()) if to == id]:
-            del self._channels[channel]
+        left = {
+            name: [each for each in ids if each != id]
+            for name, ids in list(self._channels.items())
+            if id in ids
+        }
+        for name, ids in left.items():
+            self._channels[name] = ids
+            if not ids:
+                del self._channels[name]
         return self._open.pop(id)

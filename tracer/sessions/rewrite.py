@@ -1,5 +1,6 @@
 """This module finds whether a session's file is out of date and what has changed, and writes it."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -7,8 +8,10 @@ from tracer.analysis.figures import count
 from tracer.errors import FormatError
 from tracer.formats.files import is_foreign
 from tracer.matching.library import Entry, Library, Source
+from tracer.matching.routes import hosts_of
 from tracer.matching.text_diff import first_few, shorten
 from tracer.model.body import Body
+from tracer.model.hosts import is_loopback
 from tracer.options import Options
 from tracer.protocols.steps.step import Step
 from tracer.redaction.masks import BARE, PLACEHOLDER
@@ -22,6 +25,7 @@ from tracer.sessions.recording_file import RecordingFile
 from tracer.sessions.traffic import Traffic
 from tracer.sessions.verdict import Verdict
 from tracer.settings import Settings
+from tracer.upstreams import NOWHERE
 
 
 @dataclass
@@ -34,12 +38,13 @@ class Rewrite:
     options: Options
     anew: bool
 
-    def _is_due(self, verdict: Verdict) -> bool:
+    def _is_due(self, verdict: Verdict, moved: bool = False) -> bool:
         # What is borrowed is copied, since its owner may drop it.
         return bool(
             verdict.tally.live
             or verdict.tally.reworded
             or self.traffic.live
+            or moved
             or (verdict.unused and not (self.options.allow_unused or self.file.in_part))
             or (self.anew and self.file.path.exists())
             or (self.file.borrowed and self.traffic)
@@ -55,20 +60,24 @@ class Rewrite:
             if self.options.keep_behaviour:
                 self._review(verdict, old, steps)
 
-    def finish(self, verdict: Verdict, player: Player | None, late: Redactor | None) -> None:
+    def finish(
+        self, verdict: Verdict, player: Player | None, late: Redactor | None, moved: list[Entry]
+    ) -> None:
         """Write the file if it is out of date and all went well, and tell `verdict`.
 
-        `late` knows secrets that it did not know when the first steps came.
+        `late` knows secrets that it did not know when the first steps came. `moved` are the
+        entries that a fixture's file now holds.
         """
         from tracer.matching.old_answers import steadied
 
-        if not self._is_due(verdict):
+        if not self._is_due(verdict, bool(moved)):
             verdict.staying = _named(verdict.unused) if self.file.in_part else []
             return
         file, steps = self.file, self.traffic.to_save(player.superseded() if player else ())
         live, spare = self.traffic.live, self.options.allow_unused
-        kept = self._staying(player, steps) if player and file.in_part else {}
-        apart = {each.step for entry in kept for each in (entry, *entry.inner)}
+        kept = self._staying(player, steps) if player and not file.borrowed else {}
+        kept = {entry: at for entry, at in kept.items() if entry not in moved}
+        apart = {each.step for entry in (*kept, *moved) for each in (entry, *entry.inner)}
         old = [step for step in self._old if step not in apart]
         spoilt = self._spoilt(verdict, player, old, steps)
         verdict.problem = self._obstacle() or self._fault_past(steps) or spoilt or verdict.problem
@@ -77,7 +86,7 @@ class Rewrite:
         unreached = live and not (_any_reached(live) or self.options.expect_errors)
         if not (verdict.passed and verdict.ok):
             verdict.unsaved = "failed"
-        elif not steps:
+        elif not (steps or kept or moved):
             verdict.unsaved = "silent"
         elif unreached and file.path.is_file():
             verdict.unsaved = "unreached"
@@ -93,6 +102,9 @@ class Rewrite:
                 verdict.problem = f"{file.name} could not be written: {cause}"
                 return
             verdict.file, verdict.staying = file.name, _named(kept)
+            new_hosts = _outside_hosts(steps) - _outside_hosts(self._old) if verdict.saved else ()
+            verdict.new_hosts = sorted(new_hosts)
+            verdict.outside_changed = bool(moved) or any(step.is_outside for step in live)
             verdict.errors = [*map(str, errors)] if verdict.saved else []
             verdict.tally.masked = _with_secrets_of_their_own(steps)
 
@@ -101,8 +113,8 @@ class Rewrite:
         return [] if self.file.borrowed else self.file.sources[0].steps
 
     def _staying(self, player: Player, steps: list[Step]) -> dict[Entry, int]:
-        if self.file.borrowed:
-            return {}
+        if not self.file.in_part:
+            return leftovers.spared(player.library, steps, self.traffic.live)
         live = {step.exchange.uid for step in self.traffic.live}
         return leftovers.staying(player.library, Library([Source("", steps)], self.settings), live)
 
@@ -156,9 +168,15 @@ def _named(entries: Iterable[Entry]) -> list[str]:
     return names
 
 
+def _outside_hosts(steps: list[Step]) -> set[str]:
+    """Return the hosts that are no model's. A local one's port may be new in each run."""
+    hosts = hosts_of(step for step in steps if step.is_outside)
+    return {re.sub(r":\d+$", "", host) if is_loopback(host) else host for host in hosts - {NOWHERE}}
+
+
 def _any_reached(live: list[Step]) -> bool:
     """Say whether any live call was answered. A tool's answer cannot stand in for a model's."""
-    asked = [step for step in live if not step.is_tool] or live
+    asked = [step for step in live if not (step.is_tool or step.is_outside)] or live
     return any(was_answered(step) or (step.exchange.http_status or 500) < 400 for step in asked)
 
 
@@ -173,5 +191,7 @@ def _with_secrets_of_their_own(steps: list[Step]) -> int:
     number = 0
     for step in steps:
         asked |= _placeholders(step.exchange.request)
-        number += bool(_placeholders(step.exchange.response_body) - asked)
+        given = _placeholders(step.exchange.response_body)
+        asked |= given if step.is_login else set()
+        number += bool(given - asked)
     return number

@@ -1,14 +1,19 @@
-"""A scope says which traffic is Tracer's business, and keeps a tally of what was not."""
+"""A scope decides the kind of each request. No earlier request of the session has a say in that."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from typing import Literal
 
-from tracer.matching.routes import host_of
-from tracer.protocols.providers import is_api_path, is_mixed_host, provider_at
+from tracer.matching.routes import host_of, hosts_of
+from tracer.model.exchange import DOWNLOAD
+from tracer.model.hosts import is_local
 from tracer.protocols.steps.step import Step
 from tracer.settings import Settings
+
+type Kind = Literal["model", "outside", "login", "telemetry", "download", "local", "ignored"]
+"""The first three are stored and replayed. `local` is any other call to loopback."""
 
 
 class Hosts:
@@ -23,23 +28,44 @@ class Hosts:
 
 
 class Scope:
-    """A scope decides which traffic by proxy is recorded or replayed. The rest is passed on."""
-
-    def __init__(self, settings: Settings, known: Iterable[str]) -> None:
-        """Start from the `known` hosts, which are those of the upstreams and of the recording."""
+    def __init__(self, settings: Settings, upstreams: Iterable[str]) -> None:
         self.included = Hosts(settings.include_hosts)
         self.ignored = Hosts(settings.ignore_hosts)
         self.passed: Counter[str] = Counter()
+        """This counts, by host, the calls to loopback that were not recorded."""
         self.distrusting: Counter[str] = Counter()
         """This counts, by host, the clients that refused our certificate."""
-        self.unreadable: Counter[str] = Counter()
-        """This counts, by host, the connections that spoke gRPC to a provider."""
-        self.hosts = set(known)
+        self._upstreams = set(upstreams)
+        self._local_hosts: set[str] = set()
+        self._local_calls: set[tuple[str, str]] = set()
+        self._downloads: set[tuple[str, str]] = set()
 
-    def covers(self, step: Step, host: str, port: int) -> bool:
+    def know(self, recorded: list[Step]) -> None:
+        """Take from a recording which local servers were included, and which answers too large."""
+        of_models = hosts_of(step for step in recorded if step.codec)
+        for step in recorded:
+            if step.exchange.note == DOWNLOAD:
+                self._downloads.add((host_of(step), step.call.path))
+            elif not (step.codec or step.is_tool or step.service) and is_local(host_of(step)):
+                # The server may have another port in this run.
+                self._local_calls.add((step.call.method, step.call.path))
+                self._local_hosts |= {host_of(step)} - of_models
+
+    def kind_of(self, step: Step, target: tuple[str, int] | None) -> Kind:
+        """Return a request's kind. `target` is where it goes, unless it came to the gateway."""
+        if target and self.ignored.hold(*target):
+            return "ignored"
         if step.codec:
-            self.hosts.add(host_of(step))
-            return True
-        is_known = host_of(step) in self.hosts and not is_mixed_host(host)
-        is_a_provider = provider_at(host, port) is not None or is_api_path(step.call.path)
-        return is_known or is_a_provider or self.included.hold(host, port)
+            return "model"
+        host, service = host_of(step), step.service
+        included = bool(target and self.included.hold(*target))
+        if service and (service.kind == "login" or not included):
+            return service.kind
+        if not (target and step.is_outside) or host in self._upstreams:
+            return "model"
+        if step.is_read and (host, step.call.path) in self._downloads:
+            return "download"
+        is_known = (
+            host in self._local_hosts or (step.call.method, step.call.path) in self._local_calls
+        )
+        return "local" if is_local(host) and not (included or is_known) else "outside"

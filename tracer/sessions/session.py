@@ -6,32 +6,43 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tracer.analysis.cost import cost_of
 from tracer.errors import FormatError
 from tracer.formats import age_files
-from tracer.matching.library import Library, Source
+from tracer.matching.library import Entry, Library, Source
 from tracer.matching.misses import Miss
-from tracer.matching.routes import host_of
-from tracer.matching.text_diff import shorten
-from tracer.model.exchange import STOPPED, Ending
+from tracer.matching.routes import call_name, host_of
+from tracer.model.exchange import (
+    LARGEST_OUTSIDE,
+    NOT_KEPT,
+    STOPPED,
+    TOO_LARGE,
+    Ending,
+    Exchange,
+    Headers,
+)
+from tracer.model.hosts import target_of
 from tracer.options import Options
 from tracer.policy import Policy
 from tracer.protocols.bills import bill_of
 from tracer.protocols.steps.step import Step
-from tracer.redaction.redactor import Redaction, Redactor
-from tracer.replay.live import GoLive
+from tracer.redaction.redactor import Redactor
+from tracer.replay.live import GoLive, is_an_outage
 from tracer.replay.player import Hooks, Paused, Player
-from tracer.replay.reply import Reply, refusal
+from tracer.replay.reply import Reply, missed, refusal
 from tracer.replay.served import Served
 from tracer.replay.sockets.peers import Hear
 from tracer.replay.stepper import Stepper
-from tracer.replay.tally import Tally, tally
+from tracer.replay.tally import Tally
+from tracer.sessions.commons import Commons, Logins
 from tracer.sessions.recording_file import RecordingFile
 from tracer.sessions.rewrite import Rewrite
 from tracer.sessions.scope import Scope
+from tracer.sessions.side_calls import SideCalls
 from tracer.sessions.surroundings import surroundings_of
 from tracer.sessions.tools import Tools
 from tracer.sessions.traffic import Traffic
@@ -57,6 +68,8 @@ class Program:
     wording: Wording = field(default_factory=Wording)
     reads_traffic: bool = False
     """The program may ask for the session's exchanges, so they are kept in memory."""
+    commons: Commons = field(default_factory=Commons)
+    is_a_fixture: bool = False
 
 
 class Storage(NamedTuple):
@@ -79,6 +92,8 @@ class Onward:
     """This is set for a call that goes live in the middle of a replay."""
     capture: Relay | None = None
     on_close: Callable[[Relay], None] = lambda capture: None
+    on_failure: Callable[[str], None] = lambda cause: None
+    """This is told why the upstream gave no answer, if it gave none."""
 
     def close(self, ending: Ending, note: str | None = None) -> Reply | None:
         """End the exchange, and return the client's reply where a fault is due."""
@@ -96,8 +111,8 @@ type Outcome = Reply | Onward | Paused[Reply | Onward]
 class Session:
     """A session decides what each of its requests gets, judges the whole, and saves it.
 
-    It shares no state with others. It plays `recorded`, and only `finish` writes that, if it is a
-    file. Live calls go to the journal.
+    It shares only its `commons` with others. It plays `recorded`, and only `finish` writes that,
+    if it is a file. Live calls go to the journal.
     """
 
     def __init__(
@@ -129,16 +144,20 @@ class Session:
                 file, self.traffic, self._settings, policy.options, policy.starts_anew
             )
         self.upstreams = Upstreams(self._settings.upstreams, program.environment, program.own_port)
-        self.scope = Scope(self._settings, self.upstreams.hosts | (file.hosts if file else set()))
+        self.scope = Scope(self._settings, self.upstreams.hosts)
+        self.scope.know([step for each in (file.sources if file else ()) for step in each.steps])
+        self._logins = Logins()
         self._open: set[Relay] = set()
         self._earlier = Tally()
         self._reported: Counter[Miss] = Counter()
         self._used_at = time.monotonic()
         self.player: Player | None = None
-        self._searching = bool(file and file.orphans)
-        player, tallied, advice = lambda: self.player, lambda: self._tally, self._advice()
+        self._searching = bool(file and file.is_sought)
+        player, tallied, advice = lambda: self.player, lambda: self._tally, self._advice(None)
         where = self.surroundings
         self.tools = Tools(policy, self._redactor, where, player, tallied, self._keep_live, advice)
+        told = self._redactor, program.wording, tallied, lambda: self.goes_live
+        self.side_calls = SideCalls(policy, self.scope, *told)
         if policy.needs_a_player:
             sources = recorded.sources if isinstance(recorded, RecordingFile) else recorded
             self.play([*sources] if policy.rules.plays else [], policy.options)
@@ -161,17 +180,19 @@ class Session:
         """Start playing these sources. What happened so far still counts in `whole_tally`."""
         keep = self._keep_served if self._keeps or self.journal else None
         rewrites = self.policy.writes or bool(self.file and self.file.orphans)
-        hooks = Hooks(self.stepper, keep, self._capturing, self._advice(), rewrites)
+        hooks = Hooks(self.stepper, keep, self._capturing, self._advice, rewrites)
         library = Library(sources, self._settings, self.surroundings)
         player = Player(library, self._redactor, replace(self.policy, options=options), hooks)
         self._earlier, self.player = self.whole_tally, player
-        self.scope.hosts |= player.library.hosts
+        self.scope.know([entry.step for entry in library.entries])
 
-    def _advice(self) -> str:
+    def _advice(self, outside: Step | None) -> str:
+        wording, what = self.program.wording, "it" if outside else "from this step on"
+        action = f"record {what}" if self.file else "go live from this step on"
+        advice = f"To {action}: {wording.update}"
         if self.policy.offline and (self.policy.rules.calls or not self.file):
-            return "This run is offline, so no call may go live."
-        action = "record" if self.file else "go live"
-        return f"To {action} from this step on: {self.program.wording.update}"
+            advice = "This run is offline, so no call may go live."
+        return f"{advice}\n{wording.to_ignore(host_of(outside))}" if outside else advice
 
     @property
     def _tally(self) -> Tally:
@@ -199,12 +220,23 @@ class Session:
         self, step: Step, target: tuple[str, int] | None, problem: FormatError | None = None
     ) -> Outcome:
         """Decide on a request. `target` is where a proxied one goes; `problem` its body's error."""
-        by_proxy = target is not None
-        if target and not self.scope.covers(step, *target):
-            return self._outside(step)
-        if self.tools.one_is_running:
+        by_proxy, kind = target is not None, self.scope.kind_of(step, target)
+        if kind not in ("model", "outside", "login"):
+            onward = Onward(None if by_proxy else step.exchange.url)
+            if kind == "download":
+                onward.on_failure = partial(self.side_calls.note_failure, step)
+            return self.side_calls.reply(step, kind) or onward
+        if self.tools.one_is_running and kind != "login":
             step = step.replace(inside_tool=True)
+        self._take_on_logins_behind(step)
         self.look_for_a_file(step, by_proxy)
+        if kind == "login" and self.policy.logs_in:
+            return self._log_in(step, by_proxy)
+        if kind == "outside" and self.policy.options.live_tools and not self.goes_live:
+            return Onward()
+        if kind == "outside" and len(step.exchange.request) > LARGEST_OUTSIDE:
+            reply = missed(None, self._too_large(step)) if self.policy.rules.keeps else None
+            return reply if reply and not self.goes_live else Onward()
         if (player := self.player) is None:
             return self._onward(step, None, by_proxy)
         if problem and not player.live:
@@ -225,19 +257,47 @@ class Session:
             self.file.narrow_to(first, by_proxy)
             self.play(self.file.sources, self.policy.options)
 
-    def _outside(self, incoming: Step) -> Reply | Onward:
-        if self.player and self.policy.options.block_network:
-            step = Redaction(self._redactor).request(incoming)
-            what = f"{step.exchange.method} {shorten(step.exchange.url, 200)}"
-            advice = f"To record such calls: --include-host {host_of(step)}"
-            return self.player.miss(step, Miss("blocked", what, advice=advice))
-        tally(self.scope.passed, host_of(incoming))
-        if not self.policy.writes:
-            return Onward()
-        # If a model call goes to this host later, a replay will be asked for this one too.
-        capture = Relay(incoming, self._redactor, self.traffic.set_aside)
-        self.traffic.arrive(incoming.exchange.uid)
-        return Onward(capture=capture)
+    def overhear(self, request: Exchange, status: int, headers: Headers) -> Onward:
+        """Record, if its kind is recorded, a call whose answer has already begun."""
+        step = Step(request)
+        if self.scope.kind_of(step, target_of(request.url)) in ("model", "outside"):
+            onward = self._onward(step, None, by_proxy=True)
+            if isinstance(onward, Onward) and onward.capture:
+                onward.capture.begin(status, headers)
+                return onward
+        return Onward()
+
+    def _too_large(self, step: Step) -> str:
+        advice = self.program.wording.to_ignore(host_of(step))
+        name = self._redactor.text(call_name(step))
+        return self._tally.miss(Miss("too_large", name, advice=advice))
+
+    def _take_on_logins_behind(self, step: Step) -> None:
+        """Learn the secrets that a request has from another session, and keep their logins."""
+        for logins in self.program.commons.logins_behind(step):
+            for secret in list(logins.secrets):
+                self._redactor.note_issued(secret)
+            for login in list(logins.steps.values()) if self.policy.writes else ():
+                self.traffic.adopt(login)
+
+    def _log_in(self, step: Step, by_proxy: bool) -> Onward:
+        def keep(login: Step) -> None:
+            if login.exchange.ending != "closed" or is_an_outage(login):
+                return
+            if not (self.player and self.player.knows_login(login)):
+                self._keep_live(login)
+            elif self._keeps:
+                self.traffic.familiar.add(login.exchange.uid)
+                self._keep_live(login, is_news=False)
+            if not self._logins.steps:
+                self.program.commons.logins.append(self._logins)
+            self._logins.steps[login.exchange.uid] = Step(login.exchange)
+            self._logins.secrets |= capture.redaction.issued
+
+        capture, url = Relay(step, self._redactor, keep), None if by_proxy else step.exchange.url
+        if self._keeps:
+            self.traffic.arrive(step.exchange.uid)
+        return Onward(url, None, capture, on_failure=partial(self.side_calls.note_failure, step))
 
     def _onward(self, step: Step, live: GoLive | None, by_proxy: bool) -> Reply | Onward:
         if not by_proxy and host_of(step) == NOWHERE:
@@ -249,7 +309,8 @@ class Session:
             self._earlier.live += 1
         if self._keeps:
             self.traffic.arrive(step.exchange.uid)
-        self._open.add(capture := Relay(step, self._redactor, self._keep_live))
+        capped = by_proxy and step.is_outside and host_of(step) not in self.upstreams.hosts
+        self._open.add(capture := Relay(step, self._redactor, self._keep_live, capped))
         if self.journal:
             self.journal.follow(capture)
         return Onward(url, live, capture, self._open.discard)
@@ -264,8 +325,14 @@ class Session:
         finally:
             onward.close("closed")
 
-    def _keep_live(self, step: Step) -> None:
-        if self.journal:
+    def _keep_live(self, step: Step, is_news: bool = True) -> None:
+        if (
+            step.exchange.ending != "open"
+            and (step.exchange.note or "").startswith(NOT_KEPT)
+            and TOO_LARGE in (step.exchange.note or "")
+        ):
+            self._too_large(step)
+        if self.journal and (is_news or self.journal.is_wanted):
             self.journal.save(step)
         if self._keeps:
             self.traffic.keep(step)
@@ -284,12 +351,26 @@ class Session:
         if self.journal:
             self.journal.flush()
 
+    def _unused(self) -> list[Entry]:
+        return (
+            self.player.unused() if self.player and not (self.file and self.file.borrowed) else []
+        )
+
+    def _of_fixtures(self, entries: list[Entry]) -> list[Entry]:
+        """Return the entries that a shared fixture has asked for, in a session of its own."""
+        made = self.program.commons.of_fixtures
+        if not (entries and made and self.file) or self.program.is_a_fixture:
+            return []
+        own = set(self.file.unmatched([entry.step for entry in entries], list(made)))
+        return [entry for entry in entries if entry.step not in own]
+
     def verdict(self, passed: bool = True) -> Verdict:
         """Return the verdict on how the session has gone so far."""
-        borrowed = self.file is not None and self.file.borrowed
+        unused = self._unused()
+        moved = self._of_fixtures(unused)
         return Verdict(
             self._tally,
-            self.player.unused() if self.player and not borrowed else [],
+            [entry for entry in unused if entry not in moved],
             self.policy.expects_every_step,
             self.program.wording,
             passed,
@@ -318,7 +399,18 @@ class Session:
         if passed and not verdict.tally.misses:
             verdict.problem = verdict.problem or self.tools.never_struck
         if self._rewrite:
-            self._rewrite.finish(verdict, self.player, self._late_redactor)
+            entries = self.player.library.entries if self.player else []
+            left = [
+                e
+                for e in entries
+                if not (e.requested or e.step.is_login or e.step.exchange.inside_tool)
+            ]
+            moved = [] if self._rewrite.file.borrowed else self._of_fixtures(left)
+            # A read or a handshake may be the test's own as well, unless more has moved.
+            moved = moved if any(entry.is_expected for entry in moved) else []
+            self._rewrite.finish(verdict, self.player, self._late_redactor, moved)
+        if self.program.is_a_fixture:
+            self.program.commons.of_fixtures += self.traffic.to_save(())
         for step in self.traffic.live:
             if not step.is_poll and step.status != "failed" and (bill := bill_of(step)):
                 verdict.spent.add(bill.usage, cost_of(step, self._settings.prices, bill))

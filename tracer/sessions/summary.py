@@ -1,6 +1,7 @@
 """A summary tells what a whole run of tests comes to: each cause of a miss once, and each write."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
@@ -12,7 +13,7 @@ from tracer.matching.text_diff import first_few, word_diff
 from tracer.model.canonical import digest_of
 from tracer.model.jsonio import JsonObject
 from tracer.model.printable import printable
-from tracer.sessions.verdict import Verdict, Wording, accepted_note
+from tracer.sessions.verdict import LET_THROUGH, Verdict, Wording, accepted_note, passed_note
 
 _MOST_KEPT = 10_000
 _MOST_CAUSES = 10
@@ -25,6 +26,7 @@ _WORDING = ("system prompt", "user message", "definition of the tool", "paramete
 class _Cause:
     lines: list[str]
     may_be_accepted: bool
+    advice: str | None = None
     tests: dict[str, None] = field(default_factory=dict)
 
 
@@ -36,14 +38,17 @@ def _identity(change: Change) -> bytes:
 
 def _causes(miss: Miss) -> Iterator[tuple[Hashable, _Cause]]:
     refused = any(cause.startswith("It cannot be accepted") for cause in miss.causes)
+    advice = next((line for line in (miss.advice or "").split("\n") if LET_THROUGH in line), None)
     for change in miss.places:
         hints = miss.hints if change is miss.places[-1] else []
         is_wording = change.place.startswith(_WORDING) and not refused
-        yield _identity(change), _Cause([*explain([change]), *hints], is_wording)
+        head, *rest = explain([change])
+        head = head if miss.step else f"{miss.subject}: {head}"
+        yield _identity(change), _Cause([head, *rest, *hints], is_wording, advice)
     if not miss.places:
         source = "its file" if miss.kind == "empty" else "the recording"
         lines = [miss._replace(source=source).headline, *miss.hints]
-        yield tuple(lines), _Cause(lines, False)
+        yield tuple(lines), _Cause(lines, False, advice)
 
 
 class Summary:
@@ -52,12 +57,14 @@ class Summary:
         self._reviews: list[tuple[bool, str]] = []
         self._spent, self._accepted = Spent(), 0
         self._wording = Wording()
+        self._passed: Counter[str] = Counter()
         self._kept = 0
 
     def add(self, test: str, verdict: Verdict) -> None:
         self._wording = verdict.wording
         self._spent += verdict.spent
         self._accepted += verdict.tally.accepted
+        self._passed += verdict.tally.passed
         if self._kept >= _MOST_KEPT or not (verdict.review or verdict.tally.misses):
             return
         self._kept += 1
@@ -75,10 +82,12 @@ class Summary:
             yield f"{count(len(tests), 'test')} missed: {cause.lines[0]}"
             yield from (f"  {line}" for line in cause.lines[1:])
             yield _NAMES.fill(named)
+            yield from [f"  {cause.advice}"] if cause.advice else ()
         if causes[_MOST_CAUSES:]:
             yield f"… and {count(len(causes) - _MOST_CAUSES, 'more cause')}"
         if causes:
-            yield f"To ask the model: {self._wording.update}"
+            action = "record" if all(cause.advice for cause in causes) else "ask the model"
+            yield f"To {action}: {self._wording.update}"
         if any(cause.may_be_accepted for cause in causes):
             yield f"To keep the recorded answers: {self._wording.accept}"
 
@@ -88,6 +97,8 @@ class Summary:
         yield from (review for _, review in sorted(self._reviews))
         if self._accepted:
             yield f"{accepted_note(self._accepted)}. To ask it: {self._wording.update}"
+        if self._passed:
+            yield f"{passed_note(self._passed)}."
         if self._spent.calls:
             yield f"{count(self._spent.calls, 'live call')} · {self._spent}"
 

@@ -127,15 +127,6 @@ class Tools:
         player = self._player()
         return self._policy.goes_live(forked=bool(player and player.is_forked), tool=True)
 
-    def lets_through(self, url: str) -> bool:
-        """Say whether a replay leaves a server alone, as it does one that was never recorded."""
-        if self.goes_live or self.holds(url):
-            return False
-        name = self.redactor.text(url.removeprefix(STDIO).partition("?")[0].rpartition("@")[2])
-        server = f"the MCP server {name[:100]}"
-        self._tally().note(f"nothing is recorded of {server}, so it is not replayed")
-        return True
-
     @property
     def one_is_running(self) -> bool:
         """Say whether a tool is running, in which case any other call is taken for its doing."""
@@ -174,8 +165,6 @@ class Tools:
             if served := player.tools.answer(step):
                 return served
             if not player.live:
-                if step.tool.server and self.lets_through(step.exchange.url):
-                    return LiveCall(step, self.redactor, lambda step: None)
                 return self.miss(player.tools.explain(step))
         return self.run(step)
 

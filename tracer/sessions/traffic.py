@@ -5,19 +5,14 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 from tracer.matching.library import Entry
-from tracer.matching.routes import host_of, hosts_of
 from tracer.model.body import Body
 from tracer.protocols.edits.responses import with_response_of
-from tracer.protocols.providers import is_mixed_host
 from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redactor
 from tracer.replay.served import Served
 
 if TYPE_CHECKING:
     from tracer.model.runs import Run
-
-_MOST_ASIDE = 1000
-_LARGEST_ASIDE = 1024 * 1024
 
 
 class Traffic:
@@ -26,11 +21,12 @@ class Traffic:
         self._calls: list[str | Served] = []
         """A live call stands here by its uid, since its exchange is still growing."""
         self._live: dict[str, Step] = {}
-        self._aside: dict[str, Step] = {}
+        self.familiar: set[str] = set()
+        """These live logins went as recorded ones did, so they alone change no file."""
         self._teardown_from: int | None = None
 
     def __bool__(self) -> bool:
-        return bool(self._live) or any(isinstance(call, Served) for call in self._calls)
+        return bool(self.live) or any(isinstance(call, Served) for call in self._calls)
 
     def arrive(self, call: str | Served) -> None:
         self._calls.append(call)
@@ -41,13 +37,12 @@ class Traffic:
             self.arrive(step.exchange.uid)
         self._live[step.exchange.uid] = Step(step.exchange)
 
-    def set_aside(self, step: Step) -> None:
-        """Set aside a call that is none of the session's business, in case its host comes to be."""
-        exchange = step.exchange
-        size = len(exchange.request) + len(exchange.response_body)
-        self._aside.pop(exchange.uid, None)
-        if size <= _LARGEST_ASIDE and len(self._aside) < _MOST_ASIDE:
-            self._aside[exchange.uid] = Step(exchange)
+    def adopt(self, login: Step) -> None:
+        """Take on an earlier test's login, since this test, run alone, will make it itself."""
+        if (uid := login.exchange.uid) not in self._live:
+            self.arrive(uid)
+            self.keep(login)
+            self.familiar.add(uid)
 
     def begin_teardown(self) -> None:
         if self._teardown_from is None:
@@ -55,7 +50,7 @@ class Traffic:
 
     @property
     def live(self) -> list[Step]:
-        return list(self._live.values())
+        return [step for uid, step in list(self._live.items()) if uid not in self.familiar]
 
     def _so_far(self) -> list[str | Served | None]:
         return [call.so_far() if isinstance(call, Served) else call for call in list(self._calls)]
@@ -71,10 +66,10 @@ class Traffic:
                 yield self._live[call]
 
     def exchanges(self) -> list[Step]:
-        """Return the calls, less tools', each with its real request, redacted, and its answer."""
+        """Return the calls, less tools' and logins, each with its real request and its answer."""
         redact = self._redactor.redact
         steps = (redact(call.step) if isinstance(call, Served) else call for call in self._seen())
-        return [step for step in steps if not step.is_tool]
+        return [step for step in steps if not (step.is_tool or step.is_login)]
 
     def runs(self, name: str) -> list["Run"]:
         from tracer.store.store import runs_in
@@ -89,10 +84,7 @@ class Traffic:
         An exact hit stays as it was, so that the diff shows only what changed. Any other takes the
         live request, and keeps its recorded pace by pushing the later steps back.
         """
-        hosts = hosts_of(call if isinstance(call, Step) else call.incoming for call in self._seen())
-        hosts = {host for host in hosts if not is_mixed_host(host)}
-        live = {uid: step for uid, step in self._aside.items() if host_of(step) in hosts}
-        live |= {uid: step for uid, step in self._live.items() if uid not in superseded}
+        live = {uid: step for uid, step in self._live.items() if uid not in superseded}
         steps: list[Step] = []
         taken: set[Entry] = set()
         delay = 0.0

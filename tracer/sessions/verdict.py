@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 type Unsaved = Literal["failed", "silent", "unreached"]
 
+LET_THROUGH = "To let it through: "
 _MOST_SHIFTS = 6
 _WHY_UNSAVED: dict[Unsaved, str] = {
     "failed": "the {} did not pass",
@@ -39,6 +40,12 @@ def masked_note(answers: int) -> str:
     return said if answers else ""
 
 
+def passed_note(passed: Counter[str]) -> str:
+    hosts = ", ".join(first_few([host for host, _ in passed.most_common()], 5))
+    calls = count(passed.total(), "call")
+    return f"{calls} other than GET went to {hosts}, and not to a recording" if passed else ""
+
+
 class Wording(Typed):
     """A wording says how a client's users ask for things, so that messages can say what to type."""
 
@@ -46,6 +53,21 @@ class Wording(Typed):
     accept: str = 'open the session with "mode": "accept"'
     allow_unused: str = 'open the session with "allow_unused": true'
     expect_errors: str = 'open the session with "expect_errors": true'
+    ignore_host: str = 'open the session with "ignore_host": "HOST"'
+    include_host: str = 'open the session with "include_host": "HOST"'
+
+    def to_ignore(self, host: str) -> str:
+        return LET_THROUGH + self.ignore_host.replace("HOST", host)
+
+    def to_include(self, host: str) -> str:
+        return "To record such calls: " + self.include_host.replace("HOST", host)
+
+
+BY_FLAGS = Wording(
+    expect_errors="add --expect-errors",
+    ignore_host="add --ignore-host HOST",
+    include_host="add --include-host HOST",
+)
 
 
 @dataclass
@@ -73,6 +95,10 @@ class Verdict:
     """These failures were written to the file, though the test does not say it expects them."""
     staying: list[str] = field(default_factory=list)
     """These steps were not requested, and stay in the file since nothing replaced them."""
+    new_hosts: list[str] = field(default_factory=list)
+    """The file that was written has calls to these outside hosts, and had none before."""
+    outside_changed: bool = False
+    """A call other than a model's was recorded anew, so more than wording has changed."""
     spent: Spent = field(default_factory=Spent)
 
     @property
@@ -85,6 +111,8 @@ class Verdict:
         parts = listed(self.tally.messages(but=self.reported), 3)
         if self.passed and not self.tally.misses:
             parts += filter(None, [self.problem, self._never_requested()])
+        if not self.passed:
+            parts += listed(self.tally.troubles, 3)
         if self.kept and (parts or not self.passed):
             parts.append(f"The live calls are kept as {self.kept}: tracer show {self.kept}")
         return "\n\n".join(parts) or None
@@ -111,7 +139,9 @@ class Verdict:
     def review(self) -> str | None:
         """Say what became of the file, if it was written or its behaviour has changed."""
         errors = first_few(self.errors, _MOST_SHIFTS)
-        lines = [self._change, *(f"  it holds an error: {error}" for error in errors)]
+        hosts = ", ".join(first_few(self.new_hosts, 20))
+        lines = [self._change, hosts and f"  newly recorded: {hosts}"]
+        lines += (f"  it holds an error: {error}" for error in errors)
         return "\n".join(filter(None, lines)) or None
 
     @property
@@ -125,7 +155,8 @@ class Verdict:
             return None
         if self.tally.reworded:
             return f"{what}: accepted the new wording of {count(self.tally.reworded, 'step')}"
-        return what if self.behaviour is None or self.errors else f"{what}: wording only"
+        is_plain = self.behaviour is None or self.errors or self.outside_changed
+        return what if is_plain else f"{what}: wording only"
 
     def _of_the_file(self) -> list[str]:
         notes = [accepted_note(self.tally.accepted), masked_note(self.tally.masked)]
@@ -141,6 +172,8 @@ class Verdict:
             "accepted": self.tally.accepted,
             "tools_served": self.tally.tools_served,
             "tools_live": self.tally.tools_live,
+            "passed": dict(self.tally.passed),
+            "new_hosts": self.new_hosts,
             "misses": list(self.tally.messages()),
             "unused": [f"{entry} of {entry.source}" for entry in self.unused],
             "notes": [*self.tally.notes, *self._of_the_file()],

@@ -18,11 +18,12 @@ from tracer.formats.files import is_foreign
 from tracer.options import Options
 from tracer.policy import Policy
 from tracer.proxy.environment import describe_access
+from tracer.replay.tally import listed
 from tracer.server.access import token_for
 from tracer.server.gateway import gateway_to
 from tracer.sessions.recording_file import RecordingFile
 from tracer.sessions.session import Program, Session, Storage
-from tracer.sessions.verdict import Wording, masked_note
+from tracer.sessions.verdict import BY_FLAGS, masked_note
 from tracer.settings import load_settings
 
 
@@ -56,8 +57,7 @@ def command(
     watch = None if command else lambda uid, step: narrator.tell(step)
     # A command's arguments may hold secrets of any shape, so only its program is kept.
     storage = Storage(db, name or _name_of(command), command[0] if command else None, watch)
-    wording = Wording(expect_errors="add --expect-errors")
-    program = Program(os.environ, own_port=port, wording=wording)
+    program = Program(os.environ, own_port=port, wording=BY_FLAGS)
     session = Session(Policy("record", chosen, bool(file)), settings, program, file or (), storage)
     journal = session.journal
     assert journal
@@ -70,6 +70,8 @@ def command(
             code = run_proxy(gateway, session, host, port, command)
         # A failure is worth recording too, so long as it replaces nothing.
         verdict = session.finish(passed=code == 0 or not (output and on_disk(output).is_file()))
+        for line in listed(verdict.tally.notes + verdict.tally.messages(), 10):
+            say(line)
         narration.report(journal, code)
         if file:
             narration.report_file(verdict, file)

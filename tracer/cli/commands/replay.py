@@ -24,7 +24,7 @@ from tracer.server.gateway import gateway_to
 from tracer.server.listeners import address, in_background, serve_app
 from tracer.sessions.recording_file import RecordingFile
 from tracer.sessions.session import Program, Session, Storage
-from tracer.sessions.verdict import Verdict, Wording, masked_note
+from tracer.sessions.verdict import BY_FLAGS, Verdict, masked_note, passed_note
 from tracer.settings import Settings, load_settings
 
 _NOT_RUN_OR_STOPPED = 126
@@ -104,11 +104,11 @@ def command(
         chosen = chosen.replace(block_network=True)
     policy = Policy(mode, chosen, has_file=update or accept, stepping=step)
     settings, port, file = load_settings(), options.port_for(port, command), None
-    wording = Wording(update="add --live to tracer replay")
+    wording = BY_FLAGS.replace(update="add --live to tracer replay")
     if policy.has_file:
         path, in_part = _to_update(sources, step), update and not drop_unused
         file = RecordingFile(path, chosen.added_to(settings), in_part=in_part)
-        wording = Wording(update="use tracer replay --update", expect_errors="add --expect-errors")
+        wording = BY_FLAGS.replace(update="use tracer replay --update")
     loaded = file.sources if file else _load(sources, db, settings)
     if command and not (loaded or policy.goes_live()):
         raise TracerError(f"{', '.join(sources)} holds no recording.")
@@ -181,16 +181,18 @@ def _load(sources: tuple[str, ...], db: Path, settings: Settings) -> list[Source
 
 
 def _was_passed_by(session: Session, verdict: Verdict) -> bool:
-    """Say whether the client went round Tracer. A miss or a live call shows that it did not."""
+    """Say whether the client went round Tracer. A miss or a failed download shows otherwise."""
     tally, entries = verdict.tally, session.player.library.entries if session.player else []
     came = tally.served or tally.live or tally.miss_count or any(e.requested for e in entries)
-    return bool(entries) and not came
+    return any(entry.is_expected for entry in entries) and not (came or tally.troubles)
 
 
 def _report(verdict: Verdict) -> None:
     tally = verdict.tally
-    for line in listed(tally.notes, 10) + listed(tally.messages(), 3):
+    for line in listed(tally.notes, 10) + listed(tally.messages(), 3) + listed(tally.troubles, 3):
         say(line)
+    if tally.passed:
+        say(f"{passed_note(tally.passed)}.")
     if tally.masked:
         say(f"{masked_note(tally.masked)}.")
     outcome = [f"Replayed {count(tally.served, 'exchange')}", count(tally.miss_count, "miss")]

@@ -11,6 +11,7 @@ from tracer.analysis import captions
 from tracer.analysis.compare import Comparison, Pair
 from tracer.analysis.figures import count
 from tracer.cli.output.screen import Screen
+from tracer.matching.differences import OUTSIDE
 from tracer.matching.text_diff import changed_lines, first_few, in_context
 from tracer.model.jsonio import JsonObject
 from tracer.model.printable import printable
@@ -34,6 +35,9 @@ class Compared(NamedTuple):
             return f"only in {self.only}"
         if self.found.behaviour:
             return "behaviour changed"
+        labels = (change.label for pair in self.found.pairs for change in pair.changes)
+        if any(label.startswith(OUTSIDE) for label in labels):
+            return "outside calls changed"
         return "wording only" if self.found.divergence else "the same"
 
 

@@ -18,7 +18,7 @@ from tracer.store.sqlite.connection import connect
 _NOTHING = """Nothing was recorded: no model call came through Tracer. Things to try:
   - A client that ignores proxy variables needs a base URL on the gateway, such as /openai/v1.
   - A program that Tracer did not start needs the variables of `tracer env`.
-  - Traffic that is not shaped like a model call needs --include-host."""
+  - A call to loopback that is not shaped like a model call needs --include-host."""
 _FAILED = """Nothing was recorded, and the command failed. If it did call a model, give its client a
 base URL on the gateway, such as /openai/v1."""
 _MOST_WAITING = 1000

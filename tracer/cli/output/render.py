@@ -151,6 +151,9 @@ class RunScreen(Screen):
         by += "".join(f" (sub-agent {run})" for run in use.sub_runs)
         called = ("→ ", "magenta"), (use.name, "bold magenta")
         self.line(*called, f"({self._brief(use.call.arguments)})", (by, "dim"), indent=indent)
+        for made in use.outside_calls:
+            outcome = f"{made.method} {self._brief(made.url)} → {made.http_status or made.status}"
+            self.line(outcome, (f"  {made.exchange}", "dim"), indent=indent + 2)
         if use.error and use.error not in (use.result or ""):
             self._labelled("the tool's error", use.error, "red", indent, brief=True)
         if use.result is not None:

@@ -63,9 +63,7 @@ def _some(hosts: Counter[str]) -> str:
 
 def _report_what_went_by(scope: Scope) -> None:
     if scope.passed:
-        say(f"Not recorded, as no model calls: {_some(scope.passed)} (see --include-host).")
-    if scope.unreadable:
-        say(f"Not recorded, as gRPC: {_some(scope.unreadable)}. Use the client's REST transport.")
+        say(f"Not recorded, as local calls: {_some(scope.passed)} (see --include-host).")
     if scope.distrusting:
         say(
             f"A client refused Tracer's certificate for {_some(scope.distrusting)}. Make it trust "

@@ -22,18 +22,20 @@ from tracer.model.jsonio import Json, JsonObject
 from tracer.protocols.edits.answer import Answer, answer_of
 from tracer.protocols.headers import BEHAVIOUR_HEADERS, choosing_headers
 from tracer.protocols.steps.step import Step
-from tracer.redaction.masks import is_mask
+from tracer.redaction.masks import BARE, is_mask
 from tracer.settings import Settings
 
 # The rest, such as dates and rate limits, would change at each recording and mean nothing.
 _RESPONSE_HEADERS = re.compile(
     r"content-(type|disposition|range)|retry-after.*|x-should-retry|location|link|etag"
-    r"|x-goog-upload-.*|x-amzn-(errortype|bedrock-content-type)|sec-websocket-protocol",
+    r"|x-goog-upload-.*|x-amzn-(errortype|bedrock-content-type)|sec-websocket-protocol"
+    r"|metadata-flavor|www-authenticate",
     re.IGNORECASE,
 )
 _REQUEST_HEADERS = re.compile(
     f"{BEHAVIOUR_HEADERS.pattern}|content-type|x-tracer-.*", re.IGNORECASE
 )
+_VAULTS = re.compile("x-vault-token", re.IGNORECASE)
 
 
 def checksum(answer: Answer) -> str:
@@ -65,6 +67,8 @@ def _requests(steps: list[Step]) -> Iterator[JsonObject]:
         chosen = choosing_headers(exchange.request_headers, step.request is not None)
         headers = _kept(state.request_headers(exchange), _REQUEST_HEADERS)
         headers |= dict(sorted(chosen.items())) | where.as_headers(exchange)
+        if step.is_login:  # Vault is known by these, which are masked.
+            headers |= {n.lower(): BARE for n, _ in exchange.request_headers if _VAULTS.match(n)}
         method = None if exchange.method == "POST" else exchange.method
         fields = {"method": method, "url": exchange.url}
         if not body:

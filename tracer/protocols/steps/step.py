@@ -8,12 +8,13 @@ from urllib.parse import urlsplit
 from tracer.errors import FormatError
 from tracer.model import jsonio
 from tracer.model.events import Event, Failure, Finish, PartDelta, PartStart
-from tracer.model.exchange import NOT_KEPT, Exchange
+from tracer.model.exchange import NOT_KEPT, Exchange, header
 from tracer.model.fold import to_response
 from tracer.model.messages import Error, Request, Response, Status, Usage
 from tracer.model.tools import FUNCTION, MCP, ToolExchange
 from tracer.protocols.codec import Call, Codec, decode_error
-from tracer.protocols.providers import provider_at
+from tracer.protocols.providers import is_api_path, provider_at
+from tracer.protocols.services import Service, is_from_a_models_sdk, service_of
 from tracer.protocols.steps.history import codec_of, request_of
 from tracer.protocols.steps.sockets import read_all, reader_for
 from tracer.protocols.steps.sockets.reader import Reader
@@ -79,6 +80,28 @@ class Step:
     @cached_property
     def tool(self) -> ToolExchange | None:
         return ToolExchange.of(self.exchange, self.call.body) if self.is_tool else None
+
+    @cached_property
+    def service(self) -> Service | None:
+        return None if self.is_tool or self.codec else service_of(self.exchange)
+
+    @property
+    def is_login(self) -> bool:
+        return self.service is not None and self.service.kind == "login"
+
+    @cached_property
+    def is_outside(self) -> bool:
+        """Say whether this is an HTTP call to anything but a model's API, such as a tool makes."""
+        if self.codec or self.is_tool or is_api_path(self.call.path):
+            return False
+        url = urlsplit(self.exchange.url)
+        return not (provider_at(url.hostname, url.port) or is_from_a_models_sdk(self.exchange))
+
+    @cached_property
+    def is_read(self) -> bool:
+        """Say whether a program may ask this more often or less, as it does a GET or a login."""
+        opens_a_socket = self.is_socket or header(self.exchange.request_headers, "upgrade")
+        return (self.call.method in ("GET", "HEAD") and not opens_a_socket) or self.is_login
 
     @property
     def is_numbered(self) -> bool:
@@ -236,6 +259,8 @@ class Step:
             return "a WebSocket, kept message by message"
         if self.exchange.note and self.exchange.ending == "closed":
             return self.exchange.note
+        if self.is_login:
+            return "a login"
         if self._is_unknown_stream and reader_for(self.call, self.exchange):
             return "a subscription, kept frame by frame"
         if self.call.problem and self.call.raw.lstrip()[:1] in (b"{", b"["):

@@ -13,6 +13,7 @@ from tracer.server.asgi import Receive, Send, hangs_up_within, response_body, re
 from tracer.server.tools import messages, upstream
 from tracer.server.tools.link import Call, Link
 from tracer.server.tools.upstream import SESSION_ID, RealServer
+from tracer.sessions.session import Onward
 from tracer.upstreams import NOWHERE
 
 _OURS = "tracer-"
@@ -29,6 +30,8 @@ class Connection:
         self.real = RealServer(link.url, old_style, self._hear)
         self.is_ours = False
         """The client has its session id or its endpoint from Tracer."""
+        self.as_http: Callable[[int, Headers], Onward] = lambda status, headers: Onward()
+        """This starts to record the stream, if that turns out not to be MCP's."""
         self.stream: asyncio.Queue[bytes | None] = asyncio.Queue(_MOST_WAITING)
 
     async def _hear(self, raw: bytes) -> None:
@@ -245,7 +248,8 @@ class HttpWay:
     async def _pipe(self) -> None:
         """Relay the real server's stream. Only its first event says if it is MCP's older one."""
         connection, request = self._connection, self._request
-        speaks_mcp = not connection.old_style
+        speaks_mcp, plain = not connection.old_style, None
+        ending: Ending = "cancelled"
         try:
             url, headers = request.url, request.request_headers
             likely = speaks_mcp or upstream.looks_old_style(url)
@@ -260,10 +264,19 @@ class HttpWay:
                     elif speaks_mcp and reply.is_success:
                         await self._relay(frame, None)
                     else:
+                        if plain is None and frame.data and not speaks_mcp:
+                            plain = connection.as_http(reply.status_code, headers)
+                        if plain and plain.capture:
+                            list(plain.capture.relay(frame.raw))
                         await self._write(frame.raw)
+            ending = "closed"
         except upstream.Failure:
+            ending = "broken"
             self._ended = self._started  # The client's connection breaks off too.
             await self._start(502, [("content-length", "0")])
+        finally:
+            if plain:
+                plain.close(ending)
         connection.say(None)
 
     async def _delete(self) -> None:

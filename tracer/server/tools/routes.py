@@ -1,4 +1,4 @@
-"""Wrapped functions and `tracer mcp` reach their session by these routes."""
+"""Wrapped functions, `tracer mcp` and the clients' guards reach their session by these routes."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,6 +15,7 @@ from tracer.server.control import ControlRequest, DescribeAccess, Handler, Refus
 from tracer.server.tools.stdio import Shim
 from tracer.sessions.session import Session
 from tracer.sessions.tools import Failed
+from tracer.upstreams import checked_url
 
 _BASE_URLS = {base.variable for provider in PROVIDERS for base in provider.base_urls}
 
@@ -38,6 +39,13 @@ class FunctionResult(Typed):
     """The function changed these arguments in place, and these are their present values."""
 
 
+class DirectCall(Typed):
+    """A client is about to make this call, and cannot lead it through Tracer."""
+
+    url: str
+    way: str = Field(default="a socket of its own", max_length=100)
+
+
 def tool_routes(describe_access: DescribeAccess | None) -> dict[str, Handler]:
     """Return the tools' routes. With no `describe_access`, a stdio server's calls bypass Tracer."""
 
@@ -55,7 +63,14 @@ def tool_routes(describe_access: DescribeAccess | None) -> dict[str, Handler]:
 
         return Reply(101, [], socket=Shim(request.session, variables))
 
-    return {"POST tools/call": _call, "POST tools/return": _return, "GET tools/stdio": shim}
+    tools: dict[str, Handler] = {"POST tools/call": _call, "POST tools/return": _return}
+    return tools | {"GET tools/stdio": shim, "POST direct": _direct}
+
+
+async def _direct(request: ControlRequest) -> JsonObject:
+    asked = DirectCall.model_validate(request.body)
+    url = checked_url(asked.url, "url")
+    return {"stop": request.session().side_calls.stops(url, asked.way)}
 
 
 async def _call(request: ControlRequest) -> JsonObject:

@@ -42,16 +42,17 @@ class Servers:
             tools.redactor.note_secrets([], url, headers, in_path=True)
             opens = any(message.get("method") == "initialize" for message in batch)
             if connection is None or (opens and not connection.old_style):
-                if not session.policy.rules.keeps or tools.lets_through(url):
+                if not session.policy.rules.keeps:
                     return None
                 connection = self._known[name, token or url] = Connection(Link(url, find))
         elif not marked and request.method == "GET":
             tools.redactor.note_secrets([], url, headers, in_path=looks_old_style(url))
-            replayed = tools.holds(url) and not tools.options.live_tools
+            is_missing = looks_old_style(url) and not tools.goes_live
+            replayed = (tools.holds(url) or is_missing) and not tools.options.live_tools
             if not (replayed or (tools.goes_live and session.policy.rules.keeps)):
                 return None
             connection = Connection(Link(url, find), old_style=True)
-            connection.is_ours = replayed
+            connection.is_ours, connection.as_http = replayed, partial(session.overhear, request)
         elif connection is None or not marked:
             return None
         elif not (connection.is_ours or connection.link.is_live):

@@ -135,11 +135,14 @@ class Deriver:
             origin_id=origin,
         )
         # While a stream is open, the model may still be known only by the request's name for it.
-        if step.provider and not step.tool and (step.status != "streaming" or step.is_socket):
+        is_a_tools = step.tool or (step.is_outside and not (step.is_socket or outcome["billed"]))
+        if step.provider and not is_a_tools and (step.status != "streaming" or step.is_socket):
             used = step.provider, outcome["model"] or "", row["session_id"]
             self.db.execute("insert or ignore into models_used values (?, ?, ?)", *used)
         if step.tool:
             tool_exchanges.hang(self.db, row, step, step.tool)
+        elif is_a_tools:
+            tool_exchanges.hang_outside(self.db, row, step)
         elif step.is_poll:
             self._count_with_its_job(row, step)
         elif row["run_id"] is not None and step.request:

@@ -112,7 +112,8 @@ def _give_result(
     name, arguments, text = call["name"], call["arguments"], result.text
     waited = round((began - call["ended"]) * 1000, 1)
     # The tool's own exchange knows better how long it took, and whether it failed.
-    measured = db.value("select 1 from tool_exchanges where tool_call_id = ?", call["id"])
+    own = "select 1 from tool_exchanges where tool_call_id = ? and name is not null"
+    measured = db.value(own, call["id"])
     waited = waited if waited > 0 and call["timed"] else None
     said = result.is_error or bool(measured and call["is_error"])
     guessed = not said and looks_failed(text)

@@ -30,7 +30,7 @@ class Capture:
         self.saved: Step | None = None
         """This is the step that the sink was given when the exchange ended."""
         self.is_open = True
-        self._redaction, self._sink = Redaction(redactor), sink
+        self.redaction, self._sink = Redaction(redactor), sink
         self._redacted: Step | None = None
         self._headers: Headers = []
         self._body = bytearray()
@@ -81,9 +81,9 @@ class Capture:
         self._saved_at = self.status, len(self._body)
         try:
             if self._redacted is None:
-                self._redacted = self._redaction.request(self.step)
+                self._redacted = self.redaction.request(self.step)
                 _ = self._redacted.request  # It is decoded here, so that each save finds it done.
-            step = self._redaction.response(self._so_far(self._redacted, ending, note))
+            step = self.redaction.response(self._so_far(self._redacted, ending, note))
             # An open stream's decoded events would be most of the memory that it takes.
             self.saved = None if ending == "open" else step
             self._sink(step)

@@ -6,7 +6,15 @@ from functools import partial
 from tracer.errors import FormatError
 from tracer.model.compression import Decompressor
 from tracer.model.events import Event
-from tracer.model.exchange import NOT_KEPT, Headers, header, milliseconds_since
+from tracer.model.exchange import (
+    DOWNLOAD,
+    LARGEST_OUTSIDE,
+    NOT_KEPT,
+    TOO_LARGE,
+    Headers,
+    header,
+    milliseconds_since,
+)
 from tracer.protocols.codec import StreamDecoder
 from tracer.protocols.steps.sockets import may_end_a_turn
 from tracer.protocols.steps.step import Step
@@ -24,8 +32,10 @@ _LONGEST_SAVED_BY_TURN = 2 * 1024 * 1024
 class Relay(Capture):
     """A relay finds where an answer ends. It never changes a byte, and raises for none."""
 
-    def __init__(self, step: Step, redactor: Redactor, sink: Sink) -> None:
+    def __init__(self, step: Step, redactor: Redactor, sink: Sink, capped: bool = False) -> None:
+        """Start a relay. If it is `capped`, an answer past `LARGEST_OUTSIDE` is not kept."""
         super().__init__(step, redactor, sink)
+        self._capped = capped
         self._decompressor: Decompressor | None = None
         self._unread: int | None = None
         self._framer: Framer | None = None
@@ -63,7 +73,8 @@ class Relay(Capture):
             # kept, since its traceback holds all that was decompressed.
             held, self._decompressor = 0, None
             cause = str(error) if isinstance(error, FormatError) else type(error).__name__
-            self._note = f"{NOT_KEPT}: {cause}."
+            is_a_download = cause == TOO_LARGE and self.step.is_read
+            self._note = DOWNLOAD if is_a_download else f"{NOT_KEPT}: {cause}."
             self._body, self._chunks, self._framer = bytearray(), [], None
         if self._unread is not None and data:
             self._unread -= len(data)
@@ -100,6 +111,8 @@ class Relay(Capture):
     def _take(self, data: bytes) -> int:
         """Keep a chunk, and say how many of its last bytes belong to the stream's last event."""
         if self._decompressor and (plain := self._decompressor.feed(data)):
+            if self._capped and len(self._body) + len(plain) > LARGEST_OUTSIDE:
+                raise FormatError(TOO_LARGE)
             self._body += plain
             self._chunks.append((len(self._body), milliseconds_since(self.began)))
             if last := self._from_last_frame(len(plain)):

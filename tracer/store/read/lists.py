@@ -9,7 +9,7 @@ from tracer.matching.text_diff import shorten
 from tracer.model import jsonio
 from tracer.model.runs import RunSummary
 from tracer.store import search
-from tracer.store.read.queries import RUNS, summary_of
+from tracer.store.read.queries import RUNS, TOOL, summary_of
 from tracer.store.sqlite.database import EACH, Database, Row
 
 _TROUBLES = ("failed", "cancelled", "interrupted")
@@ -147,10 +147,11 @@ def find_calls(db: Database, filters: Filters, limit: int, offset: int = 0) -> l
     if filters.text.strip():
         named = jsonio.dumps(_models_named(db, filters.text))
         test &= filters.in_errors() | Where(f"e.model in ({EACH})", (named,))
-    query = f"""select e.*, s.name as session, coalesce(t.name, t.method) as tool
+    query = f"""select e.*, s.name as session, {TOOL} as tool
         from exchanges e cross join sessions s on s.id = e.session_id
             left join tool_exchanges t on exchange_id = e.id
-        where run_id is null and (t.method is null or {_TROUBLED}) and {test.sql}
+        where run_id is null and (({TOOL} is null and tool_call_id is null) or {_TROUBLED})
+            and {test.sql}
         order by e.id desc limit ? offset ?"""
     return db.rows(query, *test.values, limit, offset)
 

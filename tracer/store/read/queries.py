@@ -57,9 +57,16 @@ def runs_of(db: Database, ref: Ref, limit: int = -1, offset: int = 0) -> list[Ru
 _CALLS = """select c.*, server, 'e' || t.exchange_id as exchange, error, (
         select group_concat(r.id) from threads t join runs r on r.thread_id = t.id
         where started_by = c.id) as started
-    from tool_calls c left join tool_exchanges t on tool_call_id = c.id
+    from tool_calls c left join tool_exchanges t on tool_call_id = c.id and t.name is not null
         left join exchanges e on e.id = t.exchange_id
     where c.run_id = ? order by c.id"""
+_OUTSIDE = """select tool_call_id, 'e' || e.id as exchange, e.method, url, http_status, status,
+        e.duration_ms
+    from tool_calls c join tool_exchanges t on tool_call_id = c.id and t.name is null
+        join exchanges e on e.id = t.exchange_id
+    where c.run_id = ? order by e.id"""
+TOOL = "iif(e.method in ('MCP', 'CALL'), coalesce(t.name, t.method), null)"
+"""This names the tool or MCP method of an exchange `e`, whose row in `tool_exchanges` is `t`."""
 _STEPS = """select *,
         (select toolset_id from exchanges where id = coalesce(e.retry_of, e.parent_id)) old_tools,
         (select group_concat(id) from exchanges
@@ -78,6 +85,11 @@ def _steps(db: Database, run_id: int) -> list[RunStep]:
     messages = _by_exchange(db, "select * from messages where run_id = ? order by id", run_id)
     rated = _by_exchange(db, "select * from feedback where run_id = ? and about = 'step'", run_id)
     calls, rows = _by_exchange(db, _CALLS, run_id), db.rows(_STEPS, run_id)
+    outside = defaultdict(list)
+    for made in db.rows(_OUTSIDE, run_id):
+        outside[made["tool_call_id"]].append(made)
+    for call in (call for own in calls.values() for call in own):
+        call["outside_calls"] = outside[call["id"]]
     steps = []
     for row in rows:
         whole = row | _tools(db, row) | {"feedback": rated[row["id"]]}
@@ -175,7 +187,7 @@ def _step(row: Row, messages: list[Row], calls: list[Row]) -> RunStep:
 
 def other_exchanges(db: Database, ref: Ref, limit: int = -1, offset: int = 0) -> list[Row]:
     """Return the exchanges under `ref` that neither are a step of a run nor hang under one."""
-    query = f"""select e.*, coalesce(t.name, t.method) as tool, server
+    query = f"""select e.*, {TOOL} as tool, server
         from exchanges e left join tool_exchanges t on exchange_id = e.id
         where e.{ref.column} = ? and +run_id is null and (tool_call_id is null or ? = 'exchange')
         order by id limit ? offset ?"""

@@ -64,8 +64,8 @@ def wire_ids(db: Database, refs: list[Ref]) -> list[int]:
 
 
 def handshake_ids(db: Database, refs: list[Ref]) -> list[int]:
-    """Return the ids of the session's MCP openings and listings, which a run's replay needs."""
-    query = f"""select exchange_id from tool_exchanges where name is null
+    """Return the ids of what a run's replay may need besides: handshakes, logins and such."""
+    query = f"""select exchange_id from tool_exchanges where name is null and tool_call_id is null
         and session_id in (select session_id from exchanges where id in ({EACH}))"""
     parts = [ref for ref in refs if ref.kind in ("run", "thread")]
     return db.column(query, str(exchange_ids(db, parts))) if parts else []

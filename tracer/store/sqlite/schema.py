@@ -353,5 +353,9 @@ def descriptions() -> dict[str, tuple[str, dict[str, str]]]:
     }
     described["exchanges"][1].update(_BILLING_COLUMNS)
     described["tool_calls"][1]["error_is_guess"] = "1 where only the result's text says it failed"
+    described["tool_exchanges"] = (
+        "The exchanges with MCP servers, wrapped functions and outside hosts",
+        described["tool_exchanges"][1] | {"method": "tools/call, another of MCP's, or HTTP's"},
+    )
     described["runs"][1]["status"] = "That of its last step, unless a tool's result is missing"
     return described

@@ -1,0 +1,36 @@
+"""The sessions of one server have in common what their program keeps from one test to the next."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from tracer.model import jsonio
+from tracer.protocols.steps.step import Step
+
+
+@dataclass(eq=False)
+class Logins:
+    """These are the logins that one session really made, and the secrets that they gave."""
+
+    steps: dict[str, Step] = field(default_factory=dict)
+    secrets: set[str] = field(default_factory=set)
+
+
+class Commons:
+    def __init__(self) -> None:
+        self.logins: deque[Logins] = deque(maxlen=100)
+        self.of_fixtures: deque[Step] = deque(maxlen=10_000)
+        """Shared fixtures made these calls, which a test's own file may still hold."""
+
+    def logins_behind(self, request: Step) -> Iterator[Logins]:
+        """Yield the logins whose secrets a request carries."""
+        exchange = request.exchange
+        head = [exchange.url, *(value for _, value in exchange.request_headers)]
+        for each in list(self.logins):
+            for secret in list(each.secrets):
+                if (
+                    any(secret in text for text in head)
+                    or jsonio.to_bytes(secret) in exchange.request
+                ):
+                    yield each
+                    break
