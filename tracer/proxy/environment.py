@@ -157,10 +157,12 @@ def describe_access(
     if (alike := _recent.get(key)) is None:
         alike = _recent[key] = _for_a_session(gateway, proxy, session, environment)
     variables = {variable: value.replace(_ANY_NAME, name) for variable, value in alike.items()}
+    # A program that is given variables of its own has its own base URLs, too.
+    leading = [n for n, value in alike.items() if n == "TRACER_URL" or gateway not in value]
     for variable, value in placeholder_keys(environment, session).items():
         # A client that has said nothing of a key may have a real one, which a live call needs.
         if variable in told or not session.policy.may_go_live:
             variables[variable] = value
     bundle = Path(variables["SSL_CERT_FILE"])
     folder = str(trust.as_folder(bundle)) if sys.platform == "linux" else None
-    return {"env": variables, "roots_folder": folder}
+    return {"env": variables, "leading": leading, "roots_folder": folder}

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from urllib.parse import quote
 
@@ -19,6 +19,7 @@ from tracer.formats.recording import media
 from tracer.formats.recording.shape import BY_A_COMMAND, Owner
 from tracer.matching.library import Library, Source
 from tracer.matching.matcher import Matcher
+from tracer.model.exchange import Surroundings
 from tracer.options import Options
 from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redactor
@@ -72,6 +73,7 @@ class RecordingFile:
     ) -> None:
         self.path = path = age_files.on_disk(claim.place() if claim else path)
         self._claim, self.in_part = claim, in_part
+        self._here: Surroundings | None = None
         self.is_sealed = age_files.is_to_be_sealed(path, settings)
         """This says whether the file is written encrypted."""
         is_new_and_sealed = self.is_sealed and not path.exists()
@@ -89,12 +91,9 @@ class RecordingFile:
         """A test that borrows plays only other tests' steps, of which it may use any."""
         played = replace(opened, name=self.name, steps=part or self._opened)
         self.sources = [*self.orphans.values()] or [played]
-        self._lenders = None if anew or path.exists() or not lenders else lenders
-
-    @property
-    def is_sought(self) -> bool:
-        """Say whether the first request is needed to tell which other files hold the calls."""
-        return bool(self.orphans) or self._lenders is not None
+        self._lenders = () if anew or path.exists() else lenders
+        self.is_sought = bool(self.orphans or self._lenders)
+        """This says whether a request is still needed to tell which other files hold the calls."""
 
     def _read(self, path: Path, lenient: bool) -> Source:
         with suppress(FormatError, OSError) if lenient else nullcontext():
@@ -107,20 +106,27 @@ class RecordingFile:
             return _remembered(path, path.read_bytes(), masked)
         return Source(_shown(path), [])
 
-    def narrow_to(self, first: Step, by_proxy: bool) -> None:
-        """Keep only the orphans that hold the session's first request, or read the lenders."""
-        if self._lenders is not None:
-            lent = (self._read(path, lenient=True) for path in dict.fromkeys(self._lenders))
-            self.sources = [*self.sources, *(source for source in lent if source.steps)]
-            self.borrowed = True
-            return
-        library = Library(self.sources, self._settings, first.exchange.surroundings)
-        matcher = Matcher(library, self._redactor, Options())
-        asked = matcher.read(first, by_proxy)
+    @cached_property
+    def _candidates(self) -> Library:
+        lent = (self._read(path, lenient=True) for path in dict.fromkeys(self._lenders))
+        return Library([*self.orphans.values(), *lent], self._settings, self._here)
+
+    def narrow_to(self, request: Step, by_proxy: bool) -> bool:
+        """Keep the orphans or lenders that hold a request, and say whether the sources changed.
+
+        The first request decides among orphans. Lenders may lack the first few.
+        """
+        self._here = request.exchange.surroundings
+        matcher = Matcher(self._candidates, self._redactor, Options())
+        asked = matcher.read(request, by_proxy)
         hits = (h for h in matcher.candidates(asked) if matcher.allows(h, asked, matcher.bindings))
         names = {hit.entry.source for hit in hits}
+        if self._lenders and not names:
+            return False
         self.orphans = {path: each for path, each in self.orphans.items() if each.name in names}
-        self.sources = [*self.orphans.values()] or [Source(self.name, [])]
+        found = [source for source in self._candidates.sources if source.name in names]
+        self.sources, self.borrowed, self.is_sought = found or [Source(self.name, [])], True, False
+        return True
 
     def take_over(self, steps: list[Step], allow_unused: bool) -> str | None:
         """Move here the orphan that holds just these steps, if there is one, and give its name."""

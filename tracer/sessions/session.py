@@ -152,7 +152,6 @@ class Session:
         self._reported: Counter[Miss] = Counter()
         self._used_at = time.monotonic()
         self.player: Player | None = None
-        self._searching = bool(file and file.is_sought)
         player, tallied, advice = lambda: self.player, lambda: self._tally, self._advice(None)
         where = self.surroundings
         self.tools = Tools(policy, self._redactor, where, player, tallied, self._keep_live, advice)
@@ -229,9 +228,9 @@ class Session:
         if self.tools.one_is_running and kind != "login":
             step = step.replace(inside_tool=True)
         self._take_on_logins_behind(step)
-        self.look_for_a_file(step, by_proxy)
         if kind == "login" and self.policy.logs_in:
             return self._log_in(step, by_proxy)
+        self.look_for_a_file(step, by_proxy)
         if kind == "outside" and self.policy.options.live_tools and not self.goes_live:
             return Onward()
         if kind == "outside" and len(step.exchange.request) > LARGEST_OUTSIDE:
@@ -252,9 +251,7 @@ class Session:
         return carried_out(found)
 
     def look_for_a_file(self, first: Step, by_proxy: bool = True) -> None:
-        if self._searching and self.file:
-            self._searching = False
-            self.file.narrow_to(first, by_proxy)
+        if self.file and self.file.is_sought and self.file.narrow_to(first, by_proxy):
             self.play(self.file.sources, self.policy.options)
 
     def overhear(self, request: Exchange, status: int, headers: Headers) -> Onward:

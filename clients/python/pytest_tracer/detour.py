@@ -5,7 +5,7 @@ So the lowest layer of each common HTTP library is pointed at the proxy. A reque
 plain HTTP with its whole URL, which needs no certificate.
 
 Tracer also loads this file by itself into the Pythons that it wraps. So it imports nothing of the
-plugin at its top, and keeps to Python 3.8.
+plugin, and keeps to Python 3.8.
 """
 
 from __future__ import annotations
@@ -18,12 +18,9 @@ from fnmatch import fnmatchcase
 from functools import lru_cache, wraps
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary, WeakSet
-
-if TYPE_CHECKING:
-    from .server import View
 
 _HEADER = "X-Tracer-Session"
 _USUAL_PORTS = {"http": 80, "https": 443}
@@ -36,7 +33,7 @@ def _trusting(bundle: str) -> Any:
     return ssl.create_default_context(cafile=bundle)
 
 
-def _among(patterns: list[str], host: str, port: object) -> bool:
+def among(patterns: list[str], host: str, port: object) -> bool:
     names = (host.lower(), f"{host.lower()}:{port}")
     return any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
 
@@ -87,7 +84,7 @@ class Detour:
             return False
         parts = urlsplit(url)
         host, port = parts.hostname or "", parts.port or _USUAL_PORTS.get(parts.scheme)
-        return (host, port) == self._address or not _among(self._ignored, host, port)
+        return (host, port) == self._address or not among(self._ignored, host, port)
 
     def _replace(self, owner: object, name: str, new: object) -> None:
         self._undoing.callback(setattr, owner, name, getattr(owner, name))
@@ -226,31 +223,3 @@ class Detour:
         for name in ("Anthropic", "AsyncAnthropic"):
             if kind := getattr(anthropic, name, None):
                 self._replace(kind, "__init__", respecting(kind.__init__))
-
-
-class Diversion(Detour):
-    """A diversion is the detour of one test, and is in force from when it is made."""
-
-    takes_proxied = True
-
-    def __init__(self, session: View, offline: bool) -> None:
-        from .import_watch import Watch
-
-        super().__init__(session.env, session.id, session.ignored)
-        self.stopped: list[str] = []
-        """This lists the providers that some other library tried to reach by itself."""
-        if offline:
-            self._guard_look_ups(session.providers)
-        self._undoing.callback(Watch(self.divert).stop)
-
-    def _guard_look_ups(self, providers: list[str]) -> None:
-        original = socket.getaddrinfo
-
-        def getaddrinfo(host: Any, port: Any, *more: Any, **options: Any) -> Any:
-            name = host.decode() if isinstance(host, bytes) else host or ""
-            if _among(providers, name, port) and not _among(self._ignored, name, port):
-                self.stopped.append(name)
-                raise socket.gaierror(f"Tracer stopped a live call to {name}")
-            return original(host, port, *more, **options)
-
-        self._replace(socket, "getaddrinfo", getaddrinfo)

@@ -1,9 +1,10 @@
 """These hooks load in every project, and put a session round only the tests that need one."""
 
+import atexit
 import json
 import os
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ import pytest
 
 from . import paths, summary
 from .fixture import SoFar
+from .guard import note_targets
+from .import_watch import Watch
 from .orphans import RUNNER, Orphans
 from .server import Run, Server, ServerError
 from .stage import OFFLINE_MODES, Stage
@@ -23,16 +26,40 @@ _USUAL_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 # These open a session too, but are the plugin's to give.
 _NOT_OPTIONS = {
     *("mode", "recording", "env", "secrets", "test", "test_file", "runner"),
-    *("channel", "wording", "orphans", "offline"),
+    *("channel", "wording", "orphans", "offline", "fixture", "lenders", "quiet"),
 }
 
 
 @contextmanager
-def _failing() -> Iterator[None]:
+def failing() -> Iterator[None]:
     try:
         yield
     except ServerError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
+
+
+def note_on(
+    error: BaseException, failure: Callable[[], str | None], item: pytest.Item | None, phase: str
+) -> None:
+    """Add to an error what its session has to say."""
+    try:
+        said = failure()
+    except ServerError as stopped:
+        said = str(stopped)
+    if said and hasattr(error, "add_note"):
+        error.add_note(f"\nTracer: {said}")
+    elif said and item:  # Python 3.10
+        item.add_report_section(phase, "by Tracer in", said)
+
+
+def _has_no_sockets(item: pytest.Item) -> bool:
+    """Say whether pytest-socket forbids what Tracer would otherwise pass on for this test."""
+    option, names = item.config.option, {*getattr(item, "fixturenames", ()), *item.keywords}
+    if names & {"enable_socket", "socket_enabled"} or getattr(option, "force_enable_socket", False):
+        return False
+    allows = "allow_hosts" in names or getattr(option, "allow_hosts", None)
+    is_off = getattr(option, "disable_socket", False) and not allows
+    return bool(is_off or names & {"disable_socket", "socket_disabled"})
 
 
 class Hooks:
@@ -45,7 +72,9 @@ class Hooks:
         self._run = Run(*json.loads(given)) if given else Run.new()
         self._users: Counter[Path] = Counter()
         self._current: pytest.Item | None = None
-        self._mode = "replay"
+        self.running: pytest.Item | None = None
+        """This test is running, or ran last, whether it has a session or not."""
+        self.mode, self._blocks = "replay", False
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> None:
@@ -60,20 +89,25 @@ class Hooks:
             self._prepare(config, config.option)
 
     def _prepare(self, config: pytest.Config, options: Any) -> None:
-        self._mode = options.tracer_mode
+        self.mode = options.tracer_mode
         places = [config.rootpath, paths.folder_of(config), options.tracer_migrate]
         served = os.path.commonpath([os.path.realpath(place) for place in places if place])
         server = Server(self._run, config.getini("tracer_command"), config.rootpath, served)
         self.orphans = Orphans(config, server)
-        self.stage = Stage(server, options.tracer_offline or config.getini("tracer_offline"))
-        config.add_cleanup(server.close)
+        self._blocks = options.tracer_block_network or config.getini("tracer_block_network")
+        replays = self.mode in OFFLINE_MODES
+        offline = options.tracer_offline or config.getini("tracer_offline")
+        self.stage = Stage(server, offline or (self._blocks and replays), replays)
+        # Exporters flush as Python exits, and what is registered first runs last.
+        atexit.register(server.close)
         config.add_cleanup(self.stage.release)
+        config.add_cleanup(Watch(note_targets, ["grpc"]).stop)
         if getattr(options, "help", False) or getattr(options, "version", False):
             return
         try:
             if config.getini("tracer_early"):
-                self.stage.hold(placeholders=self._mode != "record")
-            self.stage.begin_unmarked()
+                self.stage.hold(placeholders=self.mode != "record")
+            self.stage.begin_unmarked(block_network=self._blocks)
         except ServerError as error:
             raise pytest.UsageError(str(error)) from None
 
@@ -95,7 +129,7 @@ class Hooks:
         with pytest.MonkeyPatch.context() as patch:
             # An SDK that is built at import needs a key. A file that names one may be testing
             # whether it is set.
-            for name in _USUAL_KEYS if self._mode in OFFLINE_MODES else ():
+            for name in _USUAL_KEYS if self.mode in OFFLINE_MODES else ():
                 if not (os.environ.get(name) or name in source):
                     patch.setenv(name, "tracer-replay")
             return (yield)
@@ -110,17 +144,24 @@ class Hooks:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self.orphans.note_collected(report)
 
-    def _begin(self, item: pytest.Item) -> None:
-        options: dict[str, Any] = {}
+    def options_of(self, item: pytest.Item) -> dict[str, Any]:
+        options: dict[str, Any] = {
+            "block_network": self._blocks or _has_no_sockets(item),
+            "keep_behaviour": item.config.option.tracer_keep_behaviour,
+        }
         for marker in reversed(list(item.iter_markers("tracer"))):
             options |= marker.kwargs
         options.pop("path", None)
         if wrong := sorted(options.keys() & _NOT_OPTIONS):
             raise ServerError(f"@pytest.mark.tracer: {wrong[0]} is not a known key")
+        return options
+
+    def _begin(self, item: pytest.Item) -> None:
+        options = self.options_of(item)
         path, is_named = paths.recording_of(item), paths.named(item)
         asked = {
             "recording": str(path),
-            "mode": self._mode,
+            "mode": self.mode,
             "test": item.nodeid,
             "runner": RUNNER,
             "test_file": str(item.path),
@@ -128,8 +169,6 @@ class Hooks:
             "shared": (self._users[path] > 1 or None) if is_named else False,
             "orphans": [] if is_named or paths.exists(path) else self.orphans.likely_for(path),
         }
-        if item.config.option.tracer_keep_behaviour:
-            asked["keep_behaviour"] = True
         self.stage.begin(asked | options)
         self._current = item
 
@@ -137,7 +176,7 @@ class Hooks:
     def tracer_recording(self, request: pytest.FixtureRequest) -> SoFar:
         """Replay this test's LLM traffic from its recording, and offer it for assertions."""
         if not (self._current and paths.uses_tracer(request.node)):
-            with _failing():
+            with failing():
                 self._begin(request.node)
         session = self.stage.session
         assert session
@@ -148,12 +187,14 @@ class Hooks:
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
         # Before any fixture, of whatever scope, so that the clients they build come to us.
         item.stash[_PASSED] = item.stash[_HAS_FAILED] = False
+        self.running = item
+        self.stage.hush_loopback(paths.uses_tracer(item))
         if paths.uses_tracer(item):
-            with _failing():
+            with failing():
                 self._begin(item)
         elif self.stage.offline:
-            with _failing():
-                self.stage.begin_unmarked()
+            with failing():
+                self.stage.begin_unmarked(block_network=self._blocks)
             self._current = item
         else:
             with suppress(ServerError):  # This test may have no use for the server.
@@ -166,22 +207,21 @@ class Hooks:
             yield
         except (Exception, pytest.fail.Exception) as error:
             if self._current:
-                try:
-                    said = self.stage.judge("check", False).failure
-                except ServerError as stopped:
-                    said = str(stopped)
-                if said and hasattr(error, "add_note"):
-                    error.add_note(f"\nTracer: {said}")
-                elif said:  # Python 3.10
-                    self._current.add_report_section(phase, "by Tracer in", said)
+                note_on(
+                    error, lambda: self.stage.judge("check", False).failure, self._current, phase
+                )
             raise
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
-        yield from self._explained("call")
+        self.stage.stand_first()
+        try:
+            yield from self._explained("call")
+        finally:
+            item.addfinalizer(lambda: self.stage.stand_first(afresh=True))
         if self._current:
             passed = not item.stash[_HAS_FAILED]
-            with _failing():
+            with failing():
                 if failure := self.stage.judge("check", passed).failure:
                     raise ServerError(failure)
             item.stash[_PASSED] = passed
@@ -206,9 +246,18 @@ class Hooks:
             passed = item.stash[_PASSED]
         finally:
             self._current = None
-            with _failing() if passed else suppress(ServerError):
+            with failing() if passed else suppress(ServerError):
                 verdict = self.stage.finish(passed)
+                verdict["notes"], self.stage.notes = [*self.stage.notes, *verdict.notes], []
                 summary.add_notes(item, verdict, passed)
                 if verdict.failure:
                     raise ServerError(verdict.failure)
         return None
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self) -> None:
+        """Leave a way open for what clients send as Python exits."""
+        self.stage.hush_loopback(True)
+        if not self.stage.offline:
+            with suppress(ServerError):
+                self.stage.begin_unmarked()

@@ -10,7 +10,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
     from types import ModuleType
     from typing import Any
 
@@ -21,9 +21,9 @@ LIBRARIES = ("http.client", "httpcore", "httpcore2", "urllib3", "aiohttp", "anth
 class Watch:
     """A watch calls `act` with each library: at once if it is loaded, or else as soon as it is."""
 
-    def __init__(self, act: Callable[[ModuleType], None]) -> None:
-        self._act = act
-        for name in LIBRARIES:
+    def __init__(self, act: Callable[[ModuleType], None], names: Sequence[str]) -> None:
+        self._act, self._names = act, names
+        for name in names:
             if sys.modules.get(name):
                 act(sys.modules[name])
         sys.meta_path.insert(0, self)
@@ -33,7 +33,7 @@ class Watch:
             sys.meta_path.remove(self)
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
-        if name not in LIBRARIES or self not in sys.meta_path:
+        if name not in self._names or self not in sys.meta_path:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             spec: Any = hasattr(finder, "find_spec") and finder.find_spec(name, path, target)

@@ -61,6 +61,9 @@ class Orphans:
                 for item in self.tests
             ],
             "known": sorted(map(str, self._collected.difference(self._uncollected))),
+            "fixtures": sorted(
+                {n for item in self.tests for n in getattr(item, "fixturenames", ())}
+            ),
             "whole": not self.missed,
             "unowned": self._config.getini("python_files"),
         }

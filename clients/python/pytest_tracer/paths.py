@@ -1,9 +1,11 @@
 """This module works out which recording belongs to which test."""
 
 import hashlib
+import inspect
 import re
 import sys
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -42,12 +44,33 @@ def named(item: pytest.Item) -> str | None:
 def recording_of(item: pytest.Item) -> Path:
     if given := named(item):
         return folder_of(item.config) / given
-    classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
-    name = ".".join([*classes, item.name])
+    return folder_of(item.config) / item.path.stem / _file_name(item, item.name)
+
+
+def _file_name(node: Any, last: str) -> str:
+    classes = [each.name for each in node.listchain() if isinstance(each, pytest.Class)]
+    name = ".".join([*classes, last])
     safe = _UNSAFE.sub("_", name).encode()[:_LONGEST_NAME].decode(errors="ignore")
     if safe != name:
         safe += "-" + hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:8]
-    return folder_of(item.config) / item.path.stem / f"{safe}.json"
+    return f"{safe}.json"
+
+
+def of_fixture(fixturedef: Any, node: Any, labels: list[str]) -> tuple[Path | None, Path]:
+    """Return the file that a shared fixture belongs to, if it is the project's, and its recording.
+
+    One of a class or a module is set up anew in each. Any other belongs where it is written.
+    """
+    file: Path | None = node.path
+    folder = node.path.stem
+    if not isinstance(node, pytest.Module | pytest.Class):
+        function = inspect.unwrap(fixturedef.func)
+        file = Path(getattr(getattr(function, "__code__", None), "co_filename", "fixtures"))
+        folder = file.stem
+        if "site-packages" in file.parts or not file.is_relative_to(node.config.rootpath):
+            file = None
+    name = f"fixture.{fixturedef.argname}" + (f"[{'-'.join(labels)}]" if labels else "")
+    return file, folder_of(node.config) / folder / _file_name(node, name)
 
 
 def exists(recording: Path) -> bool:

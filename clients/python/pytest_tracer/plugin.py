@@ -5,7 +5,8 @@ import pytest
 _NAME = "tracer-hooks"
 _SWITCHES = {
     "keep-behaviour": "Fail a test, and keep its file, if the model now calls its tools otherwise.",
-    "offline": "Fail any test, marked or not, that tries a live model call.",
+    "offline": "Fail any test, marked or not, that tries a live call.",
+    "block-network": "In replay, also refuse downloads and unrecorded calls to loopback.",
     "unused": "Run nothing, and list the recordings that no test uses.",
     "prune": "After a whole, passing run, delete the recordings that no test uses.",
 }
@@ -31,7 +32,9 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     )
     parser.addini("tracer_recordings", "The folder of the recordings.", default="recordings")
     parser.addini("tracer_command", "The command that runs Tracer.")
-    parser.addini("tracer_offline", "As --tracer-offline.", type="bool", default=False)
+    for name in ("offline", "block-network"):
+        key = f"tracer_{name.replace('-', '_')}"
+        parser.addini(key, f"As --tracer-{name}.", type="bool", default=False)
     parser.addini(
         "tracer_early",
         "Set Tracer's variables before anything is imported, and for the whole run.",
@@ -39,7 +42,9 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
         default=False,
     )
     from .hooks import Hooks
+    from .shared import SharedFixtures
     from .upkeep import Upkeep
 
     pluginmanager.register(hooks := Hooks(), _NAME)
+    pluginmanager.register(SharedFixtures(hooks), "tracer-shared-fixtures")
     pluginmanager.register(Upkeep(hooks), "tracer-upkeep")

@@ -1,5 +1,6 @@
 """This module finds, starts and talks to the one `tracer serve` that a run of pytest has."""
 
+import hashlib
 import json
 import os
 import re
@@ -7,18 +8,22 @@ import secrets
 import shlex
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import sysconfig
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from http.client import HTTPConnection, HTTPException
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from .guard import connected
 
 API = 1
 _PATIENCE_SECONDS = 120
@@ -56,6 +61,10 @@ class Run(NamedTuple):
 
 class _Connection(HTTPConnection):
     """This class exists so that it is not diverted as the application's connections are."""
+
+    def connect(self) -> None:
+        self.sock = connected((self.host, self.port), _PATIENCE_SECONDS)
+        self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
 def find_command(configured: str) -> list[str]:
@@ -158,7 +167,7 @@ class Server:
             time.sleep(0.01)
         else:
             raise self._last_words(f"did not listen within {_PATIENCE_SECONDS} seconds")
-        self._connection = _Connection(found[1], timeout=_PATIENCE_SECONDS)
+        self._connection = _Connection(found[1])
         about = self._request("")
         if (api := about.get("api", 0)) != API:
             old, cure = ("old", _INSTALL) if api < API else ("new", "upgrade pytest-tracer")
@@ -191,6 +200,18 @@ class Server:
         if reply.status >= 400:
             raise ServerError(answer["error"]["message"])
         return answer
+
+    @contextmanager
+    def turn_at(self, name: str) -> Iterator[bool]:
+        """Wait until no other worker is at `name`, and say whether one has been in this run."""
+        import sqlite3  # Its lock works on every system, and ends with a worker that crashes.
+
+        _ = self.about
+        mark = hashlib.sha256(os.fsencode(name)).hexdigest()
+        with closing(sqlite3.connect(self._folder / f"{mark}.lock", _IDLE_SECONDS)) as lock:
+            lock.execute("begin exclusive")
+            yield bool(self._read(mark))
+            self._note(mark, "done")
 
     def close(self) -> None:
         """Disconnect. In the run's main process, also stop the server, whoever started it."""

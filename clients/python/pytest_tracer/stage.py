@@ -4,14 +4,16 @@ import os
 import re
 import secrets
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import wraps
 from typing import Any
 
 import pytest
 
-from .detour import Diversion
+from .diversion import Diversion, Hush
 from .server import Server, View
+from .variables import Variables
 
 OFFLINE_MODES = ("replay", "accept")
 _WORDING = {
@@ -19,45 +21,57 @@ _WORDING = {
     "accept": "pytest --tracer-mode=accept",
     "allow_unused": "@pytest.mark.tracer(allow_unused=True)",
     "expect_errors": "@pytest.mark.tracer(expect_errors=True)",
+    "ignore_host": '@pytest.mark.tracer(ignore_host="HOST"), or the setting ignore_hosts',
+    "include_host": '@pytest.mark.tracer(include_host="HOST")',
 }
-_STOPPED = (
-    "A client tried to reach {} by itself, and was stopped. Its HTTP library ignores proxy "
-    "variables: give it a base URL under tracer_recording.url."
-)
+_JOINED = {"PYTHONPATH": os.pathsep, "NODE_OPTIONS": " "}
 
 
-def _telling(url: str) -> Callable[..., None]:
-    """Make `Popen` pass on `TRACER_URL`, which `tracer mcp` needs and MCP clients leave out."""
+def _telling(leading: Mapping[str, str]) -> Callable[..., None]:
+    """Make `Popen` lead a child to the session, even if it is given variables of its own."""
     original = subprocess.Popen.__init__
 
     @wraps(original)
     def start(self: Any, *args: Any, **options: Any) -> None:
-        if options.get("env") is not None:
-            options["env"] = {"TRACER_URL": url, **options["env"]}
+        if (given := options.get("env")) is not None and "TRACER_URL" not in given:
+            options["env"] = {**leading, **given}
+            for name in _JOINED.keys() & given.keys():
+                options["env"][name] = f"{leading[name]}{_JOINED[name]}{given[name]}"
         original(self, *args, **options)
 
     return start
 
 
 class Stage:
-    """A stage has one session at a time, all on one channel, so a client may outlive its test."""
+    """All sessions of a stage take turns on one channel, so a client may outlive its test."""
 
-    def __init__(self, server: Server, offline: bool) -> None:
+    def __init__(self, server: Server, offline: bool, replays: bool) -> None:
         self.server, self.offline = server, offline
         self.session: View | None = None
         self.was_used = False
         self.problems: list[str] = []
+        self.notes: list[str] = []
+        """Fixtures' sessions left these for the running test's report."""
+        self._replays = replays or offline
         self._channel, self._folder = secrets.token_hex(16), os.getcwd()
         self._diversion: Diversion | None = None
-        self._for_now, self._for_the_run = pytest.MonkeyPatch(), pytest.MonkeyPatch()
-        self._before_the_run: dict[str, str] = {}
+        self._hush: Hush | None = None
+        self._variables: list[Variables] = []
+        self._for_now, self._for_the_run = ExitStack(), ExitStack()
+
+    @property
+    def _own_environment(self) -> dict[str, str]:
+        found: Mapping[str, str | None] = os.environ
+        for each in reversed(self._variables):
+            found = each.beneath(found)
+        return {name: value for name, value in found.items() if value}
 
     def _open(self, asked: dict[str, Any], placeholders: bool) -> View:
         self.leave()
-        about, own = self.server.about, {**os.environ, **self._before_the_run}
+        about, own = self.server.about, self._own_environment
         env = {name: own.get(name, "") for name in about.variables}
         # The server is told only whether there is a key.
-        env |= {name: "" if placeholders and not own.get(name) else "set" for name in about["keys"]}
+        env |= {name: "" if placeholders and name not in own else "set" for name in about["keys"]}
         usual = {"env": env, "channel": self._channel, "wording": _WORDING, "folder": self._folder}
         self.session = self.server.call("sessions", asked | usual | self._secrets())
         self.was_used = True
@@ -71,37 +85,65 @@ class Stage:
         names = (name for name in os.environ if re.search(pattern, name.lower()))
         return {"secrets": {name: os.environ[name] for name in names if name not in about["keys"]}}
 
-    def _lead_here(self, patch: pytest.MonkeyPatch, session: View) -> None:
-        variables = dict(session.env)
+    def _lead_here(self, session: View, undoing: ExitStack) -> None:
+        values = dict(session.env)
         if session.roots_folder:
             # httpx parses a whole bundle for each proxy variable, in each client that a test makes.
-            own = {**os.environ, **self._before_the_run}.get("SSL_CERT_DIR")
-            variables["SSL_CERT_DIR"] = ":".join(filter(None, [session.roots_folder, own]))
-            del variables["SSL_CERT_FILE"]
-            patch.delenv("SSL_CERT_FILE", raising=False)
-        for name, value in variables.items():
-            patch.setenv(name, value)
+            folders = session.roots_folder, self._own_environment.get("SSL_CERT_DIR")
+            values |= {"SSL_CERT_DIR": ":".join(filter(None, folders)), "SSL_CERT_FILE": None}
+        self._variables.append(variables := Variables(values))
+        undoing.callback(self._variables.remove, variables)
+        undoing.callback(variables.undo)
 
     def hold(self, placeholders: bool) -> None:
         """Set the variables for the whole run."""
-        before, session = dict(os.environ), self._open({"mode": "pass"}, placeholders)
-        self._lead_here(self._for_the_run, session)
-        self._before_the_run = {
-            name: before.get(name, "") for name in [*session.env, "SSL_CERT_DIR"]
-        }
+        self._lead_here(self._open({"mode": "pass"}, placeholders), self._for_the_run)
 
     def begin(self, asked: dict[str, Any], placeholders: bool = True) -> None:
+        if self._replays and not self._hush:
+            self._hush = Hush(self.server)
         session = self._open({**asked, "offline": self.offline}, placeholders)
-        self._lead_here(self._for_now, session)
-        self._diversion = Diversion(session, self.offline or asked["mode"] in OFFLINE_MODES)
-        self._for_now.setattr(subprocess.Popen, "__init__", _telling(session.url))
+        self._lead_here(session, self._for_now)
+        if self._diversion is None:
+            self._diversion = Diversion(session)
+            patch = self._for_now.enter_context(pytest.MonkeyPatch.context())
+            self._for_now.callback(self._diversion.undo)
+            self._for_now.callback(setattr, self, "_diversion", None)
+            leading = {name: session.env[name] for name in session.leading}
+            patch.setattr(subprocess.Popen, "__init__", _telling(leading))
 
-    def begin_unmarked(self) -> None:
+    @contextmanager
+    def aside(self, asked: dict[str, Any]) -> Iterator[None]:
+        """Put another session in front of the present one, which stays open."""
+        outer = self.session, self._for_now, self.problems
+        self.session, self._for_now, self.problems = None, ExitStack(), []
+        try:
+            self.begin(asked)
+            yield
+        finally:
+            try:
+                self.leave()
+            finally:
+                self.session, self._for_now, self.problems = outer
+
+    def begin_unmarked(self, **options: bool) -> None:
         """Let unmarked traffic go upstream as it would without Tracer, or fail it if offline."""
         if self.offline:
-            self.begin({"mode": "replay"}, placeholders=False)
+            self.begin({"mode": "replay", **options}, placeholders=False)
         elif self.was_used and self.session is None:
-            self._open({"mode": "pass"}, placeholders=False)
+            self._open({"mode": "pass", "quiet": bool(self._hush)}, placeholders=False)
+
+    def hush_loopback(self, wanted: bool) -> None:
+        """Say whether telemetry to loopback is held back, which an unmarked test may be about."""
+        if self._hush:
+            self._hush.takes_loopback = wanted
+
+    def stand_first(self, afresh: bool = False) -> None:
+        """Get ahead of any guard of the network that another plugin has set up or taken down."""
+        if self._diversion:
+            if afresh:
+                self._diversion.guard.lift(only_sockets=True)
+            self._diversion.guard.stand_first()
 
     def ask(self, route: str, body: dict[str, Any]) -> View | None:
         """Post a twin's message to the running test's session, or return None outside a test."""
@@ -110,9 +152,6 @@ class Stage:
 
     def judge(self, route: str, passed: bool) -> View:
         assert self.session
-        if self._diversion and self._diversion.stopped:
-            self.problems.append(_STOPPED.format(self._diversion.stopped[0]))
-            self._diversion.stopped.clear()
         problems = [*dict.fromkeys(self.problems)]
         self.problems.clear()
         ending = {"passed": passed and not problems, **self._secrets()}
@@ -130,14 +169,10 @@ class Stage:
     def leave(self) -> None:
         if self.session:
             self.finish(False)
-        if self._diversion:
-            self._diversion.undo()
-        self._diversion = None
-        self._for_now.undo()
+        self._for_now.close()
 
     def release(self) -> None:
         """Put the environment back as it was."""
         self.session = None
         self.leave()
-        self._for_the_run.undo()
-        self._before_the_run = {}
+        self._for_the_run.close()

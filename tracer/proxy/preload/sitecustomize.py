@@ -22,15 +22,18 @@ def _load(name: str) -> ModuleType:
 
 
 def _watch_for_libraries() -> None:
-    variables = dict(os.environ)
+    variables, watch = dict(os.environ), _load("import_watch")
 
     def divert(library: ModuleType) -> None:
         try:
-            _load("detour").Detour.of_a_process(variables).divert(library)
+            if library.__name__ in watch.LIBRARIES:
+                _load("detour").Detour.of_a_process(variables).divert(library)
+            else:
+                _load("guard").guard_a_process(variables["TRACER_URL"], library)
         except Exception as error:  # The application's import must go on.
             print(f"tracer: {library.__name__} may go round Tracer: {error!r}", file=sys.stderr)
 
-    _load("import_watch").Watch(divert)
+    watch.Watch(divert, [*watch.LIBRARIES, "socket", "grpc"])
 
 
 def _run_the_hidden_one() -> None:

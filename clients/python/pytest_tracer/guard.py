@@ -1,0 +1,170 @@
+"""A guard has Tracer judge each connection that no detour can lead there, before it is made.
+
+Tracer also loads this file by itself into the Pythons that it wraps. So it imports nothing of the
+plugin, and keeps to Python 3.8.
+"""
+
+from __future__ import annotations
+
+import _socket
+import json
+import re
+import socket
+from collections.abc import Callable
+from contextlib import closing
+from functools import wraps
+from types import ModuleType
+from typing import Any
+from urllib.parse import urlsplit
+
+_SOCKET, _LOOK_UP = socket.socket, socket.getaddrinfo
+LOCAL = re.compile(r"|(.*\.)?localhost|(::ffff:)?127(\.\d+){3}|::1?|0\.0\.0\.0")
+_BY_A_SOCKET = "a socket of its own"
+
+
+def connected(address: tuple[str, int], timeout: float) -> socket.socket:
+    """Connect to Tracer, whatever guards or mocks the module `socket` just now."""
+    family, kind, _, _, found = _socket.getaddrinfo(*address, 0, socket.SOCK_STREAM)[0]
+    link = _SOCKET(family, kind)
+    link.settimeout(timeout)
+    try:
+        _socket.socket.connect(link, found)
+    except OSError:
+        link.close()
+        raise
+    return link
+
+
+def note_targets(grpc: ModuleType) -> None:
+    """Have gRPC's async channels remember where they lead, as the others do."""
+    channel = grpc.aio._channel.Channel
+    original = channel.__init__
+
+    @wraps(original)
+    def __init__(self: Any, target: str, *more: Any, **options: Any) -> None:
+        self._tracer_target = target
+        original(self, target, *more, **options)
+
+    channel.__init__ = __init__
+
+
+def _text(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value or "")
+
+
+class Guard:
+    """A guard asks the session at `url`. The hosts that `is_sure` picks are not even looked up."""
+
+    def __init__(self, url: str, is_sure: Callable[[str, object], bool] | None = None) -> None:
+        parts = urlsplit(url)
+        self._address, self._path = (parts.hostname or "", parts.port or 80), parts.path
+        self._is_sure = is_sure
+        self._names: dict[tuple[str, int], str] = {}
+        self._originals: dict[tuple[Any, str], Any] = {}
+
+    def _ask(self, url: str, way: str) -> None:
+        body = json.dumps({"url": url, "way": way})
+        head = f"POST {self._path}/_tracer/direct HTTP/1.0\r\nHost: localhost"
+        with closing(connected(self._address, 120)) as link:
+            link.sendall(f"{head}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+            reply = b"".join(iter(lambda: link.recv(65536), b""))
+        answer = json.loads(reply.partition(b"\r\n\r\n")[2])
+        if stop := answer.get("stop") or answer.get("error", {}).get("message"):
+            raise PermissionError(f"Tracer: {stop}")
+
+    def _judge(self, host: str, port: object) -> None:
+        if not (LOCAL.fullmatch(host) or host in (self._address[0], socket.gethostname())):
+            host = f"[{host}]" if ":" in host else host
+            self._ask(f"https://{host}:{port if str(port).isdigit() else 443}", _BY_A_SOCKET)
+
+    def _look_up(self, original: Any) -> Any:
+        def getaddrinfo(host: Any, port: Any, *more: Any, **options: Any) -> Any:
+            if (name := _text(host), port) == self._address:
+                return _LOOK_UP(host, port, *more, **options)
+            if self._is_sure and self._is_sure(name, port):
+                self._judge(name, port or 443)
+            try:
+                found = original(host, port, *more, **options)
+            except socket.gaierror:
+                if port:  # Without a network, a test must still fail as it would with one.
+                    self._judge(name, port)
+                raise
+            self._names.update({each[4][:2]: name for each in found})
+            return found
+
+        return getaddrinfo
+
+    def _connect(self, original: Any, plain: Any) -> Any:
+        def connect(link: socket.socket, address: Any) -> Any:
+            if isinstance(address, tuple) and link.type == socket.SOCK_STREAM:
+                if address[:2] == self._address:
+                    return plain(link, address)
+                self._judge(self._names.get(address[:2]) or _text(address[0]), address[1])
+            return original(link, address)
+
+        return connect
+
+    def _past(self, forbidding: Any) -> Any:
+        """Return a class of socket that reaches Tracer, where `forbidding` refuses to make any."""
+        try:
+            forbidding().close()
+            return forbidding
+        except Exception:
+            tracer = self._address
+
+        class Socket(_SOCKET):  # type: ignore[misc,valid-type]
+            def connect(self, address: Any) -> None:
+                if address[:2] != tracer:
+                    forbidding(self.family, self.type).close()
+                super().connect(address)
+
+        return Socket
+
+    def _wrap(self, owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:
+        found = getattr(owner, name)
+        if getattr(found, "of_tracer", None) is not self and (new := wrap(found)) is not found:
+            self._originals.setdefault((owner, name), _SOCKET if name == "socket" else found)
+            new.of_tracer = self
+            setattr(owner, name, new)
+
+    def stand_first(self) -> None:
+        """Guard sockets, ahead of any other guard, which then sees all but the calls to Tracer."""
+        self._wrap(socket, "getaddrinfo", self._look_up)
+        self._wrap(_SOCKET, "connect", lambda it: self._connect(it, _socket.socket.connect))
+        self._wrap(_SOCKET, "connect_ex", lambda it: self._connect(it, _socket.socket.connect_ex))
+        if socket.socket is not _SOCKET:
+            self._wrap(socket, "socket", self._past)
+
+    def lift(self, only_sockets: bool = False) -> None:
+        for (owner, name), original in self._originals.items():
+            is_ours = getattr(getattr(owner, name), "of_tracer", None) is self
+            if is_ours and (owner in (socket, _SOCKET) or not only_sockets):
+                setattr(owner, name, original)
+
+    def guard_grpc(self, grpc: ModuleType) -> None:
+        """Guard each call, since gRPC connects in C, and a channel may be older than the test."""
+
+        def guarded(original: Any) -> Any:
+            def call(it: Any, *more: Any, **options: Any) -> Any:
+                channel = next(iter(getattr(it, "_references", ())), None)
+                target = _text(getattr(it, "_target", getattr(channel, "_tracer_target", "grpc")))
+                if not target.startswith("unix"):
+                    address = re.sub(r"^(\w+:/.*/|(dns|ipv4|ipv6):)", "", target)
+                    self._ask(f"https://{address}{_text(it._method)}", "gRPC")
+                return original(it, *more, **options)
+
+            return call
+
+        for module in (__import__("grpc._channel")._channel, grpc.aio._channel):
+            for title, kind in list(vars(module).items()):
+                ways = {"__call__", "with_call", "future"} if "MultiCallable" in title else set()
+                for name in ways.intersection(getattr(kind, "__dict__", ())):
+                    self._wrap(kind, name, guarded)
+
+
+def guard_a_process(url: str, library: ModuleType) -> None:
+    if library is socket:
+        Guard(url).stand_first()
+    else:
+        note_targets(library)
+        Guard(url).guard_grpc(library)
