@@ -9,6 +9,7 @@ from tests.support.commands import Tracer
 from tests.support.corpus import needs_corpus
 from tests.support.projects import as_project
 from tests.support.provider import Provider
+from tests.support.world import World
 
 settings.register_profile(
     "seeded",
@@ -88,3 +89,11 @@ def project(tracer, provider):
 def each_server(request, monkeypatch):
     """A plain replay is served by uvicorn, and pytest and `replay -- COMMAND` by mitmproxy."""
     monkeypatch.setattr(replays, "server", request.param)
+
+
+@pytest.fixture
+def world(tracer, provider):
+    """The outside hosts. Ask for it after whatever sets `tracer.env`."""
+    with World(tracer.folder, provider) as running:
+        tracer.env = tracer.env | running.env
+        yield running

@@ -16,6 +16,7 @@ import pytest
 from tests.support import documents
 from tests.support.commands import ROOT, TRACER, eventually
 from tests.support.provider import Provider
+from tests.support.world import Listener
 from tracer import Text
 from tracer.options import option_names
 
@@ -390,3 +391,83 @@ def test_an_ignored_host_gets_the_clients_own_connection(project):
     }));
     """
     assert project.run(*NODE, project.write_test("own.node.mjs", test), code=0) == {}
+
+
+RUNNERS = {"vitest.mjs": VITEST, "jest.cjs": JEST, "node.mjs": NODE}
+AROUND = {
+    "vitest.mjs": 'import * as runner from "vitest"; import cases from "./around.cjs";'
+    "const { test, describe } = runner, concurrent = test.concurrent;",
+    "jest.cjs": 'const cases = require("./around.cjs"), runner = globalThis;'
+    "const concurrent = test.concurrent;",
+    "node.mjs": 'import * as runner from "node:test"; import cases from "./around.cjs";'
+    "const { test, describe } = runner, concurrent = test;",
+}
+
+
+def write_around(project, kind, text):
+    project.tracer.write(name := f"around.{kind}", f"{AROUND[kind]}\n{text}")
+    return [*RUNNERS[kind], name]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", RUNNERS)
+def test_hooks_children_and_workers_are_recorded_and_replay_alone(project, provider, kind):
+    command = write_around(project, kind, "cases.led({ ...runner, concurrent });")
+    assert project.run(*command, code=0, TRACER_MODE="update") == {}
+    calls, answers = len(provider.requests), project.take_answers()
+    files = {path.name for path in project.folder.glob("recordings/around.*/*")}
+    assert {"@all.json", "inner.@all.json", "inner.child.@each.json", "inner.child.json"} <= files
+    assert project.run(*command, code=0) == {} and project.take_answers() == answers
+    only = ["--test-name-pattern=service"] if kind == "node.mjs" else ["--testNamePattern=service"]
+    assert project.run(*command[:-1], *only, command[-1], code=0) == {}
+    assert len(provider.requests) == calls
+    project.run(*command, QUESTION="Another")
+    assert "Another" in project.result.stdout + project.result.stderr
+    assert len(provider.requests) == calls
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", RUNNERS)
+def test_what_cannot_be_led_is_stopped_and_fails_its_test(project, kind):
+    command = write_around(project, kind, "cases.stopped({ ...runner, concurrent });")
+    with Listener() as far:
+        failures = project.run(*command, FAR=f"127.0.0.1:{far.port}", TRACER_OFFLINE="1")
+    expected = {
+        "bedrock": "by HTTP/2 was stopped",
+        "socket": r'mail.test:25 by a socket of its own was stopped.*ignore_host: "mail.test:25"',
+        "ws": "nothing is recorded",
+        "worker": "nothing is recorded",
+        "unwrapped": "This run is offline",
+        "queued": "started before concurrent tests",
+        "queued_too": "started before concurrent tests",
+    }
+    assert_failures({title.split(" > ")[-1]: said for title, said in failures.items()}, expected)
+    assert far.connections <= 1  # HTTP/2 connects before it has a request to judge.
+
+
+@pytest.mark.slow
+def test_vitests_fixtures_are_recorded(project, provider):
+    (project.folder / "fixtures.mjs").rename(project.folder / "fixtures.vitest.mjs")
+    assert project.run(*VITEST, "fixtures.vitest.mjs", code=0, TRACER_MODE="update") == {}
+    assert len(provider.requests) == 8
+    assert project.run(*VITEST, "fixtures.vitest.mjs", code=0) == {}
+    assert project.run(*VITEST, "fixtures.vitest.mjs", "-t", "second", code=0) == {}
+    assert len(provider.requests) == 8
+
+
+@pytest.mark.slow
+def test_beside_msw(project, provider):
+    (project.folder / "mocks.mjs").rename(project.folder / "msw.vitest.mjs")
+    assert project.run(*VITEST, "msw.vitest.mjs", code=0, TRACER_MODE="update") == {}
+    assert project.run(*VITEST, "msw.vitest.mjs", code=0) == {} and len(provider.requests) == 4
+
+
+@pytest.mark.slow
+def test_the_network_can_be_blocked_for_a_run(project):
+    with Provider() as own:
+        text = f'test("page", recorded(() => fetch("{own.url}/page")));'
+        project.write_test("block.node.mjs", text)
+        assert project.run(*NODE, "block.node.mjs", code=0) == {}
+        failures = project.run(*NODE, "block.node.mjs", TRACER_BLOCK_NETWORK="1")
+    assert_failures(failures, {"page": "the network is blocked"})
+    assert len(own.requests) == 1

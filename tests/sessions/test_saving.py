@@ -182,17 +182,23 @@ def test_a_tools_own_call_that_the_file_holds_is_recorded_again(served, mode):
     assert run("replay", "b")["served"] == 2
 
 
-def test_a_call_to_a_model_server_before_its_first_model_call_is_kept(served):
-    def run(mode):
-        session = served.open("health.json", mode)
+@pytest.mark.parametrize("included", [False, True])
+def test_a_side_call_to_a_model_server_has_one_kind_before_and_after_a_model_call(served, included):
+    def run(mode, **options):
+        session = served.open("health.json", mode, **options)
         with httpx.Client(proxy=session.env["HTTP_PROXY"], base_url=local.url) as client:
-            client.get("/health").raise_for_status()
+            client.get("/.well-known/a").raise_for_status()
             client.post("/v1/chat/completions", json=ask(user("Hi"))).raise_for_status()
+            client.get("/.well-known/b").raise_for_status()
         return session.finish()
 
     with Provider() as local:
-        run("record")
-    assert run("replay")["served"] == 2
+        run("record", include_host=[f"127.0.0.1:{local.port}"] * included)
+        local.requests.clear()
+        verdict = run("replay")
+    assert verdict["ok"] and (verdict["served"], len(local.requests)) == (
+        (3, 0) if included else (1, 2)
+    )
 
 
 @pytest.mark.parametrize("name", ["cassette.yaml", "traffic.har"])

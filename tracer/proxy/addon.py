@@ -12,7 +12,7 @@ from mitmproxy import http
 from tracer.errors import FormatError, NoSessionError
 from tracer.formats.flows import body_of, headers_of
 from tracer.model.body import Body
-from tracer.model.exchange import Ending, Headers
+from tracer.model.exchange import Ending, Headers, header
 from tracer.protocols.steps.step import Step
 from tracer.protocols.wire.sockets import SocketMessage
 from tracer.proxy.connections import Connections
@@ -23,7 +23,7 @@ from tracer.replay.player import Paused
 from tracer.replay.reply import MARK, Reply, refusal
 from tracer.replay.sockets.peers import Peer
 from tracer.server.asgi import Event, Receive, Send, adding_headers
-from tracer.server.gateway import Gateway
+from tracer.server.gateway import CARRY, SESSION_HEADER, Gateway
 from tracer.server.paused_client import PausedClient
 from tracer.server.request import Incoming
 from tracer.server.responses import respond, send_reply
@@ -68,6 +68,10 @@ class Addon(Connections, AnswersFlows):
             with suppress(NoSessionError):
                 if self.gateway.find(None).player is None:
                     outcome = Onward()
+        else:
+            is_local = isinstance(outcome, Onward) and outcome.is_local
+            if is_local and (session := header(request.headers, CARRY)):
+                flow.request.headers[SESSION_HEADER] = session
         if isinstance(outcome, Reply):
             self._let_go(flow)
         if isinstance(outcome, Onward):

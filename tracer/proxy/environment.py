@@ -23,7 +23,9 @@ from tracer.sessions.session import Session
 from tracer.settings import dotenv
 from tracer.upstreams import Upstreams
 
-_NODE_PRELOAD = Path(__file__).with_name("node_preload.cjs")
+# The client's file lies in the one place in a wheel, and in the other in a checkout.
+_PLACES = Path(__file__).parent, Path(__file__).parents[2] / "clients/node/src"
+_NODE_PRELOAD = next(filter(Path.exists, (place / "preload.cjs" for place in _PLACES)))
 _PYTHON_PRELOAD = str(Path(__file__).with_name("preload"))
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 _ANY_NAME = "name-of-the-session"

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from tracer.server.tools.servers import Servers
 
 SESSION_HEADER = "x-tracer-session"
+CARRY = "x-tracer-carry"
+"""A call that passes to loopback with this header gets its value as `SESSION_HEADER`."""
 
 _IN_A_SESSION = re.compile(rf"{SESSION_PATH}([^/?]*)/?(.*)", re.DOTALL)
 
@@ -96,7 +98,7 @@ class Gateway:
 
 
 def _step(request: Incoming, url: str, surroundings: Surroundings | None = None) -> Step:
-    ours = ("host", "proxy-authorization", "proxy-connection", SESSION_HEADER, *state.NAMES)
+    ours = ("host", "proxy-authorization", "proxy-connection", SESSION_HEADER, CARRY, *state.NAMES)
     exchange = Exchange(
         started_at=time.time(),
         method=request.method,

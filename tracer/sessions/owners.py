@@ -141,11 +141,10 @@ class Orphans:
         owner, survey = self._owner(path), self._survey
         if not (owner and owner.runner == survey.runner and (file := _file_of(owner, path))):
             return False
-        if (fixture := (owner.test or "").removeprefix(FIXTURE)) != (owner.test or ""):
-            is_gone = fixture not in survey.fixtures or not (
-                file.is_file() or self._by_name[file.name]
-            )
-            return survey.whole and is_gone and not survey.by_text
+        if (name := (owner.test or "").rpartition("::")[2]).startswith(FIXTURE):
+            is_used = name.removeprefix(FIXTURE) in survey.fixtures
+            is_there = file.is_file() or self._by_name[file.name]
+            return survey.whole and not (survey.by_text or (is_used and is_there))
         # Any test file may name a recording that is not named after one.
         is_named_after_it = path.parent.name in (file.stem, file.name)
         if (file, owner.test) in self._tests or not (survey.whole or is_named_after_it):

@@ -47,9 +47,10 @@ class Scope:
             if step.exchange.note == DOWNLOAD:
                 self._downloads.add((host_of(step), step.call.path))
             elif not (step.codec or step.is_tool or step.service) and is_local(host_of(step)):
-                # The server may have another port in this run.
-                self._local_calls.add((step.call.method, step.call.path))
-                self._local_hosts |= {host_of(step)} - of_models
+                if host_of(step) in of_models:  # That server may have another port in this run.
+                    self._local_calls.add((step.call.method, step.call.path))
+                else:
+                    self._local_hosts.add(host_of(step))
 
     def kind_of(self, step: Step, target: tuple[str, int] | None) -> Kind:
         """Return a request's kind. `target` is where it goes, unless it came to the gateway."""

@@ -92,6 +92,8 @@ class Onward:
     """This is set for a call that goes live in the middle of a replay."""
     capture: Relay | None = None
     on_close: Callable[[Relay], None] = lambda capture: None
+    is_local: bool = False
+    """The request goes to a server of the program's own, which may call a model in its turn."""
     on_failure: Callable[[str], None] = lambda cause: None
     """This is told why the upstream gave no answer, if it gave none."""
 
@@ -221,7 +223,7 @@ class Session:
         """Decide on a request. `target` is where a proxied one goes; `problem` its body's error."""
         by_proxy, kind = target is not None, self.scope.kind_of(step, target)
         if kind not in ("model", "outside", "login"):
-            onward = Onward(None if by_proxy else step.exchange.url)
+            onward = Onward(None if by_proxy else step.exchange.url, is_local=kind == "local")
             if kind == "download":
                 onward.on_failure = partial(self.side_calls.note_failure, step)
             return self.side_calls.reply(step, kind) or onward

@@ -1,9 +1,15 @@
 // Rewrites Node's requests so that they go to Tracer, in the absolute form that a forward proxy
 // takes. Both the client for tests and the preload of `tracer record` and `replay` use this file.
 "use strict";
+const { AsyncResource } = require("node:async_hooks");
 const http = require("node:http");
 const https = require("node:https");
+const net = require("node:net");
 const { URL } = require("node:url");
+const { refusalOf } = require("./guard.cjs");
+
+const SESSION = "x-tracer-session";
+const OF_NO_TEST = "code that was started before concurrent tests, and so belongs to none";
 
 /**
  * @typedef {object} Detour
@@ -12,6 +18,7 @@ const { URL } = require("node:url");
  * @property {string[]} ignored The patterns of the hosts that are left alone.
  * @property {boolean} [byVariables] The proxy variables lead to the server too, so whatever goes
  *   through a proxy by itself is left alone.
+ * @property {Detour[]} [among] The call is one of these sessions', and nothing says whose.
  */
 
 /** @param {Detour} detour @param {string} origin */
@@ -37,6 +44,11 @@ function diverted(detour, dispatcher, options) {
   }
   const { origin, host } = new URL(options.origin);
   if (origin !== detour.server.origin && isIgnored(detour, origin)) return options;
+  if (detour.among) {
+    const refusal = refusalOf(detour, origin + options.path, OF_NO_TEST);
+    if (refusal) throw refusal;
+    return options;
+  }
   // undici takes the headers as an object, a flat array or pairs.
   const given = options.headers;
   const pairs = given?.[Symbol.iterator] ? [...given] : Object.entries(given ?? {});
@@ -47,30 +59,85 @@ function diverted(detour, dispatcher, options) {
   return { ...options, origin: detour.server.origin, path: origin + options.path, headers };
 }
 
+/** @param {Detour} detour @param {string} url @param {string} head */
+function divertedHead(detour, url, head) {
+  const added = Object.entries(detour.headers).map(([name, value]) => `\r\n${name}: ${value}`);
+  return `${head.split(" ", 1)} ${url} HTTP/1.1${added.join("")}${head.slice(head.indexOf("\r\n"))}`;
+}
+
+/**
+ * msw and nock answer a request on a socket of their own. What they let through, they write to this.
+ * @param {Detour} detour @param {string} url
+ */
+function socketTo(detour, url) {
+  /** @type {any} */
+  const socket = net.connect(Number(detour.server.port || 80), detour.server.hostname);
+  socket.write = (/** @type {unknown} */ head, /** @type {unknown[]} */ ...rest) => {
+    delete socket.write;
+    return socket.write(divertedHead(detour, url, String(head)), ...rest);
+  };
+  return socket;
+}
+
+/**
+ * Tracer names the session in a test's request to a local server. If that server is in this process,
+ * the calls that the request causes belong to the same session.
+ * @param {(session: string, handle: () => boolean) => boolean} within
+ */
+function carryIntoServers(within) {
+  for (const prototype of /** @type {any[]} */ ([http.Server.prototype, https.Server.prototype])) {
+    const usual = prototype.emit;
+    /** @param {string} event @param {any[]} args */
+    prototype.emit = function (event, ...args) {
+      const [request] = args;
+      const session = ["request", "upgrade"].includes(event) && request.headers?.[SESSION];
+      if (!session) return usual.call(this, event, ...args);
+      const at = request.rawHeaders.indexOf(SESSION);
+      delete request.headers[SESSION];
+      request.rawHeaders.splice(at, at < 0 ? 0 : 2);
+      return within(session, () => {
+        request.emit = AsyncResource.bind(request.emit, undefined, request);
+        return usual.call(this, event, ...args);
+      });
+    };
+  }
+}
+
 /**
  * Diverts `http`, `https` and the `ws` package, whatever agent they use.
- * @param {() => Detour | undefined} current
+ * @param {(url?: string) => Detour | undefined} current
  */
 function divertAgents(current) {
   const prototype = /** @type {any} */ (http.Agent.prototype);
   const [usual, plain] = [prototype.addRequest, new http.Agent()];
-  /** @param {any} request @param {any} options @param {unknown[]} rest */
+  /** @this {any} @param {any} request @param {any} options @param {unknown[]} rest */
   prototype.addRequest = function (request, options, ...rest) {
-    const detour = current();
     const host = request.host.includes(":") ? `[${request.host}]` : request.host;
     const url = `${request.protocol}//${host}:${options.port}`;
     const origin = options.socketPath || !URL.canParse?.(url) ? null : new URL(url).origin;
+    const whole = request.path.startsWith("/") ? origin + request.path : request.path;
+    const detour = origin && URL.canParse(whole) ? current(whole) : undefined;
     // An agent that tunnels has a `connect`, and a request with a whole URL is bound for a proxy.
     const isProxied = this.connect || !request.path.startsWith("/");
     const stays = !detour || !origin || origin === detour.server.origin || isIgnored(detour, origin);
     if (stays || (detour.byVariables && isProxied)) return usual.call(this, request, options, ...rest);
-    if (request.path.startsWith("/")) request.path = origin + request.path;
+    if (detour.among) {
+      const refusal = refusalOf(detour, whole, OF_NO_TEST);
+      return refusal
+        ? request.onSocket(undefined, refusal)
+        : usual.call(this, request, options, ...rest);
+    }
+    if (/^Mock(Https)?Agent$/.test(this.constructor.name)) {
+      this.customAgent = Object.assign(new (Object.getPrototypeOf(this.constructor))(), {
+        createConnection: () => socketTo(detour, whole),
+      });
+      return usual.call(this, request, options, ...rest);
+    }
+    request.path = whole;
     if (request.headersSent) {
       // Node has written the head already if the headers came as an array, or hold `Expect`.
       const [before, queued] = [request._header, request.outputData[0]];
-      const added = Object.entries(detour.headers).map(([name, value]) => `\r\n${name}: ${value}`);
-      const start = `${request.method} ${request.path} HTTP/1.1${added.join("")}`;
-      request._header = start + before.slice(before.indexOf("\r\n"));
+      request._header = divertedHead(detour, whole, before);
       if (queued?.data === before) queued.data = request._header;
     } else {
       for (const [name, value] of Object.entries(detour.headers)) request.setHeader(name, value);
@@ -91,4 +158,4 @@ function divertAgents(current) {
   }
 }
 
-module.exports = { divertAgents, diverted, isIgnored };
+module.exports = { carryIntoServers, divertAgents, diverted, isIgnored };

@@ -1,4 +1,4 @@
-// The SDKs will not start without a key, though a replay needs none.
+// The run's mode, and its keys. The SDKs will not start without a key, though a replay needs none.
 "use strict";
 
 const PLACEHOLDER = "tracer-replay";
@@ -15,13 +15,16 @@ const held = new Set();
 let holders = 0;
 
 const mode = () => process.env.TRACER_MODE || "replay";
+const replays = () => ["replay", "accept"].includes(mode());
+const blocksNetwork = () => process.env.TRACER_BLOCK_NETWORK === "1";
+const isOffline = () => process.env.TRACER_OFFLINE === "1" || (blocksNetwork() && replays());
 
 /** @param {string} name */
-const hasRealKey = (name) => Boolean(process.env[name]) && process.env[name] !== PLACEHOLDER;
+const hasRealKey = (name) => Boolean(process.env[name]) && !process.env[name]?.endsWith(PLACEHOLDER);
 
 function placeholdersForImports() {
   // In a live mode a placeholder would keep dotenv from loading the real key.
-  if (!["replay", "accept"].includes(mode())) return;
+  if (!replays()) return;
   for (const names of USUAL) {
     if (!names.some(hasRealKey)) process.env[names[0]] = PLACEHOLDER;
   }
@@ -34,7 +37,7 @@ function placeholdersForImports() {
 function holdPlaceholders(env) {
   holders += 1;
   for (const [name, value] of Object.entries(env)) {
-    if (value !== PLACEHOLDER || process.env[name]) continue;
+    if (!value.endsWith(PLACEHOLDER) || process.env[name]) continue;
     process.env[name] = value;
     held.add(name);
   }
@@ -45,4 +48,12 @@ function holdPlaceholders(env) {
   };
 }
 
-module.exports = { hasRealKey, holdPlaceholders, mode, placeholdersForImports };
+module.exports = {
+  blocksNetwork,
+  hasRealKey,
+  holdPlaceholders,
+  isOffline,
+  mode,
+  placeholdersForImports,
+  replays,
+};

@@ -6,7 +6,7 @@ const path = require("node:path");
 const { StringDecoder } = require("node:string_decoder");
 const { createOnce, folderOfRun } = require("./run.js");
 
-/** @typedef {import("./runners.js").Test} Test */
+/** @typedef {import("./runners").Test} Test */
 
 const FOLDER = "recordings";
 const UNSAFE = /[^\p{L}\p{N}_.,=+@[\]-]/gu;

@@ -5,7 +5,7 @@ const path = require("node:path");
 const { digest, nameOf } = require("./paths.js");
 const { createOnce, folderOfRun } = require("./run.js");
 
-/** @typedef {import("./runners.js").Test} Test */
+/** @typedef {import("./runners").Test} Test */
 /** @typedef {import("./server.js").Server} Server */
 /** @typedef {{passed: boolean, whole: Set<string>}} Report What node:test says of its run. */
 
@@ -25,6 +25,15 @@ function noteTest(server, test, recording) {
 /** @param {Test} test */
 function noteFailure(test) {
   if (isWanted()) createOnce(path.join(folderOfRun(test.runner), FAILED), "");
+}
+
+/**
+ * A test that is skipped keeps its recording, and those of its hooks and its suites' hooks.
+ * @param {string[]} titles
+ */
+function ownersOf(titles) {
+  const suites = titles.map((_, n) => [...titles.slice(0, n), "@all"]);
+  return [titles, [...titles, "@each"], ...suites].map((each) => each.join("::"));
 }
 
 /**
@@ -51,7 +60,7 @@ async function prune(server, report) {
   if (!known.size) return ["Nothing was pruned, because some tests were not run."];
   const tests = [
     ...notes.map(({ file, recording }) => ({ file, recording })),
-    ...[...known].flatMap(([file, all]) => all.map((titles) => ({ file, test: titles.join("::") }))),
+    ...[...known].flatMap(([file, all]) => all.flatMap(ownersOf).map((test) => ({ file, test }))),
   ];
   const survey = { runner: "node", tests, known: [...known.keys()], delete: true };
   /** @type {{orphans: string[]}} */

@@ -2,65 +2,125 @@
 // does not matter when a client was built, or which of those functions it holds on to.
 "use strict";
 const { AsyncLocalStorage } = require("node:async_hooks");
-const { ChildProcess } = require("node:child_process");
 const { subscribe } = require("node:diagnostics_channel");
 const http = require("node:http");
 const { URL } = require("node:url");
-const { divertAgents, diverted, isIgnored } = require("./divert.cjs");
-const { realGlobal } = require("./runners.js");
+const { runInThisContext } = require("node:vm");
+const { leadChildren, leadWorkers, tellWorkers } = require("./children.js");
+const { carryIntoServers, divertAgents, diverted, isIgnored } = require("./divert.cjs");
+const { LOCAL, guard } = require("./guard.cjs");
+const { letModelCallsPastMsw } = require("./msw.js");
 
 /**
- * `refusals` say why requests were stopped here.
- * @typedef {import("./divert.cjs").Detour & {id: string, runsAlone: () => boolean,
- *   refusals: string[]}} Route
+ * `refusals` say why requests were stopped here, and `env` leads a child process to the session.
+ * @typedef {import("./divert.cjs").Detour & {id: string, refusals: string[],
+ *   env: Record<string, string>, providers: string[]}} Route
  */
 
+/**
+ * A frame is a test's body or a hook, while it runs. One with no route reaches the network as usual.
+ * @typedef {object} Frame
+ * @property {import("./runners").Test} test The test or the suite that it belongs to.
+ * @property {Route} [route]
+ * @property {boolean} [isHook] What a hook starts, such as a server, later works for the tests.
+ * @property {boolean} [isBusy] This hook is a fixture's set-up, which runs within a test's body.
+ */
+
+// jest runs each file in a sandbox with copies of the globals, but Node's own code reads the real ones.
+const realGlobal = runInThisContext("globalThis");
 const DISPATCHERS = [1, 2].map((version) => Symbol.for(`undici.globalDispatcher.${version}`));
 
 /**
- * jest loads this module anew for each file, while the hooks stay.
- * @type {{context: AsyncLocalStorage<Route>, running: Set<Route>, origins: Set<string>,
- *   hooked: WeakSet<object>}}
+ * jest loads this module anew for each file, while the hooks stay. `hush` takes the telemetry that
+ * comes outside any session, as exporters send a replayed test's spans some seconds later.
+ * @type {{context: AsyncLocalStorage<Frame>, running: Set<Frame>, origins: Set<string>,
+ *   hooked: WeakSet<object>, telemetry?: RegExp, hush?: Route}}
  */
-const { context, running, origins, hooked } = (realGlobal[Symbol.for("tracer-client.routing.1")] ??=
-  { context: new AsyncLocalStorage(), running: new Set(), origins: new Set(), hooked: new WeakSet() });
+const state = (realGlobal[Symbol.for("tracer-client.routing.2")] ??= {
+  context: new AsyncLocalStorage(),
+  running: new Set(),
+  origins: new Set(),
+  hooked: new WeakSet(),
+  routes: () => Boolean(currentRoute()),
+});
+const { context, running, origins, hooked } = state;
 
 /**
- * Runs a test's body. What it starts keeps the route for good, so a late call meets a finished
+ * Runs a frame. What a test starts keeps the route for good, so a late call meets a finished
  * session and goes nowhere.
- * @param {Route} route
- * @param {() => unknown} body
+ * @template T @param {Frame} frame @param {() => T} body
  */
-async function routed(route, body) {
-  hook();
-  origins.add(route.server.origin);
-  running.add(route);
+async function routed(frame, body) {
+  if (frame.route) hook(frame.route);
+  running.add(frame);
+  tellWorkers(routeOf(undefined));
   try {
-    await context.run(route, body);
+    return await context.run(frame, body);
   } finally {
-    running.delete(route);
+    running.delete(frame);
+    tellWorkers(routeOf(undefined));
   }
 }
 
-/** A server or a queue that was started before the test works for it, but outside its context. */
-function currentRoute() {
-  const own = context.getStore();
-  if (own) return own;
-  const alone = [...running].filter((route) => route.runsAlone());
-  return alone.length === 1 ? alone[0] : undefined;
+/** @param {Frame} frame */
+const placeOf = ({ test }) => `${[test.file, ...test.titles].join("\0")}\0`;
+
+/**
+ * A server or a queue that was started before a test works for it, but outside its context.
+ * @param {Frame | undefined} own
+ * @returns {Route | undefined}
+ */
+function routeOf(own) {
+  if (own && (!own.isHook || own.isBusy)) return own.route;
+  const inside = [...running].filter((each) => !own || placeOf(each).startsWith(placeOf(own)));
+  const places = inside.map(placeOf);
+  const leaves = inside.filter(
+    (_, n) => !places.some((p) => p !== places[n] && p.startsWith(places[n])),
+  );
+  const alive = leaves.filter((each) => !each.test.hasFailed());
+  const latest = new Map((alive.length ? alive : leaves).map((each) => [placeOf(each), each]));
+  const [first, ...others] = latest.values();
+  if (!first || (own && first.isHook && placeOf(first) === placeOf(own))) return own?.route;
+  if (!others.length && first.test.runsAlone()) return first.route;
+  const among = [first, ...others].flatMap((each) => each.route ?? []);
+  return among[0] && { ...among[0], among };
 }
 
-function hook() {
+/** @param {string} [url] */
+function currentRoute(url) {
+  const own = context.getStore();
+  const route = routeOf(own);
+  const isLate = !route || route.among || ![...running].some((each) => each.route === route);
+  if (!(url && isLate && state.telemetry)) return route;
+  const { host, hostname, pathname } = new URL(url);
+  const lines = ["POST", "PUT", "PATCH", "GET"].map(
+    (m) => `${m} ${host}${pathname.replace(/\/$/, "")}`,
+  );
+  if (!lines.some((line) => state.telemetry?.test(line))) return route;
+  // A test that is not wrapped may be about what it sends to a collector of its own.
+  const isItsOwn = !route && own && !own.isHook && running.has(own) && LOCAL.test(hostname);
+  return isItsOwn ? undefined : state.hush;
+}
+
+/** @param {Route} route */
+function hook(route) {
+  origins.add(route.server.origin);
   // Node loads undici, and sets the dispatcher, when one of its classes is first asked for.
   void realGlobal.Response;
   // On each test, since the application may have set another dispatcher.
   for (const dispatcher of DISPATCHERS.map((key) => realGlobal[key])) {
     if (dispatcher && !hooked.has(dispatcher)) hookDispatcher(dispatcher);
   }
+  letModelCallsPastMsw(currentRoute);
   if (hooked.has(http.Agent)) return;
   hooked.add(http.Agent);
   divertAgents(currentRoute);
-  hookChildren();
+  guard(currentRoute);
+  leadChildren(currentRoute);
+  carryIntoServers((id, handle) => {
+    const frame = [...running].findLast((each) => each.route?.id === id);
+    return frame ? context.run({ ...frame, isHook: false }, handle) : handle();
+  });
   subscribe("undici:request:create", refuseBypass);
 }
 
@@ -72,19 +132,8 @@ function hookDispatcher(dispatcher) {
     const origin = options.path?.startsWith("/") && options.origin && new URL(options.origin).origin;
     // Tracer judges a pooled connection by its first request, so all take the absolute form.
     if (origins.has(origin)) return usual({ ...options, path: origin + options.path }, handler);
-    return usual(diverted(currentRoute(), dispatcher, options), handler);
-  };
-}
-
-/** MCP clients start a server with few variables, and `tracer mcp` needs this one. */
-function hookChildren() {
-  const prototype = /** @type {any} */ (ChildProcess.prototype);
-  const usual = prototype.spawn;
-  prototype.spawn = function (/** @type {{envPairs?: string[]}} */ options) {
-    const [route, pairs] = [currentRoute(), options.envPairs];
-    if (!route || !pairs) return usual.call(this, options);
-    const others = pairs.filter((pair) => !pair.startsWith("TRACER_URL="));
-    return usual.call(this, { ...options, envPairs: [...others, `TRACER_URL=${route.server.href}`] });
+    const route = currentRoute(origin ? origin + options.path : undefined);
+    return usual(diverted(route, dispatcher, options), handler);
   };
 }
 
@@ -93,9 +142,9 @@ function hookChildren() {
  * @param {any} message
  */
 function refuseBypass({ request }) {
-  const route = currentRoute();
-  if (!route || !request.origin || origins.has(new URL(request.origin).origin)) return;
-  if (isIgnored(route, request.origin)) return;
+  if (!request.origin || origins.has(new URL(request.origin).origin)) return;
+  const route = currentRoute(new URL(request.path, request.origin).href);
+  if (!route || route === state.hush || route.among || isIgnored(route, request.origin)) return;
   const refusal =
     `A request to ${request.origin} was stopped, since its own undici dispatcher would take it ` +
     "past Tracer. Leave the dispatcher out in tests, or use a base URL under recording.url.";
@@ -103,4 +152,9 @@ function refuseBypass({ request }) {
   (request.onError ?? request.onResponseError).call(request, new Error(refusal));
 }
 
-module.exports = { currentRoute, routed };
+// A pool of workers may be started as its module is imported.
+if (!hooked.has(running))
+  leadWorkers(currentRoute, () => context.getStore()?.test.runsAlone() === false);
+hooked.add(running);
+
+module.exports = { currentRoute, realGlobal, routed, state };

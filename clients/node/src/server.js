@@ -4,13 +4,12 @@ const { spawn } = require("node:child_process");
 const { randomBytes } = require("node:crypto");
 const { once } = require("node:events");
 const fs = require("node:fs");
-const http = require("node:http");
 const net = require("node:net");
 const path = require("node:path");
 const { text } = require("node:stream/consumers");
 // Taken now, before a test fakes the timers.
 const { setTimeout: sleep } = require("node:timers/promises");
-const { FOLDER, digest } = require("./paths.js");
+const { FOLDER, digest, rootOf } = require("./paths.js");
 const { prune } = require("./prune.js");
 const { birthOf, createOnce, folderOfRun } = require("./run.js");
 
@@ -33,6 +32,12 @@ function serverFor(runner, root) {
   servers.set(root, found);
   return found;
 }
+
+/**
+ * Starts the server ahead of time. A failure is reported by the test, which asks for it again.
+ * @param {import("./runners").Test} test
+ */
+const startFor = ({ runner, file }) => serverFor(runner, rootOf(file)).catch(() => {});
 
 /**
  * What the servers of the run that this process leads have to say of it as a whole.
@@ -63,8 +68,8 @@ function command() {
 const unfit = (how) => new Error(`Tracer: \`${command().join(" ")}\` ${how}`);
 
 class Server {
-  /** @type {{api: number, variables: string[], keys: string[], secrets: string}} */
-  about = { api: 0, variables: [], keys: [], secrets: "" };
+  /** @type {{api: number, variables: string[], keys: string[], secrets: string, telemetry: string}} */
+  about = { api: 0, variables: [], keys: [], secrets: "", telemetry: "" };
   port = 0;
 
   /** @param {number} runner @param {string} root @param {string} [name] That of its files. */
@@ -144,24 +149,22 @@ class Server {
 
   /** @param {string} route @param {object} [body] @returns {Promise<any>} */
   async ask(route, body) {
-    const address = { host: "127.0.0.1", port: this.port };
-    const payload = body && JSON.stringify(body);
-    const request = http.request({
-      ...address,
-      method: body ? "POST" : "GET",
-      path: `/_tracer/${route}`,
-      headers: { authorization: `Bearer ${this.#read("token")}` },
-      // With no agent, neither our own routing nor a proxy takes this call.
-      createConnection: () => net.connect(address),
-    });
-    let response, answer;
-    try {
-      [response] = await once(request.end(payload), "response");
-      answer = await text(response);
-    } catch (error) {
-      throw this.#gone(`does not answer (${/** @type {NodeJS.ErrnoException} */ (error).code})`);
-    }
-    if (response.statusCode < 300) return JSON.parse(answer);
+    const payload = body ? JSON.stringify(body) : "";
+    const head = [
+      `${body ? "POST" : "GET"} /_tracer/${route} HTTP/1.0`,
+      `Host: 127.0.0.1:${this.port}`,
+      `Authorization: Bearer ${this.#read("token")}`,
+      `Content-Length: ${Buffer.byteLength(payload)}`,
+    ];
+    // A bare socket is taken by neither our own routing, nor a proxy, nor a mock such as msw's.
+    const socket = new net.Socket().connect(this.port, "127.0.0.1");
+    socket.write(`${head.join("\r\n")}\r\n\r\n${payload}`);
+    const reply = await text(socket).catch(({ code }) =>
+      Promise.reject(this.#gone(`does not answer (${code})`)),
+    );
+    const [, status, answer] = /^\S+ (\d+).*?\r\n\r\n(.*)/s.exec(reply) ?? [];
+    if (!status) throw this.#gone("does not answer");
+    if (Number(status) < 300) return JSON.parse(answer);
     throw new Error(`Tracer: ${messageIn(answer)}`);
   }
 }
@@ -176,4 +179,4 @@ function messageIn(refusal) {
   }
 }
 
-module.exports = { START_SECONDS, Server, serverFor, summary };
+module.exports = { START_SECONDS, Server, serverFor, startFor, summary };

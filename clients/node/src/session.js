@@ -1,15 +1,16 @@
 // One test's session on the server.
 "use strict";
+const { randomBytes } = require("node:crypto");
 const path = require("node:path");
 const { URL } = require("node:url");
-const { hasRealKey, mode } = require("./keys.js");
+const { blocksNetwork, hasRealKey, holdPlaceholders, isOffline, mode, replays } = require("./keys.js");
 const { FOLDER, claimRecording, nameOf, rootOf } = require("./paths.js");
 const { noteFailure, noteTest } = require("./prune.js");
-const { currentRoute } = require("./routes.js");
+const { currentRoute, routed, state } = require("./routes.js");
 const { serverFor } = require("./server.js");
 const { twinOf } = require("./twins.js");
 
-/** @typedef {import("./runners.js").Test} Test */
+/** @typedef {import("./runners").Test} Test */
 /** @typedef {import("./server.js").Server} Server */
 
 const WORDING = {
@@ -17,7 +18,11 @@ const WORDING = {
   accept: "run the test with TRACER_MODE=accept",
   allow_unused: "recorded({ allow_unused: true }, ...)",
   expect_errors: "recorded({ expect_errors: true }, ...)",
+  ignore_host: 'recorded({ ignore_host: "HOST" }, ...), or the setting ignore_hosts',
+  include_host: 'recorded({ include_host: "HOST" }, ...)',
 };
+/** A process that a suite's hook starts has this name for whichever session opened last. */
+const CHANNEL = randomBytes(16).toString("hex");
 
 /**
  * What the server wants to know of our variables. An empty text overrides the server's own value,
@@ -41,16 +46,70 @@ function secretsFor({ about }) {
   return Object.fromEntries(Object.entries(process.env).filter(([name]) => isWanted(name)));
 }
 
+/**
+ * The test's own error is kept, since runners draw their diffs from it.
+ * @param {any} error
+ * @param {string | null} note
+ */
+function withNote(error, note) {
+  if (!note) return error;
+  const added = `\n\nTracer: ${note}`;
+  if (typeof error?.message !== "string" || Object.isFrozen(error)) {
+    return new Error(`${error}${added}`, { cause: error });
+  }
+  const stack = String(error.stack);
+  const frames = stack.search(/(\n +at .*)*$/);
+  const texts = {
+    message: error.message + added,
+    stack: stack.slice(0, frames) + added + stack.slice(frames),
+  };
+  for (const [name, value] of Object.entries(texts)) {
+    Reflect.defineProperty(error, name, { value, configurable: true, writable: true });
+  }
+  return error;
+}
+
+/**
+ * @typedef {{id: string, url: string, env: Record<string, string>, leading: string[],
+ *   ignored: string[], providers: string[], recording: string}} Opened
+ */
+
+/** @param {Opened} opened @param {Record<string, string>} env @returns {import("./routes.js").Route} */
+function routeTo({ id, url, ignored, providers, leading }, env) {
+  const headers = { "x-tracer-session": id, "x-tracer-carry": id };
+  const own = Object.fromEntries(leading.map((name) => [name, env[name]]));
+  const server = new URL(url.replace(CHANNEL, id));
+  return { id, server, headers, ignored, providers, refusals: [], env: own };
+}
+
+/** @param {Server} server */
+async function holdBackTelemetry(server) {
+  if (state.telemetry) return;
+  state.telemetry = new RegExp(server.about.telemetry);
+  if (!replays() && !isOffline()) return;
+  const opened = await server.ask("sessions", { mode: "pass", quiet: true });
+  state.hush = routeTo(opened, opened.env);
+}
+
 class Session {
-  /** @param {Test} test @param {import("./index").Options} options */
-  static async open(test, { path: named, shared, ...options }) {
-    const recording = named ?? claimRecording(test);
+  /**
+   * @param {Test} test
+   * @param {import("./index").Options | undefined} given With none, the session has no recording.
+   * @param {{outlives?: boolean}} [how] Whether what it starts goes on to work for other tests.
+   */
+  static async open(test, given, { outlives } = {}) {
+    const { path: named, shared, ...options } = given ?? {};
+    const recording = given && (named ?? claimRecording(test));
     const server = await serverFor(test.runner, rootOf(test.file));
+    await holdBackTelemetry(server);
     const opened = await server.ask("sessions", {
       ...(process.env.TRACER_KEEP_BEHAVIOUR === "1" && { keep_behaviour: true }),
+      block_network: blocksNetwork(),
       ...options,
       recording,
-      mode: mode(),
+      mode: recording ? mode() : "replay",
+      offline: isOffline(),
+      channel: CHANNEL,
       test: nameOf(test),
       runner: "node",
       test_file: test.file,
@@ -60,30 +119,25 @@ class Session {
       folder: process.cwd(),
       wording: WORDING,
     });
-    noteTest(server, test, recording);
-    const file = opened.recording ?? path.resolve(server.root, FOLDER, recording);
-    return new Session(server, test, file, opened);
+    if (recording) noteTest(server, test, recording);
+    opened.recording ??= recording && path.resolve(server.root, FOLDER, recording);
+    return new Session(server, test, opened, outlives);
   }
 
-  /**
-   * @param {Server} server
-   * @param {Test} test
-   * @param {string} file
-   * @param {{id: string, url: string, env: Record<string, string>, ignored: string[]}} opened
-   */
-  constructor(server, test, file, { id, url, env, ignored }) {
+  /** @param {Server} server @param {Test} test @param {Opened} opened @param {boolean} [outlives] */
+  constructor(server, test, opened, outlives) {
     this.server = server;
     this.test = test;
-    const detour = { server: new URL(url), headers: { "x-tracer-session": id }, ignored };
-    /** @type {import("./routes.js").Route} */
-    this.route = { ...detour, id, runsAlone: test.runsAlone, refusals: [] };
+    const env = JSON.parse(JSON.stringify(opened.env).replaceAll(CHANNEL, opened.id));
+    this.route = routeTo(opened, outlives ? opened.env : env);
+    this.release = holdPlaceholders(env);
     const running = () => currentRoute() ?? this.route;
-    const soFar = () => server.ask(`sessions/${id}`);
+    const soFar = () => server.ask(`sessions/${opened.id}`);
     /** @type {import("./index").Recording} */
     this.recording = {
-      url,
+      url: this.route.server.href,
       env,
-      path: file,
+      path: opened.recording,
       exchanges: async () => (await soFar()).exchanges,
       runs: async () => (await soFar()).runs,
       toolCalls: async () => (await soFar()).tool_calls,
@@ -92,19 +146,43 @@ class Session {
   }
 
   /**
+   * Runs a test's body, and then finishes.
+   * @param {() => unknown} body
+   */
+  async around(body) {
+    try {
+      await routed({ test: this.test, route: this.route }, body);
+    } catch (error) {
+      throw withNote(error, await this.finish(false).catch((problem) => problem.message));
+    }
+    const failure = await this.finish(!this.test.hasFailed());
+    if (failure) throw new Error(`Tracer: ${failure}`);
+  }
+
+  /** @param {"check" | "finish"} route @param {boolean} passed */
+  async #judge(route, passed) {
+    const refusals = this.route.refusals.splice(0);
+    const ending = { passed: passed && !refusals.length, secrets: secretsFor(this.server) };
+    const verdict = await this.server.ask(`sessions/${this.route.id}/${route}`, ending);
+    if (!(ending.passed && verdict.ok)) noteFailure(this.test);
+    const failure = [...new Set(refusals), verdict.failure].filter(Boolean).join("\n\n");
+    return { notes: verdict.notes, failure: failure || null };
+  }
+
+  /** Gives what to add to the error of a hook that has failed. */
+  check = async () => (await this.#judge("check", false)).failure;
+
+  /**
    * Shows the verdict's notes, and gives what the test must fail with, if anything.
    * @param {boolean} passed
-   * @returns {Promise<string | null>}
    */
   async finish(passed) {
-    const { id, refusals } = this.route;
-    const ending = { passed: passed && !refusals.length, secrets: secretsFor(this.server) };
-    const verdict = await this.server.ask(`sessions/${id}/finish`, ending);
-    if (!(ending.passed && verdict.ok)) noteFailure(this.test);
+    this.release();
+    const { notes, failure } = await this.#judge("finish", passed);
     const say = this.test.say ?? ((line) => process.stderr.write(`${line}\n`));
-    for (const note of verdict.notes) say(`Tracer: ${nameOf(this.test)}: ${note}`);
-    return [...new Set(refusals), verdict.failure].filter(Boolean).join("\n\n") || null;
+    for (const note of notes) say(`Tracer: ${nameOf(this.test)}: ${note}`);
+    return failure;
   }
 }
 
-module.exports = { Session };
+module.exports = { Session, withNote };

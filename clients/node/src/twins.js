@@ -3,38 +3,19 @@
 const { AsyncLocalStorage } = require("node:async_hooks");
 const { setTimeout: sleep } = require("node:timers/promises");
 const { isPromise } = require("node:util").types;
-const { MessageChannel, Worker, receiveMessageOnPort } = require("node:worker_threads");
+const { post } = require("./guard.cjs");
 const { become, isPlain, restored, restoredError, stored, storedError } = require("./values.js");
 
 /** Frameworks pass a tool an object with one of these after its input. */
 const OF_A_FRAMEWORK = ["toolCallId", "callbacks", "configurable", "sendNotification", "mcpReq"];
 /** An application's own options may have these too, but they are a plain object. */
 const OF_A_CONTEXT = ["abortSignal", "signal", "context"];
-const PATIENCE = 120_000;
 
 /** @type {AsyncLocalStorage<boolean>} */
 const inside = new AsyncLocalStorage();
-/** @type {Worker | undefined} */
-let worker;
 
 /** @param {number} seconds */
 const block = (seconds) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, seconds * 1000);
-
-/**
- * A twin may have to answer at once, so a thread makes the call while this one waits.
- * @param {string} url
- * @param {object} body
- */
-function post(url, body) {
-  worker ??= new Worker(require.resolve("./twin_thread.js"), { execArgv: [], env: {} });
-  worker.unref();
-  const [done, { port1, port2 }] = [new Int32Array(new SharedArrayBuffer(4)), new MessageChannel()];
-  worker.postMessage({ url, body: JSON.stringify(body), done, port: port2 }, [port2]);
-  Atomics.wait(done, 0, 0, PATIENCE);
-  const answer = JSON.parse(receiveMessageOnPort(port1)?.message ?? "{}");
-  port1.close();
-  return answer;
-}
 
 /**
  * What counts of a last argument: nothing of a framework's, and of other options all but a signal.

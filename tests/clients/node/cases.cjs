@@ -15,13 +15,13 @@ async function note(recording, asking = ask) {
 }
 
 /** Neither test asks before both have begun, and neither ends before both have asked. */
-function overlapping() {
+function overlapping(asking = ask) {
   const barrier = (waiting = []) => () =>
     new Promise((resolve) => waiting.push(resolve) === 2 && waiting.forEach((go) => go()));
   const [begun, asked] = [barrier(), barrier()];
   return async (recording) => {
     await begun();
-    await note(recording).finally(asked);
+    await note(recording, asking).finally(asked);
   };
 }
 

@@ -1,0 +1,33 @@
+// msw can be told to refuse each request that none of its handlers takes. A call to a model in a
+// wrapped test is Tracer's to answer, so that one goes on.
+"use strict";
+const { isIgnored } = require("./divert.cjs");
+
+const INTERCEPTORS = ["fetch", "client-request-interceptor", "xhr"];
+const seen = new WeakSet();
+
+/** @param {() => import("./routes.js").Route | undefined} current */
+function letModelCallsPastMsw(current) {
+  const global = /** @type {any} */ (globalThis);
+  const keys = Object.getOwnPropertySymbols(global);
+  for (const key of keys.filter((each) => INTERCEPTORS.includes(each.description ?? ""))) {
+    const emitter = global[key]?.emitter;
+    if (!emitter?.listeners || seen.has(emitter)) continue;
+    seen.add(emitter);
+    const usual = emitter.listeners.bind(emitter);
+    /** @param {Function} listener @returns {(event: any) => Promise<void>} */
+    const lenient = (listener) => async (event) => {
+      try {
+        await listener.call(emitter, event);
+      } catch (error) {
+        const route = current();
+        const isAModels = route && isIgnored({ ...route, ignored: route.providers }, event.request.url);
+        if (!(isAModels && String(error).includes("Cannot bypass a request"))) throw error;
+      }
+    };
+    emitter.listeners = (/** @type {string} */ name) =>
+      name === "request" ? usual(name).map(lenient) : usual(name);
+  }
+}
+
+module.exports = { letModelCallsPastMsw };

@@ -1,0 +1,97 @@
+// Node's fetch, http and https ignore the proxy variables before version 24, and so does any agent
+// of the application's own. This diverts them, so that hard-coded URLs are captured too. It is loaded
+// into each Node process that Tracer wraps, and into each worker thread of a test.
+"use strict";
+const { AsyncLocalStorage } = require("node:async_hooks");
+const fs = require("node:fs");
+const { URL } = require("node:url");
+const { getEnvironmentData } = require("node:worker_threads");
+const { carryIntoServers, divertAgents, diverted } = require("./divert.cjs");
+const { guard } = require("./guard.cjs");
+
+/** @typedef {import("./divert.cjs").Detour} Detour */
+
+/** @type {any} */
+const global = globalThis;
+/** @type {any} */
+const ofTests = getEnvironmentData("tracer-client.workers");
+/** @type {AsyncLocalStorage<string>} */
+const carried = new AsyncLocalStorage();
+const LOADED = Symbol.for("tracer-client.preloaded");
+
+/** @param {{url: string, ignored: string[], among?: string[]}} told @returns {Detour} */
+function detourTo({ url, ignored, among }) {
+  const server = new URL(url);
+  // A session's URL ends in its name, which the proxy takes as a login.
+  const name = carried.getStore() ?? server.pathname.split("/").pop();
+  const login = `Basic ${Buffer.from(`${name}:tracer`).toString("base64")}`;
+  server.pathname = server.pathname.replace(/[^/]+$/, `${name}`);
+  /** @type {Record<string, string>} */
+  const headers = name ? { "proxy-authorization": login } : {};
+  const others = among?.map((each) => detourTo({ url: each, ignored }));
+  return { server, headers, ignored, among: others, byVariables: !ofTests };
+}
+
+const { TRACER_URL: url, TRACER_IGNORED_HOSTS: ignored = "" } = process.env;
+const ofTheProcess = url && { url, ignored: ignored.split(",") };
+
+/** A test's worker follows the test that is running. */
+function ofTheWorker() {
+  const length = Atomics.load(new Int32Array(ofTests.board, 0, 1), 0);
+  const now = length ? JSON.parse(Buffer.from(ofTests.board, 4, length).toString()) : null;
+  return ofTests.stays ? ofTests.first : (now ?? ofTests.first);
+}
+
+/** Tracer's client for Node tests routes a running test by itself. */
+function current() {
+  const told = (ofTests && ofTheWorker()) || ofTheProcess;
+  return told && !global[Symbol.for("tracer-client.routing.2")]?.routes() ? detourTo(told) : undefined;
+}
+
+/** @param {Function} original */
+function divertFetch(original) {
+  const through = (/** @type {any} */ own) => ({
+    get isMockActive() {
+      return (own ?? usualDispatcher()).isMockActive;
+    },
+    /** @param {unknown} options @param {unknown} handler */
+    dispatch(options, handler) {
+      const dispatcher = own ?? usualDispatcher();
+      return dispatcher.dispatch(diverted(current(), dispatcher, options), handler);
+    },
+  });
+  global.fetch = function fetch(/** @type {any} */ input, /** @type {any} */ init) {
+    return original(input, { ...init, dispatcher: through(init?.dispatcher) });
+  };
+}
+
+function usualDispatcher() {
+  const version = parseInt(process.versions.undici ?? "", 10) >= 8 ? 2 : 1;
+  return global[Symbol.for(`undici.globalDispatcher.${version}`)];
+}
+
+/**
+ * A program that must not find a base URL's variable set still has its calls sent there.
+ * @param {string[]} hidden
+ */
+function hideBaseUrl([name, variable, origin, base]) {
+  const script = fs.existsSync(process.argv[1] ?? "") ? fs.realpathSync(process.argv[1]) : "";
+  if (!script.replace(/\\/g, "/").includes(`/${name}/`)) return;
+  if ((process.env[variable] ?? base) !== base) return;
+  delete process.env[variable];
+  const usual = global.fetch;
+  global.fetch = function fetch(/** @type {any} */ input, /** @type {any} */ init) {
+    const url = String(input);
+    return usual(url.startsWith(`${origin}/`) ? base + url.slice(origin.length) : input, init);
+  };
+}
+
+// A test's worker may get both the client's copy of this file and Tracer's own.
+if ((ofTests || ofTheProcess) && !global[LOADED]) {
+  global[LOADED] = true;
+  if (global.fetch) divertFetch(global.fetch);
+  JSON.parse(process.env.TRACER_HIDDEN_URLS ?? "[]").forEach(hideBaseUrl);
+  divertAgents(current);
+  guard(current);
+  carryIntoServers((session, handle) => carried.run(session, handle));
+}
