@@ -3,14 +3,15 @@
 "use strict";
 const { isIgnored } = require("./divert.cjs");
 
-const INTERCEPTORS = ["fetch", "client-request-interceptor", "xhr"];
+const INTERCEPTORS = ["fetch", "client-request", "xhr"].map((name) =>
+  Symbol.for(`${name}-interceptor`),
+);
 const seen = new WeakSet();
 
 /** @param {() => import("./routes.js").Route | undefined} current */
 function letModelCallsPastMsw(current) {
   const global = /** @type {any} */ (globalThis);
-  const keys = Object.getOwnPropertySymbols(global);
-  for (const key of keys.filter((each) => INTERCEPTORS.includes(each.description ?? ""))) {
+  for (const key of INTERCEPTORS) {
     const emitter = global[key]?.emitter;
     if (!emitter?.listeners || seen.has(emitter)) continue;
     seen.add(emitter);

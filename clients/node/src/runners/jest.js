@@ -73,6 +73,9 @@ function wrap(entry, around) {
   };
 }
 
+/** jest has a hook of its own, which resets mocks. @param {any} hook */
+const isTheUsers = (hook) => !hook.isOurs && !String(hook.fn).includes("config.resetModules");
+
 /** This runs as the file's first hook, when all its hooks and tests are known. */
 async function watchAll() {
   const root = state().rootDescribeBlock;
@@ -91,7 +94,7 @@ async function watchAll() {
   let hasHooks = false;
   for (const entry of all(root)) {
     if (!entry.children) wrap(entry, (work) => runBody(describe(entry), work));
-    for (const hook of entry.hooks?.filter((/** @type {any} */ each) => !each.isOurs) ?? []) {
+    for (const hook of entry.hooks?.filter(isTheUsers) ?? []) {
       hasHooks ||= all(entry).some((each) => !each.children && willRun(each));
       const owner = () => (hook.type.endsWith("All") ? entry : state().currentlyRunningTest);
       wrap(hook, (work) => hooksOf(owner())?.run(() => work()));
