@@ -101,5 +101,5 @@ def test_quiet():
 def test_offline_fails_even_a_swallowed_call_and_in_any_mode(project, provider):
     project.write("test_swallowed.py", SWALLOWED)
     output = project.pytest("-o", "tracer_offline=true", "--tracer-mode=update", code=1)
-    assert "3 failed, 1 passed" in output and "tried to reach 127.0.0.1 by itself" in output
+    assert "3 failed, 1 passed" in output and "by a socket of its own was stopped" in output
     assert not provider.requests and not project.files()

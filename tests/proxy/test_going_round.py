@@ -118,7 +118,7 @@ def company(tracer, provider, secure):
         proxy.shutdown()
 
 
-def test_model_calls_miss_and_their_neighbours_pass(tracer, company, provider):
+def test_model_calls_and_their_neighbours_miss(tracer, company, provider):
     workspace = "http://dbc-1.cloud.databricks.com/serving-endpoints/chat/completions"
     tracer.write("hi.har", har([chat([user("Hi")], "Recorded.", url=workspace)]))
     server = tracer.serve("replay", "hi.har", "--proxy")
@@ -127,9 +127,10 @@ def test_model_calls_miss_and_their_neighbours_pass(tracer, company, provider):
         for url in MODEL_CALLS:
             reply = client.post(f"http://{url}", json={"inputs": "Hi"})
             assert reply.headers.get("x-tracer-replay") == "miss", url
-        assert not company.heads
+            assert "--ignore-host" not in reply.text, url
         for url in OTHER_CALLS:
-            assert client.post(f"http://{url}", json={}).json() == {"path": f"http://{url}"}
+            assert "--ignore-host" in client.post(f"http://{url}", json={}).text, url
+        assert not company.heads
 
 
 def test_ranges_in_no_proxy_and_a_folder_of_roots_hold_for_resend(tracer, company, secure):

@@ -113,10 +113,8 @@ def test_faults_an_edited_file_and_a_server_that_is_not_recorded(tracer, served)
     other = tracer.write("other.py", (ROOT / "tests" / "support" / "bare_server.py").read_text())
     lines, *_ = talk(tracer, session, calling("echo", a=1), command=[sys.executable, other])
     verdict = session.finish()
-    assert text_of(lines[-1]) == '{"a": 1}' and verdict["ok"]
-    assert verdict["notes"] == [
-        "nothing is recorded of the MCP server other, so it is not replayed"
-    ]
+    assert "+ other" in lines[-1]["error"]["message"] and not heard(tracer)
+    assert not verdict["ok"] and "+ other" in verdict["failure"]
 
 
 def test_no_secret_of_a_server_is_written(tracer, served):

@@ -27,7 +27,7 @@ from tracer.server.gateway import CARRY, SESSION_HEADER, Gateway
 from tracer.server.paused_client import PausedClient
 from tracer.server.request import Incoming
 from tracer.server.responses import respond, send_reply
-from tracer.sessions.session import Onward
+from tracer.sessions.recorder import Onward
 from tracer.store.live.relay import Relay
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,8 @@ from tracer.proxy.addon import Addon
 from tracer.proxy.corporate import CorporateProxy
 from tracer.proxy.server import mitmproxy_options
 from tracer.server.gateway import gateway_to
-from tracer.sessions.session import Program, Session, Storage
+from tracer.sessions.program import Program
+from tracer.sessions.session import Session, Storage
 from tracer.settings import database_path, load_settings
 
 log = logging.getLogger(__name__)

@@ -163,6 +163,14 @@ class Player:
             miss = miss._replace(causes=(*miss.causes, f"It cannot be accepted: {reworded}"))
         return None, miss
 
+    def holds(self, upload: Step, by_proxy: bool) -> bool:
+        """Say whether a replay has the answer to this very upload, as an imported file may."""
+        if self.live or not any(
+            entry.step.service is upload.service for entry in self.library.entries
+        ):
+            return False
+        return self._matcher.match(upload, by_proxy)[1] is not None
+
     def knows_login(self, login: Step) -> bool:
         """Say whether the recording has a login that went as this one did, with the same keys."""
         hits = self._matcher.candidates(self._matcher.read(login, by_proxy=True))

@@ -9,7 +9,7 @@ from tracer.server.asgi import App, Event, Receive, Send, adding_headers, read_b
 from tracer.server.gateway import Gateway
 from tracer.server.request import Incoming
 from tracer.server.responses import respond
-from tracer.sessions.session import Onward
+from tracer.sessions.recorder import Onward
 
 
 def offline_app(gateway: Gateway) -> App:

@@ -12,7 +12,7 @@ from tracer.replay.player import Paused
 from tracer.replay.reply import Reply
 from tracer.server.asgi import Event, Receive, Send, hangs_up_within, response_body, response_start
 from tracer.server.responses import send_reply
-from tracer.sessions.session import Onward
+from tracer.sessions.recorder import Onward
 
 _POLL_SECONDS = 0.03
 _LONGEST_SILENCE = 120

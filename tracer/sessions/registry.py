@@ -20,8 +20,9 @@ from tracer.redaction.redactor import Redactor
 from tracer.replay.sources import file_source
 from tracer.sessions.commons import Commons
 from tracer.sessions.owners import Claim, Orphans, Survey, apart
+from tracer.sessions.program import Program
 from tracer.sessions.recording_file import RecordingFile
-from tracer.sessions.session import Program, Session, Storage
+from tracer.sessions.session import Session, Storage
 from tracer.sessions.verdict import Wording
 from tracer.settings import Settings
 from tracer.store.sqlite.connection import check_encrypted

@@ -3,9 +3,8 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,13 +14,9 @@ from tracer.errors import FormatError
 from tracer.formats import age_files
 from tracer.matching.library import Entry, Library, Source
 from tracer.matching.misses import Miss
-from tracer.matching.routes import call_name, host_of
+from tracer.matching.routes import host_of
 from tracer.model.exchange import (
     LARGEST_OUTSIDE,
-    NOT_KEPT,
-    STOPPED,
-    TOO_LARGE,
-    Ending,
     Exchange,
     Headers,
 )
@@ -31,14 +26,13 @@ from tracer.policy import Policy
 from tracer.protocols.bills import bill_of
 from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redactor
-from tracer.replay.live import GoLive, is_an_outage
+from tracer.replay.live import GoLive
 from tracer.replay.player import Hooks, Paused, Player
 from tracer.replay.reply import Reply, missed, refusal
-from tracer.replay.served import Served
-from tracer.replay.sockets.peers import Hear
 from tracer.replay.stepper import Stepper
 from tracer.replay.tally import Tally
-from tracer.sessions.commons import Commons, Logins
+from tracer.sessions.program import Program
+from tracer.sessions.recorder import Onward, Recorder
 from tracer.sessions.recording_file import RecordingFile
 from tracer.sessions.rewrite import Rewrite
 from tracer.sessions.scope import Scope
@@ -46,30 +40,12 @@ from tracer.sessions.side_calls import SideCalls
 from tracer.sessions.surroundings import surroundings_of
 from tracer.sessions.tools import Tools
 from tracer.sessions.traffic import Traffic
-from tracer.sessions.verdict import Verdict, Wording
+from tracer.sessions.verdict import Verdict
 from tracer.settings import Settings, dotenv
-from tracer.store.live.relay import Relay
 from tracer.upstreams import NOWHERE, Upstreams
 
 if TYPE_CHECKING:
     from tracer.sessions.journal import Journal
-
-
-@dataclass(frozen=True)
-class Program:
-    """A session knows this much of the application that it serves."""
-
-    environment: Mapping[str, str] = field(default_factory=dict)
-    folder: str | None = None
-    secrets: Mapping[str, str] = field(default_factory=dict)
-    test: str = ""
-    own_port: int = 0
-    """The program reaches Tracer on this port, which is therefore no upstream."""
-    wording: Wording = field(default_factory=Wording)
-    reads_traffic: bool = False
-    """The program may ask for the session's exchanges, so they are kept in memory."""
-    commons: Commons = field(default_factory=Commons)
-    is_a_fixture: bool = False
 
 
 class Storage(NamedTuple):
@@ -80,31 +56,6 @@ class Storage(NamedTuple):
     source: str | None = None
     watch: Callable[[str, Step], None] | None = None
     """This function is told the session's uid and each step that has ended."""
-
-
-@dataclass
-class Onward:
-    """This sends a request upstream. With no field set, the request is only passed on."""
-
-    url: str | None = None
-    """A request that came to the gateway is sent to this URL."""
-    live: GoLive | None = None
-    """This is set for a call that goes live in the middle of a replay."""
-    capture: Relay | None = None
-    on_close: Callable[[Relay], None] = lambda capture: None
-    is_local: bool = False
-    """The request goes to a server of the program's own, which may call a model in its turn."""
-    on_failure: Callable[[str], None] = lambda cause: None
-    """This is told why the upstream gave no answer, if it gave none."""
-
-    def close(self, ending: Ending, note: str | None = None) -> Reply | None:
-        """End the exchange, and return the client's reply where a fault is due."""
-        if self.capture is None:
-            return None
-        self.capture.finish(ending, note)
-        self.on_close(self.capture)
-        fail = self.live and self.live.fail
-        return fail(self.capture.saved) if fail and self.capture.saved else None
 
 
 type Outcome = Reply | Onward | Paused[Reply | Onward]
@@ -135,7 +86,6 @@ class Session:
         self._known_at_first = self._redactor.masks.echoes
         environment = program.environment or os.environ
         self.surroundings = surroundings_of(environment, program.folder, self._redactor)
-        self._keeps = policy.writes or (policy.rules.keeps and program.reads_traffic)
         self.traffic = Traffic(self._redactor)
         self._rewrite: Rewrite | None = None
         if file and policy.writes:
@@ -148,15 +98,16 @@ class Session:
         self.upstreams = Upstreams(self._settings.upstreams, program.environment, program.own_port)
         self.scope = Scope(self._settings, self.upstreams.hosts)
         self.scope.know([step for each in (file.sources if file else ()) for step in each.steps])
-        self._logins = Logins()
-        self._open: set[Relay] = set()
         self._earlier = Tally()
         self._reported: Counter[Miss] = Counter()
         self._used_at = time.monotonic()
         self.player: Player | None = None
         player, tallied, advice = lambda: self.player, lambda: self._tally, self._advice(None)
-        where = self.surroundings
-        self.tools = Tools(policy, self._redactor, where, player, tallied, self._keep_live, advice)
+        self._recorder = Recorder(
+            policy, program, self._redactor, self.journal, self.traffic, tallied
+        )
+        where, keep = self.surroundings, self._recorder.keep
+        self.tools = Tools(policy, self._redactor, where, player, tallied, keep, advice)
         told = self._redactor, program.wording, tallied, lambda: self.goes_live
         self.side_calls = SideCalls(policy, self.scope, *told)
         if policy.needs_a_player:
@@ -179,9 +130,10 @@ class Session:
 
     def play(self, sources: list[Source], options: Options) -> None:
         """Start playing these sources. What happened so far still counts in `whole_tally`."""
-        keep = self._keep_served if self._keeps or self.journal else None
+        recorder = self._recorder
+        keep = recorder.keep_served if recorder.remembers or self.journal else None
         rewrites = self.policy.writes or bool(self.file and self.file.orphans)
-        hooks = Hooks(self.stepper, keep, self._capturing, self._advice, rewrites)
+        hooks = Hooks(self.stepper, keep, recorder.capturing, self._advice, rewrites)
         library = Library(sources, self._settings, self.surroundings)
         player = Player(library, self._redactor, replace(self.policy, options=options), hooks)
         self._earlier, self.player = self.whole_tally, player
@@ -210,7 +162,7 @@ class Session:
 
     @property
     def idle_seconds(self) -> float:
-        if self._open or self.tools.one_is_running:
+        if self._recorder.open or self.tools.one_is_running:
             self.touch()
         return time.monotonic() - self._used_at
 
@@ -222,29 +174,41 @@ class Session:
     ) -> Outcome:
         """Decide on a request. `target` is where a proxied one goes; `problem` its body's error."""
         by_proxy, kind = target is not None, self.scope.kind_of(step, target)
-        if kind not in ("model", "outside", "login"):
-            onward = Onward(None if by_proxy else step.exchange.url, is_local=kind == "local")
-            if kind == "download":
+        if kind == "telemetry" and self.player and self.player.holds(step, by_proxy):
+            kind = "outside"
+
+        def sent(onward: Onward) -> Reply | Onward:
+            if kind in ("download", "login"):
                 onward.on_failure = partial(self.side_calls.note_failure, step)
-            return self.side_calls.reply(step, kind) or onward
+            return onward if by_proxy else replace(onward, url=step.exchange.url)
+
+        def live(how: GoLive | None = None) -> Reply | Onward:
+            if not by_proxy and host_of(step) == NOWHERE:
+                said = self.upstreams.nowhere(step.call.path)
+                return refusal(step.codec, 404, said, "no_upstream")
+            return sent(self._recorder.onward(step, how, capped=kind == "outside"))
+
+        if kind not in ("model", "outside", "login"):
+            return self.side_calls.reply(step, kind) or sent(Onward(is_local=kind == "local"))
+        self._recorder.take_on_logins_behind(step)
+        if kind == "login" and self.policy.logs_in:
+            is_recorded = self.player.knows_login if self.player else lambda login: False
+            return sent(self._recorder.log_in(step, is_recorded))
         if self.tools.one_is_running and kind != "login":
             step = step.replace(inside_tool=True)
-        self._take_on_logins_behind(step)
-        if kind == "login" and self.policy.logs_in:
-            return self._log_in(step, by_proxy)
         self.look_for_a_file(step, by_proxy)
         if kind == "outside" and self.policy.options.live_tools and not self.goes_live:
-            return Onward()
+            return sent(Onward())
         if kind == "outside" and len(step.exchange.request) > LARGEST_OUTSIDE:
-            reply = missed(None, self._too_large(step)) if self.policy.rules.keeps else None
-            return reply if reply and not self.goes_live else Onward()
+            said = self._recorder.too_large(step) if self.policy.rules.keeps else ""
+            return sent(Onward()) if self.goes_live else missed(None, said)
         if (player := self.player) is None:
-            return self._onward(step, None, by_proxy)
+            return live()
         if problem and not player.live:
             return player.refuse(problem)
 
         def carried_out(how: Reply | GoLive) -> Reply | Onward:
-            return how if isinstance(how, Reply) else self._onward(step, how, by_proxy)
+            return how if isinstance(how, Reply) else live(how)
 
         found = player.answer(step, by_proxy)
         if isinstance(found, Paused):
@@ -258,97 +222,15 @@ class Session:
 
     def overhear(self, request: Exchange, status: int, headers: Headers) -> Onward:
         """Record, if its kind is recorded, a call whose answer has already begun."""
-        step = Step(request)
-        if self.scope.kind_of(step, target_of(request.url)) in ("model", "outside"):
-            onward = self._onward(step, None, by_proxy=True)
-            if isinstance(onward, Onward) and onward.capture:
-                onward.capture.begin(status, headers)
-                return onward
-        return Onward()
-
-    def _too_large(self, step: Step) -> str:
-        advice = self.program.wording.to_ignore(host_of(step))
-        name = self._redactor.text(call_name(step))
-        return self._tally.miss(Miss("too_large", name, advice=advice))
-
-    def _take_on_logins_behind(self, step: Step) -> None:
-        """Learn the secrets that a request has from another session, and keep their logins."""
-        for logins in self.program.commons.logins_behind(step):
-            for secret in list(logins.secrets):
-                self._redactor.note_issued(secret)
-            for login in list(logins.steps.values()) if self.policy.writes else ():
-                self.traffic.adopt(login)
-
-    def _log_in(self, step: Step, by_proxy: bool) -> Onward:
-        def keep(login: Step) -> None:
-            if login.exchange.ending != "closed" or is_an_outage(login):
-                return
-            if not (self.player and self.player.knows_login(login)):
-                self._keep_live(login)
-            elif self._keeps:
-                self.traffic.familiar.add(login.exchange.uid)
-                self._keep_live(login, is_news=False)
-            if not self._logins.steps:
-                self.program.commons.logins.append(self._logins)
-            self._logins.steps[login.exchange.uid] = Step(login.exchange)
-            self._logins.secrets |= capture.redaction.issued
-
-        capture, url = Relay(step, self._redactor, keep), None if by_proxy else step.exchange.url
-        if self._keeps:
-            self.traffic.arrive(step.exchange.uid)
-        return Onward(url, None, capture, on_failure=partial(self.side_calls.note_failure, step))
-
-    def _onward(self, step: Step, live: GoLive | None, by_proxy: bool) -> Reply | Onward:
-        if not by_proxy and host_of(step) == NOWHERE:
-            return refusal(step.codec, 404, self.upstreams.nowhere(step.call.path), "no_upstream")
-        url = None if by_proxy else step.exchange.url
-        if not self.policy.rules.keeps:
-            return Onward(url)
-        if live is None:
-            self._earlier.live += 1
-        if self._keeps:
-            self.traffic.arrive(step.exchange.uid)
-        capped = by_proxy and step.is_outside and host_of(step) not in self.upstreams.hosts
-        self._open.add(capture := Relay(step, self._redactor, self._keep_live, capped))
-        if self.journal:
-            self.journal.follow(capture)
-        return Onward(url, live, capture, self._open.discard)
-
-    @contextmanager
-    def _capturing(self, socket: Step) -> Iterator[Hear]:
-        onward = self._onward(socket.replace(response_body=b""), GoLive(), by_proxy=True)
-        assert isinstance(onward, Onward) and onward.capture
-        onward.capture.begin(101, socket.exchange.response_headers)
-        try:
-            yield onward.capture.hear
-        finally:
-            onward.close("closed")
-
-    def _keep_live(self, step: Step, is_news: bool = True) -> None:
-        if (
-            step.exchange.ending != "open"
-            and (step.exchange.note or "").startswith(NOT_KEPT)
-            and TOO_LARGE in (step.exchange.note or "")
-        ):
-            self._too_large(step)
-        if self.journal and (is_news or self.journal.is_wanted):
-            self.journal.save(step)
-        if self._keeps:
-            self.traffic.keep(step)
-
-    def _keep_served(self, served: Served) -> None:
-        if self.journal:
-            self.journal.save(self._redactor.redact(served.as_instant()))
-        if self._keeps:
-            self.traffic.arrive(served)
+        kind = self.scope.kind_of(step := Step(request), target_of(request.url))
+        is_kept = kind in ("model", "outside")
+        onward = self._recorder.onward(step, capped=kind == "outside") if is_kept else Onward()
+        if onward.capture:
+            onward.capture.begin(status, headers)
+        return onward
 
     def settle(self) -> None:
-        """Give the calls that are just ending a moment. This blocks, so keep it off the loop."""
-        for _ in range(100):
-            if self._open:
-                time.sleep(0.003)
-        if self.journal:
-            self.journal.flush()
+        self._recorder.settle()
 
     def _unused(self) -> list[Entry]:
         return (
@@ -417,8 +299,7 @@ class Session:
 
     def close(self) -> None:
         """End the session with no file written. Its live calls stay in the database."""
-        while self._open:
-            self._open.pop().finish("broken", STOPPED)
+        self._recorder.break_off()
         self.tools.close()
         if self.journal:
             self.journal.close(self._late_redactor)

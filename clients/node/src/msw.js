@@ -18,13 +18,14 @@ function letModelCallsPastMsw(current) {
     const usual = emitter.listeners.bind(emitter);
     /** @param {Function} listener @returns {(event: any) => Promise<void>} */
     const lenient = (listener) => async (event) => {
-      try {
-        await listener.call(emitter, event);
-      } catch (error) {
-        const route = current();
-        const isAModels = route && isIgnored({ ...route, ignored: route.providers }, event.request.url);
-        if (!(isAModels && String(error).includes("Cannot bypass a request"))) throw error;
+      const [route, { controller, request }] = [current(), event];
+      if (!(route && isIgnored({ ...route, ignored: route.providers }, request.url))) {
+        return listener.call(emitter, event);
       }
+      const unlessRefusal = (/** @type {Function} */ act) => (/** @type {unknown} */ error) =>
+        String(error).includes("Cannot bypass a request") ? undefined : act(error);
+      controller.errorWith = unlessRefusal(controller.errorWith.bind(controller));
+      await listener.call(emitter, event)?.catch(unlessRefusal(Promise.reject.bind(Promise)));
     };
     emitter.listeners = (/** @type {string} */ name) =>
       name === "request" ? usual(name).map(lenient) : usual(name);

@@ -72,8 +72,9 @@ class Guard:
         if stop := answer.get("stop") or answer.get("error", {}).get("message"):
             raise PermissionError(f"Tracer: {stop}")
 
-    def _judge(self, host: str, port: object) -> None:
-        if not (LOCAL.fullmatch(host) or host in (self._address[0], socket.gethostname())):
+    def _judge(self, host: str, port: object, is_sure: bool = False) -> None:
+        is_here = LOCAL.fullmatch(host) or host in (self._address[0], socket.gethostname())
+        if is_sure or not is_here:
             host = f"[{host}]" if ":" in host else host
             self._ask(f"https://{host}:{port if str(port).isdigit() else 443}", _BY_A_SOCKET)
 
@@ -82,7 +83,7 @@ class Guard:
             if (name := _text(host), port) == self._address:
                 return _LOOK_UP(host, port, *more, **options)
             if self._is_sure and self._is_sure(name, port):
-                self._judge(name, port or 443)
+                self._judge(name, port or 443, is_sure=True)
             try:
                 found = original(host, port, *more, **options)
             except socket.gaierror:

@@ -25,7 +25,8 @@ from tracer.replay.sources import load_sources
 from tracer.rerun.plan import shifts_between
 from tracer.server.gateway import gateway_to
 from tracer.server.listeners import address, in_background
-from tracer.sessions.session import Program, Session, Storage
+from tracer.sessions.program import Program
+from tracer.sessions.session import Session, Storage
 from tracer.sessions.verdict import Wording
 from tracer.settings import Settings, load_settings
 

@@ -21,8 +21,9 @@ from tracer.proxy.environment import describe_access
 from tracer.replay.tally import listed
 from tracer.server.access import token_for
 from tracer.server.gateway import gateway_to
+from tracer.sessions.program import Program
 from tracer.sessions.recording_file import RecordingFile
-from tracer.sessions.session import Program, Session, Storage
+from tracer.sessions.session import Session, Storage
 from tracer.sessions.verdict import BY_FLAGS, masked_note
 from tracer.settings import load_settings
 

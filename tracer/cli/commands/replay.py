@@ -22,8 +22,9 @@ from tracer.server.access import token_for, urls_of
 from tracer.server.app import offline_app
 from tracer.server.gateway import gateway_to
 from tracer.server.listeners import address, in_background, serve_app
+from tracer.sessions.program import Program
 from tracer.sessions.recording_file import RecordingFile
-from tracer.sessions.session import Program, Session, Storage
+from tracer.sessions.session import Session, Storage
 from tracer.sessions.verdict import BY_FLAGS, Verdict, masked_note, passed_note
 from tracer.settings import Settings, load_settings
 

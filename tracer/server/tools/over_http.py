@@ -13,7 +13,7 @@ from tracer.server.asgi import Receive, Send, hangs_up_within, response_body, re
 from tracer.server.tools import messages, upstream
 from tracer.server.tools.link import Call, Link
 from tracer.server.tools.upstream import SESSION_ID, RealServer
-from tracer.sessions.session import Onward
+from tracer.sessions.recorder import Onward
 from tracer.upstreams import NOWHERE
 
 _OURS = "tracer-"
