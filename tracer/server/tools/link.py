@@ -10,10 +10,10 @@ from typing import Any, Protocol
 from tracer.errors import NoSessionError
 from tracer.model.jsonio import JsonObject
 from tracer.model.tools import LISTENING, request_of
+from tracer.protocols import json_rpc
+from tracer.protocols.json_rpc import CANCELLED, SUBSCRIPTION, id_of, meta_of, packed, params_of
 from tracer.protocols.steps.step import Step
 from tracer.replay.served import Served
-from tracer.server.tools import messages
-from tracer.server.tools.messages import CANCELLED, SUBSCRIPTION, id_of, meta_of, packed, params_of
 from tracer.sessions.session import Session
 from tracer.sessions.tools import Failed, LiveCall, Tools
 
@@ -91,7 +91,7 @@ class Link:
                 return awaited.set_result(message)
             if found := self._of_the_server.pop(key, None):
                 found[0].waits_for_client -= 1
-                found[0].log({"reply": messages.outcome_of(message), "to": found[1]})
+                found[0].log({"reply": json_rpc.outcome_of(message), "to": found[1]})
         elif "id" in message and method != "ping":
             return await self._request(Call(message, way), raw)
         elif method == CANCELLED and (
@@ -113,7 +113,7 @@ class Link:
         session = self._session()
         tools = session.tools
         url, method = tools.server(self.url), str(request["method"])
-        exchange = request_of(url, method, messages.kept_params(request))
+        exchange = request_of(url, method, json_rpc.kept_params(request))
         session.look_for_a_file(step := tools.step_for(exchange, tools.a_function_is_running))
         # A client that asks for itself needs no earlier answer, which may be out of date.
         if method == "server/discover":
@@ -131,7 +131,7 @@ class Link:
         try:
             tools, step = self._step(request)
         except NoSessionError as error:
-            return await way.answer(messages.refusal(request, str(error)), 200)
+            return await way.answer(json_rpc.refusal(request, str(error)), 200)
         self._calls[key := id_of(request["id"])] = call
         try:
             if stall := tools.stall(step):
@@ -147,7 +147,7 @@ class Link:
                     self._owed.append(request)
                 answer = await self._play(call, answer, tools)
             if isinstance(answer, Failed):
-                refuse = messages.refusal if answer.is_miss else messages.tool_error
+                refuse = json_rpc.refusal if answer.is_miss else json_rpc.tool_error
                 await way.answer(refuse(request, answer.message), 200)
             elif isinstance(answer, LiveCall):
                 call.live = self._latest = answer
@@ -179,7 +179,7 @@ class Link:
             if "result" in line or "error" in line:
                 if speed := tools.options.speed:
                     await asyncio.sleep((step.exchange.duration_ms or 0) / 1000 / speed)
-                await way.answer(messages.response(line, request), status)
+                await way.answer(json_rpc.response(line, request), status)
                 send = way.follow  # type: ignore[assignment]
             elif "notify" in line:
                 await self._notify(line, call, send)
@@ -189,7 +189,7 @@ class Link:
                 await send(packed(id=name, method=line["request"], params=params_of(line)))
             elif "reply" in line and (number := line.get("to", 1)) in range(1, len(asked) + 1):
                 method, future = asked[number - 1]
-                call.replies.append(given := messages.outcome_of(await future))
+                call.replies.append(given := json_rpc.outcome_of(await future))
                 if (then := tools.check_reply(served, method, number, given)) is not served:
                     return then
             elif "cancelled" in line:
@@ -211,7 +211,7 @@ class Link:
             if (other := next(listening, None)) is None:
                 return
             call, send = other, other.way.answer
-        if raw := messages.notification(line, call.request):
+        if raw := json_rpc.notification(line, call.request):
             await send(raw)
 
     async def _forward(self, raw: bytes, way: Way, call: Call | None) -> None:
@@ -243,7 +243,7 @@ class Link:
     async def from_server(self, raw: bytes, own: Call | None = None) -> bool:
         """Record what the real server says, in `own` if known, and say whether to pass it on."""
         passes = True
-        for message in messages.parse(raw) or [{}]:
+        for message in json_rpc.parse(raw) or [{}]:
             key, call = id_of(message.get("id")), self._cause(message, own)
             if message and "method" not in message and (awaited := self._awaited.pop(key, None)):
                 passes = False
@@ -251,7 +251,7 @@ class Link:
                     awaited.set_result(message)
             elif message.get("method") != "ping" and raw.strip():
                 junk = {"line": raw.decode("utf-8", "surrogateescape")}
-                line = messages.as_line(message) if message else junk
+                line = json_rpc.as_line(message) if message else junk
                 passes = await self._record(line, message, call) and passes
         return passes
 

@@ -8,9 +8,10 @@ from urllib.parse import urljoin, urlsplit
 
 from tracer.model import jsonio
 from tracer.model.exchange import Ending, Exchange, Headers
+from tracer.protocols import json_rpc
 from tracer.protocols.wire.frames import Frame, sse
 from tracer.server.asgi import Receive, Send, hangs_up_within, response_body, response_start
-from tracer.server.tools import messages, upstream
+from tracer.server.tools import upstream
 from tracer.server.tools.link import Call, Link
 from tracer.server.tools.upstream import SESSION_ID, RealServer
 from tracer.sessions.recorder import Onward
@@ -88,7 +89,7 @@ class HttpWay:
 
     async def _post(self) -> None:
         raw, link = self._request.request_body, self._connection.link
-        batch = messages.parse(raw)
+        batch = json_rpc.parse(raw)
         self._is_batch = raw.lstrip()[:1] == b"["
         self._opens = any(message.get("method") == "initialize" for message in batch)
         if self._connection.old_style and self._connection.is_ours:
@@ -113,7 +114,7 @@ class HttpWay:
             await self._accept()
             return await self.follow(raw)
         if status and not (self._started or self._is_batch):
-            kind = "application/json" if messages.parse(raw) else "text/plain"
+            kind = "application/json" if json_rpc.parse(raw) else "text/plain"
             headers = [("content-type", kind), ("content-length", str(len(raw)))]
             await self._start(status, [*headers, *(self._own_headers() if status < 400 else ())])
             return await self._write(raw, more=False)
@@ -123,7 +124,7 @@ class HttpWay:
 
     async def decline(self, call: Call, status: int, raw: bytes, location: str | None) -> None:
         if self._started or self._is_batch:
-            return await self.answer(messages.refusal(call.request, f"HTTP {status}"), 200)
+            return await self.answer(json_rpc.refusal(call.request, f"HTTP {status}"), 200)
         headers = [("content-type", "text/plain"), *([("location", location)] if location else ())]
         return await self._relay_whole(raw, status, headers, None)
 
@@ -147,7 +148,7 @@ class HttpWay:
         return await self._connection.real.address(self._headers(), self._own_port)
 
     async def tell(self, raw: bytes) -> None:
-        connection, [message] = self._connection, messages.parse(raw)
+        connection, [message] = self._connection, json_rpc.parse(raw)
         real, headers = connection.real, self._headers(own_message=True)
         if message.get("method") == "initialize":
             headers = [pair for pair in headers if pair[0].lower() != "mcp-protocol-version"]
@@ -158,7 +159,7 @@ class HttpWay:
                 if upstream.is_stream(reply):
                     async for frame in upstream.events(reply):
                         await connection.link.from_server(frame.data)
-                elif messages.parse(await reply.aread()):
+                elif json_rpc.parse(await reply.aread()):
                     await connection.link.from_server(reply.content)
                 waits = connection.old_style and reply.is_success
         except upstream.Failure:
@@ -214,16 +215,16 @@ class HttpWay:
     async def _relay_whole(
         self, body: bytes, status: int, headers: Headers, call: Call | None, end: Ending = "closed"
     ) -> None:
-        if call and (status >= 300 or messages.parse(body)):
+        if call and (status >= 300 or json_rpc.parse(body)):
             await self._connection.link.from_server(body, call)
         self._end(call, end)
         if not (self._started or self._is_batch):
             await self._start(status, [*headers, ("content-length", str(len(body)))])
             await self._write(body, more=False)
-        elif messages.parse(body):
+        elif json_rpc.parse(body):
             await self.answer(body, status)
         elif call and status >= 300:
-            await self.answer(messages.refusal(call.request, f"HTTP {status}"), 200)
+            await self.answer(json_rpc.refusal(call.request, f"HTTP {status}"), 200)
 
     async def _get(self) -> None:
         connection, listening = self._connection, None

@@ -7,8 +7,8 @@ from urllib.parse import parse_qs, urlsplit
 from cachetools import LRUCache
 
 from tracer.model.exchange import Exchange, header
+from tracer.protocols import json_rpc
 from tracer.replay.reply import Reply
-from tracer.server.tools import messages
 from tracer.server.tools.link import Link
 from tracer.server.tools.over_http import LINK, Connection, HttpWay
 from tracer.server.tools.upstream import SESSION_ID, looks_old_style
@@ -36,8 +36,8 @@ class Servers:
         marked = bool(token or header(headers, "mcp-protocol-version"))
         connection = self._known.get((name, token or url))
         if request.method == "POST":
-            batch = messages.parse(request.request_body)
-            if not (batch and (connection or marked or any(map(messages.is_mcp, batch)))):
+            batch = json_rpc.parse(request.request_body)
+            if not (batch and (connection or marked or any(map(json_rpc.is_mcp, batch)))):
                 return None
             tools.redactor.note_secrets([], url, headers, in_path=True)
             opens = any(message.get("method") == "initialize" for message in batch)

@@ -16,10 +16,10 @@ from tracer.model import jsonio
 from tracer.model.messages import Typed
 from tracer.model.secret_names import opens_access
 from tracer.model.tools import STDIO, url_of
+from tracer.protocols import json_rpc
 from tracer.protocols.wire.sockets import SocketMessage
 from tracer.redaction.shapes import reads_as_words
 from tracer.replay.sockets.peers import Connect, Peer
-from tracer.server.tools import messages
 from tracer.server.tools.link import Call, Link
 from tracer.sessions.session import Session
 
@@ -90,7 +90,7 @@ class _Lines:
 
     async def _take(self, kind: bytes, raw: bytes) -> None:
         if kind == b"C":
-            batch = messages.parse(raw)
+            batch = json_rpc.parse(raw)
             for message in batch:
                 own = jsonio.dump_bytes(message) if raw.lstrip()[:1] == b"[" else raw
                 self._start(self._link.from_client(message, own, self))
@@ -125,7 +125,7 @@ class _Lines:
     follow = answer
 
     async def decline(self, call: Call, status: int, raw: bytes, location: str | None) -> None:
-        await self.answer(messages.refusal(call.request, raw.decode(errors="replace")))
+        await self.answer(json_rpc.refusal(call.request, raw.decode(errors="replace")))
 
     async def forward(self, raw: bytes, call: Call | None = None) -> None:
         if not self._started:
