@@ -18,13 +18,13 @@ from tracer.model import jsonio
 from tracer.model.fold import to_response
 from tracer.options import Options
 from tracer.policy import Policy
+from tracer.protocols import json_rpc
 from tracer.protocols.codec import Call, Codec
 from tracer.protocols.registry import BUILT_IN
 from tracer.protocols.steps.sockets import gemini, graphql, openai, read_all
 from tracer.protocols.wire.eventstream import EventStream
 from tracer.protocols.wire.frames import Frame, JsonArray, JsonLines, ServerSentEvents, sse
 from tracer.protocols.wire.sockets import SocketMessages
-from tracer.server.tools import messages
 from tracer.server.tools.link import Link
 from tracer.sessions.session import Session
 from tracer.settings import Settings
@@ -111,8 +111,8 @@ async def _converse(session, data):
         if side != b">":
             assert await link.from_server(raw), "a line of the server's was kept from the client"
             continue
-        for message in messages.parse(raw):
-            messages.is_mcp(message)
+        for message in json_rpc.parse(raw):
+            json_rpc.is_mcp(message)
             await link.from_client(message, raw, _Nowhere())
     link.close()
 
@@ -128,9 +128,9 @@ def mcp(data):
         _ = step.tool.text, step.tool.error, step.tool.is_routine, str(step.tool)
         for line in step.tool.log:
             if "result" in line or "error" in line:
-                assert messages.parse(messages.response(line, request))
+                assert json_rpc.parse(messages.response(line, request))
             elif "notify" in line:
-                assert messages.parse(messages.notification(line, request))
+                assert json_rpc.parse(messages.notification(line, request))
 
 
 def deltas(data):

@@ -8,7 +8,7 @@ import pytest
 from fuzz.seeds import seeds, sources
 from fuzz.targets import TARGETS
 from tracer.matching.drift.datetimes import CLOCK
-from tracer.server.tools import messages
+from tracer.protocols import json_rpc
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -21,13 +21,13 @@ def test_each_target_has_seeds_and_sources_and_passes_on_them(name):
 @pytest.mark.parametrize("method", [[], {}, ["ping"], 1, True])
 def test_a_message_whose_method_is_not_text_is_no_json_rpc(method):
     raw = json.dumps({"jsonrpc": "2.0", "method": method}).encode()
-    assert messages.parse(raw) == messages.parse(b"[%b]" % raw) == []
+    assert json_rpc.parse(raw) == json_rpc.parse(b"[%b]" % raw) == []
     TARGETS["mcp"](b">\t%b\n%b" % (raw, raw))
 
 
 def test_a_response_with_a_null_method_is_a_response():
-    [message] = messages.parse(b'{"jsonrpc": "2.0", "id": 1, "method": null, "result": 7}')
-    assert messages.as_line(message) == {"result": 7}
+    [message] = json_rpc.parse(b'{"jsonrpc": "2.0", "id": 1, "method": null, "result": 7}')
+    assert json_rpc.as_line(message) == {"result": 7}
 
 
 def test_a_clock_reading_takes_in_no_endless_run_of_digits():

@@ -35,7 +35,8 @@ class Policy:
     """A policy alone says whether a call may go live, is stored, and changes the file.
 
     With `offline` no model call goes live, whatever the mode. With `stepping` a person decides at
-    each step, and may send it upstream. With `quiet` no telemetry is sent.
+    each step, and may send it upstream. With `quiet` no telemetry is sent. A session that
+    `migrates` accepts whatever vcrpy would have served.
     """
 
     mode: Mode
@@ -44,6 +45,7 @@ class Policy:
     offline: bool = False
     stepping: bool = False
     quiet: bool = False
+    migrates: bool = False
 
     @classmethod
     def of_a_test(cls, mode: Mode, options: Options, has_file: bool, offline: bool) -> "Policy":

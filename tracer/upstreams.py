@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from tracer.errors import TracerError
 from tracer.network import is_this_server
 from tracer.protocols.clients import meant_url
-from tracer.protocols.providers import PROVIDERS, Provider
+from tracer.protocols.providers import PROVIDERS, BaseUrl, Provider
 
 NOWHERE = "gateway"
 """A request is matched under this host when its path leads to no upstream."""
@@ -64,6 +64,32 @@ class Upstreams:
                     self.named[route + suffix] = checked_url(url, variable)
                     self.from_variables.add(variable)
         self.hosts = {urlsplit(url).netloc.rpartition("@")[2] for url in self.named.values()}
+        self._moved: dict[str, str] = {}
+        """A client that calls one of these base URLs is meant to call this path on the gateway."""
+        for provider in PROVIDERS if named else ():
+            own = {
+                base: (environment or {}).get(base.variable, "").strip()
+                for base in provider.base_urls
+            }
+            for base, url in own.items():
+                usual = provider.origin and not any(own.values()) and provider.origin + base.suffix
+                seen = _as_url(url, provider) if url else usual
+                path = self.path_for(base, base.always and "" in named)
+                if seen and path and base.variable not in self.from_variables:
+                    self._moved[seen.rstrip("/")] = path.rstrip("/")
+
+    def path_for(self, base: BaseUrl, anyway: bool) -> str | None:
+        """Return the gateway's path for a base URL that has an upstream, or needs one `anyway`."""
+        if base.route and (base.route in self.named or base.route + base.suffix in self.named):
+            return f"/{base.route}{base.suffix}"
+        if not anyway:
+            return None
+        return (base.suffix or "/") if "" in self.named else f"/{base.route}{base.suffix}"
+
+    def instead_of(self, url: str) -> str | None:
+        """Return the URL at a named upstream that takes the place of a provider's own."""
+        seen = next((each for each in self._moved if url.startswith(f"{each}/")), None)
+        return self.url_for(self._moved[seen] + url.removeprefix(seen)) if seen else None
 
     def url_for(self, target: str) -> str | None:
         """Return the URL for a path and query on the gateway, or None where it leads nowhere."""

@@ -3,18 +3,20 @@
 from tracer.model.exchange import Exchange, Headers
 
 _TEST = "x-tracer-test"
+_LACKS = "x-tracer-lacks"
 _FLAGS = {
     ("x-tracer-inside-tool", "true"): "inside_tool",
     ("x-tracer-accepted", "true"): "accepted",
     ("x-tracer-phase", "teardown"): "in_teardown",
 }
-NAMES = frozenset({_TEST, *(name for name, _ in _FLAGS)})
+NAMES = frozenset({_TEST, _LACKS, *(name for name, _ in _FLAGS)})
 """A client's own headers of these names are dropped, or a file would read them as Tracer's."""
 
 
 def request_headers(exchange: Exchange) -> Headers:
     flags = [pair for pair, field in _FLAGS.items() if getattr(exchange, field)]
-    return [*exchange.request_headers, *flags, *([(_TEST, exchange.test)] if exchange.test else [])]
+    texts = [pair for pair in ((_TEST, exchange.test), (_LACKS, exchange.lacks)) if pair[1]]
+    return [*exchange.request_headers, *flags, *texts]
 
 
 def from_headers(exchange: Exchange) -> Exchange:
@@ -24,4 +26,5 @@ def from_headers(exchange: Exchange) -> Exchange:
         return exchange
     sent = [pair for pair in exchange.request_headers if pair[0].lower() not in NAMES]
     flags = {field: told.get(name) == value for (name, value), field in _FLAGS.items()}
-    return exchange.replace(request_headers=sent, test=told.get(_TEST, ""), **flags)
+    lacks = told[_LACKS] if told.get(_LACKS) in ("selectors", "headers") else ""
+    return exchange.replace(request_headers=sent, test=told.get(_TEST, ""), lacks=lacks, **flags)

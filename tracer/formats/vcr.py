@@ -6,6 +6,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from tracer.errors import FormatError, LimitError
+from tracer.formats.mcp import with_tools
 from tracer.model import jsonio
 from tracer.model.compression import GZIP_MAGIC, decompress
 from tracer.model.exchange import Exchange, Headers, header
@@ -37,7 +38,9 @@ def read(document: dict[str, Any], saved_at: float) -> list[Exchange]:
         except (AttributeError, TypeError, ValueError, OverflowError):
             raise FormatError(f"interaction {number} has a field of the wrong type") from None
     clock = next((exchange.started_at for exchange in exchanges if exchange.started_at), saved_at)
-    return [e.replace(started_at=(clock := max(clock, e.started_at))) for e in exchanges]
+    return with_tools(
+        [e.replace(started_at=(clock := max(clock, e.started_at))) for e in exchanges]
+    )
 
 
 def _text(value: Any) -> str:
@@ -90,4 +93,5 @@ def _exchange(interaction: dict[str, Any]) -> Exchange:
         http_status=status["code"] if isinstance(status, dict) else status,
         response_headers=response_headers,
         response_body=_body(response, response_headers),
+        lacks="headers",
     )

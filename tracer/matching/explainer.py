@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 from itertools import islice
 
+from tracer.matching import reorders
 from tracer.matching.differences import Change, Difference, change_of, differences, distance
 from tracer.matching.drift import volatile
 from tracer.matching.keys import Key
@@ -72,6 +73,13 @@ class Explainer:
         old_key, new_key = self._keys(entry, asked)
         found = []
         for old, new in differences(old_key.items, new_key.items):
+            if (
+                entry.step.exchange.lacks == "headers"
+                and not old
+                and new
+                and new.item.kind == "header"
+            ):
+                continue
             if old and new and not self._matcher.options.exact:
                 then = entry.step.exchange.moment
                 new = self._library.tolerance.aligned(old, then, new, asked.moment)
@@ -88,7 +96,11 @@ class Explainer:
             old, new = entry.step.protocol, asked.step.protocol
             if old != new:
                 return miss._replace(kind="protocol", places=(Change("protocol", old, new),))
-        if places := (*self._matcher.other_choices(entry, asked), *_changes(found)):
+        moved = reorders.of_items(old_key.items, new_key.items, found)
+        if places := (
+            *self._matcher.other_choices(entry, asked),
+            *([moved] if moved else _changes(found)),
+        ):
             near = () if self._matcher.options.exact else self._near_misses(entry, asked, found)
             patterns = self._volatile(found, dates=bool(near)) if len(found) == len(places) else ()
             return miss._replace(places=places, near=near, volatile=patterns)
@@ -134,4 +146,4 @@ def _is_like(asked: Asked, entry: Entry) -> bool:
 
 
 def _changes(found: Iterable[Difference]) -> tuple[Change, ...]:
-    return tuple(change_of(*pair) for pair in found)
+    return tuple(reorders.within(*pair) or change_of(*pair) for pair in found)

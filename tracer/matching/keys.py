@@ -11,10 +11,12 @@ from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed, Placer, Rules, conversation, prune, without
 from tracer.model.exchange import header
 from tracer.model.hosts import is_local
-from tracer.model.messages import Request, Tool, derived
+from tracer.model.jsonio import Json
+from tracer.model.messages import Message, Request, Text, Tool, derived
 from tracer.model.secret_names import opens_access, secrecy
 from tracer.model.tools import ToolExchange
 from tracer.protocols.codec import Codec
+from tracer.protocols.embeddings import Embeddings
 from tracer.protocols.headers import BEHAVIOUR_HEADERS
 from tracer.protocols.services import Service
 from tracer.protocols.steps.step import Step
@@ -38,7 +40,8 @@ class Key:
 def model_call_key(step: Step, codec: Codec, request: Request, place: Placer = conversation) -> Key:
     """Return a model call's key. `request` is the step's, with server-held history filled in."""
     rules = Rules("strict", codec.cache_markers, codec.ignored_fields)
-    parameters = without(request.parameters, codec.ignored_in(request))
+    parameters = without(request.parameters, codec.ignored_in(request) | codec.defaults)
+    tools = sorted(request.tools, key=lambda tool: tool.name)
     items = [
         Item("protocol", text=codec.dialect),
         # What cannot be written anew can be served only in the form that it was recorded in.
@@ -48,13 +51,35 @@ def model_call_key(step: Step, codec: Codec, request: Request, place: Placer = c
         *_query(step, _TRANSPORT_QUERY),
         *held_by_server(request),
         *(
-            Item("parameter", name, jsonio.canonical(value))
+            Item("parameter", name, jsonio.canonical(_unordered(value)))
             for name, value in sorted(prune(parameters, codec.cache_markers).items())
             if not _is_a_key(name, value)
         ),
-        *(tool_item(tool, Rules("strict", codec.cache_markers)) for tool in request.tools),
+        *(tool_item(tool, Rules("strict", codec.cache_markers)) for tool in tools),
     ]
-    return Key([*map(Placed, items), *place(request.messages, rules)])
+    if isinstance(codec, Embeddings):
+        inputs = (placed.item for placed in place(request.messages, rules))
+        items += (Item("input", text=item.text) for item in inputs)
+        return Key([*map(Placed, items)])
+    said = [message for message in request.messages if not _is_empty_prompt(message)]
+    return Key([*map(Placed, items), *place(said, rules)])
+
+
+def _is_empty_prompt(message: Message) -> bool:
+    return message.role == "system" and all(
+        isinstance(p, Text) and not p.text for p in message.parts
+    )
+
+
+def _unordered(schema: Json) -> Json:
+    """Return a schema with its `required` and its `enum` sorted, at any depth."""
+    if isinstance(schema, list):
+        return [*map(_unordered, schema)]
+    if not isinstance(schema, dict):
+        return schema
+    sets = (key for key in ("required", "enum") if isinstance(schema.get(key), list))
+    ordered = {key: sorted(schema[key], key=jsonio.canonical) for key in sets}
+    return {key: _unordered(child) for key, child in schema.items()} | ordered
 
 
 def _is_a_key(name: str, value: object) -> bool:
@@ -78,7 +103,10 @@ def operation_path(path: str) -> str:
 
 def tool_item(tool: Tool, rules: Rules) -> Item:
     def item(tool: Tool) -> Item:
-        definition = {"description": tool.description or "", "parameters": tool.parameters}
+        definition = {
+            "description": tool.description or "",
+            "parameters": _unordered(tool.parameters),
+        }
         detail = {"type": tool.kind, **prune(tool.extra, rules.ignored)}
         return Item("tool", tool.name, jsonio.canonical(definition), jsonio.canonical(detail))
 

@@ -12,7 +12,7 @@ from tracer.matching.history import History
 from tracer.matching.keys import Key, behaviour_headers, plain_key
 from tracer.matching.library import Entry, Keyed, Library
 from tracer.matching.masked_places import Masker
-from tracer.matching.property_order import other_orders
+from tracer.matching.property_order import loose_orders, other_orders
 from tracer.matching.routes import Address, host_of, other_address, other_headers
 from tracer.model.exchange import Moment
 from tracer.options import Options
@@ -83,6 +83,8 @@ class Matcher:
         asked = self.read(incoming, by_proxy)
         if hit := self.find(asked):
             return asked, hit
+        if hit := self._find_unheaded(asked):
+            return asked, hit
         others = self._masked_as_recorded(asked)
         if self.options.repeat and asked.request and asked.request.conversation_id:
             # A new round starts the conversation over.
@@ -93,6 +95,14 @@ class Matcher:
                     self._redactor.masks.adopt_one(placeholder, value, is_distinct(value))
                 return other, hit
         return asked, None
+
+    def _find_unheaded(self, asked: Asked) -> Hit | None:
+        """Find a step whose file was filtered of the headers that the request's key holds."""
+        items = [placed for placed in asked.key.items if placed.item.kind != "header"]
+        if len(items) == len(asked.key.items):
+            return None
+        hit = self.find(replace(asked, key=Key(items)))
+        return hit if hit and hit.entry.step.exchange.lacks == "headers" else None
 
     def _masked_as_recorded(self, asked: Asked) -> Iterator[Asked]:
         """Yield the request masked as steps are, since the recorder may have had other secrets."""
@@ -110,6 +120,7 @@ class Matcher:
             return changes
         if asked.step is not entry.step:
             changes = other_orders(entry.step, entry.orders, asked.step, asked.orders)
+            changes += loose_orders(entry.request, asked.request) if self.options.exact else ()
         if is_foreign(entry, asked):
             return changes
         address, request = asked.address, entry.request

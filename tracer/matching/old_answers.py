@@ -6,6 +6,7 @@ The two differ in ids, signatures, times and token counts, which would fill a di
 import re
 from collections import defaultdict
 from collections.abc import Hashable
+from itertools import pairwise
 
 from tracer.matching.drift.tolerance import Tolerance
 from tracer.model import jsonio
@@ -70,6 +71,10 @@ def steadied(new: list[Step], old: list[Step]) -> list[Step]:
         said, names = _said(step)
         waiting[said].append((step, names))
     in_use = {name for step in new for name in _said(step)[1]}
+    # Calls that overlap keep their new times, since a replay finishes them in that order.
+    timed = sorted((step.exchange for step in new if not step.is_tool), key=lambda it: it.ended_at)
+    beside = (pair for pair in pairwise(timed) if pair[1].started_at + 0.002 < pair[0].ended_at)
+    crowded = {exchange.uid for pair in beside for exchange in pair}
     renamed: dict[bytes, bytes] = {}
     steps, tolerance = [], Tolerance([])
     for step in new:
@@ -82,9 +87,11 @@ def steadied(new: list[Step], old: list[Step]) -> list[Step]:
             before, old_names = found
             for name, was in zip(names, old_names, strict=True):
                 renamed |= _spellings(name, was) if name != was else {}
-            step = with_response_of(step, before)
+            took, step = step.exchange.duration_ms, with_response_of(step, before)
+            if step.exchange.uid in crowded:
+                step = step.replace(duration_ms=took)
             # A date in the request is read against the step's time, so the two move together.
-            if _dates(step, tolerance) == _dates(before, tolerance):
+            elif _dates(step, tolerance) == _dates(before, tolerance):
                 around, then = step.exchange.surroundings, before.exchange.moment
                 around = around and around.replace(zone=then.zone)
                 step = step.replace(started_at=then.at, surroundings=around)

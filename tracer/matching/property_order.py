@@ -1,8 +1,10 @@
 """This module compares the order of a schema's properties, which models follow and keys lose."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from tracer.matching.differences import Change
+from tracer.model import jsonio
 from tracer.model.jsonio import Json
 from tracer.model.messages import Request, derived
 from tracer.protocols.steps.step import Step
@@ -55,3 +57,30 @@ def other_orders(recorded: Step, old: Orders, live: Step, new: Orders) -> list[C
     # A formatter that sorted the file's keys has left no order to compare.
     lost = changes and _is_sorted([*recorded.call.body.values()])
     return [] if lost and not _is_sorted([*live.call.body.values()], _ORDERED) else changes
+
+
+def _enums(value: Json) -> Iterator[list[str]]:
+    if isinstance(value, dict) and isinstance(value.get("enum"), list):
+        yield [each if isinstance(each, str) else jsonio.dumps(each) for each in value["enum"]]
+    children = [value[key] for key in sorted(value)] if isinstance(value, dict) else value
+    for child in children if isinstance(children, list) else ():
+        yield from _enums(child)
+
+
+def loose_orders(old: Request | None, new: Request | None) -> list[Change]:
+    """Return how the tools, or the values of an `enum`, are in another order. That is tolerated."""
+    if not (old and new) or old is new:
+        return []
+
+    def lists(request: Request) -> list[list[str]]:
+        tools = sorted(request.tools, key=lambda tool: tool.name)
+        own = (derived(tool, "enums", lambda it: [*_enums(it.parameters)]) for tool in tools)
+        return [[t.name for t in request.tools], *chain(*own), *_enums(request.parameters)]
+
+    return [
+        Change(
+            f"only the order of {'an enum' if n else 'the tools'}", ", ".join(was), ", ".join(now)
+        )
+        for n, (was, now) in enumerate(zip(lists(old), lists(new), strict=False))
+        if was != now and sorted(was) == sorted(now)
+    ]

@@ -14,6 +14,7 @@ from tracer.matching.differences import Change
 from tracer.matching.keys import operation_path
 from tracer.model.exchange import header
 from tracer.model.hosts import is_loopback
+from tracer.protocols.headers import SELECTING
 from tracer.protocols.providers import PROVIDERS
 from tracer.protocols.steps.step import Step
 from tracer.redaction.masks import PLACEHOLDER, is_mask
@@ -26,6 +27,7 @@ _SERVES_ONE_MODEL = re.compile(
 _NAMED_IN_PATH = re.compile(r"/(?:deployments|(?:serving-)?endpoints|engines|models)/([^:]+?)/")
 _OPERATION = re.compile(r"/(chat/completions|completions|embeddings|messages|responses)$")
 _NO_CHOICE = re.compile(r"/v\d\w*(?=/|$)|/projects/[^/]+/locations/[^/]+")
+_CHANCE = re.compile(rf"{PLACEHOLDER.pattern}|[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}")
 _ASSUMED = {urlsplit(provider.origin).netloc for provider in PROVIDERS if provider.origin}
 
 
@@ -99,6 +101,8 @@ def other_headers(recorded: Step, old: dict[str, str], new: dict[str, str]) -> I
     if old != new:
         # Only a list of all the headers tells that one was not sent.
         whole = exchange.surroundings or header(exchange.request_headers, "user-agent")
-        for name in sorted(old | new if whole else old):
-            if old.get(name) != new.get(name) and not is_mask(old.get(name)):
+        for name in sorted(old | new if whole and exchange.lacks != "headers" else old):
+            was, now = (_CHANCE.sub("*", side.get(name, "")) for side in (old, new))
+            is_unknown = name not in old and exchange.lacks and SELECTING.fullmatch(name)
+            if was != now and not (is_unknown or is_mask(old.get(name))):
                 yield Change(f"header {name}", old.get(name), new.get(name))

@@ -133,7 +133,7 @@ def _without(value: Json, path: list[str], only: str) -> Json:
         elif path[1:]:
             if (rest := _without(child, path[1:], only)) != {}:
                 kept[key] = rest
-        elif only and only != (child if isinstance(child, str) else jsonio.dumps(child)):
+        elif only and only != (child if isinstance(child, str) else jsonio.canonical(child)):
             kept[key] = child
     return kept if isinstance(value, dict) else list(kept.values())
 

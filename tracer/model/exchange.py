@@ -118,6 +118,9 @@ class Exchange(Model):
     inside_tool: bool = False
     """A tool made this call, so a replay that does not run the tool does not ask for it."""
 
+    lacks: Literal["", "selectors", "headers"] = ""
+    """Its file may have left out the request's `headers`, or only those that select something."""
+
     if TYPE_CHECKING:
 
         def __init__(
@@ -134,6 +137,10 @@ class Exchange(Model):
             update = dict(update)
             update["request"] = Body.of(update.pop("request_body"))
         return super().model_copy(update=update, deep=deep)
+
+    @property
+    def ended_at(self) -> float:
+        return self.started_at + (self.duration_ms or 0) / 1000
 
     @property
     def moment(self) -> Moment:

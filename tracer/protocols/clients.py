@@ -17,15 +17,6 @@ class Drift(NamedTuple):
     """Each group of this pattern may change freely."""
 
 
-class Hidden(NamedTuple):
-    """This names a base URL's variable that a Node program must not find set."""
-
-    package: str
-    variable: str
-    origin: str
-    """Without the variable, the program sends its calls here."""
-
-
 @dataclass(frozen=True)
 class Client:
     name: str
@@ -36,7 +27,6 @@ class Client:
     """A system prompt that starts so shows that the client asks for itself, not for the user."""
     cached: tuple[str, ...] = ()
     """The client asks for these paths only when its cache is stale."""
-    hidden: Hidden | None = None
     meant: Mapping[str, str] = field(default_factory=dict)
     """This maps the wrong URLs that the client makes of Tracer's base URL to the right ones."""
 
@@ -97,12 +87,6 @@ CLIENTS = (
             Drift("<session_context>", r"(?m)/\n((?:^[├└│ ][─│├└ ]{3}.*\n)+)"),
             Drift(".gemini/tmp/", r"\.gemini/tmp/([\w-]+)"),
             Drift("Process Group PGID: ", r"Process Group PGID: (\d+)"),
-        ),
-        # It would take this for a choice of login, and then refuse that login.
-        hidden=Hidden(
-            "@google/gemini-cli",
-            "GOOGLE_GEMINI_BASE_URL",
-            "https://generativelanguage.googleapis.com",
         ),
     ),
     Client(

@@ -175,6 +175,8 @@ class Codec(ABC):
     """The protocol's exchanges are steps of runs."""
     ignored_parameters: frozenset[str] = frozenset()
     """These parameters cannot change the answer. Each is `name`, `name.inner` or `name=value`."""
+    defaults: frozenset[str] = frozenset()
+    """Each `name=value` is documented to hold, for any model, where a request leaves it out."""
     ignored_fields: frozenset[str] = frozenset()
     """These extra fields of messages and parts cannot change the answer, and are written alike."""
     cache_markers: frozenset[str] = frozenset()

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from tracer.model.exchange import Headers, header
+from tracer.model.exchange import Exchange, Headers, header
 from tracer.model.secret_names import opens_access, words_of
 
 BEHAVIOUR_HEADERS = re.compile(
@@ -20,6 +20,13 @@ _CHOOSING = re.compile(
     r"|x-amzn-bedrock-service-tier|x-dashscope-(async|sse)|x-goog-fieldmask"
     r"|x-amzn-sagemaker-(inference-component|inputlocation|enable-explanations))"
 )
+SELECTING = re.compile(
+    r"(?!sec-|x-tracer-|x-stainless-|x-amz-(?!meta-)|.*-(request|trace|span|session|client)-)"
+    r"(.*-)?(tenant|tenantid|customer|workspace|namespace|config|configuration|profile|environment"
+    r"|region|locale|currency|role|group|team|tier|plan|feature|features|flags|experiment|database"
+    r"|dataset|schema|collection|index|guardrails?|policy|account|on-behalf-of)(-(id|name|slug))?"
+)
+"""These say on whose behalf, or under which settings, a call is made. Older files lack them."""
 # A codec knows which form of answer its request asks for. Without one, these may say.
 _OF_THE_FORM = frozenset({"accept", "accept-language", "range"})
 _SAYS_NOTHING = frozenset({"*", "*/*", "application/json", "text/plain", "2023-06-01"})
@@ -30,7 +37,7 @@ def chooses(name: str) -> bool:
     """Say whether a header, by its name, picks the model, the route or the operation."""
     if BEHAVIOUR_HEADERS.fullmatch(name) or any(map(opens_access, words_of(name))):
         return False
-    return bool(_CHOOSING.fullmatch(name.lower()))
+    return bool(_CHOOSING.fullmatch(name.lower()) or SELECTING.fullmatch(name.lower()))
 
 
 def choosing_headers(headers: Headers, decoded: bool) -> dict[str, str]:
@@ -42,3 +49,9 @@ def choosing_headers(headers: Headers, decoded: bool) -> dict[str, str]:
             if said := [part for part in parts if part.partition(";")[0] not in _SAYS_NOTHING]:
                 chosen[name] = ", ".join(said)
     return chosen
+
+
+def size_told(exchange: Exchange) -> dict[str, str]:
+    """Return the length that the answer to a HEAD gives, which is not that of its own body."""
+    size = header(exchange.response_headers, "content-length") or ""
+    return {"content-length": size} if exchange.method == "HEAD" and size.isdecimal() else {}

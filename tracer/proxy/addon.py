@@ -20,7 +20,7 @@ from tracer.proxy.corporate import CorporateProxy, basic_login
 from tracer.proxy.patches import failures
 from tracer.proxy.patches.asgi_answers import AnswersFlows, Work, answer_with, relay_with
 from tracer.replay.player import Paused
-from tracer.replay.reply import MARK, Reply, refusal
+from tracer.replay.reply import MARK, REFUSED, Reply, refusal
 from tracer.replay.sockets.peers import Peer
 from tracer.server.asgi import Event, Receive, Send, adding_headers
 from tracer.server.gateway import CARRY, SESSION_HEADER, Gateway
@@ -78,9 +78,14 @@ class Addon(Connections, AnswersFlows):
             self._send_on(flow, _Relayed(outcome, cors, None))
         elif isinstance(outcome, Paused):
             answer_with(flow, partial(self._hold, flow, PausedClient(outcome), cors))
-        elif outcome.is_instant:
+        elif outcome.failure and not _is_told(flow, outcome):
+            flow.kill()
+        elif outcome.is_instant or outcome.failure:
             fields = [(name.encode(), value.encode()) for name, value in outcome.headers + cors]
             flow.response = http.Response.make(outcome.status, outcome.body, fields)
+            flow.response.headers.update(
+                pair for pair in outcome.headers if pair[0] == "content-length"
+            )
         else:
             app = partial(respond, outcome, connect=self._dial)
             answer_with(flow, lambda scope, get, send: app(scope, get, adding_headers(send, cors)))
@@ -98,6 +103,7 @@ class Addon(Connections, AnswersFlows):
         onward = None if to_gateway else (request.host, request.port)
         headers, login = headers_of(request), self.login_of(flow)
         incoming = Incoming(request.method, target, headers, Body(), own, onward, login)
+        flow.metadata[REFUSED] = REFUSED in request.headers
         for name, _ in incoming.headers:
             if name.lower().startswith(("x-tracer-", "proxy-authorization", "proxy-connection")):
                 request.headers.pop(name, None)
@@ -182,9 +188,10 @@ class Addon(Connections, AnswersFlows):
             await self._close(flow, "broken", f"The upstream broke off: {cause}")
         else:
             relayed.onward.on_failure(cause)
+            if not _is_told(flow, reply := failures.bad_gateway(cause)) and flow.killable:
+                flow.kill()
             if capture := relayed.onward.capture:
-                reply = failures.bad_gateway(cause)
-                capture.begin(reply.status, reply.headers)
+                capture.begin(reply.status, reply.headers[:1])
                 list(capture.relay(reply.body))
             await self._close(flow, "closed")
 
@@ -210,6 +217,11 @@ class Addon(Connections, AnswersFlows):
             await self._close(flow, "closed")
         else:
             await self._close(flow, "cancelled" if by_client else "broken")
+
+
+def _is_told(flow: http.HTTPFlow, reply: Reply) -> bool:
+    """Say whether the client makes the very error of a reply. Any other has its connection cut."""
+    return reply.failure == "refused" and bool(flow.metadata.get(REFUSED))
 
 
 def _relay(capture: Relay, data: bytes) -> Iterator[bytes | Work]:

@@ -13,7 +13,6 @@ from tracer.model.hosts import is_loopback
 from tracer.model.jsonio import JsonObject
 from tracer.model.secret_names import STEMS
 from tracer.network import BUNDLE_VARIABLES
-from tracer.protocols.clients import CLIENTS
 from tracer.protocols.providers import PROVIDERS, Provider
 from tracer.protocols.services import TELEMETRY
 from tracer.proxy import java, profiles, trust
@@ -46,23 +45,17 @@ def _logins(provider: Provider) -> set[str]:
 def _base_urls(
     gateway: str, upstreams: Upstreams, environment: Mapping[str, str]
 ) -> dict[str, str]:
-    variables, added, configured = {}, [], _with_dotenv(environment)
-    own_address = set() if "" in upstreams.named else profiles.with_own_address(configured)
+    variables, configured = {}, _with_dotenv(environment)
     for provider in PROVIDERS:
         # One that the client gets elsewhere is left alone: its traffic comes by proxy.
         elsewhere = any(base.variable in configured for base in provider.base_urls)
-        for variable, route, suffix, always in provider.base_urls:
-            routed = route and (route in upstreams.named or route + suffix in upstreams.named)
-            if routed or (always and not elsewhere and provider.name not in own_address):
-                plain = not routed and "" in upstreams.named
-                variables[variable] = gateway + ("" if plain else f"/{route}") + suffix
-                if not (routed or plain):
-                    added.append(variables[variable])
-    ours = variables.keys() - configured.keys()
-    if hidden := [c.hidden for c in CLIENTS if c.hidden and c.hidden.variable in ours]:
-        variables["TRACER_HIDDEN_URLS"] = json.dumps([[*h, variables[h.variable]] for h in hidden])
-    # The preload lets a URL in the application's code come before these.
-    return variables | ({"TRACER_ADDED_URLS": " ".join(added)} if added else {})
+        for base in provider.base_urls:
+            if path := upstreams.path_for(base, base.always and not elsewhere):
+                variables[base.variable] = gateway + path.rstrip("/")
+    # Python and Node are diverted whatever their base URLs, so the preloads put the user's back.
+    own = {name: "".join(environment.get(name, "").split()) or "-" for name in variables}
+    swapped = " ".join(f"{name} {url} {own[name]}" for name, url in variables.items())
+    return variables | {"TRACER_BASE_URLS": swapped}
 
 
 def client_variables(

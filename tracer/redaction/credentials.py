@@ -30,6 +30,7 @@ _HARMLESS_HEADERS = """
 _SHORTEST_CODE = 32
 _USER_INFO = re.compile(r"(?<=://)([^/?#]*)@")
 _PLAIN_SUBPROTOCOL = re.compile(r"[a-z]+(?:[-.][a-z]+|[-.]v?\d{1,2}){0,4}")
+_OF_AN_ANSWER = re.compile(r"(request|correlation|trace)-?id$|rate-?limit")
 _ACCOUNT = re.compile(r"organi[sz]ation|project")
 # These hold what the model reads or writes, where `headers` is only a word.
 _CONVERSATION = frozenset(
@@ -73,6 +74,18 @@ class Credentials:
 
     def headers(self, headers: Headers) -> Headers:
         return [(name, self._header(name.lower(), value)) for name, value in headers]
+
+    def answers_headers(self, headers: Headers) -> Headers:
+        """Mask as `headers` does, but keep a header whose name and value both look harmless."""
+
+        def is_plain(name: str, value: str) -> bool:
+            is_telling = _ACCOUNT.search(name) or any(map(opens_access, words_of(name)))
+            is_random = any(map(looks_random, re.split(r"[\s,;=]+", value)))
+            return bool(_OF_AN_ANSWER.search(name)) or not (is_telling or is_random)
+
+        plain = [is_plain(name.lower(), value) for name, value in headers]
+        pairs = zip(headers, plain, strict=True)
+        return [(n, self.url(v) if keep else self._header(n.lower(), v)) for (n, v), keep in pairs]
 
     def _header(self, name: str, value: str) -> str:
         if self._harmless(name) or chooses(name):

@@ -204,7 +204,7 @@ class Redaction:
 
     def _response(self, step: Step) -> Step:
         exchange, credentials = step.exchange, self._credentials
-        headers = credentials.headers(exchange.response_headers)
+        headers = credentials.answers_headers(exchange.response_headers)
         if step.is_socket:
             for frame in step.frames:
                 self._note_fields(jsonio.loads_or_none(frame.data))

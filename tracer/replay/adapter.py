@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tracer.matching.drift.bindings import Bindings
 from tracer.matching.library import Entry, Library
 from tracer.matching.matcher import Asked, Hit
+from tracer.matching.property_order import loose_orders
 from tracer.model.messages import Response
 from tracer.protocols.edits.conversion import portable_response
 from tracer.protocols.edits.responses import answered_with, with_response_of
@@ -73,6 +74,7 @@ class Adapter:
                 if (value := self.originals.get(value, value)) != was:
                     renamed[was] = value
         kinds = {a.kind for a, b in zip(old.values, new.values, strict=True) if a != b}
+        kinds |= {"order"} if loose_orders(hit.entry.request, asked.request) else set()
         if (clear := step.as_read) and not has_drifted:
             step = step.replace(response_body=clear.response_body, chunks=clear.chunks)
         elif renamed:

@@ -12,12 +12,10 @@ from tracer.protocols.edits.rewrite import Finder, rewrite_payloads
 from tracer.protocols.providers import provider_at
 from tracer.protocols.steps.step import Step
 from tracer.redaction.masks import PLACEHOLDER
-from tracer.replay.reply import Reply
+from tracer.replay.reply import UNREACHED, Reply
 from tracer.upstreams import NOWHERE
 
 PLACEHOLDER_KEY = "tracer-replay"
-UNREACHED = "tracer_upstream"
-"""Tracer gives this code to the error that it makes when an upstream gives no answer."""
 _ANSWERS = (404, 409, 410, 412)
 """From an outside host, these say how things stand, and are no failure."""
 

@@ -13,6 +13,7 @@ from tracer.matching.library import Entry, Library
 from tracer.matching.matcher import Asked, Hit, Matcher
 from tracer.matching.misses import Miss
 from tracer.matching.routes import call_name, host_of
+from tracer.matching.vectors import Vectors
 from tracer.policy import Policy
 from tracer.protocols.clients import is_cached
 from tracer.protocols.edits.responses import with_response_of
@@ -30,6 +31,7 @@ from tracer.replay.sockets.script import Script
 from tracer.replay.stepper import Decision, Pause, Stepper
 from tracer.replay.tally import Tally, tally
 from tracer.replay.tools import ToolPlayer
+from tracer.replay.turnstile import Turnstile
 
 _UNRECORDED = "a request that is not recorded"
 
@@ -88,6 +90,7 @@ class Player:
         self._accepter = Accepter(self._matcher, self._explainer) if policy.rules.accepts else None
         parts = self._matcher, self._adapter, self._explainer
         self.tools = ToolPlayer(*parts, self.tally, hooks.keep)
+        self._vectors, self.turnstile = Vectors(self._matcher), Turnstile(library.entries)
         self._last, self._live_from = -1, options.live_from
         numbered = enumerate(library.model_calls, 1)
         self._positions: dict[Entry | None, int] = {entry: number for number, entry in numbered}
@@ -127,6 +130,9 @@ class Player:
 
     def answer(self, incoming: Step, by_proxy: bool) -> Reply | GoLive | Paused[Reply | GoLive]:
         asked, hit = self._matcher.match(incoming, by_proxy)
+        if not hit and (batch := self._vectors.gathered(asked)):
+            found = Adapted(batch.step, None, "another batch", "")
+            return self._reply(_Turn(incoming, asked, batch, found), Decision())
         if isinstance(problem := asked.step.call.problem, LimitError) and not self.live:
             return self.refuse(problem)
         if not (hit or by_proxy or self.live) and _is_a_visit(incoming):
@@ -154,14 +160,39 @@ class Player:
             return None, Miss("accepted", str(entry), entry.source, entry.number)
         if hit:
             return hit.entry, self._adapter.adapt(asked, hit)
-        reworded = self._accepter.find(asked) if self._accepter else None
+        reworded = (
+            self._accepter.find(asked) if self._accepter and not self.policy.migrates else None
+        )
         if isinstance(reworded, Hit):
             self.tally.reworded += 1
             return reworded.entry, self._adapter.adapt(asked, reworded, reworded=True)
         miss = self._explainer.explain(asked, self._last)
+        if miss.places and all(change.place.startswith("input") for change in miss.places):
+            lacking = {item.text for item in self._vectors.lacking(asked)}
+            miss = miss._replace(
+                places=tuple(c for c in miss.places if c.new in lacking) or miss.places
+            )
+        if self.policy.migrates and (stale := self._as_vcrpy_would(asked)):
+            self.tally.reworded += 1
+            tally(self.tally.stale, self._explainer.contrast(stale, asked))
+            hit = Hit(stale, stale.key, stale.key)
+            return stale, self._adapter.adapt(asked, hit, reworded=True)
         if reworded and miss.places:
             miss = miss._replace(causes=(*miss.causes, f"It cannot be accepted: {reworded}"))
         return None, miss
+
+    def _as_vcrpy_would(self, asked: Asked) -> Entry | None:
+        """Return the first unused step with this method and URL, or else with this path."""
+        own = asked.step.call
+        unused = (entry for entry in self.library.entries if not (entry.used or entry.step.is_tool))
+        alike = [
+            e for e in unused if (e.step.call.method, e.step.call.path) == (own.method, own.path)
+        ]
+
+        def distance(entry: Entry) -> tuple[bool, bool]:
+            return entry.address.host != asked.address.host, entry.step.call.query != own.query
+
+        return min(alike, key=distance, default=None)
 
     def holds(self, upload: Step, by_proxy: bool) -> bool:
         """Say whether a replay has the answer to this very upload, as an imported file may."""
@@ -278,6 +309,10 @@ class Player:
             self.tally.note(f"{entry}: injected the fault {fault.kind}")
         reply = recorded_reply(step, None if how == "live" else self.options.speed)
         reply.headers.append((MARK, how))
+        if entry and not (self.options.speed or self._hooks.stepper or reply.failure):
+            reply.turn = self.turnstile.turn_of(entry)
+        if entry and not reply.turn:
+            self.turnstile.note_sent(entry)
         if isinstance(found, Adapted) and found.dropped:
             reply.headers.append(("x-tracer-dropped", ascii(found.dropped)[1:-1][:300]))
         self.tally.served += how != "live"
@@ -288,7 +323,9 @@ class Player:
         socket = self._socket(turn, entry) if entry and entry.step.is_socket else None
         reply.socket = socket
         if self._hooks.keep:
-            self._hooks.keep(Served(turn.incoming, step, sound, entry, how, socket))
+            self._hooks.keep(
+                Served(turn.incoming, step, sound, entry, how, socket, self.turnstile.sent_at)
+            )
         return self._use(entry, reply, fault, remember) if entry else reply
 
     def _socket(self, turn: _Turn, entry: Entry) -> SocketReplay:

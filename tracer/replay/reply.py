@@ -3,19 +3,25 @@
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from tracer.errors import FormatError, LimitError
 from tracer.model import jsonio
 from tracer.model.exchange import Exchange, Headers, header
 from tracer.model.messages import Error
 from tracer.protocols.codec import Codec
+from tracer.protocols.headers import size_told
 from tracer.protocols.registry import BUILT_IN
 from tracer.protocols.steps.step import Step
 from tracer.redaction.masks import is_mask
 from tracer.replay.sockets.peers import Speaker
 
 MARK = "x-tracer-replay"
+REFUSED = "x-tracer-refused"
+"""A client that sends this header gets it back, in place of a connection that was refused."""
+UNREACHED = "tracer_upstream"
+"""Tracer gives this code to the error that it stores when an upstream gives no answer."""
+_PATIENCE_SECONDS = 5
 # The SDKs ignore `retry-after: 0`, but not this.
 RETRY_AT_ONCE = [("retry-after", "0"), ("retry-after-ms", "1")]
 
@@ -46,7 +52,14 @@ class Reply:
     on_sent: Callable[[], None] | None = None
     """This is called if the client is still there when the status goes out."""
 
-    def after(self, seconds: float, on_sent: Callable[[], None]) -> "Reply":
+    turn: Callable[[], Awaitable[None]] | None = None
+    """This is awaited before anything is sent."""
+    lingers: float = 0
+    """An unfinished reply waits up to this many seconds for its client to leave first."""
+    failure: Literal["refused", "dropped"] | None = None
+    """Where that can be done, the client gets this error of its connection, and no reply."""
+
+    def after(self, seconds: float, on_sent: Callable[[], None] | None = None) -> "Reply":
         pieces = [(at + seconds, piece) for at, piece in self.pieces]
         return replace(self, pieces=pieces, delay=self.delay + seconds, on_sent=on_sent)
 
@@ -57,7 +70,9 @@ class Reply:
     @property
     def is_instant(self) -> bool:
         takes_time = self.delay or any(at for at, _ in self.pieces)
-        return not (takes_time or self.broken or self.socket or self.app or self.on_sent)
+        return not (
+            takes_time or self.broken or self.socket or self.app or self.on_sent or self.turn
+        )
 
 
 def error_reply(codec: Codec | None, status: int, error: Error, headers: Headers) -> Reply:
@@ -77,6 +92,13 @@ def missed(codec: Codec | None, message: str) -> Reply:
     return reply
 
 
+def unreached(message: str) -> Reply:
+    """Return what stands for a call to which the upstream gave no answer at all."""
+    reply = error_reply(None, 502, Error(message=message, code=UNREACHED), [(REFUSED, "true")])
+    was_dropped = re.search(r"(?i)closed connection|connection reset|disconnected", message)
+    return replace(reply, broken=True, failure="dropped" if was_dropped else "refused")
+
+
 def unreadable(error: FormatError) -> Reply:
     status = 413 if isinstance(error, LimitError) else 400
     return refusal(None, status, f"Tracer refuses this request: {error}.", "bad_request")
@@ -92,13 +114,19 @@ def _is_servable(name: str, value: str) -> bool:
 def recorded_reply(step: Step, speed: float | None = None) -> Reply:
     """Return a reply that plays a step at once, or at `speed` times the recorded pace."""
     exchange = step.exchange
+    # A client that gave up must do so again, by its own clock.
+    patience = 2 * (exchange.duration_ms or 0) / 1000 + _PATIENCE_SECONDS
+    if exchange.http_status == 502 and step.error and step.error.code == UNREACHED:
+        return unreached(step.error.message)
     if exchange.http_status is None or exchange.http_status < 200:
         said = exchange.note or "the client gave up waiting"
         error = Error(message=f"When this was recorded, no answer came: {said}")
-        return error_reply(step.codec, 504, error, RETRY_AT_ONCE)
+        reply = error_reply(step.codec, 504, error, RETRY_AT_ONCE)
+        return reply.after(patience) if exchange.ending == "cancelled" else reply
     if exchange.note and exchange.ending == "closed" and exchange.http_status < 400:
         return refusal(step.codec, 400, f"This cannot be replayed. {exchange.note}", "not_kept")
     headers = [(n.lower(), v.strip()) for n, v in exchange.response_headers if _is_servable(n, v)]
+    headers += size_told(exchange).items()
     if step.codec and step.request and not header(headers, "content-type"):
         streamed = step.streamed and step.codec.stream_content_type(step.request)
         headers.append(("content-type", streamed or "application/json"))
@@ -108,7 +136,8 @@ def recorded_reply(step: Step, speed: float | None = None) -> Reply:
     # A client that hangs up on the last event has had a whole answer.
     broken = exchange.ending != "closed" and step.status != "complete"
     pieces = _paced(exchange, speed) if speed else [(0.0, exchange.response_body)]
-    return Reply(exchange.http_status, headers, pieces, broken)
+    lingers = patience if broken and exchange.ending == "cancelled" else 0
+    return Reply(exchange.http_status, headers, pieces, broken, lingers=lingers)
 
 
 def wait_asked_by(exchange: Exchange) -> float | None:

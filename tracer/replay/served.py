@@ -1,7 +1,8 @@
 """This module describes a replayed exchange, for the code that keeps one."""
 
 import uuid
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from tracer.matching.library import Entry
 from tracer.protocols.edits.responses import with_response_of
@@ -21,6 +22,8 @@ class Served:
     how: str
     """This says how the answer was served, as the X-Tracer-Replay header does."""
     socket: SocketReplay | None = None
+    sent_at: Mapping[Entry, float] = field(default_factory=dict)
+    """This says when each entry's answer went out."""
 
     def so_far(self) -> "Served | None":
         """Return the exchange so far, as a socket may drift or end early. One gone live is None."""

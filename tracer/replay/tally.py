@@ -38,8 +38,10 @@ class Tally:
     """The notes say what was tolerated, converted or injected."""
     passed: Counter[str] = field(default_factory=Counter)
     """This counts, by host, the calls other than GETs that a replay let pass."""
+    stale: Counter[Miss] = field(default_factory=Counter)
+    """These requests differ from the cassette that answered them."""
     troubles: Counter[str] = field(default_factory=Counter)
-    """These say which downloads and logins got no answer."""
+    """These say which real calls got no answer."""
 
     def note(self, text: str) -> None:
         tally(self.notes, text)

@@ -11,7 +11,7 @@ from tracer.errors import NoSessionError
 from tracer.formats import state
 from tracer.model.exchange import Exchange, Headers, Surroundings, header
 from tracer.protocols.steps.step import Step
-from tracer.replay.reply import Reply, refusal
+from tracer.replay.reply import REFUSED, Reply, refusal
 from tracer.server.access import NO_TOKEN, SESSION_PATH, Access, bearer_of, is_token
 from tracer.server.request import CONTROL, Incoming
 from tracer.sessions.session import Outcome, Session
@@ -86,19 +86,34 @@ class Gateway:
         except NoSessionError as error:
             late = _step(request, target)  # Exporters send their last batch after the test.
             return acknowledgement(late) or refusal(late.codec, 404, str(error), "no_session")
-        if not request.by_proxy_to:
+        to = request.by_proxy_to
+        if not to:
             target = session.upstreams.url_for(target) or f"http://{NOWHERE}/{target.lstrip('/')}"
         step = _step(request, target, session.surroundings)
-        is_ignored = request.by_proxy_to and session.scope.ignored.hold(*request.by_proxy_to)
+        is_ignored = to and session.scope.ignored.hold(*to)
+        if (
+            to
+            and (moved := session.upstreams.instead_of(target))
+            and not (is_ignored or step.service)
+        ):
+            step, to = step.replace(url=moved), None
         may_be_mcp = not (is_ignored or request.problem) and _may_be_mcp(step, session)
         own_port = request.own_address[1]
         if may_be_mcp and (reply := self._mcp.reply(step.exchange, name, find, own_port)):
             return reply
-        return session.decide(step, request.by_proxy_to, request.problem)
+        return session.decide(step, to, request.problem)
 
 
 def _step(request: Incoming, url: str, surroundings: Surroundings | None = None) -> Step:
-    ours = ("host", "proxy-authorization", "proxy-connection", SESSION_HEADER, CARRY, *state.NAMES)
+    ours = (
+        "host",
+        "proxy-authorization",
+        "proxy-connection",
+        SESSION_HEADER,
+        CARRY,
+        REFUSED,
+        *state.NAMES,
+    )
     exchange = Exchange(
         started_at=time.time(),
         method=request.method,

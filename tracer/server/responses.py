@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import replace
 
 from tracer.protocols.wire.sockets import SocketMessage
 from tracer.replay.reply import MARK, Reply, refusal
@@ -55,9 +56,15 @@ async def respond(
 
 
 async def send_reply(reply: Reply, receive: Receive, send: Send) -> None:
+    if reply.turn:
+        await reply.turn()
+        reply = replace(reply, turn=None)
     if reply.is_instant:
         body = reply.body
-        headers = [*reply.headers, ("content-length", str(len(body)))]
+        size = (
+            [] if "content-length" in dict(reply.headers) else [("content-length", str(len(body)))]
+        )
+        headers = [*reply.headers, *size]
         await send(response_start(reply.status, headers))
         await send(response_body(body))
         return
@@ -74,3 +81,5 @@ async def send_reply(reply: Reply, receive: Receive, send: Send) -> None:
     # The server drops the connection of a response that is left unfinished.
     if not reply.broken:
         await send(response_body(b""))
+    elif reply.lingers:
+        await hangs_up_within(reply.lingers, receive)

@@ -74,6 +74,7 @@ class RecordingFile:
         self.path = path = age_files.on_disk(claim.place() if claim else path)
         self._claim, self.in_part = claim, in_part
         self._here: Surroundings | None = None
+        self.has_cassettes = False
         self.is_sealed = age_files.is_to_be_sealed(path, settings)
         """This says whether the file is written encrypted."""
         is_new_and_sealed = self.is_sealed and not path.exists()
@@ -105,6 +106,12 @@ class RecordingFile:
             masked = self._settings.model_dump_json(include=masking)
             return _remembered(path, path.read_bytes(), masked)
         return Source(_shown(path), [])
+
+    def take_cassettes(self, paths: list[Path]) -> None:
+        """Play these files instead, unless the test has steps of its own already."""
+        if paths and (self.borrowed or not self._opened):
+            self.sources = [file_source(path, self._redactor, _shown(path)) for path in paths]
+            self.borrowed, self.is_sought, self.orphans, self.has_cassettes = True, False, {}, True
 
     @cached_property
     def _candidates(self) -> Library:

@@ -101,6 +101,7 @@ class Rewrite:
                 cause = getattr(error, "strerror", None) or error
                 verdict.problem = f"{file.name} could not be written: {cause}"
                 return
+            verdict.migrated = verdict.saved and file.has_cassettes
             verdict.file, verdict.staying = file.name, _named(kept)
             new_hosts = _outside_hosts(steps) - _outside_hosts(self._old) if verdict.saved else ()
             verdict.new_hosts = sorted(new_hosts)

@@ -178,8 +178,8 @@ class Session:
             kind = "outside"
 
         def sent(onward: Onward) -> Reply | Onward:
-            if kind in ("download", "login"):
-                onward.on_failure = partial(self.side_calls.note_failure, step)
+            if kind not in ("local", "ignored", "telemetry"):
+                onward.on_failure = partial(self.side_calls.note_failure, step, kind)
             return onward if by_proxy else replace(onward, url=step.exchange.url)
 
         def live(how: GoLive | None = None) -> Reply | Onward:

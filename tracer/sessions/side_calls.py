@@ -60,10 +60,11 @@ class SideCalls:
             tally(self.tally().passed, host)
         return None
 
-    def note_failure(self, step: Step, cause: str) -> None:
-        """Note that a download or a login got no answer, which may be why the program fails."""
-        what = "login" if step.service and step.service.kind == "login" else "download"
-        tally(self.tally().troubles, f"The {what} {self._named(step)} failed: {cause}")
+    def note_failure(self, step: Step, kind: Kind, cause: str) -> None:
+        """Note why a call got no answer, since its client sees only a failed connection."""
+        what = kind if kind in ("login", "download") else "call"
+        said = f"The {what} {self._named(step)} failed: {self.redactor.text(cause)}"
+        tally(self.tally().troubles, said)
 
     def stops(self, url: str, way: str) -> str | None:
         """Judge a call that cannot be led through Tracer, and say why if it must not be made."""

@@ -51,9 +51,26 @@ def _causes(miss: Miss) -> Iterator[tuple[Hashable, _Cause]]:
         yield tuple(lines), _Cause(lines, False, advice)
 
 
+def _ranked(causes: dict[Hashable, _Cause]) -> list[_Cause]:
+    return sorted(causes.values(), key=lambda cause: (-len(cause.tests), cause.lines))
+
+
+def _grouped(causes: list[_Cause], verb: str, most: int = _MOST_CAUSES) -> Iterator[str]:
+    for cause in causes[:most]:
+        tests = sorted(cause.tests)
+        yield f"{count(len(tests), 'test')} {verb}: {cause.lines[0]}"
+        yield from (f"  {line}" for line in cause.lines[1:])
+        yield _NAMES.fill(", ".join(first_few(tests, _MOST_NAMED)))
+        yield from [f"  {cause.advice}"] if cause.advice else ()
+    if causes[most:]:
+        yield f"… and {count(len(causes) - most, 'more cause')}"
+
+
 class Summary:
     def __init__(self) -> None:
         self._causes: dict[Hashable, _Cause] = {}
+        self._stale: dict[Hashable, _Cause] = {}
+        self._migrated = 0
         self._reviews: list[tuple[bool, str]] = []
         self._spent, self._accepted = Spent(), 0
         self._wording = Wording()
@@ -65,6 +82,12 @@ class Summary:
         self._spent += verdict.spent
         self._accepted += verdict.tally.accepted
         self._passed += verdict.tally.passed
+        if verdict.migrated:
+            self._migrated += 1
+            for miss in list(verdict.tally.stale)[:1]:
+                for identity, cause in _causes(miss):
+                    self._stale.setdefault(identity, cause).tests[test] = None
+            return
         if self._kept >= _MOST_KEPT or not (verdict.review or verdict.tally.misses):
             return
         self._kept += 1
@@ -76,15 +99,7 @@ class Summary:
                 self._causes.setdefault(identity, cause).tests[test or verdict.file or "?"] = None
 
     def _failures(self, causes: list[_Cause]) -> Iterator[str]:
-        for cause in causes[:_MOST_CAUSES]:
-            tests = sorted(cause.tests)
-            named = ", ".join(first_few(tests, _MOST_NAMED))
-            yield f"{count(len(tests), 'test')} missed: {cause.lines[0]}"
-            yield from (f"  {line}" for line in cause.lines[1:])
-            yield _NAMES.fill(named)
-            yield from [f"  {cause.advice}"] if cause.advice else ()
-        if causes[_MOST_CAUSES:]:
-            yield f"… and {count(len(causes) - _MOST_CAUSES, 'more cause')}"
+        yield from _grouped(causes, "missed")
         if causes:
             action = "record" if all(cause.advice for cause in causes) else "ask the model"
             yield f"To {action}: {self._wording.update}"
@@ -92,6 +107,10 @@ class Summary:
             yield f"To keep the recorded answers: {self._wording.accept}"
 
     def _review(self) -> Iterator[str]:
+        yield from _grouped(_ranked(self._stale), "had a stale cassette", 10 * _MOST_CAUSES)
+        if self._migrated:
+            stale = {test for cause in self._stale.values() for test in cause.tests}
+            yield f"Migrated {count(self._migrated, 'test')}, {len(stale)} from a stale cassette."
         if changed := sum(not same for same, _ in self._reviews):
             yield f"Behaviour changed in {changed} of {count(len(self._reviews), 'recording')}."
         yield from (review for _, review in sorted(self._reviews))
@@ -104,7 +123,7 @@ class Summary:
 
     def as_json(self) -> JsonObject:
         """Return the text, and as `explained` the tests whose shared cause of failure it tells."""
-        causes = sorted(self._causes.values(), key=lambda cause: (-len(cause.tests), cause.lines))
+        causes = _ranked(self._causes)
         told = causes[:_MOST_CAUSES]
         shared = {test for each in told if len(each.tests) > 1 for test in each.tests}
         untold = {test for each in causes[_MOST_CAUSES:] for test in each.tests}

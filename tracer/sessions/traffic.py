@@ -78,6 +78,28 @@ class Traffic:
         steps = [redact(c.as_instant()) if isinstance(c, Served) else c for c in self._seen()]
         return runs_in(steps, name, self._redactor.settings)
 
+    def _overlapping(self) -> set[str | Served]:
+        """Return the calls that ran beside others. This run's times put these in order."""
+        spans: list[tuple[float, float, str | Served]] = []
+        for call in self._calls:
+            if isinstance(call, Served) and call.entry and not call.incoming.is_tool:
+                began = call.incoming.exchange.started_at
+                spans.append((began, call.sent_at.get(call.entry, began), call))
+            elif isinstance(call, str) and (step := self._live.get(call)) and not step.is_tool:
+                spans.append((step.exchange.started_at, step.exchange.ended_at, call))
+        crowds: list[list[str | Served]] = []
+        end = 0.0
+        for began, ended, call in sorted(spans, key=lambda span: span[0]):
+            crowds += [] if began < end else [[]]
+            crowds[-1].append(call)
+            end = max(end, ended)
+
+        def is_as_recorded(call: str | Served) -> bool:
+            return isinstance(call, Served) and call.how == "exact"
+
+        changed = (crowd for crowd in crowds if crowd[1:] and not all(map(is_as_recorded, crowd)))
+        return {call for crowd in changed for call in crowd}
+
     def to_save(self, superseded: Collection[str]) -> list[Step]:
         """Return each step once, as it was before any fault, however often it was asked for.
 
@@ -87,12 +109,13 @@ class Traffic:
         live = {uid: step for uid, step in self._live.items() if uid not in superseded}
         steps: list[Step] = []
         taken: set[Entry] = set()
-        delay = 0.0
+        delay, overlapping = 0.0, self._overlapping()
         for position, call in enumerate(self._so_far()):
             if isinstance(call, str):
                 if call not in live:
                     continue
-                step = live[call].replace(started_at=live[call].exchange.started_at + delay)
+                later = 0 if call in overlapping else delay
+                step = live[call].replace(started_at=live[call].exchange.started_at + later)
             elif call is None or call.entry is None or call.entry.live or call.entry in taken:
                 continue
             else:
@@ -106,6 +129,10 @@ class Traffic:
                         started_at=step.exchange.started_at + delay,
                     )
                     delay += (step.exchange.duration_ms or 0) / 1000
+                if call in overlapping:
+                    began = call.incoming.exchange.started_at
+                    took = (call.sent_at.get(call.entry, began) - began) * 1000
+                    step = step.replace(started_at=began, duration_ms=took + 1, chunks=[])
             late = self._teardown_from is not None and position >= self._teardown_from
             steps.append(step.replace(in_teardown=late))
             if isinstance(call, Served) and call.entry:

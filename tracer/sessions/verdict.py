@@ -83,6 +83,8 @@ class Verdict:
     problem: str | None = None
     """This says what is wrong with the file, such as that it is out of date and unwritable."""
     saved: bool = False
+    migrated: bool = False
+    """The file was written from cassettes."""
     moved_from: str | None = None
     kept: str | None = None
     """This names the session in the database that holds the live calls."""

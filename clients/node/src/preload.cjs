@@ -3,7 +3,6 @@
 // into each Node process that Tracer wraps, and into each worker thread of a test.
 "use strict";
 const { AsyncLocalStorage } = require("node:async_hooks");
-const fs = require("node:fs");
 const { URL } = require("node:url");
 const { getEnvironmentData } = require("node:worker_threads");
 const { carryIntoServers, divertAgents, diverted } = require("./divert.cjs");
@@ -70,27 +69,20 @@ function usualDispatcher() {
   return global[Symbol.for(`undici.globalDispatcher.${version}`)];
 }
 
-/**
- * A program that must not find a base URL's variable set still has its calls sent there.
- * @param {string[]} hidden
- */
-function hideBaseUrl([name, variable, origin, base]) {
-  const script = fs.existsSync(process.argv[1] ?? "") ? fs.realpathSync(process.argv[1]) : "";
-  if (!script.replace(/\\/g, "/").includes(`/${name}/`)) return;
-  if ((process.env[variable] ?? base) !== base) return;
-  delete process.env[variable];
-  const usual = global.fetch;
-  global.fetch = function fetch(/** @type {any} */ input, /** @type {any} */ init) {
-    const url = String(input);
-    return usual(url.startsWith(`${origin}/`) ? base + url.slice(origin.length) : input, init);
-  };
+/** Undoes what is set for programs that no preload diverts. */
+function putBaseUrlsBack() {
+  for (const [, name, ours, own] of (process.env.TRACER_BASE_URLS ?? "").matchAll(/(\S+) (\S+) (\S+)/g)) {
+    if (process.env[name] !== ours) continue;
+    if (own === "-") delete process.env[name];
+    else process.env[name] = own;
+  }
 }
 
 // A test's worker may get both the client's copy of this file and Tracer's own.
 if ((ofTests || ofTheProcess) && !global[LOADED]) {
   global[LOADED] = true;
   if (global.fetch) divertFetch(global.fetch);
-  JSON.parse(process.env.TRACER_HIDDEN_URLS ?? "[]").forEach(hideBaseUrl);
+  putBaseUrlsBack();
   divertAgents(current);
   guard(current);
   carryIntoServers((session, handle) => carried.run(session, handle));

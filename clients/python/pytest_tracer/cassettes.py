@@ -1,26 +1,26 @@
 """This module finds each test's cassettes, by the names that vcrpy and its plugins give them."""
 
 import hashlib
-import inspect
 import os
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
+from fnmatch import fnmatch
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 from . import paths
-from .server import Server, ServerError
+from .server import ServerError
 
-_SUFFIX = re.compile(r"\.(ya?ml|json)(\.gz)?$")
 _FORBIDDEN = re.compile(r"""[<>?%*:|"'/\\]""")
-_NAMED_IN_SOURCE = re.compile(r"""use_cassette\(\s*(?:path\s*=\s*)?["']([^"']+)["']""")
 _LONGEST_FILE_NAME = 255
 
 
 def _bare(name: object) -> str:
-    return _SUFFIX.sub("", os.path.basename(str(name)))
+    return paths.CASSETTE_SUFFIX.sub("", os.path.basename(str(name)))
 
 
 def _usual_names(item: pytest.Item) -> list[str]:
@@ -38,60 +38,73 @@ def _usual_names(item: pytest.Item) -> list[str]:
 
 def _further_names(item: pytest.Item) -> list[str]:
     names = [name for marker in item.iter_markers("vcr") for name in marker.args]
-    with suppress(OSError, TypeError):
-        names += _NAMED_IN_SOURCE.findall(inspect.getsource(getattr(item, "function", None)))  # type: ignore[arg-type]
-    return [*map(_bare, names)]
+    return [
+        *map(_bare, [*names, *paths.cassettes_in_source(item), *filter(None, [paths.named(item)])])
+    ]
 
 
 class Cassettes:
-    def __init__(self, folder: Path, items: list[pytest.Item]) -> None:
+    def __init__(self, folder: Path, config: pytest.Config) -> None:
         files = (path for path in sorted(folder.rglob("*")) if path.is_file())
-        named = (path for path in files if _SUFFIX.search(path.name) or not path.suffix)
-        self.files = [p for p in named if all(n[0] != "." for n in p.relative_to(folder).parts)]
-        self._modules = {item.path.stem for item in items}
+        named = (
+            path for path in files if paths.CASSETTE_SUFFIX.search(path.name) or not path.suffix
+        )
+        self._files = [p for p in named if all(n[0] != "." for n in p.relative_to(folder).parts)]
+        self._patterns: list[str] = config.getini("python_files")
         self._by_name = defaultdict(list)
-        for path in self.files:
+        for path in self._files:
             self._by_name[_bare(path.name)].append(path)
+
+    def _module_of(self, cassette: Path) -> str | None:
+        """Return the test module after which a cassette's folder is named, if it is."""
+        is_named_so = any(fnmatch(f"{cassette.parent.name}.py", each) for each in self._patterns)
+        return cassette.parent.name if is_named_so else None
 
     def _named(self, name: str, item: pytest.Item) -> Path | None:
         """Find a cassette in the module's own folder, or else the nearest that is no other's."""
-        own, others = item.path.stem, self._modules - {item.path.stem}
-        found = [path for path in self._by_name[name] if path.parent.name not in others]
+        own = item.path.stem
+        found = [path for path in self._by_name[name] if self._module_of(path) in (None, own)]
+        # A module of the same name in another folder has its cassettes below that folder.
+        found = [
+            path for path in found if _home_of(path, item.path.name) in (None, item.path.parent)
+        ]
 
         def nearness(path: Path) -> tuple[bool, int]:
             return path.parent.name == own, len(os.path.commonpath([path, item.path]))
 
         best = [path for path in found if nearness(path) == max(map(nearness, found))]
         if best[1:]:
-            raise ServerError(f"its cassette could be {' or '.join(map(paths.shown, best[:2]))}")
+            raise ServerError(f"Its cassette could be {' or '.join(map(paths.shown, best[:2]))}.")
         return best[0] if best else None
 
     def of(self, item: pytest.Item) -> list[Path]:
         own = next(filter(None, (self._named(name, item) for name in _usual_names(item))), None)
         further = (self._named(name, item) for name in _further_names(item))
-        return list(dict.fromkeys(filter(None, [own, *further])))
+        opens_its_own = paths.cassettes_in_source(item) and not item.get_closest_marker("vcr")
+        found = dict.fromkeys(filter(None, [None if opens_its_own else own, *further]))
+        return [path for path in found if path != paths.recording_of(item)]
+
+    def left_over(self, items: list[pytest.Item], is_whole: bool) -> list[Path]:
+        """Return the cassettes of no test. One of an uncollected module may have a test."""
+        taken, modules = set(), {item.path.stem for item in items}
+        for item in items:
+            with suppress(ServerError):
+                taken.update(self.of(item))
+        left = (path for path in self._files if path not in taken and ".y" in path.suffix)
+        return [p for p in left if (m in modules if (m := self._module_of(p)) else is_whole)]
 
 
-def migrate(folder: Path, items: list[pytest.Item], server: Server) -> tuple[list[str], bool]:
-    """Write recordings from cassettes, which stay. Return a report and whether all went well."""
-    cassettes, lines, taken, written, failed = Cassettes(folder, items), [], set(), 0, False
-    for item in items:
-        recording = paths.recording_of(item)
-        try:
-            if not (sources := [path for path in cassettes.of(item) if path != recording]):
-                continue
-            taken.update(sources)
-            if paths.exists(recording):
-                lines.append(f"{item.nodeid}: {paths.shown(recording)} is there already, and stays")
-                continue
-            server.call("convert", {"sources": sources, "recording": recording})
-            written += 1
-            lines.append(f"{item.nodeid}: wrote {paths.shown(recording)}")
-        except ServerError as error:
-            lines.append(f"{item.nodeid}: NOT migrated: {error}")
-            failed = True
-    left = [path for path in cassettes.files if path not in taken and ".y" in path.suffix]
-    lines += [f"No test was found for {paths.shown(path)}" for path in left]
-    if written:
-        lines.append("Now put @pytest.mark.tracer in the place of each vcr marker or use_cassette.")
-    return lines or [f"No test has a cassette in {folder}."], bool(taken) and not failed
+def _home_of(cassette: Path, module: str) -> Path | None:
+    """Return the nearest folder above a cassette that holds a test module of this name."""
+    return next((folder for folder in cassette.parents if (folder / module).is_file()), None)
+
+
+def still_vcrpy(patch: pytest.MonkeyPatch) -> None:
+    """Keep vcrpy from taking the calls or writing anything. A test can still read its cassette."""
+
+    def without_patches(decorator: object, cassette: object) -> Iterator[object]:
+        yield cassette
+
+    with suppress(ImportError):
+        module = import_module("vcr.cassette")
+        patch.setattr(module.CassetteContextDecorator, "_patch_generator", without_patches)

@@ -10,12 +10,13 @@ plugin, and keeps to Python 3.8.
 
 from __future__ import annotations
 
-import os
+import errno
 import socket
+import sys
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from fnmatch import fnmatchcase
-from functools import lru_cache, wraps
+from functools import lru_cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -23,6 +24,8 @@ from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary, WeakSet
 
 _HEADER = "X-Tracer-Session"
+_REFUSED = "X-Tracer-Refused"
+"""With this header, Tracer says when the upstream refused, so that the very error can be raised."""
 _USUAL_PORTS = {"http": 80, "https": 443}
 
 
@@ -43,6 +46,10 @@ def _whole(scheme: str, host: str, port: int | None, target: str) -> str:
         return target
     host = f"[{host}]" if ":" in host else host
     return f"{scheme}://{host}{'' if port in (None, _USUAL_PORTS[scheme]) else f':{port}'}{target}"
+
+
+def _cause(refusal: bytes) -> str:
+    return str(import_module("json").loads(refusal)["error"]["message"])
 
 
 class Detour:
@@ -70,7 +77,6 @@ class Detour:
             "httpcore2": self._divert_httpcore,
             "urllib3": self._divert_urllib3,
             "aiohttp": self._divert_aiohttp,
-            "anthropic": self._respect_anthropic_config,
         }
         ways[library.__name__](library)
 
@@ -102,9 +108,12 @@ class Detour:
                 return request
             url = _whole(old.scheme.decode(), old.host.decode(), old.port, old.target.decode())
             proxy = getattr(pool, "_proxy_url", None) or getattr(pool, "_proxy", None)
+            via = (proxy.host, proxy.port) if proxy and hasattr(proxy, "host") else None
             if not self._takes(url, proxy or not old.target.startswith(b"/")):
+                if via == (host, port) and self._takes(url, None):
+                    request.headers = [*request.headers, (_REFUSED.encode(), b"tell")]
                 return request
-            headers = request.headers
+            headers = [*request.headers, (_REFUSED.encode(), b"tell")]
             if all(name.lower() != b"x-tracer-session" for name, _ in headers):
                 headers = [(_HEADER.encode(), self._name.encode()), *headers]
             to = core.URL(scheme=b"http", host=host, port=port, target=url.encode())
@@ -114,11 +123,21 @@ class Detour:
                 request.method, to, headers=headers, content=content, extensions=own
             )
 
+        def is_refusal(response: Any) -> bool:
+            return response.status == 502 and _REFUSED.lower().encode() in dict(response.headers)
+
         def handle_request(pool: Any, request: Any) -> Any:
-            return send(pool, diverted(pool, request))
+            if is_refusal(response := send(pool, diverted(pool, request))):
+                with closing(response):
+                    raise core.ConnectError(_cause(response.read()))
+            return response
 
         async def handle_async_request(pool: Any, request: Any) -> Any:
-            return await send_async(pool, diverted(pool, request))
+            if is_refusal(response := await send_async(pool, diverted(pool, request))):
+                said = await response.aread()
+                await response.aclose()
+                raise core.ConnectError(_cause(said))
+            return response
 
         def direct(original: Any, connection: Any) -> Any:
             """Make a pool connect straight to Tracer, even if it has a proxy of its own."""
@@ -175,8 +194,11 @@ class Detour:
         schemes = {client.HTTPConnection: "http", getattr(client, "HTTPSConnection", None): "https"}
 
         def putrequest(link: Any, method: str, url: str, *more: Any, **options: Any) -> Any:
-            if type(link) not in schemes or (link.host, link.port) == self._address:
+            if type(link) not in schemes:
                 return original(link, method, url, *more, **options)
+            if (link.host, link.port) == self._address:
+                original(link, method, url, *more, **options)
+                return link.putheader(_REFUSED, "tell")
             host, port = link._tunnel_host or link.host, link._tunnel_port or link.port
             whole = _whole(schemes[type(link)], host, port, url or "/")
             if not self._takes(whole, link._tunnel_host or whole == url):
@@ -185,8 +207,20 @@ class Detour:
             link.sock = socket.create_connection(self._address, link.timeout)
             self._opened.add(link)
             original(link, method, whole, *more, **options)
-            return link.putheader(_HEADER, self._name)
+            link.putheader(_HEADER, self._name)
+            return link.putheader(_REFUSED, "tell")
 
+        def getresponse(link: Any, usual: Any = client.HTTPConnection.getresponse) -> Any:
+            response = usual(link)
+            if not (response.status == 502 and response.getheader(_REFUSED)):
+                return response
+            with closing(link), response:
+                refused = ConnectionRefusedError(errno.ECONNREFUSED, _cause(response.read()))
+            # urllib wraps only an error that comes before this point.
+            is_urllibs = sys._getframe(1).f_globals.get("__name__") == "urllib.request"
+            raise import_module("urllib.error").URLError(refused) if is_urllibs else refused
+
+        self._replace(client.HTTPConnection, "getresponse", getresponse)
         self._replace(client.HTTPConnection, "putrequest", putrequest)
 
     def _divert_aiohttp(self, aiohttp: ModuleType) -> None:
@@ -205,21 +239,3 @@ class Detour:
             return original(session, method, url, **options)
 
         self._replace(aiohttp.ClientSession, "_request", request)
-
-    def _respect_anthropic_config(self, anthropic: ModuleType) -> None:
-        """Keep a base URL that the user never set from beating the one in a `config=`."""
-
-        def respecting(original: Any) -> Any:
-            @wraps(original)
-            def __init__(client: Any, *more: Any, **options: Any) -> None:
-                own = (options.get("config") or {}).get("base_url")
-                given = str(options.get("base_url") or os.environ.get("ANTHROPIC_BASE_URL"))
-                if own and given.rstrip("/") in os.environ.get("TRACER_ADDED_URLS", "").split():
-                    options["base_url"] = own
-                original(client, *more, **options)
-
-            return __init__
-
-        for name in ("Anthropic", "AsyncAnthropic"):
-            if kind := getattr(anthropic, name, None):
-                self._replace(kind, "__init__", respecting(kind.__init__))

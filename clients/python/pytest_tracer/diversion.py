@@ -36,7 +36,7 @@ class Hush(Detour):
         session = server.call("sessions", {"mode": "pass", "quiet": True})
         super().__init__(session.env, session.id, session.ignored)
         self._telemetry = re.compile(server.about.telemetry)
-        Watch(self.divert, [name for name in LIBRARIES if name != "anthropic"])
+        Watch(self.divert, LIBRARIES)
 
     def _takes(self, url: str, proxied: object) -> bool:
         parts = urlsplit(url)

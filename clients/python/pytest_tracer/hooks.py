@@ -12,6 +12,7 @@ from typing import Any
 import pytest
 
 from . import paths, summary
+from .cassettes import Cassettes, still_vcrpy
 from .fixture import SoFar
 from .guard import note_targets
 from .import_watch import Watch
@@ -26,7 +27,7 @@ _USUAL_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 # These open a session too, but are the plugin's to give.
 _NOT_OPTIONS = {
     *("mode", "recording", "env", "secrets", "test", "test_file", "runner"),
-    *("channel", "wording", "orphans", "offline", "fixture", "lenders", "quiet"),
+    *("channel", "wording", "orphans", "offline", "fixture", "lenders", "quiet", "cassettes"),
 }
 
 
@@ -75,6 +76,7 @@ class Hooks:
         self.running: pytest.Item | None = None
         """This test is running, or ran last, whether it has a session or not."""
         self.mode, self._blocks = "replay", False
+        self.cassettes: Cassettes | None = None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> None:
@@ -121,7 +123,7 @@ class Hooks:
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
         source = paths.source_of(collector.path) if isinstance(collector, pytest.Module) else ""
-        if not paths.mentions_tracer(source):
+        if not paths.mentions_tracer(source, collector.config):
             return (yield)
         option, named = collector.config.option, any("::" in a for a in collector.config.args)
         if not (option.collectonly or option.keyword or option.markexpr or named):
@@ -135,7 +137,11 @@ class Hooks:
             return (yield)
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> None:
+        if folder := config.option.tracer_migrate:
+            self.cassettes = Cassettes(Path(folder).absolute(), config)
         ours = list(filter(paths.uses_tracer, items))
         paths.refuse_collisions(ours)
         self._users = Counter(map(paths.recording_of, ours))
@@ -159,7 +165,7 @@ class Hooks:
     def _begin(self, item: pytest.Item) -> None:
         options = self.options_of(item)
         path, is_named = paths.recording_of(item), paths.named(item)
-        asked = {
+        asked: dict[str, Any] = {
             "recording": str(path),
             "mode": self.mode,
             "test": item.nodeid,
@@ -169,7 +175,12 @@ class Hooks:
             "shared": (self._users[path] > 1 or None) if is_named else False,
             "orphans": [] if is_named or paths.exists(path) else self.orphans.likely_for(path),
         }
+        if self.cassettes and (found := self.cassettes.of(item)):
+            # Each test that opens a named cassette gets its own part of the one file.
+            asked |= {"mode": "accept", "cassettes": found, "orphans": []}
         self.stage.begin(asked | options)
+        if paths.is_from_vcrpy(item):
+            still_vcrpy(self.stage.patch)
         self._current = item
 
     @pytest.fixture

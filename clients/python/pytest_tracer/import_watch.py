@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-LIBRARIES = ("http.client", "httpcore", "httpcore2", "urllib3", "aiohttp", "anthropic")
+LIBRARIES = ("http.client", "httpcore", "httpcore2", "urllib3", "aiohttp")
 """These are the libraries that detour.py deals with."""
 
 

@@ -48,7 +48,9 @@ class Orphans:
         """Return a file that uses Tracer and has tests that this run may not know, if any."""
         folder = paths.folder_of(self._config)
         for path in self._uncollected:
-            if (folder / path.stem).is_dir() or paths.mentions_tracer(paths.source_of(path)):
+            if (folder / path.stem).is_dir() or paths.mentions_tracer(
+                paths.source_of(path), self._config
+            ):
                 return path
         return None
 

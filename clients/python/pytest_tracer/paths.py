@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,35 @@ import pytest
 
 _UNSAFE = re.compile(r"[^\w.,=+@\[\]-]")
 _LONGEST_NAME = 80
+CASSETTE_SUFFIX = re.compile(r"\.(ya?ml|json)(\.gz)?$")
+_NAMED_IN_SOURCE = re.compile(r"""use_cassette\(\s*(?:path\s*=\s*)?["']([^"']+)["']""")
+_OPENED = pytest.StashKey[list[str]]()
 _IN_USE = re.compile(r"^\s*(@|pytestmark\b)[^#\n]*mark\.tracer\b|[(,]\s*tracer_recording\b", re.M)
 
 
+def other_marker(config: pytest.Config) -> str:
+    """Return the name of the marker that stands for `tracer` too, if any does."""
+    migrates = getattr(config.option, "tracer_migrate", None)
+    return str(config.getini("tracer_marker")) or ("vcr" if migrates else "")
+
+
+def cassettes_in_source(item: pytest.Item) -> list[str]:
+    if (names := item.stash.get(_OPENED, None)) is None:
+        names = item.stash[_OPENED] = []
+        with suppress(OSError, TypeError):
+            source = inspect.getsource(getattr(item, "function", None))  # type: ignore[arg-type]
+            names += dict.fromkeys(_NAMED_IN_SOURCE.findall(source))
+    return names
+
+
+def is_from_vcrpy(item: pytest.Item) -> bool:
+    if not (marker := other_marker(item.config)):
+        return False
+    return bool(item.get_closest_marker(marker) or (marker == "vcr" and cassettes_in_source(item)))
+
+
 def uses_tracer(item: pytest.Item) -> bool:
-    marked = item.get_closest_marker("tracer") is not None
+    marked = item.get_closest_marker("tracer") is not None or is_from_vcrpy(item)
     return marked or "tracer_recording" in getattr(item, "fixturenames", ())
 
 
@@ -26,8 +51,12 @@ def source_of(module: Path) -> str:
         return ""
 
 
-def mentions_tracer(source: str) -> bool:
+def mentions_tracer(source: str, config: pytest.Config) -> bool:
     """Say whether a test file, judged by its text, has tests that use Tracer."""
+    if (marker := other_marker(config)) and (
+        f"mark.{marker}" in source or "use_cassette" in source
+    ):
+        return True
     return "tracer" in source and bool(_IN_USE.search(source))
 
 
@@ -38,7 +67,11 @@ def folder_of(config: pytest.Config) -> Path:
 def named(item: pytest.Item) -> str | None:
     markers = item.iter_markers("tracer")
     given = (marker.args[0] if marker.args else marker.kwargs.get("path") for marker in markers)
-    return next(filter(None, given), None)
+    if (path := next(filter(None, given), None)) or not is_from_vcrpy(item):
+        return path
+    default = item.get_closest_marker("default_cassette")
+    names = [default.args[0]] if default else cassettes_in_source(item)
+    return f"{CASSETTE_SUFFIX.sub('', Path(names[0]).name)}.json" if len(names) == 1 else None
 
 
 def recording_of(item: pytest.Item) -> Path:

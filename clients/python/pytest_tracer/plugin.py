@@ -28,9 +28,10 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     group.addoption(
         "--tracer-migrate",
         metavar="FOLDER",
-        help="Run nothing, and turn the vcrpy cassettes in FOLDER into the tests' recordings.",
+        help="Run the tests on the vcrpy cassettes in FOLDER, and write their recordings.",
     )
     parser.addini("tracer_recordings", "The folder of the recordings.", default="recordings")
+    parser.addini("tracer_marker", "Another marker that stands for `tracer`, such as `vcr`.")
     parser.addini("tracer_command", "The command that runs Tracer.")
     for name in ("offline", "block-network"):
         key = f"tracer_{name.replace('-', '_')}"

@@ -27,13 +27,27 @@ _WORDING = {
 _JOINED = {"PYTHONPATH": os.pathsep, "NODE_OPTIONS": " "}
 
 
-def _telling(leading: Mapping[str, str]) -> Callable[..., None]:
-    """Make `Popen` lead a child to the session, even if it is given variables of its own."""
-    original = subprocess.Popen.__init__
+def _base_urls(session: View) -> dict[str, tuple[str, str | None]]:
+    """Return each base URL's variable, with the gateway's value and the user's own."""
+    words = session.env["TRACER_BASE_URLS"].split()
+    rows = zip(words[::3], words[1::3], words[2::3], strict=True)
+    return {name: (ours, None if own == "-" else own) for name, ours, own in rows}
+
+
+def _telling(session: View) -> Callable[..., None]:
+    """Make `Popen` lead a child to the session, in any language and with any variables."""
+    original, bases = subprocess.Popen.__init__, _base_urls(session)
+    leading = {name: session.env[name] for name in session.leading}
 
     @wraps(original)
     def start(self: Any, *args: Any, **options: Any) -> None:
-        if (given := options.get("env")) is not None and "TRACER_URL" not in given:
+        given = os.environ if options.get("env") is None else options["env"]
+        if "TRACER_URL" in given:
+            ours = {
+                name: url for name, (url, own) in bases.items() if (given.get(name) or None) == own
+            }
+            options["env"] = {**given, **ours}
+        else:
             options["env"] = {**leading, **given}
             for name in _JOINED.keys() & given.keys():
                 options["env"][name] = f"{leading[name]}{_JOINED[name]}{given[name]}"
@@ -52,6 +66,8 @@ class Stage:
         self.problems: list[str] = []
         self.notes: list[str] = []
         """Fixtures' sessions left these for the running test's report."""
+        self.patch = pytest.MonkeyPatch()
+        """What is set with this is undone when the test's session ends."""
         self._replays = replays or offline
         self._channel, self._folder = secrets.token_hex(16), os.getcwd()
         self._diversion: Diversion | None = None
@@ -86,7 +102,8 @@ class Stage:
         return {"secrets": {name: os.environ[name] for name in names if name not in about["keys"]}}
 
     def _lead_here(self, session: View, undoing: ExitStack) -> None:
-        values = dict(session.env)
+        bases = _base_urls(session)
+        values = {name: value for name, value in session.env.items() if name not in bases}
         if session.roots_folder:
             # httpx parses a whole bundle for each proxy variable, in each client that a test makes.
             folders = session.roots_folder, self._own_environment.get("SSL_CERT_DIR")
@@ -106,11 +123,10 @@ class Stage:
         self._lead_here(session, self._for_now)
         if self._diversion is None:
             self._diversion = Diversion(session)
-            patch = self._for_now.enter_context(pytest.MonkeyPatch.context())
+            self._for_now.callback(self.patch.undo)
             self._for_now.callback(self._diversion.undo)
             self._for_now.callback(setattr, self, "_diversion", None)
-            leading = {name: session.env[name] for name in session.leading}
-            patch.setattr(subprocess.Popen, "__init__", _telling(leading))
+            self.patch.setattr(subprocess.Popen, "__init__", _telling(session))
 
     @contextmanager
     def aside(self, asked: dict[str, Any]) -> Iterator[None]:

@@ -19,7 +19,7 @@ class Upkeep:
         self._lines: list[str] = []
         self._explained: set[str] = set()
         self._failed = False
-        self._deselected = False
+        self._deselected = self._incomplete = False
         self._survey: dict[str, Any] = {"partial": "no test was collected"}
 
     @pytest.hookimpl(tryfirst=True)
@@ -27,20 +27,22 @@ class Upkeep:
         option = config.option
         if option.tracer_migrate and not Path(option.tracer_migrate).is_dir():
             raise pytest.UsageError(f"--tracer-migrate: {option.tracer_migrate} is not a folder.")
-        if option.tracer_unused or option.tracer_migrate:
+        if option.tracer_unused:
             option.collectonly, option.verbose = True, -2
 
     def pytest_deselected(self) -> None:
         self._deselected = True
 
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._incomplete |= not report.passed
+
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         option, found = session.config.option, self._hooks.orphans
-        if option.tracer_migrate:
-            from .cassettes import migrate
-
-            folder = Path(option.tracer_migrate).absolute()
-            self._lines, ok = migrate(folder, session.items, self._hooks.stage.server)
-            self._failed = not ok
+        if cassettes := self._hooks.cassettes:
+            is_whole = not (self._deselected or self._incomplete or found.missed)
+            picked = self._deselected or any("::" in each for each in session.config.args)
+            left = [] if picked else cassettes.left_over(session.items, is_whole)
+            self._lines = [f"No test was found for {paths.shown(path)}" for path in left]
         elif option.tracer_unused:
             try:
                 unused = [*map(paths.shown, found.ask(found.survey()))]

@@ -71,7 +71,9 @@ def command(
             code = run_proxy(gateway, session, host, port, command)
         # A failure is worth recording too, so long as it replaces nothing.
         verdict = session.finish(passed=code == 0 or not (output and on_disk(output).is_file()))
-        for line in listed(verdict.tally.notes + verdict.tally.messages(), 10):
+        for line in listed(
+            verdict.tally.notes + verdict.tally.troubles + verdict.tally.messages(), 10
+        ):
             say(line)
         narration.report(journal, code)
         if file:

@@ -32,7 +32,7 @@ _NOT_RUN_OR_STOPPED = 126
 """Exit codes from this one up mean that the command was not run or was stopped by a signal."""
 _GONE_ROUND = (
     "no recorded step was requested. The client may have {}. "
-    "Give it a base URL on the gateway, such as $OPENAI_BASE_URL{}."
+    "Give it a base URL on the gateway, such as $TRACER_URL/openai/v1{}."
 )
 
 

@@ -17,6 +17,7 @@ from tracer.model.body import Body, Dumper
 from tracer.model.exchange import Exchange
 from tracer.model.identity import ByIdentity
 from tracer.model.jsonio import Json, JsonObject
+from tracer.model.tools import FUNCTION, MCP
 from tracer.protocols.edits.answer import Answer, with_answer
 from tracer.protocols.steps.step import Step
 
@@ -67,7 +68,14 @@ def read(document: JsonObject, folder: Path | None) -> list[Exchange]:
         after = positions.get(max((n for n in positions if n <= tool.after_step), default=0), 0)
         with at(f"tools[{index}]"):
             numbered.append((after, tools.read(tool, reader.clock, unescape)))
-    return [state.from_headers(each) for _, each in sorted(numbered, key=lambda pair: pair[0])]
+    found = [state.from_headers(each) for _, each in sorted(numbered, key=lambda pair: pair[0])]
+    is_old = recording.version < 3
+    return [
+        e.replace(lacks="selectors")
+        if is_old and e.surroundings and e.method not in (MCP, FUNCTION)
+        else e
+        for e in found
+    ]
 
 
 class _Reader:

@@ -20,16 +20,17 @@ from tracer.model.exchange import Headers, header, timestamp
 from tracer.model.identity import ByIdentity
 from tracer.model.jsonio import Json, JsonObject
 from tracer.protocols.edits.answer import Answer, answer_of
-from tracer.protocols.headers import BEHAVIOUR_HEADERS, choosing_headers
+from tracer.protocols.headers import BEHAVIOUR_HEADERS, choosing_headers, size_told
 from tracer.protocols.steps.step import Step
 from tracer.redaction.masks import BARE, is_mask
 from tracer.settings import Settings
 
-# The rest, such as dates and rate limits, would change at each recording and mean nothing.
+# These belong to the connection or the network in between, and no program reads them.
 _RESPONSE_HEADERS = re.compile(
-    r"content-(type|disposition|range)|retry-after.*|x-should-retry|location|link|etag"
-    r"|x-goog-upload-.*|x-amzn-(errortype|bedrock-content-type)|sec-websocket-protocol"
-    r"|metadata-flavor|www-authenticate",
+    r"(?!(access-control-.*|age|alt-svc|cf-.*|connection|content-(encoding|length|security-.*)|date"
+    r"|keep-alive|nel|report-to|server(-timing)?|strict-transport-security|trailer|transfer-encoding"
+    r"|upgrade|vary|via|sec-websocket-(accept|extensions)|x-content-type-options|x-envoy-.*"
+    r"|x-frame-options|x-robots-tag|x-tracer-.*|x-xss-protection)$).*",
     re.IGNORECASE,
 )
 _REQUEST_HEADERS = re.compile(
@@ -97,7 +98,7 @@ def _step(number: int, step: Step, request: JsonObject, rows: list[list[Json]]) 
     wire = {
         "checksum": checksum(answer) if answer else None,
         "status": exchange.http_status,
-        "headers": _kept(exchange.response_headers, _RESPONSE_HEADERS),
+        "headers": _kept(exchange.response_headers, _RESPONSE_HEADERS) | size_told(exchange),
         "ending": None if exchange.ending == "closed" else exchange.ending,
         "note": exchange.note,
         "duration_ms": None if exchange.duration_ms is None else int(exchange.duration_ms),

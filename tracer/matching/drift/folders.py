@@ -4,10 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from tracer.matching.drift.jumbles import are_jumbles
 from tracer.model.exchange import Surroundings
-from tracer.model.prefixes import common_ends
-from tracer.redaction.shapes import reads_as_words
 
 _SLASH = r"(?:/|\\\\?)"
 _TEMPORARY = (
@@ -21,14 +18,8 @@ _OF_PYTHON = r"tmp[a-z0-9_]{8}"
 _NAME = r"tmp\.\w{6,10}|\.?[\w-]+"
 _END = r"(?![\w-])"
 _STARTS_A_PATH = re.compile(r"(?:^|[^\w.~/-]|:///?|\s-[IL]|\\[nrt]|\[[\d;]*m)\Z")
-_BY_CHANCE = re.compile(r"\d[A-Za-z]|[a-z][A-Z].?[A-Z\d]|[A-Z]{2}[a-z]|[b-df-hj-np-tv-xz]{4}|\d{9}")
 _OF_TOOLS = rf"{_OF_PYTHON}|tmp\.\w{{6,10}}|\.tmp\w{{6}}|tmp-\d+-[A-Za-z0-9]{{12}}"
-_SHORTEST_RANDOM = 6
-_ONSET = r"(?:[bcfgp][lr]|[dt]r|[cpstw]h|thr|s[cmnpt]|s[cpt]r|s[klw]|sch|[b-df-hj-np-tvw])"
-_CODA = r"(?:[lmnr]?(?:[cgpst]h|ck|gth|[bcdfgklmnps])?t?s?|[wx]t?)"
-_WORD = rf"{_ONSET}?[aeiouy]{{1,2}}(?:(?>{_CODA}{_ONSET}?[aeiouy]{{1,2}}))*{_CODA}"
-# Such as `reports`, `q1sales`, `7b` and `fp16`.
-_MEANT = re.compile(rf"(?:[qv]\d)?{_WORD}\d{{0,2}}|\d{{1,3}}[bkm]?|(?:fp|[qv])\d\d?")
+"""Python's `tempfile`, `mktemp`, Rust's `tempfile` and Node's `tmp` make names of these forms."""
 
 
 def _spelt(folder: str) -> str:
@@ -77,30 +68,7 @@ class Folders:
         """Say whether one call that makes a temporary folder or file could have given both."""
         was, now = (re.fullmatch(self._temporary, text) for text in (old, new))
         if not (was and now):
-            return all(re.fullmatch(_OF_PYTHON, n) for n in (old, new)) and _are_random(old, new)
+            return all(re.fullmatch(_OF_PYTHON, name) for name in (old, new))
         if was[1] or now[1]:
             return bool(was[1] and now[1])
-        return was[2] == now[2] or bool(was[2] and now[2] and _are_random(was[2], now[2]))
-
-
-def _are_words(old: str, new: str) -> bool:
-    """Say whether all that two names do not share reads as if someone chose it."""
-    was, now = (set(re.split("[_-]", name)) for name in (old, new))
-    return all(map(_MEANT.fullmatch, was ^ now))
-
-
-def _are_random(old: str, new: str) -> bool:
-    if len(old) < _SHORTEST_RANDOM or _are_words(old, new):
-        return False
-    if all(re.fullmatch(_OF_TOOLS, name) for name in (old, new)):
-        return True
-    head, tail = common_ends(old, new)
-    parts = [name[head : len(name) - tail] for name in (old, new)]
-    if are_jumbles(*parts):
-        return True
-    if all(re.fullmatch(r"[a-z_-]+", name) and reads_as_words(name, 1) for name in (old, new)):
-        return False
-    same_length = len(old) == len(new) or all(part.isdigit() for part in parts)
-    # Two random names may well share a character at either end.
-    wider = (name[max(0, head - 2) : len(name) - tail + 2] for name in (old, new))
-    return same_length and 4 <= len(parts[0]) <= 40 and any(map(_BY_CHANCE.search, wider))
+        return was[2] == now[2] or all(re.fullmatch(_OF_TOOLS, it[2] or "") for it in (was, now))

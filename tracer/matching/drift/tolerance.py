@@ -34,7 +34,10 @@ _UUID = (
     rf"(?:(?<!{_HEX})|(?<=\\[bf])){_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}(?!{_HEX})"
     # Without dashes, only the version and variant digits tell a UUID from a hash.
     rf"|(?<!{_HEX})[0-9a-f]{{12}}4[0-9a-f]{{3}}[89ab][0-9a-f]{{15}}(?!{_HEX})"
+    # An ObjectId starts with a time, here from 2015 to 2038.
+    r"|(?<![\w-])(?:5[5-9a-f]|[67][0-9a-f])[0-9a-f]{22}(?![\w-])"
 )
+_ULID = re.compile(r"01(?<![A-Za-z0-9]01)[A-HJKMNP-TV-Z][0-9A-HJKMNP-TV-Z]{23}(?![A-Za-z0-9])")
 _WITH_DIGITS = f"(?a)(?=[0-9A-Za-f])(?:(?P<uuid>{_UUID})|(?=[0-9A-Z])(?P<clock>{CLOCK}))"
 _WEEKDAY_TODAY = rf"{TODAY}[\\\"': ]+({WEEKDAY})"
 _NEVER_MASKED = frozenset({"protocol", "model", "header"})
@@ -121,6 +124,7 @@ class Tolerance:
         if words:
             found += [(*match.span(1), "clock") for match in re.finditer(_WEEKDAY_TODAY, text)]
         found += _signatures(text)
+        found += [(*match.span(), "uuid") for match in _ULID.finditer(text)]
         for start, end in self.folders.find(text):
             # A temporary file may be named after a UUID or the time, which then speaks for itself.
             inner = [at for at, last, _ in found if start < at < end < last + 1]

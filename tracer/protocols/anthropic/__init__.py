@@ -20,6 +20,14 @@ class Anthropic(Codec):
         {"cache_control", "metadata", "thread.type=continue", "thread.type=create"}
     )
     cache_markers = frozenset({"cache_control"})
+    defaults = frozenset(
+        {
+            "tool_choice.type=auto",
+            "tool_choice.disable_parallel_tool_use=false",
+            "service_tier=auto",
+            "stop_sequences=[]",
+        }
+    )
     last_frame_marks: tuple[bytes, ...] = (b"message_stop", b'"error"')
     holds_tools = True
     required_options = {"max_tokens": 4096}

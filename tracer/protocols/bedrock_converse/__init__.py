@@ -10,6 +10,14 @@ from tracer.protocols.wire import eventstream
 class BedrockConverse(Codec):
     name = "bedrock-converse"
     ignored_parameters = frozenset({"requestMetadata"})
+    defaults = frozenset(
+        {
+            "toolConfig.toolChoice.auto={}",
+            "inferenceConfig.stopSequences=[]",
+            "additionalModelRequestFields={}",
+            "performanceConfig.latency=standard",
+        }
+    )
     last_frame_marks = (b'"usage"', b'"metrics"', b'essage"')
     spellings = (
         Spelling("temperature", "inferenceConfig.temperature"),

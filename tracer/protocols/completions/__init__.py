@@ -40,6 +40,17 @@ class _Stream(ChatStream):
 class Completions(Codec):
     name = "completions"
     ignored_parameters = OPENAI_BOOKKEEPING - {"stream_options.include_usage"}
+    defaults = frozenset(
+        {
+            "n=1",
+            "best_of=1",
+            "echo=false",
+            "frequency_penalty=0",
+            "presence_penalty=0",
+            "logit_bias={}",
+            "stop=[]",
+        }
+    )
     last_frame_marks = (b"[DONE]", b'"error"', b"stop_reason")
     stream_decoder = staticmethod(_Stream)
 

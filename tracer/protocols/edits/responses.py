@@ -59,8 +59,9 @@ def answered_with(asked: Step, response: Response, http_status: int = 200) -> St
     first = min(exchange.chunks[0][1], last) if exchange.chunks and len(frames) > 1 else last
     pace = (last - first) / max(len(frames) - 1, 1)
     ends = accumulate(map(len, frames))
-    retrying = [pair for pair in exchange.response_headers if "retry" in pair[0].lower()]
-    headers = [("content-type", content_type), *(retrying if http_status >= 400 else ())]
+    unfit = ("content-", "transfer-", *(() if http_status >= 400 else ("retry-", "x-should-")))
+    kept = [pair for pair in exchange.response_headers if not pair[0].lower().startswith(unfit)]
+    headers = [("content-type", content_type), *kept]
     return asked.replace(
         http_status=http_status,
         response_headers=headers,

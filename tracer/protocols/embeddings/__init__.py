@@ -18,8 +18,8 @@ _PATHS = (
     ":embedContent",
     ":batchEmbedContents",
 )
-_INPUTS = ("input", "texts", "prompt", "inputs", "content", "requests")
-_COUNTS = (
+INPUTS = ("input", "texts", "prompt", "inputs", "content", "requests")
+COUNTS = (
     "usage.prompt_tokens",
     "usage.total_tokens",
     "prompt_eval_count",
@@ -49,11 +49,11 @@ class Embeddings(Codec):
     ignored_parameters = frozenset({"keep_alive", "user"})
 
     def recognises(self, call: Call) -> bool:
-        return call.posts(_PATHS, *_INPUTS)
+        return call.posts(_PATHS, *INPUTS)
 
     def decode_request(self, call: Call) -> Request:
         fields = Fields(call.body)
-        key = next(key for key in _INPUTS if key in call.body)
+        key = next(key for key in INPUTS if key in call.body)
         model, named, action = call.path.rpartition("/")[2].partition(":")
         return Request(
             model=model if named else model_of(call, fields),
@@ -66,6 +66,6 @@ class Embeddings(Codec):
         vectors = _vectors(payload)
         shape = {"count": len(vectors), "dimensions": _dimensions(vectors[0]) if vectors else None}
         yield Metadata(model=kind_of(payload, "model"), extra={"vectors": shape})
-        counts = (Fields(payload).number(path) for path in _COUNTS)
+        counts = (Fields(payload).number(path) for path in COUNTS)
         if (count := next((count for count in counts if count is not None), None)) is not None:
             yield UsageUpdate(usage=Usage(input_tokens=count, total_tokens=count))

@@ -18,6 +18,15 @@ _JSON = {"generationConfig.responseMimeType": "application/json"}
 class Gemini(Codec):
     name = "gemini"
     ignored_parameters = frozenset({"labels"})
+    defaults = frozenset(
+        {
+            "generationConfig.candidateCount=1",
+            "generationConfig.responseMimeType=text/plain",
+            "generationConfig.stopSequences=[]",
+            "safetySettings=[]",
+            "toolConfig.functionCallingConfig.mode=AUTO",
+        }
+    )
     last_frame_marks = (b"finishReason", b"blockReason", b'"error"')
     spellings = (
         Spelling("temperature", "generationConfig.temperature"),

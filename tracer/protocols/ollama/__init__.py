@@ -12,6 +12,7 @@ from tracer.protocols.parts.options import Spelling
 class Ollama(Codec):
     name = "ollama"
     ignored_parameters = frozenset({"keep_alive"})
+    defaults = frozenset({"options.stop=[]", "raw=false"})
     last_frame_marks = (b"true", b'"error"')
     spellings = (
         Spelling("temperature", "options.temperature"),

@@ -29,6 +29,21 @@ class OpenAIChat(Codec):
     name = "openai-chat"
     ignored_parameters = OPENAI_BOOKKEEPING
     cache_markers = frozenset({"cache_control", "prompt_cache_breakpoint"})
+    defaults = frozenset(
+        {
+            "tool_choice=auto",
+            "parallel_tool_calls=true",
+            "service_tier=auto",
+            "n=1",
+            "frequency_penalty=0",
+            "presence_penalty=0",
+            "logprobs=false",
+            "logit_bias={}",
+            "stop=[]",
+            'modalities=["text"]',
+            "response_format.type=text",
+        }
+    )
     last_frame_marks = (b"[DONE]", b'"error"')
     spellings = (
         *SAMPLING,

@@ -15,6 +15,17 @@ _ONE_RESPONSE = re.compile(r"/v1/responses/[^/]+$|/responses/resp_[^/]+$")
 class OpenAIResponses(Codec):
     name = "openai-responses"
     ignored_parameters = OPENAI_BOOKKEEPING | {"client_metadata"}
+    defaults = frozenset(
+        {
+            "tool_choice=auto",
+            "parallel_tool_calls=true",
+            "service_tier=auto",
+            "background=false",
+            "include=[]",
+            "text.format.type=text",
+            "truncation=disabled",
+        }
+    )
     ignored_fields = frozenset({"id", "instructions", "item.id", "logprobs", "status=completed"})
     cache_markers = OpenAIChat.cache_markers
     last_frame_marks = (b"response.completed", b"response.incomplete", b"failed", b'"error"')

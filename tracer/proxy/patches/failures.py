@@ -4,20 +4,18 @@ from mitmproxy import http
 from mitmproxy.connection import ConnectionState
 from mitmproxy.net.http.http1 import assemble_response
 
-from tracer.model.messages import Error
-from tracer.replay.live import UNREACHED
-from tracer.replay.reply import Reply, error_reply
+from tracer.replay.reply import REFUSED, Reply, unreached
 
 
-def bad_gateway(cause: str, status: int = 502) -> Reply:
-    error = Error(message=f"Tracer got no answer from the upstream: {cause}", code=UNREACHED)
-    return error_reply(None, status, error, [])
+def bad_gateway(cause: str) -> Reply:
+    return unreached(f"Tracer got no answer from the upstream: {cause}")
 
 
 def error_response(status_code: int, message: str = "") -> bytes:
     """Return an error as JSON, in place of mitmproxy's HTML page, which an SDK cannot read."""
-    reply = bad_gateway(message, status_code)
+    reply = bad_gateway(message)
     headers = [(b"content-type", b"application/json"), (b"connection", b"close")]
+    headers += [(REFUSED.encode(), b"true")] if status_code == reply.status else []
     return bytes(assemble_response(http.Response.make(status_code, reply.body, headers)))
 
 

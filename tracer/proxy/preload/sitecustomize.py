@@ -36,6 +36,16 @@ def _watch_for_libraries() -> None:
     watch.Watch(divert, [*watch.LIBRARIES, "socket", "grpc"])
 
 
+def _put_base_urls_back() -> None:
+    """Undo what is set for programs that no preload diverts."""
+    swapped = os.environ.get("TRACER_BASE_URLS", "").split()
+    for name, ours, own in zip(swapped[::3], swapped[1::3], swapped[2::3]):  # noqa: B905
+        if os.environ.get(name) == ours:
+            del os.environ[name]
+            if own != "-":
+                os.environ[name] = own
+
+
 def _run_the_hidden_one() -> None:
     sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != _HERE]
     ours = sys.modules.pop(__name__)
@@ -49,5 +59,6 @@ def _run_the_hidden_one() -> None:
 
 
 if sys.version_info >= (3, 8) and os.environ.get("TRACER_URL"):
+    _put_base_urls_back()
     _watch_for_libraries()
 _run_the_hidden_one()
