@@ -21,7 +21,7 @@ _ANSWER = Response(
     usage=Usage(input_tokens=3, output_tokens=2),
 )
 _SOURCES = {
-    "mcp": "server/tools/[lm]*",
+    "mcp": "protocols/json_rpc",
     "deltas": "formats/recording/delta",
     "templates": "formats/recording/frames",
     "recording": "formats/recording/*",

@@ -128,9 +128,9 @@ def mcp(data):
         _ = step.tool.text, step.tool.error, step.tool.is_routine, str(step.tool)
         for line in step.tool.log:
             if "result" in line or "error" in line:
-                assert json_rpc.parse(messages.response(line, request))
+                assert json_rpc.parse(json_rpc.response(line, request))
             elif "notify" in line:
-                assert json_rpc.parse(messages.notification(line, request))
+                assert json_rpc.parse(json_rpc.notification(line, request))
 
 
 def deltas(data):

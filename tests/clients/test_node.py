@@ -471,3 +471,20 @@ def test_the_network_can_be_blocked_for_a_run(project):
         failures = project.run(*NODE, "block.node.mjs", TRACER_BLOCK_NETWORK="1")
     assert_failures(failures, {"page": "the network is blocked"})
     assert len(own.requests) == 1
+
+
+LATE_CALLS = {
+    "node.mjs": 'test("a", recorded((_, t) => t.test("b", async () => void (await ask("x")))));',
+    "vitest.mjs": 'test("a", recorded((_, t) => t.onTestFinished(() => ask("x"))));',
+    "jest.cjs": 'beforeAll(function* () { yield ask("x"); }); test("a", recorded(() => {}));',
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", RUNNERS)
+def test_subtests_endings_and_generators_are_recorded(project, provider, kind):
+    ask = 'import { ask } from "./app.cjs";'
+    ask = 'const { ask } = require("./app.cjs");' if kind == "jest.cjs" else ask
+    project.write_test(name := f"late.{kind}", ask + LATE_CALLS[kind])
+    assert project.run(*RUNNERS[kind], name, code=0, TRACER_MODE="update") == {}
+    assert project.run(*RUNNERS[kind], name, code=0) == {} and len(provider.requests) == 1

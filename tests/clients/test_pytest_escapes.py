@@ -8,7 +8,7 @@ pytestmark = pytest.mark.slow
 
 ESCAPES = """
 import asyncio, contextlib, os, smtplib, socket, subprocess, sys
-import grpc, pytest
+import grpc, pytest, uvloop
 
 PORT, METHOD = int(os.environ["PORT"]), "/xai_api.Chat/GetCompletion"
 CHANNEL = grpc.insecure_channel(f"127.0.0.1:{PORT}")
@@ -27,6 +27,7 @@ WAYS = {
     "grpc_async": lambda: LOOP.run_until_complete(by_async_grpc()),
     "smtp": lambda: smtplib.SMTP("mail.test", PORT),
     "asyncio": lambda: asyncio.run(asyncio.open_connection("mail.test", PORT)),
+    "uvloop": lambda: uvloop.run(asyncio.open_connection("mail.test", PORT)),
     "child": lambda: child(f"import agent; agent.ask('Hi', 'http://127.0.0.1:{PORT}/v1')"),
     "childs_socket": lambda: child(f"import names, smtplib; smtplib.SMTP('mail.test', {PORT})"),
 }
@@ -87,6 +88,32 @@ def test_unmarked():
     assert WEB.post("https://sentry.test/api/1/envelope/").status_code == 200
     assert WEB.post(os.environ["HARD_CODED"] + "/traces/ingest").json()["path"]
 """
+STRAY = """
+import atexit, threading, httpx, pytest
+
+def refund(when):
+    try:
+        httpx.post("https://pay.test/refunds")
+    except PermissionError as error:
+        print(when, error)
+
+def once_the_run_is_over():
+    threading.main_thread().join()
+    refund("in a thread:")
+
+atexit.register(refund, "at exit:")
+
+@pytest.mark.tracer
+def test_marked():
+    threading.Thread(target=once_the_run_is_over).start()
+"""
+
+
+def test_what_a_replayed_test_left_running_calls_nobody(project, world):
+    project.write("test_x.py", STRAY)
+    assert "in a thread: Tracer: a call to pay.test came after" in project.pytest()
+    assert len(world.take()) == 1
+    assert "at exit: Tracer" in project.pytest("--tracer-offline") and not world.take()
 
 
 def test_what_cannot_be_led_is_stopped_and_fails_its_test(project):
@@ -95,7 +122,7 @@ def test_what_cannot_be_led_is_stopped_and_fails_its_test(project):
     with Listener() as far:
         project.env["PORT"] = str(far.port)
         said = project.pytest("--tb=short", code=1)
-    assert "7 failed, 1 passed" in said and far.connections == 1
+    assert "8 failed, 1 passed" in said and far.connections == 1
     assert f"a call to 127.0.0.1:{far.port} by gRPC was stopped" in said
     assert f"a call to mail.test:{far.port} by a socket of its own was stopped" in said
     assert f'To let it through: @pytest.mark.tracer(ignore_host="mail.test:{far.port}")' in said

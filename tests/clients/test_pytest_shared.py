@@ -147,3 +147,37 @@ def test_a_fixture_that_swallows_its_miss_fails_all_the_same(project, provider):
     project.write("test_x.py", f"from contextlib import suppress\n{swallowing}")
     assert "fixture index: nothing is recorded" in project.pytest(code=1)
     assert not provider.requests
+
+
+FACTORY = """
+import pytest
+from agent import ask
+
+@pytest.fixture(scope="module")
+def make(request):
+    return lambda name: request.addfinalizer(lambda: ask(f"drop {name}"))
+
+@pytest.fixture(scope="module")
+def unavailable():
+    pytest.skip(ask("Is it there?"))
+
+@pytest.mark.tracer
+@pytest.mark.parametrize("name", "ab")
+def test_made(make, name):
+    make(name)
+
+@pytest.mark.tracer
+def test_skipped(unavailable):
+    pass
+"""
+
+
+def test_a_fixture_may_clean_up_after_only_some_tests_or_skip(project, provider):
+    project.write("test_x.py", FACTORY)
+    project.pytest("--tracer-mode=update")
+    files = project.files()
+    assert sorted(files) == ["fixture.make.teardown.json", "fixture.unavailable.json"]
+    project.pytest("test_x.py::test_made[a]")
+    project.pytest("--tracer-mode=update", "test_x.py::test_made[b]")
+    assert "2 passed, 1 skipped" in project.pytest()
+    assert len(provider.requests) == 3 and project.files() == files

@@ -32,12 +32,13 @@ def replay(old, new, answer="ok", here=CI):
         (OF_PYTEST, "/private/var/folders/zz/a1b2_c3/T/pytest-of-bo/pytest-0/test_read1"),
         (OF_PYTEST, "/scratch/pytest-of-root/pytest-0/test_read0"),
         ("/tmp/tmpk3j_9x0a", "/tmp/tmpaeiouaei"),
-        ("/tmp/agent-Xk29Qa", "/scratch/agent-p0ZZtr"),
         ("/tmp/tmp.Ab3dEf9hIj", "/var/tmp/tmp.zzzzzzzzzz"),
         ("/tmp/tmp-812-AbCdEfGh1jKl", "/tmp/tmp-40961-zYxWvUtSrQp0"),
         ("sqlite:////home/ann/shop", "sqlite:////builds/7/shop"),
         ("cc -I/home/ann/shop", "cc -I/builds/7/shop"),
         ("/tmp/TestRead123456789", "/tmp/TestRead4087654321"),
+        ("orders/01ARZ3NDEKTSV4RRFFQ69G5FAV", "orders/01JGFJJZ00Q8W3M5T7XKZC4HNB"),
+        ("orders/65a1f0c2e4b0a1b2c3d4e5f6", "orders/6774853f9d1e8c0012ab34cd"),
         (f"/tmp/job-{A}", f"/tmp/job-{B}"),
         (f"{OF_PYTEST}/tmpk3j_9x0a", "/tmp/pytest-of-x/pytest-1/test_read0/tmp00000000"),
     ],
@@ -52,9 +53,8 @@ def test_a_folder_of_this_run_is_tolerated_and_the_answer_gets_it(old, new):
 def test_whatever_mkdtemp_makes_is_tolerated():
     names = tempfile._RandomNameSequence()
     names.rng.seed(1)
-    for prefix in ("tmp", "agent-", "my_app_"):
-        found = [replay(*(f"In /tmp/{prefix}{next(names)}" for _ in "ab"))[0] for _ in range(50)]
-        assert set(found) == {"tolerated"}
+    found = [replay(*(f"In /tmp/tmp{next(names)}" for _ in "ab"))[0] for _ in range(150)]
+    assert set(found) == {"tolerated"}
 
 
 def test_a_windows_folder_in_json():
@@ -74,6 +74,10 @@ def test_a_windows_folder_in_json():
         ("https://a.test/home/ann/x", "https://a.test/root/x"),
         ("/tmp/invoices/a", "/tmp/receipts/a"),
         ("/tmp/html/a", "/tmp/json/a"),
+        ("/tmp/report_10K_AAPL.pdf", "/tmp/report_10Q_MSFT.pdf"),
+        ("/tmp/agent-Xk29Qa", "/tmp/agent-p0ZZtr"),
+        ("/tmp/job-aws_logs", "/tmp/job-gcp_data"),
+        ("/tmp/TestRead123456789", "/tmp/TestWrite123456789"),
         ("/tmp/months.csv", "/tmp/totals.csv"),
         ("/tmp/lights", "/tmp/sounds"),
         ("/tmp/q1sales.csv", "/tmp/q2costs.csv"),

@@ -1,5 +1,3 @@
-import re
-import tomllib
 import uuid
 from datetime import UTC, datetime, timedelta
 
@@ -144,28 +142,14 @@ def test_ignored_parameters():
         ('{"trace": "9f8e7d6c"}', '{"trace": "0a1b2c3d"}'),
     ],
 )
-def test_the_suggested_volatile_setting_works(old, new):
+def test_a_miss_that_looks_like_a_made_up_value_names_learn(old, new):
     message = outcome(old, new).json()["error"]["message"]
-    settings = tomllib.loads(re.search(r"volatile = .*", message)[0])
-    assert how(old, new, settings) == "tolerated"
-    assert how(old, new + " Stop.", settings) == "miss"
+    assert "tracer learn" in message and "volatile" not in message
+    assert "tracer learn" not in outcome(old, new + " Stop.").text
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "pattern"),
-    [
-        ("See /srv/run-3/out/a.txt", "See /srv/run-41/out/a.txt", r"/srv/run-\d+/out/a\.txt"),
-        ("Chunk ID: 9f8e7d", "Chunk ID: 0a1b2c", "ID: [0-9a-f]{6}"),
-        ("It took 0.25 s", "It took 12.5 s", r"took \d+\.\d+"),
-    ],
-)
-def test_the_suggested_pattern_is_narrow(old, new, pattern):
-    assert f"volatile = ['{pattern}']" in outcome(old, new).json()["error"]["message"]
-
-
-def test_no_setting_is_suggested_for_a_changed_word_or_birthday():
-    assert "volatile" not in outcome("It is sunny.", "It is hail.").text
-    assert "volatile" not in outcome("Born on 1990-01-02.", "Born on 1990-01-03.").text
+def test_learning_is_not_suggested_for_a_changed_word():
+    assert "learn" not in outcome("It is sunny.", "It is hail.").text
 
 
 def test_a_miss_in_a_huge_prompt_fits_on_a_screen():

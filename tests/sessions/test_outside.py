@@ -287,3 +287,69 @@ def test_what_a_secret_store_gives_is_masked_and_served_as_often_as_asked(
     assert not any(secret in run.path.read_text() for secret in ("canary", "Y2FuYXJ5"))
     (first, second), verdict = run("replay", lambda web: (program(web), program(web)))
     assert verdict["ok"] and first == second and first.keys() == answer.keys()
+
+
+KEY = "Zq7canary0Xk29QaLm4vT8wBn5Rc"
+
+
+@pytest.mark.parametrize(
+    ("url", "answer"),
+    [
+        (f"https://hooks.chat.test/services/T01/B02/{KEY}", b"ok"),
+        (f"https://chat.test/api/webhooks/1234/{KEY}", b"ok"),
+        (f"https://chat.test/bot1234:{KEY}/sendMessage", b"ok"),
+        (f"https://weather.test/now?appid={KEY}", b"ok"),
+        ("https://id.test/api/login", KEY.encode()),
+        ("https://id.test/api/login", f'"{KEY}"'.encode()),
+        ("https://id.test/api/login", f'{{"sessionId": "{KEY}"}}'.encode()),
+    ],
+)
+def test_a_key_in_a_path_or_a_bare_token_is_not_written(run, world, url, answer):
+    world.answers[url.removeprefix("https://").partition("?")[0]] = lambda _: (200, answer, {})
+    file = uuid.uuid4().hex
+
+    def program(web):
+        return web.post(url, json={"text": "Hi"}).raise_for_status()
+
+    session = run.served.open(f"{file}.json", "update")
+    with httpx.Client(proxy=session.env["HTTP_PROXY"], verify=False) as web:
+        program(web), web.post("https://pay.test/a")
+    assert session.finish()["saved"]
+    assert "canary" not in (run.served.folder / f"{file}.json").read_text()
+    session = run.served.open(f"{file}.json", allow_unused=True)
+    with httpx.Client(proxy=session.env["HTTP_PROXY"], verify=False) as web:
+        program(web)
+    assert session.finish()["ok"]
+
+
+def test_a_login_by_cookie_works_in_an_update_and_sets_its_cookies_in_a_replay(run, world):
+    def log_in(seen):
+        world.tokens.add(token := f"canary{uuid.uuid4().hex}")
+        expiry = "Expires=Wed, 21 Oct 2099 07:28:00 GMT"
+        return 200, {}, {"set-cookie": f"sid={token}; {expiry}; Path=/", "Set-Cookie": "lang=en"}
+
+    def program(pages):
+        def visit(web):
+            web.post("https://shop.test/session", data={"user": "ann", "password": "hunter22"})
+            found = [web.get(f"https://shop.test/private/{n}").status_code for n in range(pages)]
+            return found, sorted(web.cookies)
+
+        return visit
+
+    world.answers["shop.test/session"] = log_in
+    run("update", program(1))
+    assert run("update", program(2))[0] == ([200, 200], ["lang", "sid"])
+    assert run("replay", program(2))[0] == ([200, 200], ["lang", "sid"])
+    assert "canary" not in run.path.read_text()
+
+
+@pytest.mark.parametrize(
+    ("path", "headers"), [("api/2/store", {}), ("bucket/a", {"content-encoding": "aws-chunked"})]
+)
+def test_a_lookalike_of_telemetry_and_an_upload_to_s3_replay(run, world, path, headers):
+    def program(web):
+        return web.post(f"https://shop.test/{path}", content=b"1\r\na\r\n0\r\n", headers=headers)
+
+    file = path.replace("/", "")
+    assert run("update", program, file)[0].json() == run("replay", program, file)[0].json()
+    assert len(world.take()) == 1

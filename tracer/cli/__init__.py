@@ -14,6 +14,7 @@ COMMANDS = {
     "demo": "Record, replay and show a small agent, with no key and no network.",
     "record": "Record a command's LLM traffic, or serve as a recording proxy.",
     "replay": "Serve recorded answers as a fake provider.",
+    "learn": "Run a command twice, offline, and let what differs between the runs vary.",
     "serve": "Serve many tests at once, each in a session of its own.",
     "mcp": "Run an MCP server on stdio, so that it is recorded and replayed.",
     "ui": "Open the inspector.",

@@ -6,7 +6,7 @@ from itertools import islice
 
 from tracer.matching import reorders
 from tracer.matching.differences import Change, Difference, change_of, differences, distance
-from tracer.matching.drift import volatile
+from tracer.matching.drift.variations import looks_made_up
 from tracer.matching.keys import Key
 from tracer.matching.library import Entry
 from tracer.matching.matcher import Asked, Hit, Matcher, is_foreign
@@ -15,7 +15,7 @@ from tracer.matching.nearest import Nearest
 from tracer.matching.routes import call_name
 from tracer.model.hosts import is_loopback
 
-_TEXTS = ("system", "user", "assistant", "result", "call", "body", "message")
+_TEXTS = ("system", "user", "assistant", "result", "call", "body", "message", "operation", "query")
 _APART = "The dates of a request must move together, and a range must not turn round or collapse"
 
 
@@ -31,6 +31,11 @@ class Explainer:
 
     def explain(self, asked: Asked, after: int) -> Miss:
         """Say why a request missed. `after` is the order of the last step that was served."""
+        nearest = self.nearest(asked, after)
+        return nearest if isinstance(nearest, Miss) else self.contrast(nearest, asked)
+
+    def nearest(self, asked: Asked, after: int) -> Entry | Miss:
+        """Return the step that a missed request is most like, or else say why there is none."""
         for hit in reversed(self._matcher.used_up(asked)):
             if self._matcher.allows(hit, asked, self._matcher.bindings):
                 return Miss("used_up", str(hit.entry), hit.entry.source, hit.entry.number)
@@ -55,13 +60,11 @@ class Explainer:
             call = asked.step.call
             why = (f"its body is {call.problem}",) if call.problem and call.raw[:1] == b"{" else ()
             return Miss("unrecorded", f"{call.method} {call.path[:200]}", source, causes=why)
-        found = {entry: self.counting(entry, asked) for entry in finalists}
-        entry = min(found, key=lambda e: (self._distance(e, asked, found[e]), e.order))
-        return self.contrast(entry, asked, found[entry])
+        return min(finalists, key=lambda entry: (self._distance(entry, asked), entry.order))
 
-    def _distance(self, entry: Entry, asked: Asked, found: list[Difference]) -> float:
+    def _distance(self, entry: Entry, asked: Asked) -> float:
         choices = len(self._matcher.other_choices(entry, asked))
-        return distance(found) + choices * 0.5 + entry.used * 0.25
+        return distance(self.counting(entry, asked)) + choices * 0.5 + entry.used * 0.25
 
     def _keys(self, entry: Entry, asked: Asked) -> tuple[Key, Key]:
         if self._matcher.options.portable and is_foreign(entry, asked):
@@ -87,9 +90,9 @@ class Explainer:
                 found.append((old, new))
         return found
 
-    def contrast(self, entry: Entry, asked: Asked, found: list[Difference] | None = None) -> Miss:
+    def contrast(self, entry: Entry, asked: Asked) -> Miss:
         """Return a miss that says how a request differs from one given step."""
-        found = self.counting(entry, asked) if found is None else found
+        found = self.counting(entry, asked)
         miss = Miss("changed", str(entry), entry.source, entry.number)
         old_key, new_key = self._keys(entry, asked)
         if entry.request and asked.request and old_key is entry.key:
@@ -102,8 +105,10 @@ class Explainer:
             *([moved] if moved else _changes(found)),
         ):
             near = () if self._matcher.options.exact else self._near_misses(entry, asked, found)
-            patterns = self._volatile(found, dates=bool(near)) if len(found) == len(places) else ()
-            return miss._replace(places=places, near=near, volatile=patterns)
+            may_vary = len(found) == len(places) and all(map(_may_vary, found))
+            return miss._replace(
+                places=places, near=near, may_vary=may_vary and not self._matcher.options.exact
+            )
         drift = _changes(differences(old_key.items, new_key.items))
         mask = self._library.tolerance.mask
         if mask(old_key).digest != mask(new_key).digest:
@@ -125,15 +130,12 @@ class Explainer:
         )
         return tuple(islice(filter(None, said), 1))
 
-    def _volatile(self, found: list[Difference], dates: bool) -> tuple[str, ...]:
-        patterns: dict[str, None] = {}
-        for old, new in found:
-            if not (old and new and old.item.kind in _TEXTS and old.item.detail == new.item.detail):
-                return ()
-            if not (own := volatile.suggest(old.item.text, new.item.text, dates)):
-                return ()
-            patterns |= dict.fromkeys(own)
-        return () if self._matcher.options.exact or len(patterns) > 3 else tuple(patterns)
+
+def _may_vary(difference: Difference) -> bool:
+    old, new = difference
+    if not (old and new and old.item.kind in _TEXTS and old.item.detail == new.item.detail):
+        return False
+    return looks_made_up(old.item.text, new.item.text)
 
 
 def _is_like(asked: Asked, entry: Entry) -> bool:

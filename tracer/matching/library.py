@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from tracer.matching.drift.places import LEARNT
 from tracer.matching.drift.tolerance import Tolerance
 from tracer.matching.history import History
 from tracer.matching.keys import Key, machine_login_key, model_call_key, plain_key, tool_key
@@ -185,12 +186,17 @@ class Library:
     def tolerance(self) -> Tolerance:
         recorded = filter(None, (entry.step.exchange.surroundings for entry in self.entries))
         own = self._settings
-        return Tolerance(own.volatile, own.timezone, recorded, self._here, own.volatile_tools)
+        firsts = (step.exchange for source in self.sources for step in source.steps[:1])
+        places = dict.fromkeys(place for exchange in firsts for place in exchange.varies)
+        return Tolerance(
+            own.volatile, own.timezone, recorded, self._here, own.volatile_tools, places
+        )
 
     @cached_property
     def held_values(self) -> set[str]:
         masked = (self.tolerance.mask(entry.key) for entry in self.entries)
-        return {value.text for each in masked for value in each.values}
+        # A counter soon reaches a value that another row had when it was recorded.
+        return {v.text for each in masked for v in each.values if not v.kind.startswith(LEARNT)}
 
     @cached_property
     def masked_entries(self) -> list[Entry]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tracer.matching.differences import Change
 from tracer.matching.drift.bindings import Bindings, Objection
+from tracer.matching.drift.mentions import Mentions, Renamed
 from tracer.matching.history import History
 from tracer.matching.keys import Key, behaviour_headers, plain_key
 from tracer.matching.library import Entry, Keyed, Library
@@ -38,6 +39,8 @@ class Hit(NamedTuple):
     entry: Entry
     old: Key
     new: Key
+    renamed: tuple[Renamed, ...] = ()
+    """These values have changed too, though `new` does not show it."""
 
 
 class Matcher:
@@ -45,7 +48,7 @@ class Matcher:
 
     def __init__(self, library: Library, redactor: Redactor, options: Options) -> None:
         self.history = History(library.history)
-        self.options = options
+        self.options, self.mentions = options, Mentions()
         self.library = library
         self._redactor = redactor
         self.passes_over: Callable[[Step], bool] | None = None
@@ -76,6 +79,7 @@ class Matcher:
             # The first segment may be the name of an upstream that this replay was not told of.
             shorter = plain_key(step, "/" + step.call.path.lstrip("/").partition("/")[2])
             key = shorter if shorter.digest in self.library.by_key else key
+        key = self.mentions.as_recorded(key) if request else key
         address = Address(host_of(step), step.call.path, by_proxy)
         return Asked(step, request, key, redaction.originals, address, moment)
 

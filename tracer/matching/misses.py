@@ -33,8 +33,8 @@ _HEADLINES: dict[Kind, str] = {
     "accepted": "{subject} of {source} was reworded and accepted, which `exact` refuses",
 }
 _REMEDIES: dict[Kind, str] = {
-    "rebound": "A UUID, temporary folder or redacted value must stand for the same old one in the "
-    "whole replay, and one that is recorded only for itself",
+    "rebound": "A UUID, temporary folder, learnt or redacted value must stand for the same old one "
+    "in the whole replay, and one that is recorded only for itself",
     "password": "The password is not the recorded one. If it may change, take it from an "
     "environment variable with PASSWORD in its name",
     "protocol": "To convert it, use the `portable` option",
@@ -50,8 +50,8 @@ class Miss(NamedTuple):
     step: int | None = None
     places: tuple[Change, ...] = ()
     causes: tuple[str, ...] = ()
-    volatile: tuple[str, ...] = ()
-    """The request would have matched under these `volatile` patterns."""
+    may_vary: bool = False
+    """Only values differ, and they look as if the program had made them up."""
     advice: str | None = None
     near: tuple[str, ...] = ()
     """This says how a date or time fell just short of being a clock reading."""
@@ -87,13 +87,11 @@ class Miss(NamedTuple):
     def hints(self) -> list[str]:
         details = [*filter(None, [*self.causes, _REMEDIES.get(self.kind)])]
         if self.near:
-            other = "" if self.volatile else ", and any other drift with `volatile`"
             details.append(f"Nearly a clock reading: {self.near[0]}")
-            details.append(f"Name the zone in which it is read with the setting `timezone`{other}")
-        if self.volatile:
-            listed = ", ".join(f"'{pattern}'" for pattern in self.volatile)
-            setting = f"[tool.tracer]: volatile = [{listed}]"
-            details.append(f"If this varies from run to run, allow it under {setting}")
+            zone = "Name the zone in which it is read with the setting `timezone`"
+            details.append(f"{zone}, and any other drift with `volatile`")
+        elif self.may_vary:
+            details.append("If this differs in each run, use: tracer learn [FILE] -- COMMAND")
         return details
 
     def as_json(self) -> JsonObject:

@@ -15,6 +15,7 @@ else:
     from backports import zstd
 
 GZIP_MAGIC = b"\x1f\x8b"
+_AS_THEY_ARE = ("identity", "aws-chunked")
 _PIECE = 64 * 1024
 """Output comes in pieces, or a library takes blocks of many megabytes that the allocator keeps."""
 
@@ -65,7 +66,7 @@ def _stage(coding: str) -> _Stage:
 class Decompressor:
     def __init__(self, content_encoding: str | None) -> None:
         codings = (content_encoding or "").lower().replace(",", " ").split()
-        self._stages = [_stage(name) for name in reversed(codings) if name != "identity"]
+        self._stages = [_stage(name) for name in reversed(codings) if name not in _AS_THEY_ARE]
         self._room = MAX_BODY_BYTES
 
     def feed(self, data: bytes) -> bytes:

@@ -13,6 +13,7 @@ from pydantic_core import core_schema
 
 from tracer.model.body import Body
 from tracer.model.messages import Model
+from tracer.model.places import Place
 
 type Headers = list[tuple[str, str]]
 type Ending = Literal["open", "closed", "cancelled", "broken"]
@@ -120,6 +121,8 @@ class Exchange(Model):
 
     lacks: Literal["", "selectors", "headers"] = ""
     """Its file may have left out the request's `headers`, or only those that select something."""
+    varies: tuple[Place, ...] = Field(default=(), exclude=True, repr=False)
+    """These are the learnt places of the recording that it was read from."""
 
     if TYPE_CHECKING:
 

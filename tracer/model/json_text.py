@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from tracer.model import jsonio
 
@@ -48,3 +48,29 @@ def with_digits_of(body: Callable[[], bytes], text: str) -> str:
                 pairs = zip(ours, sent, strict=True)
                 return "".join(true if true[0] in "-0123456789" else own for own, true in pairs)
     return text
+
+
+def nodes(text: str) -> Iterator[tuple[str, int, int]]:
+    """Yield the dotted path and the span of each value in JSON. A string's leaves out its quotes.
+
+    A list or an object follows what it holds. A text that is no list or object has no nodes.
+    """
+    if text[:1] not in ("{", "[") or jsonio.loads_or_none(text) is None:
+        return
+    path: list[int | str | None] = []
+    starts = []
+    for found in _TOKEN.finditer(text):
+        token, (start, end) = found[0], found.span()
+        if token in ("{", "["):
+            path.append(0 if token == "[" else None)
+            starts.append(start)
+        elif token == ",":
+            path[-1] = path[-1] + 1 if isinstance(path[-1], int) else None
+        elif token in ("}", "]"):
+            path.pop()
+            yield ".".join(map(str, path)), starts.pop(), end
+        elif path and path[-1] is None:
+            path[-1] = token[1:-1]
+        elif token != ":":
+            quotes = token[0] == '"'
+            yield ".".join(map(str, path)), start + quotes, end - quotes

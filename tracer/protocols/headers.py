@@ -55,3 +55,8 @@ def size_told(exchange: Exchange) -> dict[str, str]:
     """Return the length that the answer to a HEAD gives, which is not that of its own body."""
     size = header(exchange.response_headers, "content-length") or ""
     return {"content-length": size} if exchange.method == "HEAD" and size.isdecimal() else {}
+
+
+def cookies_in(value: str) -> list[str]:
+    """Return each cookie of a Set-Cookie header, whose repeats a file has joined by commas."""
+    return re.split(r", (?=[^\s=;,]+=)", value)

@@ -83,6 +83,7 @@ SERVICES = (
     _store("Vault", r"^GET [^/]+/v1/([\w-]+/data|secret|kv)/.", r"x-vault-", "data"),
     _remote_login(r"^POST ", _GRANT),
     _remote_login(r"(?i)^POST .*/(log[-_]?in|sign[-_]?in|authenticate|token|access_tokens?)$"),
+    _remote_login(r"^POST .*/(sessions?|auth|login_check)$", r'(?i)passw(or)?d\W{0,3}[=:]'),
     _remote_login(r"^GET .*/\.well-known/(openid-configuration|oauth-)"),
     _upload("OpenAI Agents", r"^POST .*/v1/traces/ingest$", status=204, body=b""),
     _upload("OTLP", r"^POST .*/v1/(traces|metrics|logs)$", r'(?i)protobuf|otel|\{\s*"resource',
@@ -97,7 +98,8 @@ SERVICES = (
     _upload("Logfire", r"^GET .*/v1/info$", r"logfire/",
             body=b'{"project_name":"","project_url":""}'),
     _upload("PostHog", rf"^POST .*{_POSTHOG}", r"posthog-", body=b'{"status":1,"results":{}}'),
-    _upload("Sentry", r"^POST .*/api/\d+/(envelope|store)$"),
+    _upload("Sentry", r"^POST .*/api/\d+/envelope$"),
+    _upload("Sentry", r"^POST .*/api/\d+/store$", r"sentry"),
     _upload("Datadog", r"^POST [^/]+\.datadoghq\.\w+/api/v2/(llmobs|logs|apmtelemetry)$"),
     _upload("Datadog", r"^(POST|PUT) [^/]+/v0\.\d/traces$"),
     _upload("Braintrust", r"^POST [^/]+\.braintrust\.dev/logs3$"),
@@ -121,7 +123,7 @@ SERVICES = (
 TELEMETRY = "|".join(f"(?:{each.line})" for each in SERVICES if each.kind == "telemetry")
 """A call whose line does not match this is no telemetry."""
 
-_TELLING = ("user-agent", "content-type", "x-amz-target", "x-vault-")
+_TELLING = ("user-agent", "content-type", "x-amz-target", "x-vault-", "x-sentry-auth")
 _START = 8192
 _OF_A_MODELS_SDK = re.compile(
     r"^(Async)?(Azure)?(OpenAI|Anthropic\w*|Groq)/|^Agents/|google-genai-sdk/|^ollama-|\bai-sdk/"

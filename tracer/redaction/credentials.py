@@ -11,7 +11,7 @@ from urllib.parse import unquote, unquote_plus
 from tracer.model.exchange import Headers
 from tracer.model.jsonio import Json
 from tracer.model.secret_names import opens_access, secrecy, words_of
-from tracer.protocols.headers import chooses
+from tracer.protocols.headers import chooses, cookies_in
 from tracer.redaction.masks import Masks, is_mask
 from tracer.redaction.values import is_secret, looks_random
 
@@ -29,6 +29,12 @@ _HARMLESS_HEADERS = """
 """
 _SHORTEST_CODE = 32
 _USER_INFO = re.compile(r"(?<=://)([^/?#]*)@")
+# Whoever knows the URL of a bot or a webhook can post to it.
+_KEY_IN_PATH = re.compile(
+    r"(?:/bot\d+(?::|%3A)|(?:[/.](?:web)?hooks?\.|/(?:web)?hooks?/).*/)([\w=%+-]{20,})(?=/|$)"
+)
+_COOKIE = re.compile(r"([^=;]+)=([^;]*)")
+_OF_A_COOKIE = re.compile(r"(?i); *(?:(?:path|domain|samesite)=[^;,]*|secure|httponly|max-age=0\b)")
 _PLAIN_SUBPROTOCOL = re.compile(r"[a-z]+(?:[-.][a-z]+|[-.]v?\d{1,2}){0,4}")
 _OF_AN_ANSWER = re.compile(r"(request|correlation|trace)-?id$|rate-?limit")
 _ACCOUNT = re.compile(r"organi[sz]ation|project")
@@ -77,15 +83,24 @@ class Credentials:
 
     def answers_headers(self, headers: Headers) -> Headers:
         """Mask as `headers` does, but keep a header whose name and value both look harmless."""
+        return [(name, self._answers_header(name.lower(), value)) for name, value in headers]
 
-        def is_plain(name: str, value: str) -> bool:
-            is_telling = _ACCOUNT.search(name) or any(map(opens_access, words_of(name)))
-            is_random = any(map(looks_random, re.split(r"[\s,;=]+", value)))
-            return bool(_OF_AN_ANSWER.search(name)) or not (is_telling or is_random)
+    def _answers_header(self, name: str, value: str) -> str:
+        if name == "set-cookie" and not self.for_a_provider:
+            return ", ".join(map(self._cookie, cookies_in(value)))
+        is_telling = _ACCOUNT.search(name) or any(map(opens_access, words_of(name)))
+        is_random = any(map(looks_random, re.split(r"[\s,;=]+", value)))
+        is_plain = _OF_AN_ANSWER.search(name) or not (is_telling or is_random)
+        return self.url(value) if is_plain else self._header(name, value)
 
-        plain = [is_plain(name.lower(), value) for name, value in headers]
-        pairs = zip(headers, plain, strict=True)
-        return [(n, self.url(v) if keep else self._header(n.lower(), v)) for (n, v), keep in pairs]
+    def _cookie(self, cookie: str) -> str:
+        """Mask a cookie's value, and drop its expiry, so that a replay can still set it."""
+        if not (found := _COOKIE.match(cookie)):
+            return self._masked(cookie)
+        name, value = found.groups()
+        if looks_random(value):  # A program may send it back in a form.
+            self._masks.remember(value, echo=True)
+        return f"{name}={value and self._masked(value)}{''.join(_OF_A_COOKIE.findall(cookie))}"
 
     def _header(self, name: str, value: str) -> str:
         if self._harmless(name) or chooses(name):
@@ -109,6 +124,14 @@ class Credentials:
             return name
         self.values.update((name, name.partition(".")[2]))
         return self._masked(name)
+
+    def hook(self, url: str) -> str:
+        """Mask the key in the path of a bot's or a webhook's URL."""
+        found = _KEY_IN_PATH.search(url.partition("?")[0])
+        if not (found and looks_random(found[1])):
+            return url
+        self.values.add(found[1])
+        return url[: found.start(1)] + self._masks.mask(found[1]) + url[found.end(1) :]
 
     def url(self, url: str) -> str:
         if not any(mark in url for mark in "?@#"):
@@ -134,6 +157,8 @@ class Credentials:
     def _is_credential(self, name: str, value: str) -> bool:
         if name == "code":  # A long one is OAuth's, or the key of an Azure function.
             return len(value) >= _SHORTEST_CODE and looks_random(value)
+        if name.lower() in ("appid", "app_id"):
+            return looks_random(value)
         if not opens_access(name):
             return False
         # A token may be a piece of a word, and a tool's `key` may be just an argument.

@@ -9,14 +9,15 @@ from tracer.model import jsonio
 from tracer.model.jsonio import Json
 from tracer.protocols.services import Service
 from tracer.redaction.masks import is_mask
+from tracer.redaction.values import looks_random
 
 _NAMES = (
     r"(?i:\w*(?:token|assertion|secret)|secret_?(?:access_?key|id)|access_?key_?id"
-    r"|code|code_verifier|role_id|jwt)"
+    r"|code|code_verifier|role_id|jwt|session(?:_?id|_?key)?|sid|ticket)"
 )
 _IN_A_FORM = re.compile(rf"((?:^|&){_NAMES}=)([^&]+)".encode())
 _IN_XML = re.compile(rf"(<{_NAMES}>\s*)([^<\s]+)".encode())
-_BARE = re.compile(rb"[\w.+/=-]{32,}")
+_BARE = re.compile(rb'\s*"?([\w.+/-]+=*)"?\s*')
 _IN_BASE64 = ("SecretBinary", "data")
 # A program needs these to reach the server that the secret is for.
 _SETTINGS = re.compile(
@@ -39,8 +40,11 @@ def masked(service: Service, body: bytes, mask: Mask) -> bytes:
     if isinstance(value := jsonio.loads_or_none(body), dict | list):
         clean = _outside(value, "", service, once)
         return body if clean == value else jsonio.dump_bytes(clean)
-    if _BARE.fullmatch(body.strip()) and service.is_a_probe and b"=" not in body.rstrip(b"=\n"):
-        return once(body.strip().decode()).encode()
+    if bare := _BARE.fullmatch(body):
+        token = bare[1].decode()
+        # A probe also answers with the name of a role.
+        if len(token) >= 32 or (looks_random(token) and not service.is_a_probe):
+            return body.replace(bare[1], once(token).encode())
     return _IN_XML.sub(in_place, _IN_A_FORM.sub(in_place, body))
 
 

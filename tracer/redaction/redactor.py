@@ -156,6 +156,7 @@ class Redaction:
         provider = provider_at(urlsplit(exchange.url).hostname)
         credentials.for_a_provider = bool(step.codec or provider or is_api_path(step.call.path))
         url, headers = credentials.url(exchange.url), credentials.headers(exchange.request_headers)
+        url = url if credentials.for_a_provider else credentials.hook(url)
         body = exchange.request
         if not body.pieces:
             plain = self._without_form_secrets(body.head, header(headers, "content-type"))

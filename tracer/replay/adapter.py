@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from tracer.matching.drift.bindings import Bindings
-from tracer.matching.library import Entry, Library
-from tracer.matching.matcher import Asked, Hit
+from tracer.matching.library import Entry
+from tracer.matching.matcher import Asked, Hit, Matcher
 from tracer.matching.property_order import loose_orders
 from tracer.model.messages import Response
 from tracer.protocols.edits.conversion import portable_response
@@ -45,9 +44,9 @@ class Adapted(NamedTuple):
 
 
 class Adapter:
-    def __init__(self, library: Library, bindings: Bindings) -> None:
-        self._library = library
-        self._bindings = bindings
+    def __init__(self, matcher: Matcher) -> None:
+        self._library = library = matcher.library
+        self._bindings, self._mentions = matcher.bindings, matcher.mentions
         self.originals: dict[str, str] = {}
         """This maps the placeholders of the requests so far, and of a clear source, to values."""
         for source in library.sources:
@@ -79,6 +78,18 @@ class Adapter:
             step = step.replace(response_body=clear.response_body, chunks=clear.chunks)
         elif renamed:
             step = rewrite_response(step, partial(tolerance.edits, renamed.get))
+
+        def settled(text: str) -> Iterator[range]:
+            for start, end, kind in tolerance.find(text):
+                if (
+                    not kind.startswith(("volatile", "folder"))
+                    or text[start:end] in renamed.values()
+                ):
+                    yield range(start, end)
+
+        values = [*hit.renamed, *tolerance.renamed(hit.old, hit.new)]
+        step, before = self._mentions.carried(step, hit.old, values, settled), step
+        has_drifted |= step is not before
         return step, ", ".join(sorted(kinds)) or ("a value in the answer" if has_drifted else None)
 
 

@@ -31,6 +31,7 @@ from tracer.replay.sockets.script import Script
 from tracer.replay.stepper import Decision, Pause, Stepper
 from tracer.replay.tally import Tally, tally
 from tracer.replay.tools import ToolPlayer
+from tracer.replay.trial import Note, Trial
 from tracer.replay.turnstile import Turnstile
 
 _UNRECORDED = "a request that is not recorded"
@@ -68,6 +69,8 @@ class Hooks:
     """Each miss ends with what this gives. It is told the call, if that goes to an outside host."""
     rewrites: bool = False
     """The steps may be saved in the order in which they come, so faults count in that order."""
+    note: Note | None = None
+    """This makes the replay a trial run of `tracer learn`, and takes its notes."""
 
 
 class Player:
@@ -85,11 +88,12 @@ class Player:
         self._matcher.rereads = lambda: not self.live
         if live and rewriting and not options.expect_errors:
             self._matcher.passes_over = is_an_outage
-        self._adapter = Adapter(library, self._matcher.bindings)
+        self._adapter = Adapter(self._matcher)
         self._explainer = Explainer(self._matcher)
         self._accepter = Accepter(self._matcher, self._explainer) if policy.rules.accepts else None
         parts = self._matcher, self._adapter, self._explainer
-        self.tools = ToolPlayer(*parts, self.tally, hooks.keep)
+        self._trial = Trial(self._matcher, self._explainer, hooks.note) if hooks.note else None
+        self.tools = ToolPlayer(*parts, self.tally, hooks.keep, self._trial)
         self._vectors, self.turnstile = Vectors(self._matcher), Turnstile(library.entries)
         self._last, self._live_from = -1, options.live_from
         numbered = enumerate(library.model_calls, 1)
@@ -152,6 +156,7 @@ class Player:
         if hit and hit.entry.step.exchange.accepted and self.live and self._hooks.rewrites:
             hit.entry.used = True
             return self._go_live(incoming, asked)
+        hit = self._trial.served(asked, hit, self._last) if self._trial else hit
         turn = _Turn(incoming, asked, *self._found(asked, hit))
         return self._paused(turn) or self._reply(turn, Decision())
 

@@ -10,7 +10,7 @@ from tracer.model import jsonio
 from tracer.model.exchange import Exchange, Headers, header
 from tracer.model.messages import Error
 from tracer.protocols.codec import Codec
-from tracer.protocols.headers import size_told
+from tracer.protocols.headers import cookies_in, size_told
 from tracer.protocols.registry import BUILT_IN
 from tracer.protocols.steps.step import Step
 from tracer.redaction.masks import is_mask
@@ -125,7 +125,12 @@ def recorded_reply(step: Step, speed: float | None = None) -> Reply:
         return reply.after(patience) if exchange.ending == "cancelled" else reply
     if exchange.note and exchange.ending == "closed" and exchange.http_status < 400:
         return refusal(step.codec, 400, f"This cannot be replayed. {exchange.note}", "not_kept")
-    headers = [(n.lower(), v.strip()) for n, v in exchange.response_headers if _is_servable(n, v)]
+    headers = [
+        (name.lower(), each.strip())
+        for name, value in exchange.response_headers
+        for each in (cookies_in(value) if name.lower() == "set-cookie" else [value])
+        if _is_servable(name, each)
+    ]
     headers += size_told(exchange).items()
     if step.codec and step.request and not header(headers, "content-type"):
         streamed = step.streamed and step.codec.stream_content_type(step.request)

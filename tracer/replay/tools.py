@@ -15,6 +15,7 @@ from tracer.protocols.steps.step import Step
 from tracer.replay.adapter import Adapter
 from tracer.replay.served import Served
 from tracer.replay.tally import Tally
+from tracer.replay.trial import Trial
 
 
 @dataclass
@@ -26,6 +27,7 @@ class ToolPlayer:
     explainer: Explainer
     tally: Tally
     keep: Callable[[Served], None] | None
+    trial: Trial | None
 
     def answer(self, incoming: Step) -> Served | None:
         assert incoming.tool
@@ -34,6 +36,8 @@ class ToolPlayer:
             passes_over = self.matcher.passes_over or (lambda step: False)
             used = reversed(self.matcher.used_up(asked))
             hit = next((each for each in used if not passes_over(each.entry.step)), None)
+        if self.trial and not incoming.tool.is_routine:
+            hit = self.trial.served(asked, hit, -1)
         if hit is None:
             return None
         entry, found = hit.entry, self.adapter.adapt(asked, hit)

@@ -17,6 +17,7 @@ from tracer.formats.recording.write import write_recording
 from tracer.options import Options
 from tracer.policy import Mode, Policy
 from tracer.redaction.redactor import Redactor
+from tracer.replay import trial
 from tracer.replay.sources import file_source
 from tracer.sessions.commons import Commons
 from tracer.sessions.owners import Claim, Orphans, Survey, apart
@@ -97,6 +98,9 @@ class Sessions:
         self._commons = Commons()
 
     def open(self, asked: SessionRequest, own_port: int) -> tuple[str, Session]:
+        if trial.FOLDER in self.environment and not asked.quiet:
+            mode = "pass" if asked.mode == "pass" else "replay"
+            asked = asked.replace(mode=mode, offline=True, live_tools=False, cassettes=[])
         policy = Policy.of_a_test(asked.mode, asked, asked.recording is not None, asked.offline)
         policy = replace(policy, quiet=asked.quiet)
         if asked.cassettes and asked.mode != "accept":

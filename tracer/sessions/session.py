@@ -26,6 +26,7 @@ from tracer.policy import Policy
 from tracer.protocols.bills import bill_of
 from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redactor
+from tracer.replay import trial
 from tracer.replay.live import GoLive
 from tracer.replay.player import Hooks, Paused, Player
 from tracer.replay.reply import Reply, missed, refusal
@@ -133,7 +134,9 @@ class Session:
         recorder = self._recorder
         keep = recorder.keep_served if recorder.remembers or self.journal else None
         rewrites = self.policy.writes or bool(self.file and self.file.orphans)
-        hooks = Hooks(self.stepper, keep, recorder.capturing, self._advice, rewrites)
+        folder = None if self.policy.may_go_live else self.program.environment.get(trial.FOLDER)
+        note = partial(trial.note_in, folder, self.program.test) if folder else None
+        hooks = Hooks(self.stepper, keep, recorder.capturing, self._advice, rewrites, note)
         library = Library(sources, self._settings, self.surroundings)
         player = Player(library, self._redactor, replace(self.policy, options=options), hooks)
         self._earlier, self.player = self.whole_tally, player

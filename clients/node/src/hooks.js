@@ -1,7 +1,7 @@
 // What runs around the recorded tests: their hooks and fixtures, and the tests that are not wrapped.
 "use strict";
 const { isOffline } = require("./keys.js");
-const { routed } = require("./routes.js");
+const { routed, state } = require("./routes.js");
 const { Session, withNote } = require("./session.js");
 
 /** @typedef {import("./runners").Test} Test */
@@ -48,9 +48,12 @@ class Hooks {
   async run(hook, isBusy) {
     const { test, title } = this;
     const owner = { ...test, titles: [...test.titles, title], hasTwin: false };
+    // What a suite cleans up depends on which of its tests ran.
+    const outlives = title !== "@each";
+    const options = () => files.has(test.file) && { ...files.get(test.file), allow_unused: outlives };
     // The rest of the file may still be declaring its tests.
     this.#opening ??= Promise.resolve().then(() =>
-      Session.open(owner, files.get(test.file), { outlives: title !== "@each" }),
+      Session.open(owner, options() || undefined, { outlives }),
     );
     const session = await this.#opening;
     const frame = { test, route: session.route, isHook: true, isBusy };
@@ -75,6 +78,9 @@ class Hooks {
  * @param {Test} test @param {() => unknown} body
  */
 async function runBody(test, body) {
+  // A subtest that is not wrapped is part of the test that it stands in.
+  const outer = state.context.getStore();
+  if (outer?.route && !outer.isHook && state.running.has(outer)) return body();
   if (!isOffline()) return routed({ test }, body);
   return (await Session.open(test, undefined)).around(body);
 }

@@ -1,6 +1,7 @@
 """These are the detours that the plugin takes: one for each test, and one for what comes after."""
 
 import re
+from collections.abc import Callable
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -22,17 +23,19 @@ class Diversion(Detour):
         self._undoing.callback(self.guard.lift)
         self._undoing.callback(Watch(self.divert, LIBRARIES).stop)
         self._undoing.callback(Watch(self.guard.guard_grpc, ["grpc"]).stop)
+        self._undoing.callback(Watch(self.guard.guard_uvloop, ["uvloop"]).stop)
 
 
 class Hush(Detour):
-    """A hush takes what may be telemetry until the process ends.
+    """A hush takes what may be telemetry until the process ends, and stops what `is_stray`.
 
     An exporter sends a replayed test's spans some seconds later, or as Python exits.
     """
 
     takes_proxied = takes_loopback = True
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, is_stray: Callable[[], bool]) -> None:
+        self._is_stray = is_stray
         session = server.call("sessions", {"mode": "pass", "quiet": True})
         super().__init__(session.env, session.id, session.ignored)
         self._telemetry = re.compile(server.about.telemetry)
@@ -40,8 +43,13 @@ class Hush(Detour):
 
     def _takes(self, url: str, proxied: object) -> bool:
         parts = urlsplit(url)
-        if not self.takes_loopback and LOCAL.fullmatch(parts.hostname or ""):
+        is_local = LOCAL.fullmatch(parts.hostname or "")
+        if (is_local and not self.takes_loopback) or not super()._takes(url, proxied):
             return False
         place = parts.netloc.rpartition("@")[2] + parts.path.rstrip("/")
         lines = (f"{method} {place}" for method in ("POST", "PUT", "PATCH", "GET"))
-        return any(map(self._telemetry.search, lines)) and super()._takes(url, proxied)
+        if any(map(self._telemetry.search, lines)):
+            return True
+        if not is_local and self._is_stray():
+            raise PermissionError(f"Tracer: a call to {parts.hostname} came after its test's end.")
+        return False

@@ -12,7 +12,7 @@ import re
 import socket
 from collections.abc import Callable
 from contextlib import closing
-from functools import wraps
+from functools import lru_cache, wraps
 from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
@@ -142,6 +142,28 @@ class Guard:
             if is_ours and (owner in (socket, _SOCKET) or not only_sockets):
                 setattr(owner, name, original)
 
+    def guard_uvloop(self, uvloop: ModuleType) -> None:
+        """Guard the loop's own methods, since it looks names up and connects in C."""
+
+        def looking_up(original: Any) -> Any:
+            async def getaddrinfo(loop: Any, host: Any, port: Any, **options: Any) -> Any:
+                hints = [options.get(name, 0) for name in ("family", "type", "proto", "flags")]
+                return await loop.run_in_executor(None, socket.getaddrinfo, host, port, *hints)
+
+            return getaddrinfo
+
+        def connecting(original: Any) -> Any:
+            async def connect(
+                loop: Any, factory: Any, host: Any = None, port: Any = None, **options: Any
+            ) -> Any:
+                self._judge(self._names.get((host, port)) or _text(host), port)
+                return await original(loop, factory, host, port, **options)
+
+            return connect
+
+        self._wrap(uvloop.Loop, "getaddrinfo", looking_up)
+        self._wrap(uvloop.Loop, "create_connection", connecting)
+
     def guard_grpc(self, grpc: ModuleType) -> None:
         """Guard each call, since gRPC connects in C, and a channel may be older than the test."""
 
@@ -163,9 +185,14 @@ class Guard:
                     self._wrap(kind, name, guarded)
 
 
+_guard_of = lru_cache(maxsize=None)(Guard)
+
+
 def guard_a_process(url: str, library: ModuleType) -> None:
     if library is socket:
-        Guard(url).stand_first()
+        _guard_of(url).stand_first()
+    elif library.__name__ == "uvloop":
+        _guard_of(url).guard_uvloop(library)
     else:
         note_targets(library)
-        Guard(url).guard_grpc(library)
+        _guard_of(url).guard_grpc(library)

@@ -63,8 +63,11 @@ class SharedFixtures:
         before = len(finalizers)
 
         def tear_down(own: list[Callable[[], object]]) -> None:
-            path = recording.with_suffix(".teardown.json")
-            with self._session(asked, path, near), ExitStack() as stack:
+            # What a fixture cleans up depends on which tests ran.
+            path, lenient = recording.with_suffix(".teardown.json"), {"allow_unused": True}
+            with ExitStack() as stack:
+                if own:
+                    stack.enter_context(self._session(asked | lenient, path, near))
                 for finalizer in own:
                     stack.callback(finalizer)
 
@@ -72,8 +75,9 @@ class SharedFixtures:
             with self._session(asked, recording, near):
                 return (yield)
         finally:
-            if own := finalizers[before:]:
-                finalizers[before:] = [lambda: tear_down(own)]
+            own = finalizers[before:]
+            finalizers[before:] = [lambda: tear_down(own)]
+            request.addfinalizer = own.append  # A factory adds more while the tests run.
 
     @contextmanager
     def _session(self, asked: dict[str, Any], recording: Path, near: Path) -> Iterator[None]:
@@ -89,14 +93,21 @@ class SharedFixtures:
                 mode = "update" if is_one_of_many else mode
             more = {"recording": recording, "lenders": lenders, "allow_unused": is_one_of_many}
             with failing():
-                stack.enter_context(stage.aside(asked | more | {"mode": mode}))
+                stack.enter_context(stage.aside(more | asked | {"mode": mode}))
             try:
                 yield
+            except pytest.skip.Exception:
+                self._finish(asked["test"])  # A replay must come to the same decision.
+                raise
             except (Exception, pytest.fail.Exception) as error:
                 note_on(error, lambda: stage.finish(False).failure, item, "setup")
                 raise
-            with failing():
-                verdict = stage.finish(True)
-            stage.notes += [note for note in verdict.notes if note not in verdict.summarised]
-            if verdict.failure:
-                pytest.fail(f"{asked['test']}: {verdict.failure}", pytrace=False)
+            self._finish(asked["test"])
+
+    def _finish(self, name: str) -> None:
+        stage = self._hooks.stage
+        with failing():
+            verdict = stage.finish(True)
+        stage.notes += [note for note in verdict.notes if note not in verdict.summarised]
+        if verdict.failure:
+            pytest.fail(f"{name}: {verdict.failure}", pytrace=False)

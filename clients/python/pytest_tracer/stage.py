@@ -4,10 +4,12 @@ import os
 import re
 import secrets
 import subprocess
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import wraps
 from typing import Any
+from weakref import WeakSet
 
 import pytest
 
@@ -72,6 +74,7 @@ class Stage:
         self._channel, self._folder = secrets.token_hex(16), os.getcwd()
         self._diversion: Diversion | None = None
         self._hush: Hush | None = None
+        self._left_running: WeakSet[threading.Thread] = WeakSet()
         self._variables: list[Variables] = []
         self._for_now, self._for_the_run = ExitStack(), ExitStack()
 
@@ -118,15 +121,27 @@ class Stage:
 
     def begin(self, asked: dict[str, Any], placeholders: bool = True) -> None:
         if self._replays and not self._hush:
-            self._hush = Hush(self.server)
+            self._hush = Hush(self.server, self._is_stray)
         session = self._open({**asked, "offline": self.offline}, placeholders)
         self._lead_here(session, self._for_now)
         if self._diversion is None:
             self._diversion = Diversion(session)
+            self._for_now.callback(self._note_threads, set(threading.enumerate()))
             self._for_now.callback(self.patch.undo)
             self._for_now.callback(self._diversion.undo)
             self._for_now.callback(setattr, self, "_diversion", None)
             self.patch.setattr(subprocess.Popen, "__init__", _telling(session))
+
+    def _note_threads(self, earlier: set[threading.Thread]) -> None:
+        self._left_running.update(set(threading.enumerate()) - earlier)
+
+    def _is_stray(self) -> bool:
+        """Say whether a call is made for a replayed test that is over, and so has no session."""
+        if self._diversion or not self._hush:
+            return False
+        if threading.current_thread() in self._left_running:
+            return self.offline or self._hush.takes_loopback  # An unmarked test may be using it.
+        return self.offline and not threading.main_thread().is_alive()
 
     @contextmanager
     def aside(self, asked: dict[str, Any]) -> Iterator[None]:

@@ -69,6 +69,8 @@ def read(document: JsonObject, folder: Path | None) -> list[Exchange]:
         with at(f"tools[{index}]"):
             numbered.append((after, tools.read(tool, reader.clock, unescape)))
     found = [state.from_headers(each) for _, each in sorted(numbered, key=lambda pair: pair[0])]
+    if varies := tuple(recording.varies):
+        found = [exchange.replace(varies=varies) for exchange in found]
     is_old = recording.version < 3
     return [
         e.replace(lacks="selectors")

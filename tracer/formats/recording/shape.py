@@ -6,10 +6,11 @@ from pydantic import AwareDatetime, Field
 
 from tracer.model.exchange import Ending
 from tracer.model.messages import Typed
+from tracer.model.places import Place
 from tracer.protocols.edits.answer import Answer
 
 VERSION = 3
-"""A recording may hold tools from version 2, and an owner and shared media files from version 3."""
+"""Version 2 brought tools, and version 3 an owner, learnt places and shared media files."""
 
 BY_A_COMMAND = "command"
 
@@ -92,6 +93,7 @@ class Recording(Typed):
     schema_location: str | None = Field(default=None, alias="$schema")
     version: Literal[1, 2, 3]
     owner: Owner | None = None
+    varies: list[Place] = _empty(list, "What `tracer learn` saw to vary from run to run.")
     steps: list[RecordedStep]
     tools: list[RecordedTool] = Field(default_factory=list)
     templates: list[list[str]] = _empty(

@@ -1,7 +1,7 @@
 """This module writes a recording. The same exchanges always give the same bytes in a new file."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import accumulate, chain
 from pathlib import Path
@@ -19,6 +19,7 @@ from tracer.model.canonical import digest_of
 from tracer.model.exchange import Headers, header, timestamp
 from tracer.model.identity import ByIdentity
 from tracer.model.jsonio import Json, JsonObject
+from tracer.model.places import Place
 from tracer.protocols.edits.answer import Answer, answer_of
 from tracer.protocols.headers import BEHAVIOUR_HEADERS, choosing_headers, size_told
 from tracer.protocols.steps.step import Step
@@ -114,8 +115,10 @@ def to_bytes(
     files: dict[str, bytes] | None = None,
     earlier: frames.Earlier | None = None,
     owner: Owner | None = None,
+    varies: Iterable[Place] = (),
 ) -> bytes:
     """Return the recording of redacted steps. Large media go into `files`, or else stay inline."""
+    places = dict.fromkeys([*varies, *(place for step in steps for place in step.exchange.varies)])
     after = accumulate(not step.is_tool for step in steps)
     called = [tools.written(s, int(n)) for s, n in zip(steps, after, strict=True) if s.is_tool]
     steps = [step for step in steps if not step.is_tool]
@@ -125,7 +128,8 @@ def to_bytes(
     if files is not None:
         listed = [step | {"wire": media.bundled(step["wire"], files)} for step in listed]
         listed, called = media.take_out(listed, files), media.take_out(called, files)
-    head = {"owner": owner.model_dump(exclude_none=True)} if owner else {}
+    head: JsonObject = {"owner": owner.model_dump(exclude_none=True)} if owner else {}
+    head |= _given({"varies": [place.model_dump(exclude_defaults=True) for place in places]})
     document = {"version": VERSION, **head, "steps": listed}
     document |= _given({"tools": called, "templates": templates})
     return jsonio.to_bytes(indented(document) + "\n")
@@ -160,12 +164,12 @@ def write_recording(
     """Write a recording, media first so that it never lacks them, and say whether it changed.
 
     It is encrypted if the settings say so or it was before, unless the user asked for it `clear`.
-    Without `owner` it keeps the one that it has. The caller holds the folder's lock.
+    It keeps its learnt places, and without `owner` its owner. The caller holds the folder's lock.
     """
     files: dict[str, bytes] = {}
     old = _as_it_is(path)
     packing, earlier_owner = (_packing_of(old), old.owner) if old else (None, None)
-    content = to_bytes(steps, files, packing, owner or earlier_owner)
+    content = to_bytes(steps, files, packing, owner or earlier_owner, old.varies if old else ())
     sealed = not clear and age_files.is_to_be_sealed(path, settings)
     before = media.names_in(age_files.read(path)) if old else set()
     for name, data in files.items():

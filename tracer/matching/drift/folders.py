@@ -67,8 +67,14 @@ class Folders:
     def differ_by_chance(self, old: str, new: str) -> bool:
         """Say whether one call that makes a temporary folder or file could have given both."""
         was, now = (re.fullmatch(self._temporary, text) for text in (old, new))
+        if all(re.search(r"tmp_[a-z]{7}\Z", name) for name in (old, new)):
+            return False  # People write `tmp_invoice`, and chance hardly ever gives two such names.
         if not (was and now):
             return all(re.fullmatch(_OF_PYTHON, name) for name in (old, new))
         if was[1] or now[1]:
             return bool(was[1] and now[1])
-        return was[2] == now[2] or all(re.fullmatch(_OF_TOOLS, it[2] or "") for it in (was, now))
+        names = was[2] or "", now[2] or ""
+        is_of_go = re.fullmatch(r"(Test\w*?)\d{7,10} \1\d{7,10}", " ".join(names))
+        return bool(
+            names[0] == names[1] or is_of_go or all(re.fullmatch(_OF_TOOLS, n) for n in names)
+        )

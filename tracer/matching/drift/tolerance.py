@@ -1,8 +1,8 @@
-"""This module finds values that may drift: clock readings, names of a run, and `volatile` text."""
+"""This module finds values that may drift: clock readings, names of a run, and what varies."""
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC
 from difflib import SequenceMatcher
@@ -17,11 +17,15 @@ from tracer.matching.drift.clocks import Clock
 from tracer.matching.drift.datetimes import CLOCK, TODAY, WEEKDAY
 from tracer.matching.drift.folders import Folders
 from tracer.matching.drift.hints import hints_in
+from tracer.matching.drift.mentions import Renamed
+from tracer.matching.drift.places import LEARNT, ORDER, VALUES, elements, kind_of, named, spans_at
+from tracer.matching.drift.variations import variations
 from tracer.matching.drift.zones import zone_named, zones_in
 from tracer.matching.keys import Key
 from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed, digest_of
 from tracer.model.exchange import Moment, Surroundings
+from tracer.model.places import Place
 from tracer.protocols.clients import drifting
 from tracer.protocols.edits.rewrite import Edit, apply
 from tracer.redaction.masks import ANY_MASK, BARE
@@ -99,7 +103,9 @@ class Tolerance:
         recorded: Iterable[Surroundings] = (),
         here: Surroundings | None = None,
         volatile_tools: Iterable[str] = (),
+        places: Iterable[Place] = (),
     ) -> None:
+        self._places = tuple(places)
         self._tools = list(volatile_tools)
         self._volatile = {
             f"volatile {each}": TimedPattern(each, "it allows no change there") for each in volatile
@@ -109,7 +115,7 @@ class Tolerance:
         self._items: FIFOCache[bytes, Masked] = FIFOCache(_CACHED_ITEMS)
         self._keys: WeakKeyDictionary[Key, Masked] = WeakKeyDictionary()
 
-    def find(self, text: str) -> list[Span]:
+    def find(self, text: str, learnt: Sequence[Span] = ()) -> list[Span]:
         found: list[Span] = []
         for kind, pattern in self._volatile.items():
             found += [(*span, kind) for span in pattern.spans(text) or ()]
@@ -128,11 +134,14 @@ class Tolerance:
         for start, end in self.folders.find(text):
             # A temporary file may be named after a UUID or the time, which then speaks for itself.
             inner = [at for at, last, _ in found if start < at < end < last + 1]
+            inner += [at for at, _, _ in learnt if start < at < end]
             known = self.folders.is_named(text[start:end])
             cut = max(text.rfind(s, start, min(inner)) for s in "/\\") if inner else end
             found.append((start, end if known or cut <= start else cut, "folder"))
+        for first, last, _ in learnt:
+            found = [span for span in found if span[1] <= first or last <= span[0]]
         spans: list[Span] = []
-        for start, end, kind in sorted(found, key=lambda span: (span[0], -span[1])):
+        for start, end, kind in sorted([*found, *learnt], key=lambda span: (span[0], -span[1])):
             if not spans or start >= spans[-1][1]:
                 spans.append((start, end, kind))
             elif end > spans[-1][1] and kind.startswith("volatile"):
@@ -143,7 +152,13 @@ class Tolerance:
         if item.kind in _NEVER_MASKED:
             return []
         # Another UUID or date in its address makes it another picture.
-        return _signatures(text) if item.kind == "media" else self.find(text)
+        if item.kind == "media":
+            return _signatures(text)
+        own = replace(item, text=text) if self._places and text != item.text else item
+        return self.find(text, [(*at, kind_of(p)) for p in self._places for at in spans_at(p, own)])
+
+    def _named(self, placed: Placed) -> Item:
+        return named(placed) if self._places else placed.item
 
     def item(self, item: Item) -> Masked:
         if (masked := self._items.get(item.digest)) is None:
@@ -153,8 +168,14 @@ class Tolerance:
                 for span in self.spans(item, text):
                     start, end, kind = span
                     fixed += text[before[1] : start], kind
-                    is_range = _is_range(text, before, span)
-                    values.append(Value(kind, text[start:end], is_range, item.kind == "result"))
+                    fixed += elements(text[start:end]) if kind == ORDER else ()
+                    # An order's 7 is not a customer's 7.
+                    value = (
+                        f"{kind} {text[start:end]}" if kind.startswith(LEARNT) else text[start:end]
+                    )
+                    values.append(
+                        Value(kind, value, _is_range(text, before, span), item.kind == "result")
+                    )
                     before = span
                 fixed += text[before[1] :], ""
             dated = (item.text,) if any(value.kind == "clock" for value in values) else ()
@@ -170,7 +191,7 @@ class Tolerance:
 
     def _placed(self, placed: Placed) -> Masked:
         if not self._is_free_result(placed):
-            return self.item(placed.item)
+            return self.item(self._named(placed))
         return Masked(digest_of(TOOL_RESULT), (Value(TOOL_RESULT, placed.item.text),))
 
     def mask(self, key: Key) -> Masked:
@@ -183,11 +204,15 @@ class Tolerance:
         return masked
 
     def clock(self, then: Moment, now: Moment, texts: Iterable[str] = ()) -> Clock:
-        named = frozenset([self._timezone, *(zone for text in texts for zone in zones_in(text))])
-        return _clock(then, Moment(now.at, now.zone or self._here.zone), named, self._timezone)
+        zones = frozenset([self._timezone, *(zone for text in texts for zone in zones_in(text))])
+        return _clock(then, Moment(now.at, now.zone or self._here.zone), zones, self._timezone)
 
     def is_free(self, kind: str, old: str, new: str) -> bool:
         """Say whether `old` may become `new`, whatever became of it elsewhere."""
+        if kind == ORDER:
+            return elements(old) == elements(new)
+        if kind.startswith(LEARNT):
+            return False
         if kind not in ("uuid", "redacted", "clock", "folder") or old == BARE:
             return True
         if kind == "folder" and old != new and self.folders.have_one_role(old, new):
@@ -206,7 +231,7 @@ class Tolerance:
             return True
         if kind == "clock":
             return bool(clock.moves(old, new))
-        return kind != "folder" or self.folders.differ_by_chance(old, new)
+        return self.folders.differ_by_chance(old, new) if kind == "folder" else kind != ORDER
 
     def edits(self, renamed: Callable[[str], str | None], key: str, text: str) -> Iterator[Edit]:
         """Yield the edits that put this run's values into one text of an answer."""
@@ -230,18 +255,34 @@ class Tolerance:
             for n in range(size):
                 yield old[slice(*before[first + n][:2])], after[second + n]
 
+    def renamed(self, old: Key, new: Key) -> Iterator[Renamed]:
+        """Yield the values that have changed at learnt places and within `volatile` text."""
+        for was, now in (
+            zip(old.items, new.items, strict=True) if self._places or self._volatile else ()
+        ):
+            if was.item.text == now.item.text or self._is_free_result(was):
+                continue
+            item = named(was)
+            for value, (start, end, kind) in self.paired(item, now.item.text, item.text):
+                if kind.startswith(LEARNT) and value != item.text[start:end]:
+                    yield Renamed(item, start, end, value)
+                elif kind in self._volatile:
+                    for each in variations(item.text[start:end], value) or ():
+                        if each.form in VALUES:
+                            yield Renamed(item, start + each.start, start + each.end, each.new)
+
     def aligned(self, old: Placed, then: Moment, new: Placed, now: Moment) -> Placed:
         """Return `new` with the old values wherever drift is tolerable, so that a diff omits it."""
         if self._is_free_result(old) and self._is_free_result(new):
             return new._replace(item=old.item)
-        if not (masked := self.item(new.item)).values:
+        if not (masked := self.item(item := self._named(new))).values:
             return new
         clock = self.clock(then, now, masked.dated)
 
         def undone(before: str, after: str) -> str:
             edits = (
                 (start, end, was)
-                for was, (start, end, kind) in self.paired(new.item, before, after)
+                for was, (start, end, kind) in self.paired(item, before, after)
                 if self.may_become(kind, was, after[start:end], clock)
             )
             return apply(after, edits)

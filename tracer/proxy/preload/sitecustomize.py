@@ -33,7 +33,7 @@ def _watch_for_libraries() -> None:
         except Exception as error:  # The application's import must go on.
             print(f"tracer: {library.__name__} may go round Tracer: {error!r}", file=sys.stderr)
 
-    watch.Watch(divert, [*watch.LIBRARIES, "socket", "grpc"])
+    watch.Watch(divert, [*watch.LIBRARIES, "socket", "grpc", "uvloop"])
 
 
 def _put_base_urls_back() -> None:

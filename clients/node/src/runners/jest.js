@@ -67,10 +67,18 @@ function ownHook(parent, type, fn) {
 /** @param {any} entry A hook or a test. @param {(work: () => unknown) => unknown} around */
 function wrap(entry, around) {
   const { fn } = entry;
-  if (typeof fn !== "function" || isGeneratorFunction(fn)) return;
+  if (typeof fn !== "function") return;
   entry.fn = function () {
-    return around(() => called(fn, this, []));
+    return around(() => (isGeneratorFunction(fn) ? driven(fn.call(this)) : called(fn, this, [])));
   };
+}
+
+/** jest takes a generator for an async function that says `yield`. @param {any} steps */
+async function driven(steps) {
+  for (let step = steps.next(); !step.done; ) {
+    const waited = Array.isArray(step.value) ? Promise.all(step.value) : Promise.resolve(step.value);
+    step = await waited.then(steps.next.bind(steps), steps.throw.bind(steps));
+  }
 }
 
 /** jest has a hook of its own, which resets mocks. @param {any} hook */

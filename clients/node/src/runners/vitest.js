@@ -118,6 +118,15 @@ function watchFixture(fixture) {
   fixture.value = Object.assign(watched, value, { [WATCHED]: true });
 }
 
+/** What a test gave to `onTestFinished` or `onTestFailed` counts as its hook. @param {any} task */
+function watchEndings(task) {
+  const hooks = hooksOfTests.get(task);
+  for (const list of hooks ? [task.onFinished, task.onFailed] : []) {
+    for (const [n, ending] of list?.entries() ?? [])
+      list[n] = (/** @type {unknown} */ context) => hooks?.run(() => ending(context));
+  }
+}
+
 /** vitest has these seams from 4.1 on. */
 function watch() {
   const prototype = api()?.TestRunner?.prototype;
@@ -130,7 +139,8 @@ function watch() {
   };
   prototype.runTask = (/** @type {any} */ task) => {
     const body = api().TestRunner.getTestFn(task);
-    return isWatched(task.file.filepath) ? runBody(describe(task), body) : body();
+    if (!isWatched(task.file.filepath)) return body();
+    return runBody(describe(task), body).finally(() => watchEndings(task));
   };
   const { test } = api();
   const inner = Object.getOwnPropertySymbols(test).find((key) => test[key]?.getFixtures);
