@@ -49,7 +49,7 @@ def test_a_replay_with_a_miss_never_exits_0(tracer):
     swallow = """if True:
         import os, urllib.request
         try:
-            url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+            url = os.environ["TRACER_URL"] + "/openai/v1/chat/completions"
             urllib.request.urlopen(url, b'{"messages": []}')
         except OSError:
             pass"""

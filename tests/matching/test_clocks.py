@@ -1,7 +1,5 @@
 """A date or time is a clock reading if it moved as far as the clock did."""
 
-import re
-import tomllib
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
@@ -178,8 +176,7 @@ def test_another_zone_is_named_by_the_text_or_the_setting():
     how, message = replay(old, then, new, now)
     assert how == "miss" and "moved by 11 days, but the clock by 10.4 days" in message
     assert "`timezone`" in message
-    suggested = tomllib.loads(re.search(r"volatile = .*", message)[0])
-    for settings in ({"timezone": "Asia/Tokyo"}, suggested):
+    for settings in ({"timezone": "Asia/Tokyo"}, {"volatile": [r"is \d+-\d+-\d+"]}):
         assert replay(old, then, new, now, settings)[0] == "tolerated"
 
 

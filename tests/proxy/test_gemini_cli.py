@@ -5,8 +5,6 @@ import json
 from contextlib import closing
 from urllib.parse import urlsplit
 
-import pytest
-
 SCRIPT = """
 console.log("GOOGLE_GEMINI_BASE_URL" in process.env);
 const base = process.env.GOOGLE_GEMINI_BASE_URL ?? "https://generativelanguage.googleapis.com";
@@ -14,12 +12,10 @@ fetch(`${base}/v1beta/models`).then((answer) => answer.text()).then(console.log)
 """
 
 
-@pytest.mark.parametrize(("package", "sees"), [("@google/gemini-cli", "false"), ("app", "true")])
-def test_only_gemini_cli_does_not_see_it(tracer, provider, tool, package, sees):
-    script = tracer.write(f"node_modules/{package}/main.js", SCRIPT)
-    (tracer.folder / "link").symlink_to(script)
-    ran = tracer.run("record", "--upstream", f"gemini={provider.url}", "--", tool("node"), "link")
-    assert ran.stdout.split()[0] == sees
+def test_node_sees_no_base_url_of_ours_and_still_reaches_the_upstream(tracer, provider, tool):
+    script = tracer.write("main.js", SCRIPT)
+    ran = tracer.run("record", "--upstream", f"gemini={provider.url}", "--", tool("node"), script)
+    assert ran.stdout.split()[0] == "false"
     assert [seen.path for seen in provider.requests] == ["/v1beta/models"]
 
 

@@ -122,10 +122,10 @@ def test_a_broken_stream_breaks_for_the_client_too(rig):
     assert (step.status, step.response.text) == ("interrupted", "It")
 
 
-def test_an_upstream_that_refuses_gives_a_json_error_and_is_recorded(rig):
-    reply = rig.client.post(f"{rig.server.url}/dead/v1/chat/completions", json=HI)
-    assert reply.status_code == 502
-    assert rig.recorded().error.message == reply.json()["error"]["message"]
+def test_an_upstream_that_refuses_gives_a_connection_error_and_is_recorded(rig):
+    with pytest.raises(httpx.TransportError):
+        rig.client.post(f"{rig.server.url}/dead/v1/chat/completions", json=HI)
+    assert "no answer from the upstream" in rig.recorded().error.message
 
 
 def test_what_cannot_be_decoded_is_forwarded_and_stored_raw(rig):

@@ -82,7 +82,7 @@ def test_data_that_is_named_like_a_secret_still_counts(place):
 
 
 def test_keep_headers_stores_the_values_of_more_headers():
-    headers = [("X-Tenant", "acme"), ("x-region", "north")]
-    redacted = Redactor(Settings(keep_headers=["x-ten*"])).redact(step({}, request_headers=headers))
+    headers = [("X-Shelf", "acme"), ("x-aisle", "north")]
+    redacted = Redactor(Settings(keep_headers=["x-she*"])).redact(step({}, request_headers=headers))
     kept = dict(redacted.exchange.request_headers)
-    assert kept["X-Tenant"] == "acme" and PLACEHOLDER.fullmatch(kept["x-region"])
+    assert kept["X-Shelf"] == "acme" and PLACEHOLDER.fullmatch(kept["x-aisle"])

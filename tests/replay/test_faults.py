@@ -39,10 +39,20 @@ def read_until_it_breaks(client, body=HI):
 
 
 @pytest.mark.usefixtures("each_server")
-@pytest.mark.parametrize("ending", ["broken", "cancelled"])
-def test_an_unfinished_stream_replays_as_far_as_it_got_and_never_as_whole(ending):
+def test_an_unfinished_stream_replays_as_far_as_it_got_and_never_as_whole():
     partial = sse(chunk(content="It is"))
-    with replaying([exchange(HI, partial, ending=ending)], repeat=True) as client:
+    with replaying([exchange(HI, partial, ending="broken")], repeat=True) as client:
+        assert read_until_it_breaks(client) == partial
+        read_until_it_breaks(client, ask(user("Hi")))
+
+
+@pytest.mark.usefixtures("each_server")
+def test_a_stream_that_its_client_left_stays_silent_for_a_while(monkeypatch):
+    partial = sse(chunk(content="It is"))
+    with replaying([exchange(HI, partial, ending="cancelled")], repeat=True) as client:
+        with pytest.raises(httpx.ReadTimeout):
+            client.ask(HI, timeout=0.3)
+        monkeypatch.setattr("tracer.replay.reply._PATIENCE_SECONDS", 0.05)
         assert read_until_it_breaks(client) == partial
         read_until_it_breaks(client, ask(user("Hi")))
 

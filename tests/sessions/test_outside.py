@@ -9,6 +9,7 @@ import pytest
 from tests.support.commands import Tracer
 from tests.support.provider import Provider
 from tests.support.sessions import Served
+from tests.support.traffic import step
 from tests.support.world import World
 from tracer import Text, ToolCall
 
@@ -343,13 +344,14 @@ def test_a_login_by_cookie_works_in_an_update_and_sets_its_cookies_in_a_replay(r
     assert "canary" not in run.path.read_text()
 
 
-@pytest.mark.parametrize(
-    ("path", "headers"), [("api/2/store", {}), ("bucket/a", {"content-encoding": "aws-chunked"})]
-)
-def test_a_lookalike_of_telemetry_and_an_upload_to_s3_replay(run, world, path, headers):
-    def program(web):
-        return web.post(f"https://shop.test/{path}", content=b"1\r\na\r\n0\r\n", headers=headers)
+def test_a_lookalike_of_telemetry_is_an_outside_call():
+    assert step({}, url="https://shop.test/api/2/store").service is None
 
-    file = path.replace("/", "")
-    assert run("update", program, file)[0].json() == run("replay", program, file)[0].json()
+
+def test_an_upload_to_s3_replays(run, world):
+    def program(web):
+        headers = {"content-encoding": "aws-chunked"}
+        return web.post("https://shop.test/bucket/a", content=b"1\r\na\r\n0\r\n", headers=headers)
+
+    assert run("update", program)[0].json() == run("replay", program)[0].json()
     assert len(world.take()) == 1

@@ -176,16 +176,14 @@ def test_an_upstream_that_resets_stalls_or_cannot_be_trusted(tracer, provider):
         provider.scripts.append(HANG_UP)
         provider.will([gate := threading.Event()])
         with client_of(server) as client:
-            replies = [
-                client.post(f"{prefix}/v1/chat/completions", json=ask(user("Hi")))
-                for prefix in ("", "/tls")
-            ]
+            for prefix in ("", "/tls"):
+                with pytest.raises(httpx.RemoteProtocolError):
+                    client.post(f"{prefix}/v1/chat/completions", json=ask(user("Hi")))
             with pytest.raises(httpx.ReadTimeout):
                 client.post("/v1/chat/completions", json=ask(user("Hi")), timeout=0.3)
         server.stop()
         gate.set()
-    assert [reply.status_code for reply in replies] == [502, 502] and not stranger.requests
-    assert "verify failed" in replies[1].json()["error"]["message"]
+    assert "verify failed" in tracer("show", "e2").stdout and not stranger.requests
     assert [row["status"] for row in tracer.exported()] == ["failed", "failed", "cancelled"]
 
 

@@ -10,7 +10,7 @@ import time
 import uuid
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import urlsplit
 
 import httpx
 import trustme
@@ -109,7 +109,7 @@ class World:
         if path.endswith(("token", "login")):
             expiry = {"expires_in": 3600, "expires_at": int(time.time()) + 3600}
             return {"access_token": self._token(), "token_type": "Bearer", **expiry}
-        if parse_qs(seen.body).get(b"Action") == [b"AssumeRole"]:
+        if b"Action=AssumeRole" in seen.body:
             until = f"{datetime.now(UTC) + timedelta(hours=1):%Y-%m-%dT%H:%M:%SZ}"
             secret = f"canary{base64.b64encode(uuid.uuid4().bytes).decode()[:20]}"
             given = {"n": next(self.numbers), "secret": secret, "token": self._token()}

@@ -71,11 +71,24 @@ def differences(old: list[Placed], new: list[Placed]) -> Iterator[Difference]:
         yield from zip_longest([], come)
 
 
+def _fields(detail: str) -> list[str]:
+    """Return an item's detail in words, since its JSON is Tracer's own and nobody sent it."""
+    fields = jsonio.loads_or_none(detail)
+    if not isinstance(fields, dict):
+        return [detail] if detail else []
+    for part in ("message", "extra"):
+        fields |= fields.pop(part) if isinstance(fields.get(part), dict) else {}
+    opening = [f"it starts a message of the {fields.pop('role')}"] if "role" in fields else []
+    return opening + [f"{k}: {jsonio.canonical(v)}" for k, v in fields.items() if v is not None]
+
+
 def change_of(old: Placed | None, new: Placed | None) -> Change:
     if not (old and new):
         [there] = filter(None, (old, new))
         return Change(label(there), *(side.item.text if side else None for side in (old, new)))
-    fields = [(getattr(old.item, f), getattr(new.item, f)) for f in ("name", "text", "detail")]
+    details = _fields(old.item.detail), _fields(new.item.detail)
+    was, now = (", ".join(each for each in a if each not in b) for a, b in (details, details[::-1]))
+    fields = [(old.item.name, new.item.name), (old.item.text, new.item.text), (was, now)]
     changed = [pair for pair in fields if pair[0] != pair[1]] or [(label(old), label(new))]
     return Change(label(old), *map("\n".join, zip(*changed, strict=True)))
 

@@ -99,11 +99,8 @@ class Explainer:
             old, new = entry.step.protocol, asked.step.protocol
             if old != new:
                 return miss._replace(kind="protocol", places=(Change("protocol", old, new),))
-        moved = reorders.of_items(old_key.items, new_key.items, found)
-        if places := (
-            *self._matcher.other_choices(entry, asked),
-            *([moved] if moved else _changes(found)),
-        ):
+        moved, others = reorders.of_items(old_key.items, new_key.items, found)
+        if places := (*self._matcher.other_choices(entry, asked), *_changes(others), *moved):
             near = () if self._matcher.options.exact else self._near_misses(entry, asked, found)
             may_vary = len(found) == len(places) and all(map(_may_vary, found))
             return miss._replace(

@@ -9,6 +9,8 @@ from tracer.model import jsonio
 from tracer.model.canonical import Placed
 from tracer.model.jsonio import Json
 
+_SETTINGS = ("model", "header", "query", "parameter", "tool")
+
 
 def _said(placed: Placed) -> tuple[str, str, str]:
     return placed.item.kind, placed.item.name, placed.item.text
@@ -18,8 +20,17 @@ def _listed(texts: list[str]) -> str:
     return ", ".join(shorten(" ".join(text.split()), 40) for text in texts)
 
 
-def of_items(old: list[Placed], new: list[Placed], found: list[Difference]) -> Change | None:
-    """Return one change for all the differences, if the same items only stand in another order."""
+def of_items(
+    old: list[Placed], new: list[Placed], found: list[Difference]
+) -> tuple[list[Change], list[Difference]]:
+    """Return one change for the messages, if only their order differs, and the other differences."""
+    settings = [pair for pair in found if any(p and p.item.kind in _SETTINGS for p in pair)]
+    said = ([each for each in side if each.item.kind not in _SETTINGS] for side in (old, new))
+    moved = _of_messages(next(said), next(said), [pair for pair in found if pair not in settings])
+    return ([moved], settings) if moved else ([], found)
+
+
+def _of_messages(old: list[Placed], new: list[Placed], found: list[Difference]) -> Change | None:
     gone, come = ([each for pair in found if (each := pair[n])] for n in (0, 1))
     if not gone or Counter(map(_said, gone)) != Counter(map(_said, come)):
         return None

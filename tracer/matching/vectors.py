@@ -10,6 +10,7 @@ from functools import cached_property
 from tracer.matching.keys import Key
 from tracer.matching.library import Entry
 from tracer.matching.matcher import Asked, Matcher
+from tracer.matching.misses import Miss
 from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed
 from tracer.protocols.edits.responses import with_response_of
@@ -63,10 +64,32 @@ class Vectors:
         )
         return next(fitting, None)
 
-    def lacking(self, asked: Asked) -> list[Item]:
-        """Return the inputs that have no vector, if this asks for embeddings."""
-        keys = _keys(asked.step, asked.key) if isinstance(asked.step.codec, Embeddings) else []
-        return [key.items[-1].item for key in keys if not self._find(replace(asked, key=key))]
+    def narrowed(self, miss: Miss, asked: Asked) -> Miss:
+        """Return a miss that names only the inputs which have no vector in any batch."""
+        if not (miss.places and all(change.place.startswith("input") for change in miss.places)):
+            return miss
+        keys = _keys(asked.step, asked.key)
+        lacking = {
+            key.items[-1].item.text for key in keys if not self._find(replace(asked, key=key))
+        }
+        return miss._replace(
+            places=tuple(c for c in miss.places if c.new in lacking) or miss.places
+        )
+
+    def _refusal(self, asked: Asked, keys: list[Key]) -> Entry | None:
+        """Return the error that these inputs got, since that is the same in each encoding."""
+        for entry in self._library.entries:
+            if entry.step.error and isinstance(entry.step.codec, Embeddings) and not entry.used:
+                same = [key.digest for key in _keys(entry.step, entry.key)] == [
+                    key.digest for key in keys
+                ]
+                if (
+                    same
+                    and not self._matcher.other_choices(entry, asked)
+                    and not self._matcher.passes_over
+                ):
+                    return entry
+        return None
 
     def gathered(self, asked: Asked) -> Entry | None:
         """Return an entry that answers the request from recorded batches, if they hold it all."""
@@ -75,7 +98,7 @@ class Vectors:
         keys = _keys(asked.step, asked.key)
         found = [*filter(None, (self._find(replace(asked, key=key)) for key in keys))]
         if not found or len(found) < len(keys):
-            return None
+            return self._refusal(asked, keys)
         with suppress(KeyError, TypeError, IndexError, binascii.Error, struct.error):
             body, first = joined(asked.step, [vector for *_, vector in found]), found[0][0]
             for entry, _, vector in found:

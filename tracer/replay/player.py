@@ -20,6 +20,7 @@ from tracer.protocols.edits.responses import with_response_of
 from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redaction, Redactor
 from tracer.replay.adapter import Adapted, Adapter
+from tracer.replay.cassettes import as_vcrpy_would
 from tracer.replay.faults import Fault, FaultPlan
 from tracer.replay.live import GoLive, go_live, is_an_outage, was_answered
 from tracer.replay.logins import form_of
@@ -34,6 +35,7 @@ from tracer.replay.tools import ToolPlayer
 from tracer.replay.trial import Note, Trial
 from tracer.replay.turnstile import Turnstile
 
+_REFUSED = "Its connection is refused, as it was under vcrpy"
 _UNRECORDED = "a request that is not recorded"
 
 
@@ -135,7 +137,7 @@ class Player:
     def answer(self, incoming: Step, by_proxy: bool) -> Reply | GoLive | Paused[Reply | GoLive]:
         asked, hit = self._matcher.match(incoming, by_proxy)
         if not hit and (batch := self._vectors.gathered(asked)):
-            found = Adapted(batch.step, None, "another batch", "")
+            found = Adapted(batch.step, None, "another batch or encoding", "")
             return self._reply(_Turn(incoming, asked, batch, found), Decision())
         if isinstance(problem := asked.step.call.problem, LimitError) and not self.live:
             return self.refuse(problem)
@@ -172,32 +174,21 @@ class Player:
             self.tally.reworded += 1
             return reworded.entry, self._adapter.adapt(asked, reworded, reworded=True)
         miss = self._explainer.explain(asked, self._last)
-        if miss.places and all(change.place.startswith("input") for change in miss.places):
-            lacking = {item.text for item in self._vectors.lacking(asked)}
-            miss = miss._replace(
-                places=tuple(c for c in miss.places if c.new in lacking) or miss.places
-            )
-        if self.policy.migrates and (stale := self._as_vcrpy_would(asked)):
+        miss = self._vectors.narrowed(miss, asked)
+        if self.policy.migrates:
+            stale = as_vcrpy_would(self.library, asked)
+            is_recorded = stale.order < len(self.library.entries)
+            lacking = Miss("unrecorded", call_name(asked.step), "its cassette", causes=(_REFUSED,))
             self.tally.reworded += 1
-            tally(self.tally.stale, self._explainer.contrast(stale, asked))
-            hit = Hit(stale, stale.key, stale.key)
-            return stale, self._adapter.adapt(asked, hit, reworded=True)
+            tally(
+                self.tally.stale, self._explainer.contrast(stale, asked) if is_recorded else lacking
+            )
+            return stale, self._adapter.adapt(
+                asked, Hit(stale, stale.key, stale.key), reworded=True
+            )
         if reworded and miss.places:
             miss = miss._replace(causes=(*miss.causes, f"It cannot be accepted: {reworded}"))
         return None, miss
-
-    def _as_vcrpy_would(self, asked: Asked) -> Entry | None:
-        """Return the first unused step with this method and URL, or else with this path."""
-        own = asked.step.call
-        unused = (entry for entry in self.library.entries if not (entry.used or entry.step.is_tool))
-        alike = [
-            e for e in unused if (e.step.call.method, e.step.call.path) == (own.method, own.path)
-        ]
-
-        def distance(entry: Entry) -> tuple[bool, bool]:
-            return entry.address.host != asked.address.host, entry.step.call.query != own.query
-
-        return min(alike, key=distance, default=None)
 
     def holds(self, upload: Step, by_proxy: bool) -> bool:
         """Say whether a replay has the answer to this very upload, as an imported file may."""

@@ -109,7 +109,7 @@ class RecordingFile:
 
     def take_cassettes(self, paths: list[Path]) -> None:
         """Play these files instead, unless the test has steps of its own already."""
-        if paths and (self.borrowed or not self._opened):
+        if self.borrowed or not self._opened:
             self.sources = [file_source(path, self._redactor, _shown(path)) for path in paths]
             self.borrowed, self.is_sought, self.orphans, self.has_cassettes = True, False, {}, True
 

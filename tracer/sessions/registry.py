@@ -46,7 +46,7 @@ class SessionRequest(Options):
     orphans: list[str] = []
     fixture: bool = False
     lenders: list[str] = []
-    cassettes: list[str] = []
+    cassettes: list[str] | None = None
     offline: bool = False
     quiet: bool = False
     channel: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_-]{16,64}$")
@@ -100,10 +100,10 @@ class Sessions:
     def open(self, asked: SessionRequest, own_port: int) -> tuple[str, Session]:
         if trial.FOLDER in self.environment and not asked.quiet:
             mode = "pass" if asked.mode == "pass" else "replay"
-            asked = asked.replace(mode=mode, offline=True, live_tools=False, cassettes=[])
+            asked = asked.replace(mode=mode, offline=True, live_tools=False, cassettes=None)
         policy = Policy.of_a_test(asked.mode, asked, asked.recording is not None, asked.offline)
         policy = replace(policy, quiet=asked.quiet)
-        if asked.cassettes and asked.mode != "accept":
+        if asked.cassettes is not None and asked.mode != "accept":
             raise TracerError("cassettes go with the mode accept.")
         if policy.rules.plays and policy.rules.writes and not policy.has_file:
             raise TracerError(f"recording is missing, and {asked.mode} mode needs one.")
@@ -120,10 +120,10 @@ class Sessions:
                 claim=self._claim(asked, path),
                 lenders=self._recordings_in(asked.lenders) if asked.lenders else (),
             )
-            file.take_cassettes([inside(self.folder, name) for name in asked.cassettes])
-            if asked.cassettes and not file.has_cassettes:
-                policy = replace(policy, mode="replay")
-            policy = replace(policy, migrates=file.has_cassettes)
+            if asked.cassettes is not None:
+                file.take_cassettes([inside(self.folder, name) for name in asked.cassettes])
+                migrates = file.has_cassettes
+                policy = replace(policy, mode="accept" if migrates else "replay", migrates=migrates)
         if policy.stores:
             if self._settings.encrypt:
                 check_encrypted(self._db)

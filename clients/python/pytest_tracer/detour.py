@@ -57,6 +57,8 @@ class Detour:
 
     takes_proxied = False
     """This says whether the detour also takes a request that is on its way to a proxy."""
+    keeps_alive = True
+    """Without this, an async pool keeps no connection, so a client can outlive its event loop."""
 
     def __init__(self, variables: Mapping[str, str], name: str, ignored: list[str]) -> None:
         self._variables, self._name, self._ignored = variables, name, ignored
@@ -116,6 +118,9 @@ class Detour:
             headers = [*request.headers, (_REFUSED.encode(), b"tell")]
             if all(name.lower() != b"x-tracer-session" for name, _ in headers):
                 headers = [(_HEADER.encode(), self._name.encode()), *headers]
+            if not self.keeps_alive and isinstance(pool, core.AsyncConnectionPool):
+                alive = (b"Connection", b"keep-alive")
+                headers = [(alive[0], b"close") if pair == alive else pair for pair in headers]
             to = core.URL(scheme=b"http", host=host, port=port, target=url.encode())
             own = {"timeout": request.extensions.get("timeout", {})}
             content = request.stream

@@ -16,8 +16,9 @@ class Diversion(Detour):
 
     takes_proxied = True
 
-    def __init__(self, session: View) -> None:
+    def __init__(self, session: View, is_a_replay: bool) -> None:
         super().__init__(session.env, session.url.rpartition("/")[2], session.ignored)
+        self.keeps_alive = not is_a_replay
         self.guard = Guard(session.url, partial(among, session.providers))
         self.guard.stand_first()
         self._undoing.callback(self.guard.lift)

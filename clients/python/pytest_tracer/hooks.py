@@ -175,7 +175,8 @@ class Hooks:
             "shared": (self._users[path] > 1 or None) if is_named else False,
             "orphans": [] if is_named or paths.exists(path) else self.orphans.likely_for(path),
         }
-        if self.cassettes and (found := self.cassettes.of(item)):
+        found = self.cassettes.of(item) if self.cassettes else []
+        if found or (self.cassettes and paths.is_from_vcrpy(item)):
             # Each test that opens a named cassette gets its own part of the one file.
             asked |= {"mode": "accept", "cassettes": found, "orphans": []}
         self.stage.begin(asked | options)

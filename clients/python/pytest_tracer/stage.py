@@ -125,7 +125,7 @@ class Stage:
         session = self._open({**asked, "offline": self.offline}, placeholders)
         self._lead_here(session, self._for_now)
         if self._diversion is None:
-            self._diversion = Diversion(session)
+            self._diversion = Diversion(session, self._replays)
             self._for_now.callback(self._note_threads, set(threading.enumerate()))
             self._for_now.callback(self.patch.undo)
             self._for_now.callback(self._diversion.undo)

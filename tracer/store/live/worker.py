@@ -82,7 +82,10 @@ class Worker:
 
     def _work(self) -> None:
         due = 0.0
-        while self._wanted.wait() and not self._closing.wait(_TICK_SECONDS):
+        # Clearing may undo the very wake-up that `close` gave, so closing is checked before waiting.
+        while not self._closing.is_set() and self._wanted.wait():
+            if self._closing.wait(_TICK_SECONDS):
+                return
             self._wanted.clear()
             now, captures = time.monotonic(), sorted(self._captures.copy(), key=lambda c: c.began)
             self._drop_ended()
