@@ -102,18 +102,69 @@ def test_a_vcrpy_suite_is_migrated_offline(project, provider):
     provider.stop()
 
     output = project.pytest("--tracer-migrate", "cassettes")
-    assert len(project.files()) == 6 and "No test was found for cassettes/stray.yaml" in output
-    lines = [line for line in WITH_VCR.splitlines() if "@" not in line or "parametrize" in line]
+    assert len(project.files()) == 4 and "No test was found for cassettes/stray.yaml" in output
+    assert "6 passed" in project.pytest("-o", "tracer_marker=vcr")
+    moved = WITH_VCR.replace('mark.default_cassette("chosen.yaml")', 'mark.tracer("chosen.json")')
+    moved = moved.replace(
+        'vcr.use_cassette("cassettes/named.yaml")', 'pytest.mark.tracer("named.json")'
+    )
+    lines = [line for line in moved.splitlines() if "@" not in line or "vcr" not in line]
     project.write("test_suite.py", "\n".join([*lines, "pytestmark = pytest.mark.tracer"]))
     assert "6 passed" in project.pytest()
 
 
-def test_a_second_migration_leaves_an_encrypted_recording_be(project):
-    project.write("test_a.py", "def test_it(): pass")
-    project.write("cassettes/test_a/test_it.yaml", "interactions: []")
-    sealed = project.write("recordings/test_a/test_it.json.age", "sealed")
-    assert "is there already, and stays" in project.pytest("--tracer-migrate", "cassettes")
-    assert sealed.read_text() == "sealed"
+def test_a_second_migration_leaves_a_recording_be(project, provider):
+    project.write("test_suite.py", WITH_VCR)
+    project.pytest("-p", "recording", "--record-mode=once")
+    project.pytest("-p", "recording", "--tracer-migrate", "cassettes")
+    written = project.files()
+    project.write("test_suite.py", WITH_VCR.replace('ask("unnamed") ==', 'ask("other") !='))
+    project.pytest("-p", "recording", "--tracer-migrate", "cassettes", code=1)
+    assert project.files() == written
+
+
+STALE = """
+import pytest, vcr
+from agent import ask
+
+@pytest.mark.vcr
+def test_a():
+    assert ask("{0}") == "You said: Hi"
+
+def test_b():
+    with vcr.use_cassette("cassettes/named.yaml"):
+        assert ask("{0}") == "You said: Hi"
+
+@pytest.mark.vcr
+def test_nobody_listens():
+    with pytest.raises(OSError, match="refused"):
+        ask("Hi", "http://127.0.0.1:1/v1")
+"""
+
+
+def test_a_stale_cassette_stays_green_and_is_told(project, provider):
+    project.write("test_suite.py", STALE.format("Hi"))
+    project.pytest("-p", "recording", "--record-mode=once")
+    project.write("test_skipped.py", "import pytest\npytest.importorskip('absent')")
+    project.write("cassettes/test_skipped/test_x.yaml", "interactions: []")
+    provider.stop()
+    project.write("test_suite.py", STALE.format("Hello"))
+    output = project.pytest("-p", "recording", "--tracer-migrate", "cassettes")
+    assert "2 tests had a stale cassette: user message" in output and "No test" not in output
+    assert (project.folder / "recordings/named.json").exists()
+    settled = "-p", "recording", "-o", "tracer_marker=vcr"
+    assert "3 steps accepted" in project.pytest(*settled)
+    project.write("test_suite.py", STALE.format("Hey"))
+    assert "2 failed, 1 passed" in project.pytest(*settled, code=1)
+
+
+def test_a_test_never_gets_the_cassette_of_another_module(project, provider):
+    one = "import pytest, agent\n@pytest.mark.vcr\ndef test_a(): assert agent.ask('Hi')"
+    project.write("test_one.py", one)
+    project.pytest("-p", "recording", "--record-mode=once")
+    project.write("test_two.py", one)
+    output = project.pytest("-p", "recording", "--tracer-migrate", "cassettes", code=1)
+    assert "FAILED test_two.py" in output and len(project.files()) == len(provider.requests) == 1
 
 
 HI = "import pytest, agent\n@pytest.mark.tracer\ndef test_hi(): assert '{0}' in agent.ask('{0}')"

@@ -22,6 +22,7 @@ class Change(NamedTuple):
 
 
 OUTSIDE = "outside call"
+REORDERED = "only the order of"
 _MOST_SHOWN = 3
 _LABELS = {
     "system": "system prompt",
@@ -98,6 +99,8 @@ def _lines(change: Change) -> list[str]:
     if old is None or new is None:
         what = "new" if old is None else "missing"
         return [f"{place} is {what}", *changed_lines(old or "", new or "")]
+    if place.startswith(REORDERED) and max(len(old), len(new)) <= 160:
+        return [place, f"- {old}", f"+ {new}"]
     return [place, *(changed_lines(old, new, most=2) or [f"- {old}", f"+ {new}"])]
 
 

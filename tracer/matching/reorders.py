@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from tracer.matching.differences import Change, Difference, label
+from tracer.matching.differences import REORDERED, Change, Difference, label
 from tracer.matching.text_diff import shorten
 from tracer.model import jsonio
 from tracer.model.canonical import Placed
@@ -23,7 +23,7 @@ def _listed(texts: list[str]) -> str:
 def of_items(
     old: list[Placed], new: list[Placed], found: list[Difference]
 ) -> tuple[list[Change], list[Difference]]:
-    """Return one change for the messages, if only their order differs, and the other differences."""
+    """Return one change for the messages if only their order differs, and what else differs."""
     settings = [pair for pair in found if any(p and p.item.kind in _SETTINGS for p in pair)]
     said = ([each for each in side if each.item.kind not in _SETTINGS] for side in (old, new))
     moved = _of_messages(next(said), next(said), [pair for pair in found if pair not in settings])
@@ -41,7 +41,7 @@ def _of_messages(old: list[Placed], new: list[Placed], found: list[Difference]) 
     kinds = {label(placed).split(" of ")[0] for placed in sides[0]}
     what = f"{kinds.pop()}s" if len(kinds) == 1 else "messages"
     was, now = (_listed([each.item.text or label(each) for each in side]) for side in sides)
-    return Change(f"only the order of the {what}", was, now)
+    return Change(f"{REORDERED} the {what}", was, now)
 
 
 def _moved(path: str, old: Json, new: Json) -> Iterator[tuple[str, list[str], list[str]] | None]:
@@ -74,4 +74,4 @@ def within(old: Placed | None, new: Placed | None) -> Change | None:
     if not moved or None in moved or moved[0] is None:
         return None
     path, was, now = moved[0]
-    return Change(f"only the order of {path} in the {label(old)}", _listed(was), _listed(now))
+    return Change(f"{REORDERED} {path} in the {label(old)}", _listed(was), _listed(now))

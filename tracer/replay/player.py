@@ -279,7 +279,8 @@ class Player:
         if entry not in self._arrivals:
             self._arrivals[entry] = next(self._counter)
         by_arrival = self._hooks.rewrites or entry.live
-        return self._faults.due(self._arrivals[entry] if by_arrival else self._positions[entry])
+        position = self._positions.get(entry, entry.number)  # A gathered batch has none.
+        return self._faults.due(self._arrivals[entry] if by_arrival else position)
 
     def _reply(self, turn: _Turn, decision: Decision) -> Reply:
         asked, entry, found = turn.asked, turn.entry, turn.found

@@ -14,7 +14,7 @@ _UNSAFE = re.compile(r"[^\w.,=+@\[\]-]")
 _LONGEST_NAME = 80
 CASSETTE_SUFFIX = re.compile(r"\.(ya?ml|json)(\.gz)?$")
 _NAMED_IN_SOURCE = re.compile(r"""use_cassette\(\s*(?:path\s*=\s*)?["']([^"']+)["']""")
-_OPENED = pytest.StashKey[list[str]]()
+_SOURCE = pytest.StashKey[str]()
 _IN_USE = re.compile(r"^\s*(@|pytestmark\b)[^#\n]*mark\.tracer\b|[(,]\s*tracer_recording\b", re.M)
 
 
@@ -24,19 +24,23 @@ def other_marker(config: pytest.Config) -> str:
     return str(config.getini("tracer_marker")) or ("vcr" if migrates else "")
 
 
-def cassettes_in_source(item: pytest.Item) -> list[str]:
-    if (names := item.stash.get(_OPENED, None)) is None:
-        names = item.stash[_OPENED] = []
+def _source(item: pytest.Item) -> str:
+    if _SOURCE not in item.stash:
+        item.stash[_SOURCE] = ""
         with suppress(OSError, TypeError):
-            source = inspect.getsource(getattr(item, "function", None))  # type: ignore[arg-type]
-            names += dict.fromkeys(_NAMED_IN_SOURCE.findall(source))
-    return names
+            item.stash[_SOURCE] = inspect.getsource(getattr(item, "function", None))  # type: ignore[arg-type]
+    return item.stash[_SOURCE]
+
+
+def cassettes_in_source(item: pytest.Item) -> list[str]:
+    return [*dict.fromkeys(_NAMED_IN_SOURCE.findall(_source(item)))]
 
 
 def is_from_vcrpy(item: pytest.Item) -> bool:
     if not (marker := other_marker(item.config)):
         return False
-    return bool(item.get_closest_marker(marker) or (marker == "vcr" and cassettes_in_source(item)))
+    is_marked = item.get_closest_marker(marker) is not None
+    return is_marked or (marker == "vcr" and "use_cassette" in _source(item))
 
 
 def uses_tracer(item: pytest.Item) -> bool:

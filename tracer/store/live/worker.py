@@ -82,7 +82,7 @@ class Worker:
 
     def _work(self) -> None:
         due = 0.0
-        # Clearing may undo the very wake-up that `close` gave, so closing is checked before waiting.
+        # Clearing may undo the wake-up that `close` gave, so closing is checked before waiting.
         while not self._closing.is_set() and self._wanted.wait():
             if self._closing.wait(_TICK_SECONDS):
                 return
