@@ -72,6 +72,11 @@ def test_mutations(group):
                 return dict(player.answer(decode(live), False).headers)["x-tracer-replay"]
 
             for what, changed in meaningful(body, chance):
+                is_a_batch = str(what).endswith("of input") and changed["input"]
+                if is_a_batch and (step := decode(recorded)).protocol == "embeddings":
+                    # Another batch of the recorded texts has their recorded vectors.
+                    assert how(changed) == ("converted" if step.status == "complete" else "miss")
+                    continue
                 assert how(changed) == "miss", (path.name, what)
                 tried += 1
             for what, changed in harmless(body, chance):

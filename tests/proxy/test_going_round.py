@@ -193,7 +193,6 @@ def profile(tracer, provider):
 
 def test_a_profile_keeps_its_base_url_and_its_login(tracer, provider, profile):
     tracer.env["ANTHROPIC_CONFIG_DIR"] = profile
-    assert "export ANTHROPIC_BASE_URL" not in tracer("env", "--shell", "sh").stdout
     command = [sys.executable, "-c", "import app; app.by_profile()"]
     assert "2 live" in tracer.run("replay", "new.json", "--update", "--", *command).stderr
     assert [seen.headers["authorization"] for seen in provider.requests] == ["Bearer test"] * 2
@@ -205,7 +204,7 @@ import os, subprocess, sys, pytest
 
 @pytest.mark.tracer
 def test_it():
-    assert "/anthropic" in os.environ["ANTHROPIC_BASE_URL"]
+    assert "ANTHROPIC_BASE_URL" not in os.environ
     subprocess.run([sys.executable, "-c", "import app; app.by_config()"], check=True)
     import app
     app.by_config()
@@ -215,7 +214,7 @@ def test_it():
     assert len(provider.requests) == 2
 
 
-def test_no_placeholder_or_base_url_hides_another_login(tracer):
+def test_no_placeholder_hides_another_login(tracer):
     tracer.write(".gemini/oauth_creds.json", "{}")
     own = {"HOME": str(tracer.folder), "AZURE_OPENAI_ENDPOINT": "https://azure.test"}
     own |= {"OPENAI_API_KEY": "", "GEMINI_API_KEY": "", "ANTHROPIC_API_KEY": ""}
@@ -227,4 +226,4 @@ def test_no_placeholder_or_base_url_hides_another_login(tracer):
 
     keys = {"OPENAI_API_KEY", "GEMINI_API_KEY", "ANTHROPIC_API_KEY"}
     assert variables("replay") >= keys
-    assert variables("update") & {*keys, "GOOGLE_GEMINI_BASE_URL"} == {"ANTHROPIC_API_KEY"}
+    assert variables("update") & keys == {"ANTHROPIC_API_KEY"}

@@ -30,9 +30,9 @@ def test_the_addon_runs_in_mitmdump(tracer, provider):
     )
     body = ask(user("Hi"), stream=True)
     assert httpx.post(f"{server.url}/v1/chat/completions", json=body).content == streamed("It")
-    # As for `tracer record`, a base URL in the environment is an upstream, and errors are JSON.
-    refused = httpx.post(f"{server.url}/anthropic/v1/messages", json=body)
-    assert refused.json()["error"]["code"] == "tracer_upstream"
+    # As for `tracer record`, a base URL in the environment is an upstream. This one refuses.
+    with pytest.raises(httpx.TransportError):
+        httpx.post(f"{server.url}/anthropic/v1/messages", json=body)
     server.stop()
     assert [(row["run_id"], row["status"]) for row in tracer.exported("own")] == [
         ("r1", "complete")

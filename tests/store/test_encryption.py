@@ -100,7 +100,7 @@ def test_no_file_holds_the_canary_while_recording_or_after_a_kill(tracer, provid
 def test_the_key_reaches_no_command_and_a_replay_needs_no_other_name(sealed):
     script = (
         "import os, sys, urllib.request as u; assert 'TRACER_KEY' not in os.environ;"
-        "url = os.environ['OPENAI_BASE_URL'] + '/chat/completions';"
+        "url = os.environ['TRACER_URL'] + '/openai/v1/chat/completions';"
         "print(u.urlopen(url, sys.stdin.buffer.read()).read())"
     )
     command = "replay", "recordings/t/a.json", "--", sys.executable, "-c", script

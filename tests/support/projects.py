@@ -9,7 +9,7 @@ AGENT = """
 import json, os, urllib.request
 
 def ask(text, base=None):
-    url = (base or os.environ["OPENAI_BASE_URL"]) + "/chat/completions"
+    url = (base or os.environ.get("OPENAI_BASE_URL", "https://llm.test/v1")) + "/chat/completions"
     body = json.dumps({"model": "m", "messages": [{"role": "user", "content": text}]}).encode()
     with urllib.request.build_opener().open(url, body) as reply:
         return json.load(reply)["choices"][0]["message"]["content"]
