@@ -11,6 +11,7 @@ NODE_READY := clients/node/node_modules/.ready
 NODE := $(if $(shell command -v npm),$(NODE_READY))
 GO := $(if $(shell command -v go),,$(if $(shell command -v micromamba),.tools/go/bin/go))
 AGENTS := .tools/agents/node_modules/.bin
+GRPC_SDKS := .tools/grpc-sdks
 DOTNET := .tools/dotnet/lib/dotnet
 # Tests often wait for a process, so there is one worker more than there are cores.
 WORKERS := $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
@@ -25,7 +26,7 @@ demo: $(READY)
 test: $(READY) $(NODE)
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "not slow" $(ARGS)
 
-test-slow: $(READY) $(NODE) $(GO)
+test-slow: $(READY) $(NODE) $(GO) $(GRPC_SDKS)/.ready
 	PATH="$$PATH:$(abspath .tools/go/bin)" UV=$(abspath $(UV)) \
 		$(BIN)/pytest -n auto --dist worksteal -m slow $(ARGS)
 
@@ -72,6 +73,12 @@ $(READY): pyproject.toml constraints.txt | $(UV)
 # It is large, and built for few platforms, so it stays out of .venv.
 $(ATHERIS)/atheris: | $(READY)
 	$(UV) pip install --quiet --python $(BIN)/python --target $(ATHERIS) atheris==3.1.0
+
+# These want older versions of the other SDKs, so they have an environment of their own.
+$(GRPC_SDKS)/.ready: tests/over_grpc/requirements.txt | $(READY)
+	$(UV) venv --quiet --clear --python $(BIN)/python $(GRPC_SDKS)
+	$(UV) pip install --quiet --compile-bytecode --python $(GRPC_SDKS) -r $< -e clients/python
+	touch $@
 
 $(NODE_READY): clients/node/package.json
 	cd clients/node && npm install --silent --no-audit --no-fund --no-package-lock

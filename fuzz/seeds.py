@@ -12,6 +12,8 @@ from tests.support.traffic import as_bytes, ask, chunk, said, system, user, weat
 from tracer import Message, Reasoning, Request, Response, Text, ToolCall, Usage, decode
 from tracer.formats.files import read_file
 from tracer.model.messages import Choice
+from tracer.protocols.grpc.calls import framed
+from tracer.protocols.grpc.schemas import UNKNOWN
 from tracer.protocols.wire import eventstream
 
 ROOT = Path(__file__).parents[1]
@@ -22,6 +24,7 @@ _ANSWER = Response(
 )
 _SOURCES = {
     "mcp": "protocols/json_rpc",
+    "grpc": "protocols/grpc/*",
     "deltas": "formats/recording/delta",
     "templates": "formats/recording/frames",
     "recording": "formats/recording/*",
@@ -144,6 +147,12 @@ def _by_hand():
                 _rpc(id=1, result={"content": [{"type": "text", "text": "Hi"}]}),
                 (_rpc(method="notifications/cancelled", params={"requestId": 1}),),
             )
+        ],
+        "grpc": [
+            framed({"1": {"1": {"1": "Hi"}, "2": 1}, "2": "m", "14": {"float": 0.5}}, UNKNOWN),
+            framed(
+                {"2": {"2": {"5": {"1": "f", "2": {"1": {"1": "a", "2": {"3": "b"}}}}}}}, UNKNOWN
+            ),
         ],
         "deltas": [
             _lines(*(exchange.request_body for exchange in weather_loop())),

@@ -20,6 +20,8 @@ from tracer.options import Options
 from tracer.policy import Policy
 from tracer.protocols import json_rpc
 from tracer.protocols.codec import Call, Codec
+from tracer.protocols.grpc import calls
+from tracer.protocols.grpc.schemas import UNKNOWN, method_at
 from tracer.protocols.registry import BUILT_IN
 from tracer.protocols.steps.sockets import gemini, graphql, openai, read_all
 from tracer.protocols.wire.eventstream import EventStream
@@ -133,6 +135,24 @@ def mcp(data):
                 assert json_rpc.parse(json_rpc.notification(line, request))
 
 
+def grpc(data):
+    """The frames of one side of a call. Their JSON must give the same messages back."""
+
+    def heard(data, shape):
+        reader = calls.Reader(shape, [("grpc-encoding", "gzip")])
+        return jsonio.loads(jsonio.dump_bytes(reader.feed(data) + reader.close()))
+
+    paths = (
+        "/xai_api.Chat/GetCompletion",
+        "/google.cloud.aiplatform.v1.PredictionService/GenerateContent",
+    )
+    for shape in (UNKNOWN, *(shape for path in paths for shape in method_at(path)[:2])):
+        found = heard(data, shape)
+        assert heard(b"".join(calls.framed(each, shape) for each in found), shape) == found
+    text = data.decode("latin-1")
+    calls.status_of(calls.failure_in([(name, text) for name in calls.OF_THE_STATUS]))
+
+
 def deltas(data):
     """Each line is a request. It is written against the one before, and also read as a delta."""
     values = map(jsonio.loads_or_none, data.split(b"\n"))
@@ -179,5 +199,5 @@ TARGETS = {
     **{name: partial(framing, kind) for name, kind in FRAMERS.items()},
     **{name: partial(decoding, codec) for name, codec in DECODERS.items()},
     **{name: partial(turns, kind) for name, kind in READERS.items()},
-    **{target.__name__: target for target in (mcp, deltas, templates, recording, clocks)},
+    **{target.__name__: target for target in (mcp, grpc, deltas, templates, recording, clocks)},
 }

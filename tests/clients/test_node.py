@@ -433,7 +433,7 @@ def test_what_cannot_be_led_is_stopped_and_fails_its_test(project, kind):
     with Listener() as far:
         failures = project.run(*command, FAR=f"127.0.0.1:{far.port}", TRACER_OFFLINE="1")
     expected = {
-        "bedrock": "by HTTP/2 was stopped",
+        "bedrock": "nothing is recorded",
         "socket": r'mail.test:25 by a socket of its own was stopped.*ignore_host: "mail.test:25"',
         "ws": "nothing is recorded",
         "worker": "nothing is recorded",
@@ -442,7 +442,7 @@ def test_what_cannot_be_led_is_stopped_and_fails_its_test(project, kind):
         "queued_too": "started before concurrent tests",
     }
     assert_failures({title.split(" > ")[-1]: said for title, said in failures.items()}, expected)
-    assert far.connections <= 1  # HTTP/2 connects before it has a request to judge.
+    assert not far.connections
 
 
 @pytest.mark.slow

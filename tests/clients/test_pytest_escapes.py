@@ -123,7 +123,7 @@ def test_what_cannot_be_led_is_stopped_and_fails_its_test(project):
         project.env["PORT"] = str(far.port)
         said = project.pytest("--tb=short", code=1)
     assert "8 failed, 1 passed" in said and far.connections == 1
-    assert f"a call to 127.0.0.1:{far.port} by gRPC was stopped" in said
+    assert "nothing is recorded in recordings/test_x/test_stopped[grpc_async].json" in said
     assert f"a call to mail.test:{far.port} by a socket of its own was stopped" in said
     assert f'To let it through: @pytest.mark.tracer(ignore_host="mail.test:{far.port}")' in said
     assert f"1 call other than GET went to mail.test:{far.port}" in said

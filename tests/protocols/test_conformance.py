@@ -15,6 +15,8 @@ from tracer.model.jsonio import dump_bytes
 from tracer.protocols.parts.common import with_result_names
 
 every_codec = pytest.mark.parametrize("codec", WRITABLE, ids=lambda codec: type(codec).__name__)
+OVER_HTTP = [codec for codec in WRITABLE if not codec.over_http]
+"""The SDKs read the others in tests/over_grpc."""
 ASKED = Request(
     model="m",
     messages=[Message(role="user", parts=[Text(text="Hi")])],
@@ -144,7 +146,7 @@ def server():
         yield running
 
 
-@every_codec
+@pytest.mark.parametrize("codec", OVER_HTTP, ids=lambda codec: type(codec).__name__)
 @settings(max_examples=12)
 @given(response=strategies.responses(endings=["stop"]), stream=st.booleans())
 def test_the_providers_sdk_reads_what_we_encode(codec, server, response, stream):

@@ -187,6 +187,8 @@ class Codec(ABC):
     required_options: dict[Option, Json] = {}
     required_headers: dict[str, str] = {}
     overloaded_status = 503
+    over_http: tuple[str, str] | None = None
+    """A protocol of gRPC names the protocol and the provider that take the same call over HTTP."""
 
     @abstractmethod
     def recognises(self, call: Call) -> bool: ...

@@ -60,3 +60,19 @@ def size_told(exchange: Exchange) -> dict[str, str]:
 def cookies_in(value: str) -> list[str]:
     """Return each cookie of a Set-Cookie header, whose repeats a file has joined by commas."""
     return re.split(r", (?=[^\s=;,]+=)", value)
+
+
+TRAILER = "x-trailer-"
+"""A response's trailers are kept among its headers, each with this before its name."""
+
+
+def is_grpc(headers: Headers) -> bool:
+    return bool(re.match(r"application/grpc(\+proto)?(;|$)", header(headers, "content-type") or ""))
+
+
+def apart(headers: Headers) -> tuple[Headers, Headers]:
+    """Return a response's own headers, and its trailers."""
+    trailers = [
+        (name.removeprefix(TRAILER), value) for name, value in headers if name.startswith(TRAILER)
+    ]
+    return [pair for pair in headers if not pair[0].startswith(TRAILER)], trailers

@@ -177,7 +177,9 @@ PROVIDERS = (
     Provider("vercel", ("ai-gateway.vercel.sh",), "AI_GATEWAY_API_KEY", resells=True),
     Provider("voyage", ("api.voyageai.com",), "VOYAGE_API_KEY", price_list="voyageai"),
     Provider("writer", ("api.writer.com",), "WRITER_API_KEY"),
-    Provider("xai", ("api.x.ai", "*.api.x.ai"), "XAI_API_KEY", price_list="x-ai"),
+    Provider(
+        "xai", ("api.x.ai", "*.api.x.ai"), "XAI_API_KEY", protocols=("xai",), price_list="x-ai"
+    ),
     Provider("zai", ("api.z.ai",), "ZAI_API_KEY"),
 )
 

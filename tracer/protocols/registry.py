@@ -16,6 +16,7 @@ from tracer.protocols.completions import Completions
 from tracer.protocols.embeddings import Embeddings
 from tracer.protocols.gemini import Gemini, GeminiArray
 from tracer.protocols.gemini.code_assist import CodeAssist
+from tracer.protocols.gemini.over_grpc import GeminiOverGrpc
 from tracer.protocols.gemini_interactions import GeminiInteractions
 from tracer.protocols.gemini_live import GeminiLive
 from tracer.protocols.ollama import Ollama, OllamaGenerate
@@ -23,6 +24,7 @@ from tracer.protocols.openai_chat import OpenAIChat
 from tracer.protocols.openai_realtime import OpenAIRealtime
 from tracer.protocols.openai_responses import OpenAIResponses
 from tracer.protocols.openai_responses.warm_up import WarmUp
+from tracer.protocols.xai import Xai
 
 # The first that recognises a call has it.
 BUILT_IN: tuple[Codec, ...] = (
@@ -35,6 +37,8 @@ BUILT_IN: tuple[Codec, ...] = (
     GeminiArray(),
     Gemini(),
     CodeAssist(),
+    GeminiOverGrpc(),
+    Xai(),
     BedrockConverse(),
     Ollama(),
     OllamaGenerate(),

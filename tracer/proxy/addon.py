@@ -2,25 +2,29 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING
 
 from mitmproxy import http
 
 from tracer.errors import FormatError, NoSessionError
 from tracer.formats.flows import body_of, headers_of
 from tracer.model.body import Body
-from tracer.model.exchange import Ending, Headers, header
+from tracer.model.exchange import Ending, Headers, decoded_headers, header
+from tracer.protocols.headers import is_grpc
 from tracer.protocols.steps.step import Step
 from tracer.protocols.wire.sockets import SocketMessage
-from tracer.proxy.connections import Connections
+from tracer.proxy.connections import ORIGIN, Connections
 from tracer.proxy.corporate import CorporateProxy, basic_login
-from tracer.proxy.patches import failures
+from tracer.proxy.http2 import respond_in_http2
+from tracer.proxy.patches import failures, http2
 from tracer.proxy.patches.asgi_answers import AnswersFlows, Work, answer_with, relay_with
 from tracer.replay.player import Paused
-from tracer.replay.reply import MARK, REFUSED, Reply, refusal
+from tracer.replay.reply import MARK, REFUSED, Reply, recorded_reply, refusal
 from tracer.replay.sockets.peers import Peer
 from tracer.server.asgi import Event, Receive, Send, adding_headers
 from tracer.server.gateway import CARRY, SESSION_HEADER, Gateway
@@ -30,9 +34,16 @@ from tracer.server.responses import respond, send_reply
 from tracer.sessions.recorder import Onward
 from tracer.store.live.relay import Relay
 
+if TYPE_CHECKING:
+    from tracer.proxy.grpc_flows import GrpcFlow
+
 log = logging.getLogger(__name__)
 
 _ABNORMAL_CLOSE = 1006
+_GRPC = "tracer_grpc"
+_OF_A_DETOUR = (ORIGIN, "x-tracer-streams")
+
+type Pieces = Callable[[bytes], Iterator[bytes | Callable[[], None]]]
 
 
 @dataclass
@@ -44,6 +55,8 @@ class _Relayed:
     paused: PausedClient | None
     reply: Reply | None = None
     """The client gets this reply, if there is one, instead of the upstream's answer."""
+    pieces: Pieces | None = None
+    """Once the response has begun, this takes its chunks for the capture."""
 
 
 class Addon(Connections, AnswersFlows):
@@ -57,7 +70,17 @@ class Addon(Connections, AnswersFlows):
         self._shows_flows = shows_flows
         self._relayed: dict[str, _Relayed] = {}
 
+    def requestheaders(self, flow: http.HTTPFlow) -> None:
+        if flow.request.is_http2 and is_grpc(headers_of(flow.request)):
+            from tracer.proxy.grpc_flows import GrpcFlow  # Few runs need its library.
+
+            vars(flow)[_GRPC] = GrpcFlow(flow)
+        elif flow.request.is_http2 and "content-length" not in flow.request.headers:
+            http2.may_converse(flow)
+
     async def request(self, flow: http.HTTPFlow) -> None:
+        if REFUSED in flow.metadata:  # A request that streams comes here again at its end.
+            return
         try:
             request = self._incoming(flow)
             outcome, cors = await self.gateway.decide(request), self.gateway.cors(request)
@@ -78,8 +101,12 @@ class Addon(Connections, AnswersFlows):
             self._send_on(flow, _Relayed(outcome, cors, None))
         elif isinstance(outcome, Paused):
             answer_with(flow, partial(self._hold, flow, PausedClient(outcome), cors))
+        elif (grpc := _grpc_of(flow)) and outcome.failure != "dropped":
+            answer_with(flow, partial(grpc.respond, outcome))
         elif outcome.failure and not _is_told(flow, outcome):
             flow.kill()
+        elif flow.request.is_http2:
+            answer_with(flow, partial(respond_in_http2, outcome))
         elif outcome.is_instant or outcome.failure:
             fields = [(name.encode(), value.encode()) for name, value in outcome.headers + cors]
             flow.response = http.Response.make(outcome.status, outcome.body, fields)
@@ -97,18 +124,26 @@ class Addon(Connections, AnswersFlows):
 
     def _incoming(self, flow: http.HTTPFlow) -> Incoming:
         """Return the request as the client sent it, and take Tracer's own headers off the flow."""
+        flow.metadata[REFUSED] = REFUSED in flow.request.headers
         request, to_gateway = flow.request, self.is_for_the_gateway(flow)
         target = request.path if to_gateway else request.url
         own = flow.client_conn.sockname[:2]
         onward = None if to_gateway else (request.host, request.port)
         headers, login = headers_of(request), self.login_of(flow)
+        if request.is_http2:
+            headers = [
+                *(p for p in headers if not p[0].startswith(_OF_A_DETOUR)),
+                ("host", request.authority),
+            ]
         incoming = Incoming(request.method, target, headers, Body(), own, onward, login)
-        flow.metadata[REFUSED] = REFUSED in request.headers
-        for name, _ in incoming.headers:
+        incoming.is_two_way = http2.converses(flow) and not _grpc_of(flow)
+        for name in list(request.headers):
             if name.lower().startswith(("x-tracer-", "proxy-authorization", "proxy-connection")):
                 request.headers.pop(name, None)
         try:
-            incoming.body = Body.of(body_of(request))
+            incoming.body = Body.of(
+                grpc.request() if (grpc := _grpc_of(flow)) else body_of(request)
+            )
         except FormatError as error:
             incoming.problem = error.with_traceback(None)  # That holds what was decompressed.
         return incoming
@@ -122,7 +157,8 @@ class Addon(Connections, AnswersFlows):
         receive: Receive,
         send: Send,
     ) -> bool:
-        if onward := await paused.hold(receive, adding_headers(send, cors)):
+        send = grpc.writer(send) if (grpc := _grpc_of(flow)) else adding_headers(send, cors)
+        if onward := await paused.hold(receive, send):
             if paused.started:
                 flow.request.headers["accept-encoding"] = "identity"
             self._send_on(flow, _Relayed(onward, cors, paused))
@@ -134,8 +170,12 @@ class Addon(Connections, AnswersFlows):
             request.url = onward.url
             if login := basic_login(onward.url):
                 request.headers["authorization"] = login
-        if onward.live and onward.live.body:
+        if grpc := _grpc_of(flow):
+            grpc.send_on(onward)
+        elif onward.live and onward.live.body:
             request.content = onward.live.body
+        if request.is_http2 and (grpc or not onward.url):
+            http2.speak_http2(flow)
         self._relayed[flow.id] = relayed
         self.clear(flow)
 
@@ -145,21 +185,43 @@ class Addon(Connections, AnswersFlows):
         if (relayed := self._relayed.get(flow.id)) is None:
             return
         capture, live, paused = relayed.onward.capture, relayed.onward.live, relayed.paused
-        if capture:
+        if capture and (grpc := _grpc_of(flow)) and grpc.taps(flow.response):
+            relayed.pieces = grpc.pieces
+            relay_with(flow, partial(_relay, capture, relayed.pieces))
+        elif capture:
             capture.begin(flow.response.status_code, headers_of(flow.response))
-            relay_with(flow, partial(_relay, capture), capture.takes_in_passing)
+            relayed.pieces = (
+                partial(_with_trailers, capture, flow.response)
+                if flow.request.is_http2
+                else capture.pieces
+            )
+            relay_with(flow, partial(_relay, capture, relayed.pieces), capture.takes_in_passing)
         flow.response.headers.update([*relayed.cors, *([(MARK, "live")] if live else [])])
         too_late = paused and paused.started and flow.response.status_code >= 400
-        if (live and live.fail) or too_late:
+        if flow.response.status_code == 403 and (advice := relayed.onward.if_forbidden):
+            log.warning("%s", advice)
             flow.response.stream = False
-            answer_with(flow, partial(_answer_instead, flow.response, relayed))
+            answer_with(
+                flow,
+                partial(
+                    respond, refusal(capture.step.codec if capture else None, 403, advice, "signed")
+                ),
+            )
+        elif (live and live.fail) or too_late:
+            flow.response.stream = False
+            answer_with(flow, partial(_answer_instead, flow.response, relayed, _grpc_of(flow)))
 
     async def response(self, flow: http.HTTPFlow) -> None:
         if flow.id in self._relayed and not flow.websocket:
             # A response that was held back, or that another addon made, was not streamed.
-            capture = self._relayed[flow.id].onward.capture
-            if capture and flow.response and flow.response.raw_content:
-                list(capture.relay(flow.response.raw_content))
+            pieces, held = (
+                self._relayed[flow.id].pieces,
+                flow.response and flow.response.raw_content,
+            )
+            if pieces and held is not None:
+                for piece in chain(pieces(held) if held else (), pieces(b"")):
+                    if callable(piece):
+                        piece()
             await self._close(flow, "closed")
 
     async def _close(self, flow: http.HTTPFlow, ending: Ending, note: str | None = None) -> None:
@@ -188,7 +250,10 @@ class Addon(Connections, AnswersFlows):
             await self._close(flow, "broken", f"The upstream broke off: {cause}")
         else:
             relayed.onward.on_failure(cause)
-            if not _is_told(flow, reply := failures.bad_gateway(cause)) and flow.killable:
+            reply = failures.bad_gateway(cause)
+            if (grpc := _grpc_of(flow)) and reply.failure == "refused":
+                grpc.refuse(reply)
+            elif not _is_told(flow, reply) and flow.killable:
                 flow.kill()
             if capture := relayed.onward.capture:
                 capture.begin(reply.status, reply.headers[:1])
@@ -224,9 +289,21 @@ def _is_told(flow: http.HTTPFlow, reply: Reply) -> bool:
     return reply.failure == "refused" and bool(flow.metadata.get(REFUSED))
 
 
-def _relay(capture: Relay, data: bytes) -> Iterator[bytes | Work]:
+def _grpc_of(flow: http.HTTPFlow) -> "GrpcFlow | None":
+    return vars(flow).get(_GRPC)
+
+
+def _with_trailers(
+    capture: Relay, response: http.Response, data: bytes
+) -> Iterator[bytes | Callable[[], None]]:
+    if not data and response.trailers:
+        capture.trail(decoded_headers(response.trailers.fields))
+    return capture.pieces(data)
+
+
+def _relay(capture: Relay, pieces: Pieces, data: bytes) -> Iterator[bytes | Work]:
     """Yield a chunk's pieces. Only a slow save gets a thread, which costs more than a small one."""
-    for piece in capture.pieces(data):
+    for piece in pieces(data):
         if isinstance(piece, bytes):
             yield piece
         elif capture.would_block:
@@ -236,8 +313,17 @@ def _relay(capture: Relay, data: bytes) -> Iterator[bytes | Work]:
 
 
 async def _answer_instead(
-    upstream: http.Response, relayed: _Relayed, scope: Event, receive: Receive, send: Send
+    upstream: http.Response,
+    relayed: _Relayed,
+    grpc: "GrpcFlow | None",
+    scope: Event,
+    receive: Receive,
+    send: Send,
 ) -> None:
+    if grpc and (capture := relayed.onward.capture) and capture.saved:
+        return await grpc.respond(
+            relayed.reply or recorded_reply(capture.saved), scope, receive, send
+        )
     reply = relayed.reply or Reply(upstream.status_code, [], [(0, body_of(upstream))])
     writer = relayed.paused.send_reply if relayed.paused else send_reply
-    await writer(reply, receive, adding_headers(send, relayed.cors))
+    return await writer(reply, receive, adding_headers(send, relayed.cors))

@@ -4,13 +4,14 @@ import base64
 import re
 from contextlib import suppress
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from mitmproxy import connection, http, tls
 from mitmproxy.proxy import layer, layers, server_hooks
 from mitmproxy.proxy.layers.http import HTTPMode
 
 from tracer.errors import NoSessionError
-from tracer.model.hosts import is_loopback
+from tracer.model.hosts import is_loopback, target_of
 from tracer.proxy.corporate import CorporateProxy
 from tracer.replay.tally import tally
 from tracer.server.gateway import Gateway, without_token
@@ -19,6 +20,8 @@ from tracer.sessions.session import Session
 _PROXY_REQUEST = re.compile(rb"CONNECT |\S+ [a-zA-Z]+://|\x16\x03")
 _WHOLE_URL = re.compile(rb"\S+ https?://")
 _HTTP2 = b"PRI * HTTP/2.0"
+ORIGIN = "x-tracer-origin"
+"""HTTP/2 has no request for a proxy, so a detour says with this header where one was going."""
 
 
 class _Tunnel(NamedTuple):
@@ -62,6 +65,16 @@ class Connections:
         return None
 
     def is_for_the_gateway(self, flow: http.HTTPFlow) -> bool:
+        request = flow.request
+        if request.is_http2 and (origin := request.headers.get(ORIGIN)):
+            request.scheme, (request.data.host, request.data.port) = (
+                urlsplit(origin).scheme,
+                target_of(origin),
+            )
+            return False
+        if request.is_http2:
+            tunnel = self._tunnels.get(flow.client_conn.id)
+            return tunnel is None or _is_ours(*tunnel[:2], flow.client_conn)
         to_us = _is_ours(flow.request.host, flow.request.port, flow.client_conn)
         return self._direct.get(flow.client_conn.id, False) or to_us
 
@@ -82,24 +95,39 @@ class Connections:
         if start := data.data_client():
             self._direct.setdefault(client, not _PROXY_REQUEST.match(start))
         if (tunnel := self._tunnels.get(client)) is None:
+            if start.startswith(_HTTP2):
+                data.context.client.alpn = b"h2"
+                data.layer = layers.HttpLayer(data.context, HTTPMode.regular)
             return
         if _is_ours(*tunnel[:2], data.context.client) and _WHOLE_URL.match(start):
             # The preload has diverted a request that the client's own agent then sent by proxy.
             data.context.server = connection.Server(address=None)
             data.layer = layers.HttpLayer(data.context, HTTPMode.regular)
-        elif start.startswith(_HTTP2) or (
-            (session := self._session(tunnel)) and session.scope.ignored.hold(*tunnel[:2])
-        ):
+        elif (session := self._session(tunnel)) and session.scope.ignored.hold(*tunnel[:2]):
             if self.corporate.is_bypassed(*tunnel[:2]):
                 data.context.server = connection.Server(address=tunnel[:2])
             data.layer = layers.TCPLayer(data.context, ignore=True)
+        elif start.startswith(_HTTP2):
+            data.context.client.alpn = b"h2"
+            data.layer = layers.HttpLayer(data.context, HTTPMode.transparent)
 
     def tls_clienthello(self, data: tls.ClientHelloData) -> None:
-        """Tunnel a client that speaks only HTTP/2, as gRPC does. This proxy lacks it."""
-        offered = data.client_hello.alpn_protocols
-        tunnel = self._tunnels.get(data.context.client.id)
-        if tunnel and offered and not any(name.startswith(b"http/1") for name in offered):
+        """Speak HTTP/2 to a client that speaks nothing else. HTTP/1 costs less for the others."""
+        offered, client = data.client_hello.alpn_protocols, data.context.client
+        if not offered or any(name.startswith(b"http/1") for name in offered):
+            return
+        tunnel = self._tunnels.get(client.id)
+        session = self._session(tunnel) if tunnel and not _is_ours(*tunnel[:2], client) else None
+        # A program's own server has a certificate that only the program trusts.
+        is_its_own = tunnel and session and session.scope.is_the_programs_own(*tunnel[:2])
+        if b"h2" in offered and not is_its_own:
+            client.alpn = b"h2"
+        elif tunnel:
             data.ignore_connection = True
+
+    def tls_start_server(self, data: tls.TlsData) -> None:
+        if data.context.client.alpn == b"h2" and not data.conn.alpn_offers:
+            data.conn.alpn_offers = (b"h2", b"http/1.1")
 
     def tls_failed_client(self, data: tls.TlsData) -> None:
         tunnel = self._tunnels.get(data.context.client.id)
@@ -115,7 +143,7 @@ class Connections:
             data.server.error = "This connection belongs to no open session."
         else:
             host = f"[{tunnel.host}]" if ":" in tunnel.host else tunnel.host
-            way = "HTTP/2, gRPC or another protocol than HTTP/1"
+            way = "another protocol than HTTP"
             data.server.error = session.side_calls.stops(f"https://{host}:{tunnel.port}", way)
 
     def client_disconnected(self, client: connection.Client) -> None:

@@ -55,6 +55,8 @@ class CorporateProxy(Proxies):
         url = self.for_url(request.url)
         if flow.server_conn.via != (via := _spec(url) if url else None):
             flow.server_conn = connection.Server(address=(request.host, request.port), via=via)
+        if request.is_http2:  # It always goes in a tunnel.
+            return
         forwarded = url is not None and request.scheme == "http" and not tunnelled
         request.authority = request.host_header or request.host if forwarded else ""
         if url and forwarded and (login := basic_login(url)):

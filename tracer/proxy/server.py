@@ -27,7 +27,7 @@ _OPTIONS = {
     # No upstream is contacted before its request is seen, so an offline replay contacts none.
     "connection_strategy": "lazy",
     "upstream_cert": False,
-    # An HTTP/2 client in front of an HTTP/1 upstream is held to five streams at a time.
+    # The addon chooses HTTP/2, only for a client that needs it.
     "http2": False,
     # A model may think in silence for a long time, and mitmproxy has no value for "never".
     "tcp_timeout": 7 * 24 * 3600,

@@ -145,6 +145,7 @@ class Redaction:
         """While a response is masked, this holds its request as that is stored."""
         self._echoes_in_request = self._masks.echoes
         self._echoes: list[str] = []
+        self._entry = ""
         self._key_lines = private_keys.Lines()
         self.originals: dict[str, str] = {}
         """This maps each placeholder to what it stands for, and is never written anywhere."""
@@ -344,6 +345,9 @@ class Redaction:
             yield held, len(text), "…"
 
     def _find(self, key: str, text: str) -> Iterator[Edit]:
+        if key:  # In a map of protobuf's, field 1 names the text that follows it.
+            name, self._entry = self._entry, text if key == "1" and " " not in text else ""
+            key = name[:100] if name and key in ("2", "3") else key
         is_a_credential = (key, text) in self._credentials.fields
         if is_a_credential and key.endswith("url"):
             yield 0, len(text), self._credentials.url(text)

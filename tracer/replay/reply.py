@@ -10,7 +10,7 @@ from tracer.model import jsonio
 from tracer.model.exchange import Exchange, Headers, header
 from tracer.model.messages import Error
 from tracer.protocols.codec import Codec
-from tracer.protocols.headers import cookies_in, size_told
+from tracer.protocols.headers import apart, cookies_in, size_told
 from tracer.protocols.registry import BUILT_IN
 from tracer.protocols.steps.step import Step
 from tracer.redaction.masks import is_mask
@@ -54,6 +54,10 @@ class Reply:
 
     turn: Callable[[], Awaitable[None]] | None = None
     """This is awaited before anything is sent."""
+    trailers: Headers = field(default_factory=list)
+    """Only a client of HTTP/2 gets these."""
+    cancels: bool = False
+    """Over HTTP/2, a reply that is `broken` has its stream reset with CANCEL."""
     lingers: float = 0
     """An unfinished reply waits up to this many seconds for its client to leave first."""
     failure: Literal["refused", "dropped"] | None = None
@@ -95,7 +99,9 @@ def missed(codec: Codec | None, message: str) -> Reply:
 def unreached(message: str) -> Reply:
     """Return what stands for a call to which the upstream gave no answer at all."""
     reply = error_reply(None, 502, Error(message=message, code=UNREACHED), [(REFUSED, "true")])
-    was_dropped = re.search(r"(?i)closed connection|connection reset|disconnected", message)
+    was_dropped = re.search(
+        r"(?i)closed connection|(connection|stream) reset|disconnected", message
+    )
     return replace(reply, broken=True, failure="dropped" if was_dropped else "refused")
 
 
@@ -142,7 +148,10 @@ def recorded_reply(step: Step, speed: float | None = None) -> Reply:
     broken = exchange.ending != "closed" and step.status != "complete"
     pieces = _paced(exchange, speed) if speed else [(0.0, exchange.response_body)]
     lingers = patience if broken and exchange.ending == "cancelled" else 0
-    return Reply(exchange.http_status, headers, pieces, broken, lingers=lingers)
+    headers, trailers = apart(headers)
+    reply = Reply(exchange.http_status, headers, pieces, broken, trailers=trailers, lingers=lingers)
+    reply.cancels = (exchange.note or "").endswith("(CANCEL)")
+    return reply
 
 
 def wait_asked_by(exchange: Exchange) -> float | None:

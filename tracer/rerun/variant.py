@@ -97,6 +97,8 @@ def variant_of(writer: Writer, exchange_id: int, settings: Settings, changes: Ch
     codec, request, body = original.codec, original.request, jsonio.loads(original.call.raw)
     assert codec and request
     target = codec_named(protocol) if protocol and protocol != codec.name else codec
+    if over_http := target.over_http:
+        target, upstream = codec_named(over_http[0]), upstream or over_http[1]
     recorded = urlsplit(original.exchange.url)
     path = operation_path(recorded.path) if upstream else recorded.path
     pairs = recorded.query.split("&")

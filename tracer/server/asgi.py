@@ -23,6 +23,10 @@ def response_body(data: bytes, more: bool = False) -> Event:
     return {"type": "http.response.body", "body": data, "more_body": more}
 
 
+def response_trailers(trailers: Headers) -> Event:
+    return {"type": "http.response.trailers", "headers": response_start(0, trailers)["headers"]}
+
+
 def adding_headers(send: Send, headers: Headers) -> Send:
     extra = response_start(0, headers)["headers"] if headers else []
 

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 
 from tracer.errors import NoSessionError
 from tracer.formats import state
+from tracer.matching.routes import host_of
 from tracer.model.exchange import Exchange, Headers, Surroundings, header
 from tracer.protocols.steps.step import Step
-from tracer.replay.reply import REFUSED, Reply, refusal
+from tracer.replay.reply import REFUSED, Reply, missed, refusal
 from tracer.server.access import NO_TOKEN, SESSION_PATH, Access, bearer_of, is_token
 from tracer.server.request import CONTROL, Incoming
+from tracer.sessions.recorder import Onward
 from tracer.sessions.session import Outcome, Session
 from tracer.sessions.side_calls import acknowledgement
 from tracer.settings import Settings
@@ -27,6 +29,10 @@ SESSION_HEADER = "x-tracer-session"
 CARRY = "x-tracer-carry"
 """A call that passes to loopback with this header gets its value as `SESSION_HEADER`."""
 
+_SIGNED = (
+    "This request is signed for the address of Tracer's gateway, so AWS refuses it. It needs "
+    "the forward proxy: leave the client's endpoint as it is, and run it under `tracer record --`."
+)
 _IN_A_SESSION = re.compile(rf"{SESSION_PATH}([^/?]*)/?(.*)", re.DOTALL)
 
 
@@ -90,6 +96,12 @@ class Gateway:
         if not to:
             target = session.upstreams.url_for(target) or f"http://{NOWHERE}/{target.lstrip('/')}"
         step = _step(request, target, session.surroundings)
+        if request.is_two_way:
+            stop = session.side_calls.stops(target, "a two-way stream of HTTP/2")
+            return missed(None, stop) if stop else Onward(None if to else target)
+        is_signed = not to and (header(request.headers, "authorization") or "").startswith("AWS4-")
+        if is_signed and session.player is None and host_of(step) == NOWHERE:
+            return refusal(step.codec, 403, _SIGNED, "signed")
         is_ignored = to and session.scope.ignored.hold(*to)
         if (
             to
@@ -101,7 +113,10 @@ class Gateway:
         own_port = request.own_address[1]
         if may_be_mcp and (reply := self._mcp.reply(step.exchange, name, find, own_port)):
             return reply
-        return session.decide(step, to, request.problem)
+        outcome = session.decide(step, to, request.problem)
+        if is_signed and isinstance(outcome, Onward):
+            outcome.if_forbidden = _SIGNED
+        return outcome
 
 
 def _step(request: Incoming, url: str, surroundings: Surroundings | None = None) -> Step:

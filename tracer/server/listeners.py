@@ -5,15 +5,20 @@ import os
 import socket
 import sys
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from typing import Any, cast
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from tracer.errors import TracerError
 from tracer.model.jsonio import MAX_BODY_BYTES
+
+type TakeOver = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
+
+_NOT_HTTP1 = (b"PRI * HTTP/2", b"\x16\x03")
 
 
 def cannot_listen(host: str, port: int, error: BaseException | None) -> TracerError:
@@ -48,12 +53,32 @@ def _websocket_protocol(**connection: Any) -> Any:
     return WSProtocol(**connection)
 
 
+def _handing_over(others: TakeOver) -> type[HttpToolsProtocol]:
+    class Protocol(HttpToolsProtocol):
+        _is_new = True
+
+        def data_received(self, data: bytes) -> None:
+            is_new, self._is_new = self._is_new, False
+            if not (is_new and data.startswith(_NOT_HTTP1)):
+                return super().data_received(data)
+            self.connections.discard(self)
+            streams = asyncio.StreamReaderProtocol(reader := asyncio.StreamReader(), others)
+            self.transport.set_protocol(streams)
+            streams.connection_made(self.transport)
+            return reader.feed_data(data)
+
+    return Protocol
+
+
 @asynccontextmanager
-async def serve_app(app: Any, host: str = "127.0.0.1", port: int = 0) -> AsyncIterator[int]:
-    """Serve an ASGI application, and give its port."""
+async def serve_app(
+    app: Any, host: str = "127.0.0.1", port: int = 0, others: TakeOver | None = None
+) -> AsyncIterator[int]:
+    """Serve an ASGI application, and give its port. `others` gets each client of HTTP/2 or TLS."""
     config = uvicorn.Config(
         app,
         interface="asgi3",
+        http=_handing_over(others) if others else "auto",
         lifespan="off",
         ws=cast("Any", _websocket_protocol),
         ws_max_size=MAX_BODY_BYTES,

@@ -21,5 +21,7 @@ class Incoming:
     by_proxy_to: tuple[str, int] | None = None
     login: str | None = None
     """The client gave the proxy this user name."""
+    is_two_way: bool = False
+    """The client waits for an answer before it sends the rest, and no protocol says where."""
     problem: FormatError | None = None
     """This error says why the body could not be read."""

@@ -40,6 +40,8 @@ class Onward:
     """The request goes to a server of the program's own, which may call a model in its turn."""
     on_failure: Callable[[str], None] = lambda cause: None
     """This is told why the upstream gave no answer, if it gave none."""
+    if_forbidden: str | None = None
+    """If the upstream answers 403, the client is told this cause."""
 
     def close(self, ending: Ending, note: str | None = None) -> Reply | None:
         """End the exchange, and return the client's reply where a fault is due."""

@@ -52,6 +52,11 @@ class Scope:
                 else:
                     self._local_hosts.add(host_of(step))
 
+    def is_the_programs_own(self, host: str, port: int) -> bool:
+        """Say whether this is a local server that no setting or recording has named."""
+        is_named = f"{host}:{port}" in self._upstreams | self._local_hosts
+        return is_local(host) and not (is_named or self.included.hold(host, port))
+
     def kind_of(self, step: Step, target: tuple[str, int] | None) -> Kind:
         """Return a request's kind. `target` is where it goes, unless it came to the gateway."""
         if target and self.ignored.hold(*target):

@@ -66,6 +66,12 @@ class SideCalls:
         said = f"The {what} {self._named(step)} failed: {self.redactor.text(cause)}"
         tally(self.tally().troubles, said)
 
+    def wants(self, url: str) -> bool:
+        """Say whether a call should come through Tracer, which would not merely pass it on."""
+        kind = self.scope.kind_of(Step(Exchange(url=url)), target_of(url))
+        is_watched = self.policy.rules.keeps or self.policy.offline or self.policy.quiet
+        return is_watched and kind not in ("local", "ignored")
+
     def stops(self, url: str, way: str) -> str | None:
         """Judge a call that cannot be led through Tracer, and say why if it must not be made."""
         step = Step(Exchange(url=url))

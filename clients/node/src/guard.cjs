@@ -1,10 +1,8 @@
 // Has Tracer judge each call that cannot be led to it, before that call is made. Both the client for
 // tests and the preload use this file.
 "use strict";
-const http2 = require("node:http2");
 const net = require("node:net");
 const os = require("node:os");
-const { PassThrough } = require("node:stream");
 const { MessageChannel, Worker, receiveMessageOnPort } = require("node:worker_threads");
 
 /** @typedef {import("./divert.cjs").Detour} Detour */
@@ -55,7 +53,7 @@ function refusalOf(detour, url, way) {
 }
 
 /** @param {() => Detour | undefined} current */
-function guardSockets(current) {
+function guard(current) {
   const prototype = /** @type {any} */ (net.Socket.prototype);
   const usual = prototype.connect;
   /** @this {any} @param {any[]} args */
@@ -71,32 +69,6 @@ function guardSockets(current) {
     process.nextTick(() => this.destroy(refusal));
     return this;
   };
-}
-
-/**
- * Guards each request, since a connection may be older than the test, or lead to a local model.
- * @param {() => Detour | undefined} current
- */
-function guardHttp2(current) {
-  const sample = http2.connect("http://localhost", { createConnection: () => new PassThrough() });
-  const prototype = Object.getPrototypeOf(sample);
-  const authority = Object.getOwnPropertySymbols(sample).find((it) => it.description === "authority");
-  sample.on("error", () => {}).destroy();
-  const usual = prototype.request;
-  /** @param {any} headers @param {unknown[]} rest */
-  prototype.request = function (headers, ...rest) {
-    const host = this[authority ?? ""] ?? headers?.[":authority"];
-    const url = `https://${host}${headers?.[":path"] ?? ""}`;
-    const refusal = refusalOf(current(), url, "HTTP/2");
-    if (refusal) throw refusal;
-    return usual.call(this, headers, ...rest);
-  };
-}
-
-/** @param {() => Detour | undefined} current */
-function guard(current) {
-  guardSockets(current);
-  guardHttp2(current);
 }
 
 module.exports = { LOCAL, guard, post, refusalOf };

@@ -7,6 +7,7 @@ const { URL } = require("node:url");
 const { getEnvironmentData } = require("node:worker_threads");
 const { carryIntoServers, divertAgents, diverted } = require("./divert.cjs");
 const { guard } = require("./guard.cjs");
+const { divertHttp2 } = require("./http2.cjs");
 
 /** @typedef {import("./divert.cjs").Detour} Detour */
 
@@ -71,7 +72,8 @@ function usualDispatcher() {
 
 /** Undoes what is set for programs that no preload diverts. */
 function putBaseUrlsBack() {
-  for (const [, name, ours, own] of (process.env.TRACER_BASE_URLS ?? "").matchAll(/(\S+) (\S+) (\S+)/g)) {
+  const swapped = process.env.TRACER_BASE_URLS ?? "";
+  for (const [, name, ours, own] of swapped.matchAll(/(\S+) (\S+) (\S+)/g)) {
     if (process.env[name] !== ours) continue;
     if (own === "-") delete process.env[name];
     else process.env[name] = own;
@@ -84,6 +86,7 @@ if ((ofTests || ofTheProcess) && !global[LOADED]) {
   if (global.fetch) divertFetch(global.fetch);
   putBaseUrlsBack();
   divertAgents(current);
+  divertHttp2(current);
   guard(current);
   carryIntoServers((session, handle) => carried.run(session, handle));
 }

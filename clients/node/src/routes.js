@@ -9,6 +9,7 @@ const { runInThisContext } = require("node:vm");
 const { leadChildren, leadWorkers, tellWorkers } = require("./children.js");
 const { carryIntoServers, divertAgents, diverted, isIgnored } = require("./divert.cjs");
 const { LOCAL, guard } = require("./guard.cjs");
+const { divertHttp2 } = require("./http2.cjs");
 const { letModelCallsPastMsw } = require("./msw.js");
 
 /**
@@ -115,6 +116,7 @@ function hook(route) {
   if (hooked.has(http.Agent)) return;
   hooked.add(http.Agent);
   divertAgents(currentRoute);
+  divertHttp2(currentRoute);
   guard(currentRoute);
   leadChildren(currentRoute);
   carryIntoServers((id, handle) => {

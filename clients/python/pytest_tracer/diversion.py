@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from urllib.parse import urlsplit
 
+from . import channels
 from .detour import Detour, among
 from .guard import LOCAL, Guard
 from .import_watch import LIBRARIES, Watch
@@ -23,7 +24,9 @@ class Diversion(Detour):
         self.guard.stand_first()
         self._undoing.callback(self.guard.lift)
         self._undoing.callback(Watch(self.divert, LIBRARIES).stop)
-        self._undoing.callback(Watch(self.guard.guard_grpc, ["grpc"]).stop)
+        self._undoing.callback(
+            Watch(partial(self.guard.guard_grpc, channels=channels), ["grpc"]).stop
+        )
         self._undoing.callback(Watch(self.guard.guard_uvloop, ["uvloop"]).stop)
 
 

@@ -12,7 +12,7 @@ import re
 import socket
 from collections.abc import Callable
 from contextlib import closing
-from functools import lru_cache, wraps
+from functools import lru_cache, partial
 from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
@@ -35,19 +35,6 @@ def connected(address: tuple[str, int], timeout: float) -> socket.socket:
     return link
 
 
-def note_targets(grpc: ModuleType) -> None:
-    """Have gRPC's async channels remember where they lead, as the others do."""
-    channel = grpc.aio._channel.Channel
-    original = channel.__init__
-
-    @wraps(original)
-    def __init__(self: Any, target: str, *more: Any, **options: Any) -> None:
-        self._tracer_target = target
-        original(self, target, *more, **options)
-
-    channel.__init__ = __init__
-
-
 def _text(value: object) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value or "")
 
@@ -62,8 +49,9 @@ class Guard:
         self._names: dict[tuple[str, int], str] = {}
         self._originals: dict[tuple[Any, str], Any] = {}
 
-    def _ask(self, url: str, way: str) -> None:
-        body = json.dumps({"url": url, "way": way})
+    def ask(self, url: str, way: str, can_be_led: bool = False) -> bool:
+        """Raise if a call must not be made, and say whether it is to be led to Tracer."""
+        body = json.dumps({"url": url, "way": way, "can_be_led": can_be_led})
         head = f"POST {self._path}/_tracer/direct HTTP/1.0\r\nHost: localhost"
         with closing(connected(self._address, 120)) as link:
             link.sendall(f"{head}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
@@ -71,12 +59,13 @@ class Guard:
         answer = json.loads(reply.partition(b"\r\n\r\n")[2])
         if stop := answer.get("stop") or answer.get("error", {}).get("message"):
             raise PermissionError(f"Tracer: {stop}")
+        return bool(answer.get("lead"))
 
     def _judge(self, host: str, port: object, is_sure: bool = False) -> None:
         is_here = LOCAL.fullmatch(host) or host in (self._address[0], socket.gethostname())
         if is_sure or not is_here:
             host = f"[{host}]" if ":" in host else host
-            self._ask(f"https://{host}:{port if str(port).isdigit() else 443}", _BY_A_SOCKET)
+            self.ask(f"https://{host}:{port if str(port).isdigit() else 443}", _BY_A_SOCKET)
 
     def _look_up(self, original: Any) -> Any:
         def getaddrinfo(host: Any, port: Any, *more: Any, **options: Any) -> Any:
@@ -164,35 +153,21 @@ class Guard:
         self._wrap(uvloop.Loop, "getaddrinfo", looking_up)
         self._wrap(uvloop.Loop, "create_connection", connecting)
 
-    def guard_grpc(self, grpc: ModuleType) -> None:
+    def guard_grpc(self, grpc: ModuleType, channels: Any) -> None:
         """Guard each call, since gRPC connects in C, and a channel may be older than the test."""
-
-        def guarded(original: Any) -> Any:
-            def call(it: Any, *more: Any, **options: Any) -> Any:
-                channel = next(iter(getattr(it, "_references", ())), None)
-                target = _text(getattr(it, "_target", getattr(channel, "_tracer_target", "grpc")))
-                if not target.startswith("unix"):
-                    address = re.sub(r"^(\w+:/.*/|(dns|ipv4|ipv6):)", "", target)
-                    self._ask(f"https://{address}{_text(it._method)}", "gRPC")
-                return original(it, *more, **options)
-
-            return call
-
-        for module in (__import__("grpc._channel")._channel, grpc.aio._channel):
-            for title, kind in list(vars(module).items()):
-                ways = {"__call__", "with_call", "future"} if "MultiCallable" in title else set()
-                for name in ways.intersection(getattr(kind, "__dict__", ())):
-                    self._wrap(kind, name, guarded)
+        session = self._path.rpartition("/")[2]
+        for kind, name in channels.ways_to_call(grpc):
+            self._wrap(kind, name, partial(channels.leading, self.ask, self._address, session))
 
 
 _guard_of = lru_cache(maxsize=None)(Guard)
 
 
-def guard_a_process(url: str, library: ModuleType) -> None:
+def guard_a_process(url: str, library: ModuleType, load: Callable[[str], ModuleType]) -> None:
     if library is socket:
         _guard_of(url).stand_first()
     elif library.__name__ == "uvloop":
         _guard_of(url).guard_uvloop(library)
     else:
-        note_targets(library)
-        _guard_of(url).guard_grpc(library)
+        (channels := load("channels")).note_channels(library)
+        _guard_of(url).guard_grpc(library, channels)

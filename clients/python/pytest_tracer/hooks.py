@@ -13,8 +13,8 @@ import pytest
 
 from . import paths, summary
 from .cassettes import Cassettes, still_vcrpy
+from .channels import note_channels
 from .fixture import SoFar
-from .guard import note_targets
 from .import_watch import Watch
 from .orphans import RUNNER, Orphans
 from .server import Run, Server, ServerError
@@ -103,7 +103,7 @@ class Hooks:
         # Exporters flush as Python exits, and what is registered first runs last.
         atexit.register(server.close)
         config.add_cleanup(self.stage.release)
-        config.add_cleanup(Watch(note_targets, ["grpc"]).stop)
+        config.add_cleanup(Watch(note_channels, ["grpc"]).stop)
         if getattr(options, "help", False) or getattr(options, "version", False):
             return
         try:

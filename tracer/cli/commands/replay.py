@@ -16,12 +16,12 @@ from tracer.formats.atomic import check_writable
 from tracer.matching.library import Source
 from tracer.options import Options
 from tracer.policy import Mode, Policy
+from tracer.proxy.on_demand import serve_gateway
 from tracer.replay.sources import load_sources
 from tracer.replay.tally import listed
 from tracer.server.access import token_for, urls_of
-from tracer.server.app import offline_app
 from tracer.server.gateway import gateway_to
-from tracer.server.listeners import address, in_background, serve_app
+from tracer.server.listeners import address, in_background
 from tracer.sessions.program import Program
 from tracer.sessions.recording_file import RecordingFile
 from tracer.sessions.session import Session, Storage
@@ -137,8 +137,8 @@ def command(
             gateway = gateway_to(session, settings, served, describe_access, token)
             code = run_proxy(gateway, session, host, port, command, isolation)
         else:
-            app = offline_app(gateway_to(session, settings, served, token=token))
-            with in_background(lambda: serve_app(app, host, port)) as bound:
+            gateway = gateway_to(session, settings, served, token=token)
+            with in_background(lambda: serve_gateway(gateway, host, port)) as bound:
                 process.settle_memory()
                 process.serve_until_stopped(urls_of(address(host, bound), token)[0])
     _report(verdict := session.finish(passed=code == 0))

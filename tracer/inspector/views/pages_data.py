@@ -12,6 +12,7 @@ from tracer.model import jsonio
 from tracer.model.canonical import Placed
 from tracer.model.events import Event, PartDelta
 from tracer.model.json_text import with_digits_of
+from tracer.protocols.headers import is_grpc
 from tracer.protocols.steps.step import Step
 from tracer.protocols.wire.sockets import SocketMessage
 from tracer.settings import Settings
@@ -111,7 +112,9 @@ def exchange(name: str, page: int, db: Database) -> Row:
         "skipped": shown.start,
         "event_count": len(step.frames if step.is_socket else step.events),
         "variants": db.column("select id from exchanges where origin_id = ? limit 20", ref.id),
-        "curl": None if step.is_socket or row["socket_id"] else curl_command(step.exchange),
+        "curl": None
+        if step.is_socket or row["socket_id"] or is_grpc(step.exchange.request_headers)
+        else curl_command(step.exchange),
     }
 
 

@@ -104,6 +104,10 @@ def sse(payload: Json, name: str | None = None) -> bytes:
     return (b"event: %s\n" % name.encode() if name else b"") + b"data: " + data + b"\n\n"
 
 
+def json_line(payload: Json) -> bytes:
+    return jsonio.dump_bytes(payload) + b"\n"
+
+
 class JsonLines(Framer):
     def _find_end(self, start: int) -> int | None:
         found = self._buffer.find(b"\n", self._scanned)

@@ -6,18 +6,23 @@ from collections.abc import Callable
 from functools import cache
 
 from mitmproxy import hooks, master
+from mitmproxy.proxy import mode_servers
 from mitmproxy.proxy.layers import http
-from mitmproxy.proxy.layers.http import _http1
+from mitmproxy.proxy.layers.http import _http1, _http2
 
 from tracer.errors import TracerError
-from tracer.proxy.patches import asgi_answers, bursts, failures
+from tracer.proxy.patches import bursts, failures, http2
 
 log = logging.getLogger(__name__)
 
 REPLACED = (
     (http, "Http1Client", bursts.BurstReader),
     (http, "Http1Server", bursts.BurstWriter),
-    (http, "HttpStream", asgi_answers.AnsweringStream),
+    (http, "HttpStream", http2.ConversingStream),
+    (http, "HttpClient", http2.Upstream),
+    (http, "GetHttpConnection", http2.UsableConnection),
+    (_http2, "BufferedH2Connection", http2.Draining),
+    (mode_servers, "ProxyConnectionHandler", http2.Handler),
     (_http1, "make_error_response", failures.error_response),
 )
 

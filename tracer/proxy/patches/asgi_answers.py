@@ -27,13 +27,13 @@ type Relay = Callable[[bytes], Iterable[bytes | Work]]
 type FlowApp = Callable[[Event, Receive, Send], Awaitable[object]]
 """A flow's application answers it, or returns something true to send it upstream after all."""
 
-_APP = "tracer_answering"
+APP = "tracer_answering"
 _RELAY = "tracer_relay"
 
 
 def answer_with(flow: http.HTTPFlow, app: FlowApp) -> None:
     """Have `app` answer: in `request`, for the upstream; in `responseheaders`, once that ends."""
-    vars(flow)[_APP] = app
+    vars(flow)[APP] = app
 
 
 def relay_with(flow: http.HTTPFlow, relay: Relay | None, shortcut: Shortcut | None = None) -> None:
@@ -97,7 +97,7 @@ class AnsweringStream(HttpStream):
     """Nothing more can be sent: the response has ended, or the client has left."""
 
     def make_server_connection(self) -> CommandGenerator[bool]:
-        if _APP not in vars(self.flow):
+        if APP not in vars(self.flow):
             return (yield from super().make_server_connection())
         yield self._begin()
         return False
@@ -125,7 +125,7 @@ class AnsweringStream(HttpStream):
         yield from super().state_stream_response_body(event)
 
     def send_response(self, already_streamed: bool = False) -> CommandGenerator[None]:
-        if _APP not in vars(self.flow):
+        if APP not in vars(self.flow):
             yield from super().send_response(already_streamed or self._started)
             return
         yield _hooks.HttpResponseHook(self.flow)
@@ -133,7 +133,7 @@ class AnsweringStream(HttpStream):
         yield self._begin()
 
     def _begin(self) -> TracerWaitHook:
-        self._answer = _Answer(vars(self.flow).pop(_APP), self.flow)
+        self._answer = _Answer(vars(self.flow).pop(APP), self.flow)
         return self._waiting(self._answer)
 
     def _waiting(self, answer: _Answer) -> TracerWaitHook:
@@ -155,7 +155,12 @@ class AnsweringStream(HttpStream):
                     answer.received.put_nowait(heard)
                 else:
                     yield from self._write(heard)
-        else:
+        elif isinstance(event, _events.RequestData | _events.RequestEndOfMessage) and not (
+            answer.socket or not self.flow.request.is_http2
+        ):
+            data, more = getattr(event, "data", b""), isinstance(event, _events.RequestData)
+            answer.received.put_nowait({"type": "http.request", "body": data, "more_body": more})
+        elif not isinstance(event, _events.RequestTrailers):
             self._gone = True
             kind = "websocket" if answer.socket else "http"
             answer.received.put_nowait({"type": f"{kind}.disconnect"})
@@ -181,6 +186,20 @@ class AnsweringStream(HttpStream):
 
     def _write(self, event: Event) -> Iterator[SendHttp]:
         if self._gone:
+            return
+        if event["type"] == "http.response.cancel":
+            self._gone = True
+            yield self._to_client(_events.ResponseProtocolError, "", _events.ErrorCode.CANCEL)
+            return
+        if event["type"] == "http.response.trailers":
+            self._gone, trailers = True, http.Headers(event["headers"])
+            # gRPC tells a call that failed at once by a response of nothing but trailers.
+            if self._started:
+                yield self._to_client(_events.ResponseTrailers, trailers)
+            else:
+                yield self._to_client(
+                    _events.ResponseHeaders, _response({**event, "status": 200}), True
+                )
             return
         if event["type"] == "http.response.start":
             self._started = True

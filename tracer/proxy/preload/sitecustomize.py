@@ -29,7 +29,7 @@ def _watch_for_libraries() -> None:
             if library.__name__ in watch.LIBRARIES:
                 _load("detour").Detour.of_a_process(variables).divert(library)
             else:
-                _load("guard").guard_a_process(variables["TRACER_URL"], library)
+                _load("guard").guard_a_process(variables["TRACER_URL"], library, _load)
         except Exception as error:  # The application's import must go on.
             print(f"tracer: {library.__name__} may go round Tracer: {error!r}", file=sys.stderr)
 

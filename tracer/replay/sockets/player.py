@@ -28,7 +28,7 @@ class SocketReplay:
         advice: str | None,
         capturing: CaptureSocket | None,
     ) -> None:
-        headers = script.entry.step.exchange.response_headers
+        self.headers = headers = script.entry.step.exchange.response_headers
         self.subprotocol = header(headers, "sec-websocket-protocol")
         self.script, self.went_live = script, False
         self._incoming, self._tally = incoming, tally

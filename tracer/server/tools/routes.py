@@ -40,10 +40,11 @@ class FunctionResult(Typed):
 
 
 class DirectCall(Typed):
-    """A client is about to make this call, and cannot lead it through Tracer."""
+    """A client is about to make this call past Tracer, unless it `can_be_led` and is told to."""
 
     url: str
     way: str = Field(default="a socket of its own", max_length=100)
+    can_be_led: bool = False
 
 
 def tool_routes(describe_access: DescribeAccess | None) -> dict[str, Handler]:
@@ -70,7 +71,10 @@ def tool_routes(describe_access: DescribeAccess | None) -> dict[str, Handler]:
 async def _direct(request: ControlRequest) -> JsonObject:
     asked = DirectCall.model_validate(request.body)
     url = checked_url(asked.url, "url")
-    return {"stop": request.session().side_calls.stops(url, asked.way)}
+    side_calls = request.session().side_calls
+    if asked.can_be_led and side_calls.wants(url):
+        return {"lead": True}
+    return {"stop": side_calls.stops(url, asked.way)}
 
 
 async def _call(request: ControlRequest) -> JsonObject:

@@ -37,16 +37,19 @@ class Capture:
         self._chunks: list[tuple[int, float]] = []
         self._note = step.exchange.note
         self._saving = threading.Lock()
-        self._saved_at: tuple[int | None, int] | None = None
-        """This holds the HTTP status and the length of the body at the last save."""
+        self._saved_at: tuple[int | None, int, int] | None = None
 
     @property
     def was_saved(self) -> bool:
         return self._saved_at is not None
 
     @property
+    def _extent(self) -> tuple[int | None, int, int]:
+        return self.status, len(self._headers), len(self._body)
+
+    @property
     def _has_more(self) -> bool:
-        return self._saved_at != (self.status, len(self._body))
+        return self._saved_at != self._extent
 
     @property
     def would_block(self) -> bool:
@@ -78,7 +81,7 @@ class Capture:
         )
 
     def _save(self, ending: Ending, note: str | None = None) -> None:
-        self._saved_at = self.status, len(self._body)
+        self._saved_at = self._extent
         try:
             if self._redacted is None:
                 self._redacted = self.redaction.request(self.step)

@@ -16,6 +16,7 @@ from tracer.model.exchange import (
     milliseconds_since,
 )
 from tracer.protocols.codec import StreamDecoder
+from tracer.protocols.headers import TRAILER
 from tracer.protocols.steps.sockets import may_end_a_turn
 from tracer.protocols.steps.step import Step
 from tracer.protocols.wire import eventstream
@@ -55,6 +56,9 @@ class Relay(Capture):
             self._decompressor = Decompressor(header(headers, "content-encoding"))
         except FormatError as error:
             self._note = f"{NOT_KEPT}: {error}."
+
+    def trail(self, trailers: Headers) -> None:
+        self._headers = [*self._headers, *((TRAILER + n.lower(), value) for n, value in trailers)]
 
     def relay(self, data: bytes) -> Iterator[bytes]:
         """Pass a chunk on. The end of an answer is held until the exchange is safe on disk."""
