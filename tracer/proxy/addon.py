@@ -242,7 +242,8 @@ class Addon(Connections, AnswersFlows):
         if (relayed := self._relayed.get(flow.id)) is None:
             return
         cause = flow.error.msg if flow.error else "unknown cause"
-        if failures.client_hung_up(flow):
+        grpc = _grpc_of(flow)
+        if failures.client_hung_up(flow) or (grpc and grpc.is_past_its_deadline):
             if not flow.response:
                 relayed.onward.on_failure("the client gave up waiting")
             await self._close(flow, "cancelled")
@@ -251,7 +252,7 @@ class Addon(Connections, AnswersFlows):
         else:
             relayed.onward.on_failure(cause)
             reply = failures.bad_gateway(cause)
-            if (grpc := _grpc_of(flow)) and reply.failure == "refused":
+            if grpc and reply.failure == "refused":
                 grpc.refuse(reply)
             elif not _is_told(flow, reply) and flow.killable:
                 flow.kill()

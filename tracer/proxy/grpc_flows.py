@@ -1,5 +1,8 @@
 """The addon leaves to this class all that is particular to a flow of gRPC."""
 
+import math
+import re
+import time
 from collections.abc import Callable, Iterator
 
 from mitmproxy import http
@@ -19,6 +22,7 @@ from tracer.replay.sockets.player import SocketReplay
 from tracer.server.asgi import Event, Receive, Send
 from tracer.sessions.recorder import Onward
 
+_UNITS = {"H": 3600, "M": 60, "S": 1, "m": 1e-3, "u": 1e-6, "n": 1e-9}
 _STREAMS = "x-tracer-streams"
 """A client that knows says with this header that it streams its requests."""
 
@@ -34,6 +38,14 @@ class GrpcFlow:
         self._tap: Tap | None = None
         if self._method.request is UNKNOWN:
             http2.may_converse(flow, _surplus, surely=_STREAMS in flow.request.headers)
+
+    @property
+    def is_past_its_deadline(self) -> bool:
+        """Say whether the client's time is up. The server knows it too, and may hang up first."""
+        request = self._flow.request
+        given = re.fullmatch(r"(\d{1,9})([HMSmun])", request.headers.get("grpc-timeout", ""))
+        seconds = int(given[1]) * _UNITS[given[2]] if given else math.inf
+        return time.time() - request.timestamp_start > seconds - 0.05
 
     def request(self) -> bytes:
         if not (raw := self._flow.request.raw_content):

@@ -256,7 +256,8 @@ class Step:
         if self.is_tool or (self.request and self.response and not self._fault):
             return None
         if self.is_socket:
-            return "a WebSocket, kept message by message"
+            kind = "a stream of gRPC" if self.exchange.method == "POST" else "a WebSocket"
+            return f"{kind}, kept message by message"
         if self.exchange.note and self.exchange.ending == "closed":
             return self.exchange.note
         if self.is_login:
