@@ -51,6 +51,13 @@ class Options(SharedSettings):
     keep_behaviour: bool = _flag("Fail, and keep the file, if the model's behaviour changes.")
     expect_errors: bool = _flag("Let errors replace recorded answers, and keep recorded errors.")
     allow_unused: bool = _flag("Let recorded steps go unrequested.")
+    script: Any = Field(default=None, description="Answer every model call from this list.")
+    max_cost: float | None = Field(
+        default=None, ge=0, title="DOLLARS", description="Refuse a live call once so much is spent."
+    )
+    max_steps: int | None = Field(
+        default=None, ge=0, title="N", description="Refuse the model call after the Nth."
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -1,6 +1,6 @@
 """A policy says what a session may do. Only this module knows what each mode means."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from tracer.options import Options
@@ -46,6 +46,7 @@ class Policy:
     stepping: bool = False
     quiet: bool = False
     migrates: bool = False
+    is_scripted: bool = False
 
     @classmethod
     def of_a_test(cls, mode: Mode, options: Options, has_file: bool, offline: bool) -> "Policy":
@@ -55,6 +56,13 @@ class Policy:
         options = options.replace(live_from=options.live_from if forks else None)
         options = options.replace(block_network=options.block_network and not rules.calls)
         return cls(mode, options, has_file and rules.keeps, offline)
+
+    def scripted(self, by_its_file: bool) -> "Policy":
+        """Return the policy under a script. Other calls go live only for a recording of theirs."""
+        keeps_others = self.has_file and not by_its_file
+        options = self.options.replace(live_from=None)
+        mode = self.mode if keeps_others else "replay"
+        return replace(self, mode=mode, options=options, has_file=keeps_others, is_scripted=True)
 
     @property
     def rules(self) -> Rules:
@@ -81,7 +89,7 @@ class Policy:
     @property
     def needs_a_player(self) -> bool:
         faulty = self.rules.keeps and bool(self.options.fault)
-        return self.rules.plays or self.offline or faulty
+        return self.rules.plays or self.offline or faulty or self.is_scripted
 
     @property
     def stores(self) -> bool:

@@ -106,8 +106,11 @@ def _parse(path: Path, with_media: bool = True) -> tuple[list[Exchange], bool]:
         return har.read(document), False
     if vcr.is_cassette(document):
         return vcr.read(document, age_files.on_disk(path).stat().st_mtime), False
+    from tracer.formats import scripts
     from tracer.formats.recording import read as recording
 
+    if scripts.script_in(document) is not None:
+        return [], False
     if recording.is_recording(document):
         return recording.read(document, path.parent if with_media else None), True
     raise UnknownFormatError(

@@ -17,6 +17,7 @@ from tracer.model.canonical import PORTABLE, Conversations, Placer, conversation
 from tracer.model.exchange import Surroundings
 from tracer.model.messages import Request
 from tracer.protocols.edits.rewrite import channels
+from tracer.protocols.edits.scripts import Scripted
 from tracer.protocols.headers import choosing_headers
 from tracer.protocols.providers import provider_at
 from tracer.protocols.steps.step import Step
@@ -33,6 +34,8 @@ class Source:
     """The origin is what `name` stood for when it was read, such as `s2` for `last`."""
     masks: Masks | None = None
     """These masks stand for the secrets that the source itself holds in the clear."""
+    script: list[Scripted] | None = None
+    """A source may hold a script instead of steps."""
 
 
 @dataclass(eq=False)

@@ -19,6 +19,8 @@ type Kind = Literal[
     "refused",
     "cannot_go_live",
     "accepted",
+    "unscripted",
+    "over_budget",
 ]
 
 _HEADLINES: dict[Kind, str] = {
@@ -29,6 +31,8 @@ _HEADLINES: dict[Kind, str] = {
     "stopped": "{subject} was stopped, since Tracer cannot replay it",
     "too_large": "{subject} cannot be recorded, since a body of it is larger than 10 MB",
     "refused": "a request was refused: {subject}",
+    "unscripted": "{subject} gets no answer from the script",
+    "over_budget": "a model call was refused, since {subject}",
     "cannot_go_live": "this call cannot go live",
     "accepted": "{subject} of {source} was reworded and accepted, which `exact` refuses",
 }

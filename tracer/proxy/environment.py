@@ -91,7 +91,8 @@ def client_variables(
 def placeholder_keys(environment: Mapping[str, str], session: Session) -> dict[str, str]:
     """Return stand-in keys, which SDKs need to start even in a replay. An application may choose
     its provider by the keys that it finds, so only the usual and the recorded ones get one."""
-    if session.policy.rules.keeps and not session.policy.rules.plays:
+    policy = session.policy
+    if policy.rules.keeps and not (policy.rules.plays or policy.is_scripted):
         return {}
     entries = session.player.library.entries if session.player else []
     # Anthropic's client for Bedrock refuses a token beside the credentials that it was given.

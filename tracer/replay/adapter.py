@@ -23,11 +23,12 @@ class Adapted(NamedTuple):
     """This names the form that the answer was put into, if it is not the recorded one."""
     dropped: str
     accepted: bool = False
+    scripted: bool = False
 
     @property
     def how(self) -> str:
         """Return the value of the X-Tracer-Replay header."""
-        names = ("tolerated", "converted", "accepted")
+        names = ("tolerated", "converted", "accepted", "scripted")
         return ", ".join(name for name in names if getattr(self, name)) or "exact"
 
     @property

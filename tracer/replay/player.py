@@ -17,6 +17,7 @@ from tracer.matching.vectors import Vectors
 from tracer.policy import Policy
 from tracer.protocols.clients import is_cached
 from tracer.protocols.edits.responses import with_response_of
+from tracer.protocols.edits.scripts import parsed
 from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redaction, Redactor
 from tracer.replay.adapter import Adapted, Adapter
@@ -25,6 +26,7 @@ from tracer.replay.faults import Fault, FaultPlan
 from tracer.replay.live import GoLive, go_live, is_an_outage, was_answered
 from tracer.replay.logins import form_of
 from tracer.replay.reply import MARK, Reply, missed, recorded_reply, refusal, unreadable
+from tracer.replay.scripted import ScriptPlayer
 from tracer.replay.served import Served
 from tracer.replay.sockets.peers import CaptureSocket
 from tracer.replay.sockets.player import SocketReplay
@@ -82,6 +84,9 @@ class Player:
         self.library, self.policy, self.tally = library, policy, Tally()
         self.options = options = policy.options
         self._redactor, self._hooks = redactor, hooks
+        answers = (source.script for source in library.sources if source.script is not None)
+        script = next(answers, None) if options.script is None else parsed(options.script)
+        self.script = None if script is None else ScriptPlayer(script)
         live, rewriting = policy.goes_live(), hooks.rewrites
         for source in library.sources:
             if source.masks:
@@ -104,7 +109,7 @@ class Player:
         self._counter = counter(1)
         self._faults = FaultPlan(options.fault)
         # Where nothing is recorded yet, the first miss says so better than these checks would.
-        unrecorded_is_fine = live or not library.entries
+        unrecorded_is_fine = live or self.script or not library.entries
         for number, faults in () if rewriting else self._faults.by_step.items():
             if number <= len(self._positions) or not unrecorded_is_fine:
                 for fault in faults:
@@ -130,6 +135,7 @@ class Player:
 
     def unused(self) -> list[Entry]:
         left = (e for e in self.library.entries if e.is_expected and not e.requested)
+        left = (entry for entry in left if not self.script or _is_a_tools(entry.step))
         return [
             entry for entry in left if not (self.options.live_tools and _is_a_tools(entry.step))
         ]
@@ -160,6 +166,18 @@ class Player:
             return self._go_live(incoming, asked)
         hit = self._trial.served(asked, hit, self._last) if self._trial else hit
         turn = _Turn(incoming, asked, *self._found(asked, hit))
+        return self._paused(turn) or self._reply(turn, Decision())
+
+    def answer_by_script(
+        self, incoming: Step, by_proxy: bool
+    ) -> Reply | GoLive | Paused[Reply | GoLive]:
+        assert self.script
+        if not by_proxy and _is_a_visit(incoming):
+            return self.answer(incoming, by_proxy)
+        asked = self._matcher.read(incoming, by_proxy)
+        if isinstance(entry := self.script.entry_for(asked), Miss):
+            return self.miss(asked.step, entry)
+        turn = _Turn(incoming, asked, entry, Adapted(entry.step, None, None, "", scripted=True))
         return self._paused(turn) or self._reply(turn, Decision())
 
     def _found(self, asked: Asked, hit: Hit | None) -> tuple[Entry | None, Adapted | Miss]:
@@ -278,7 +296,7 @@ class Player:
             return None
         if entry not in self._arrivals:
             self._arrivals[entry] = next(self._counter)
-        by_arrival = self._hooks.rewrites or entry.live
+        by_arrival = (self._hooks.rewrites and not self.script) or entry.live
         position = self._positions.get(entry, entry.number)  # A gathered batch has none.
         return self._faults.due(self._arrivals[entry] if by_arrival else position)
 

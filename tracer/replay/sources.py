@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from tracer.formats import scripts
 from tracer.formats.age_files import existing, or_missing_file
 from tracer.formats.files import files_in, read_steps, unless_stray
 from tracer.matching.library import Source
@@ -12,7 +13,8 @@ from tracer.settings import Settings
 
 def file_source(path: Path, redactor: Redactor, name: str | None = None) -> Source:
     steps = list(read_steps(path, redactor, own_times=True))
-    return Source(name or str(path), steps, masks=redactor.masks)
+    script = None if steps else scripts.read(path)
+    return Source(name or str(path), steps, masks=redactor.masks, script=script)
 
 
 def _stored_source(name: str, database: Path, redactor: Redactor) -> Source:

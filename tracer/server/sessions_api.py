@@ -4,9 +4,13 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
+from pydantic import ValidationError
+
+from tracer.errors import TracerError
 from tracer.formats.age_files import plain_name
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Typed
+from tracer.protocols.edits.scripts import with_nearest_key
 from tracer.protocols.providers import PROVIDERS
 from tracer.replay.reply import Reply
 from tracer.server.access import bearer_of, is_token
@@ -22,6 +26,7 @@ from tracer.server.gateway import Gateway
 from tracer.server.replay_api import ReplayRoutes
 from tracer.server.tools.routes import tool_routes
 from tracer.sessions.described import described
+from tracer.sessions.expectation import Expectation
 from tracer.sessions.owners import Survey
 from tracer.sessions.recording_file import SMALL
 from tracer.sessions.registry import SessionRequest, Sessions
@@ -54,6 +59,7 @@ class SessionRoutes:
             "POST sessions": self._open,
             "GET sessions/{ID}": self._read,
             "POST sessions/{ID}/check": self._check,
+            "POST sessions/{ID}/expect": self._expect,
             "POST sessions/{ID}/finish": self._finish,
             "POST summary": self._sum_up,
             "POST orphans": self._find_orphans,
@@ -84,6 +90,18 @@ class SessionRoutes:
 
     async def _read(self, request: ControlRequest) -> JsonObject:
         return await asyncio.to_thread(described, self._sessions.find(request.id))
+
+    async def _expect(self, request: ControlRequest) -> JsonObject:
+        try:
+            expected, session = (
+                Expectation.model_validate(request.body),
+                self._sessions.find(request.id),
+            )
+        except ValidationError as error:
+            raise TracerError(f"expect: {with_nearest_key(error, Expectation)}.") from None
+        await asyncio.to_thread(session.settle)
+        figures = await asyncio.to_thread(session.traffic.as_recorded, "session")
+        return {"failure": expected.failure(figures)}
 
     async def _check(self, request: ControlRequest) -> JsonObject:
         outcome, session = TestOutcome.model_validate(request.body), self._sessions.find(request.id)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from tracer.model import jsonio
 from tracer.protocols.steps.step import Step
+from tracer.sessions.budget import Budget
 
 
 @dataclass(eq=False)
@@ -21,6 +22,7 @@ class Commons:
         self.logins: deque[Logins] = deque(maxlen=100)
         self.of_fixtures: deque[Step] = deque(maxlen=10_000)
         """Shared fixtures made these calls, which a test's own file may still hold."""
+        self.budget = Budget("this run")
 
     def logins_behind(self, request: Step) -> Iterator[Logins]:
         """Yield the logins whose secrets a request carries."""

@@ -43,11 +43,11 @@ def _exchange(step: Step) -> JsonObject:
 
 def described(session: Session) -> JsonObject:
     session.settle()
-    runs = session.traffic.runs(session.file.path.stem if session.file else "session")
-    uses = [use for run in runs for use in run.tool_calls if not use.call.provider_run]
+    figures = session.traffic.as_recorded(session.file.path.stem if session.file else "session")
     return {
         **session.verdict().as_json(),
         "exchanges": [*map(_exchange, session.traffic.exchanges())],
-        "runs": _plain(runs),
-        "tool_calls": _plain(uses),
+        "runs": _plain(figures.runs),
+        "tool_calls": _plain([use for _, use in figures.tool_calls]),
+        "spent": vars(session.spent()),
     }

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from tracer.sessions.budget import Limits
 from tracer.sessions.commons import Commons
 from tracer.sessions.verdict import Wording
 
@@ -20,3 +21,5 @@ class Program:
     """The program may ask for the session's exchanges, so they are kept in memory."""
     commons: Commons = field(default_factory=Commons)
     is_a_fixture: bool = False
+    limits: Limits = field(default_factory=Limits)
+    """These hold for the live calls of all sessions that share the `commons`."""

@@ -17,6 +17,7 @@ from tracer.replay.reply import Reply
 from tracer.replay.served import Served
 from tracer.replay.sockets.peers import Hear
 from tracer.replay.tally import Tally
+from tracer.sessions.budget import Budget
 from tracer.sessions.commons import Logins
 from tracer.sessions.program import Program
 from tracer.sessions.traffic import Traffic
@@ -65,10 +66,24 @@ class Recorder:
     tally: Callable[[], Tally]
     open: set[Relay] = field(default_factory=set)
     _logins: Logins = field(default_factory=Logins)
+    _budget: Budget = field(default_factory=lambda: Budget("this session"))
 
     @property
     def remembers(self) -> bool:
         return self.policy.writes or (self.policy.rules.keeps and self.program.reads_traffic)
+
+    def refuses_a_step(self, step: Step) -> Miss | None:
+        """Count a model call, however it will be answered, or say why there may be no more."""
+        return self._budget.take_a_step(self.policy.options.max_steps) if _is_a_step(step) else None
+
+    def refuses_to_pay(self, step: Step) -> Miss | None:
+        """Count a model call that is about to go live, or say why it must not."""
+        shared, limits = self.program.commons.budget, self.program.limits
+        if step.is_read or step.is_poll:
+            return None
+        miss = self._budget.past_its_cost(self.policy.options.max_cost)
+        miss = miss or shared.past_its_cost(limits.cost)
+        return miss or (shared.take_a_step(limits.steps) if _is_a_step(step) else None)
 
     def onward(self, step: Step, live: GoLive | None = None, capped: bool = False) -> Onward:
         """Start a live call. Without `live`, no player has counted it."""
@@ -127,6 +142,10 @@ class Recorder:
     def keep(self, step: Step, is_news: bool = True) -> None:
         if step.exchange.ending != "open" and step.exchange.note == f"{NOT_KEPT}: {TOO_LARGE}.":
             self.too_large(step)
+        if self.policy.options.max_cost is not None:
+            self._budget.pay(step, self.redactor.settings.prices)
+        if self.program.limits.cost is not None:
+            self.program.commons.budget.pay(step, self.redactor.settings.prices)
         if self.journal and (is_news or self.journal.is_wanted):
             self.journal.save(step)
         if self.remembers:
@@ -149,3 +168,7 @@ class Recorder:
     def break_off(self) -> None:
         while self.open:
             self.open.pop().finish("broken", STOPPED)
+
+
+def _is_a_step(step: Step) -> bool:
+    return bool(step.codec and step.codec.conversational and not step.is_poll)

@@ -19,6 +19,7 @@ from tracer.policy import Mode, Policy
 from tracer.redaction.redactor import Redactor
 from tracer.replay import trial
 from tracer.replay.sources import file_source
+from tracer.sessions.budget import Limits
 from tracer.sessions.commons import Commons
 from tracer.sessions.owners import Claim, Orphans, Survey, apart
 from tracer.sessions.program import Program
@@ -49,6 +50,8 @@ class SessionRequest(Options):
     cassettes: list[str] | None = None
     offline: bool = False
     quiet: bool = False
+    run_max_cost: float | None = Field(default=None, ge=0)
+    run_max_steps: int | None = Field(default=None, ge=0)
     channel: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_-]{16,64}$")
     wording: Wording = Field(default_factory=Wording)
 
@@ -103,6 +106,7 @@ class Sessions:
             asked = asked.replace(mode=mode, offline=True, live_tools=False, cassettes=None)
         policy = Policy.of_a_test(asked.mode, asked, asked.recording is not None, asked.offline)
         policy = replace(policy, quiet=asked.quiet)
+        policy = policy if asked.script is None else policy.scripted(by_its_file=False)
         if asked.cassettes is not None and asked.mode != "accept":
             raise TracerError("cassettes go with the mode accept.")
         if policy.rules.plays and policy.rules.writes and not policy.has_file:
@@ -132,7 +136,8 @@ class Sessions:
             storage = Storage(self._db, name, source, lambda uid, _: self._follow(uid))
         environment = {**self.environment, **asked.env}
         told = asked.folder, asked.secrets, asked.test, own_port, asked.wording
-        program = Program(environment, *told, True, self._commons, asked.fixture)
+        limits = Limits(asked.run_max_cost, asked.run_max_steps)
+        program = Program(environment, *told, True, self._commons, asked.fixture, limits)
         session = Session(policy, self._settings, program, file or (), storage)
         self._open[id := secrets.token_hex(16)] = session
         if asked.channel:

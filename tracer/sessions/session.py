@@ -9,12 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from tracer.analysis.cost import cost_of
+from tracer.analysis.cost import Spent, cost_of
 from tracer.errors import FormatError
 from tracer.formats import age_files
 from tracer.matching.library import Entry, Library, Source
 from tracer.matching.misses import Miss
 from tracer.matching.routes import host_of
+from tracer.matching.text_diff import first_few
 from tracer.model.exchange import (
     LARGEST_OUTSIDE,
     Exchange,
@@ -77,8 +78,12 @@ class Session:
         recorded: RecordingFile | Sequence[Source] = (),
         storage: Storage | None = None,
     ) -> None:
-        self.policy, self.program = policy, (program := program or Program())
         self.file = file = recorded if isinstance(recorded, RecordingFile) else None
+        sources = recorded.sources if isinstance(recorded, RecordingFile) else recorded
+        is_a_script = any(source.script is not None for source in sources)
+        if is_a_script or policy.options.script is not None:
+            policy = policy.scripted(by_its_file=is_a_script)
+        self.policy, self.program = policy, (program := program or Program())
         self.stepper = Stepper() if policy.stepping else None
         self.journal = _journal(policy, settings, storage) if storage and policy.stores else None
         self._settings = policy.options.added_to(settings)
@@ -112,8 +117,8 @@ class Session:
         told = self._redactor, program.wording, tallied, lambda: self.goes_live
         self.side_calls = SideCalls(policy, self.scope, *told)
         if policy.needs_a_player:
-            sources = recorded.sources if isinstance(recorded, RecordingFile) else recorded
-            self.play([*sources] if policy.rules.plays else [], policy.options)
+            unnamed = [Source("a recording", [])] if policy.is_scripted else []
+            self.play([*sources] if policy.rules.plays and sources else unnamed, policy.options)
 
     def ready(self) -> "Session":
         """Raise now if the database cannot be used. Otherwise that shows at the first live call."""
@@ -148,6 +153,8 @@ class Session:
         advice = f"To {action}: {wording.update}"
         if self.policy.offline and (self.policy.rules.calls or not self.file):
             advice = "This run is offline, so no call may go live."
+        if self.policy.is_scripted and not self.policy.has_file:
+            advice = "To record a scripted test's other calls, name a recording file for them."
         return f"{advice}\n{wording.to_ignore(host_of(outside))}" if outside else advice
 
     @property
@@ -189,6 +196,9 @@ class Session:
             if not by_proxy and host_of(step) == NOWHERE:
                 said = self.upstreams.nowhere(step.call.path)
                 return refusal(step.codec, 404, said, "no_upstream")
+            if kind == "model" and (miss := self._recorder.refuses_to_pay(step)):
+                self._tally.live -= how is not None
+                return missed(step.codec, self._tally.miss(miss))
             return sent(self._recorder.onward(step, how, capped=kind == "outside"))
 
         if kind not in ("model", "outside", "login"):
@@ -205,6 +215,8 @@ class Session:
         if kind == "outside" and len(step.exchange.request) > LARGEST_OUTSIDE:
             said = self._recorder.too_large(step) if self.policy.rules.keeps else ""
             return sent(Onward()) if self.goes_live else missed(None, said)
+        if miss := self._recorder.refuses_a_step(step):
+            return missed(step.codec, self._tally.miss(miss))
         if (player := self.player) is None:
             return live()
         if problem and not player.live:
@@ -213,7 +225,8 @@ class Session:
         def carried_out(how: Reply | GoLive) -> Reply | Onward:
             return how if isinstance(how, Reply) else live(how)
 
-        found = player.answer(step, by_proxy)
+        is_scripted = player.script and kind == "model"
+        found = (player.answer_by_script if is_scripted else player.answer)(step, by_proxy)
         if isinstance(found, Paused):
             resume = found.resume
             return Paused(step, found.pause, lambda how: carried_out(resume(how)), found.release)
@@ -259,7 +272,7 @@ class Session:
             self.program.wording,
             passed,
             self._reported,
-            problem=self._misplaced(),
+            problem=self._misplaced() or self._left_over(),
             kept=self.journal.reference if self.journal else None,
             file=self.file.name if self.file else None,
         )
@@ -295,10 +308,14 @@ class Session:
             self._rewrite.finish(verdict, self.player, self._late_redactor, moved)
         if self.program.is_a_fixture:
             self.program.commons.of_fixtures += self.traffic.to_save(())
+        return replace(verdict, spent=self.spent())
+
+    def spent(self) -> Spent:
+        spent = Spent()
         for step in self.traffic.live:
             if not step.is_poll and step.status != "failed" and (bill := bill_of(step)):
-                verdict.spent.add(bill.usage, cost_of(step, self._settings.prices, bill))
-        return verdict
+                spent.add(bill.usage, cost_of(step, self._settings.prices, bill))
+        return spent
 
     def close(self) -> None:
         """End the session with no file written. Its live calls stay in the database."""
@@ -306,6 +323,15 @@ class Session:
         self.tools.close()
         if self.journal:
             self.journal.close(self._late_redactor)
+
+    def _left_over(self) -> str | None:
+        script = self.player.script if self.player else None
+        if not script or self.policy.options.allow_unused or self._tally.misses:
+            return None
+        if not (left := [f"  {line}" for line in first_few([*script.left_over()], 10)]):
+            return None
+        advice = f"To allow that: {self.program.wording.allow_unused}"
+        return "\n".join(["The script has answers that were never given", *left, advice])
 
     def _misplaced(self) -> str | None:
         """Return a message if a replay was served from an orphan, as the test still has no file."""

@@ -76,7 +76,8 @@ class SideCalls:
         """Judge a call that cannot be led through Tracer, and say why if it must not be made."""
         step = Step(Exchange(url=url))
         kind, host = self.scope.kind_of(step, target_of(url)), host_of(step)
-        if self.is_live() or (kind != "model" and self.policy.options.live_tools):
+        is_live = self.is_live() and not (kind == "model" and self.policy.is_scripted)
+        if is_live or (kind != "model" and self.policy.options.live_tools):
             if self.policy.rules.keeps and kind in ("model", "outside", "login"):
                 self.tally().note(f"{host} was reached by {way}, which is not recorded")
             return None

@@ -27,6 +27,7 @@ class _Cause:
     lines: list[str]
     may_be_accepted: bool
     advice: str | None = None
+    may_be_recorded: bool = True
     tests: dict[str, None] = field(default_factory=dict)
 
 
@@ -47,8 +48,9 @@ def _causes(miss: Miss) -> Iterator[tuple[Hashable, _Cause]]:
         yield _identity(change), _Cause([head, *rest, *hints], is_wording, advice)
     if not miss.places:
         source = "its file" if miss.kind == "empty" else "the recording"
+        is_of_a_recording = miss.kind not in ("unscripted", "over_budget")
         lines = [miss._replace(source=source).headline, *miss.hints]
-        yield tuple(lines), _Cause(lines, False, advice)
+        yield tuple(lines), _Cause(lines, False, advice, is_of_a_recording)
 
 
 def _ranked(causes: dict[Hashable, _Cause]) -> list[_Cause]:
@@ -100,7 +102,7 @@ class Summary:
 
     def _failures(self, causes: list[_Cause]) -> Iterator[str]:
         yield from _grouped(causes, "missed")
-        if causes:
+        if causes := [cause for cause in causes if cause.may_be_recorded]:
             action = "record" if all(cause.advice for cause in causes) else "ask the model"
             yield f"To {action}: {self._wording.update}"
         if any(cause.may_be_accepted for cause in causes):

@@ -12,7 +12,7 @@ from tracer.redaction.redactor import Redactor
 from tracer.replay.served import Served
 
 if TYPE_CHECKING:
-    from tracer.model.runs import Run
+    from tracer.sessions.figures import Figures
 
 
 class Traffic:
@@ -71,12 +71,17 @@ class Traffic:
         steps = (redact(call.step) if isinstance(call, Served) else call for call in self._seen())
         return [step for step in steps if not (step.is_tool or step.is_login)]
 
-    def runs(self, name: str) -> list["Run"]:
-        from tracer.store.store import runs_in
+    def as_recorded(self, name: str) -> "Figures":
+        from tracer.sessions.figures import figures_of
 
-        redact = self._redactor.redact
-        steps = [redact(c.as_instant()) if isinstance(c, Served) else c for c in self._seen()]
-        return runs_in(steps, name, self._redactor.settings)
+        steps, origins = [], {}
+        for call in self._seen():
+            steps.append(
+                self._redactor.redact(call.as_instant()) if isinstance(call, Served) else call
+            )
+            if isinstance(call, Served) and call.entry:
+                origins[steps[-1].exchange.uid] = call.entry.step.exchange
+        return figures_of(steps, origins, name, self._redactor.settings)
 
     def _overlapping(self) -> set[str | Served]:
         """Return the calls that ran beside others. This run's times put these in order."""
@@ -111,12 +116,14 @@ class Traffic:
         taken: set[Entry] = set()
         delay, overlapping = 0.0, self._overlapping()
         for position, call in enumerate(self._so_far()):
+            if isinstance(call, Served) and call.how == "scripted":
+                continue
             if isinstance(call, str):
                 if call not in live:
                     continue
                 later = 0 if call in overlapping else delay
                 step = live[call].replace(started_at=live[call].exchange.started_at + later)
-            elif call is None or call.entry is None or call.entry.live or call.entry in taken:
+            elif call is None or call.entry is None or call.entry in taken or call.entry.live:
                 continue
             else:
                 taken.add(call.entry)

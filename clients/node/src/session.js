@@ -92,6 +92,9 @@ async function holdBackTelemetry(server) {
 }
 
 class Session {
+  /** @type {Set<Promise<void>>} */
+  #unawaited = new Set();
+
   /**
    * @param {Test} test
    * @param {import("./index").Options | undefined} given With none, the session has no recording.
@@ -99,12 +102,14 @@ class Session {
    */
   static async open(test, given, { outlives } = {}) {
     const { path: named, shared, ...options } = given ?? {};
-    const recording = given && (named ?? claimRecording(test));
+    const recording = given && (named ?? (options.script ? undefined : claimRecording(test)));
     const server = await serverFor(test.runner, rootOf(test.file));
     await holdBackTelemetry(server);
     const opened = await server.ask("sessions", {
       ...(process.env.TRACER_KEEP_BEHAVIOUR === "1" && { keep_behaviour: true }),
       block_network: blocksNetwork(),
+      run_max_cost: process.env.TRACER_MAX_COST || undefined,
+      run_max_steps: process.env.TRACER_MAX_STEPS || undefined,
       ...options,
       recording,
       mode: recording ? mode() : "replay",
@@ -141,8 +146,25 @@ class Session {
       exchanges: async () => (await soFar()).exchanges,
       runs: async () => (await soFar()).runs,
       toolCalls: async () => (await soFar()).tool_calls,
+      spent: async () => (await soFar()).spent,
+      expect: (expected) => this.#expect(expected),
       tool: (original, options = {}) => /** @type {any} */ (twinOf(original, options, running)),
     };
+  }
+
+  /** An expectation that nobody awaits must still fail its test. @param {object} expected */
+  #expect(expected) {
+    const judged = this.server.ask(`sessions/${this.route.id}/expect`, expected).then(({ failure }) => {
+      if (failure) throw new Error(`Tracer: ${failure}`);
+    });
+    this.#unawaited.add(judged);
+    judged.catch(() => {});
+    const then = judged.then.bind(judged);
+    return /** @type {Promise<void>} */ (
+      Object.assign(Object.create(Promise.prototype), {
+        then: (/** @type {any[]} */ ...args) => (this.#unawaited.delete(judged), then(...args)),
+      })
+    );
   }
 
   /**
@@ -152,6 +174,7 @@ class Session {
   async around(body) {
     try {
       await routed({ test: this.test, route: this.route }, body);
+      await Promise.all(this.#unawaited);
     } catch (error) {
       throw withNote(error, await this.finish(false).catch((problem) => problem.message));
     }

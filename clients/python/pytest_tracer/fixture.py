@@ -1,10 +1,11 @@
 """This module defines the object that the `tracer_recording` fixture gives to a test."""
 
 import base64
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
+from .script import Call
 from .server import View
 from .stage import Stage
 
@@ -48,3 +49,26 @@ class SoFar:
     def tool_calls(self) -> list[View]:
         """Return each call that the application was asked to run, with the result it sent back."""
         return list(self._stage.server.call(self._route).tool_calls)
+
+    @property
+    def spent(self) -> View:
+        """Return the calls, tokens and cost that were really paid for. A replay has none."""
+        spent: View = self._stage.server.call(self._route).spent
+        return spent
+
+    def expect(
+        self,
+        *,
+        tools: Sequence[str | Call] | None = None,
+        order: Literal["exact", "in_order", "any"] = "exact",
+        never: Sequence[str | Call] = (),
+        max_steps: int | None = None,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        no_findings: bool = False,
+    ) -> None:
+        """Fail unless the traffic so far is as described. A call's `args` may be only some."""
+        expected = {name: value for name, value in locals().items() if name != "self"}
+        __tracebackhide__ = True
+        if failure := self._stage.server.call(f"{self._route}/expect", expected).failure:
+            raise AssertionError(failure)

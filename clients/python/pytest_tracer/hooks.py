@@ -23,6 +23,7 @@ from .stage import OFFLINE_MODES, Stage
 _RUN = "TRACER_PYTEST_RUN"
 _PASSED = pytest.StashKey[bool]()
 _HAS_FAILED = pytest.StashKey[bool]()
+_SAID = pytest.StashKey[str]()
 _USUAL_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 # These open a session too, but are the plugin's to give.
 _NOT_OPTIONS = {
@@ -100,6 +101,10 @@ class Hooks:
         replays = self.mode in OFFLINE_MODES
         offline = options.tracer_offline or config.getini("tracer_offline")
         self.stage = Stage(server, offline or (self._blocks and replays), replays)
+        self.stage.limits = {
+            "run_max_cost": options.tracer_max_cost,
+            "run_max_steps": options.tracer_max_steps,
+        }
         # Exporters flush as Python exits, and what is registered first runs last.
         atexit.register(server.close)
         config.add_cleanup(self.stage.release)
@@ -179,6 +184,8 @@ class Hooks:
         if found or (self.cassettes and paths.is_from_vcrpy(item)):
             # Each test that opens a named cassette gets its own part of the one file.
             asked |= {"mode": "accept", "cassettes": found, "orphans": []}
+        if options.get("script") is not None and not is_named:
+            asked = {"test": item.nodeid}
         self.stage.begin(asked | options)
         if paths.is_from_vcrpy(item):
             still_vcrpy(self.stage.patch)
@@ -235,6 +242,7 @@ class Hooks:
             passed = not item.stash[_HAS_FAILED]
             with failing():
                 if failure := self.stage.judge("check", passed).failure:
+                    item.stash[_SAID] = failure
                     raise ServerError(failure)
             item.stash[_PASSED] = passed
 
@@ -246,6 +254,13 @@ class Hooks:
             item.stash[_PASSED] = False
         if report.failed:
             item.stash[_HAS_FAILED] = True
+        said, item.stash[_SAID] = item.stash.get(_SAID, ""), ""
+        # unittest's own failure takes the place of the one that the call raised.
+        if said and report.failed and said.partition("\n")[0] not in report.longreprtext:
+            if hasattr(report.longrepr, "addsection"):
+                report.longrepr.addsection("Tracer", said)
+            else:
+                report.longrepr = f"{report.longreprtext}\n\nTracer: {said}"
         return report
 
     @pytest.hookimpl(wrapper=True)

@@ -30,6 +30,9 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
         metavar="FOLDER",
         help="Run the tests on the vcrpy cassettes in FOLDER, and write their recordings.",
     )
+    for name, kind, unit in (("cost", float, "DOLLARS"), ("steps", int, "N")):
+        effect = "Refuse live model calls once the whole run has come to this."
+        group.addoption(f"--tracer-max-{name}", type=kind, metavar=unit, help=effect)
     parser.addini("tracer_recordings", "The folder of the recordings.", default="recordings")
     parser.addini("tracer_marker", "Another marker that stands for `tracer`, such as `vcr`.")
     parser.addini("tracer_command", "The command that runs Tracer.")

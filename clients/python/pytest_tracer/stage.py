@@ -63,6 +63,8 @@ class Stage:
 
     def __init__(self, server: Server, offline: bool, replays: bool) -> None:
         self.server, self.offline = server, offline
+        self.limits: dict[str, float | None] = {}
+        """Each session is told these limits of the whole run."""
         self.session: View | None = None
         self.was_used = False
         self.problems: list[str] = []
@@ -92,7 +94,7 @@ class Stage:
         # The server is told only whether there is a key.
         env |= {name: "" if placeholders and name not in own else "set" for name in about["keys"]}
         usual = {"env": env, "channel": self._channel, "wording": _WORDING, "folder": self._folder}
-        self.session = self.server.call("sessions", asked | usual | self._secrets())
+        self.session = self.server.call("sessions", asked | usual | self.limits | self._secrets())
         self.was_used = True
         return self.session
 

@@ -15,7 +15,7 @@ from tracer.cli import options
 from tracer.cli.output.terminal import say
 from tracer.cli.runtime import otlp_flags
 from tracer.errors import TracerError
-from tracer.formats import ag_ui, age_files, har_export, jsonl
+from tracer.formats import ag_ui, age_files, har_export, jsonl, scripts
 from tracer.formats.atomic import locked
 from tracer.formats.recording import write as recording
 from tracer.formats.recording.shape import BY_A_COMMAND, Owner
@@ -54,6 +54,10 @@ def _runs(writer: Writer, refs: list[Ref]) -> list[Run]:
 
 def _har(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
     yield har_export.to_bytes(_replayable(writer, refs))
+
+
+def _script(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
+    yield scripts.to_bytes(_replayable(writer, refs))
 
 
 def _ag_ui(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
@@ -101,6 +105,7 @@ def _html(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
 
 FORMATS: dict[str, Callable[[Writer, list[Ref]], Iterable[bytes]]] = {
     "recording": _recording,
+    "script": _script,
     "jsonl": _jsonl,
     "har": _har,
     "ag-ui": _ag_ui,

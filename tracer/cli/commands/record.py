@@ -33,7 +33,7 @@ from tracer.settings import load_settings
 @click.option("-o", "--output", metavar="RECORDING", type=Path, help="Also write a recording file.")
 @options.host
 @options.port
-@options.session_flags("expect_errors", *options.NETWORK)
+@options.session_flags("expect_errors", "max_cost", "max_steps", *options.NETWORK)
 @otlp_flags.url
 @otlp_flags.history
 @options.database

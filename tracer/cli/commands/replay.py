@@ -59,6 +59,9 @@ _GONE_ROUND = (
     "block_network",
     "keep_behaviour",
     "expect_errors",
+    "allow_unused",
+    "max_cost",
+    "max_steps",
     *options.NETWORK,
 )
 @options.host
@@ -105,7 +108,9 @@ def command(
         chosen = chosen.replace(block_network=True)
     policy = Policy(mode, chosen, has_file=update or accept, stepping=step)
     settings, port, file = load_settings(), options.port_for(port, command), None
-    wording = BY_FLAGS.replace(update="add --live to tracer replay")
+    wording = BY_FLAGS.replace(
+        update="add --live to tracer replay", allow_unused="add --allow-unused"
+    )
     if policy.has_file:
         path, in_part = _to_update(sources, step), update and not drop_unused
         file = RecordingFile(path, chosen.added_to(settings), in_part=in_part)
@@ -117,7 +122,11 @@ def command(
     storage = Storage(db, f"{Path(sources[0]).stem}-replay", origin)
     program = Program(os.environ, own_port=port, wording=wording)
     session = Session(policy, settings, program, file or loaded, storage)
-    journal = session.journal
+    policy, journal, file = (
+        session.policy,
+        session.journal,
+        file if session.policy.has_file else None,
+    )
     served, code = [*map(Path, filter(os.path.exists, sources))], 0
     token = token_for(host)
     with closing(session), ExitStack() as stack:

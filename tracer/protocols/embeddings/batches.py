@@ -48,7 +48,7 @@ def vectors_of(step: Step) -> list[Vector]:
     return [Vector(answer, n, size / sum(sizes)) for n, size in enumerate(sizes)]
 
 
-def _encoded(vector: Json, as_text: bool) -> Json:
+def encoded(vector: Json, as_text: bool) -> Json:
     if as_text and isinstance(vector, list):
         return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()
     if not as_text and isinstance(vector, str):
@@ -68,7 +68,7 @@ def joined(asked: Step, vectors: list[Vector]) -> bytes:
         elements = [jsonio.dig(each.answer, path)[each.position] for each in vectors]
         if path == "data":
             elements = [
-                each | {"index": n, "embedding": _encoded(each["embedding"], as_text)}
+                each | {"index": n, "embedding": encoded(each["embedding"], as_text)}
                 for n, each in enumerate(elements)
             ]
         answer = _with(answer, path, elements)
