@@ -26,7 +26,7 @@ def replayed(tracer, source):
     return "".join(shown)
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", [1, 7])
 def test_a_database(tracer, version):
     tracer.db.parent.mkdir()
     shutil.copy(FIXTURES / f"database-{version}.sqlite", tracer.db)

@@ -27,6 +27,10 @@ class UnknownFormatError(FormatError):
     """A file is sound, but is of no kind that Tracer reads."""
 
 
+class ConflictError(FormatError):
+    """A file holds the markers of a merge conflict."""
+
+
 class StoreError(TracerError):
     """The database cannot be used, or does not hold what was asked for."""
 

@@ -3,12 +3,13 @@
 import os
 import re
 import ssl
+from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from ipaddress import ip_address, ip_network
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import certifi
@@ -34,6 +35,12 @@ def is_this_server(url: str, own_port: int) -> bool:
     """Say whether a URL names Tracer itself, as a variable's does after `tracer env`."""
     address = re.sub(r"^\w+://(?:[^/]*@)?|/.*", "", url)
     return address.endswith(f":{own_port}") and is_loopback(address)
+
+
+def basic_login(address: str) -> bytes | None:
+    url = urlsplit(address)
+    login = f"{unquote(url.username or '')}:{unquote(url.password or '')}"
+    return b"Basic " + b64encode(login.encode()) if url.username else None
 
 
 class Proxies:

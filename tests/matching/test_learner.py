@@ -114,6 +114,48 @@ def test_an_equal_value_elsewhere_is_not_touched():
     assert call["id"] == "c7"
 
 
+@pytest.mark.parametrize(
+    ("id", "text", "arguments"),
+    [
+        (100, "That is $100, or 100 dollars.", '{"order_id": @, "amount": 100}'),
+        (1000, "Order @ is made.", '{"id": "@", "limit": 1000}'),
+        (3, "It arrives in 3 days, with 3 teas.", "{}"),
+        (17, "Created @. Shipping.", '{"invoice": @}'),
+        (1, "1. Invoice @ is made.", '{"invoice": @, "page": 1}'),
+    ],
+)
+def test_a_number_with_no_rival_is_told_from_a_measure(id, text, arguments):
+    def answer(number):
+        made = calls(("c7", "ship", arguments.replace("@", str(number))))
+        return made | {"content": text.replace("@", str(number))}
+
+    runs = [after_tool({"id": id + n}, answer(id)) for n in range(4)]
+    reply = player_of(taught(*runs[:3])).answer(decode(*runs[3]), False)
+    message = json.loads(reply.body)["choices"][0]["message"]
+    assert message["content"] == answer(id + 3)["content"]
+    assert message["tool_calls"] == answer(id + 3)["tool_calls"]
+
+
+@pytest.mark.parametrize("nothing", ["None", "undefined"])
+def test_a_missing_name_is_no_new_name(nothing):
+    recorded = taught(*(prompt(f"Ticket {id}.") for id in ("k3j9x0", "p0ZZt1", "Xk29Qa")))
+    assert player_of(recorded).answer(decode(*prompt(f"Ticket {nothing}.")), False).status == 400
+
+
+def test_a_place_that_also_fits_the_models_own_call_keeps_its_binding():
+    def ship(id):
+        return calls(("c7", "ship", f'{{"id": {id}}}'))
+
+    def later(id):
+        return after_tool({"id": id}, more=[ship(id), result("c7", "sent")])
+
+    first = taught(*(after_tool({"id": id}, ship(17)) for id in (17, 18, 19)))
+    place = first[0].varies[0].replace(within="call", tool="ship")
+    player = player_of([first[0].replace(varies=(*first[0].varies, place)), *later(17)])
+    asked = after_tool({"id": 20}), later(20)
+    assert [player.answer(decode(*each), False).status for each in asked] == [200, 200]
+
+
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("codec", WRITABLE, ids=lambda codec: codec.name)
 def test_a_number_reaches_a_call_in_every_protocol(codec, stream):

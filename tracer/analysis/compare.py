@@ -1,6 +1,7 @@
 """A comparison shows where two sequences of steps part, and whose doing that was."""
 
 import hashlib
+import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from typing import Any, Literal
 from tracer.analysis.behaviour import Shift, Turn, behaviour_changes
 from tracer.analysis.causes import caller_of
 from tracer.analysis.cost import Cost
-from tracer.matching.differences import Difference, differences, shown_change
+from tracer.matching.differences import OUTSIDE, Difference, differences, shown_change
 from tracer.matching.drift.tolerance import Tolerance
 from tracer.matching.keys import Key, model_call_key, plain_key
 from tracer.matching.portable import portable_key
@@ -27,6 +28,9 @@ from tracer.protocols.steps.step import Step
 type Cause = Literal["application", "model"]
 
 _LONG_HISTORY = 64
+_DESCRIPTION = re.compile(
+    r'"description": ?"(?:[^"\\]|\\.)*",?|,(?="description": ?"(?:[^"\\]|\\.)*"\})'
+)
 
 
 @dataclass
@@ -34,6 +38,13 @@ class Change:
     cause: Cause
     label: str
     words: list[Piece]
+
+    @property
+    def texts(self) -> tuple[str, str]:
+        old, new = (
+            "".join(t for kind, t in self.words if kind != other) for other in ("added", "removed")
+        )
+        return old, new
 
 
 @dataclass
@@ -71,6 +82,20 @@ class Comparison:
     @property
     def divergence(self) -> Pair | None:
         return next((pair for pair in self.pairs if pair.changes), None)
+
+    @property
+    def beyond_wording(self) -> str | None:
+        """Say what has changed in the requests, other than what they say in words."""
+        for change in (change for pair in self.pairs for change in pair.changes):
+            if change.label.startswith(OUTSIDE):
+                return "outside calls changed"
+            if change.label.startswith("definition of the tool"):
+                old, new = (_DESCRIPTION.sub("", text) for text in change.texts)
+                if old != new:
+                    return "tools changed"
+            elif change.label.startswith(("model", "protocol", "parameter", "header", "query")):
+                return "settings changed"
+        return None
 
     @property
     def verdict(self) -> str:

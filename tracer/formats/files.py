@@ -5,10 +5,11 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
-from tracer.errors import FormatError, LimitError, UnknownFormatError, at
-from tracer.formats import age_files, flows, har, state, vcr
+from tracer.errors import ConflictError, FormatError, LimitError, UnknownFormatError, at
+from tracer.formats import age_files, conflicts, flows, har, state, vcr
 from tracer.formats.atomic import drafts_of
 from tracer.model import jsonio
 from tracer.model.compression import GZIP_MAGIC, decompress
@@ -22,21 +23,23 @@ _OF_CASSETTES = (".yaml", ".yml", ".yaml.gz", ".yml.gz")
 SUFFIXES = (".json", ".json.age", ".har", ".mitm", ".flow", ".flows", *_OF_CASSETTES)
 ENCRYPTED_DATABASE = b"Tracer\0\1"
 """An encrypted database starts with these bytes, as part of the salt that SQLCipher keeps there."""
-_CONFLICT = re.compile(rb"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
 _METHOD = re.compile(r"[A-Z][A-Z_-]*")
 _LAST_SECOND = 253_402_214_400
 
 
-def read_file(path: Path, *, own_times: bool = False, with_media: bool = True) -> list[Exchange]:
+def read_file(
+    path: Path, *, own_times: bool = False, with_media: bool = True, side: int = 0
+) -> list[Exchange]:
     """Return the file's exchanges in order, not yet redacted.
 
     A recording's order is that of its steps. Their times are made to agree with it, unless
     `own_times` keeps each as it stands, as a replay needs to tell the dates in its text.
-    Without `with_media`, a media file's name stands in for its content.
+    Without `with_media`, a media file's name stands in for its content. With `side`, 1 or 2, a
+    file with a merge conflict is read as that side has it.
     """
     with at(path):
         try:
-            exchanges, is_recording = _parse(path, with_media)
+            exchanges, is_recording = _parse(path, with_media, side)
         except OSError as error:
             raise FormatError(error.strerror or error) from None
         for number, exchange in enumerate(exchanges, 1):
@@ -50,7 +53,7 @@ def read_file(path: Path, *, own_times: bool = False, with_media: bool = True) -
 
 
 def read_steps(
-    path: Path, redactor: Redactor, progress: Progress = iter, **how: bool
+    path: Path, redactor: Redactor, progress: Progress = iter, **how: Any
 ) -> Generator[Step]:
     """Yield the file's exchanges as redacted steps. `how` is passed on to `read_file`."""
     for number, exchange in enumerate(progress(read_file(path, **how)), 1):
@@ -77,7 +80,7 @@ def _is_yaml(path: Path) -> bool:
     return bool({".yaml", ".yml"} & {suffix.lower() for suffix in path.suffixes[-2:]})
 
 
-def _parse(path: Path, with_media: bool = True) -> tuple[list[Exchange], bool]:
+def _parse(path: Path, with_media: bool = True, side: int = 0) -> tuple[list[Exchange], bool]:
     """Return a file's exchanges, and whether the file is a recording."""
     content, path = age_files.read(path), age_files.plain_name(path)
     if content.startswith(GZIP_MAGIC):
@@ -90,11 +93,10 @@ def _parse(path: Path, with_media: bool = True) -> tuple[list[Exchange], bool]:
         raise FormatError("JSON Lines exports hold no raw traffic. Export as `har` or `recording`")
     if not content.strip():
         raise FormatError("the file is empty")
-    if conflict := _CONFLICT.search(content):
+    content = conflicts.side_of(content, side) if side else content
+    if conflict := conflicts.MARKER.search(content):
         line = content.count(b"\n", 0, conflict.start()) + 1
-        raise FormatError(
-            f"line {line} is a merge-conflict marker. Resolve the conflict, or record it anew"
-        )
+        raise ConflictError(f"line {line} is a merge-conflict marker")
     # Left to itself, vcrpy names a cassette after its function, with no suffix.
     if _is_yaml(path) or content.startswith(b"interactions:"):
         from tracer.formats import safe_yaml

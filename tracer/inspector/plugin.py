@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _PLUMBING = (
     "_sqlite_migrations",
+    "answers",
     "link_keys",
     "link_states",
     "models_used",

@@ -19,7 +19,7 @@ _SHORTEST_RANDOM = 8
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
 
-def _said(step: Step) -> tuple[Hashable, list[bytes]]:
+def said_in(step: Step) -> tuple[Hashable, list[bytes]]:
     """Return what an answer says, and apart from that the values that are new in each answer."""
     exchange, response, names = step.exchange, step.response, []
     if not (step.codec and step.request and response and step.status == "complete"):
@@ -59,26 +59,32 @@ def _spellings(new: bytes, old: bytes) -> dict[bytes, bytes]:
     return escaped | {new.translate(_URL_SAFE): old.translate(_URL_SAFE), new: old}
 
 
-def _dates(step: Step, tolerance: Tolerance) -> list[str]:
+def dates_in(step: Step, tolerance: Tolerance) -> list[str]:
     text = step.exchange.request_body.decode(errors="replace")
     return [text[start:end] for start, end, kind in tolerance.find(text) if kind == "clock"]
+
+
+def overlapping(steps: list[Step]) -> set[str]:
+    """Return the uids of calls that must keep their times, as a replay ends them in that order."""
+    timed = sorted(
+        (step.exchange for step in steps if not step.is_tool), key=lambda it: it.ended_at
+    )
+    beside = (pair for pair in pairwise(timed) if pair[1].started_at + 0.002 < pair[0].ended_at)
+    return {exchange.uid for pair in beside for exchange in pair}
 
 
 def steadied(new: list[Step], old: list[Step]) -> list[Step]:
     """Return `new` with `old`'s answers wherever they say the same, and their ids from there on."""
     waiting: defaultdict[Hashable, list[tuple[Step, list[bytes]]]] = defaultdict(list)
     for step in old:
-        said, names = _said(step)
+        said, names = said_in(step)
         waiting[said].append((step, names))
-    in_use = {name for step in new for name in _said(step)[1]}
-    # Calls that overlap keep their new times, since a replay finishes them in that order.
-    timed = sorted((step.exchange for step in new if not step.is_tool), key=lambda it: it.ended_at)
-    beside = (pair for pair in pairwise(timed) if pair[1].started_at + 0.002 < pair[0].ended_at)
-    crowded = {exchange.uid for pair in beside for exchange in pair}
+    in_use = {name for step in new for name in said_in(step)[1]}
+    crowded = overlapping(new)
     renamed: dict[bytes, bytes] = {}
     steps, tolerance = [], Tolerance([])
     for step in new:
-        said, names = _said(step := _renamed(step, renamed))
+        said, names = said_in(step := _renamed(step, renamed))
         # An old id that another step of this run has must not come in a second time.
         ranked = sorted(waiting[said], key=lambda each: each[1] != names)
         fitting = (each for each in ranked if in_use.isdisjoint(set(each[1]) - set(names)))
@@ -91,7 +97,7 @@ def steadied(new: list[Step], old: list[Step]) -> list[Step]:
             if step.exchange.uid in crowded:
                 step = step.replace(duration_ms=took)
             # A date in the request is read against the step's time, so the two move together.
-            elif _dates(step, tolerance) == _dates(before, tolerance):
+            elif dates_in(step, tolerance) == dates_in(before, tolerance):
                 around, then = step.exchange.surroundings, before.exchange.moment
                 around = around and around.replace(zone=then.zone)
                 step = step.replace(started_at=then.at, surroundings=around)

@@ -24,7 +24,7 @@ SELECTING = re.compile(
     r"(?!sec-|x-tracer-|x-stainless-|x-amz-(?!meta-)|.*-(request|trace|span|session|client)-)"
     r"(.*-)?(tenant|tenantid|customer|workspace|namespace|config|configuration|profile|environment"
     r"|region|locale|currency|role|group|team|tier|plan|feature|features|flags|experiment|database"
-    r"|dataset|schema|collection|index|guardrails?|policy|account|on-behalf-of)(-(id|name|slug))?"
+    r"|dataset|schema|collection|index|guardrails?|policy|account|org|prompt|on-behalf-of)(-(id|name|slug))?"
 )
 """These say on whose behalf, or under which settings, a call is made. Older files lack them."""
 # A codec knows which form of answer its request asks for. Without one, these may say.

@@ -60,6 +60,11 @@ _GRANT = r'((^|&)grant_type=|"grant_type": ?")'
 _TO_A_MACHINE = r"client_credentials|urn(:|%3A)ietf|refresh_token(?=(?s:.*)client_secret)"
 _LANGSMITH = r"/(runs(/batch|/multipart|/[0-9a-f-]{36})?|feedback)$"
 _POSTHOG = r"/(batch|capture|e|i/v\d+/(e|ai|analytics/events))$"
+OF_A_BROWSER = (
+    r"((android\.)?clients\d?|mtalk|accounts)\.google\.com|[\w.-]+\.(gvt[12]\.com|services\.mozilla\.com)"
+    r"|(update|content-autofill|optimizationguide-pa|safebrowsing|clientservices)\.googleapis\.com"
+)
+"""A browser calls these hosts by itself, whatever page it shows."""
 
 SERVICES = (
     _login("Google", r"^POST (oauth2|sts|www)\.googleapis\.com/(.*/)?token$"),
@@ -109,6 +114,8 @@ SERVICES = (
     _upload("Segment", r"^POST api\.segment\.io/v1/(batch|track)$"),
     _upload("Hugging Face", r"^HEAD .*/api/telemetry/"),
     _upload("npm", r"^POST .*/-/npm/v1/security/"),
+    _upload("Chromium", r"^\w+ (clients\d\.google|update\.googleapis|[\w.-]+\.gvt1)\.com/",
+            r"^user-agent: .*Chrom"),
     _upload("Claude Code", r"^POST .*/api/(event_logging/|claude_code/metrics$)"),
     _upload("Codex", r"^POST .*/backend-api/codex/analytics-events/"),
     _upload("Gemini CLI", r"^POST play\.googleapis\.com/log$"),

@@ -14,12 +14,13 @@ from mitmproxy import http
 from tracer.errors import FormatError, NoSessionError
 from tracer.formats.flows import body_of, headers_of
 from tracer.model.body import Body
-from tracer.model.exchange import Ending, Headers, decoded_headers, header
+from tracer.model.exchange import Ending, Headers, decoded_headers
+from tracer.network import basic_login
 from tracer.protocols.headers import is_grpc
 from tracer.protocols.steps.step import Step
 from tracer.protocols.wire.sockets import SocketMessage
 from tracer.proxy.connections import ORIGIN, Connections
-from tracer.proxy.corporate import CorporateProxy, basic_login
+from tracer.proxy.corporate import CorporateProxy
 from tracer.proxy.http2 import respond_in_http2
 from tracer.proxy.patches import failures, http2
 from tracer.proxy.patches.asgi_answers import AnswersFlows, Work, answer_with, relay_with
@@ -27,7 +28,7 @@ from tracer.replay.player import Paused
 from tracer.replay.reply import MARK, REFUSED, Reply, recorded_reply, refusal
 from tracer.replay.sockets.peers import Peer
 from tracer.server.asgi import Event, Receive, Send, adding_headers
-from tracer.server.gateway import CARRY, SESSION_HEADER, Gateway
+from tracer.server.gateway import SESSION_HEADER, Gateway
 from tracer.server.paused_client import PausedClient
 from tracer.server.request import Incoming
 from tracer.server.responses import respond, send_reply
@@ -91,10 +92,6 @@ class Addon(Connections, AnswersFlows):
             with suppress(NoSessionError):
                 if self.gateway.find(None).player is None:
                     outcome = Onward()
-        else:
-            is_local = isinstance(outcome, Onward) and outcome.is_local
-            if is_local and (session := header(request.headers, CARRY)):
-                flow.request.headers[SESSION_HEADER] = session
         if isinstance(outcome, Reply):
             self._let_go(flow)
         if isinstance(outcome, Onward):
@@ -166,6 +163,8 @@ class Addon(Connections, AnswersFlows):
 
     def _send_on(self, flow: http.HTTPFlow, relayed: _Relayed) -> None:
         request, onward = flow.request, relayed.onward
+        if onward.carries:
+            request.headers[SESSION_HEADER] = onward.carries
         if onward.url:
             request.url = onward.url
             if login := basic_login(onward.url):

@@ -15,6 +15,7 @@ from tracer.model.hosts import is_loopback, target_of
 from tracer.proxy.corporate import CorporateProxy
 from tracer.replay.tally import tally
 from tracer.server.gateway import Gateway, without_token
+from tracer.sessions.scope import is_of_a_browser_itself
 from tracer.sessions.session import Session
 
 _PROXY_REQUEST = re.compile(rb"CONNECT |\S+ [a-zA-Z]+://|\x16\x03")
@@ -132,7 +133,7 @@ class Connections:
     def tls_failed_client(self, data: tls.TlsData) -> None:
         tunnel = self._tunnels.get(data.context.client.id)
         session = self._session(tunnel) if tunnel else None
-        if tunnel and session:
+        if tunnel and session and not is_of_a_browser_itself(tunnel.host):
             tally(session.scope.distrusting, tunnel.host)
 
     def server_connect(self, data: server_hooks.ServerConnectionHookData) -> None:

@@ -1,21 +1,14 @@
 """Tracer's own connections go through any proxy that was already in the environment."""
 
 from collections.abc import Mapping
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from mitmproxy import connection, http
-from mitmproxy.addons.upstream_auth import parse_upstream_auth
 from mitmproxy.net import server_spec
 
 from tracer.errors import TracerError
 from tracer.model.hosts import is_loopback
-from tracer.network import Proxies
-
-
-def basic_login(address: str) -> bytes | None:
-    url = urlsplit(address)
-    login = f"{unquote(url.username or '')}:{unquote(url.password or '')}"
-    return parse_upstream_auth(login) if url.username else None
+from tracer.network import Proxies, basic_login
 
 
 def _spec(url: str) -> server_spec.ServerSpec:

@@ -40,7 +40,8 @@ class Gateway:
     """A gateway says what a request gets. Only an `Onward` from its own session goes upstream.
 
     `find` gives the session of a name, or raises `NoSessionError`. A server with one session may
-    have a `token`, which is then that session's only name.
+    have a `token`, which is then that session's only name. `carried` gives the id that a session's
+    request should take along to a server of the application.
     """
 
     def __init__(
@@ -49,8 +50,9 @@ class Gateway:
         find: Callable[[str | None], Session],
         control: Callable[[], "Control"],
         token: str | None = None,
+        carried: Callable[[str | None, tuple[str, int]], str | None] = lambda name, target: None,
     ) -> None:
-        self._find, self.token = find, token
+        self._find, self.token, self._carried = find, token, carried
         self._access = Access(settings)
         self._control = cache(control)
 
@@ -113,9 +115,11 @@ class Gateway:
         own_port = request.own_address[1]
         if may_be_mcp and (reply := self._mcp.reply(step.exchange, name, find, own_port)):
             return reply
-        outcome = session.decide(step, to, request.problem)
+        outcome = session.decide(step, to, request.problem, await session.look_for(step, to))
         if is_signed and isinstance(outcome, Onward):
             outcome.if_forbidden = _SIGNED
+        if to and isinstance(outcome, Onward) and outcome.is_local:
+            outcome.carries = header(request.headers, CARRY) or self._carried(name, to)
         return outcome
 
 

@@ -1,6 +1,7 @@
 """These routes open, read and finish the sessions of `tracer serve`."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -8,6 +9,7 @@ from pydantic import ValidationError
 
 from tracer.errors import TracerError
 from tracer.formats.age_files import plain_name
+from tracer.model.hosts import target_of
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Typed
 from tracer.protocols.edits.scripts import with_nearest_key
@@ -22,7 +24,9 @@ from tracer.server.control import (
     RefusedError,
     json_reply,
 )
+from tracer.server.doors import Door
 from tracer.server.gateway import Gateway
+from tracer.server.listeners import address
 from tracer.server.replay_api import ReplayRoutes
 from tracer.server.tools.routes import tool_routes
 from tracer.sessions.described import described
@@ -32,6 +36,7 @@ from tracer.sessions.recording_file import SMALL
 from tracer.sessions.registry import SessionRequest, Sessions
 from tracer.sessions.summary import Summary
 from tracer.settings import Settings
+from tracer.upstreams import checked_url
 
 API = 1
 """The version rises only if a client written for the present routes would no longer work."""
@@ -49,6 +54,12 @@ class Conversion(Typed):
     recording: str
 
 
+class DoorRequest(Typed):
+    channel: str
+    apps: list[str] = []
+    via: str | None = None
+
+
 class SessionRoutes:
     def __init__(
         self, sessions: Sessions, describe_access: DescribeAccess, token: str | None
@@ -64,8 +75,13 @@ class SessionRoutes:
             "POST summary": self._sum_up,
             "POST orphans": self._find_orphans,
             "POST convert": self._convert,
+            "POST doors": self._open_a_door,
         }
-        self.routes = {name: partial(self._guarded, each) for name, each in handlers.items()}
+        self.routes: dict[str, Handler] = {
+            name: partial(self._guarded, each) for name, each in handlers.items()
+        }
+        self.routes["POST apps/{ID}"] = self._note_app
+        self._doors: dict[tuple[str, str | None], tuple[Door, int]] = {}
 
     async def _guarded(self, handler: Handler, request: ControlRequest) -> JsonObject | Reply:
         if self._token and not is_token(bearer_of(request.incoming.headers), self._token):
@@ -125,6 +141,23 @@ class SessionRoutes:
         survey = Survey.model_validate(request.body)
         return {"orphans": await asyncio.to_thread(self._sessions.orphans, survey)}
 
+    async def _note_app(self, request: ControlRequest) -> JsonObject:
+        request.session()  # An application has no token, but knows a session.
+        if not request.id.isdecimal():
+            raise TracerError("The route should end in a port's number.")
+        self._sessions.note_app(("localhost", int(request.id[:9])))
+        return {}
+
+    async def _open_a_door(self, request: ControlRequest) -> JsonObject:
+        asked = DoorRequest.model_validate(request.body)
+        for url in asked.apps:
+            self._sessions.note_app(target_of(checked_url(url, "apps")))
+        if (key := (asked.channel, asked.via)) not in self._doors:
+            via = asked.via and checked_url(re.sub(r"^(?!\w+://)", "http://", asked.via), "via")
+            door = Door(self._sessions, asked.channel, via)
+            self._doors[key] = door, await door.open()
+        return {"url": address("127.0.0.1", self._doors[key][1])}
+
     async def _convert(self, request: ControlRequest) -> JsonObject:
         asked = Conversion.model_validate(request.body)
         steps = await asyncio.to_thread(self._sessions.convert, asked.sources, asked.recording)
@@ -147,4 +180,4 @@ def serving_gateway(
     routes = ReplayRoutes(settings, [sessions.folder]).routes
     routes |= SessionRoutes(sessions, describe_access, token).routes
     control = Control(routes | tool_routes(describe_access), {"api": API, **about})
-    return Gateway(settings, sessions.find, lambda: control)
+    return Gateway(settings, sessions.find, lambda: control, carried=sessions.carried)

@@ -35,7 +35,7 @@ class Budget:
         if most is not None and spent >= most:
             return Miss("over_budget", f"{self.whose} has spent its max_cost of ${most:g}")
         if most is not None and any(cost.dollars is None for cost in costs):
-            advice = "Give its model a price in the setting `prices`"
+            advice = "Ask a stream for its usage, or give the model a price in the setting `prices`"
             unknown = f"{self.whose} has a max_cost, and a call's tokens or price are unknown"
             return Miss("over_budget", unknown, causes=(advice,))
         return None

@@ -39,6 +39,8 @@ class Onward:
     on_close: Callable[[Relay], None] = lambda capture: None
     is_local: bool = False
     """The request goes to a server of the program's own, which may call a model in its turn."""
+    carries: str | None = None
+    """Such a server is told this id, so that its calls can name the session."""
     on_failure: Callable[[str], None] = lambda cause: None
     """This is told why the upstream gave no answer, if it gave none."""
     if_forbidden: str | None = None

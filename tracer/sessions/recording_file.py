@@ -5,6 +5,8 @@ where tests share a file, each step says whose it is, and a test plays and repla
 """
 
 import os
+import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -12,7 +14,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from urllib.parse import quote
 
-from tracer.errors import FormatError
+from tracer.errors import ConflictError, FormatError
 from tracer.formats import age_files
 from tracer.formats.atomic import locked
 from tracer.formats.recording import media
@@ -23,7 +25,7 @@ from tracer.model.exchange import Surroundings
 from tracer.options import Options
 from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redactor
-from tracer.replay.sources import file_source
+from tracer.replay.sources import both_sides, file_source
 from tracer.sessions.owners import Claim, remove_if_empty
 from tracer.settings import Settings
 
@@ -35,6 +37,15 @@ def _fingerprint(step: Step) -> tuple[str, int, bytes]:
     """Return a mark of a step that survives reading and rewriting, which may reorder its keys."""
     exchange = step.exchange
     return exchange.url, len(exchange.request), exchange.response_body
+
+
+def _is_written_by_hand(path: Path) -> bool:
+    """Say whether a file is JSON that never was a recording, such as a script with a slip in it."""
+    with suppress(FormatError, OSError):
+        content = age_files.read(path).removeprefix(BOM_UTF8)
+        is_ours = b'"steps"' in content or (b'"version"' in content and b'"script"' not in content)
+        return bool(re.match(rb'\s*\{\s*"', content)) and not is_ours
+    return False
 
 
 def _shown(path: Path) -> str:
@@ -56,6 +67,7 @@ class RecordingFile:
     there is no file, the test may have left it under another name, as one of the `orphans`.
     `claim` is that of a runner's test. With `in_part`, the run may use only some of the file.
     A fixture that has no file borrows from the `lenders`, since a test's file may hold its calls.
+    A session that `writes` plays both sides of a merge conflict.
     """
 
     def __init__(
@@ -70,11 +82,13 @@ class RecordingFile:
         claim: Claim | None = None,
         in_part: bool = False,
         lenders: Iterable[Path] = (),
+        writes: bool = True,
     ) -> None:
         self.path = path = age_files.on_disk(claim.place() if claim else path)
         self._claim, self.in_part = claim, in_part
         self._here: Surroundings | None = None
-        self.has_cassettes = False
+        self.has_cassettes = self.is_conflicted = False
+        self._writes = writes
         self.is_sealed = age_files.is_to_be_sealed(path, settings)
         """This says whether the file is written encrypted."""
         is_new_and_sealed = self.is_sealed and not path.exists()
@@ -82,7 +96,7 @@ class RecordingFile:
         self._settings, self._redactor = settings, Redactor(settings)
         self._shared, self._anew = shared, anew
         self._test = quote(self._redactor.text(test), safe=":/[] ", errors="backslashreplace")
-        opened = self._read(path, lenient=anew)
+        opened = self._read(path, lenient=anew and not _is_written_by_hand(path))
         self._opened = opened.steps
         own = [step for step in self._opened if self._test and step.exchange.test == self._test]
         part = own or [step for step in self._opened if not step.exchange.test]
@@ -100,11 +114,17 @@ class RecordingFile:
         with suppress(FormatError, OSError) if lenient else nullcontext():
             if not (path := age_files.on_disk(path)).is_file():
                 return Source(_shown(path), [])
-            if path.stat().st_size > SMALL:
-                return file_source(path, self._redactor, _shown(path))
-            masking = {"redact", "redact_kinds", "keep_headers"}
-            masked = self._settings.model_dump_json(include=masking)
-            return _remembered(path, path.read_bytes(), masked)
+            try:
+                if path.stat().st_size > SMALL:
+                    return file_source(path, self._redactor, _shown(path))
+                masking = {"redact", "redact_kinds", "keep_headers"}
+                masked = self._settings.model_dump_json(include=masking)
+                return _remembered(path, path.read_bytes(), masked)
+            except ConflictError:
+                if not self._writes:
+                    raise
+                self.is_conflicted |= path == self.path
+                return both_sides(path, self._redactor, _shown(path))
         return Source(_shown(path), [])
 
     def take_cassettes(self, paths: list[Path]) -> None:
@@ -168,6 +188,8 @@ class RecordingFile:
                 age_files.on_disk(self.path).unlink(missing_ok=True)
                 media.drop_unused(self.path.parent)
                 return False
+            if self.is_conflicted and now:
+                merged[0] = merged[0].replace(varies=now[0].exchange.varies)
             changed = write_recording(self.path, merged, self._settings, owner=owner)
             self.name = _shown(age_files.on_disk(self.path))
             return changed

@@ -14,11 +14,12 @@ from tracer.formats.age_files import on_disk, plain_name, sealed_name
 from tracer.formats.atomic import locked
 from tracer.formats.files import files_in, is_foreign
 from tracer.formats.recording.write import write_recording
+from tracer.model.hosts import is_local
 from tracer.options import Options
 from tracer.policy import Mode, Policy
 from tracer.redaction.redactor import Redactor
 from tracer.replay import trial
-from tracer.replay.sources import file_source
+from tracer.replay.sources import file_source, mended_by
 from tracer.sessions.budget import Limits
 from tracer.sessions.commons import Commons
 from tracer.sessions.owners import Claim, Orphans, Survey, apart
@@ -76,6 +77,10 @@ def inside(folder: Path, name: str) -> Path:
     return path
 
 
+def _place(host: str, port: int) -> tuple[str, int]:
+    return "localhost" if is_local(host) else host, port
+
+
 class Sessions:
     """A session is found by its id from `open` until `take`, and never after.
 
@@ -99,6 +104,7 @@ class Sessions:
         self._open: dict[str, Session] = {}
         self._channels: dict[str, list[str]] = {}
         self._commons = Commons()
+        self._apps: set[tuple[str, int]] = set()
 
     def open(self, asked: SessionRequest, own_port: int) -> tuple[str, Session]:
         if trial.FOLDER in self.environment and not asked.quiet:
@@ -114,16 +120,18 @@ class Sessions:
         file, storage = None, None
         if policy.has_file:
             path = inside(self.folder, asked.recording or "")
-            file = RecordingFile(
-                path,
-                asked.added_to(self._settings),
-                test=asked.test,
-                shared=asked.shared,
-                anew=policy.starts_anew,
-                orphans=self._those_inside(asked.orphans),
-                claim=self._claim(asked, path),
-                lenders=self._recordings_in(asked.lenders) if asked.lenders else (),
-            )
+            with mended_by(asked.wording.update):
+                file = RecordingFile(
+                    path,
+                    asked.added_to(self._settings),
+                    test=asked.test,
+                    shared=asked.shared,
+                    anew=policy.starts_anew,
+                    orphans=self._those_inside(asked.orphans),
+                    claim=self._claim(asked, path),
+                    lenders=self._recordings_in(asked.lenders) if asked.lenders else (),
+                    writes=policy.writes,
+                )
             if asked.cassettes is not None:
                 file.take_cassettes([inside(self.folder, name) for name in asked.cassettes])
                 migrates = file.has_cassettes
@@ -206,6 +214,17 @@ class Sessions:
             )
         session.touch()
         return session
+
+    def note_app(self, target: tuple[str, int]) -> None:
+        """Note a server of the application, to which a session's requests carry its id."""
+        self._apps.add(_place(*target))
+
+    def is_an_app(self, target: tuple[str, int]) -> bool:
+        return _place(*target) in self._apps
+
+    def carried(self, name: str | None, target: tuple[str, int]) -> str | None:
+        id = self._channels.get(name or "", [name or ""])[-1]
+        return id if id in self._open and self.is_an_app(target) else None
 
     def take(self, name: str) -> Session:
         """Remove a session, which is then the caller's to finish or close."""

@@ -45,8 +45,9 @@ class Rewrite:
             or verdict.tally.reworded
             or self.traffic.live
             or moved
+            or self.file.is_conflicted
             or (verdict.unused and not (self.options.allow_unused or self.file.in_part))
-            or (self.anew and self.file.path.exists())
+            or (self.anew and (self.traffic or self.file.path.exists()))
             or (self.file.borrowed and self.traffic)
         )
 
@@ -69,6 +70,7 @@ class Rewrite:
         entries that a fixture's file now holds.
         """
         from tracer.matching.old_answers import steadied
+        from tracer.sessions.old_values import with_old_values
 
         if not self._is_due(verdict, bool(moved)):
             verdict.staying = _named(verdict.unused) if self.file.in_part else []
@@ -94,7 +96,11 @@ class Rewrite:
             errors = [] if self.options.expect_errors else failures(steps, overcome_too=True)
             try:
                 verdict.moved_from = None if live else file.take_over(steps, spare)
-                steps = leftovers.merged(steadied(steps, old) if old else steps, kept)
+                if old:
+                    steps = steadied(
+                        with_old_values(steps, old, self.traffic.tolerated(), self.settings), old
+                    )
+                steps = leftovers.merged(steps, kept)
                 steps = [*map(late.redact, steps)] if late else steps
                 verdict.saved = bool(verdict.moved_from) or file.save(steps, spare)
             except (OSError, FormatError) as error:
@@ -116,7 +122,10 @@ class Rewrite:
     def _staying(self, player: Player, steps: list[Step]) -> dict[Entry, int]:
         if not self.file.in_part:
             return leftovers.spared(player.library, steps, self.traffic.live)
-        live = {step.exchange.uid for step in self.traffic.live}
+        # What one side of a conflict was served replaces what the other has in its place.
+        live = {
+            step.exchange.uid for step in (steps if self.file.is_conflicted else self.traffic.live)
+        }
         return leftovers.staying(player.library, Library([Source("", steps)], self.settings), live)
 
     def _spoilt(
@@ -135,11 +144,14 @@ class Rewrite:
         )
 
     def _review(self, verdict: Verdict, old: list[Step], new: list[Step]) -> None:
-        from tracer.analysis.sources import shifts_between
+        from tracer.analysis.sources import compare_sources, shifts_between
 
-        if not (old and new) or verdict.tally.misses:
+        if not (old and new) or verdict.tally.misses or self.file.is_conflicted:
             return
         verdict.behaviour = shifts_between(old, new, self.settings, self.options.allow_unused)
+        if not verdict.behaviour:
+            found = compare_sources([Source("", old)], [Source("", new)], self.settings)
+            verdict.beyond_wording = found.beyond_wording
         if verdict.behaviour and self.options.keep_behaviour:
             headline = f"The behaviour has changed, so {self.file.name} stays as it was."
             verdict.problem = verdict.problem or "\n".join([headline, *verdict.shifts()])

@@ -9,11 +9,16 @@ from typing import Literal
 from tracer.matching.routes import host_of, hosts_of
 from tracer.model.exchange import DOWNLOAD
 from tracer.model.hosts import is_local
+from tracer.protocols.services import OF_A_BROWSER
 from tracer.protocols.steps.step import Step
 from tracer.settings import Settings
 
 type Kind = Literal["model", "outside", "login", "telemetry", "download", "local", "ignored"]
 """The first three are stored and replayed. `local` is any other call to loopback."""
+
+
+def is_of_a_browser_itself(host: str) -> bool:
+    return bool(re.fullmatch(OF_A_BROWSER, host))
 
 
 class Hosts:

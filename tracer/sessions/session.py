@@ -30,7 +30,8 @@ from tracer.redaction.redactor import Redactor
 from tracer.replay import trial
 from tracer.replay.live import GoLive
 from tracer.replay.player import Hooks, Paused, Player
-from tracer.replay.reply import Reply, missed, refusal
+from tracer.replay.reply import MARK, Reply, missed, recorded_reply, refusal
+from tracer.replay.served import Served
 from tracer.replay.stepper import Stepper
 from tracer.replay.tally import Tally
 from tracer.sessions.program import Program
@@ -48,6 +49,7 @@ from tracer.upstreams import NOWHERE, Upstreams
 
 if TYPE_CHECKING:
     from tracer.sessions.journal import Journal
+    from tracer.sessions.reuse import Reuse, Terms
 
 
 class Storage(NamedTuple):
@@ -108,6 +110,7 @@ class Session:
         self._reported: Counter[Miss] = Counter()
         self._used_at = time.monotonic()
         self.player: Player | None = None
+        self._reuse: Reuse | None = None
         player, tallied, advice = lambda: self.player, lambda: self._tally, self._advice(None)
         self._recorder = Recorder(
             policy, program, self._redactor, self.journal, self.traffic, tallied
@@ -117,7 +120,7 @@ class Session:
         told = self._redactor, program.wording, tallied, lambda: self.goes_live
         self.side_calls = SideCalls(policy, self.scope, *told)
         if policy.needs_a_player:
-            unnamed = [Source("a recording", [])] if policy.is_scripted else []
+            unnamed = [Source("any file", [])] if policy.is_scripted else []
             self.play([*sources] if policy.rules.plays and sources else unnamed, policy.options)
 
     def ready(self) -> "Session":
@@ -179,10 +182,27 @@ class Session:
     def touch(self) -> None:
         self._used_at = time.monotonic()
 
+    def reuses(self, terms: "Terms") -> None:
+        from tracer.sessions.reuse import Reuse
+
+        assert self.journal
+        self._reuse = Reuse(terms, self._settings, self._redactor, self.journal.row.uid)
+
+    async def look_for(self, step: Step, target: tuple[str, int] | None) -> Served | GoLive | None:
+        """Return what the database has for a request, if this session reuses answers."""
+        if self._reuse is None or self.scope.kind_of(step, target) != "model":
+            return None
+        return await self._reuse.look_for(step, target is not None)
+
     def decide(
-        self, step: Step, target: tuple[str, int] | None, problem: FormatError | None = None
+        self,
+        step: Step,
+        target: tuple[str, int] | None,
+        problem: FormatError | None = None,
+        stored: Served | GoLive | None = None,
     ) -> Outcome:
-        """Decide on a request. `target` is where a proxied one goes; `problem` its body's error."""
+        """Decide on a request. `target` is where a proxied one goes, `problem` its body's error,
+        and `stored` what `look_for` gave."""
         by_proxy, kind = target is not None, self.scope.kind_of(step, target)
         if kind == "telemetry" and self.player and self.player.holds(step, by_proxy):
             kind = "outside"
@@ -217,8 +237,13 @@ class Session:
             return sent(Onward()) if self.goes_live else missed(None, said)
         if miss := self._recorder.refuses_a_step(step):
             return missed(step.codec, self._tally.miss(miss))
+        if isinstance(stored, Served):
+            self._recorder.keep_served(replace(stored, incoming=step))
+            (reply := recorded_reply(stored.answer)).headers.append((MARK, stored.how))
+            return reply
         if (player := self.player) is None:
-            return live()
+            self._tally.live += stored is not None
+            return live(stored)
         if problem and not player.live:
             return player.refuse(problem)
 
@@ -249,9 +274,8 @@ class Session:
         self._recorder.settle()
 
     def _unused(self) -> list[Entry]:
-        return (
-            self.player.unused() if self.player and not (self.file and self.file.borrowed) else []
-        )
+        may_be_left = self.file and (self.file.borrowed or self.file.is_conflicted)
+        return self.player.unused() if self.player and not may_be_left else []
 
     def _of_fixtures(self, entries: list[Entry]) -> list[Entry]:
         """Return the entries that a shared fixture has asked for, in a session of its own."""
@@ -321,6 +345,8 @@ class Session:
         """End the session with no file written. Its live calls stay in the database."""
         self._recorder.break_off()
         self.tools.close()
+        if self._reuse:
+            self._reuse.close()
         if self.journal:
             self.journal.close(self._late_redactor)
 

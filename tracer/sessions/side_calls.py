@@ -66,6 +66,14 @@ class SideCalls:
         said = f"The {what} {self._named(step)} failed: {self.redactor.text(cause)}"
         tally(self.tally().troubles, said)
 
+    def lets_a_page_reach(self, host: str, port: int) -> bool:
+        """Judge a call of a test's own browser to another site, which is never recorded."""
+        is_refused = self.policy.offline and not self.scope.ignored.hold(host, port)
+        did = "was kept from" if is_refused else "reached"
+        if self.policy.rules.keeps and not self.scope.ignored.hold(host, port):
+            self.tally().note(f"the browser {did} {host}, and its own calls are not recorded")
+        return not is_refused
+
     def wants(self, url: str) -> bool:
         """Say whether a call should come through Tracer, which would not merely pass it on."""
         kind = self.scope.kind_of(Step(Exchange(url=url)), target_of(url))

@@ -83,6 +83,12 @@ class Traffic:
                 origins[steps[-1].exchange.uid] = call.entry.step.exchange
         return figures_of(steps, origins, name, self._redactor.settings)
 
+    def tolerated(self) -> dict[str, Step]:
+        """Return, by each request's uid, the recorded step that it only drifted from."""
+        served = (c for c in self._so_far() if isinstance(c, Served) and c.how == "tolerated")
+        steps = ((c.incoming.exchange.uid, c.entry.step) for c in served if c.entry)
+        return {uid: step for uid, step in steps if not step.is_socket}
+
     def _overlapping(self) -> set[str | Served]:
         """Return the calls that ran beside others. This run's times put these in order."""
         spans: list[tuple[float, float, str | Served]] = []

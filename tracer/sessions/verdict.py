@@ -101,6 +101,8 @@ class Verdict:
     """The file that was written has calls to these outside hosts, and had none before."""
     outside_changed: bool = False
     """A call other than a model's was recorded anew, so more than wording has changed."""
+    beyond_wording: str | None = None
+    """This says what else of the requests has changed, such as their tools."""
     spent: Spent = field(default_factory=Spent)
 
     @property
@@ -158,7 +160,7 @@ class Verdict:
         if self.tally.reworded:
             return f"{what}: accepted the new wording of {count(self.tally.reworded, 'step')}"
         is_plain = self.behaviour is None or self.errors or self.outside_changed
-        return what if is_plain else f"{what}: wording only"
+        return what if is_plain else f"{what}: {self.beyond_wording or 'wording only'}"
 
     def _of_the_file(self) -> list[str]:
         notes = [accepted_note(self.tally.accepted), masked_note(self.tally.masked)]

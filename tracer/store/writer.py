@@ -13,7 +13,7 @@ from tracer.model.messages import Model
 from tracer.protocols.steps.step import Step
 from tracer.protocols.steps.turns import turns_of
 from tracer.settings import Settings
-from tracer.store.derived import tool_calls
+from tracer.store.derived import answers, tool_calls
 from tracer.store.derived.deriver import Deriver
 from tracer.store.sqlite.database import Database, Row
 from tracer.store.wire import Wire
@@ -33,7 +33,7 @@ class Writer:
     def __init__(self, db: Database, settings: Settings) -> None:
         self.db, self.settings = db, settings
         self.wire = Wire(db)
-        self.deriver = Deriver(db, self.wire, settings.prices)
+        self.deriver = Deriver(db, self.wire, settings)
 
     def __enter__(self) -> Self:
         return self
@@ -112,6 +112,16 @@ class Writer:
                 self._add(turn, session_id=row["session_id"], socket_id=row["id"])
             elif turn.exchange.duration_ms != stored[turn.exchange.uid]:
                 self.update(turn)  # Its count of tokens came after its end.
+
+    def list_old_answers(self) -> None:
+        """List for reuse what was stored before there was such a list."""
+        query = """select e.* from answers join exchanges e on id = exchange_id
+            where likeness = ? order by age, exchange_id limit 200"""
+        while rows := self.db.rows(query, answers.UNLISTED):
+            with self.transaction():
+                for row in rows:
+                    step = Step(self.wire.read(row["id"]))
+                    answers.note(self.db, self.deriver.likenesses, row, step)
 
     def end_session(self, uid: str) -> None:
         if session_id := self.session_number(uid):

@@ -86,12 +86,12 @@ function led(route, options) {
   return { ...options, envPairs: Object.entries(env).map((pair) => pair.join("=")) };
 }
 
-/** @param {() => Route | undefined} current */
+/** @param {(command: string) => Route | undefined} current */
 function leadChildren(current) {
   for (const owner of [ChildProcess.prototype, realProcess.binding("spawn_sync")]) {
     const usual = owner.spawn;
-    owner.spawn = function (/** @type {object} */ options) {
-      return usual.call(this, led(current(), options));
+    owner.spawn = function (/** @type {any} */ options) {
+      return usual.call(this, led(current(`${options.args}`), options));
     };
   }
 }

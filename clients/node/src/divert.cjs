@@ -17,7 +17,7 @@ const OF_NO_TEST = "code that was started before concurrent tests, and so belong
  * @property {Record<string, string>} headers These name the session.
  * @property {string[]} ignored The patterns of the hosts that are left alone.
  * @property {boolean} [byVariables] The proxy variables lead to the server too, so whatever goes
- *   through a proxy by itself is left alone.
+ *   through a proxy by itself is left on its way.
  * @property {Detour[]} [among] The call is one of these sessions', and nothing says whose.
  */
 
@@ -39,9 +39,9 @@ function isIgnored({ ignored }, origin) {
  */
 function diverted(detour, dispatcher, options) {
   if (!detour || !options.origin || !options.path?.startsWith("/")) return options;
-  if (detour.byVariables && /Proxy|Mock|Client$|Pool$/.test(dispatcher.constructor?.name)) {
-    return options;
-  }
+  const kind = detour.byVariables ? dispatcher.constructor?.name : "";
+  const isProxied = /Proxy/.test(kind);
+  if (/Mock|Client$|Pool$/.test(kind) || (isProxied && !detour.headers[SESSION])) return options;
   const { origin, host } = new URL(options.origin);
   if (origin !== detour.server.origin && isIgnored(detour, origin)) return options;
   if (detour.among) {
@@ -56,6 +56,7 @@ function diverted(detour, dispatcher, options) {
   const names = flat.filter((_, index) => index % 2 === 0).map((name) => name.toLowerCase());
   const added = Object.entries({ host, ...detour.headers }).filter(([name]) => !names.includes(name));
   const headers = [...flat, ...added.flat()];
+  if (isProxied) return { ...options, headers };
   return { ...options, origin: detour.server.origin, path: origin + options.path, headers };
 }
 
@@ -80,7 +81,7 @@ function socketTo(detour, url) {
 }
 
 /**
- * Tracer names the session in a test's request to a local server. If that server is in this process,
+ * Tracer names the session in a test's request to a local server. If that server is this process,
  * the calls that the request causes belong to the same session.
  * @param {(session: string, handle: () => boolean) => boolean} within
  */
@@ -92,11 +93,12 @@ function carryIntoServers(within) {
       const [request] = args;
       const session = ["request", "upgrade"].includes(event) && request.headers?.[SESSION];
       if (!session) return usual.call(this, event, ...args);
-      const at = request.rawHeaders.indexOf(SESSION);
+      const at = request.rawHeaders.join("\n").toLowerCase().split("\n").indexOf(SESSION);
       delete request.headers[SESSION];
       request.rawHeaders.splice(at, at < 0 ? 0 : 2);
       return within(session, () => {
-        request.emit = AsyncResource.bind(request.emit, undefined, request);
+        // The second is the response, or the socket of an upgrade.
+        for (const it of args.slice(0, 2)) it.emit = AsyncResource.bind(it.emit, undefined, it);
         return usual.call(this, event, ...args);
       });
     };
@@ -120,7 +122,11 @@ function divertAgents(current) {
     // An agent that tunnels has a `connect`, and a request with a whole URL is bound for a proxy.
     const isProxied = this.connect || !request.path.startsWith("/");
     const stays = !detour || !origin || origin === detour.server.origin || isIgnored(detour, origin);
-    if (stays || (detour.byVariables && isProxied)) return usual.call(this, request, options, ...rest);
+    if (stays || (detour.byVariables && isProxied)) {
+      const session = detour?.byVariables && !isIgnored(detour, whole) && detour.headers[SESSION];
+      if (session && !request.headersSent) request.setHeader(SESSION, session);
+      return usual.call(this, request, options, ...rest);
+    }
     if (detour.among) {
       const refusal = refusalOf(detour, whole, OF_NO_TEST);
       return refusal

@@ -20,13 +20,13 @@ const blocksNetwork = () => process.env.TRACER_BLOCK_NETWORK === "1";
 const isOffline = () => process.env.TRACER_OFFLINE === "1" || (blocksNetwork() && replays());
 
 /** @param {string} name */
-const hasRealKey = (name) => Boolean(process.env[name]) && !process.env[name]?.endsWith(PLACEHOLDER);
+const hasRealKey = (name, env = process.env) => Boolean(env[name]) && !env[name]?.endsWith(PLACEHOLDER);
 
 function placeholdersForImports() {
   // In a live mode a placeholder would keep dotenv from loading the real key.
   if (!replays()) return;
   for (const names of USUAL) {
-    if (!names.some(hasRealKey)) process.env[names[0]] = PLACEHOLDER;
+    if (!names.some((name) => hasRealKey(name))) process.env[names[0]] = PLACEHOLDER;
   }
 }
 

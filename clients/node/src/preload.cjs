@@ -3,6 +3,8 @@
 // into each Node process that Tracer wraps, and into each worker thread of a test.
 "use strict";
 const { AsyncLocalStorage } = require("node:async_hooks");
+const { ChildProcess } = require("node:child_process");
+const net = require("node:net");
 const { URL } = require("node:url");
 const { getEnvironmentData } = require("node:worker_threads");
 const { carryIntoServers, divertAgents, diverted } = require("./divert.cjs");
@@ -28,6 +30,7 @@ function detourTo({ url, ignored, among }) {
   server.pathname = server.pathname.replace(/[^/]+$/, `${name}`);
   /** @type {Record<string, string>} */
   const headers = name ? { "proxy-authorization": login } : {};
+  if (carried.getStore()) headers["x-tracer-session"] = `${name}`;
   const others = among?.map((each) => detourTo({ url: each, ignored }));
   return { server, headers, ignored, among: others, byVariables: !ofTests };
 }
@@ -80,6 +83,33 @@ function putBaseUrlsBack() {
   }
 }
 
+/** Tells Tracer of each port that is served here, so that a test's requests to it name the test. */
+function announceServers() {
+  const [usual, { hostname, port, pathname }] = [net.Server.prototype.listen, new URL(`${url}`)];
+  /** @this {net.Server} @param {any[]} args */
+  net.Server.prototype.listen = function (...args) {
+    this.prependOnceListener("listening", () => {
+      const own = /** @type {any} */ (this.address())?.port;
+      const told = `POST ${pathname}/_tracer/apps/${own} HTTP/1.0\r\nHost: localhost\r\n\r\n`;
+      if (own) net.connect(Number(port), hostname).on("error", () => {}).resume().unref().write(told);
+    });
+    return usual.apply(this, /** @type {any} */ (args));
+  };
+}
+
+/** A child that a request causes belongs to that request's session. */
+function carryIntoChildren() {
+  const own = `${url}`.split("/").pop();
+  for (const owner of [ChildProcess.prototype, global.process.binding("spawn_sync")]) {
+    const usual = owner.spawn;
+    owner.spawn = function (/** @type {{envPairs?: string[]}} */ options) {
+      const session = carried.getStore();
+      const envPairs = session && options.envPairs?.map((pair) => pair.replaceAll(`${own}`, session));
+      return usual.call(this, envPairs ? { ...options, envPairs } : options);
+    };
+  }
+}
+
 // A test's worker may get both the client's copy of this file and Tracer's own.
 if ((ofTests || ofTheProcess) && !global[LOADED]) {
   global[LOADED] = true;
@@ -89,4 +119,8 @@ if ((ofTests || ofTheProcess) && !global[LOADED]) {
   divertHttp2(current);
   guard(current);
   carryIntoServers((session, handle) => carried.run(session, handle));
+  if (url?.includes("/_session/")) {
+    announceServers();
+    carryIntoChildren();
+  }
 }

@@ -34,8 +34,9 @@ const DISPATCHERS = [1, 2].map((version) => Symbol.for(`undici.globalDispatcher.
 /**
  * jest loads this module anew for each file, while the hooks stay. `hush` takes the telemetry that
  * comes outside any session, as exporters send a replayed test's spans some seconds later.
+ * `fallback` takes what no frame does, and a child whose command matches `apart` is not led.
  * @type {{context: AsyncLocalStorage<Frame>, running: Set<Frame>, origins: Set<string>,
- *   hooked: WeakSet<object>, telemetry?: RegExp, hush?: Route}}
+ *   hooked: WeakSet<object>, telemetry?: RegExp, hush?: Route, fallback?: Route, apart?: RegExp}}
  */
 const state = (realGlobal[Symbol.for("tracer-client.routing.2")] ??= {
   context: new AsyncLocalStorage(),
@@ -61,6 +62,12 @@ async function routed(frame, body) {
     running.delete(frame);
     tellWorkers(routeOf(undefined));
   }
+}
+
+/** @param {Route} fallback @param {RegExp} apart */
+function routeOutsideTests(fallback, apart) {
+  Object.assign(state, { fallback, apart });
+  hook(fallback);
 }
 
 /** @param {Frame} frame */
@@ -90,7 +97,7 @@ function routeOf(own) {
 /** @param {string} [url] */
 function currentRoute(url) {
   const own = context.getStore();
-  const route = routeOf(own);
+  const route = routeOf(own) ?? state.fallback;
   const isLate = !route || route.among || ![...running].some((each) => each.route === route);
   if (!(url && isLate && state.telemetry)) return route;
   const { host, hostname, pathname } = new URL(url);
@@ -118,7 +125,7 @@ function hook(route) {
   divertAgents(currentRoute);
   divertHttp2(currentRoute);
   guard(currentRoute);
-  leadChildren(currentRoute);
+  leadChildren((command) => (state.apart?.test(command) ? undefined : currentRoute()));
   carryIntoServers((id, handle) => {
     const frame = [...running].findLast((each) => each.route?.id === id);
     return frame ? context.run({ ...frame, isHook: false }, handle) : handle();
@@ -159,4 +166,4 @@ if (!hooked.has(running))
   leadWorkers(currentRoute, () => context.getStore()?.test.runsAlone() === false);
 hooked.add(running);
 
-module.exports = { currentRoute, realGlobal, routed, state };
+module.exports = { currentRoute, realGlobal, routeOutsideTests, routed, state };

@@ -15,6 +15,8 @@ const { birthOf, createOnce, folderOfRun } = require("./run.js");
 
 const API = 1;
 const START_SECONDS = 60;
+// A test may sit in a debugger for a long time, and the server ends with the run anyway.
+const IDLE = `${7 * 24 * 3600}`;
 const POLLS_A_SECOND = 40;
 const INSTALL = "uv tool install PATH/TO/tracer";
 const TOO_OLD = `is too old for this tracer-client. Install a newer one: ${INSTALL}`;
@@ -102,7 +104,7 @@ class Server {
     const [program, ...args] = command();
     const log = fs.openSync(this.#file("log"), "a", 0o600);
     try {
-      args.push("serve", FOLDER, "--port", "0", "--exit-with", `${this.runner}`);
+      args.push("serve", FOLDER, "--port", "0", "--exit-with", `${this.runner}`, "--idle", IDLE);
       const child = spawn(program, args, {
         cwd: this.root,
         env: { ...process.env, TRACER_TOKEN: this.#read("token") },

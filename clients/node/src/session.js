@@ -27,12 +27,12 @@ const CHANNEL = randomBytes(16).toString("hex");
 /**
  * What the server wants to know of our variables. An empty text overrides the server's own value,
  * which is that of whichever worker started it.
- * @param {Server} server
+ * @param {Server} server @param {NodeJS.ProcessEnv} env
  */
-function environmentFor({ about }) {
+function environmentFor({ about }, env) {
   return Object.fromEntries([
-    ...about.variables.map((name) => [name, process.env[name] ?? ""]),
-    ...about.keys.map((name) => [name, hasRealKey(name) ? "set" : ""]),
+    ...about.variables.map((name) => [name, env[name] ?? ""]),
+    ...about.keys.map((name) => [name, hasRealKey(name, env) ? "set" : ""]),
   ]);
 }
 
@@ -40,10 +40,10 @@ function environmentFor({ about }) {
  * The variables whose values the server may have to mask, as they are just now.
  * @param {Server} server
  */
-function secretsFor({ about }) {
+function secretsFor({ about }, env = process.env) {
   const pattern = new RegExp(about.secrets, "i");
   const isWanted = (/** @type {string} */ name) => pattern.test(name) && !about.keys.includes(name);
-  return Object.fromEntries(Object.entries(process.env).filter(([name]) => isWanted(name)));
+  return Object.fromEntries(Object.entries(env).filter(([name]) => isWanted(name)));
 }
 
 /**
@@ -94,16 +94,21 @@ async function holdBackTelemetry(server) {
 class Session {
   /** @type {Set<Promise<void>>} */
   #unawaited = new Set();
+  hasMissed = false;
 
   /**
    * @param {Test} test
    * @param {import("./index").Options | undefined} given With none, the session has no recording.
-   * @param {{outlives?: boolean}} [how] Whether what it starts goes on to work for other tests.
+   * @param {object} [how]
+   * @param {boolean} [how.outlives] Whether what it starts goes on to work for other tests.
+   * @param {NodeJS.ProcessEnv} [how.env] The variables of the program that makes the calls.
+   * @param {string} [how.folder] The folder that this program runs in.
+   * @param {Partial<typeof WORDING>} [how.wording]
    */
-  static async open(test, given, { outlives } = {}) {
+  static async open(test, given, { outlives, env = process.env, folder, wording } = {}) {
     const { path: named, shared, ...options } = given ?? {};
     const recording = given && (named ?? (options.script ? undefined : claimRecording(test)));
-    const server = await serverFor(test.runner, rootOf(test.file));
+    const server = await serverFor(test.runner, test.root ?? rootOf(test.file));
     await holdBackTelemetry(server);
     const opened = await server.ask("sessions", {
       ...(process.env.TRACER_KEEP_BEHAVIOUR === "1" && { keep_behaviour: true }),
@@ -119,10 +124,10 @@ class Session {
       runner: "node",
       test_file: test.file,
       shared: named === undefined ? false : shared,
-      env: environmentFor(server),
-      secrets: secretsFor(server),
-      folder: process.cwd(),
-      wording: WORDING,
+      env: environmentFor(server, env),
+      secrets: secretsFor(server, env),
+      folder: folder ?? process.cwd(),
+      wording: { ...WORDING, ...wording },
     });
     if (recording) noteTest(server, test, recording);
     opened.recording ??= recording && path.resolve(server.root, FOLDER, recording);
@@ -133,6 +138,7 @@ class Session {
   constructor(server, test, opened, outlives) {
     this.server = server;
     this.test = test;
+    this.opened = opened;
     const env = JSON.parse(JSON.stringify(opened.env).replaceAll(CHANNEL, opened.id));
     this.route = routeTo(opened, outlives ? opened.env : env);
     this.release = holdPlaceholders(env);
@@ -187,6 +193,7 @@ class Session {
     const refusals = this.route.refusals.splice(0);
     const ending = { passed: passed && !refusals.length, secrets: secretsFor(this.server) };
     const verdict = await this.server.ask(`sessions/${this.route.id}/${route}`, ending);
+    this.hasMissed ||= refusals.length + verdict.misses.length > 0;
     if (!(ending.passed && verdict.ok)) noteFailure(this.test);
     const failure = [...new Set(refusals), verdict.failure].filter(Boolean).join("\n\n");
     return { notes: verdict.notes, failure: failure || null };
@@ -208,4 +215,4 @@ class Session {
   }
 }
 
-module.exports = { Session, withNote };
+module.exports = { CHANNEL, Session, routeTo, withNote };

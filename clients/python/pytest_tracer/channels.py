@@ -44,6 +44,12 @@ class _Channel:
         origin = f"{'http' if is_plain else 'https'}://{self.address}{port}"
         self.origin = None if given["target"].startswith("unix") else origin
         self._twins: dict[tuple[str, int], Any] = {}
+        self.is_closed = False
+
+    def close_twins(self) -> list[Any]:
+        """Close the twins, and return what is to be awaited if they are asynchronous."""
+        self.is_closed = True
+        return [twin.close() for twin in self._twins.values()]
 
     def twin(self, address: tuple[str, int]) -> Any:
         if address not in self._twins:
@@ -89,8 +95,46 @@ def note_channels(grpc: ModuleType) -> None:
     for module, inner in zip((grpc, grpc.aio), _inner_modules(grpc)):  # noqa: B905
         _after(module, "secure_channel", partial(of_a_channel, module))
         _after(module, "insecure_channel", partial(of_a_channel, module))
+        _closing_twins(inner.Channel)
         for kind in _KINDS:
             _after(inner.Channel, kind, partial(of_a_method, kind))
+
+
+def _closing_twins(kind: Any) -> None:
+    original = kind._close
+
+    def close_twins(channel: Any) -> list[Any]:
+        noted = getattr(channel, "_tracer", None)
+        return noted.close_twins() if isinstance(noted, _Channel) else []
+
+    def close(channel: Any) -> None:
+        close_twins(channel)
+        original(channel)
+
+    async def close_async(channel: Any, *args: Any, **options: Any) -> None:
+        for closing in close_twins(channel):
+            await closing
+        await original(channel, *args, **options)
+
+    kind._close = close_async if inspect.iscoroutinefunction(original) else close
+
+
+def ways_to_wait(grpc: ModuleType) -> Iterator[tuple[type, str]]:
+    plain, asynchronous = (module.Channel for module in _inner_modules(grpc))
+    return iter([(plain, "subscribe"), (plain, "unsubscribe"), (asynchronous, "channel_ready")])
+
+
+def waiting(ask: Callable[..., bool], address: tuple[str, int], original: Any) -> Any:
+    """Return a way to wait for a channel that waits for its twin, if its calls go there."""
+
+    def wait(it: Any, *args: Any, **options: Any) -> Any:
+        noted = getattr(it, "_tracer", None)
+        if isinstance(noted, _Channel) and noted.origin and not noted.is_closed:
+            is_led = address in noted._twins or ask(noted.origin, "gRPC", True)
+            it = noted.twin(address) if is_led else it
+        return original(it, *args, **options)
+
+    return wait
 
 
 def _inner_modules(grpc: ModuleType) -> tuple[Any, Any]:
@@ -120,7 +164,9 @@ def _in_order(serialize: Any) -> Any:
     return serialize and sorting
 
 
-def leading(ask: Callable[..., bool], address: tuple[str, int], session: str, original: Any) -> Any:
+def leading(
+    ask: Callable[..., bool], address: tuple[str, int], session: Callable[[], str], original: Any
+) -> Any:
     """Return a way to call that asks Tracer first, and goes there if it is told to."""
 
     def call(it: Any, *args: Any, **options: Any) -> Any:
@@ -130,11 +176,13 @@ def leading(ask: Callable[..., bool], address: tuple[str, int], session: str, or
         if channel is None:  # It is older than the plugin, so it can only be stopped.
             target = getattr(it, "_target", b"grpc").decode()
             ask(f"https://{target.rpartition('/')[2]}{method}", "gRPC")
-        elif channel != _TWIN and channel.origin and ask(channel.origin + method, "gRPC", True):
+        elif channel == _TWIN or channel.is_closed or not channel.origin:
+            pass
+        elif ask(channel.origin + method, "gRPC", True):
             given = {**given, "request_serializer": _in_order(given.get("request_serializer"))}
             it = getattr(channel.twin(address), kind)(**given)
             ours = [("x-tracer-origin", channel.origin)]
-            ours += [("x-tracer-session", session)] if session else []
+            ours += [("x-tracer-session", session())] if session() else []
             ours += [("x-tracer-streams", "true")] if kind.startswith("stream") else []
             if len(args) > 2:
                 args = (*args[:2], (*(args[2] or ()), *ours), *args[3:])

@@ -13,7 +13,7 @@ from __future__ import annotations
 import errno
 import socket
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -61,16 +61,26 @@ class Detour:
     """Without this, an async pool keeps no connection, so a client can outlive its event loop."""
 
     def __init__(self, variables: Mapping[str, str], name: str, ignored: list[str]) -> None:
-        self._variables, self._name, self._ignored = variables, name, ignored
+        self._variables, self._own, self._ignored = variables, name, ignored
+        self._carried: Callable[[], str | None] = lambda: None
         proxy = urlsplit(variables["TRACER_URL"])
         self._address = (proxy.hostname or "", proxy.port or 80)
         self._undoing = ExitStack()
         self._opened: WeakSet[Any] = WeakSet()
 
     @classmethod
-    def of_a_process(cls, variables: Mapping[str, str]) -> Detour:
+    def of_a_process(
+        cls, variables: Mapping[str, str], carried: Callable[[], str | None]
+    ) -> Detour:
+        """`carried` names the session of the request that the process is serving, if any."""
         name = urlsplit(variables["TRACER_URL"]).path.rpartition("/")[2]
-        return cls(variables, name, variables.get("TRACER_IGNORED_HOSTS", "").split(","))
+        detour = cls(variables, name, variables.get("TRACER_IGNORED_HOSTS", "").split(","))
+        detour._carried = carried
+        return detour
+
+    @property
+    def _name(self) -> str:
+        return self._carried() or self._own
 
     def divert(self, library: ModuleType) -> None:
         ways = {
@@ -88,7 +98,7 @@ class Detour:
             each.close()
 
     def _takes(self, url: str, proxied: object) -> bool:
-        if proxied and not self.takes_proxied:
+        if proxied and not (self.takes_proxied or self._carried()):
             return False
         parts = urlsplit(url)
         host, port = parts.hostname or "", parts.port or _USUAL_PORTS.get(parts.scheme)
@@ -203,6 +213,8 @@ class Detour:
                 return original(link, method, url, *more, **options)
             if (link.host, link.port) == self._address:
                 original(link, method, url, *more, **options)
+                if carried := self._carried():
+                    link.putheader(_HEADER, carried)
                 return link.putheader(_REFUSED, "tell")
             host, port = link._tunnel_host or link.host, link._tunnel_port or link.port
             whole = _whole(schemes[type(link)], host, port, url or "/")
@@ -230,7 +242,7 @@ class Detour:
 
     def _divert_aiohttp(self, aiohttp: ModuleType) -> None:
         original, (host, port) = aiohttp.ClientSession._request, self._address
-        proxy = _whole("http", host, port, "/").replace("//", f"//{self._name}:tracer@", 1)
+        address = _whole("http", host, port, "/")
 
         def request(session: Any, method: str, url: Any, **options: Any) -> Any:
             whole = str(session._build_url(url) if hasattr(session, "_build_url") else url)
@@ -240,6 +252,7 @@ class Detour:
                     options.pop(older_than_ssl, None)
                 if whole.startswith("ws:"):  # A proxy knows this scheme only as http.
                     url = import_module("yarl").URL(f"http{whole[2:]}", encoded=True)
+                proxy = address.replace("//", f"//{self._name}:tracer@", 1)
                 options.update(proxy=proxy, ssl=_trusting(self._variables["REQUESTS_CA_BUNDLE"]))
             return original(session, method, url, **options)
 

@@ -11,7 +11,7 @@ import json
 import re
 import socket
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import lru_cache, partial
 from types import ModuleType
 from typing import Any
@@ -44,19 +44,42 @@ class Guard:
 
     def __init__(self, url: str, is_sure: Callable[[str, object], bool] | None = None) -> None:
         parts = urlsplit(url)
-        self._address, self._path = (parts.hostname or "", parts.port or 80), parts.path
+        self._address, self._own = (parts.hostname or "", parts.port or 80), parts.path
+        self.carried: Callable[[], str | None] = lambda: None
         self._is_sure = is_sure
         self._names: dict[tuple[str, int], str] = {}
         self._originals: dict[tuple[Any, str], Any] = {}
 
-    def ask(self, url: str, way: str, can_be_led: bool = False) -> bool:
-        """Raise if a call must not be made, and say whether it is to be led to Tracer."""
-        body = json.dumps({"url": url, "way": way, "can_be_led": can_be_led})
-        head = f"POST {self._path}/_tracer/direct HTTP/1.0\r\nHost: localhost"
+    @property
+    def _path(self) -> str:
+        return f"/_session/{name}" if (name := self.carried()) else self._own
+
+    def _post(self, route: str, body: str) -> Any:
+        head = f"POST {self._path}/_tracer/{route} HTTP/1.0\r\nHost: localhost"
         with closing(connected(self._address, 120)) as link:
             link.sendall(f"{head}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
             reply = b"".join(iter(lambda: link.recv(65536), b""))
-        answer = json.loads(reply.partition(b"\r\n\r\n")[2])
+        return json.loads(reply.partition(b"\r\n\r\n")[2])
+
+    def announce_servers(self) -> None:
+        """Tell Tracer of each port that is served, so that requests to it name their test."""
+
+        def announcing(original: Any) -> Any:
+            def bind(link: socket.socket, address: Any) -> None:
+                original(link, address)
+                if self._own and isinstance(address, tuple) and link.type == socket.SOCK_STREAM:
+                    with suppress(OSError, ValueError):
+                        self._post(f"apps/{link.getsockname()[1]}", "")
+
+            return bind
+
+        self._wrap(_SOCKET, "bind", announcing)
+
+    def ask(self, url: str, way: str, can_be_led: bool = False) -> bool:
+        """Raise if a call must not be made, and say whether it is to be led to Tracer."""
+        answer = self._post(
+            "direct", json.dumps({"url": url, "way": way, "can_be_led": can_be_led})
+        )
         if stop := answer.get("stop") or answer.get("error", {}).get("message"):
             raise PermissionError(f"Tracer: {stop}")
         return bool(answer.get("lead"))
@@ -155,17 +178,24 @@ class Guard:
 
     def guard_grpc(self, grpc: ModuleType, channels: Any) -> None:
         """Guard each call, since gRPC connects in C, and a channel may be older than the test."""
-        session = self._path.rpartition("/")[2]
+
+        def session() -> str:
+            return self._path.rpartition("/")[2]
+
         for kind, name in channels.ways_to_call(grpc):
             self._wrap(kind, name, partial(channels.leading, self.ask, self._address, session))
+        for kind, name in channels.ways_to_wait(grpc):
+            self._wrap(kind, name, partial(channels.waiting, self.ask, self._address))
 
 
 _guard_of = lru_cache(maxsize=None)(Guard)
 
 
 def guard_a_process(url: str, library: ModuleType, load: Callable[[str], ModuleType]) -> None:
+    _guard_of(url).carried = load("carrier").carried if "/_session/" in url else lambda: None
     if library is socket:
         _guard_of(url).stand_first()
+        _guard_of(url).announce_servers()
     elif library.__name__ == "uvloop":
         _guard_of(url).guard_uvloop(library)
     else:

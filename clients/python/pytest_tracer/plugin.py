@@ -45,10 +45,12 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
         type="bool",
         default=False,
     )
+    from .browsers import Browsers
     from .hooks import Hooks
     from .shared import SharedFixtures
     from .upkeep import Upkeep
 
     pluginmanager.register(hooks := Hooks(), _NAME)
     pluginmanager.register(SharedFixtures(hooks), "tracer-shared-fixtures")
+    pluginmanager.register(Browsers(hooks), "tracer-browsers")
     pluginmanager.register(Upkeep(hooks), "tracer-upkeep")

@@ -29,6 +29,7 @@ API = 1
 _PATIENCE_SECONDS = 120
 # A test may sit in a debugger for a long time, and the server ends with the run anyway.
 _IDLE_SECONDS = 7 * 24 * 3600
+_TURN_SECONDS = 10
 _INSTALL = "uv tool install PATH/TO/tracer"
 
 
@@ -202,14 +203,25 @@ class Server:
         return answer
 
     @contextmanager
-    def turn_at(self, name: str) -> Iterator[bool]:
-        """Wait until no other worker is at `name`, and say whether one has been in this run."""
+    def turn_at(self, name: str, channel: str) -> Iterator[bool]:
+        """Wait until no other worker is at `name`, and say whether one has been in this run.
+
+        One that stays long with no call on its `channel` may be waiting for this one, as the
+        worker that started a shared server does. Then both go on.
+        """
         import sqlite3  # Its lock works on every system, and ends with a worker that crashes.
 
         _ = self.about
         mark = hashlib.sha256(os.fsencode(name)).hexdigest()
-        with closing(sqlite3.connect(self._folder / f"{mark}.lock", _IDLE_SECONDS)) as lock:
-            lock.execute("begin exclusive")
+        with closing(sqlite3.connect(self._folder / f"{mark}.lock", _TURN_SECONDS)) as lock:
+            while not lock.in_transaction:
+                try:
+                    lock.execute("begin exclusive")
+                    self._note(f"{mark}-holder", channel)
+                except sqlite3.OperationalError:
+                    with suppress(ServerError):
+                        if not self.call(f"sessions/{self._read(f'{mark}-holder')}").exchanges:
+                            break
             yield bool(self._read(mark))
             self._note(mark, "done")
 

@@ -89,7 +89,9 @@ class SharedFixtures:
             is_one_of_many = bool(item and hasattr(item.config, "workerinput"))
             if mode not in OFFLINE_MODES:
                 # All the tests of a run must be recorded on the same answers.
-                is_one_of_many = stack.enter_context(stage.server.turn_at(str(recording)))
+                is_one_of_many = stack.enter_context(
+                    stage.server.turn_at(str(recording), stage.channel)
+                )
                 mode = "update" if is_one_of_many else mode
             more = {"recording": recording, "lenders": lenders, "allow_unused": is_one_of_many}
             with failing():

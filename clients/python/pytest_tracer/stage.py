@@ -55,6 +55,7 @@ def _telling(session: View) -> Callable[..., None]:
                 options["env"][name] = f"{leading[name]}{_JOINED[name]}{given[name]}"
         original(self, *args, **options)
 
+    vars(start)["untold"] = original
     return start
 
 
@@ -73,7 +74,7 @@ class Stage:
         self.patch = pytest.MonkeyPatch()
         """What is set with this is undone when the test's session ends."""
         self._replays = replays or offline
-        self._channel, self._folder = secrets.token_hex(16), os.getcwd()
+        self.channel, self._folder = secrets.token_hex(16), os.getcwd()
         self._diversion: Diversion | None = None
         self._hush: Hush | None = None
         self._left_running: WeakSet[threading.Thread] = WeakSet()
@@ -93,7 +94,7 @@ class Stage:
         env = {name: own.get(name, "") for name in about.variables}
         # The server is told only whether there is a key.
         env |= {name: "" if placeholders and name not in own else "set" for name in about["keys"]}
-        usual = {"env": env, "channel": self._channel, "wording": _WORDING, "folder": self._folder}
+        usual = {"env": env, "channel": self.channel, "wording": _WORDING, "folder": self._folder}
         self.session = self.server.call("sessions", asked | usual | self.limits | self._secrets())
         self.was_used = True
         return self.session
@@ -158,6 +159,29 @@ class Stage:
                 self.leave()
             finally:
                 self.session, self._for_now, self.problems = outer
+
+    @contextmanager
+    def leaving_playwright(self) -> Iterator[None]:
+        """Let Playwright start without our variables, so that its browser has no proxy of ours."""
+        own = self._own_environment
+        ours = [name for each in self._variables for name in each.values]
+        was = subprocess.Popen.__init__
+
+        def start(self: Any, *args: Any, **options: Any) -> Any:
+            if "run-driver" not in str(args[:1]):
+                return was(self, *args, **options)
+            env = {n: v for n, v in (options.get("env") or os.environ).items() if n not in ours}
+            options["env"] = env | {name: own[name] for name in ours if name in own}
+            return getattr(was, "untold", was)(self, *args, **options)
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(subprocess.Popen, "__init__", start)
+            yield
+
+    def door(self, app: str | None, via: str | None) -> str:
+        """Return the proxy by which a browser's requests name the session that is on the stage."""
+        asked = {"channel": self.channel, "apps": [app] if app else [], "via": via}
+        return str(self.server.call("doors", asked).url)
 
     def begin_unmarked(self, **options: bool) -> None:
         """Let unmarked traffic go upstream as it would without Tracer, or fail it if offline."""

@@ -37,9 +37,7 @@ def command(file: Path | None, command: tuple[str, ...]) -> None:
     if file:
         file_source(file := age_files.on_disk(file), Redactor(settings))
         if is_foreign(file):
-            raise TracerError(
-                f"{file} is no recording. Make one with: tracer export {file} -o FILE"
-            )
+            raise TracerError(f"{file} is no JSON recording, so it cannot hold what is learnt.")
         check_writable(file)
     by_file = defaultdict[str, tuple[list[Sighting], list[Sighting]]](lambda: ([], []))
     for run in (0, 1):

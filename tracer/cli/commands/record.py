@@ -23,14 +23,38 @@ from tracer.server.access import token_for
 from tracer.server.gateway import gateway_to
 from tracer.sessions.program import Program
 from tracer.sessions.recording_file import RecordingFile
+from tracer.sessions.reuse import Terms
 from tracer.sessions.session import Session, Storage
 from tracer.sessions.verdict import BY_FLAGS, masked_note
 from tracer.settings import load_settings
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
+
+def _seconds(age: str) -> float:
+    if not (found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", age.strip().lower())):
+        raise click.BadParameter(f"{age!r} should be a number and a unit: 90s, 30m, 12h, 7d or 2w.")
+    return float(found[1]) * _UNITS[found[2]]
 
 
 @click.command(cls=options.WrapperCommand)
 @click.option("--name", help="The session's name. Default: that of the script or program.")
 @click.option("-o", "--output", metavar="RECORDING", type=Path, help="Also write a recording file.")
+@click.option(
+    "--reuse", is_flag=True, help="Answer a model call from the database, where it can be."
+)
+@click.option(
+    "--live-from",
+    metavar="STEP",
+    type=click.IntRange(1),
+    help="With --reuse: ask again from there.",
+)
+@click.option(
+    "--max-age",
+    metavar="AGE",
+    callback=lambda context, option, value: None if value is None else _seconds(value),
+    help="With --reuse: no older answer than 90s, 30m, 12h or 7d.",
+)
 @options.host
 @options.port
 @options.session_flags("expect_errors", "max_cost", "max_steps", *options.NETWORK)
@@ -40,6 +64,9 @@ from tracer.settings import load_settings
 def command(
     name: str | None,
     output: Path | None,
+    reuse: bool,
+    live_from: int | None,
+    max_age: float | None,
     host: str,
     port: int | None,
     chosen: Options,
@@ -49,6 +76,8 @@ def command(
     command: tuple[str, ...],
 ) -> None:
     settings, port, file = load_settings(), options.port_for(port, command), None
+    if not reuse and (live_from or max_age is not None):
+        raise click.UsageError("--live-from and --max-age go with --reuse.")
     if output:
         check_writable(output)
         file = RecordingFile(output, settings, shared=False, anew=True)
@@ -65,6 +94,8 @@ def command(
     with otlp_flags.forwarded(db, otlp, otlp_history) as follow:
         with closing(narrator), closing(session):
             follow(journal.open().row.uid)
+            if reuse:
+                session.reuses(Terms(db, live_from, max_age))
             gateway = gateway_to(
                 session, settings, describe_access=describe_access, token=token_for(host)
             )
@@ -76,6 +107,8 @@ def command(
         ):
             say(line)
         narration.report(journal, code)
+        if reuse:
+            narration.report_reuse(journal)
         if file:
             narration.report_file(verdict, file)
             if verdict.tally.masked:

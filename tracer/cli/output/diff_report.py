@@ -1,17 +1,16 @@
 """A report presents what `tracer diff` found, for a terminal, as JSON or as Markdown."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Hashable, Iterator
+from dataclasses import asdict, replace
 from functools import reduce
 from operator import add
 from typing import NamedTuple
 
 from tracer.analysis import captions
-from tracer.analysis.compare import Comparison, Pair
+from tracer.analysis.compare import Change, Comparison, Pair
 from tracer.analysis.figures import count
 from tracer.cli.output.screen import Screen
-from tracer.matching.differences import OUTSIDE
 from tracer.matching.text_diff import changed_lines, first_few, in_context
 from tracer.model.jsonio import JsonObject
 from tracer.model.printable import printable
@@ -20,6 +19,7 @@ _MARKS = {"same": ("", "", ""), "removed": ("[-", "-]", "red"), "added": ("{+", 
 _LONGEST_COMMENT = 60_000
 """A Markdown report is cut near this length, as a comment on GitHub takes 65,536 characters."""
 _MOST_LINES = 40
+_MOST_NAMED = 20
 
 
 class Compared(NamedTuple):
@@ -35,10 +35,14 @@ class Compared(NamedTuple):
             return f"only in {self.only}"
         if self.found.behaviour:
             return "behaviour changed"
-        labels = (change.label for pair in self.found.pairs for change in pair.changes)
-        if any(label.startswith(OUTSIDE) for label in labels):
-            return "outside calls changed"
-        return "wording only" if self.found.divergence else "the same"
+        if self.found.divergence is None:
+            return "the same"
+        return self.found.beyond_wording or "wording only"
+
+
+def _identity(change: Change) -> Hashable:
+    """Return what makes changes one: the changed words, whatever surrounds them."""
+    return change.cause, change.label, *(piece for piece in change.words if piece[0] != "same")
 
 
 class Report:
@@ -53,6 +57,27 @@ class Report:
         sides = zip(*(each.found.totals for each in all), strict=True)
         a, b = (reduce(add, totals) for totals in sides)
         self._whole = Comparison([], (a, b), [])
+        self._changes: dict[Hashable, tuple[Change, list[str]]] = {}
+        for each in (each for each in self.differing if each.file is not None):
+            for change in (change for pair in self._steps(each) for change in pair.changes):
+                self._changes.setdefault(_identity(change), (change, []))[1].append(str(each.file))
+
+    @property
+    def _repeated(self) -> list[tuple[Change, list[str]]]:
+        """Return the changes that folders have more than once, each with its files."""
+        found = (
+            (one, [*dict.fromkeys(files)]) for one, files in self._changes.values() if files[1:]
+        )
+        return sorted(found, key=lambda each: -len(each[1]))
+
+    def _own(self, each: Compared) -> list[Pair]:
+        """Return a file's steps, with only the changes that nothing repeats."""
+
+        def is_alone(change: Change) -> bool:
+            return each.file is None or len(self._changes[_identity(change)][1]) == 1
+
+        pairs = (replace(p, changes=[*filter(is_alone, p.changes)]) for p in self._steps(each))
+        return [pair for pair in pairs if pair.changes]
 
     def _steps(self, each: Compared) -> list[Pair]:
         hidden = self._behaviour or each.only
@@ -86,6 +111,10 @@ class Report:
             "same": not self.differing,
             "first_divergence": next(filter(None, map(divergence, self._all)), None),
             "pairs": [named(e, asdict(pair)) for e in self._all for pair in e.found.pairs],
+            "changes": [
+                {**asdict(change), "files": [*dict.fromkeys(names)]}
+                for change, names in self._changes.values()
+            ],
             "totals": [*map(asdict, self._whole.totals)],
             "behaviour": [
                 named(e, s._asdict()) for e in self._all if not e.only for s in e.found.behaviour
@@ -98,21 +127,34 @@ class Report:
     def print(self) -> None:
         screen = Screen()
         screen.line((self._headline, "bold"))
+
+        def show(change: Change) -> None:
+            screen.line(change.label, (f" ({change.cause})", "dim"), indent=2)
+            words = ((_MARKS[k], text) for k, text in in_context(change.words, 60, 600))
+            screen.line(*((a + text + b, style) for (a, b, style), text in words), indent=4)
+
+        for change, files in self._repeated:
+            screen.line()
+            screen.line((f"In {count(len(files), 'file')}", "bold"))
+            show(change)
+            screen.line(f"in {', '.join(first_few(files, _MOST_NAMED))}", indent=2)
+        is_apart = True
         for each in self.differing:
+            own, shifts = self._own(each), self._shifts(each)
             if each.file is not None:
-                screen.line()
+                if is_apart or own or shifts:
+                    screen.line()
+                is_apart = bool(own or shifts)
                 screen.line((f"{each.file}: {each.outcome}", "bold underline"))
-                if self._steps(each):
+                if own:
                     screen.line(each.found.verdict)
-            for shift in self._shifts(each):
+            for shift in shifts:
                 screen.line((shift, "yellow"), indent=2)
-            for pair in self._steps(each):
+            for pair in own:
                 screen.line()
                 screen.line((_place(pair), "bold"))
                 for change in pair.changes:
-                    screen.line(change.label, (f" ({change.cause})", "dim"), indent=2)
-                    words = ((_MARKS[k], text) for k, text in in_context(change.words, 60, 600))
-                    screen.line(*((a + text + b, style) for (a, b, style), text in words), indent=4)
+                    show(change)
         screen.line()
         a, b = map(printable, self._names)
         screen.table(("", f"A: {a}", f"B: {b}"), captions.compared_totals(self._whole))
@@ -123,13 +165,9 @@ class Report:
         if shifts := self._shifts(each):
             yield _block(shifts, "text")
         lines = []
-        for pair in self._steps(each):
+        for pair in self._own(each):
             for change in pair.changes:
-                old, new = (
-                    "".join(text for kind, text in change.words if kind != other)
-                    for other in ("added", "removed")
-                )
-                lines += [f"@@ {_place(pair)}: {change.label} @@", *changed_lines(old, new)]
+                lines += [f"@@ {_place(pair)}: {change.label} @@", *changed_lines(*change.texts)]
         if lines:
             yield "<details><summary>What differs</summary>"
             yield _block(lines, "diff")
@@ -142,6 +180,13 @@ class Report:
         parts.append("A is {} and B is {}.".format(*map(_code, self._names)))
         rows = [("", "A", "B"), ("---",) * 3, *captions.compared_totals(self._whole)]
         parts.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
+        for done, (change, files) in enumerate(repeated := self._repeated):
+            if sum(map(len, parts)) > _LONGEST_COMMENT / 2:
+                parts.append(f"… and {count(len(repeated) - done, 'more change')}.")
+                break
+            parts.append(f"#### In {count(len(files), 'file')}: {_code(change.label)}")
+            parts.append(_block(changed_lines(*change.texts), "diff"))
+            parts.append(", ".join(first_few([*map(_code, files)], _MOST_NAMED)))
         for done, each in enumerate(self.differing):
             section = "\n\n".join(self._section(each))
             if sum(map(len, parts)) + len(section) > _LONGEST_COMMENT:

@@ -13,6 +13,7 @@ from tracer.sessions.journal import Journal
 from tracer.sessions.recording_file import RecordingFile
 from tracer.sessions.verdict import Verdict
 from tracer.store.read.lists import session_totals
+from tracer.store.read.usage import reused_and_paid
 from tracer.store.sqlite.connection import connect
 
 _NOTHING = """Nothing was recorded: no model call came through Tracer. Things to try:
@@ -90,6 +91,17 @@ def _report_totals(journal: Journal) -> None:
         ]
         show = suggestion("show", f"s{row['session_id']}")
         say(f"{' · '.join(facts)}. To read it: {show}")
+
+
+def report_reuse(journal: Journal) -> None:
+    if journal.lost or journal.waiting or not journal.statuses:
+        return
+    with closing(connect(journal.db, journal.settings)) as db:
+        (reused, saved), (paid, cost) = (
+            (count(calls, "call"), figures.cost(dollars if calls else 0, unpriced))
+            for calls, dollars, unpriced in reused_and_paid(db, journal.row.uid)
+        )
+    say(f"Reused {reused}, which saved {saved}. Paid for {paid}, which cost {cost}.")
 
 
 def report_file(verdict: Verdict, file: RecordingFile) -> None:

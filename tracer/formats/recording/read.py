@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from tracer.errors import FormatError, TracerError, at, explain
-from tracer.formats import age_files, state
+from tracer.formats import age_files, conflicts, state
 from tracer.formats.recording import delta, frames, media, tools, where
 from tracer.formats.recording.shape import VERSION, Owner, RecordedStep, RecordedWire, Recording
 from tracer.formats.recording.write import checksum
@@ -31,7 +31,7 @@ def is_recording(document: Json) -> bool:
 def document_of(path: Path) -> JsonObject | None:
     """Return a recording's JSON, if the file is a recording and can be read."""
     with suppress(OSError, TracerError):
-        document = jsonio.loads(age_files.read(path), jsonio.MAX_FILE_DEPTH)
+        document = jsonio.loads(conflicts.side_of(age_files.read(path), 1), jsonio.MAX_FILE_DEPTH)
         if isinstance(document, dict) and {"version", "steps"} <= document.keys():
             return document
     return None

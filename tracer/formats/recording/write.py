@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from tracer.errors import FormatError
-from tracer.formats import age_files, state
+from tracer.formats import age_files, conflicts, state
 from tracer.formats.recording import delta, frames, media, tools, where
 from tracer.formats.recording.layout import indented
 from tracer.formats.recording.shape import VERSION, Owner, Recording
@@ -136,10 +136,10 @@ def to_bytes(
 
 
 def _as_it_is(path: Path) -> Recording | None:
-    with suppress(OSError, FormatError, ValidationError):
-        if age_files.on_disk(path).is_file():
-            document = jsonio.loads(age_files.read(path), jsonio.MAX_FILE_DEPTH)
-            return Recording.model_validate(document)
+    for side in (1, 2) if age_files.on_disk(path).is_file() else ():
+        with suppress(OSError, FormatError, ValidationError):
+            content = conflicts.side_of(age_files.read(path), side)
+            return Recording.model_validate(jsonio.loads(content, jsonio.MAX_FILE_DEPTH))
     return None
 
 

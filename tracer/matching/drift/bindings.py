@@ -6,12 +6,16 @@ from itertools import pairwise
 from typing import Literal
 
 from tracer.matching.drift.clocks import Clock
+from tracer.matching.drift.places import LEARNT
 from tracer.matching.drift.tolerance import TOOL_RESULT, Masked, Tolerance, Value
 from tracer.model.canonical import Item
 from tracer.model.exchange import Moment
 from tracer.redaction.masks import BARE, Masks
 
 type Objection = Literal["changed", "rebound", "apart", "password"]
+
+_NOTHING = frozenset({"none", "null", "nil", "undefined", "nan", "-1"})
+"""Where a name should be, these show that the program has none."""
 
 
 class Bindings:
@@ -51,6 +55,8 @@ class Bindings:
                 continue
             if was != value and self._new_of.get(was) != value:
                 if kind == "folder" and not self._tolerance.folders.differ_by_chance(was, value):
+                    return "changed"
+                if kind.startswith(LEARNT) and value.rpartition(" ")[2].lower() in _NOTHING:
                     return "changed"
                 if kind == "redacted" and self._is_another_password(was, value, old):
                     return "password"

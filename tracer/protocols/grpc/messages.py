@@ -1,7 +1,7 @@
 """This module turns a protobuf message into JSON and back, with or without a schema.
 
 A field that the schema lacks has its number as its key. Its value is a whole number, a text, a
-message, or an object with one of the keys `float`, `double`, `fixed32`, `fixed64` and `bytes`.
+message, or an object with one key: `float`, `double`, `fixed32`, `fixed64`, `bytes` or `latin1`.
 """
 
 import base64
@@ -25,6 +25,8 @@ type _Wire = tuple[int, int | bytes]
 """This holds a field's wire type and its data."""
 
 _VARINT, _FIXED64, _LENGTH, _FIXED32 = 0, 1, 2, 5
+_HOLDS_TEXT = re.compile(rb"[ -~]{8}")
+_LONGEST_MIXED = 64 * 1024
 _FIXED = {_FIXED32: ("float", "fixed32", "<f", "<I"), _FIXED64: ("double", "fixed64", "<d", "<Q")}
 _OF_JSON = {"Struct": struct_pb2.Struct, "Value": struct_pb2.Value}
 _CONTROL = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f]")
@@ -154,6 +156,8 @@ def _unknown(wire: _Wire, depth: int) -> Json:
             return to_json(data, UNKNOWN, depth + 1)
     with suppress(UnicodeDecodeError):
         return data.decode()
+    if len(data) <= _LONGEST_MIXED and _HOLDS_TEXT.search(data):  # Masking sees only text.
+        return {"latin1": data.decode("latin-1")}
     return {"bytes": base64.b64encode(data).decode()}
 
 
@@ -210,4 +214,6 @@ def _untyped(value: Json) -> _Wire:
             return kind, struct.unpack(as_bits, struct.pack(as_real, value[real]))[0]
         if whole in value:
             return kind, int(value[whole])
+    if "latin1" in value:
+        return _LENGTH, value["latin1"].encode("latin-1", "replace")
     return _LENGTH, _bytes(value["bytes"]) if "bytes" in value else _message(value, UNKNOWN)

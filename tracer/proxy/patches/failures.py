@@ -21,4 +21,5 @@ def error_response(status_code: int, message: str = "") -> bytes:
 
 def client_hung_up(flow: http.HTTPFlow) -> bool:
     said = flow.error.msg.lower() if flow.error else ""
-    return not flow.client_conn.state & ConnectionState.CAN_READ or "client disconnected" in said
+    has_left = "client disconnected" in said or "stream reset by client" in said
+    return has_left or not flow.client_conn.state & ConnectionState.CAN_READ

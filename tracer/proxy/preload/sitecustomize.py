@@ -14,26 +14,36 @@ _HERE = os.path.dirname(os.path.abspath(__file__))
 _PLUGIN = ("../../testing", "../../../clients/python/pytest_tracer")
 
 
+_loaded: "dict[str, ModuleType]" = {}
+
+
 def _load(name: str) -> ModuleType:
-    paths = [os.path.normpath(os.path.join(_HERE, folder, name + ".py")) for folder in _PLUGIN]
-    module = ModuleType("_tracer_" + name)
-    SourceFileLoader(module.__name__, next(filter(os.path.exists, paths))).exec_module(module)
-    return module
+    if name not in _loaded:
+        paths = [os.path.normpath(os.path.join(_HERE, folder, name + ".py")) for folder in _PLUGIN]
+        module = ModuleType("_tracer_" + name)
+        SourceFileLoader(module.__name__, next(filter(os.path.exists, paths))).exec_module(module)
+        _loaded[name] = module
+    return _loaded[name]
 
 
 def _watch_for_libraries() -> None:
     variables, watch = dict(os.environ), _load("import_watch")
+    # Only a server of many sessions has tests whose requests name them.
+    carrier = _load("carrier") if "/_session/" in variables["TRACER_URL"] else None
+    carried, ways = (carrier.carried, carrier.WAYS) if carrier else (lambda: None, {})
 
     def divert(library: ModuleType) -> None:
         try:
             if library.__name__ in watch.LIBRARIES:
-                _load("detour").Detour.of_a_process(variables).divert(library)
+                _load("detour").Detour.of_a_process(variables, carried).divert(library)
+            elif carrier and library.__name__ in ways:
+                carrier.carry_through(library)
             else:
                 _load("guard").guard_a_process(variables["TRACER_URL"], library, _load)
         except Exception as error:  # The application's import must go on.
             print(f"tracer: {library.__name__} may go round Tracer: {error!r}", file=sys.stderr)
 
-    watch.Watch(divert, [*watch.LIBRARIES, "socket", "grpc", "uvloop"])
+    watch.Watch(divert, [*watch.LIBRARIES, *ways, "socket", "grpc", "uvloop"])
 
 
 def _put_base_urls_back() -> None:

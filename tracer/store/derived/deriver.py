@@ -5,13 +5,14 @@ import time
 
 from tracer.analysis import findings, links
 from tracer.analysis.cost import cost_of
+from tracer.matching.likeness import Likenesses
 from tracer.model.messages import Request, Usage
 from tracer.protocols.bills import bill_of
 from tracer.protocols.clients import is_aside
 from tracer.protocols.steps.step import Step
-from tracer.settings import Price
+from tracer.settings import Settings
 from tracer.store import search
-from tracer.store.derived import placement, run_status, tool_calls, tool_exchanges
+from tracer.store.derived import answers, placement, run_status, tool_calls, tool_exchanges
 from tracer.store.derived.tool_calls import Place
 from tracer.store.derived.transcript import Transcript
 from tracer.store.sqlite.cipher import errors
@@ -39,8 +40,9 @@ _TOTAL = f"""
 
 
 class Deriver:
-    def __init__(self, db: Database, wire: Wire, prices: dict[str, Price]) -> None:
-        self.db, self.wire, self.prices = db, wire, prices
+    def __init__(self, db: Database, wire: Wire, settings: Settings) -> None:
+        self.db, self.wire, self.prices = db, wire, settings.prices
+        self.likenesses = Likenesses(settings)
         self._transcript = Transcript(db, wire)
 
     def derive(self, row: Row, step: Step, placed: bool) -> Row:
@@ -139,6 +141,8 @@ class Deriver:
         if step.provider and not is_a_tools and (step.status != "streaming" or step.is_socket):
             used = step.provider, outcome["model"] or "", row["session_id"]
             self.db.execute("insert or ignore into models_used values (?, ?, ?)", *used)
+        if outcome["billed"] and step.status != "streaming":
+            answers.note(self.db, self.likenesses, row, step)
         if step.tool:
             tool_exchanges.hang(self.db, row, step, step.tool)
         elif is_a_tools:

@@ -52,3 +52,11 @@ def total(rows: list[Row]) -> Row:
     counts = ("calls", "errors", "input_tokens", "output_tokens", "cache_read_tokens")
     names = (*counts, "cost", "unpriced_calls")
     return {name: add(*(row[name] for row in rows)) for name in names}
+
+
+def reused_and_paid(db: Database, session_uid: str) -> list[tuple[int, float | None, int]]:
+    """Return a session's reused calls and its live ones: how many, their cost, and the unpriced."""
+    totals = """select count(*), sum(cost), count(*) filter (where cost is null or cost_is_floor)
+        from model_calls where status != 'failed' and id in (select {} from exchanges
+            where session_id = (select id from sessions where uid = ?))"""
+    return [db.execute(totals.format(id), session_uid).fetchone() for id in ("origin_id", "id")]

@@ -342,10 +342,28 @@ def _compact(db: Database) -> None:
         db.execute(statement)
 
 
+_ANSWERS = """
+create table answers ( -- Digests by which `record --reuse` finds the answers to a request
+    likeness integer not null,
+    age integer not null, -- Lower for a later session
+    exchange_id integer not null,
+    primary key (likeness, age, exchange_id)
+) without rowid;
+create index answers_exchange on answers (exchange_id);
+insert into answers select 0, 0, id from exchanges where billed and status = 'complete'"""
+
+
+@migrations(name="007_answers")
+def _answers(db: Database) -> None:
+    for statement in _ANSWERS.split(";\n"):
+        db.execute(statement)
+
+
 def descriptions() -> dict[str, tuple[str, dict[str, str]]]:
     """Return, for each table, what it holds and what its less obvious columns mean."""
     tables = re.findall(
-        r"create (?:table|view) (\w+) (?:\(|as) -- (.*)\n((?:    .*\n)+)", _FIRST + _TOOLS + _LISTS
+        r"create (?:table|view) (\w+) (?:\(|as) -- (.*)\n((?:    .*\n)+)",
+        _FIRST + _TOOLS + _LISTS + _ANSWERS,
     )
     described = {
         name: (description, dict(re.findall(r"    (\w+) .* -- (.*)", columns)))

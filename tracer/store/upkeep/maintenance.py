@@ -20,7 +20,14 @@ def _clear_derived(db: Database, session_id: int) -> list[Row]:
     own = "exchange_id in (select id from exchanges where session_id = ?)"
     for message_id in db.column(f"select id from messages where {own}", session_id):
         search.unindex(db, db.rows("select * from messages where id = ?", message_id)[0])
-    for table in ("findings", "tool_exchanges", "tool_call_rows", "messages", "link_states"):
+    for table in (
+        "answers",
+        "findings",
+        "tool_exchanges",
+        "tool_call_rows",
+        "messages",
+        "link_states",
+    ):
         db.execute(f"delete from {table} where {own}", session_id)
     db.execute(
         """update exchanges set thread_id = null, run_id = null, parent_id = null, retry_of = null,
@@ -67,7 +74,7 @@ def rewrite_session(writer: Writer, session_id: int, edit: Callable[[Exchange], 
     for number, base in db.execute("select exchange_id, base_id from old order by 1").fetchall():
         writer.wire.add(number, edit(old.read(number)), base, None)
     db.execute("drop table temp.old")
-    writer.deriver = Deriver(db, writer.wire, writer.settings.prices)
+    writer.deriver = Deriver(db, writer.wire, writer.settings)
     _rebuild(writer, session_id, former)
     db.execute("insert into search (search) values ('optimize')")
 

@@ -8,6 +8,7 @@ const vitest = require("./vitest.js");
  * @typedef {object} Test A test, or a suite.
  * @property {number} runner The process that lasts for the whole run.
  * @property {string} file
+ * @property {string} [root] The folder that holds the recordings folder, if not the file's package.
  * @property {string[]} titles Those of its suites, and its own.
  * @property {boolean} hasTwin Whether another test of the file has the same titles.
  * @property {() => boolean} runsAlone Whether no other may run beside it.

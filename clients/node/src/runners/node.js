@@ -33,7 +33,10 @@ const describe = (test) => ({
 /** @param {any[]} args */
 function current([context]) {
   if (!tests.has(context)) {
-    throw new Error("Tracer: give recorded(...) straight to `test` of vitest, jest or node:test.");
+    throw new Error(
+      "Tracer: give recorded(...) straight to `test` of vitest, jest or node:test. " +
+        'With Playwright, import `test` from "tracer-client/playwright" instead.',
+    );
   }
   const test = describe(tests.get(context));
   const key = JSON.stringify(test.titles);
