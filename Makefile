@@ -10,6 +10,7 @@ PYTHONS := $(foreach version,3.12 3.13 3.14,.tools/python$(version)/bin/python)
 NODE_READY := clients/node/node_modules/.ready
 NODE := $(if $(shell command -v npm),$(NODE_READY))
 GO := $(if $(shell command -v go),,$(if $(shell command -v micromamba),.tools/go/bin/go))
+ACTIONLINT := $(if $(shell command -v micromamba),.tools/actionlint/bin/actionlint)
 AGENTS := .tools/agents/node_modules/.bin
 GRPC_SDKS := .tools/grpc-sdks
 DOTNET := .tools/dotnet/lib/dotnet
@@ -26,8 +27,8 @@ demo: $(READY)
 test: $(READY) $(NODE)
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "not slow" $(ARGS)
 
-test-slow: $(READY) $(NODE) $(GO) $(GRPC_SDKS)/.ready
-	PATH="$$PATH:$(abspath .tools/go/bin)" UV=$(abspath $(UV)) \
+test-slow: $(READY) $(NODE) $(GO) $(ACTIONLINT) $(GRPC_SDKS)/.ready
+	PATH="$$PATH:$(abspath .tools/go/bin):$(abspath .tools/actionlint/bin)" UV=$(abspath $(UV)) \
 		$(BIN)/pytest -n auto --dist worksteal -m slow $(ARGS)
 
 test-versions: $(READY) $(PYTHONS) .tools/python3.10/bin/python
@@ -94,6 +95,9 @@ $(DOTNET)/dotnet:
 
 .tools/python%/bin/python:
 	micromamba create --quiet --yes --prefix $(abspath .tools/python$*) -c conda-forge python=$*
+
+.tools/actionlint/bin/actionlint:
+	micromamba create --quiet --yes --prefix $(abspath .tools/actionlint) -c conda-forge actionlint=1.7.12
 
 .tools/go/bin/go:
 	micromamba create --quiet --yes --prefix $(abspath .tools/go) -c conda-forge go-nocgo

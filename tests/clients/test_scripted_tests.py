@@ -152,3 +152,10 @@ def test_the_vercel_ai_sdk(in_node, provider):
     }
     test_node.assert_failures(failures, expected)
     assert not provider.requests and not (in_node.folder / "recordings/a.node").exists()
+
+
+@pytest.mark.parametrize("text", ['{"scirpt": ["Hi"]}', '{"version": 3, "script": ["Hi",]}'])
+def test_recording_anew_leaves_a_script_with_a_slip_alone(project, provider, text):
+    file = project.write("mine.json", text)
+    assert "mine.json" in project("record", "-o", file, "--", "true", code=1).stderr
+    assert file.read_text() == text

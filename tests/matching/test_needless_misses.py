@@ -96,6 +96,8 @@ def test_an_error_for_embeddings_is_the_same_in_each_encoding():
     ("name", "how"),
     [
         ("x-tenant-id", "miss"),
+        ("x-org-id", "miss"),
+        ("helicone-prompt-id", "miss"),
         ("x-portkey-config", "miss"),
         ("x-request-id", "exact"),
         ("x-portkey-api-key", "exact"),

@@ -172,3 +172,12 @@ def test_a_secret_that_is_read_over_grpc_is_masked():
     assert (
         read.is_login and b"sesame" not in Redactor(Settings()).redact(read).exchange.response_body
     )
+
+
+def test_a_secret_among_other_bytes_is_masked():
+    redactor, data = Redactor(Settings()), b"\xff\xfecanary4f9a1c77e2d04b6b"
+    redactor.note_variables({"SHOP_API_KEY": data[2:].decode()})
+    said = messages.to_json(sent := b"\x0a%c%b" % (len(data), data))
+    assert messages.to_bytes(said) == sent
+    stored = redactor.redact(step(said, {}, "https://shop.test/shop.Orders/Raw")).call.body
+    assert b"\xff\xfe[REDACTED" in messages.to_bytes(stored)

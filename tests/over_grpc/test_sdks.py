@@ -133,3 +133,31 @@ def test_a_server_that_is_down_is_unavailable(tracer, python):
     command = "--include-host", far, "--", python, "-c", PLAIN, far
     assert tracer.run("record", *command).stdout == "UNAVAILABLE\n"
     assert tracer.run("replay", "last", *command).stdout == "UNAVAILABLE\n"
+
+
+GIVING_UP = """
+import grpc, pytest, time
+from google.protobuf.wrappers_pb2 import StringValue as Text
+channel = grpc.secure_channel("shop.test", grpc.ssl_channel_credentials())
+get = channel.unary_unary("/shop.Orders/Get", Text.SerializeToString, Text.FromString)
+
+@pytest.mark.tracer(expect_errors=True)
+def test_it():
+    grpc.channel_ready_future(channel).result(20)
+    assert get(Text(value="one")).value == "1: one"
+    slow = get.future(Text(value="slow"))
+    time.sleep(1)
+    assert not slow.done()
+    channel.close()
+    assert slow.code() == grpc.StatusCode.CANCELLED
+    with pytest.raises(ValueError):
+        get(Text(value="late"))
+"""
+
+
+def test_a_channel_is_awaited_and_closed_in_the_middle_of_a_call(tracer, python, stand_in):
+    tracer.write("test_it.py", GIVING_UP)
+    tracer.env["TRACER_COMMAND"] = TRACER
+    tracer.run("-m", "pytest", "--tracer-mode=update", program=[python])
+    stand_in.process.kill()
+    tracer.run("-m", "pytest", program=[python])

@@ -1,11 +1,16 @@
 """Two branches rewrite one recording, and git merges them."""
 
 import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+import yaml
 
+from tests.support import documents
+from tests.support.commands import ROOT, TRACER
 from tracer import Text, ToolCall
 
 AGENT = """
@@ -121,3 +126,22 @@ def test_a_conflicted_file_is_read_as_both_sides(repo, provider, mode, style):
         assert json.loads(text)["owner"]["file"].endswith("test_it.py")
     repo.pytest()
     assert len(provider.requests) == calls
+
+
+@pytest.mark.slow
+def test_the_manuals_workflow_is_sound_and_posts_the_review(repo, tool):
+    [workflow] = documents.blocks((ROOT / "docs" / "ci.md").read_text(), "yaml")
+    repo.run(repo.write("tests.yml", workflow), program=[tool("actionlint")])
+    repo.write("gh", '#!/bin/sh\necho "$@" > posted').chmod(0o755)
+    repo.env |= {
+        "PATH": os.pathsep.join([str(repo.folder), str(Path(TRACER).parent), os.environ["PATH"]])
+    }
+    repo.env |= {"GITHUB_STEP_SUMMARY": "summary.md", "NUMBER": "7", "IS_A_FORK": "false"}
+    review = yaml.safe_load(workflow)["jobs"]["replay"]["steps"][-1]["run"]
+    repo.git("commit", "--allow-empty", "-m", "nothing")
+    repo.run("-ec", review, program=["bash"])
+    assert not (repo.folder / "posted").exists()
+    repo.branch("worded", "prompt.py", 'SYSTEM = "Be very brief."')
+    repo.run("-ec", review, program=["bash"])
+    assert (repo.folder / "posted").read_text().startswith("pr comment 7 --body-file review.md")
+    assert "+ Be very brief." in (repo.folder / "review.md").read_text()
