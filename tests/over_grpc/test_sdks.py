@@ -157,7 +157,6 @@ def test_it():
 
 def test_a_channel_is_awaited_and_closed_in_the_middle_of_a_call(tracer, python, stand_in):
     tracer.write("test_it.py", GIVING_UP)
-    tracer.env["TRACER_COMMAND"] = TRACER
     tracer.run("-m", "pytest", "--tracer-mode=update", program=[python])
     stand_in.process.kill()
     tracer.run("-m", "pytest", program=[python])
