@@ -38,7 +38,8 @@ def reuse():
             with tracer(*flags, "100000.db") as large, tracer(*flags, "1000.db") as small:
 
                 def call(server, number, offset=offset):
-                    return server.call(PATH, traffic.encoded(_request(offset + number * 9)))[1]
+                    path = f"{PATH}?seed=reuse&events=8" if offset else PATH
+                    return server.call(path, traffic.encoded(_request(offset + number * 9)))[1]
 
                 times = alternating(100, lambda n: call(large, n), lambda n: call(small, n))
             yield Figure(f"{what} there", *times, "ms", at_most=2)

@@ -70,7 +70,7 @@ def test_each_test_gets_its_own_answers_from_one_server(run, provider, app, ways
     run(*args, APP=app, WAYS=ways)
     assert run.project.take_answers() == answers
     assert len(provider.requests) == calls
-    assert "ertificate" not in run.result.stderr
+    assert "Tracer" not in run.result.stderr
     assert len(run.other.requests) == 2
     assert not any("tracer" in str(seen.headers).lower() for seen in run.other.requests)
     run.project.wait_for_the_servers_to_end()

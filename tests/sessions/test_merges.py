@@ -145,3 +145,30 @@ def test_the_manuals_workflow_is_sound_and_posts_the_review(repo, tool):
     repo.run("-ec", review, program=["bash"])
     assert (repo.folder / "posted").read_text().startswith("pr comment 7 --body-file review.md")
     assert "+ Be very brief." in (repo.folder / "review.md").read_text()
+
+
+@pytest.mark.slow
+def test_a_new_last_answer_leaves_the_conversation_whole(repo):
+    repo.branch("worded", "prompt.py", 'SYSTEM = "Be very brief."', "All done.")
+    assert repo("diff", "--git", "base", "--behaviour").stdout.startswith(
+        "The behaviour is the same"
+    )
+    assert "Ticket" not in repo.git("diff", "-U0", "base", "--", "recordings")
+    repo.pytest()
+
+
+@pytest.mark.slow
+def test_tests_that_share_a_conflicted_file_are_all_accepted(repo, provider):
+    repo.write("test_it.py", TESTS.replace("tracer", 'tracer("both.json")'))
+    repo.pytest("--tracer-mode=update")
+    repo.git("add", "*.json")
+    repo.git("commit", "-am", "shared")
+    repo.branch("theirs", "prompt.py", 'SYSTEM = "Be kind."', "Gladly done.")
+    repo.branch("ours", "prompt.py", 'SYSTEM = "Be terse."', "Ok.")
+    assert "CONFLICT" in repo.git("merge", "theirs")
+    repo.write("prompt.py", 'SYSTEM = "Be kind and terse."')
+    calls = len(provider.requests)
+    assert "behaviour changed" not in repo.pytest("--tracer-mode=accept")
+    repo.pytest()
+    assert len(json.loads((repo.folder / "recordings/both.json").read_text())["steps"]) == 4
+    assert len(provider.requests) == calls

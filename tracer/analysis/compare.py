@@ -1,7 +1,6 @@
 """A comparison shows where two sequences of steps part, and whose doing that was."""
 
 import hashlib
-import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Any, Literal
 from tracer.analysis.behaviour import Shift, Turn, behaviour_changes
 from tracer.analysis.causes import caller_of
 from tracer.analysis.cost import Cost
+from tracer.matching.accepter import undescribed
 from tracer.matching.differences import OUTSIDE, Difference, differences, shown_change
 from tracer.matching.drift.tolerance import Tolerance
 from tracer.matching.keys import Key, model_call_key, plain_key
@@ -28,9 +28,6 @@ from tracer.protocols.steps.step import Step
 type Cause = Literal["application", "model"]
 
 _LONG_HISTORY = 64
-_DESCRIPTION = re.compile(
-    r'"description": ?"(?:[^"\\]|\\.)*",?|,(?="description": ?"(?:[^"\\]|\\.)*"\})'
-)
 
 
 @dataclass
@@ -90,7 +87,9 @@ class Comparison:
             if change.label.startswith(OUTSIDE):
                 return "outside calls changed"
             if change.label.startswith("definition of the tool"):
-                old, new = (_DESCRIPTION.sub("", text) for text in change.texts)
+                old, new = (
+                    undescribed(jsonio.loads_or_none(text) or text) for text in change.texts
+                )
                 if old != new:
                     return "tools changed"
             elif change.label.startswith(("model", "protocol", "parameter", "header", "query")):

@@ -17,17 +17,17 @@ def _shape(key: Key) -> list[str]:
     return [kind for kind in kinds if kind not in _OUTSIDE_THE_CONVERSATION]
 
 
-def _undescribed(value: Json) -> Json:
+def undescribed(value: Json) -> Json:
     if isinstance(value, list):
-        return [*map(_undescribed, value)]
+        return [*map(undescribed, value)]
     if not isinstance(value, dict):
         return value
     prose = [key for key in ("description", "title") if isinstance(value.get(key), str)]
-    return {key: _undescribed(child) for key, child in value.items() if key not in prose}
+    return {key: undescribed(child) for key, child in value.items() if key not in prose}
 
 
 def _contract(item: Item) -> tuple[str, str, str]:
-    return item.name, jsonio.canonical(_undescribed(jsonio.loads_or_none(item.text))), item.detail
+    return item.name, jsonio.canonical(undescribed(jsonio.loads_or_none(item.text))), item.detail
 
 
 def _demands(key: Key) -> list[tuple[str, str, str]]:
@@ -47,8 +47,10 @@ def _is_wording(old: Placed | None, new: Placed | None) -> bool:
 
 
 class Accepter:
-    def __init__(self, matcher: Matcher, explainer: Explainer) -> None:
-        self._matcher, self._explainer = matcher, explainer
+    """With `two_sided`, the file has a merge conflict, and so may hold two versions of a step."""
+
+    def __init__(self, matcher: Matcher, explainer: Explainer, two_sided: bool) -> None:
+        self._matcher, self._explainer, self._two_sided = matcher, explainer, two_sided
 
     def _objection(self, entry: Entry, asked: Asked, found: list[Difference]) -> str | None:
         for old, new in found:
@@ -81,7 +83,7 @@ class Accepter:
         best, *others = sorted(found, key=lambda entry: (len(places[entry]), entry.order))
         if objection := self._objection(best, asked, found[best]):
             return objection
-        for other in others:
+        for other in () if self._two_sided else others:
             if not (places[best] < places[other] or self._objection(other, asked, found[other])):
                 return f"{best} and {other} could both be meant"
         for key in (self._alongside(best, asked, []), self._alongside(best, asked, found[best])):

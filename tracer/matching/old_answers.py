@@ -10,6 +10,7 @@ from itertools import pairwise
 
 from tracer.matching.drift.tolerance import Tolerance
 from tracer.model import jsonio
+from tracer.model.exchange import Exchange
 from tracer.model.jsonio import Json
 from tracer.protocols.edits.responses import with_response_of
 from tracer.protocols.steps.step import Step
@@ -19,7 +20,7 @@ _SHORTEST_RANDOM = 8
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
 
-def said_in(step: Step) -> tuple[Hashable, list[bytes]]:
+def _said(step: Step) -> tuple[Hashable, list[bytes]]:
     """Return what an answer says, and apart from that the values that are new in each answer."""
     exchange, response, names = step.exchange, step.response, []
     if not (step.codec and step.request and response and step.status == "complete"):
@@ -73,18 +74,22 @@ def overlapping(steps: list[Step]) -> set[str]:
     return {exchange.uid for pair in beside for exchange in pair}
 
 
-def steadied(new: list[Step], old: list[Step]) -> list[Step]:
-    """Return `new` with `old`'s answers wherever they say the same, and their ids from there on."""
+def steadied(new: list[Step], old: list[Step], crowded: set[str]) -> list[Step]:
+    """Return `new` with `old`'s answers wherever they say the same, and their ids from there on.
+
+    The steps whose uids are `crowded` overlapped, and no others will seem to.
+    """
     waiting: defaultdict[Hashable, list[tuple[Step, list[bytes]]]] = defaultdict(list)
     for step in old:
-        said, names = said_in(step)
+        said, names = _said(step)
         waiting[said].append((step, names))
-    in_use = {name for step in new for name in said_in(step)[1]}
-    crowded = overlapping(new)
+    in_use = {name for step in new for name in _said(step)[1]}
+    last: Exchange | None = None
+    of_old = {step.exchange.uid for step in old}
     renamed: dict[bytes, bytes] = {}
     steps, tolerance = [], Tolerance([])
     for step in new:
-        said, names = said_in(step := _renamed(step, renamed))
+        said, names = _said(step := _renamed(step, renamed))
         # An old id that another step of this run has must not come in a second time.
         ranked = sorted(waiting[said], key=lambda each: each[1] != names)
         fitting = (each for each in ranked if in_use.isdisjoint(set(each[1]) - set(names)))
@@ -101,5 +106,11 @@ def steadied(new: list[Step], old: list[Step]) -> list[Step]:
                 around, then = step.exchange.surroundings, before.exchange.moment
                 around = around and around.replace(zone=then.zone)
                 step = step.replace(started_at=then.at, surroundings=around)
+        if not step.is_tool:
+            own = step.exchange
+            is_within = last and last.started_at <= own.started_at < last.ended_at - 0.002
+            if last and is_within and not {last.uid, own.uid} <= crowded | of_old:
+                step = step.replace(started_at=last.ended_at)
+            last = step.exchange
         steps.append(step)
     return steps

@@ -75,6 +75,8 @@ class Hooks:
     """The steps may be saved in the order in which they come, so faults count in that order."""
     note: Note | None = None
     """This makes the replay a trial run of `tracer learn`, and takes its notes."""
+    two_sided: bool = False
+    """The steps are those of both sides of a merge conflict."""
 
 
 class Player:
@@ -97,7 +99,8 @@ class Player:
             self._matcher.passes_over = is_an_outage
         self._adapter = Adapter(self._matcher)
         self._explainer = Explainer(self._matcher)
-        self._accepter = Accepter(self._matcher, self._explainer) if policy.rules.accepts else None
+        accepter = Accepter(self._matcher, self._explainer, hooks.two_sided)
+        self._accepter = accepter if policy.rules.accepts else None
         parts = self._matcher, self._adapter, self._explainer
         self._trial = Trial(self._matcher, self._explainer, hooks.note) if hooks.note else None
         self.tools = ToolPlayer(*parts, self.tally, hooks.keep, self._trial)

@@ -151,7 +151,7 @@ class SessionRoutes:
     async def _open_a_door(self, request: ControlRequest) -> JsonObject:
         asked = DoorRequest.model_validate(request.body)
         for url in asked.apps:
-            self._sessions.note_app(target_of(checked_url(url, "apps")))
+            self._sessions.note_app(target_of(checked_url(url, "apps")), is_tested=True)
         if (key := (asked.channel, asked.via)) not in self._doors:
             via = asked.via and checked_url(re.sub(r"^(?!\w+://)", "http://", asked.via), "via")
             door = Door(self._sessions, asked.channel, via)

@@ -23,6 +23,8 @@ class Commons:
         self.of_fixtures: deque[Step] = deque(maxlen=10_000)
         """Shared fixtures made these calls, which a test's own file may still hold."""
         self.budget = Budget("this run")
+        self.tested: set[int] = set()
+        """The application that browsers are testing listens on these ports."""
 
     def logins_behind(self, request: Step) -> Iterator[Logins]:
         """Yield the logins whose secrets a request carries."""

@@ -4,14 +4,14 @@ Two branches that both rewrite a file then differ only in what they changed.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from tracer.matching.differences import differences
 from tracer.matching.drift.tolerance import Tolerance
 from tracer.matching.library import Entry, Library, Source
 from tracer.matching.matcher import Matcher
-from tracer.matching.old_answers import dates_in, overlapping, said_in
+from tracer.matching.old_answers import dates_in, overlapping, steadied
 from tracer.model import jsonio
 from tracer.model.exchange import Surroundings
 from tracer.options import Options
@@ -25,33 +25,42 @@ from tracer.settings import Settings
 def with_old_values(
     new: list[Step], old: list[Step], tolerated: dict[str, Step], settings: Settings
 ) -> list[Step]:
-    """Return `new` with as many old values as still let it replay this very run.
+    """Return `new` with as many old values and answers as still let it replay this very run.
 
     `tolerated` has the old step that a request was served, by that request's uid.
     """
-    here = next((step.exchange.surroundings for step in reversed(new) if step not in old), None)
+    here = next((step.exchange.surroundings for step in reversed(new)), None)
     was, now = (Library([Source("", steps)], settings, here) for steps in (old, new))
-    crowded = overlapping(new)
+    crowded, tolerance = overlapping(new), was.tolerance
     crowded = set() if crowded <= tolerated.keys() else crowded
-    pairs = dict(_paired(was, now, tolerated))
-    names = _names(pairs, was.tolerance, now.held_values)
-    renamed, untouched = [], []
-    for entry in now.entries:
-        step, may_move = entry.step, entry.step.exchange.uid not in crowded
-        moved = (
-            _moved(pairs[entry], entry, names, was.tolerance, may_move) if entry in pairs else None
-        )
-        renamed.append(moved or _renamed(step, names, was.tolerance))
-        same = tolerated.get(step.exchange.uid) if may_move else None
-        untouched.append(
-            same.replace(in_teardown=step.exchange.in_teardown) if same else renamed[-1]
-        )
-    fitting = (
-        steps
-        for steps in (untouched, renamed)
-        if steps == new or _serves(steps, new, settings, here)
-    )
-    return next(fitting, new)
+    pairs = {n: o for n, o in _paired(was, now, tolerated) if not n.step.is_socket}
+    names = _names(pairs, tolerance, now.held_values)
+    steps = {e: _renamed(e.step, names, tolerance) for e in now.entries}
+    steps |= {e: _in_old_folders(steps[e], pairs[e].step, tolerance) for e in pairs}
+    free = [entry for entry in pairs if entry.step.exchange.uid not in crowded]
+    moved = {e: it for e in free if (it := _at_its_old_time(steps[e], e, pairs[e], tolerance))}
+    held = {e: {value[:2] for value in tolerance.mask(e.key).values} for e in now.entries}
+    drifted = {e: held[e] - {v[:2] for v in tolerance.mask(pairs[e].key).values} for e in free}
+
+    def together(entries: Iterable[Entry], counts: Callable[[str], bool]) -> set[Entry]:
+        """Return those that share no drifted value with one that keeps it, as in a history."""
+        left = set(entries)
+        while True:
+            stuck = {v for e in held.keys() - left for v in held[e] if counts(v[0])}
+            if not (behind := {entry for entry in left if drifted[entry] & stuck}):
+                return left
+            left -= behind
+
+    dated = together(moved, lambda kind: kind == "clock")
+    steps |= {entry: moved[entry] for entry in dated}
+    served = (entry for entry in dated if entry.step.exchange.uid in tolerated)
+    untouched = steps | {
+        entry: pairs[entry].step.replace(in_teardown=entry.step.exchange.in_teardown)
+        for entry in together(served, lambda kind: kind not in ("clock", "uuid", "folder"))
+    }
+    tried = ([*each.values()] for each in (untouched, steps))
+    fitting = next((it for it in tried if it == new or _serves(it, new, settings, here)), new)
+    return steadied(fitting, old, crowded)
 
 
 def _paired(
@@ -115,23 +124,24 @@ def _renamed(step: Step, names: dict[str, str], tolerance: Tolerance) -> Step:
     return rewrite_response(step, edits).replace(url=url, request_body=body)
 
 
-def _moved(
-    old: Entry, new: Entry, names: dict[str, str], tolerance: Tolerance, may_move: bool
-) -> Step | None:
-    """Return a step in its old folders, and at its old time if its answer is the same."""
-    then, now = (e.step.exchange.surroundings or Surroundings() for e in (old, new))
-    if old.step is new.step or new.step.is_socket:
-        return None
+def _in_old_folders(step: Step, old: Step, tolerance: Tolerance) -> Step:
+    then, now = old.exchange.surroundings, step.exchange.surroundings
+    if not (then and now):
+        return step
     roles = {role: folder for role, folder in then.folders.items() if role in now.folders}
-    names = names | {now.folders[role]: folder for role, folder in roles.items()}
+    names = {now.folders[role]: was for role, was in roles.items() if was != now.folders[role]}
     around = now.replace(folders=now.folders | roles)
+    return _renamed(step, names, tolerance).replace(surroundings=around) if names else step
+
+
+def _at_its_old_time(step: Step, new: Entry, old: Entry, tolerance: Tolerance) -> Step | None:
+    """Return a step with its old dates, unless it has others, which are read against its time."""
     dates = {value: was for kind, value, was in _drifted(old, new, tolerance) if kind == "clock"}
-    step = _renamed(new.step, names | dates, tolerance)
-    is_the_same = said_in(step)[0] == said_in(old.step)[0]
-    if may_move and is_the_same and dates_in(step, tolerance) == dates_in(old.step, tolerance):
-        began = old.step.exchange.started_at
-        return step.replace(started_at=began, surroundings=around.replace(zone=then.zone))
-    return _renamed(new.step, names, tolerance).replace(surroundings=around)
+    step, then = _renamed(step, dates, tolerance), old.step.exchange.moment
+    if not set(dates_in(step, tolerance)) <= set(dates_in(old.step, tolerance)):
+        return None
+    around = step.exchange.surroundings and step.exchange.surroundings.replace(zone=then.zone)
+    return step.replace(started_at=then.at, surroundings=around) if dates else step
 
 
 def _serves(

@@ -104,6 +104,7 @@ class Sessions:
         self._open: dict[str, Session] = {}
         self._channels: dict[str, list[str]] = {}
         self._commons = Commons()
+        self._conflicted: set[Path] = set()
         self._apps: set[tuple[str, int]] = set()
 
     def open(self, asked: SessionRequest, own_port: int) -> tuple[str, Session]:
@@ -132,6 +133,10 @@ class Sessions:
                     lenders=self._recordings_in(asked.lenders) if asked.lenders else (),
                     writes=policy.writes,
                 )
+            # The first test to write a shared file leaves both sides of the others' steps in it.
+            if file.is_conflicted or (policy.writes and path in self._conflicted):
+                self._conflicted.add(path)
+                file.is_conflicted = True
             if asked.cassettes is not None:
                 file.take_cassettes([inside(self.folder, name) for name in asked.cassettes])
                 migrates = file.has_cassettes
@@ -215,8 +220,9 @@ class Sessions:
         session.touch()
         return session
 
-    def note_app(self, target: tuple[str, int]) -> None:
+    def note_app(self, target: tuple[str, int], is_tested: bool = False) -> None:
         """Note a server of the application, to which a session's requests carry its id."""
+        self._commons.tested.update([target[1]] if is_tested else ())
         self._apps.add(_place(*target))
 
     def is_an_app(self, target: tuple[str, int]) -> bool:

@@ -69,7 +69,6 @@ class Rewrite:
         `late` knows secrets that it did not know when the first steps came. `moved` are the
         entries that a fixture's file now holds.
         """
-        from tracer.matching.old_answers import steadied
         from tracer.sessions.old_values import with_old_values
 
         if not self._is_due(verdict, bool(moved)):
@@ -97,9 +96,7 @@ class Rewrite:
             try:
                 verdict.moved_from = None if live else file.take_over(steps, spare)
                 if old:
-                    steps = steadied(
-                        with_old_values(steps, old, self.traffic.tolerated(), self.settings), old
-                    )
+                    steps = with_old_values(steps, old, self.traffic.tolerated(), self.settings)
                 steps = leftovers.merged(steps, kept)
                 steps = [*map(late.redact, steps)] if late else steps
                 verdict.saved = bool(verdict.moved_from) or file.save(steps, spare)

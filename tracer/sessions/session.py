@@ -144,7 +144,10 @@ class Session:
         rewrites = self.policy.writes or bool(self.file and self.file.orphans)
         folder = None if self.policy.may_go_live else self.program.environment.get(trial.FOLDER)
         note = partial(trial.note_in, folder, self.program.test) if folder else None
-        hooks = Hooks(self.stepper, keep, recorder.capturing, self._advice, rewrites, note)
+        two_sided = bool(self.file and self.file.is_conflicted)
+        hooks = Hooks(
+            self.stepper, keep, recorder.capturing, self._advice, rewrites, note, two_sided
+        )
         library = Library(sources, self._settings, self.surroundings)
         player = Player(library, self._redactor, replace(self.policy, options=options), hooks)
         self._earlier, self.player = self.whole_tally, player
@@ -221,6 +224,8 @@ class Session:
                 return missed(step.codec, self._tally.miss(miss))
             return sent(self._recorder.onward(step, how, capped=kind == "outside"))
 
+        if kind == "local" and target and target[1] in self.program.commons.tested:
+            return sent(Onward(is_local=True))
         if kind not in ("model", "outside", "login"):
             return self.side_calls.reply(step, kind) or sent(Onward(is_local=kind == "local"))
         self._recorder.take_on_logins_behind(step)

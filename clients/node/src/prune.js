@@ -43,6 +43,7 @@ function ownersOf(titles) {
  */
 async function prune(server, report) {
   if (!isWanted()) return [];
+  if (process.env.TRACER_PLAYWRIGHT_RUN) return ["Under Playwright, nothing is pruned."];
   const folder = folderOfRun(server.runner);
   if (fs.existsSync(path.join(folder, FAILED)) || report?.passed === false) {
     return ["Nothing was pruned, because the run did not pass."];

@@ -15,7 +15,7 @@ from tracer.formats.age_files import on_disk, plain_name
 from tracer.formats.files import files_in
 from tracer.matching.library import Source
 from tracer.redaction.redactor import Redactor
-from tracer.replay.sources import file_source, load_sources
+from tracer.replay.sources import file_source, load_sources, mended_by
 from tracer.settings import Settings, load_settings
 
 
@@ -74,7 +74,8 @@ def _file_by_file(a: Path, b: Path, settings: Settings) -> list[Compared]:
     redactor = Redactor(settings)
 
     def read(file: Path) -> list[Source]:
-        with suppress(UnknownFormatError):  # A folder may hold other JSON too.
+        # A folder may hold other JSON too.
+        with suppress(UnknownFormatError), mended_by("run its test in update mode"):
             return [file_source(file, redactor)] if on_disk(file).is_file() else []
         return []
 

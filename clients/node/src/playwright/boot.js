@@ -27,7 +27,7 @@ const runner = () => Number(process.env.TRACER_PLAYWRIGHT_RUN);
  */
 const launching = ({ command, cwd = ".", ...app }, index) => ({
   ...app,
-  command: `"${process.execPath}" "${module.filename}"`,
+  command: `"${process.execPath}" "${require.resolve("./boot.js")}"`,
   env: { ...app.env, TRACER_PLAYWRIGHT_APP: JSON.stringify({ command, cwd, index }) },
   reuseExistingServer: false,
 });
