@@ -107,11 +107,11 @@ class ToolResult(Extensible):
 
     @property
     def text(self) -> str:
-        """Return the result as text, with anything structured as JSON."""
+        """Return the result as text, each block on a new line, and anything structured as JSON."""
         texts = (
             jsonio.dumps(p.value) if isinstance(p, Opaque) else text_of([p]) for p in self.parts
         )
-        return "".join(texts)
+        return "\n".join(filter(None, texts))
 
 
 type Part = Annotated[
@@ -119,8 +119,9 @@ type Part = Annotated[
 ]
 
 
-def text_of(parts: Iterable[Part], *, refusal: bool = False) -> str:
-    return "".join(p.text for p in parts if isinstance(p, Text) and p.refusal == refusal)
+def text_of(parts: Iterable[Part], *, refusal: bool = False, between: str = "\n") -> str:
+    texts = (p.text for p in parts if isinstance(p, Text) and p.refusal == refusal)
+    return between.join(filter(None, texts))
 
 
 class Resent(Extensible):
@@ -138,11 +139,12 @@ class Message(Resent):
 
     @property
     def text(self) -> str:
-        return text_of(self.parts)
+        """Return each block on a new line, but for an answer, which is split at any citation."""
+        return text_of(self.parts, between="" if self.role == "assistant" else "\n")
 
     @property
     def refusal(self) -> str | None:
-        return text_of(self.parts, refusal=True) or None
+        return text_of(self.parts, refusal=True, between="") or None
 
     @property
     def reasoning(self) -> str:

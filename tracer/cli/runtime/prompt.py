@@ -32,7 +32,7 @@ _ACTIONS = ("next", "continue", "until", "edit", "fault", "live", "pick")
 def _shown(pause: Pause) -> str:
     lines = [f"Paused before {pause.title}"]
     for message in pause.added[-6:]:
-        said = "".join(result.text for result in message.tool_results) or message.text
+        said = "\n".join(result.text for result in message.tool_results) or message.text
         lines.append(f"  {message.role}: {shorten(said, 400)}")
     if pause.miss:
         choices = "`next` refuses it, `edit` answers it, `live` sends it."
