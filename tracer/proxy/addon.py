@@ -97,7 +97,8 @@ class Addon(Connections, AnswersFlows):
         if isinstance(outcome, Onward):
             self._send_on(flow, _Relayed(outcome, cors, None))
         elif isinstance(outcome, Paused):
-            answer_with(flow, partial(self._hold, flow, PausedClient(outcome), cors))
+            client = PausedClient(outcome, flow.request.is_http11)
+            answer_with(flow, partial(self._hold, flow, client, cors))
         elif (grpc := _grpc_of(flow)) and outcome.failure != "dropped":
             answer_with(flow, partial(grpc.respond, outcome))
         elif outcome.failure and not _is_told(flow, outcome):

@@ -202,7 +202,7 @@ class AnsweringStream(HttpStream):
                 )
             return
         if event["type"] == "http.response.start":
-            self._started = True
+            self._started = event["status"] != 100  # The real head is still to come.
             yield self._to_client(_events.ResponseHeaders, _response(event))
             if event["status"] == 101:
                 yield self._to_client(_events.ResponseEndOfMessage)
@@ -231,6 +231,6 @@ class AnsweringStream(HttpStream):
 def _response(start: Event) -> http.Response:
     response = http.Response.make(start["status"])
     response.headers = http.Headers(start["headers"])
-    if "content-length" not in response.headers and start["status"] != 101:
+    if "content-length" not in response.headers and start["status"] >= 200:
         response.headers["transfer-encoding"] = "chunked"
     return response
