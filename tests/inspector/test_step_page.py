@@ -104,6 +104,9 @@ def test_a_miss_a_fault_until_and_next(replay, send, page):
     expect(card).to_have_count(0)
     retried = send(user("Hello there"))
     press(card, "Until")
+    card.get_by_label("A step's number").fill("get_wether")
+    press(card, "Run to it")
+    expect(card.get_by_role("alert")).to_contain_text("The nearest: get_weather.")
     card.get_by_label("A step's number").fill("3")
     press(card, "Run to it")
     assert retried.result().content == HOSTILE

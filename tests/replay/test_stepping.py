@@ -1,3 +1,4 @@
+import json
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -5,11 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import openai
 import pexpect
+import pytest
+import requests
 
 from tests.support import documents
 from tests.support.commands import eventually
-from tests.support.traffic import ask, chat, exchange, streamed, user
+from tests.support.traffic import ask, calls, chat, exchange, streamed, user
 
+STRANGER = {"user-agent": "okhttp/4.12.0"}
 CLIENT = """
 import json, os, urllib.request
 for text in "abc":
@@ -38,7 +42,8 @@ def test_the_prompt_edits_injects_and_goes_live_in_a_terminal(tracer, provider):
     )
     for expected, typed in (
         ("old a", "what"),
-        ("until TOOL", "edit"),
+        ("until TOOL", "until get_wether"),
+        ("No later answer calls 'get_wether'", "edit"),
         ("GOT new a", "fault 500"),
         ("FAILED", "l"),
     ):
@@ -108,7 +113,9 @@ def test_an_upstreams_error_after_a_long_pause_comes_inside_the_stream(tracer, p
     provider.will(b'{"error": {"message": "Too many"}}', status=429)
     url = tracer.serve("replay", "last", "--step", "--upstream", provider.url).url
     body = ask(user("a"), stream=True)
-    with httpx.stream("POST", f"{url}/v1/chat/completions", json=body, timeout=30) as reply:
+    with httpx.stream(
+        "POST", f"{url}/v1/chat/completions", json=body, headers=STRANGER, timeout=30
+    ) as reply:
         httpx.post(f"{url}/_tracer/step", json={"action": "live"}).raise_for_status()
         assert (reply.status_code, b"Too many" in reply.read()) == (200, True)
     assert [row["http_status"] for row in tracer.exported("s2")] == [429]
@@ -166,3 +173,81 @@ def test_the_prompt_picks_among_requests_that_wait(tracer):
     assert "old a" in asked[0].result().text
     child.sendintr()
     child.expect(pexpect.EOF)
+
+
+class Stepping:
+    def __init__(self, tracer, *arguments):
+        self.url = tracer.serve("replay", *arguments, "--step").url
+        self._pool = ThreadPoolExecutor()
+
+    def send(self, text, post=requests.post, stream=False, timeout=30, **more):
+        url, body = f"{self.url}/v1/chat/completions", ask(user(text), stream=stream)
+        return self._pool.submit(post, url, json=body, timeout=timeout, **more)
+
+    def paused(self):
+        url = f"{self.url}/_tracer/step"
+        return eventually(lambda: (now := requests.get(url).json())["paused"] and now)
+
+    def decide(self, action, wait=0, **more):
+        """Gives the refusal, if there is one."""
+        self.paused()
+        time.sleep(wait)
+        reply = requests.post(f"{self.url}/_tracer/step", json={"action": action, **more})
+        return None if reply.ok else reply.json()["error"]["message"]
+
+
+def test_a_status_that_is_chosen_late_reaches_the_client(tracer):
+    tracer.load(chat([user("a")], "old"), exchange(ask(user("b"), stream=True), streamed("old")))
+    replay = Stepping(tracer, "last", "--live")
+    asked = [
+        replay.send("a", timeout=2),
+        replay.send("b", httpx.post, stream=True, timeout=2),
+    ]
+    time.sleep(2.5)
+    assert [replay.decide("fault", fault="429") for _ in asked] == [None, None]
+    asked.append(replay.send("a", headers={"user-agent": "node"}))
+    assert replay.decide("fault", wait=1, fault="429") is None
+    assert [each.result().status_code for each in asked] == [429] * 3
+    again = replay.send("a")
+    replay.decide("next", wait=1)
+    assert again.result().json()["choices"][0]["message"]["content"] == "old"
+    assert [row["http_status"] for row in tracer.exported("s2")] == [429, 429, 429, 200]
+
+
+def test_a_client_that_has_had_its_status_is_not_promised_another(tracer):
+    tracer.load(*(chat([user(text)], "old") for text in "ab"))
+    replay = Stepping(tracer, "last", "--live", "--fault", "2:503")
+    first = replay.send("a", headers=STRANGER)
+    assert "too late for a status" in replay.decide("fault", wait=1.5, fault="429")
+    replay.decide("next")
+    planned = replay.send("b", headers=STRANGER)
+    replay.decide("next", wait=1.5)
+    assert [first.result().status_code, planned.result().status_code] == [200, 503]
+    assert [row["http_status"] for row in tracer.exported("s2")] == [200, 503]
+
+
+@pytest.mark.parametrize("source", ["last", "script.json"])
+def test_a_fault_strikes_as_often_as_told_and_until_needs_a_stop_that_comes(tracer, source):
+    names = {"a": "get_city", "b": "get_time", "c": "get_weather"}
+    tracer.load(*(chat([user(text)], calls((text, name, "{}"))) for text, name in names.items()))
+    script = [{"tool_calls": [{"name": name}], "unoffered": True} for name in names.values()]
+    tracer.write("script.json", json.dumps({"script": script}))
+    replay = Stepping(tracer, source)
+
+    first = replay.send("a")
+    replay.decide("fault", fault="429:3")
+    struck = [first.result(), replay.send("a").result(), replay.send("a").result()]
+    assert [reply.status_code for reply in struck] == [429] * 3
+
+    fourth = replay.send("a")
+    assert replay.decide("until", tool="get_wether") == (
+        "No later answer calls 'get_wether'. The nearest: get_weather, get_time."
+    )
+    assert "No later answer calls 'get_city'" in replay.decide("until", tool="get_city")
+    assert replay.decide("until", step=4) == "There is no step 4. The last is 3."
+    assert replay.decide("until", tool="get_weather") is None
+    assert fourth.result().ok and replay.send("b").result().ok
+    last = replay.send("c")
+    assert replay.paused()["step"] == 3
+    replay.decide("next")
+    assert last.result().ok

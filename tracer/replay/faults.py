@@ -41,13 +41,17 @@ class Fault:
         if self.kind == "bad-args" and not (step.response and step.response.tool_calls):
             raise TracerError("The fault bad-args needs a step that calls a tool.")
 
+    def changes_status(self, step: Step) -> bool:
+        in_the_body = self.kind == "error" and step.streamed
+        return not (in_the_body or self.kind in ("stall", "bad-args", "disconnect"))
+
     def inject(self, step: Step) -> Step:
         """Return `step`, failing in this way. A stall changes no bytes and is left to the reply."""
         if self.kind == "stall":
             return step
         if self.kind == "bad-args":
             return _with_bad_arguments(step)
-        if self.kind == "disconnect" or (self.kind == "error" and step.streamed):
+        if not self.changes_status(step):
             return self._cut(step)
         assert step.codec
         usual = {"overload": step.codec.overloaded_status, "error": 500}

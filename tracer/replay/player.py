@@ -31,7 +31,7 @@ from tracer.replay.served import Served
 from tracer.replay.sockets.peers import CaptureSocket
 from tracer.replay.sockets.player import SocketReplay
 from tracer.replay.sockets.script import Script
-from tracer.replay.stepper import Decision, Pause, Stepper
+from tracer.replay.stepper import Decision, Pause, Stepper, Stops
 from tracer.replay.tally import Tally, tally
 from tracer.replay.tools import ToolPlayer
 from tracer.replay.trial import Note, Trial
@@ -111,6 +111,8 @@ class Player:
         self._arrivals: dict[Entry, int] = {}
         self._counter = counter(1)
         self._faults = FaultPlan(options.fault)
+        self._chosen: dict[tuple[int, int | None], Fault] = {}
+        """These faults were chosen at a pause, by the order and the number of their step."""
         # Where nothing is recorded yet, the first miss says so better than these checks would.
         unrecorded_is_fine = live or self.script or not library.entries
         for number, faults in () if rewriting else self._faults.by_step.items():
@@ -169,7 +171,7 @@ class Player:
             return self._go_live(incoming, asked)
         hit = self._trial.served(asked, hit, self._last) if self._trial else hit
         turn = _Turn(incoming, asked, *self._found(asked, hit))
-        return self._paused(turn) or self._reply(turn, Decision())
+        return self._stepped(turn)
 
     def answer_by_script(
         self, incoming: Step, by_proxy: bool
@@ -181,7 +183,7 @@ class Player:
         if isinstance(entry := self.script.entry_for(asked), Miss):
             return self.miss(asked.step, entry)
         turn = _Turn(incoming, asked, entry, Adapted(entry.step, None, None, "", scripted=True))
-        return self._paused(turn) or self._reply(turn, Decision())
+        return self._stepped(turn)
 
     def _found(self, asked: Asked, hit: Hit | None) -> tuple[Entry | None, Adapted | Miss]:
         if hit and (entry := hit.entry).step.exchange.accepted and self.options.exact:
@@ -262,6 +264,20 @@ class Player:
         failed = (e for e in self._arrivals if e.live and e.used and not was_answered(e.step))
         return {entry.step.exchange.uid for entry in failed}
 
+    def _stepped(self, turn: _Turn) -> Reply | Paused[Reply | GoLive]:
+        """Pause or reply. A fault that was chosen to strike again does so without a pause."""
+        chosen = self._chosen.get((turn.entry.order, turn.entry.number)) if turn.entry else None
+        if chosen and chosen.times:
+            return self._reply(turn, Decision(fault=chosen))
+        return self._paused(turn) or self._reply(turn, Decision())
+
+    def _stops(self) -> Stops:
+        if self.script:
+            return Stops(self.script.steps, self.script.tools_to_come())
+        left = (e.step.response for e in self.library.entries if self.options.repeat or not e.used)
+        tools = {call.name for response in left if response for call in response.tool_calls}
+        return Stops(len(self._positions), tools)
+
     def _paused(self, turn: _Turn) -> Paused[Reply | GoLive] | None:
         stepper, asked, entry = self._hooks.stepper, turn.asked, turn.entry
         if not (stepper and asked.request):
@@ -269,9 +285,13 @@ class Player:
         key, history, host = asked.key.digest, asked.request.messages, host_of(turn.incoming)
         if isinstance(turn.found, Adapted):
             step = with_response_of(asked.step, turn.found.step)
-            pause = Pause(str(entry), self._positions.get(entry), history, step, key=key, host=host)
+            number = entry.number if entry and self.script else self._positions.get(entry)
+            pause = Pause(str(entry), number, history, step, self._stops, None, key, host)
+            pause.planned = self._fault_for(entry)
         else:
-            pause = Pause(_UNRECORDED, None, history, asked.step, turn.found, key, host)
+            pause = Pause(
+                _UNRECORDED, None, history, asked.step, self._stops, turn.found, key, host
+            )
         if (waiting := stepper.arrive(pause)) is None:
             return None
 
@@ -285,6 +305,8 @@ class Player:
             if decision.live:
                 self._live_from = 1
                 return self._go_live(turn.incoming, asked)
+            if entry and decision.fault:
+                self._chosen[entry.order, entry.number] = decision.fault
             return self._reply(turn, decision)
 
         def release() -> None:

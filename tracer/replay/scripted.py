@@ -79,6 +79,13 @@ class ScriptPlayer:
     def _left(self) -> dict[int, Scripted]:
         return {n: answer for n, answer in self._answers.items() if self._uses(n) < answer.times}
 
+    @property
+    def steps(self) -> int:
+        return sum(answer.times for answer in self._answers.values())
+
+    def tools_to_come(self) -> set[str]:
+        return {call.name for answer in self._left().values() for call in answer.tool_calls or ()}
+
     def left_over(self) -> Iterator[str]:
         for number, answer in self._left().items():
             partly = f", given {self._uses(number)} of {answer.times} times" * (answer.times > 1)

@@ -5,13 +5,15 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from itertools import count, takewhile
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
 from tracer.errors import TracerError
 from tracer.matching.misses import Miss
+from tracer.matching.text_diff import shorten
 from tracer.model.messages import Message, Typed
 from tracer.protocols.edits.answer import Answer, answer_of, with_answer
 from tracer.protocols.steps.step import Step
@@ -43,6 +45,13 @@ class Decision:
     live: bool = False
 
 
+class Stops(NamedTuple):
+    """These are the places that `until` can still run to."""
+
+    last_step: int
+    tools: set[str]
+
+
 @dataclass(eq=False)
 class Pause:
     title: str
@@ -50,16 +59,23 @@ class Pause:
     history: list[Message]
     step: Step
     """The step holds the request, with the answer that is about to be served if there is one."""
+    stops: Callable[[], Stops]
     miss: Miss | None = None
     key: bytes = b""
     """A retry of the request has the same key, and is recognised by it."""
     host: str = ""
     """The request would go live at this host, which need not be where it was recorded."""
+    planned: Fault | None = None
+    """This fault was asked for beforehand, and strikes when the answer is served."""
     id: int = 0
     """The id counts the pauses of a replay from 1."""
     abandoned: bool = False
     """The client has hung up. The decision is kept for its retry."""
+    has_status: bool = False
+    """The client has been sent status 200, to keep it waiting."""
     decision: Future[Decision] = field(default_factory=Future)
+    mutex: threading.Lock = field(default_factory=threading.Lock)
+    """This keeps a decision and the status 200 from crossing."""
 
     @property
     def answer(self) -> Answer:
@@ -71,8 +87,17 @@ class Pause:
         new = takewhile(lambda message: message.role != "assistant", reversed(self.history))
         return [*new][::-1]
 
-    def calls(self, tool: str) -> bool:
-        return any(call.name == tool for call in self.answer.tool_calls or ())
+    @property
+    def called(self) -> set[str]:
+        return {call.name for call in self.answer.tool_calls or ()}
+
+    def claim_status(self) -> bool:
+        """Say whether status 200 may go out before the decision, and if so take it as sent."""
+        is_an_error = (self.step.exchange.http_status or 0) >= 400
+        will_fail = is_an_error or (self.planned and self.planned.changes_status(self.step))
+        with self.mutex:
+            self.has_status = not (will_fail or self.decision.done())
+        return self.has_status
 
 
 class Stepper:
@@ -130,7 +155,7 @@ class Stepper:
 
     def abandon(self, pause: Pause) -> None:
         with self._mutex:
-            pause.abandoned = True
+            pause.abandoned, pause.has_status = True, False
             self.revision += 1
 
     def leave(self, pause: Pause) -> None:
@@ -140,9 +165,12 @@ class Stepper:
     def decide(self, command: Command) -> None:
         with self._mutex:
             pause = self.find(command.id)
-            decision = _decision(command, pause)
-            self._stops_at = _next_stop(command)
-            self._settle(pause, decision, command)
+            if command.action == "until":
+                _check_stop(command, pause, self.waiting)
+            with pause.mutex:
+                decision = _decision(command, pause)
+                self._stops_at = _next_stop(command)
+                self._settle(pause, decision, command)
             for other in self.waiting:
                 if not self._stops_at(other):
                     self._settle(other, Decision(live=decision.live), command)
@@ -162,14 +190,31 @@ def _decision(command: Command, pause: Pause) -> Decision:
                 raise TracerError("A fault needs a recorded answer, and this request has none.")
             fault = Fault.parse(text)
             fault.check(pause.step)
+            if pause.has_status and fault.changes_status(pause.step):
+                raise TracerError(
+                    "It is too late for a status: this client was sent 200, to keep it waiting. "
+                    "Choose disconnect:0 and fail its retry, or start the replay with --fault."
+                )
             return Decision(fault=fault)
-        case Command(action="until", step=None, tool=None):
-            raise TracerError("`until` needs a step or a tool.")
         case Command(action="edit"):
             raise TracerError("`edit` needs an answer.")
         case Command(action="fault"):
             raise TracerError("`fault` needs a fault.")
     return Decision(live=command.action == "live")
+
+
+def _check_stop(command: Command, pause: Pause, waiting: list[Pause]) -> None:
+    """Refuse a stop that will never come, since the replay would run to its end."""
+    if command.step is None and not command.tool:
+        raise TracerError("`until` needs a step or a tool.")
+    last_step, tools = pause.stops()
+    tools = tools.union(*(other.called for other in waiting if other is not pause))
+    if command.step and command.step > last_step:
+        raise TracerError(f"There is no step {command.step}. The last is {last_step}.")
+    if command.tool and command.tool not in tools:
+        nearest = ", ".join(get_close_matches(command.tool, tools, 3, 0))
+        hint = f"The nearest: {nearest}." if nearest else "None calls any tool."
+        raise TracerError(f"No later answer calls {shorten(command.tool, 100)!r}. {hint}")
 
 
 def _next_stop(command: Command) -> Callable[[Pause], bool]:
@@ -178,4 +223,4 @@ def _next_stop(command: Command) -> Callable[[Pause], bool]:
     if command.action != "until":
         return lambda pause: True
     step, tool = command.step, command.tool
-    return lambda p: bool(p.miss or (step and (p.number or 0) >= step) or (tool and p.calls(tool)))
+    return lambda p: bool(p.miss or (step and (p.number or 0) >= step) or tool in p.called)

@@ -23,7 +23,7 @@ _HELP = f"""  next, or Enter   serve this answer and stop at the next
   until STEP       run to a step
   until TOOL       run to the answer that calls a tool
   edit             change the answer in $EDITOR, and serve it
-  fault KIND       fail instead: {FAULT_KINDS}
+  fault KIND[:N]   fail instead, N times: {FAULT_KINDS}
   live             send this request and all later ones upstream
   pick REQUEST     turn to another request that is waiting"""
 _ACTIONS = ("next", "continue", "until", "edit", "fault", "live", "pick")
