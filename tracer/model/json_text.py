@@ -8,14 +8,34 @@ from tracer.model import jsonio
 
 _TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|\{\s*\}|\[\s*\]|[{}\[\],:]|[^\s{}\[\],:"]+')
 _FRACTION = re.compile(r"[:,\[]-?(?:\d+[.e]|Infinity)")
+_INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff]")
 _FIRST_KEY = re.compile(r'\{("[\w-]+")')
 
 
 def indented(text: str) -> str:
     """Return a long line of JSON with white space added, and anything else as it is."""
     one_line = len(text) > 100 and "\n" not in text.strip()
-    if not (one_line and text.lstrip()[:1] in ("{", "[") and jsonio.loads_or_none(text)):
+    return _laid_out(text, lambda token, margin: token) if one_line and _is_nested(text) else text
+
+
+def unescaped(text: str) -> str:
+    """Return JSON with its strings spelled out, for reading only, and anything else as it is."""
+    if "\\" not in text:
         return text
+    if _is_nested(text):
+        return _laid_out(text, _spelled_out)
+    if isinstance(jsonio.loads_or_none(text), str):
+        return _spelled_out(text.strip(), "")
+    # A result of several blocks may have an object on each line.
+    lines = text.split("\n")
+    return "\n".join(map(unescaped, lines)) if all(map(_is_nested, lines)) else text
+
+
+def _is_nested(text: str) -> bool:
+    return text.lstrip()[:1] in ("{", "[") and bool(jsonio.loads_or_none(text))
+
+
+def _laid_out(text: str, spell: Callable[[str, str], str]) -> str:
     pieces, depth = [], 0
     for token in _TOKEN.findall(text):
         if token in ("}", "]"):
@@ -25,8 +45,22 @@ def indented(text: str) -> str:
             depth += token != ","
             pieces += [token, "\n", "  " * depth]
         else:
-            pieces.append(": " if token == ":" else token)
+            pieces.append(": " if token == ":" else spell(token, "  " * depth))
     return "".join(pieces)
+
+
+def _spelled_out(token: str, margin: str) -> str:
+    """Spell a string out. Its quotes stay, since JSON inside a string is often itself the bug."""
+    if "\\" not in token:
+        return token
+    value = json.loads(token)
+    if _is_nested(value):
+        value = _laid_out(value, _spelled_out)
+    value = _INVISIBLE.sub(lambda found: json.dumps(found[0])[1:-1], value)
+    if "\n" not in value:
+        return f'"{value}"'
+    lines = "".join(f"{margin}  {line}\n" for line in value.removesuffix("\n").split("\n"))
+    return f'"""\n{lines}{margin}"""'
 
 
 def with_digits_of(body: Callable[[], bytes], text: str) -> str:
