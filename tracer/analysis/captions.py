@@ -1,9 +1,50 @@
 """These captions tell a reader about a run, the same in the terminal and in the inspector."""
 
+import re
+
 from tracer.analysis import figures
 from tracer.analysis.compare import Comparison
-from tracer.model.messages import Media, Message, Part, Reasoning, ToolResult
+from tracer.model.messages import Media, Message, Part, Reasoning, Text, ToolResult
 from tracer.model.runs import Run, RunStep, ToolUse
+
+_THOUGHT = re.compile(r"\s*<(think|thinking)>(?P<text>.*?)(?:</\1>\n*|\Z)", re.DOTALL)
+_END_OF_THOUGHT = re.compile(r"^</think>$\n*", re.MULTILINE)
+
+
+def as_read(message: Message) -> Message:
+    """Return a message as it is shown, which is never how it is matched or replayed.
+
+    An answer's texts are joined, since providers split them at each citation, even in a Markdown
+    list. What a text opens with in `<think>` tags becomes reasoning.
+    """
+    if message.role != "assistant":
+        return message
+    joined: list[Part] = []
+    for part in message.parts:
+        last = joined[-1] if joined else None
+        if isinstance(part, Text) and isinstance(last, Text) and part.refusal == last.refusal:
+            cited = last.citations + part.citations
+            joined[-1] = Text(text=last.text + part.text, refusal=part.refusal, citations=cited)
+        else:
+            joined.append(part)
+    return message.replace(parts=[piece for part in joined for piece in _thoughts_apart(part)])
+
+
+def _thoughts_apart(part: Part) -> list[Part]:
+    """Split the reasoning off a text. A tag further on is left alone, as it may be quoted."""
+    if not isinstance(part, Text):
+        return [part]
+    text, thoughts, at = part.text, [], 0
+    # Some chat templates put the opening tag in the prompt.
+    if (end := _END_OF_THOUGHT.search(text)) and "<think" not in text[: end.start()]:
+        thoughts, at = [text[: end.start()]], end.end()
+    while found := _THOUGHT.match(text, at):
+        thoughts.append(found["text"])
+        at = found.end()
+    if not thoughts:
+        return [part]
+    parts: list[Part] = [Reasoning(text=each.strip()) for each in thoughts if each.strip()]
+    return [*parts, part.replace(text=text[at:])] if text[at:].strip() else parts
 
 
 def step_facts(step: RunStep) -> list[str]:
@@ -24,7 +65,7 @@ def step_facts(step: RunStep) -> list[str]:
 
 
 def hidden_reasoning(step: RunStep) -> str | None:
-    if step.answer.reasoning:
+    if as_read(step.answer).reasoning:
         return None
     if billed := step.usage.reasoning_tokens:
         return f"{billed:,} reasoning tokens were billed, but the provider did not send the text."

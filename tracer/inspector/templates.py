@@ -14,7 +14,7 @@ from tracer.inspector import charts
 from tracer.inspector.outline import longest_loops_first, outline
 from tracer.matching.text_diff import in_context, shorten
 from tracer.model import json_text
-from tracer.model.messages import Media, Message, Part, Text
+from tracer.model.messages import Media
 from tracer.model.runs import Run, RunStep
 
 ASSETS = Path(__file__).parent / "assets"
@@ -24,7 +24,9 @@ _LONGEST_UNFOLDED = 200_000
 _SHORTEST_MEDIA = 2000
 _BASE64 = re.compile(rf"(?<![\w+/\\-])([\w+/\\-]{{{_SHORTEST_MEDIA},}})", re.ASCII)
 _WEB_ADDRESS = re.compile(r"https?://", re.IGNORECASE)
-_PICTURE = re.compile(r"image/(png|jpeg|gif|webp|avif|svg\+xml)")
+_PICTURE = re.compile(r"image/(png|jpe?g|gif|webp|avif|bmp|svg\+xml)")
+_SIGNATURES = {"iVBORw0KGg": "image/png", "/9j/": "image/jpeg", "R0lGOD": "image/gif"}
+"""A picture begins so in base64. Its stated type may be misspelt, or missing, as with Ollama."""
 
 
 class _Markdown(MarkdownIt):
@@ -78,26 +80,18 @@ def markdown(text: str) -> Markup:
 def gist(step: RunStep) -> str:
     """Return a few words that tell a step from its neighbours."""
     tools = figures.chain([use.name for use in step.tool_calls], 3)
-    return tools or shorten(step.answer.text or step.error or "no answer", 50)
+    return tools or shorten(captions.as_read(step.answer).text or step.error or "no answer", 50)
 
 
 def picture_source(media: Media) -> str | None:
     """Return a picture's data URL, if it has one, for an <img>, in which no SVG's script runs."""
-    shown = media.data and _PICTURE.fullmatch(media.media_type or "")
-    return f"data:{media.media_type};base64,{media.data}" if shown else None
-
-
-def joined_parts(message: Message) -> list[Part]:
-    """Join an answer's texts, which providers split at each citation, even in a Markdown list."""
-    parts: list[Part] = []
-    for part in message.parts:
-        last = parts[-1] if parts and message.role == "assistant" else None
-        if isinstance(part, Text) and isinstance(last, Text) and part.refusal == last.refusal:
-            cited = last.citations + part.citations
-            parts[-1] = Text(text=last.text + part.text, refusal=part.refusal, citations=cited)
-        else:
-            parts.append(part)
-    return parts
+    if not (media.data and media.kind == "image"):
+        return None
+    data = media.data.replace("-", "+").replace("_", "/")  # Google's SDKs send this alphabet.
+    told = (media.media_type or "").partition(";")[0].strip().lower()
+    seen = (kind for start, kind in _SIGNATURES.items() if data.startswith(start))
+    kind = next(seen, told)
+    return f"data:{kind};base64,{data}" if _PICTURE.fullmatch(kind) else None
 
 
 _environment = jinja2.Environment(
@@ -109,12 +103,12 @@ _environment = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
 )
 _environment.filters.update(
+    as_read=captions.as_read,
     chain=figures.chain,
     duration=figures.duration,
     folded=folded,
     gist=gist,
     in_context=in_context,
-    joined_parts=joined_parts,
     json=lambda value: json.dumps(value, indent=2, ensure_ascii=False),
     longest_loops_first=longest_loops_first,
     markdown=markdown,
@@ -122,6 +116,7 @@ _environment.filters.update(
     picture_source=picture_source,
     pretty=json_text.indented,
     shorten=shorten,
+    unescaped=json_text.unescaped,
 )
 _environment.tests.update(web_address=lambda url: bool(_WEB_ADDRESS.match(url or "")))
 _environment.globals.update(

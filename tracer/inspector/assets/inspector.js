@@ -77,8 +77,11 @@ async function reload() {
   try {
     while (stale) {
       stale = false;
-      const fresh = parse(await (await fetch(location.href)).text()).getElementById("live");
-      if (fresh) patch(document.getElementById("live"), fresh);
+      const old = document.getElementById("live");
+      // By now `last`, or a session's name, may stand for a newer session than the one that is shown.
+      const address = (old?.dataset.address ?? location.pathname) + location.search;
+      const fresh = parse(await (await fetch(address)).text()).getElementById("live");
+      if (fresh) patch(old, fresh);
       await new Promise((resolve) => setTimeout(resolve, 300));
     }
   } finally {
@@ -184,7 +187,8 @@ document.addEventListener("keydown", (event) => {
   if (event.key === "/" && search) {
     event.preventDefault();
     search.focus();
-  } else if (event.key in MOVES) move(...MOVES[event.key]);
+  } else if (event.key === "Escape") document.querySelector(".picture :checked")?.click();
+  else if (event.key in MOVES) move(...MOVES[event.key]);
 });
 
 for (const name of ["load", "hashchange", "scrollend"]) addEventListener(name, markCurrent);
