@@ -59,6 +59,8 @@ class Miss(NamedTuple):
     advice: str | None = None
     near: tuple[str, ...] = ()
     """This says how a date or time fell just short of being a clock reading."""
+    code: tuple[str, ...] = ()
+    """The program made the call at these lines."""
 
     def is_retry_of(self, first: "Miss") -> bool:
         """Say whether this miss is `first` with more changed, as when a client strips features."""
@@ -85,7 +87,8 @@ class Miss(NamedTuple):
             details = ["it was recorded in {} and is asked for in {}".format(*self.places[0][1:])]
         else:
             details = explain(self.places)
-        return "\n".join(filter(None, [self.headline, *_set_in(details + self.hints), self.advice]))
+        details += self.hints + ([f"Called at {', from '.join(self.code)}"] if self.code else [])
+        return "\n".join(filter(None, [self.headline, *_set_in(details), self.advice]))
 
     @property
     def hints(self) -> list[str]:

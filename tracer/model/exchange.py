@@ -111,6 +111,8 @@ class Exchange(Model):
     origin: str | None = None
     """This exchange was replayed or resent from the one with this `uid`."""
     surroundings: Surroundings | None = None
+    code: tuple[str, ...] = ()
+    """The program made the call at these lines, nearest first. No recording file holds them."""
     test: str = ""
     """In a file that tests share, this test owns the exchange."""
     in_teardown: bool = False

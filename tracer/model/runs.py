@@ -88,6 +88,8 @@ class RunStep(Model):
     variants: list[str] = Field(default_factory=list)
     """The step was sent again in these exchanges."""
     link_reason: str | None = None
+    code: list[str] = Field(default_factory=list)
+    """The program made the call at these lines of its own, nearest first."""
     system_change: str | None = None
     """These `-` and `+` lines show how the system prompt differs from that of the step before."""
     tools: list[Tool] = Field(default_factory=list)

@@ -169,6 +169,7 @@ class Redaction:
             url=self._url(url),
             request_headers=self._headers(headers),
             request=body,
+            code=tuple(map(self.text, exchange.code)),
             test=exchange.test and self.text(exchange.test),
         )
 

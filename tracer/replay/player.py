@@ -231,7 +231,7 @@ class Player:
         return unreadable(problem)
 
     def miss(self, step: Step, miss: Miss) -> Reply:
-        return missed(step.codec, self.tally.miss(miss))
+        return missed(step.codec, self.tally.miss(miss, step))
 
     def _go_live(
         self, incoming: Step, asked: Asked, instead_of: Entry | None = None

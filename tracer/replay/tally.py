@@ -7,6 +7,7 @@ from itertools import islice
 from tracer.analysis.figures import count
 from tracer.matching.misses import Miss
 from tracer.matching.text_diff import first_few
+from tracer.protocols.steps.step import Step
 
 _MOST_TALLIED = 1000
 _MOST_AT_ONCE = 16
@@ -46,8 +47,9 @@ class Tally:
     def note(self, text: str) -> None:
         tally(self.notes, text)
 
-    def miss(self, miss: Miss) -> str:
-        """Count a miss, and give what to tell its client."""
+    def miss(self, miss: Miss, of: Step | None = None) -> str:
+        """Count a miss of a request, and give what to tell its client."""
+        miss = miss._replace(code=of.exchange.code) if of else miss
         self.miss_count += 1
         recent = islice(reversed(self.misses), _MOST_AT_ONCE)
         if first := next((other for other in recent if miss.is_retry_of(other)), None):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 from tracer.errors import NoSessionError
 from tracer.formats import state
@@ -28,6 +29,9 @@ if TYPE_CHECKING:
 SESSION_HEADER = "x-tracer-session"
 CARRY = "x-tracer-carry"
 """A call that passes to loopback with this header gets its value as `SESSION_HEADER`."""
+_CODE = "x-tracer-code"
+_MOST_FRAMES = 3
+_LONGEST_FRAME = 200
 
 _SIGNED = (
     "This request is signed for the address of Tracer's gateway, so AWS refuses it. It needs "
@@ -130,6 +134,7 @@ def _step(request: Incoming, url: str, surroundings: Surroundings | None = None)
         "proxy-connection",
         SESSION_HEADER,
         CARRY,
+        _CODE,
         REFUSED,
         *state.NAMES,
     )
@@ -140,9 +145,15 @@ def _step(request: Incoming, url: str, surroundings: Surroundings | None = None)
         request_headers=[pair for pair in request.headers if pair[0].lower() not in ours],
         request_body=request.body,
         surroundings=surroundings,
+        code=_frames(header(request.headers, _CODE) or ""),
         note=f"The request is not kept: {request.problem}." if request.problem else None,
     )
     return Step(exchange)
+
+
+def _frames(told: str) -> tuple[str, ...]:
+    lines = (" ".join(unquote(line).split())[-_LONGEST_FRAME:] for line in told.split(","))
+    return tuple(dict.fromkeys(filter(None, lines)))[:_MOST_FRAMES]
 
 
 def _may_be_mcp(step: Step, session: Session) -> bool:

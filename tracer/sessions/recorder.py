@@ -139,7 +139,7 @@ class Recorder:
     def too_large(self, step: Step) -> str:
         advice = self.program.wording.to_ignore(host_of(step))
         name = self.redactor.text(call_name(step))
-        return self.tally().miss(Miss("too_large", name, advice=advice))
+        return self.tally().miss(Miss("too_large", name, advice=advice), step)
 
     def keep(self, step: Step, is_news: bool = True) -> None:
         if step.exchange.ending != "open" and step.exchange.note == f"{NOT_KEPT}: {TOO_LARGE}.":

@@ -221,7 +221,7 @@ class Session:
                 return refusal(step.codec, 404, said, "no_upstream")
             if kind == "model" and (miss := self._recorder.refuses_to_pay(step)):
                 self._tally.live -= how is not None
-                return missed(step.codec, self._tally.miss(miss))
+                return missed(step.codec, self._tally.miss(miss, step))
             return sent(self._recorder.onward(step, how, capped=kind == "outside"))
 
         if kind == "local" and target and target[1] in self.program.commons.tested:
@@ -241,7 +241,7 @@ class Session:
             said = self._recorder.too_large(step) if self.policy.rules.keeps else ""
             return sent(Onward()) if self.goes_live else missed(None, said)
         if miss := self._recorder.refuses_a_step(step):
-            return missed(step.codec, self._tally.miss(miss))
+            return missed(step.codec, self._tally.miss(miss, step))
         if isinstance(stored, Served):
             self._recorder.keep_served(replace(stored, incoming=step))
             (reply := recorded_reply(stored.answer)).headers.append((MARK, stored.how))

@@ -52,7 +52,7 @@ class SideCalls:
         if self._is_blocked(kind):
             advice = self.wording.to_include(host)
             return missed(
-                None, self.tally().miss(Miss("blocked", self._named(step), advice=advice))
+                None, self.tally().miss(Miss("blocked", self._named(step), advice=advice), step)
             )
         if kind == "local":
             tally(self.scope.passed, host)

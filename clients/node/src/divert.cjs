@@ -6,6 +6,7 @@ const http = require("node:http");
 const https = require("node:https");
 const net = require("node:net");
 const { URL } = require("node:url");
+const { codeHeader } = require("./frames.cjs");
 const { refusalOf } = require("./guard.cjs");
 
 const SESSION = "x-tracer-session";
@@ -54,15 +55,16 @@ function diverted(detour, dispatcher, options) {
   const pairs = given?.[Symbol.iterator] ? [...given] : Object.entries(given ?? {});
   const flat = typeof pairs[0] === "string" ? pairs : pairs.flat();
   const names = flat.filter((_, index) => index % 2 === 0).map((name) => name.toLowerCase());
-  const added = Object.entries({ host, ...detour.headers }).filter(([name]) => !names.includes(name));
+  const ours = { host, ...detour.headers, ...(!isProxied && codeHeader()) };
+  const added = Object.entries(ours).filter(([name]) => !names.includes(name));
   const headers = [...flat, ...added.flat()];
   if (isProxied) return { ...options, headers };
   return { ...options, origin: detour.server.origin, path: origin + options.path, headers };
 }
 
-/** @param {Detour} detour @param {string} url @param {string} head */
-function divertedHead(detour, url, head) {
-  const added = Object.entries(detour.headers).map(([name, value]) => `\r\n${name}: ${value}`);
+/** @param {Record<string, string>} headers @param {string} url @param {string} head */
+function divertedHead(headers, url, head) {
+  const added = Object.entries(headers).map(([name, value]) => `\r\n${name}: ${value}`);
   return `${head.split(" ", 1)} ${url} HTTP/1.1${added.join("")}${head.slice(head.indexOf("\r\n"))}`;
 }
 
@@ -75,7 +77,7 @@ function socketTo(detour, url) {
   const socket = net.connect(Number(detour.server.port || 80), detour.server.hostname);
   socket.write = (/** @type {unknown} */ head, /** @type {unknown[]} */ ...rest) => {
     delete socket.write;
-    return socket.write(divertedHead(detour, url, String(head)), ...rest);
+    return socket.write(divertedHead(detour.headers, url, String(head)), ...rest);
   };
   return socket;
 }
@@ -140,13 +142,14 @@ function divertAgents(current) {
       return usual.call(this, request, options, ...rest);
     }
     request.path = whole;
+    const ours = { ...detour.headers, ...codeHeader() };
     if (request.headersSent) {
       // Node has written the head already if the headers came as an array, or hold `Expect`.
       const [before, queued] = [request._header, request.outputData[0]];
-      request._header = divertedHead(detour, whole, before);
+      request._header = divertedHead(ours, whole, before);
       if (queued?.data === before) queued.data = request._header;
     } else {
-      for (const [name, value] of Object.entries(detour.headers)) request.setHeader(name, value);
+      for (const [name, value] of Object.entries(ours)) request.setHeader(name, value);
     }
     request.agent = plain;
     const { hostname, port } = detour.server;

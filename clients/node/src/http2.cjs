@@ -5,6 +5,7 @@ const { syncBuiltinESMExports } = require("node:module");
 const { PassThrough } = require("node:stream");
 const { URL } = require("node:url");
 const { isIgnored } = require("./divert.cjs");
+const { codeHeader } = require("./frames.cjs");
 const { LOCAL, refusalOf } = require("./guard.cjs");
 
 /** @typedef {import("./divert.cjs").Detour} Detour */
@@ -75,7 +76,7 @@ function divertHttp2(current) {
       "x-tracer-origin": url.origin,
       ...(session && { "x-tracer-session": session }),
     };
-    const all = { ":authority": headers?.host ?? url.host, ...headers, ...ours };
+    const all = { ":authority": headers?.host ?? url.host, ...headers, ...ours, ...codeHeader() };
     return usualRequest.call(twinOf(this, detour.server.origin), all, ...rest);
   };
   /** @type {any} */ (http2).connect = connect;

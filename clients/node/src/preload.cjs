@@ -8,6 +8,7 @@ const net = require("node:net");
 const { URL } = require("node:url");
 const { getEnvironmentData } = require("node:worker_threads");
 const { carryIntoServers, divertAgents, diverted } = require("./divert.cjs");
+const { followOrigins } = require("./frames.cjs");
 const { guard } = require("./guard.cjs");
 const { divertHttp2 } = require("./http2.cjs");
 
@@ -53,6 +54,8 @@ function current() {
 
 /** @param {Function} original */
 function divertFetch(original) {
+  // From version 24, Node starts with a dispatcher that reads the proxy variables.
+  const nodesOwn = usualDispatcher();
   const through = (/** @type {any} */ own) => ({
     get isMockActive() {
       return (own ?? usualDispatcher()).isMockActive;
@@ -60,7 +63,8 @@ function divertFetch(original) {
     /** @param {unknown} options @param {unknown} handler */
     dispatch(options, handler) {
       const dispatcher = own ?? usualDispatcher();
-      return dispatcher.dispatch(diverted(current(), dispatcher, options), handler);
+      const ofTheProgram = dispatcher === nodesOwn ? {} : dispatcher;
+      return dispatcher.dispatch(diverted(current(), ofTheProgram, options), handler);
     },
   });
   global.fetch = function fetch(/** @type {any} */ input, /** @type {any} */ init) {
@@ -115,6 +119,7 @@ if ((ofTests || ofTheProcess) && !global[LOADED]) {
   global[LOADED] = true;
   if (global.fetch) divertFetch(global.fetch);
   putBaseUrlsBack();
+  followOrigins();
   divertAgents(current);
   divertHttp2(current);
   guard(current);

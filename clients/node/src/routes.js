@@ -8,6 +8,7 @@ const { URL } = require("node:url");
 const { runInThisContext } = require("node:vm");
 const { leadChildren, leadWorkers, tellWorkers } = require("./children.js");
 const { carryIntoServers, divertAgents, diverted, isIgnored } = require("./divert.cjs");
+const { followOrigins } = require("./frames.cjs");
 const { LOCAL, guard } = require("./guard.cjs");
 const { divertHttp2 } = require("./http2.cjs");
 const { letModelCallsPastMsw } = require("./msw.js");
@@ -113,6 +114,7 @@ function currentRoute(url) {
 /** @param {Route} route */
 function hook(route) {
   origins.add(route.server.origin);
+  followOrigins();
   // Node loads undici, and sets the dispatcher, when one of its classes is first asked for.
   void realGlobal.Response;
   // On each test, since the application may have set another dispatcher.

@@ -165,7 +165,7 @@ def _in_order(serialize: Any) -> Any:
 
 
 def leading(
-    ask: Callable[..., bool], address: tuple[str, int], session: Callable[[], str], original: Any
+    ask: Callable[..., bool], address: tuple[str, int], notes: Callable[[], Any], original: Any
 ) -> Any:
     """Return a way to call that asks Tracer first, and goes there if it is told to."""
 
@@ -182,7 +182,7 @@ def leading(
             given = {**given, "request_serializer": _in_order(given.get("request_serializer"))}
             it = getattr(channel.twin(address), kind)(**given)
             ours = [("x-tracer-origin", channel.origin)]
-            ours += [("x-tracer-session", session())] if session() else []
+            ours += [(name, value) for name, value in notes().items() if value]
             ours += [("x-tracer-streams", "true")] if kind.startswith("stream") else []
             if len(args) > 2:
                 args = (*args[:2], (*(args[2] or ()), *ours), *args[3:])

@@ -24,6 +24,7 @@ from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary, WeakSet
 
 _HEADER = "X-Tracer-Session"
+_CODE = "X-Tracer-Code"
 _REFUSED = "X-Tracer-Refused"
 """With this header, Tracer says when the upstream refused, so that the very error can be raised."""
 _USUAL_PORTS = {"http": 80, "https": 443}
@@ -48,6 +49,10 @@ def _whole(scheme: str, host: str, port: int | None, target: str) -> str:
     return f"{scheme}://{host}{'' if port in (None, _USUAL_PORTS[scheme]) else f':{port}'}{target}"
 
 
+def _far_end(link: Any) -> tuple[str, int]:
+    return link._tunnel_host or link.host, link._tunnel_port or link.port
+
+
 def _cause(refusal: bytes) -> str:
     return str(import_module("json").loads(refusal)["error"]["message"])
 
@@ -59,6 +64,8 @@ class Detour:
     """This says whether the detour also takes a request that is on its way to a proxy."""
     keeps_alive = True
     """Without this, an async pool keeps no connection, so a client can outlive its event loop."""
+    code: Callable[[], str] = staticmethod(str)
+    """This gives the program's lines that a call comes from, for a request that Tracer reads."""
 
     def __init__(self, variables: Mapping[str, str], name: str, ignored: list[str]) -> None:
         self._variables, self._own, self._ignored = variables, name, ignored
@@ -70,12 +77,15 @@ class Detour:
 
     @classmethod
     def of_a_process(
-        cls, variables: Mapping[str, str], carried: Callable[[], str | None]
+        cls,
+        variables: Mapping[str, str],
+        carried: Callable[[], str | None],
+        code: Callable[[], str],
     ) -> Detour:
         """`carried` names the session of the request that the process is serving, if any."""
         name = urlsplit(variables["TRACER_URL"]).path.rpartition("/")[2]
         detour = cls(variables, name, variables.get("TRACER_IGNORED_HOSTS", "").split(","))
-        detour._carried = carried
+        detour._carried, detour.code = carried, code
         return detour
 
     @property
@@ -114,6 +124,10 @@ class Detour:
         send = core.ConnectionPool.handle_request
         send_async = core.AsyncConnectionPool.handle_async_request
 
+        def with_notes(request: Any) -> list[tuple[bytes, bytes]]:
+            notes = {_REFUSED: "tell", _CODE: self.code()}
+            return [*request.headers, *((n.encode(), v.encode()) for n, v in notes.items() if v)]
+
         def diverted(pool: Any, request: Any) -> Any:
             old = request.url
             if getattr(pool, "_uds", None) or old.scheme not in (b"http", b"https"):
@@ -123,9 +137,9 @@ class Detour:
             via = (proxy.host, proxy.port) if proxy and hasattr(proxy, "host") else None
             if not self._takes(url, proxy or not old.target.startswith(b"/")):
                 if via == (host, port) and self._takes(url, None):
-                    request.headers = [*request.headers, (_REFUSED.encode(), b"tell")]
+                    request.headers = with_notes(request)
                 return request
-            headers = [*request.headers, (_REFUSED.encode(), b"tell")]
+            headers = with_notes(request)
             if all(name.lower() != b"x-tracer-session" for name, _ in headers):
                 headers = [(_HEADER.encode(), self._name.encode()), *headers]
             if not self.keeps_alive and isinstance(pool, core.AsyncConnectionPool):
@@ -208,24 +222,30 @@ class Detour:
         original = client.HTTPConnection.putrequest
         schemes = {client.HTTPConnection: "http", getattr(client, "HTTPSConnection", None): "https"}
 
-        def putrequest(link: Any, method: str, url: str, *more: Any, **options: Any) -> Any:
-            if type(link) not in schemes:
-                return original(link, method, url, *more, **options)
-            if (link.host, link.port) == self._address:
-                original(link, method, url, *more, **options)
-                if carried := self._carried():
-                    link.putheader(_HEADER, carried)
-                return link.putheader(_REFUSED, "tell")
-            host, port = link._tunnel_host or link.host, link._tunnel_port or link.port
-            whole = _whole(schemes[type(link)], host, port, url or "/")
-            if not self._takes(whole, link._tunnel_host or whole == url):
-                return original(link, method, url, *more, **options)
-            link.close()
-            link.sock = socket.create_connection(self._address, link.timeout)
-            self._opened.add(link)
-            original(link, method, whole, *more, **options)
-            link.putheader(_HEADER, self._name)
-            return link.putheader(_REFUSED, "tell")
+        def putrequest(link: Any, method: str, url: str, *more: Any, **options: Any) -> None:
+            is_led = lead(link, method, url, *more, **options)
+            is_tunnelled = link._tunnel_host and among(self._ignored, *_far_end(link))
+            is_read = is_led or ((link.host, link.port) == self._address and not is_tunnelled)
+            if is_read and (code := self.code()):
+                link.putheader(_CODE, code)
+
+        def lead(link: Any, method: str, url: str, *more: Any, **options: Any) -> bool:
+            """Begin a request, and say whether it now goes to Tracer in place of its own host."""
+            is_plain, is_ours = type(link) in schemes, (link.host, link.port) == self._address
+            whole = _whole(schemes.get(type(link), "http"), *_far_end(link), url or "/")
+            is_led = (
+                is_plain and not is_ours and self._takes(whole, link._tunnel_host or whole == url)
+            )
+            if is_led:
+                link.close()
+                link.sock = socket.create_connection(self._address, link.timeout)
+                self._opened.add(link)
+            original(link, method, whole if is_led else url, *more, **options)
+            if is_led or (is_plain and is_ours):
+                if session := self._name if is_led else self._carried():
+                    link.putheader(_HEADER, session)
+                link.putheader(_REFUSED, "tell")
+            return is_led
 
         def getresponse(link: Any, usual: Any = client.HTTPConnection.getresponse) -> Any:
             response = usual(link)
@@ -256,4 +276,14 @@ class Detour:
                 options.update(proxy=proxy, ssl=_trusting(self._variables["REQUESTS_CA_BUNDLE"]))
             return original(session, method, url, **options)
 
+        # Each hop of a redirect is sent by itself, and one may go to an ignored host.
+        def send(
+            hop: Any, *more: Any, usual: Any = aiohttp.ClientRequest.send, **options: Any
+        ) -> Any:
+            is_read = hop.proxy and (hop.proxy.host, hop.proxy.port) == self._address
+            if is_read and self._takes(str(hop.url), None) and (code := self.code()):
+                hop.headers[_CODE] = code
+            return usual(hop, *more, **options)
+
         self._replace(aiohttp.ClientSession, "_request", request)
+        self._replace(aiohttp.ClientRequest, "send", send)

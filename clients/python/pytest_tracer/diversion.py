@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from urllib.parse import urlsplit
 
-from . import channels
+from . import channels, frames
 from .detour import Detour, among
 from .guard import LOCAL, Guard
 from .import_watch import LIBRARIES, Watch
@@ -16,6 +16,7 @@ class Diversion(Detour):
     """A diversion is the detour of one test, and is in force from when it is made."""
 
     takes_proxied = True
+    code = staticmethod(frames.code)
 
     def __init__(self, session: View, is_a_replay: bool) -> None:
         super().__init__(session.env, session.url.rpartition("/")[2], session.ignored)
@@ -25,7 +26,9 @@ class Diversion(Detour):
         self._undoing.callback(self.guard.lift)
         self._undoing.callback(Watch(self.divert, LIBRARIES).stop)
         self._undoing.callback(
-            Watch(partial(self.guard.guard_grpc, channels=channels), ["grpc"]).stop
+            Watch(
+                partial(self.guard.guard_grpc, channels=channels, code=frames.code), ["grpc"]
+            ).stop
         )
         self._undoing.callback(Watch(self.guard.guard_uvloop, ["uvloop"]).stop)
 

@@ -176,14 +176,14 @@ class Guard:
         self._wrap(uvloop.Loop, "getaddrinfo", looking_up)
         self._wrap(uvloop.Loop, "create_connection", connecting)
 
-    def guard_grpc(self, grpc: ModuleType, channels: Any) -> None:
+    def guard_grpc(self, grpc: ModuleType, channels: Any, code: Callable[[], str]) -> None:
         """Guard each call, since gRPC connects in C, and a channel may be older than the test."""
 
-        def session() -> str:
-            return self._path.rpartition("/")[2]
+        def notes() -> dict[str, str]:
+            return {"x-tracer-session": self._path.rpartition("/")[2], "x-tracer-code": code()}
 
         for kind, name in channels.ways_to_call(grpc):
-            self._wrap(kind, name, partial(channels.leading, self.ask, self._address, session))
+            self._wrap(kind, name, partial(channels.leading, self.ask, self._address, notes))
         for kind, name in channels.ways_to_wait(grpc):
             self._wrap(kind, name, partial(channels.waiting, self.ask, self._address))
 
@@ -200,4 +200,4 @@ def guard_a_process(url: str, library: ModuleType, load: Callable[[str], ModuleT
         _guard_of(url).guard_uvloop(library)
     else:
         (channels := load("channels")).note_channels(library)
-        _guard_of(url).guard_grpc(library, channels)
+        _guard_of(url).guard_grpc(library, channels, load("frames").code)

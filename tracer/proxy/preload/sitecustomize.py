@@ -35,7 +35,8 @@ def _watch_for_libraries() -> None:
     def divert(library: ModuleType) -> None:
         try:
             if library.__name__ in watch.LIBRARIES:
-                _load("detour").Detour.of_a_process(variables, carried).divert(library)
+                code = _load("frames").code
+                _load("detour").Detour.of_a_process(variables, carried, code).divert(library)
             elif carrier and library.__name__ in ways:
                 carrier.carry_through(library)
             else:

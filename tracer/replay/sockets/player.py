@@ -49,7 +49,7 @@ class SocketReplay:
             if connect and self._capturing:
                 miss = await self._go_live(message, client, connect, self._capturing)
             if miss:
-                await client.send(script.refusal(message, self._tally.miss(miss)))
+                await client.send(script.refusal(message, self._tally.miss(miss, self._incoming)))
                 await client.send(SocketMessage(False, "c", _POLICY_VIOLATION))
             break
 

@@ -135,6 +135,7 @@ class Deriver:
             problem=step.problem,
             replayed=exchange.replayed,
             origin_id=origin,
+            code="\n".join(exchange.code) or None,
         )
         # While a stream is open, the model may still be known only by the request's name for it.
         is_a_tools = step.tool or (step.is_outside and not (step.is_socket or outcome["billed"]))

@@ -180,6 +180,7 @@ def _step(row: Row, messages: list[Row], calls: list[Row]) -> RunStep:
         "usage": Usage.model_validate(row | {"total_tokens": total}),
         "system_change": next((item["text"] for item in messages if item["is_change"]), None),
         "added": [from_row(m) for m in messages if not (m["is_answer"] or m["is_change"])],
+        "code": (row["code"] or "").splitlines(),
         "variants": [f"e{number}" for number in (row["resent"] or "").split(",") if number],
     }
     return RunStep.model_validate(row | refs | parts | {"answers": answers, "tool_calls": uses})

@@ -359,6 +359,11 @@ def _answers(db: Database) -> None:
         db.execute(statement)
 
 
+@migrations(name="009_code")
+def _code(db: Database) -> None:
+    db.execute("alter table exchanges add column code text")
+
+
 def descriptions() -> dict[str, tuple[str, dict[str, str]]]:
     """Return, for each table, what it holds and what its less obvious columns mean."""
     tables = re.findall(
@@ -370,6 +375,7 @@ def descriptions() -> dict[str, tuple[str, dict[str, str]]]:
         for name, description, columns in tables
     }
     described["exchanges"][1].update(_BILLING_COLUMNS)
+    described["exchanges"][1]["code"] = "The program's own lines that made the call, nearest first"
     described["tool_calls"][1]["error_is_guess"] = "1 where only the result's text says it failed"
     described["tool_exchanges"] = (
         "The exchanges with MCP servers, wrapped functions and outside hosts",
