@@ -34,6 +34,9 @@ database = click.option(
 )
 limit = click.option("--limit", type=click.IntRange(1, 10**9), default=50, help="Default: 50 runs.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+max_chars = click.option(
+    "--max-chars", type=click.IntRange(1), metavar="N", help="Cut each value to N characters."
+)
 
 
 def destination[F: Callable[..., None]](function: F) -> F:

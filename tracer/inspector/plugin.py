@@ -14,24 +14,10 @@ from tracer.errors import StoreError
 from tracer.inspector.wrappers import row_links
 from tracer.server.asgi import App
 from tracer.settings import load_settings
-from tracer.store.sqlite.schema import APPLICATION_ID, descriptions
+from tracer.store.sqlite.schema import APPLICATION_ID, PLUMBING, descriptions
 
 if TYPE_CHECKING:
     from datasette.app import Datasette
-
-_PLUMBING = (
-    "_sqlite_migrations",
-    "answers",
-    "link_keys",
-    "link_states",
-    "models_used",
-    "search",
-    "search_words",
-    "sqlite_sequence",
-    "tool_call_rows",
-    "wire_requests",
-    "wire_responses",
-)
 
 
 def tracer_database(datasette: "Datasette") -> str | None:
@@ -54,7 +40,7 @@ def table_metadata() -> dict[str, Any]:
     }
     for table in ("sessions", "threads", "runs", "exchanges"):
         tables[table]["sort_desc"] = "id"
-    return tables | {table: {**tables.get(table, {}), "hidden": True} for table in _PLUMBING}
+    return tables | {table: {**tables.get(table, {}), "hidden": True} for table in PLUMBING}
 
 
 @hookimpl  # type: ignore[untyped-decorator]

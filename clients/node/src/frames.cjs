@@ -23,7 +23,7 @@ const pathOf = (file) => (file?.startsWith("file:///") ? fileURLToPath(file) : (
 
 /** @param {string} file */
 const isOwn = (file) =>
-  path.isAbsolute(file) && !/[\\/]node_modules[\\/]/.test(file) && !file.startsWith(__dirname);
+  path.isAbsolute(file) && !/[\\/]node_modules[\\/]/.test(file) && !file.startsWith(module.path);
 
 /**
  * Gives an object whose `stack` is written, with any source maps applied, once it is read.

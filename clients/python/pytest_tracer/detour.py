@@ -277,13 +277,13 @@ class Detour:
             return original(session, method, url, **options)
 
         # Each hop of a redirect is sent by itself, and one may go to an ignored host.
-        def send(
-            hop: Any, *more: Any, usual: Any = aiohttp.ClientRequest.send, **options: Any
-        ) -> Any:
+        def send(hop: Any, *more: Any, **options: Any) -> Any:
             is_read = hop.proxy and (hop.proxy.host, hop.proxy.port) == self._address
             if is_read and self._takes(str(hop.url), None) and (code := self.code()):
                 hop.headers[_CODE] = code
             return usual(hop, *more, **options)
 
         self._replace(aiohttp.ClientSession, "_request", request)
-        self._replace(aiohttp.ClientRequest, "send", send)
+        usual: Any = getattr(aiohttp.ClientRequest, "send", None)
+        if usual:
+            self._replace(aiohttp.ClientRequest, "send", send)

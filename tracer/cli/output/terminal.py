@@ -11,14 +11,33 @@ import click
 from tracer.model.printable import printable
 from tracer.settings import database_path
 
+_LONGEST_NAME = 40
+"""No text of this length is cut in JSON, so that ids, times and statuses stay whole."""
+
 
 def say(text: str) -> None:
     """Print Tracer's own words to stderr, since stdout may belong to a command or hold data."""
     click.echo(printable(text), err=True)
 
 
-def print_json(value: Any) -> None:
-    click.echo(json.dumps(value, indent=2))
+def cut(text: str, most: int, way: str) -> str:
+    """Return the start of a long text, with the flags that give the rest."""
+    if len(text) <= most:
+        return text
+    return f"{text[:most]}… ({len(text) - most:,} more characters: {way} shows them)"
+
+
+def _with_texts_cut(value: Any, most: int) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_texts_cut(item, most) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_texts_cut(item, most) for item in value]
+    is_long = isinstance(value, str) and len(value) > max(most, _LONGEST_NAME)
+    return cut(value, most, "--full") if is_long else value
+
+
+def print_json(value: Any, most: int | None = None) -> None:
+    click.echo(json.dumps(_with_texts_cut(value, most) if most else value, indent=2))
 
 
 def is_interactive() -> bool:

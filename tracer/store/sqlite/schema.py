@@ -12,6 +12,20 @@ from tracer.store import search
 from tracer.store.sqlite import database
 
 APPLICATION_ID = 0x54524352
+PLUMBING = (
+    "_sqlite_migrations",
+    "answers",
+    "link_keys",
+    "link_states",
+    "models_used",
+    "search",
+    "search_words",
+    "sqlite_sequence",
+    "tool_call_rows",
+    "wire_requests",
+    "wire_responses",
+)
+"""These tables are of no use to a person, so no list shows them."""
 migrations = Migrations("tracer")
 
 _FIRST = """
