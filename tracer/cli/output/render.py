@@ -164,17 +164,15 @@ class RunScreen(Screen):
         called: Mapping[str | None, ToolCall] | None = None,
     ) -> None:
         """`uses` are the message's own calls, and `called` those that its results may answer."""
-        remaining, texts = list(uses), []
-        for part in [*captions.as_read(message).parts, None]:
-            if isinstance(part, Text) and not part.refusal:
-                texts.append(part)
-                continue
-            if text := Message(role=message.role, parts=[*texts]).text:
-                self._labelled(message.role, text, "blue", indent, brief=message.role == "system")
-            texts = []
+        remaining = list(uses)
+        for part in captions.as_read(message).parts:
             match part:
-                case Text():
+                case Text(refusal=True):
                     self._labelled("refusal", part.text, "red", indent)
+                case Text() if part.text:
+                    self._labelled(
+                        message.role, part.text, "blue", indent, message.role == "system"
+                    )
                 case Reasoning():
                     self._labelled("reasoning", part.text or "(encrypted)", "dim", indent, True)
                 case Media():
