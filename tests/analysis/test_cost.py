@@ -97,6 +97,11 @@ def used(kind, sent, received, **more):
     return {"type": kind, "input_tokens": sent, "output_tokens": received, **more}
 
 
+def embedded(model):
+    vectors = {"data": [], "usage": {"prompt_tokens": 1_000_000}}
+    return exchange({"model": model, "input": "Hi"}, vectors, "https://llm.test/v1/embeddings")
+
+
 def searched(action):
     return {"type": "web_search_call", "id": "ws_1", "action": {"type": action}}
 
@@ -193,6 +198,10 @@ BILLS = {
     "a region": (chat("gpt-5", "https://eu.api.openai.com/v1"), 0.225),
     "a reseller": (chat("anthropic/claude-sonnet-4.5", "https://ai-gateway.vercel.sh/v1"), 0.45),
     "a gateway": (chat("openai/gpt-5", "https://llm.test/v1"), 0.225),
+    "embeddings behind a gateway": (embedded("text-embedding-3-small"), 0.02),
+    "embeddings with their maker's name": (embedded("openai/text-embedding-3-large"), 0.13),
+    "Cohere's embeddings behind a gateway": (embedded("cohere/embed-v4.0"), 0.12),
+    "Mistral's embeddings behind a gateway": (embedded("mistral/mistral-embed"), 0.1),
     "Mantle": (chat("openai.gpt-oss-20b", "https://bedrock-mantle.us-west-2.api.aws/v1"), 0.01),
     "speech": (SPEECH, 6 * 15 / 1e6),
     "transcription": (
@@ -254,6 +263,7 @@ FLOORS = {
 UNKNOWN = {
     "a discount that is not listed": chat("gpt-4o", more={"service_tier": "flex"}),
     "open weights at home": chat("qwen/gpt-oss-20b", "http://127.0.0.1:1234/v1"),
+    "open embeddings at home": embedded("text-embedding-nomic-embed-text-v1.5"),
     "audio of no stated length": exchange(form("whisper-1"), b"Hi", f"{OPENAI}/audio/translations"),
     "characters where tokens are billed": exchange(
         {"model": "gpt-4o-mini-tts", "input": "Hi"}, b"\xff", SPEECH.url

@@ -11,7 +11,17 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
 
 # Only their makers set a price for these. Others may well run on the user's own machine.
-_CLOSED = re.compile(r"gpt-(?!oss)|o\d|claude|gemini|grok")
+_CLOSED = re.compile(
+    r"gpt-(?!oss)|o\d|claude|gemini|grok|tts-1|whisper-1|voyage-|(mi|code)stral-embed"
+)
+# These are closed too, but their makers' lists do not claim them by name.
+_UNCLAIMED = {
+    "openai": re.compile(
+        r"text-embedding-|chatgpt-|codex-|computer-use|ft:gpt-|(davinci|babbage)-002|\w+-moderation"
+    ),
+    "cohere": re.compile(r"(embed|rerank)-v\d"),
+    "perplexity": re.compile(r"sonar"),
+}
 
 
 class Listed(NamedTuple):
@@ -40,10 +50,12 @@ def find(names: tuple[str, ...], address: str, routed_to: str | None = None) -> 
     tries = [(each, name) for each in by_host[:1] for name in names]
     if known is None or known.resells:
         bare = [name.rpartition("/")[2] for name in names]
-        bare = [name for name in bare if known or _CLOSED.match(name)]
-        for name in dict.fromkeys([*names, *bare, *(name.replace(".", "-") for name in bare)]):
+        closed = [name for name in bare if known or _CLOSED.match(name)]
+        for name in dict.fromkeys([*names, *closed, *(name.replace(".", "-") for name in closed)]):
             makers = (each for each in lists if each.model_match)
             tries += [(each, name) for each in makers if each.model_match.is_match(name)][:1]  # type: ignore[union-attr]
+        for maker in (each for each in lists if each.id in _UNCLAIMED):
+            tries += [(maker, name) for name in bare if _UNCLAIMED[maker.id].match(name)]
     for provider, name in tries:
         if model := provider.find_model(name, all_providers=lists):
             return Listed(provider, model)
