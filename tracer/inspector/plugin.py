@@ -86,7 +86,7 @@ def render_cell(
     if database != getattr(datasette, "tracer_name", None) or type(number) is not int:
         return None
     letter = row_links.letter_of(column, table)
-    if not letter or (column == "id" and list(row.keys()).count(column) > 1):
+    if not letter or (column in ("id", "parent_id") and list(row.keys()).count(column) > 1):
         return None
     address = datasette.urls.path(f"/-/tracer/{letter}{number}")
     named = "" if label in (None, str(number)) else f" {label}"
