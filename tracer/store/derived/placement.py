@@ -72,7 +72,7 @@ def place(db: Database, row: Row, exchange: Exchange, request: Request) -> tuple
     goes_on = before and (link.relation == "retry" or not links.starts_run(new))
     run_id = named.get("run", before.run_id if before and goes_on else 0)
     thread_id = named.get("thread") or (before.thread_id if before else 0)
-    title = None if thread_id and run_id else _title(new)
+    title = None if thread_id and run_id else title_of(new)
     thread_id = thread_id or _start(db, "thread", row, title=title)
     return link, thread_id, run_id or _start(db, "run", row, input=title, thread_id=thread_id)
 
@@ -85,6 +85,6 @@ def _start(db: Database, kind: str, row: Row, **columns: object) -> int:
     return db.insert(f"{kind}s", id=None if taken else former, **start, **columns)
 
 
-def _title(messages: list[Message]) -> str | None:
+def title_of(messages: list[Message]) -> str | None:
     said = (asked_text(m.text) for m in reversed(messages) if m.role == "user")
     return shorten(next(filter(None, said), ""), _TITLE_LENGTH) or None
