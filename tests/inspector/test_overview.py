@@ -9,7 +9,19 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.commands import Tracer
-from tests.support.traffic import ask, chunk, sse, user, weather_loop
+from tests.support.traffic import (
+    NEW_YEAR,
+    ask,
+    calls,
+    chat,
+    chunk,
+    exchange,
+    result,
+    sse,
+    streamed,
+    user,
+    weather_loop,
+)
 from tests.support.troubles import troubles
 from tracer.settings import Settings
 from tracer.store.store import open_writer
@@ -66,6 +78,22 @@ def test_usage_is_a_table_for_the_period_that_it_names(site, page):
         ("select id, input from runs where id = 2", ["r2"]),
         ("select r.id from exchanges e join runs r on r.id = e.run_id where e.id = 3", ["r2"]),
         ("select id, parent_id, exchange_id from messages where id = 2", ["e2"]),
+        ("select id, (select input from runs where id = run_id) from tool_calls", []),
+        ("select id, (select max(id) from messages) as n from runs where id = 2", ["r2"]),
+        ("select id from runs where id in (select 2 from messages join findings)", ["r2"]),
+        ("select (select id from runs) id from tool_calls", []),
+        ("select id, ' from runs ' from tool_calls", []),
+        ("select id /* from runs */ -- from runs\n from tool_calls", []),
+        ("select r.id as run, c.* from runs r join findings c on 1 where r.id = 3", ["e5", "r3"]),
+        ("select c.id from runs, tool_calls c", []),
+        ("select runs.id from tool_calls runs join runs r", []),
+        ('select "r"."id" from messages, main."runs" as "r" where r.id = 2 limit 1;', ["r2"]),
+        ("select runs.id from messages left join runs on runs.id = 2 limit 1", ["r2"]),
+        ("select id from runs union select id from messages", []),
+        ("select id from runs union values (7)", []),
+        ("with runs as (select id from messages) select id from runs", []),
+        ("select id from (select id from messages) runs", []),
+        ("select e.parent_id, m.parent_id from exchanges e, messages m", []),
         ("select steps as id from runs", []),
         ("select 'x' as run_id", []),
     ],
@@ -73,6 +101,34 @@ def test_usage_is_a_table_for_the_period_that_it_names(site, page):
 def test_ids_in_a_query_link_to_their_pages(site, sql, links):
     page = httpx.get(f"{site.url}/tracer", params={"sql": sql}).raise_for_status()
     assert re.findall(r'href="/-/tracer/([erts]\d+)"', page.text) == links
+
+
+def test_a_hit_links_to_its_step_on_any_page_of_the_run(tracer, page):
+    history, steps = [user("Count.")], []
+    for number in range(1, 104):
+        steps.append(chat(history, answer := calls((f"call_x{number}y", "count", "{}"))))
+        history = [*history, answer, result(f"call_x{number}y", rf'{{"n": "\t<i>got{number}"}}')]
+    tracer.load(*steps)
+    page.goto(tracer.serve("ui").url + "/?q=got102")
+    expect(page.locator(".excerpt")).to_have_text('Step 102 tool: {"n": " <i>got102"}')
+    page.get_by_role("link", name="Step 102").click()
+    expect(page.locator(":target")).to_contain_text("got102")
+    expect(page.locator(":target")).to_be_in_viewport()
+
+
+def test_usage_says_what_it_lacks_and_spaces_days_by_date(tracer, page):
+    silent = exchange(ask(user("Hi"), stream=True), streamed("Hello"))
+    days = [chat([user(f"Day {n}")], "Yes", started_at=NEW_YEAR + n * 86400) for n in (0, 1, 10)]
+    tracer.load(silent, *days)
+    page.goto(tracer.serve("ui").url + "/-/tracer/usage")
+    expect(page.locator(".totals")).to_contain_text("at least 3,000 → 300")
+    expect(page.locator(".whole td:nth-of-type(4)")).to_have_text(
+        ["1,000", "1,000", "at least 1,000"]
+    )
+    chart = page.locator(".chart").first
+    expect(chart).to_contain_text("highest: at least 1,100")
+    first, second, last = (day.bounding_box()["x"] for day in chart.locator(".day").all())
+    assert (last - first) / (second - first) == pytest.approx(10, abs=0.1)
 
 
 def test_ids_in_a_table_link_too(site):

@@ -109,4 +109,4 @@ def test_replayed_steps_add_to_no_total(tracer):
     compared = compare_sources([Source("a", steps)], [Source("b", steps)], Settings()).totals[0]
     for each in (run, vars(compared), totals["models"][0]):
         assert (each["input_tokens"], each["cost"]) == (2000, pytest.approx(0.007))
-    assert [tool["name"] for tool in totals["tools"]] == ["get_weather"]
+    assert [tool["name"] for tool in totals["tools"]] == ["get_city_code", "get_weather"]

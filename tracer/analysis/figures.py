@@ -26,8 +26,15 @@ def percent(part: int | None, whole: int) -> str:
     return "< 1%" if 0 < part < whole / 100 else f"{part / whole:.0%}"
 
 
-def tokens(sent: int | None, received: int | None) -> str:
-    return UNKNOWN if sent is None and received is None else f"{number(sent)} → {number(received)}"
+def at_least(figure: str, missing: int) -> str:
+    """Mark a sum as a floor if some of its parts are `missing`."""
+    return f"at least {figure}" if missing and figure != UNKNOWN else figure
+
+
+def tokens(sent: int | None, received: int | None, uncounted: int = 0) -> str:
+    if sent is None and received is None:
+        return UNKNOWN
+    return at_least(f"{number(sent)} → {number(received)}", uncounted)
 
 
 def chain(names: list[str], most: int = 5) -> str:
@@ -44,7 +51,7 @@ def cost(dollars: float | None, unpriced: int = 0) -> str:
         return UNKNOWN
     places = 2 if dollars >= 1 or not dollars else 4 if dollars >= 0.001 else 6
     amount = "< $0.000001" if 0 < dollars < 1e-6 else f"${dollars:,.{places}f}"
-    return f"at least {amount}" if unpriced else amount
+    return at_least(amount, unpriced)
 
 
 def count(number: int, noun: str) -> str:

@@ -1,8 +1,8 @@
 """This module lays out the waterfall and the usage charts, in percentages for the templates."""
 
 from collections.abc import Callable
-from datetime import datetime
-from functools import partial
+from datetime import date, datetime
+from operator import itemgetter
 from typing import NamedTuple
 
 from tracer.analysis import figures
@@ -57,11 +57,20 @@ class Chart(NamedTuple):
     title: str
     top: str
     stacked: bool
-    days: list[tuple[str, list[Segment]]]
+    days: list[tuple[str, int, list[Segment]]]
+    """Each day comes with its distance from the first, in days."""
 
 
 def _total_tokens(row: Row) -> float:
     return float((row["input_tokens"] or 0) + (row["output_tokens"] or 0))
+
+
+def _count(amount: float, missing: int) -> str:
+    return figures.at_least(figures.number(amount), missing)
+
+
+def _days_between(first: str, last: str) -> int:
+    return (date.fromisoformat(last) - date.fromisoformat(first)).days
 
 
 def usage_charts(days: list[tuple[str, list[Row]]], models: list[str]) -> list[Chart]:
@@ -70,13 +79,14 @@ def usage_charts(days: list[tuple[str, list[Row]]], models: list[str]) -> list[C
     def chart(
         title: str,
         value: Callable[[Row], float | None],
-        show: Callable[[float], str],
+        show: Callable[[float, int], str],
+        missing: str = "",
         stacked: bool = True,
-        show_floor: Callable[[float], str] | None = None,
     ) -> Chart:
+        """The column `missing` counts the calls that a figure lacks, which `show` is told."""
+
         def label(amount: float, *about: Row) -> str:
-            unpriced = any(row["unpriced_calls"] for row in about)
-            return (show_floor if show_floor and unpriced else show)(amount)
+            return show(amount, sum(row.get(missing, 0) for row in about))
 
         def segment(row: Row, amount: float) -> Segment:
             colour = min(models.index(row["model"]), COLOURS - 1)
@@ -86,14 +96,21 @@ def usage_charts(days: list[tuple[str, list[Row]]], models: list[str]) -> list[C
         by_day = {day: [(row, value(row) or 0) for row in rows] for day, rows in days}
         heights = [(sum if stacked else max)([v for _, v in own]) for own in by_day.values()]
         top = max(heights, default=0)
-        columns = [(day, sorted(segment(r, v) for r, v in own if v)) for day, own in by_day.items()]
+        columns = [
+            (day, _days_between(days[0][0], day), sorted(segment(r, v) for r, v in own if v))
+            for day, own in by_day.items()
+        ]
         scale = label(top, *(row for _, rows in days for row in rows)) if top else ""
         return Chart(title, scale, stacked, columns)
 
-    at_least = partial(figures.cost, unpriced=1)
     return [
-        chart("Tokens", _total_tokens, figures.number),
-        chart("Cost", lambda row: row["cost"], figures.cost, show_floor=at_least),
-        chart("Mean latency", lambda row: row["mean_duration_ms"], figures.duration, stacked=False),
-        chart("Errors", lambda row: row["errors"], figures.number),
+        chart("Tokens", _total_tokens, _count, "uncounted_calls"),
+        chart("Cost", itemgetter("cost"), figures.cost, "unpriced_calls"),
+        chart(
+            "Mean latency",
+            itemgetter("mean_duration_ms"),
+            lambda milliseconds, _: figures.duration(milliseconds),
+            stacked=False,
+        ),
+        chart("Errors", itemgetter("errors"), _count),
     ]

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from tracer.model.messages import FinishReason, Message, Model, Status, Tool, ToolCall, Usage
+from tracer.model.messages import FinishReason, Message, Model, Role, Status, Tool, ToolCall, Usage
 
 type RunStatus = Status | Literal["waiting"]
 """A run is `waiting` between a tool call and the request that brings its result."""
@@ -120,6 +120,8 @@ class RunSummary(Model):
     tool_chain: list[str] = Field(default_factory=list)
     input_tokens: int | None = None
     output_tokens: int | None = None
+    uncounted_steps: int = 0
+    """This many steps did not report all their tokens."""
     cost: float | None = None
     """The cost is in US dollars, and covers all that has a price."""
     unpriced_steps: int = 0
@@ -134,6 +136,22 @@ class RunSummary(Model):
     feedback: list[Feedback] = Field(default_factory=list)
     excerpt: str | None = None
     """In a search, the excerpt holds the words around the match."""
+
+
+class Hit(Model):
+    """A hit is a step in which a search found its words."""
+
+    step: int
+    """The steps of a run are numbered from 1."""
+    exchange: str
+    role: Role | Literal["error"]
+    excerpt: str
+
+
+class ListedRun(RunSummary):
+    hits: list[Hit] = Field(default_factory=list)
+    more_hits: int = 0
+    """This many later steps match too."""
 
 
 class Run(RunSummary):

@@ -24,7 +24,7 @@ def _figures(row: Row) -> list[str]:
     return [
         figures.number(row["calls"]),
         figures.number(row["errors"]),
-        figures.tokens(row["input_tokens"], row["output_tokens"]),
+        figures.tokens(row["input_tokens"], row["output_tokens"], row["uncounted_calls"]),
         figures.number(row["cache_read_tokens"]),
         figures.cost(row["cost"], row["unpriced_calls"]),
         figures.duration(row["mean_duration_ms"]),

@@ -10,7 +10,9 @@ from typing import get_args
 
 from datasette import Request, Response
 
+from tracer.analysis.figures import at_least
 from tracer.inspector import charts
+from tracer.inspector.outline import STEPS_PER_PAGE
 from tracer.inspector.site import Site, number_in
 from tracer.model.messages import Status
 from tracer.store.read import lists
@@ -42,6 +44,7 @@ def home(filters: lists.Filters, page: int, db: Database) -> Row:
         "runs": runs[:RUNS_PER_LIST],
         "notes": {run.id: lists.about_steps(db, int(run.id[1:])) for run in runs},
         "calls": calls[:RUNS_PER_LIST],
+        "steps_per_page": STEPS_PER_PAGE,
         "page": page,
         "more": max(len(runs), len(calls)) > RUNS_PER_LIST,
         "filters": filters,
@@ -73,6 +76,7 @@ def usage(first: str, last: str, db: Database) -> Row:
         "total": total(figures["models"]),
         "days": [(day, rows, total(rows)) for day, rows in reversed(days)],
         "charts": charts.usage_charts(days, models),
+        "at_least": at_least,
         "colours": charts.COLOURS,
     }
 

@@ -1,23 +1,50 @@
 """A message is stored as a row, less the signatures and extra fields that its exchange keeps."""
 
+import re
+
+from tracer.matching.text_diff import changed_lines
 from tracer.model import jsonio
-from tracer.model.messages import Message, Part, Text, Tool, ToolResult
+from tracer.model.messages import Message, Part, Request, Text, Tool, ToolResult
+from tracer.protocols.parts.common import split_system
 from tracer.store.sqlite.database import Database, Row
 
 _IN_COLUMNS = ("text", "reasoning")
+_MOST_CHANGES = 20
+_WIDEST_CHANGE = 2000
+_SENTENCE_END = re.compile(r"(?<=[\n。])|(?<=[.!?] )")
 
 
 def to_columns(message: Message) -> Row:
-    results = message.tool_results if message.role == "tool" else []
+    results = [result.text for result in message.tool_results if message.role == "tool"]
     row = {
         "role": message.role,
-        "text": "".join(result.text for result in results) or message.text or message.refusal,
+        "text": "\n".join(filter(None, results)) or message.text or message.refusal,
         "reasoning": message.reasoning or None,
     }
     match message.parts:
         case [] | [Text(refusal=False, citations=[])]:
             return row | {"parts": None}
     return row | {"parts": jsonio.dumps_quickly([_dump(part, row) for part in message.parts])}
+
+
+def system_prompt(request: Request) -> str:
+    return "\n\n".join(p.text for p in split_system(request.messages)[0] if isinstance(p, Text))
+
+
+def prompt_columns(earlier: str, prompt: str) -> Row:
+    """Return the row of a system prompt, which is only a diff if there was an `earlier` one.
+
+    Where the diff may be cut short, `parts` has all the new sentences, for the search to find.
+    """
+    if not earlier:
+        return {"role": "system", "text": prompt}
+    lines = changed_lines(earlier, prompt, _MOST_CHANGES, _WIDEST_CHANGE)
+    row = {"role": "system", "text": "\n".join(lines), "is_change": True}
+    if len(lines) <= _MOST_CHANGES and all(len(line) < _WIDEST_CHANGE for line in lines):
+        return row
+    known = set(_SENTENCE_END.split(earlier))
+    new = "".join(sentence for sentence in _SENTENCE_END.split(prompt) if sentence not in known)
+    return row | {"parts": jsonio.dumps([{"type": "text", "text": new}])}
 
 
 def _dump(part: Part, row: Row) -> Row:

@@ -5,25 +5,26 @@ from cachetools import LRUCache
 from tracer.analysis import findings
 from tracer.analysis.links import Link
 from tracer.matching.keys import tool_item
-from tracer.matching.text_diff import changed_lines
 from tracer.model import jsonio
 from tracer.model.canonical import Rules, digest_of
-from tracer.model.messages import Message, Request, Text
+from tracer.model.messages import Message, Request
 from tracer.protocols.parts.common import split_system
 from tracer.protocols.steps.step import Step
 from tracer.store import search
 from tracer.store.derived import tool_calls
-from tracer.store.derived.message_rows import from_row, to_columns, tools_of
+from tracer.store.derived.message_rows import (
+    from_row,
+    prompt_columns,
+    system_prompt,
+    to_columns,
+    tools_of,
+)
 from tracer.store.derived.tool_calls import Place, add_finding
 from tracer.store.sqlite.database import Database, Row
 from tracer.store.wire import Wire
 
 _REMEMBERED_REQUESTS = 32
 _LARGEST_REMEMBERED = 4 * 1024 * 1024
-
-
-def _system_prompt(request: Request) -> str:
-    return "\n\n".join(p.text for p in split_system(request.messages)[0] if isinstance(p, Text))
 
 
 class Transcript:
@@ -49,11 +50,9 @@ class Transcript:
             echoed = from_row(said) if said else Message()
             for finding in findings.since_parent(step.codec, before, echoed, request, link):
                 add_finding(db, place._asdict(), finding)
-        prompt, earlier = _system_prompt(request), _system_prompt(before)
+        prompt, earlier = system_prompt(request), system_prompt(before)
         if prompt and prompt != earlier:
-            text = "\n".join(changed_lines(earlier, prompt, 20, 2000)) if earlier else prompt
-            columns = {"role": "system", "text": text, "is_change": bool(earlier)}
-            stored = self._insert(place, last, columns)
+            stored = self._insert(place, last, prompt_columns(earlier, prompt))
             last = last or stored
         answer, opening = last, len(request.messages) - len(split_system(request.messages)[1])
         ids, start = {}, max(opening, link.first_new)

@@ -1,15 +1,17 @@
 """This module lists runs and the calls that are in no run, and totals a session."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from tracer.matching.text_diff import shorten
 from tracer.model import jsonio
-from tracer.model.runs import RunSummary
+from tracer.model.runs import Hit, ListedRun
 from tracer.store import search
 from tracer.store.read.queries import RUNS, TOOL, summary_of
+from tracer.store.read.usage import total
 from tracer.store.sqlite.database import EACH, Database, Row
 
 _TROUBLES = ("failed", "cancelled", "interrupted")
@@ -18,6 +20,8 @@ _TROUBLED = f"e.status in {_TROUBLES}"
 _TROUBLE = """printf('%s %s%s: %s', e.provider, e.status,
     iif(e.http_status >= 300, ' with HTTP ' || e.http_status, ''), e.error)"""
 _MOST_TERMS = 50
+_HITS_IN_A_LIST = 30
+_FEWEST_HITS_OF_A_RUN = 3
 
 
 class Where(NamedTuple):
@@ -89,42 +93,80 @@ def _models_named(db: Database, text: str) -> list[str]:
     return [model for model in used(db, "model") if name in model.lower()] if len(name) > 2 else []
 
 
-def _matches(db: Database, filters: Filters, most: int) -> dict[int, str | None]:
-    """Map the newest matching runs to the words that match, or to None if only the model does."""
+def _matching_messages(db: Database, filters: Filters, most: int) -> dict[int, list[int]]:
+    """Map the newest `most` runs that have the words, and perhaps others, to those messages."""
     where, values = filters.of_runs()
-    found: dict[int, str | None] = {}
     query = f"""select m.run_id, m.id from search cross join messages m on m.id = search.rowid
         cross join runs on runs.id = m.run_id where search match ? and {where}
         order by search.rowid desc"""
-    with closing(db.execute(query, search.expression(db, filters.text), *values)) as hits:
-        for run_id, message_id in hits:
-            if run_id not in found:
-                [message] = db.rows("select * from messages where id = ?", message_id)
-                found[run_id] = search.excerpt(message, filters.text)
-            if len(found) >= most:
+    # Runs overlap, so a newer run may yet match in any message since these runs began.
+    since = "select min(+id) from messages indexed by messages_run where run_id >= ?"
+    found, oldest = defaultdict(list), 0
+    with closing(db.execute(query, search.expression(db, filters.text), *values)) as matches:
+        for run_id, message_id in matches:
+            if message_id < oldest:
                 break
-    erred = filters.in_errors() & filters.of_runs()
-    query = f"""select run_id, {_TROUBLE} from exchanges e indexed by exchanges_troubled
-        cross join runs on runs.id = run_id where {erred.sql} group by 1 order by 1 desc limit ?"""
-    for run_id, trouble in db.execute(query, *erred.values, most):
-        found[run_id] = shorten(" ".join(trouble.split()).removesuffix(":"), 200)
-    for model in _models_named(db, filters.text):
-        query = f"select id from runs where model = ? and {where} order by id desc limit ?"
-        found = dict.fromkeys(db.column(query, model, *values, most)) | found
+            found[run_id].append(message_id)
+            if len(found) == most and not oldest:
+                oldest = db.value(since, min(found))
     return found
 
 
-def find_runs(db: Database, filters: Filters, limit: int, offset: int = 0) -> list[RunSummary]:
-    """Return the summaries of the runs that pass the filters, newest first."""
+def _matching_otherwise(db: Database, filters: Filters, most: int) -> list[int]:
+    """Return the newest runs with an error that has the words, and those whose model does."""
+    where, values = filters.of_runs()
+    erred = filters.in_errors() & filters.of_runs()
+    query = f"""select distinct run_id from exchanges e indexed by exchanges_troubled
+        cross join runs on runs.id = run_id where {erred.sql} order by 1 desc limit ?"""
+    found = db.column(query, *erred.values, most)
+    for model in _models_named(db, filters.text):
+        query = f"select id from runs where model = ? and {where} order by id desc limit ?"
+        found += db.column(query, model, *values, most)
+    return found
+
+
+def _hits(db: Database, filters: Filters, run_id: int, messages: list[int], most: int) -> Row:
+    """Return a run's first hits, one for a step. A result belongs to the step of its call."""
+    query = f"""select coalesce((
+            select exchange_id from tool_call_rows indexed by tool_calls_result
+            where result_exchange_id = m.exchange_id and run_id = m.run_id and role = 'tool'),
+        exchange_id), id from messages m where id in ({EACH}) order by id desc"""
+    said = dict(db.execute(query, str(messages)).fetchall())
+    erred = filters.in_errors()
+    query = f"select coalesce(poll_of, id), {_TROUBLE} from exchanges e where run_id = ? and "
+    errors = dict(db.execute(query + erred.sql, run_id, *erred.values).fetchall())
+
+    def hit(number: int, exchange_id: int) -> Hit:
+        at = partial(Hit, step=number, exchange=f"e{exchange_id}")
+        if exchange_id in errors:
+            trouble = " ".join(errors[exchange_id].split()).removesuffix(":")
+            return at(role="error", excerpt=shorten(trouble, 200))
+        [message] = db.rows("select * from messages where id = ?", said[exchange_id])
+        return at(role=message["role"], excerpt=search.excerpt(message, filters.text))
+
+    query = "select id from exchanges where run_id = ? and poll_of is null order by id"
+    steps = enumerate(db.column(query, run_id), 1)
+    matching = [(number, step) for number, step in steps if step in said or step in errors]
+    hits = [hit(*step) for step in matching[:most]]
+    excerpt = hits[0].excerpt if hits else None
+    return {"hits": hits, "more_hits": len(matching) - len(hits), "excerpt": excerpt}
+
+
+def find_runs(db: Database, filters: Filters, limit: int, offset: int = 0) -> list[ListedRun]:
+    """Return the runs that pass the filters, newest first. The fewer, the more hits each has."""
     if not filters.text.strip():
         where, values = filters.of_runs()
         query = f"{RUNS} where {where} order by id desc limit ? offset ?"
         rows = db.rows(query, *values, limit, offset)
-        return [RunSummary.model_validate(summary_of(db, row)) for row in rows]
-    found, runs = _matches(db, filters, offset + limit), []
-    for run_id in sorted(found, reverse=True)[offset : offset + limit]:
+        return [ListedRun.model_validate(summary_of(db, row)) for row in rows]
+    messages = _matching_messages(db, filters, offset + limit)
+    found = {*messages, *_matching_otherwise(db, filters, offset + limit)}
+    listed, runs = sorted(found, reverse=True)[offset : offset + limit], []
+    for run_id in listed:
         [row] = db.rows(f"{RUNS} where id = ?", run_id)
-        runs.append(RunSummary.model_validate(summary_of(db, row) | {"excerpt": found[run_id]}))
+        most = max(_FEWEST_HITS_OF_A_RUN, _HITS_IN_A_LIST // len(listed))
+        hits = _hits(db, filters, run_id, messages.get(run_id, []), most)
+        runs.append(ListedRun.model_validate(summary_of(db, row) | hits))
     return runs
 
 
@@ -166,5 +208,5 @@ def session_totals(db: Database, session_uid: str) -> Row | None:
     query = """select ?1 as session_id, (select count(*) from runs where session_id = ?1) as runs,
         (select count(*) from findings join runs on runs.id = run_id
             where session_id = ?1) as findings"""
-    unknown = dict.fromkeys(("input_tokens", "output_tokens", "cost", "unpriced_calls"))
+    unknown = total([])
     return (usage or unknown) | db.rows(query, number)[0]

@@ -11,7 +11,13 @@ _FIGURES = """count(*) as calls, sum(status in ('failed', 'interrupted')) as err
     sum((cost is null or cost_is_floor) and status != 'failed') as unpriced_calls,
     round(avg(duration_ms), 1) as mean_duration_ms,
     round(avg(first_token_ms), 1) as mean_first_token_ms,
-    round(avg(tokens_per_second), 1) as mean_tokens_per_second"""
+    round(avg(tokens_per_second), 1) as mean_tokens_per_second,
+    sum(uncounted) as uncounted_calls"""
+# A tool that a replayed step called has really run if its own exchange was live. If it has none,
+# the request that brought its result decides.
+_TOOL_RAN = """e.replayed is null or (select replayed is null from exchanges where id = coalesce(
+    (select exchange_id from tool_exchanges where tool_call_id = c.id and name is not null),
+    result_exchange_id))"""
 
 
 def latest_days(db: Database, last: str = "9999") -> list[str]:
@@ -33,7 +39,7 @@ def usage_between(db: Database, first: str = "", last: str = "9999") -> Row:
     tools = f"""select name, count(*) as calls, count(*) filter (where is_error) as errors,
         round(avg(c.duration_ms), 1) as mean_duration_ms
         from tool_calls c join exchanges e on e.id = exchange_id
-        where replayed is null and {_IN_PERIOD} group by 1 order by 2 desc limit 50"""
+        where ({_TOOL_RAN}) and {_IN_PERIOD} group by 1 order by 2 desc, 1 limit 50"""
     return {
         "models": grouped(model, "group by 1 order by calls desc"),
         "days": grouped(f"date(started_at) as day, {model}", "group by 1, 2 order by 1, 2"),
@@ -50,7 +56,7 @@ def statistics(db: Database) -> Row:
 def total(rows: list[Row]) -> Row:
     """Add up the rows. A figure that none of them knows stays unknown."""
     counts = ("calls", "errors", "input_tokens", "output_tokens", "cache_read_tokens")
-    names = (*counts, "cost", "unpriced_calls")
+    names = (*counts, "cost", "unpriced_calls", "uncounted_calls")
     return {name: add(*(row[name] for row in rows)) for name in names}
 
 

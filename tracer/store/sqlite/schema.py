@@ -373,6 +373,64 @@ def _answers(db: Database) -> None:
         db.execute(statement)
 
 
+_SUMS = """count(*) as calls, sum(status in ('failed', 'interrupted')) as errors,
+    sum(input_tokens) as input_tokens, sum(output_tokens) as output_tokens,
+    sum(cache_read_tokens) as cache_read_tokens, sum(cost) as cost,
+    sum((cost is null or cost_is_floor) and status != 'failed') as unpriced_calls,
+    round(avg(duration_ms), 1) as mean_duration_ms,
+    round(avg(first_token_ms), 1) as mean_first_token_ms,
+    round(avg(tokens_per_second), 1) as mean_tokens_per_second,
+    sum(uncounted) as uncounted_calls
+    from model_calls"""
+_USAGE = f"""
+drop view model_calls;
+create view model_calls as -- The calls that a provider answered, which totals count
+    select *, status != 'failed' and (
+        (input_tokens is null and cost is null)
+        or (run_id is not null and (input_tokens is null or output_tokens is null))
+        or (streamed is 1 and status != 'complete' and coalesce(finish_reason, 'error') = 'error')
+    ) as uncounted
+    from exchanges where billed and replayed is null and poll_of is null;
+
+drop view usage_by_model;
+create view usage_by_model as -- Calls, errors, tokens, cost and speed for each model
+    select coalesce(model, 'unknown') as model, {_SUMS} group by 1;
+
+drop view usage_by_day;
+create view usage_by_day as -- The same for each day, in UTC
+    select date(started_at) as day, coalesce(model, 'unknown') as model, {_SUMS} group by 1, 2;
+
+drop view usage_by_session;
+create view usage_by_session as -- The same for each session
+    select session_id, (select name from sessions where id = session_id) as name, {_SUMS}
+    group by 1;
+
+drop view usage_by_tool;
+create view usage_by_tool as -- Calls, errors and time for each tool, less those of mere replays
+    select name, count(*) as calls, count(*) filter (where is_error) as errors,
+    round(avg(c.duration_ms), 1) as mean_duration_ms
+    from tool_calls c join exchanges e on e.id = exchange_id
+    where e.replayed is null or (select replayed is null from exchanges where id = coalesce(
+        (select exchange_id from tool_exchanges where tool_call_id = c.id and name is not null),
+        result_exchange_id))
+    group by 1
+"""
+
+
+@migrations(name="008_texts")
+def _texts(db: Database) -> None:
+    """Blocks of text stand apart, the index reads escapes, and totals say what they lack."""
+    # This imports every codec, which a Datasette that only loads the plugin has no use for.
+    from tracer.store.upkeep import old_texts
+
+    for statement in _USAGE.split(";\n"):
+        db.execute(statement)
+    own = database.Database(db.conn)
+    old_texts.separate_blocks(own)
+    old_texts.complete_prompt_changes(own)
+    search.rebuild(own)
+
+
 @migrations(name="009_code")
 def _code(db: Database) -> None:
     db.execute("alter table exchanges add column code text")
@@ -382,13 +440,14 @@ def descriptions() -> dict[str, tuple[str, dict[str, str]]]:
     """Return, for each table, what it holds and what its less obvious columns mean."""
     tables = re.findall(
         r"create (?:table|view) (\w+) (?:\(|as) -- (.*)\n((?:    .*\n)+)",
-        _FIRST + _TOOLS + _LISTS + _ANSWERS,
+        _FIRST + _TOOLS + _LISTS + _ANSWERS + _USAGE,
     )
     described = {
         name: (description, dict(re.findall(r"    (\w+) .* -- (.*)", columns)))
         for name, description, columns in tables
     }
     described["exchanges"][1].update(_BILLING_COLUMNS)
+    described["model_calls"][1]["uncounted"] = "1 where some of its tokens were not reported"
     described["exchanges"][1]["code"] = "The program's own lines that made the call, nearest first"
     described["tool_calls"][1]["error_is_guess"] = "1 where only the result's text says it failed"
     described["tool_exchanges"] = (

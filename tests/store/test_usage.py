@@ -1,0 +1,61 @@
+"""What the totals count, and when they are only a floor."""
+
+import json
+
+import pytest
+
+from tests.support.traffic import (
+    ask,
+    calls,
+    chat,
+    exchange,
+    result,
+    streamed,
+    user,
+)
+from tracer import decode
+from tracer.analysis.captions import compared_totals
+from tracer.analysis.sources import compare_sources
+from tracer.matching.library import Source
+from tracer.settings import Settings
+from tracer.store.read.usage import statistics
+from tracer.store.store import add_session, open_writer
+from tracer.store.writer import SessionRow
+
+CALL = calls(("call_l00kup01", "look_up", "{}"))
+HISTORY = [user("Look."), CALL, result("call_l00kup01", "Error: the shop is closed")]
+SILENT = exchange(ask(*HISTORY, stream=True), streamed("Closed."))
+
+
+def test_tokens_are_a_floor_where_a_call_reports_none(tracer):
+    tracer.load(*(exchanges := [chat(HISTORY[:1], CALL), SILENT]))
+    assert tracer("stats").stdout.count("at least 1,000 → 100") == 2
+    [run] = json.loads(tracer("list", "--json").stdout)
+    assert run["uncounted_steps"] == 1
+    assert tracer.sql("select uncounted_calls from usage_by_day") == [(1,)]
+    sides = [Source("a", [*map(decode, exchanges)])], [Source("b", [decode(exchanges[0])])]
+    totals = compared_totals(compare_sources(*sides, Settings()))
+    assert ("tokens", "at least 1,000 → 100", "1,000 → 100") in totals
+
+
+def test_a_call_that_uses_no_tokens_leaves_them_exact(tracer):
+    api = "https://api.openai.com/v1"
+    vectors = {"data": [], "usage": {"prompt_tokens": 5, "total_tokens": 5}}
+    tracer.load(
+        chat([user("Hi")], "Hello"),
+        exchange(ask(user("Again")), {"error": {"message": "Slow down"}}, http_status=429),
+        exchange({"model": "tts-1", "input": "Hello."}, b"\xff\xfb", f"{api}/audio/speech"),
+        exchange({"model": "text-embedding-3-small", "input": "a"}, vectors, f"{api}/embeddings"),
+    )
+    shown = tracer("stats").stdout
+    assert "1,005 → 100" in shown and "at least" not in shown
+
+
+@pytest.mark.parametrize(("then", "counted"), [(None, [("look_up", 1, 1)]), ("exact", [])])
+def test_a_tool_that_fails_after_a_replayed_step_counts_if_the_run_goes_live(then, counted):
+    steps = chat(HISTORY[:1], CALL, replayed="exact"), chat(HISTORY, "Closed.", replayed=then)
+    with open_writer(None, Settings()) as writer:
+        add_session(writer, SessionRow(name="fork"), map(decode, steps))
+        tools = statistics(writer.db)["tools"]
+        assert tools == writer.db.rows("select * from usage_by_tool")
+    assert [(tool["name"], tool["calls"], tool["errors"]) for tool in tools] == counted
