@@ -118,7 +118,7 @@ def compared_totals(found: Comparison) -> list[tuple[str, ...]]:
     columns = [
         (
             str(side.steps),
-            figures.tokens(side.input_tokens, side.output_tokens),
+            figures.tokens(side.input_tokens, side.output_tokens, side.uncounted_steps),
             figures.cost(side.cost, side.unpriced_steps),
             figures.duration(side.duration_ms),
         )

@@ -57,6 +57,7 @@ class Totals:
     steps: int
     input_tokens: int | None
     output_tokens: int | None
+    uncounted_steps: int
     cost: float | None
     unpriced_steps: int
     duration_ms: float | None
@@ -290,6 +291,7 @@ def _totals(sides: list[Turn], cost_of: Callable[[Step], Cost]) -> Totals:
         len(steps),
         add(nothing, *(step.usage.input_tokens for step in live)),
         add(nothing, *(step.usage.output_tokens for step in live)),
+        sum(step.usage.output_tokens is None for step in live if step.status != "failed"),
         sum(known) if known else None,
         sum(cost.is_unpriced for step, cost in costs if step.status != "failed"),
         sum(step.exchange.duration_ms or 0 for step in live) or (None if live else nothing),

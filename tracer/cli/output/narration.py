@@ -83,9 +83,10 @@ def _report_totals(journal: Journal) -> None:
     with closing(connect(journal.db, journal.settings)) as db:
         row = session_totals(db, journal.row.uid)
     if row:
+        tokens = figures.tokens(row["input_tokens"], row["output_tokens"], row["uncounted_calls"])
         facts = [
             count(row["runs"], "run"),
-            f"tokens {figures.tokens(row['input_tokens'], row['output_tokens'])}",
+            f"tokens {tokens}",
             f"cost {figures.cost(row['cost'], row['unpriced_calls'])}",
             count(row["findings"], "finding"),
         ]

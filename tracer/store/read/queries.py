@@ -25,6 +25,7 @@ def summary_of(db: Database, row: Row) -> Row:
         where run_id = ? order by id limit 1"""
     # Parallel calls wait for the same request, so their time counts once.
     waits = "select max(duration_ms) as wait from tool_calls where run_id = ? group by exchange_id"
+    uncounted = "select count(*) from model_calls where run_id = ? and uncounted"
     findings = db.rows("select * from findings where run_id = ? order by exchange_id, id", run_id)
     return row | {
         "id": f"r{run_id}",
@@ -33,6 +34,7 @@ def summary_of(db: Database, row: Row) -> Row:
         "parent_run_id": ref_text("r", db.value(caller, row["thread_id"])),
         "variant_of": db.value(original, run_id),
         "step_count": row["steps"],
+        "uncounted_steps": db.value(uncounted, run_id),
         "tool_chain": db.column("select name from tool_calls where run_id = ? order by id", run_id),
         "tool_ms": db.value(f"select sum(wait) from ({waits})", run_id),
         "findings": [Finding(**found, step=f"e{found['exchange_id']}") for found in findings],
