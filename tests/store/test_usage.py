@@ -5,11 +5,13 @@ import json
 import pytest
 
 from tests.support.traffic import (
+    MESSAGES,
     ask,
     calls,
     chat,
     exchange,
     result,
+    sse,
     streamed,
     user,
 )
@@ -36,6 +38,12 @@ def test_tokens_are_a_floor_where_a_call_reports_none(tracer):
     sides = [Source("a", [*map(decode, exchanges)])], [Source("b", [decode(exchanges[0])])]
     totals = compared_totals(compare_sources(*sides, Settings()))
     assert ("tokens", "at least 1,000 → 100", "1,000 → 100") in totals
+
+
+def test_a_stream_that_is_cut_off_has_only_its_first_counts(tracer):
+    start = {"type": "message_start", "message": {"usage": {"input_tokens": 9, "output_tokens": 1}}}
+    tracer.load(exchange(ask(user("Hi"), stream=True), sse(start), MESSAGES))
+    assert "at least 9 → 1" in tracer("stats").stdout
 
 
 def test_a_call_that_uses_no_tokens_leaves_them_exact(tracer):

@@ -148,7 +148,7 @@ def _pattern(term: str) -> str:
     return start + r"[\W_]*".join(words)
 
 
-def excerpt(message: Row, text: str, width: int = 160) -> str:
+def excerpt(message: Row, text: str, width: int = 120) -> str:
     """Return the words of a message around the first term that was searched for."""
     sources = list(_texts(message))
     places = (

@@ -25,7 +25,7 @@ def _figures(row: Row) -> list[str]:
         figures.number(row["calls"]),
         figures.number(row["errors"]),
         figures.tokens(row["input_tokens"], row["output_tokens"], row["uncounted_calls"]),
-        figures.number(row["cache_read_tokens"]),
+        figures.at_least(figures.number(row["cache_read_tokens"]), row["uncounted_calls"]),
         figures.cost(row["cost"], row["unpriced_calls"]),
         figures.duration(row["mean_duration_ms"]),
         figures.duration(row["mean_first_token_ms"]),

@@ -21,7 +21,7 @@ _TROUBLE = """printf('%s %s%s: %s', e.provider, e.status,
     iif(e.http_status >= 300, ' with HTTP ' || e.http_status, ''), e.error)"""
 _MOST_TERMS = 50
 _HITS_IN_A_LIST = 30
-_FEWEST_HITS_OF_A_RUN = 3
+_FEWEST_HITS_OF_A_RUN = 2
 
 
 class Where(NamedTuple):

@@ -15,7 +15,10 @@ from tracer.store.wire import Wire
 
 
 def separate_blocks(db: Database) -> None:
-    for number in db.column("select id from messages where instr(parts, '},{')"):
+    # An answer's own pieces stay joined, so only one that holds a result can change.
+    several = """select id from messages
+        where instr(parts, '},{') and (role != 'assistant' or instr(parts, '"parts":'))"""
+    for number in db.column(several):
         [row] = db.rows("select * from messages where id = ?", number)
         message = from_row(row)
         if (columns := to_columns(message))["text"] != row["text"]:
