@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.traffic import (
     MESSAGES,
+    NEW_YEAR,
     ask,
     calls,
     chat,
@@ -19,6 +20,7 @@ from tracer import decode
 from tracer.analysis.captions import compared_totals
 from tracer.analysis.sources import compare_sources
 from tracer.matching.library import Source
+from tracer.model.tools import log_bytes, request_of
 from tracer.settings import Settings
 from tracer.store.read.usage import statistics
 from tracer.store.store import add_session, open_writer
@@ -59,11 +61,29 @@ def test_a_call_that_uses_no_tokens_leaves_them_exact(tracer):
     assert "1,005 → 100" in shown and "at least" not in shown
 
 
-@pytest.mark.parametrize(("then", "counted"), [(None, [("look_up", 1, 1)]), ("exact", [])])
-def test_a_tool_that_fails_after_a_replayed_step_counts_if_the_run_goes_live(then, counted):
-    steps = chat(HISTORY[:1], CALL, replayed="exact"), chat(HISTORY, "Closed.", replayed=then)
+def answered(**fields):
+    return chat(HISTORY, "Closed.", **fields)
+
+
+def tools_own(**fields):
+    log = log_bytes([{"error": {"message": "The shop is closed"}}])
+    sent = request_of("function:look_up", "tools/call", {"name": "look_up"})
+    return sent.model_copy(update={"response_body": log, "started_at": NEW_YEAR, **fields})
+
+
+@pytest.mark.parametrize(
+    ("then", "counts"),
+    [
+        ([answered()], True),
+        ([answered(replayed="exact")], False),
+        ([tools_own()], True),
+        ([tools_own(replayed="exact"), answered()], False),
+    ],
+)
+def test_a_tool_that_fails_after_a_replayed_step_counts_unless_it_was_replayed_too(then, counts):
+    steps = chat(HISTORY[:1], CALL, replayed="exact"), *then
     with open_writer(None, Settings()) as writer:
         add_session(writer, SessionRow(name="fork"), map(decode, steps))
         tools = statistics(writer.db)["tools"]
         assert tools == writer.db.rows("select * from usage_by_tool")
-    assert [(tool["name"], tool["calls"], tool["errors"]) for tool in tools] == counted
+    assert [(tool["calls"], tool["errors"]) for tool in tools] == ([(1, 1)] if counts else [])
