@@ -66,25 +66,31 @@ def assert_each_call_names_its_line(tracer, file, source, how_many):
     assert len(stored) == how_many
     for name, code in stored:
         [line] = [n for n, text in enumerate(source.split("\n"), 1) if f'"{name}"' in text]
-        nearest = code.split("\n")[0]
-        assert nearest in (f"{file}:{line} in {name}", f"{file}:{line - 1} in {name}"), code
+        nearest = (code or "").split("\n")[0]
+        assert nearest in (f"{file}:{line} in {name}", f"{file}:{line - 1} in {name}"), stored
 
 
-def assert_no_line_left(tracer, provider, file):
-    assert provider.requests
-    assert not [seen for seen in provider.requests if "tracer" in str(seen.headers).lower()]
+@pytest.fixture
+def upstream(tracer, world):
+    world.tokens.add("llm.test")
+    tracer.env["BASE"] = "https://llm.test/v1"
+    return world
+
+
+def assert_no_line_left(tracer, upstream, file):
+    assert upstream.calls
+    assert not [seen for seen in upstream.calls if "tracer" in str(seen.headers).lower()]
     for form in ("recording", "har"):
         assert file not in tracer("export", "last", "--format", form).stdout
 
 
 @pytest.mark.slow
-def test_python_under_record_and_in_a_test(project, provider, world):
-    project.env["BASE"] = "https://llm.test/v1"
+def test_python_under_record_and_in_a_test(project, upstream):
     project.write("shop/ledger.py", PYTHON)
     command = "--", sys.executable, "-c", "from shop.ledger import main; main()"
     project.run("record", *command)
     assert_each_call_names_its_line(project, "shop/ledger.py", PYTHON, 9)
-    assert_no_line_left(project, provider, "ledger")
+    assert_no_line_left(project, upstream, "ledger")
     said = "shop/ledger.py:9 in by_sdk, from shop/ledger.py:24 in main"
     assert f"called at {said}" in project("show", "e1").stdout
 
@@ -96,14 +102,14 @@ def test_python_under_record_and_in_a_test(project, provider, world):
     files = project.files()
     project.write("shop/ledger.py", "\n" + PYTHON)
     project.pytest("--tracer-mode=update")
-    assert project.files() == files and "ledger.py" not in str(files)
-    assert_no_line_left(project, provider, "ledger.py")
+    assert project.files() == files and "shop/ledger" not in str(files)
+    assert_no_line_left(project, upstream, "shop/ledger")
     project.write("shop/ledger.py", PYTHON.replace('body("by_sdk")', 'body("another")'))
     assert f"Called at {said}, from test_ledger.py:4 in test_all" in project.pytest(code=1)
 
 
 @pytest.mark.slow
-def test_an_ignored_host_is_told_nothing(tracer, provider, world):
+def test_an_ignored_host_is_told_nothing(tracer, provider):
     tracer.env["BASE"] = f"{provider.url}/v1"
     tracer.write("ledger.py", PYTHON)
     command = sys.executable, "-c", "from ledger import main; main()"
@@ -113,16 +119,15 @@ def test_an_ignored_host_is_told_nothing(tracer, provider, world):
 
 
 @pytest.fixture
-def in_node(tracer, world, tool):
+def in_node(tracer, upstream, tool):
     (tracer.folder / "node_modules").symlink_to(ROOT / "clients/node/node_modules")
-    tracer.env["BASE"] = "https://llm.test/v1"
     tracer.write("ledger.mjs", NODE)
     return tool("node")
 
 
 @pytest.mark.slow
-def test_node_under_record(tracer, provider, in_node):
+def test_node_under_record(tracer, upstream, in_node):
     tracer.write("start.mjs", 'import { main } from "./ledger.mjs";\nawait main();')
     tracer.run("record", "--", in_node, "start.mjs")
     assert_each_call_names_its_line(tracer, "ledger.mjs", NODE, 7)
-    assert_no_line_left(tracer, provider, "ledger")
+    assert_no_line_left(tracer, upstream, "ledger")

@@ -105,7 +105,7 @@ def test_blocks_and_thoughts_stand_apart_in_the_terminal(tracer):
     last = chat([*history, asked, result("call_x1y", blocks)], said("<think>Add.</think>324"))
     tracer.load(chat(history, asked), last)
     shown = tracer("show", "r1").stdout
-    assert "system: 12\nsystem: 7\nsystem: 305\nuser: 12\nuser: 7\nuser: 305" in shown
+    assert "system: 12\n\n7\n\n305\nuser: 12\nuser: 7\nuser: 305" in shown
     assert "← 12\n  7\n  305" in shown and "reasoning: Add.\n  assistant: 324" in shown
 
 
@@ -179,7 +179,7 @@ def test_each_command_of_the_skill_runs(tracer, provider):
         (0, "It is unknown"),
         (0, '2 e2 get_weather(code="PAR") ← unknown'),
         (0, "called at agent.py:20 in run"),
-        (0, "e3"),
+        (0, "step 2 e2"),
         (0, "tool_calls"),
         (0, "get_city_code"),
         (1, "Called at agent.py:20 in run"),

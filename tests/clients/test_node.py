@@ -488,3 +488,21 @@ def test_subtests_endings_and_generators_are_recorded(project, provider, kind):
     project.write_test(name := f"late.{kind}", ask + LATE_CALLS[kind])
     assert project.run(*RUNNERS[kind], name, code=0, TRACER_MODE="update") == {}
     assert project.run(*RUNNERS[kind], name, code=0) == {} and len(provider.requests) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "runner"), [("vitest.mjs", VITEST), ("jest.cjs", JEST), ("node.mjs", NODE)]
+)
+def test_a_miss_names_the_line_of_the_test(project, kind, runner):
+    # This SDK sends from a promise that its caller does not await.
+    sdk = (
+        '(await import("@anthropic-ai/sdk"))' if "mjs" in kind else '(require("@anthropic-ai/sdk"))'
+    )
+    text = f"""async function settle() {{
+      const client = new {sdk}.Anthropic({{ apiKey: "k" }});
+      await client.messages.create({{ model: "m", max_tokens: 9, messages: [] }});
+    }}
+    test("same", recorded(() => settle()));"""
+    project.write_test(name := f"lines.{kind}", text)
+    assert f"Called at {name}:4 in settle" in project.run(*runner, name)["same"]

@@ -11,12 +11,11 @@ const real = runInThisContext("globalThis");
 const { Error, process } = real;
 const MOST = 3;
 const DEPTH = 60;
-/** Stacks are read for at most this long in one go, and for this share of the time after that. */
-const [ALLOWANCE_MS, SHARE] = [300, 0.02];
+/** A program that makes many promises has only so many stacks read at once, and each second. */
+const [ALLOWANCE, PER_SECOND] = [20_000, 1000];
 const FRAME = /^\s*at (?:async )?(?:(.+?) \()?(.+):(\d+):\d+\)?$/gm;
 const ROOT = process.cwd() + path.sep;
-const { hrtime } = process;
-const now = () => Number(hrtime.bigint()) / 1e6;
+const { uptime } = process;
 
 /** @param {string | null | undefined} file */
 const pathOf = (file) => (file?.startsWith("file:///") ? fileURLToPath(file) : (file ?? ""));
@@ -69,7 +68,7 @@ function linesOf(holder) {
 const LOADER = {};
 /** @type {WeakMap<object, {stack?: any}>} */
 const origins = new WeakMap();
-let [left, lookedAt] = [ALLOWANCE_MS, now()];
+let [left, lookedAt] = [ALLOWANCE, uptime()];
 
 /**
  * Many SDKs send from a promise or a timer that their caller does not await, so the stack ends in
@@ -79,16 +78,16 @@ let [left, lookedAt] = [ALLOWANCE_MS, now()];
 function noteOrigin(id, type, trigger, started) {
   if (type !== "PROMISE" && type !== "Timeout") return;
   let origin = origins.get(executionAsyncResource());
-  const began = now();
-  [left, lookedAt] = [Math.min(ALLOWANCE_MS, left + (began - lookedAt) * SHARE), began];
+  const now = uptime();
+  [left, lookedAt] = [Math.min(ALLOWANCE, left + (now - lookedAt) * PER_SECOND), now];
   // A long stream must leave time for the next call, so what has an origin gets only half.
-  if (origin !== LOADER && left > (origin ? ALLOWANCE_MS / 2 : 0)) {
+  if (origin !== LOADER && left > (origin ? ALLOWANCE / 2 : 1)) {
     const sites = callSites(noteOrigin);
     const files = sites.map((site) => site.getFileName()?.replace(/^file:\/\//, "") ?? "");
     const own = files.filter((file) => path.isAbsolute(file)).map(isOwn);
     if (sites.some(linksModules)) origin = LOADER;
     else if (own.includes(true)) origin = own[0] ? undefined : capture(noteOrigin);
-    left -= now() - began;
+    left -= 1;
   }
   if (origin) origins.set(started, origin);
 }
@@ -97,7 +96,7 @@ const hook = createHook({ init: noteOrigin });
 
 /** Starts to note origins, or goes on with a new allowance. */
 function followOrigins() {
-  left = ALLOWANCE_MS;
+  left = ALLOWANCE;
   hook.enable();
 }
 

@@ -46,19 +46,23 @@ def _waiters(task: Any) -> Iterator[Any]:
     for future in islice(found, _MOST_WAITERS):
         for callback, _ in getattr(future, "_callbacks", None) or ():
             owner = getattr(callback, "__self__", None)
-            held = [owner, getattr(owner, "_parent_task", None), *getattr(callback, "args", ())]
+            held: list[Any] = [
+                owner,
+                getattr(owner, "_parent_task", None),
+                *getattr(callback, "args", ()),
+            ]
             for cell in getattr(callback, "__closure__", None) or ():
                 with suppress(ValueError):  # The cell is still empty.
                     held.append(cell.cell_contents)
-            held += [getattr(each, "_host_task", None) for each in held[3:] if _is_anyios(each)]
+            held += [each.cancel_scope._host_task for each in held if _is_anyios_group(each)]
             for each in held:
                 if isinstance(each, sys.modules["asyncio"].Future) and each not in found:
                     found.append(each)
                     yield each
 
 
-def _is_anyios(thing: object) -> bool:
-    return type(thing).__module__.startswith("anyio.")
+def _is_anyios_group(thing: object) -> bool:
+    return type(thing).__name__ == "TaskGroup" and type(thing).__module__.startswith("anyio.")
 
 
 def _suspended(task: Any) -> list[FrameType]:

@@ -52,14 +52,13 @@ class RunScreen(Screen):
                     + (run.input or ""),
                     60,
                 ),
-                "match": shorten(run.excerpt or "", 80),
                 "tools": figures.chain(run.tool_chain, 3),
                 "model": shorten(run.model or "", 32),
                 "status": run.status,
                 "findings": ", ".join(
                     dict.fromkeys(f.kind.replace("_", " ") for f in run.findings)
                 ),
-                "tokens": figures.tokens(run.input_tokens, run.output_tokens),
+                "tokens": figures.tokens(run.input_tokens, run.output_tokens, run.uncounted_steps),
                 "cost": figures.cost(run.cost, run.unpriced_steps),
                 "time": figures.duration(run.duration_ms),
             }
@@ -68,12 +67,13 @@ class RunScreen(Screen):
         hidden = [name for name, width in _NEEDS_WIDTH.items() if self.width < width]
         names = [name for name in rows[0] if name not in hidden and any(row[name] for row in rows)]
         cells = ([row[name] for name in names] for row in rows)
-        self.table(names, cells, "input match tools findings")
+        self.table(names, cells, "input tools findings")
 
     def _heading(self, run: Run) -> None:
+        tokens = figures.tokens(run.input_tokens, run.output_tokens, run.uncounted_steps)
         facts = [
             count(run.step_count, "step"),
-            f"tokens {figures.tokens(run.input_tokens, run.output_tokens)}",
+            f"tokens {tokens}",
             f"cost {figures.cost(run.cost, run.unpriced_steps)}",
             f"time {figures.duration(run.duration_ms)}",
         ]
