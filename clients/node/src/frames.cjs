@@ -22,7 +22,7 @@ const pathOf = (file) => (file?.startsWith("file:///") ? fileURLToPath(file) : (
 
 /** @param {string} file */
 const isOwn = (file) =>
-  path.isAbsolute(file) && !/[\\/]node_modules[\\/]/.test(file) && !file.startsWith(module.path);
+  path.isAbsolute(file) && !/[\\/]node_modules[\\/]/.test(file) && !file.startsWith(__dirname);
 
 /**
  * Gives an object whose `stack` is written, with any source maps applied, once it is read.

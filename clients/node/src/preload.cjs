@@ -54,8 +54,6 @@ function current() {
 
 /** @param {Function} original */
 function divertFetch(original) {
-  // From version 24, Node starts with a dispatcher that reads the proxy variables.
-  const nodesOwn = usualDispatcher();
   const through = (/** @type {any} */ own) => ({
     get isMockActive() {
       return (own ?? usualDispatcher()).isMockActive;
@@ -63,7 +61,7 @@ function divertFetch(original) {
     /** @param {unknown} options @param {unknown} handler */
     dispatch(options, handler) {
       const dispatcher = own ?? usualDispatcher();
-      const ofTheProgram = dispatcher === nodesOwn ? {} : dispatcher;
+      const ofTheProgram = isNodesOwn(dispatcher) ? {} : dispatcher;
       return dispatcher.dispatch(diverted(current(), ofTheProgram, options), handler);
     },
   });
@@ -71,6 +69,14 @@ function divertFetch(original) {
     return original(input, { ...init, dispatcher: through(init?.dispatcher) });
   };
 }
+
+/**
+ * From version 24, Node starts with a dispatcher that reads the proxy variables, and only Node's
+ * bundle names that class in this way. Its requests are diverted as those of older versions are.
+ * @param {object} dispatcher
+ */
+const isNodesOwn = (dispatcher) =>
+  `${dispatcher.constructor}`.includes('(this, "EnvHttpProxyAgent")');
 
 function usualDispatcher() {
   const version = parseInt(process.versions.undici ?? "", 10) >= 8 ? 2 : 1;

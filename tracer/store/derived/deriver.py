@@ -95,7 +95,7 @@ class Deriver:
             last_message_id=self._transcript.add_request(place, step, request, link),
         )
         if not (link.parent or link.relation):
-            asked = "".join(m.text for m in request.messages[-2:] if m.role == "user")
+            asked = "\n".join(m.text for m in request.messages[-2:] if m.role == "user")
             tool_calls.adopt_by_input(db, place, row["session_id"], asked)
         return row | placed
 
