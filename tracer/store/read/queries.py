@@ -25,8 +25,9 @@ def summary_of(db: Database, row: Row) -> Row:
         where run_id = ? order by id limit 1"""
     # Parallel calls wait for the same request, so their time counts once.
     waits = "select max(duration_ms) as wait from tool_calls where run_id = ? group by exchange_id"
+    loops_first = "order by kind != 'repeated_call', exchange_id, id"
+    findings = db.rows(f"select * from findings where run_id = ? {loops_first}", run_id)
     uncounted = "select count(*) from model_calls where run_id = ? and uncounted"
-    findings = db.rows("select * from findings where run_id = ? order by exchange_id, id", run_id)
     return row | {
         "id": f"r{run_id}",
         "thread_id": f"t{row['thread_id']}",
