@@ -8,11 +8,17 @@ from typing import Literal
 from tracer.model.prefixes import common_ends
 
 type Piece = tuple[Literal["same", "removed", "added"], str]
+type _Block = tuple[int, int, int]
+"""A block of equal words has its start in the old text, its start in the new, and its size."""
 
 # A name such as gpt-4.1-mini is one word.
 _WORDS = re.compile(r"\w+(?:[-./:@]\w+){0,12}|\s+|.", re.ASCII | re.DOTALL)
 _IN_A_WORD = r"(?a)[-\w./:@]{0,80}"
+_SENTENCES = re.compile(r"(?<=[\n。])|(?<=[.!?] )")
+_FEW_WORDS = 200
 _MOST_WORDS = 2000
+_MOST_EDITS = 300
+_MOST_STEPS = 2_000_000
 _CONTEXT = 40
 
 
@@ -29,24 +35,54 @@ def word_diff(old: str, new: str) -> list[Piece]:
     return joined if old != new else [("same", old)]
 
 
-def _middle(old: str, new: str) -> list[Piece]:
-    # Matching is quadratic, so long texts are matched by line, and very long ones not at all.
-    for split in (_WORDS.findall, lambda text: text.splitlines(keepends=True)):
+def _around_few_edits(old: list[str], new: list[str]) -> list[_Block] | None:
+    """Return the equal blocks of two texts of any length, or None if they differ in much.
+
+    This is Myers' algorithm. For each diagonal it keeps the path that has got furthest.
+    """
+    paths: dict[int, tuple[int, list[_Block]]] = {1: (0, [])}
+    steps = 0
+    for edits in range(_MOST_EDITS):
+        for diagonal in range(-edits, edits + 1, 2):
+            adding, removing = (paths.get(diagonal + side, (-2, [])) for side in (1, -1))
+            start, blocks = adding if adding[0] > removing[0] else (removing[0] + 1, removing[1])
+            end, last = start, min(len(old), len(new) + diagonal)
+            while end < last and old[end] == new[end - diagonal]:
+                end += 1
+            if end > start:
+                blocks = [*blocks, (start, start - diagonal, end - start)]
+            if end >= len(old) and end - diagonal >= len(new):
+                return [*blocks, (len(old), len(new), 0)]
+            if (steps := steps + end - start) > _MOST_STEPS:
+                return None
+            paths[diagonal] = end, blocks
+    return None
+
+
+def _matched(old: str, new: str) -> tuple[list[str], list[str], list[_Block]]:
+    """Split both texts as finely as time allows, and return the equal blocks too."""
+    before, after = _WORDS.findall(old), _WORDS.findall(new)
+    if min(len(before), len(after)) >= _FEW_WORDS and (blocks := _around_few_edits(before, after)):
+        return before, after, blocks
+    # This matching is quadratic, so long texts are matched in larger pieces, or not at all.
+    for split in (_WORDS.findall, _SENTENCES.split, lambda text: text.splitlines(keepends=True)):
         before, after = split(old), split(new)
         if max(len(before), len(after)) <= _MOST_WORDS:
-            break
-    else:
-        return [("removed", old), ("added", new)]
+            return before, after, [*SequenceMatcher(None, before, after).get_matching_blocks()]
+    return [old], [new], [(1, 1, 0)]
+
+
+def _middle(old: str, new: str) -> list[Piece]:
+    before, after, blocks = _matched(old, new)
     pieces: list[Piece] = []
-    for tag, i, j, k, m in SequenceMatcher(None, before, after).get_opcodes():
-        gone, come = "".join(before[i:j]), "".join(after[k:m])
-        if tag == "equal" and (gone.strip() or not pieces):
-            pieces.append(("same", gone))
-        elif pieces and pieces[-1][0] == "added":
-            added, removed = pieces.pop()[1], pieces.pop()[1]
-            pieces += [("removed", removed + gone), ("added", added + come)]
-        else:
-            pieces += [("removed", gone), ("added", come)]
+    i = k = 0
+    for j, m, size in blocks:
+        same = "".join(before[j : j + size])
+        # White space alone does not part two changes.
+        if same.strip() or not size or (j, m) == (0, 0):
+            gone, come = "".join(before[i:j]), "".join(after[k:m])
+            pieces += [("removed", gone), ("added", come), ("same", same)]
+            i, k = j + size, m + size
     return pieces
 
 
