@@ -17,6 +17,7 @@ from tests.support.traffic import (
     weather_loop,
 )  # fmt: skip
 from tracer.analysis.failures import looks_failed
+from tracer.store.store import open_store
 
 
 def loop(*moves, tools=WEATHER_TOOLS):
@@ -208,3 +209,49 @@ def test_the_server_holds_a_system_message_but_not_instructions(tracer, as_instr
     steps = responses(1, **first), responses(2, input="B", previous_response_id="resp_1")
     kinds = [kind for kind, _, _ in findings(tracer, steps)]
     assert kinds == ["cache_prefix_broken"] * as_instructions
+
+
+def counting(times, arguments, outcome, step=1):
+    """`#` stands for the counter."""
+    texts = ([t.replace("#", str(n * step)) for t in (arguments, outcome)] for n in range(times))
+    return loop(*(("f", *each) for each in texts), tools={"tools": [tool_schema("f")]})
+
+
+@pytest.mark.parametrize(
+    ("times", "arguments", "outcome"),
+    [
+        (3, '{"job": 7, "attempt": #}', "The job is busy"),
+        (12, '{"job": 7, "retryCount": #}', "pending"),
+        (4, '{"query": "lost order, try #"}', "Try # found nothing"),
+        (5, '{"page": #}', '{"page": #, "items": []}'),
+        (5, '{"page_number": #}', "Ann, Bob"),
+        (10, '{"n": #}', "No results"),
+    ],
+)
+def test_calls_that_differ_only_in_a_counter_are_a_loop(tracer, times, arguments, outcome):
+    [(kind, step, message)] = findings(tracer, counting(times, arguments, outcome))
+    assert (kind, step) == ("repeated_call", 2)
+    assert f"called {times} times, steps 1 to {times}, with only a counter changed" in message
+
+
+@pytest.mark.parametrize(
+    ("times", "arguments", "outcome"),
+    [
+        (12, '{"page": #}', '{"items": ["order #"]}'),
+        (12, '{"offset": #}', "Rows from #"),
+        (12, '{"attempt": #}', "running, #% done"),
+        (12, '{"order": #}', "Shipped"),
+        (12, '{"page": #}', '{"ok": true}'),
+        (5, '{"customer": #}', "[]"),
+        (2, '{"attempt": #}', "pending"),
+    ],
+)
+def test_pages_and_batches_that_get_on_are_no_loop(tracer, times, arguments, outcome):
+    assert findings(tracer, counting(times, arguments, outcome, step=5)) == []
+
+
+def test_a_loop_comes_first_among_the_findings(tracer):
+    tracer.load(*loop(("get_weather", '{"code"', "?"), (*PARIS, "no"), (*PARIS, "no")))
+    with open_store(tracer.db) as store:
+        [run] = store.runs()
+    assert [finding.kind for finding in run.findings] == ["repeated_call", "bad_arguments"]

@@ -5,10 +5,12 @@ that stands in a message.
 """
 
 import zlib
+from contextlib import closing
 from functools import lru_cache
+from itertools import starmap
 from typing import NamedTuple
 
-from tracer.analysis import findings, subagents
+from tracer.analysis import counters, findings, subagents
 from tracer.analysis.failures import looks_failed
 from tracer.analysis.links import Link
 from tracer.model.canonical import digest_of, respelled
@@ -133,6 +135,7 @@ def _give_result(
     if said or guessed:
         add_finding(db, call, findings.tool_error(name, arguments, result, guessed))
     _note_repeats(db, call, text)
+    _note_counting(db, call)
     _adopt_by_result(db, call, text, place)
 
 
@@ -142,7 +145,6 @@ def _checksum(result: str) -> int:
 
 
 def _note_repeats(db: Database, call: Row, result: str) -> None:
-    """Keep one finding for a loop, at its first repeat, and rewrite it as the loop goes on."""
     name, arguments, run_id = call["name"], call["arguments"], call["run_id"]
     query = """select exchange_id, arguments, result from tool_calls
         where id in (
@@ -154,9 +156,22 @@ def _note_repeats(db: Database, call: Row, result: str) -> None:
     if len(alike) < 2:
         return
     same = [(step, text) for step, said, text in alike if _spelling(said) == _spelling(arguments)]
-    if not (loop := findings.loop_in(same, result)):
-        return
-    steps, likeness = loop
+    if loop := findings.loop_in(same, result):
+        _note_loop(db, call, arguments, *loop)
+
+
+def _note_counting(db: Database, call: Row) -> None:
+    query = """select exchange_id, arguments, result from tool_calls
+        where run_id = ? and name = ? and id <= ? and result is not null order by id desc"""
+    with closing(db.execute(query, call["run_id"], call["name"], call["id"])) as rows:
+        loop = counters.counted_loop(starmap(counters.Answered, rows))
+    if loop:
+        _note_loop(db, call, loop[0].arguments, [each.step for each in loop], counters.LIKENESS)
+
+
+def _note_loop(db: Database, call: Row, arguments: str, steps: list[int], likeness: str) -> None:
+    """Keep one finding for a loop, at its first repeat, and rewrite it as the loop goes on."""
+    name, run_id = call["name"], call["run_id"]
     place = "select count(*) from exchanges where run_id = ? and poll_of is null and id <= ?"
     first, last = (db.value(place, run_id, step) for step in (steps[0], steps[-1]))
     db.execute(
