@@ -271,8 +271,16 @@ class Tolerance:
                         if each.form in VALUES:
                             yield Renamed(item, start + each.start, start + each.end, each.new)
 
-    def aligned(self, old: Placed, then: Moment, new: Placed, now: Moment) -> Placed:
-        """Return `new` with the old values wherever drift is tolerable, so that a diff omits it."""
+    def aligned(
+        self,
+        old: Placed,
+        then: Moment,
+        new: Placed,
+        now: Moment,
+        agrees: Callable[[str, str, str], bool] = lambda kind, was, value: True,
+    ) -> Placed:
+        """Return `new` with the old values wherever drift is tolerable and `agrees` holds, so that
+        a diff omits it."""
         if self._is_free_result(old) and self._is_free_result(new):
             return new._replace(item=old.item)
         if not (masked := self.item(item := self._named(new))).values:
@@ -284,6 +292,7 @@ class Tolerance:
                 (start, end, was)
                 for was, (start, end, kind) in self.paired(item, before, after)
                 if self.may_become(kind, was, after[start:end], clock)
+                and agrees(kind, was, after[start:end])
             )
             return apply(after, edits)
 
