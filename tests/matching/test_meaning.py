@@ -7,9 +7,9 @@ import pytest
 from tests.support.replays import outcome, player_of
 from tests.support.traffic import MESSAGES, RESPONSES, ask, chat, exchange, tool_schema, user
 from tracer import decode
-from tracer.analysis.compare import shown_change
 from tracer.formats.files import read_file
 from tracer.formats.recording.write import write_recording
+from tracer.matching.differences import shown_change
 from tracer.model.canonical import Item, Placed
 from tracer.model.exchange import Surroundings
 from tracer.settings import Settings

@@ -10,7 +10,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from tracer.analysis.figures import count
-from tracer.matching.drift.tolerance import Tolerance
+from tracer.analysis.renamings import Renamings
 from tracer.matching.text_diff import shorten
 from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed, digest_of
@@ -62,16 +62,20 @@ class _Act(NamedTuple):
         return " + ".join(call.name for call in self.calls)
 
 
-def _act(turn: Turn) -> _Act:
+def _act(turn: Turn, renamings: Renamings | None) -> _Act:
+    def place(call: ToolCall) -> tuple[str, str]:
+        given = Item("call", text=jsonio.canonical(call.args or call.arguments))
+        return call.name, renamings.shape(given) if renamings else given.text
+
     response = turn.step.response or Response()
     calls = [part for part in response.message.parts if isinstance(part, ToolCall)]
-    calls.sort(key=lambda call: (call.name, jsonio.canonical(call.args or call.arguments)))
+    calls.sort(key=place)
     reason = "refusal" if response.message.refusal else response.finish_reason
     ending = turn.step.status if turn.step.status != "complete" else reason
     return _Act(turn, calls, "stop" if ending in (None, "tool_calls") else str(ending))
 
 
-def _conversations(turns: Sequence[Turn]) -> dict[bytes, list[_Act]]:
+def _conversations(turns: Sequence[Turn], renamings: Renamings | None) -> dict[bytes, list[_Act]]:
     """Group turns by their first question, as agents interleave. Leave out retried attempts."""
     found: dict[bytes, list[_Act]] = {}
     for turn in turns:
@@ -82,14 +86,14 @@ def _conversations(turns: Sequence[Turn]) -> dict[bytes, list[_Act]]:
             unanswered = last and last.step.status != "complete"
             if last and unanswered and len(last.request.messages) == len(turn.request.messages):
                 acts.pop()
-            acts.append(_act(turn))
+            acts.append(_act(turn, renamings))
     return found
 
 
 def _paired(
-    old: Sequence[Turn], new: Sequence[Turn], spare: bool
+    old: Sequence[Turn], new: Sequence[Turn], renamings: Renamings | None, spare: bool
 ) -> Iterator[tuple[list[_Act], list[_Act]]]:
-    before, after = _conversations(old), _conversations(new)
+    before, after = _conversations(old, renamings), _conversations(new, renamings)
     yield from ((before[key], acts) for key, acts in after.items() if key in before)
     gone = [acts for key, acts in before.items() if key not in after]
     come = [acts for key, acts in after.items() if key not in before]
@@ -122,20 +126,20 @@ def excerpts(old: str, new: str) -> Iterator[str]:
     return (shorten("…" * bool(skip) + text[skip:], _LONGEST_VALUE) for text in (old, new))
 
 
-def _arguments(old: _Act, new: _Act, tolerance: Tolerance | None) -> Iterator[Shift]:
+def _arguments(old: _Act, new: _Act, renamings: Renamings | None) -> Iterator[Shift]:
     then, now = (act.turn.step.exchange.moment for act in (old, new))
     for calls in zip(old.calls, new.calls, strict=True):
         given = [call.arguments if call.args is None else call.args for call in calls]
         for path, *values in _leaves("", *given):
             was, value = ("absent" if v is _ABSENT else jsonio.canonical(v) for v in values)
             before, after = (Placed(Item("call", text=text)) for text in (was, value))
-            if was != value and tolerance:
-                after = tolerance.aligned(before, then, after, now)
+            if was != value and renamings:
+                after = renamings.aligned(before, then, after, now)
             if after.item.text != was:
                 yield Shift(new.turn.number, f"{calls[0].name}: {path}", *excerpts(was, value))
 
 
-def _within(old: list[_Act], new: list[_Act], tolerance: Tolerance | None) -> Iterator[Shift]:
+def _within(old: list[_Act], new: list[_Act], renamings: Renamings | None) -> Iterator[Shift]:
     before, after = ([act for act in acts if act.calls] for acts in (old, new))
     was, now = ([act.names for act in acts] for acts in (before, after))
     last = (new or old)[-1].turn.number
@@ -147,7 +151,7 @@ def _within(old: list[_Act], new: list[_Act], tolerance: Tolerance | None) -> It
         blocks = [*SequenceMatcher(None, was, now, autojunk=False).get_matching_blocks()]
     for i, j, size in blocks:
         for n in range(size):
-            yield from _arguments(before[i + n], after[j + n], tolerance)
+            yield from _arguments(before[i + n], after[j + n], renamings)
     ended, ends = ([act for act in acts if act.ending != "stop"] for acts in (old, new))
     for one, other in zip_longest(ended, ends):
         endings = [act.ending if act else "stop" for act in (one, other)]
@@ -160,10 +164,11 @@ def _within(old: list[_Act], new: list[_Act], tolerance: Tolerance | None) -> It
 def behaviour_changes(
     old: Sequence[Turn],
     new: Sequence[Turn],
-    tolerance: Tolerance | None = None,
+    renamings: Renamings | None = None,
     spare: bool = False,
 ) -> list[Shift]:
-    """List the changes. With `tolerance`, arguments may drift. With `spare`, `old` may hold
+    """List the changes. With `renamings`, arguments may drift. With `spare`, `old` may hold
     conversations that are none of this run's."""
-    shifts = (shift for pair in _paired(old, new, spare) for shift in _within(*pair, tolerance))
+    pairs = _paired(old, new, renamings, spare)
+    shifts = (shift for pair in pairs for shift in _within(*pair, renamings))
     return sorted(shifts, key=lambda shift: shift.step)

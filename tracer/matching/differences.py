@@ -126,9 +126,6 @@ def distance(found: list[Difference]) -> float:
 
 
 def shown_change(old: Placed | None, new: Placed | None) -> tuple[str, list[Piece]]:
-    """Return the label of the item that changed, and a diff of its text word by word."""
-    before, after = (side.item.text if side else "" for side in (old, new))
-    if old and new and before == after:
-        before, after = (f"{side.item.name} {side.item.detail}" for side in (old, new))
-    subject = old or new
-    return label(subject) if subject else "", word_diff(before, after)
+    """Return the label of the item that changed, and a diff of what changed, word by word."""
+    place, before, after = change_of(old, new)
+    return place, word_diff(before or "", after or "")

@@ -89,6 +89,8 @@ class Report:
     @property
     def _headline(self) -> str:
         first = self._all[0]
+        if not self.differing and any(each.found.undecoded_differ for each in self._all):
+            return "The behaviour is the same, but undecoded calls differ and were not compared."
         if not self.differing:
             return "The behaviour is the same." if self._behaviour else "No difference."
         if first.file is None:
@@ -110,7 +112,7 @@ class Report:
         return {
             "same": not self.differing,
             "first_divergence": next(filter(None, map(divergence, self._all)), None),
-            "pairs": [named(e, asdict(pair)) for e in self._all for pair in e.found.pairs],
+            "pairs": [named(e, _as_json(pair)) for e in self._all for pair in e.found.pairs],
             "changes": [
                 {**asdict(change), "files": [*dict.fromkeys(names)]}
                 for change, names in self._changes.values()
@@ -197,7 +199,12 @@ class Report:
 
 
 def _place(pair: Pair) -> str:
-    return f"step {pair.a or '–'} of A, {pair.b or '–'} of B"
+    return f"{pair.noun} {pair.a or '–'} of A, {pair.b or '–'} of B"
+
+
+def _as_json(pair: Pair) -> JsonObject:
+    fields = {"a": pair.a, "b": pair.b, "decoded": pair.noun == "step", "summary": pair.summary}
+    return fields | {"changes": [*map(asdict, pair.changes)]}
 
 
 def _fence(text: str, least: int) -> str:
