@@ -1,24 +1,29 @@
 """This module reads from the database what each page shows."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+
 from tracer.analysis.captions import compared_totals
 from tracer.analysis.sources import compare_sources
 from tracer.errors import StoreError
 from tracer.inspector.outline import STEPS_PER_PAGE
 from tracer.inspector.views.curl import curl_command
-from tracer.matching.differences import differences, shown_change
+from tracer.matching.differences import Difference, differences, shown_change
 from tracer.matching.keys import model_call_key
 from tracer.matching.library import Source
 from tracer.model import jsonio
 from tracer.model.canonical import Placed
-from tracer.model.events import Event, PartDelta
+from tracer.model.events import Event, PartDelta, PartEnd, PartStart
 from tracer.model.json_text import with_digits_of
+from tracer.model.messages import Request, ToolCall
 from tracer.protocols.headers import is_grpc
 from tracer.protocols.steps.step import Step
 from tracer.protocols.wire.sockets import SocketMessage
 from tracer.settings import Settings
 from tracer.store.read import queries
+from tracer.store.read.origin import StoredOrigin
 from tracer.store.read.refs import Ref, resolve
-from tracer.store.sqlite.database import Database, Row
+from tracer.store.sqlite.database import EACH, Database, Row
 from tracer.store.store import wire_steps
 from tracer.store.wire import Wire
 
@@ -67,16 +72,43 @@ def changes_in(ref: Ref, seen: int, db: Database) -> Row | None:
     return {"revision": latest, "changed": changed, "run": run, "offshoots": offshoots}
 
 
-def _items(step: Step) -> list[Placed]:
-    codec, request = step.codec, step.request
-    return model_call_key(step, codec, request).items if codec and request else []
+def _items(step: Step, request: Request | None) -> list[Placed]:
+    return model_call_key(step, step.codec, request).items if step.codec and request else []
 
 
-def _event_row(event: Event) -> tuple[float | None, str, str]:
+def _changes_since(db: Database, previous: int, number: int, step: Step) -> list[Difference]:
+    """Compare two whole requests, but list nothing as new that only the server has added."""
+    before, origin = Step(Wire(db).read(previous)), StoredOrigin(db)
+    if not (before.request and step.request):
+        return [*differences(_items(before, before.request), _items(step, step.request))]
+    was, now = (origin.asked(f"e{each}").request for each in (previous, number))
+    sent = {placed.item.digest for placed in _items(step, step.request)}
+    found = differences(_items(before, was), _items(step, now))
+    return [(old, new) for old, new in found if old or (new and new.item.digest in sent)]
+
+
+def _part_names(events: list[Event]) -> Iterator[str]:
+    """Name the part that each event belongs to, as in `2: call of get_weather`."""
+    kinds: dict[tuple[int, int], str] = {}
+    numbers: defaultdict[int, dict[int, int]] = defaultdict(dict)
+    has_choices = any(isinstance(event, PartStart | PartDelta) and event.choice for event in events)
+    for event in events:
+        if not isinstance(event, PartStart | PartDelta | PartEnd):
+            yield ""
+            continue
+        place, known = (event.choice, event.index), numbers[event.choice]
+        if not isinstance(event, PartDelta) and (part := event.part):
+            kind = part.type.replace("_", " ")
+            kinds[place] = f"call of {part.name}" if isinstance(part, ToolCall) else kind
+        name = f"{known.setdefault(event.index, len(known) + 1)}: {kinds.get(place, 'text')}"
+        yield f"choice {event.choice + 1}, {name}" if has_choices else name
+
+
+def _event_row(event: Event, part: str) -> tuple[float | None, str, str, str]:
     fields = event.model_dump(exclude={"type", "at_ms", "extra"}, exclude_defaults=True)
     said = event.text if isinstance(event, PartDelta) and not event.fields else jsonio.dumps(fields)
     raw = (event.frame or b"").decode(errors="replace")
-    return event.at_ms, event.type, raw if event.type == "unknown" else said
+    return event.at_ms, part, event.type, raw if event.type == "unknown" else said
 
 
 def _tool_input(step: Step) -> str | None:
@@ -90,16 +122,16 @@ def exchange(name: str, page: int, db: Database) -> Row:
     ref, wire = resolve(db, name), Wire(db)
     [row], step = db.rows("select * from exchanges where id = ?", ref.id), Step(wire.read(ref.id))
     previous = row["retry_of"] or row["origin_id"] or row["parent_id"]
-    changes = differences(_items(Step(wire.read(previous))), _items(step)) if previous else ()
+    changes = _changes_since(db, previous, ref.id, step) if previous else []
     shown = slice((page - 1) * EVENTS_PER_PAGE, page * EVENTS_PER_PAGE)
     if step.is_socket:
         messages = map(SocketMessage.of, step.frames[shown])
         events = [
-            (m.at_ms, "client" if m.from_client else "server", m.data.decode(errors="replace"))
+            (m.at_ms, "", "client" if m.from_client else "server", m.data.decode(errors="replace"))
             for m in messages
         ]
     else:
-        events = [*map(_event_row, step.events[shown])]
+        events = [*map(_event_row, step.events[shown], [*_part_names(step.events)][shown])]
     return {
         "row": row,
         "step": step,
@@ -127,5 +159,12 @@ def diff(names: list[str], settings: Settings, db: Database) -> Row:
         return {"found": None, "problem": None}
     a, b = ([Source(str(ref), wire_steps(db, [ref]))] for ref in refs)
     found = compare_sources(a, b, settings)
-    totals = compared_totals(found)
-    return {"found": found, "problem": None, "refs": [*map(str, refs)], "totals": totals}
+    uids = [exchange.uid for pair in found.pairs for exchange in pair.exchanges if exchange]
+    query = f"select uid, 'e' || id from exchanges where uid in ({EACH})"
+    return {
+        "found": found,
+        "problem": None,
+        "refs": [*map(str, refs)],
+        "totals": compared_totals(found),
+        "ref_of": dict(db.execute(query, jsonio.dumps(uids)).fetchall()),
+    }
