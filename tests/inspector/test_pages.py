@@ -304,7 +304,7 @@ def test_a_run_appears_and_grows_live_and_the_feed_resumes(tracer, provider, pag
 
     page.goto(f"{url}/-/tracer/e3")
     expect(page.locator(".events tbody tr").filter(has_text="part_delta").first).to_contain_text(
-        " mspart_deltaSunny"
+        " ms1: textpart_deltaSunny"
     )
     recorder.stop()
     assert "gpt-4o · complete" in recorder.output and "1 run · " in recorder.output
