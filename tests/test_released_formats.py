@@ -26,7 +26,7 @@ def replayed(tracer, source):
     return "".join(shown)
 
 
-@pytest.mark.parametrize("version", [1, 7])
+@pytest.mark.parametrize("version", [1, 7, 9])
 def test_a_database(tracer, version):
     tracer.db.parent.mkdir()
     shutil.copy(FIXTURES / f"database-{version}.sqlite", tracer.db)
@@ -38,6 +38,14 @@ def test_a_database(tracer, version):
         assert [(said.rating, said.note) for said in run.feedback] == [("up", "Kept")]
         assert run.id in tracer("search", "sunny").stdout
     assert "sunny and 21 °C" in replayed(tracer, "demo")
+
+
+def test_a_database_with_the_lines_that_made_a_call(tracer):
+    tracer.db.parent.mkdir()
+    shutil.copy(FIXTURES / "database-9.sqlite", tracer.db)
+    for command in ("list", "reindex"):
+        tracer(command)
+        assert "called at ledger.py:14 in settle" in tracer("show", "lines").stdout
 
 
 @pytest.mark.parametrize("version", [1])
