@@ -4,7 +4,7 @@ from datasette import Request, Response
 
 from tracer.inspector.site import Site
 from tracer.redaction.redactor import Redactor
-from tracer.store.feedback import RATINGS, give_feedback
+from tracer.store.feedback import RATINGS, UnseenNoteError, give_feedback
 from tracer.store.read.refs import resolve
 from tracer.store.sqlite.database import Database
 
@@ -13,15 +13,18 @@ async def rate(site: Site, request: Request, ref: str) -> Response:
     form = await request.post_vars() if request.method == "POST" else {}
     if form.get("rating") not in RATINGS:
         return Response.text("POST a rating, which is up, down or none, and any note.", 400)
-    note = Redactor(site.settings).text(form.get("note", "").strip())
+    note, seen = (Redactor(site.settings).text(form.get(name, "")) for name in ("note", "seen"))
     if refusal := site.refusal:
         return Response.text(refusal, 409)
 
     def write(db: Database) -> tuple[object, object]:
-        rated = give_feedback(db, resolve(db, ref), form["rating"], note)
+        rated = give_feedback(db, resolve(db, ref), form["rating"], note, seen)
         query = "select 'r' || run_id from exchanges where id = ?"
         return (rated.kind == "exchange" and db.value(query, rated.id)) or rated, rated
 
-    page, place = await site.write(write)
+    try:
+        page, place = await site.write(write)
+    except UnseenNoteError as error:
+        return Response.text(str(error), 409)
     address = site.datasette.urls.path(f"/-/tracer/{page}")
     return Response.redirect(f"{address}#{place}", 303)
