@@ -25,6 +25,7 @@ from tracer.settings import load_settings
 from tracer.store.read import queries
 from tracer.store.read.families import or_everything, runs_of_all, with_sub_agents
 from tracer.store.read.refs import Ref, exchange_ids, resolve
+from tracer.store.read.side_calls import with_side_calls
 from tracer.store.store import open_writer, wire_steps
 from tracer.store.writer import Writer
 from tracer.upstreams import checked_url
@@ -40,8 +41,8 @@ def _jsonl(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
 
 
 def _replayable(writer: Writer, refs: list[Ref]) -> list[Step]:
-    """Return the steps with their sub-agents', without which a replayed application would miss."""
-    return wire_steps(writer.db, with_sub_agents(writer.db, refs))
+    """Return the steps with their sub-agents' and side calls, without which a replay would miss."""
+    return wire_steps(writer.db, with_side_calls(writer.db, refs))
 
 
 def _recording(writer: Writer, refs: list[Ref]) -> Iterable[bytes]:
