@@ -185,6 +185,7 @@ class Codec(ABC):
     """The last frame of a stream holds one of these texts. Other frames may hold them too."""
     spellings: tuple[Spelling, ...] = ()
     required_options: dict[Option, Json] = {}
+    required_tool_fields: JsonObject = {}
     required_headers: dict[str, str] = {}
     overloaded_status = 503
     over_http: tuple[str, str] | None = None

@@ -29,6 +29,8 @@ class OpenAIResponses(Codec):
     ignored_fields = frozenset({"id", "instructions", "item.id", "logprobs", "status=completed"})
     cache_markers = OpenAIChat.cache_markers
     last_frame_marks = (b"response.completed", b"response.incomplete", b"failed", b'"error"')
+    # Left out, this is true here, which it is in no other protocol.
+    required_tool_fields = {"strict": False}
     spellings = (
         *SAMPLING,
         Spelling("max_tokens", "max_output_tokens"),

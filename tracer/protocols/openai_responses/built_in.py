@@ -159,8 +159,17 @@ def _ended_badly(part: Part) -> bool:
     return kind_of(outcome) == "timeout" or bool(jsonio.dig(outcome, "exit_code"))
 
 
+def _command(part: Text, is_error: bool) -> JsonObject:
+    """Write what a command printed. In a result that is no error, every command has ended well."""
+    well = {"outcome": {"type": "exit", "exit_code": 0}}
+    mended = well if _ended_badly(part) and not is_error else {}
+    return {"stdout": part.text, "stderr": "", **part.extra["command"], **mended}
+
+
 def result_item(result: ToolResult) -> JsonObject:
     extra = dict(result.extra)
+    if extra.get("status") == "failed" and not result.is_error:
+        del extra["status"]
     output: Json = result.text if result.parts else None
     match result.parts:
         case [Media() | Opaque() as screenshot]:
@@ -169,7 +178,7 @@ def result_item(result: ToolResult) -> JsonObject:
             output = []
             for part in (part for part in result.parts if isinstance(part, Text)):
                 if "command" in part.extra:
-                    output.append({"stdout": part.text, "stderr": "", **part.extra["command"]})
+                    output.append(_command(part, result.is_error))
                 else:
                     output[-1]["stderr"] = part.text
     known = {extra.pop("named_by", "call_id"): result.call_id, "output": output}
