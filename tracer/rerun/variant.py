@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
@@ -14,8 +14,10 @@ from tracer.model import jsonio
 from tracer.model.exchange import Exchange
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Message, Request, Text
+from tracer.protocols.codec import Call, Codec
+from tracer.protocols.edits.blanks import without_emptied
 from tracer.protocols.edits.conversion import portable_request
-from tracer.protocols.edits.rewrite import Edit, rewrite_payloads
+from tracer.protocols.edits.rewrite import Edit, apply, rewrite_payloads
 from tracer.protocols.headers import BEHAVIOUR_HEADERS, chooses
 from tracer.protocols.providers import KEY_HEADERS
 from tracer.protocols.registry import codec_named
@@ -78,17 +80,27 @@ def _with_system(request: Request, text: str | None) -> Request:
     return request.replace(messages=new + request.messages[len(opening) :])
 
 
-def _replacing(body: JsonObject, pairs: Sequence[tuple[str, str]]) -> tuple[JsonObject, set[str]]:
-    new, found = dict(pairs), set()
+def _replacing(
+    codec: Codec, url: str, body: JsonObject, pairs: Sequence[tuple[str, str]]
+) -> tuple[JsonObject, set[str]]:
+    new, emptied = dict(pairs), False
+    found: set[str] = set()
     pattern = re.compile("|".join(map(re.escape, new)))
 
-    def edits(key: str, text: str) -> Iterator[Edit]:
+    def edits(key: str, text: str) -> list[Edit]:
+        nonlocal emptied
         is_text = not (_NOT_TEXT.fullmatch(key) or is_opaque(key, text))
-        for match in pattern.finditer(text) if is_text else ():
-            found.add(match[0])
-            yield *match.span(), new[match[0]]
+        matches = [*pattern.finditer(text)] if is_text else []
+        found.update(match[0] for match in matches)
+        made = [(*match.span(), new[match[0]]) for match in matches]
+        emptied = emptied or bool(text and not apply(text, made))
+        return made
 
-    return jsonio.loads(rewrite_payloads([jsonio.dump_bytes(body)], edits)[0]), found
+    [changed] = rewrite_payloads([raw := jsonio.dump_bytes(body)], edits)
+    if not (emptied and codec.encodes and codec.conversational):
+        return jsonio.loads(changed), found
+    before, after = (codec.decode_request(Call.of("POST", url, each)) for each in (raw, changed))
+    return codec.encode_request(codec.standalone(without_emptied(after, before)))[1], found
 
 
 def variant_of(writer: Writer, exchange_id: int, settings: Settings, changes: Changes) -> Variant:
@@ -135,7 +147,9 @@ def variant_of(writer: Writer, exchange_id: int, settings: Settings, changes: Ch
         named = "" if upstream else ", for the provider or an upstream that you name"
         variable = key_variable(url, target.name)
         warnings.append(f"No key is sent to {host}. It is read from {variable}{named}.")
-    body, replaced = _replacing(body, changes.replace) if changes.replace else (body, set())
+    replaced: set[str] = set()
+    if changes.replace:
+        body, replaced = _replacing(target, url, body, changes.replace)
     if PLACEHOLDER.search(jsonio.dumps(body)):
         warnings.append("The request holds masked values, which are sent as their placeholders.")
     usual = {"content-type": "application/json", **target.required_headers}
@@ -149,7 +163,8 @@ def whole_history(db: Database, exchange_id: int) -> Request:
 
 def _changed(writer: Writer, exchange_id: int, changes: Changes) -> Request:
     whole = whole_history(writer.db, exchange_id)
-    return _with_system(changes.edit(whole) if changes.edit else whole, changes.system)
+    edited = without_emptied(changes.edit(whole), whole) if changes.edit else whole
+    return _with_system(edited, changes.system)
 
 
 def _at(upstream: str, path: str, settings: Settings) -> str:

@@ -55,7 +55,8 @@ def _content(parts: list[Part]) -> Json:
     match parts:
         case [Opaque(value=value, extra={"alone": True})]:
             return value
-    return [_block(part) for part in parts]
+    # Anthropic refuses an empty text, even one that only carries a cache marker.
+    return [_block(part) for part in parts if not isinstance(part, Text) or part.text]
 
 
 def _block(part: Part) -> Json:

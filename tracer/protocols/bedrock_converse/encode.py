@@ -55,7 +55,8 @@ def _block(part: Part) -> Json:
     known: JsonObject
     match part:
         case Text(extra={"json": True}):
-            return {"json": jsonio.loads_or_none(part.text)}
+            value = jsonio.loads_or_none(part.text)
+            return {"text": part.text} if value is None and part.text != "null" else {"json": value}
         case Text(citations=[]):
             known = {"text": part.text}
         case Text():
@@ -75,7 +76,8 @@ def _block(part: Part) -> Json:
             use = {"toolUseId": part.id, "name": part.name, "input": part.args or {}, "type": kind}
             known = {"toolUse": nest(use)}
         case ToolResult():
-            content, status = [*map(_block, part.parts)], "error" if part.is_error else None
+            content = [_block(p) for p in part.parts if not isinstance(p, Text) or p.text]
+            status = "error" if part.is_error else None
             result = {"toolUseId": part.call_id, "content": content, "status": status}
             known = {"toolResult": nest(result)}
         case Opaque():

@@ -6,6 +6,7 @@ from tracer.model.canonical import digest_of, without
 from tracer.model.messages import (
     Choice,
     Error,
+    Media,
     Message,
     Opaque,
     Part,
@@ -81,6 +82,8 @@ def _plain_inputs(
             if call := next((c for c in unanswered if not call_id or call_id == c.id), None):
                 unanswered.remove(call)
                 call_id = call.id
+            if any(isinstance(inner, Media) for inner in part.parts):
+                dropped.add("media in tool results")
             yield ToolResult(call_id=call_id, parts=[Text(text=part.text)], is_error=part.is_error)
         elif isinstance(part, Opaque):
             dropped.add(f"{part.kind} content")
@@ -98,7 +101,8 @@ def _plain_history(messages: list[Message], dropped: set[str]) -> Iterator[Messa
             unanswered = [part for part in parts if isinstance(part, ToolCall)]
         else:
             parts = [*_plain_inputs(message, unanswered, dropped)]
-        if parts:
+        # Some providers refuse a text of only white space, which others write before a call.
+        if parts := [part for part in parts if not isinstance(part, Text) or part.text.strip()]:
             yield Message(role=message.role, parts=parts)
 
 
@@ -114,7 +118,12 @@ def portable_request(source: Codec, request: Request, target: Codec) -> tuple[Re
         model=request.model,
         messages=[*_plain_history(request.messages, dropped)],
         tools=[
-            Tool(name=tool.name, description=tool.description, parameters=tool.parameters or empty)
+            Tool(
+                name=tool.name,
+                description=tool.description,
+                parameters=tool.parameters or empty,
+                extra=target.required_tool_fields,
+            )
             for tool in request.tools
             if tool.kind == "function"
         ],

@@ -60,6 +60,19 @@ def _function(tool: Tool) -> JsonObject:
     return merge(extra, known)
 
 
+def _response(result: ToolResult, shape: JsonObject) -> Json:
+    """Write a result in the shape that it had, unless an edit has made that shape untrue."""
+    text, key = text_of(result.parts), shape["key"]
+    value = jsonio.loads_or_none(text) if shape["json"] else text
+    if value is None and text != "null":
+        value = text
+    if result.is_error:
+        key = "error"
+    elif key == "error" or not (key or value is None or isinstance(value, dict)):
+        key = "output"
+    return {key: value} if key else value
+
+
 def _part(part: Part) -> Json:
     extra = dict(part.extra)
     known: JsonObject
@@ -78,11 +91,7 @@ def _part(part: Part) -> Json:
             call = {"id": part.id, "name": part.name, "args": part.args or {}}
             known = {"functionCall": nest(call)}
         case ToolResult():
-            usual = {"key": "error" if part.is_error else "output", "json": False}
-            shape = extra.pop("shape", usual)
-            text = text_of(part.parts)
-            value = jsonio.loads_or_none(text) if shape["json"] else text
-            response = {shape["key"]: value} if shape["key"] else value
+            response = _response(part, extra.pop("shape", {"key": "output", "json": False}))
             result = {"id": part.call_id, "name": part.name, "response": response}
             files = [_part(inner) for inner in part.parts if not isinstance(inner, Text)]
             known = {"functionResponse": nest(result | {"parts": files or None})}

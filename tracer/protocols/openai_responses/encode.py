@@ -63,6 +63,8 @@ def standalone(request: Request) -> Request:
 
     def unnamed(part: Part) -> Part:
         extra = {key: value for key, value in part.extra.items() if key not in ("id", "item")}
+        if phase := kind_of(part.extra.get("item"), "phase"):
+            extra["item"] = {"phase": phase}
         kept = isinstance(part, Reasoning) or kind_of(part.extra) in _NEED_AN_ID
         return part if kept else part.replace(extra=extra)
 
@@ -83,11 +85,20 @@ def _tool(tool: Tool) -> JsonObject:
 def _input_items(message: Message) -> list[Json]:
     match message.parts:
         case _ if message.role in ("assistant", "tool"):
-            return _items(message.parts)
+            return [said for item in _items(message.parts) for said in _as_input(item)]
         case [Opaque(kind=kind, value=value)] if not kind.startswith("input_"):
             return [merge(value, {"id": message.id}) if message.id else value]
     content = [_content_part(part, "input_text") for part in message.parts]
     return [merge({"role": message.role, **message.extra}, {"id": message.id, "content": content})]
+
+
+def _as_input(item: Json) -> list[Json]:
+    """Write an answer that has no id as plain texts. Only a stored one has the form of output."""
+    if kind_of(item) != "message" or "id" in item or not isinstance(item.get("content"), list):
+        return [item]
+    texts = [kind_of(piece, "text") for piece in item["content"]]
+    plain = [{"type": "output_text", "text": text, "annotations": []} for text in texts]
+    return [item | {"content": text} for text in texts] if item["content"] == plain else [item]
 
 
 def _content_part(part: Part, text_type: str) -> Json:
