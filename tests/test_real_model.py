@@ -6,6 +6,13 @@ import anthropic
 import openai
 import pytest
 
+from tests.support.rewrites import REQUESTS, changes_to, recorded, rewritten
+from tracer.redaction.redactor import Redactor
+from tracer.rerun.resend import send
+from tracer.rerun.variant import Changes
+from tracer.settings import Settings
+from tracer.store.live.relay import Relay
+
 URL = os.environ.get("TRACER_MODEL_URL")
 pytestmark = pytest.mark.skipif(not URL, reason="TRACER_MODEL_URL is not set")
 
@@ -66,3 +73,28 @@ def test_a_tool_call_is_recorded_and_replayed_on_all_three_protocols(tracer, str
         assert (row["status"], call["name"]) == ("complete", "get_weather")
         assert "Paris" in call["args"]["location"]
     assert call_each(tracer.serve("replay", "last").url, stream) == live
+
+
+SPOKEN = ("openai-chat", "openai-responses", "anthropic")
+
+
+@pytest.mark.parametrize("source", REQUESTS)
+@pytest.mark.parametrize("target", SPOKEN)
+def test_the_server_takes_each_rewritten_request(source, target):
+    original = recorded(source)
+    changes = changes_to(original.request) if source == target else [("converted", Changes())]
+    for name, variant in rewritten(original, changes, protocol=target, upstream=URL):
+        limits = {key: 1 for key in variant.body if key.startswith("max_")}
+        brief = variant._replace(body=variant.body | limits)
+        capture = Relay(brief.to_send(), Redactor(Settings()), lambda step: None)
+        list(send(capture))
+        assert (capture.saved.status, capture.saved.error) == ("complete", None), name
+
+
+@pytest.mark.parametrize("target", SPOKEN)
+def test_a_rerun_in_any_protocol_finds_the_same_tool_call(tracer, target):
+    recorder = tracer.serve("record", "--upstream", URL)
+    call_each(recorder.url, stream=True)
+    recorder.stop()
+    said = tracer("rerun", "last", "--upstream", URL, "--protocol", target).stdout
+    assert "The same behaviour in 3 of 3" in said

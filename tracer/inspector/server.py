@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tracer import keys
+from tracer.inspector.actions.attempts import Attempts
 from tracer.model.hosts import is_loopback
 from tracer.replay.stepper import Stepper
 from tracer.server.guard import behind_token
@@ -56,8 +57,12 @@ async def serve_inspector(
     with open_writer(database, load_settings(), create=not database.exists()) as writer:
         datasette = _datasette(writer.db)
         datasette.tracer_stepper = stepper
-        datasette.tracer_trying = trying and is_loopback(host)
+        attempts = Attempts()
+        datasette.tracer_attempts = attempts if trying and is_loopback(host) else None
         await datasette.invoke_startup()
         app = behind_token(datasette.app(), token) if token else datasette.app()
         async with serve_app(app, host, port) as bound:
-            yield bound
+            try:
+                yield bound
+            finally:
+                await attempts.break_off()

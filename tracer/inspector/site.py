@@ -8,6 +8,7 @@ from urllib.parse import urlencode, urlsplit
 from datasette import Request, Response
 from datasette.app import Datasette
 
+from tracer.inspector.actions.attempts import Attempts
 from tracer.inspector.templates import render
 from tracer.model.hosts import is_loopback
 from tracer.replay.stepper import Stepper
@@ -46,9 +47,10 @@ class Site:
     def __init__(self, datasette: Datasette, name: str) -> None:
         self.datasette, self.name = datasette, name
         self._database = datasette.get_database(name)
-        # Plain Datasette has neither of these.
+        # Plain Datasette has none of these.
         self.opened: Database | None = getattr(self._database, "tracer", None)
         self.stepper: Stepper | None = getattr(datasette, "tracer_stepper", None)
+        self.attempts: Attempts | None = getattr(datasette, "tracer_attempts", None)
 
     @property
     def settings(self) -> Settings:
@@ -65,7 +67,7 @@ class Site:
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
         is_own = origin == f"http://{host}" or (origin is None and request.method == "GET")
         is_local = is_loopback(urlsplit(f"//{host}").hostname or "")
-        return getattr(self.datasette, "tracer_trying", False) and is_local and is_own
+        return self.attempts is not None and is_local and is_own
 
     async def read[T](self, read: Callable[[Database], T]) -> T:
         def consistently(connection: Any) -> T:

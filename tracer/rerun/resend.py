@@ -2,18 +2,21 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
 
 from tracer.errors import TracerError
+from tracer.matching.text_diff import shorten
 from tracer.model.events import Event
 from tracer.model.exchange import Ending
 from tracer.model.jsonio import JsonObject
 from tracer.network import proxy_for, trusting
 from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redactor
+from tracer.rerun.line import Line
 from tracer.rerun.variant import Changes, variant_of
 from tracer.settings import database_path, load_settings
 from tracer.store.live.relay import Relay
@@ -25,6 +28,7 @@ log = logging.getLogger(__name__)
 
 
 _TIMEOUT = httpx.Timeout(None, connect=30)
+_LONGEST_QUOTED = 200
 
 
 def resend(
@@ -54,12 +58,12 @@ def resend(
             log.warning("%s", warning)
         variant = variant._replace(body=edit(variant.body) if edit else variant.body)
         get_ready()
-        answered: list[Step] = []
+        capture = Relay(variant.to_send(), Redactor(settings), lambda step: None)
         try:
-            yield from send(Relay(variant.to_send(), Redactor(settings), answered.append))
+            yield from send(capture)
         finally:
-            for step in answered[-1:]:
-                store_beside(writer, ref.id, step)
+            if capture.saved:
+                store_beside(writer, ref.id, capture.saved)
 
 
 def can_be_resent(step: Step) -> bool:
@@ -79,21 +83,41 @@ def get_ready() -> None:
     httpx.HTTPTransport(verify=trusting(), trust_env=False).close()
 
 
-def send(capture: Relay) -> Iterator[Event]:
-    sent = capture.step.exchange
+def _why_no_answer(step: Step) -> str | None:
+    """Say what came in place of an answer, such as a gateway's page, though no error was named."""
+    exchange, response = step.exchange, step.response
+    if step.status != "complete" or not step.codec:
+        return None
+    says_something = response and (response.message.parts or response.finish_reason)
+    is_readable = not step.problem and (says_something or not step.codec.conversational)
+    if is_readable and (exchange.http_status or 0) < 300:
+        return None
+    said = shorten(exchange.response_body[:2000].decode(errors="replace"), _LONGEST_QUOTED)
+    return (
+        f"{urlsplit(exchange.url).hostname} sent HTTP {exchange.http_status}, but no answer in "
+        f"the {step.protocol} protocol. Check the upstream's URL. It sent: {said or 'nothing'}"
+    )
+
+
+def send(capture: Relay, line: Line | None = None) -> Iterator[Event]:
+    """Make a call. If it breaks or brings no answer, `capture.saved` says so, and this raises."""
+    sent, line = capture.step.exchange, line or Line()
     ending: Ending = "cancelled"
     note = None
     try:
-        with httpx.stream(
-            "POST",
-            sent.url,
-            headers=sent.request_headers,
-            content=sent.request_body,
-            timeout=_TIMEOUT,
-            proxy=proxy_for(sent.url),
-            verify=trusting(),
-            trust_env=False,
-        ) as live:
+        with (
+            closing(line),
+            httpx.Client(
+                timeout=_TIMEOUT, proxy=proxy_for(sent.url), verify=trusting(), trust_env=False
+            ) as client,
+            client.stream(
+                "POST",
+                sent.url,
+                headers=sent.request_headers,
+                content=sent.request_body,
+                extensions={"trace": line.trace},
+            ) as live,
+        ):
             capture.begin(live.status_code, live.headers.multi_items())
             for piece in live.iter_raw():
                 list(capture.relay(piece))
@@ -104,5 +128,8 @@ def send(capture: Relay) -> Iterator[Event]:
         host = urlsplit(sent.url).hostname
         raise TracerError(f"The request to {host} failed with {note}") from None
     finally:
-        capture.finish(ending, note)
+        capture.finish(*line.cut_as or (ending, note))
+    if capture.saved and (problem := _why_no_answer(capture.saved)):
+        capture.saved = capture.saved.replace(ending="broken", note=problem)
+        raise TracerError(problem)
     yield from capture.new_events(ended=True)

@@ -40,6 +40,8 @@ class Form(Typed):
     protocol: str = ""
     texts: dict[str, str] = Field(default_factory=dict)
     """The form sends only the texts that were changed."""
+    cleared: list[str] = Field(default_factory=list)
+    """These results are no longer to be sent as errors."""
     shown: str = ""
     """This is the address that the page said the call would go to."""
 
@@ -77,7 +79,7 @@ def asked_for(writer: Writer, name: str, form: Form, settings: Settings) -> Vari
         raise TracerError("That upstream is not on offer. Name it in the setting upstreams.")
     texts = dict(form.texts)
     body = None if _is_conversation(step) else texts.pop("body", None)
-    edit = partial(edited, texts=texts) if texts else None
+    edit = partial(edited, texts=texts, cleared=form.cleared) if texts or form.cleared else None
     where = form.model.strip() or None, upstreams.get(form.upstream), form.protocol or None
     changes = Changes(*where, alone=True, edit=edit)
     variant = variant_of(writer, row["id"], settings, changes)

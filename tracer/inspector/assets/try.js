@@ -24,6 +24,7 @@
       upstream: upstream.value,
       protocol: protocol?.value,
       texts: Object.fromEntries(changed.map((field) => [field.name, field.value])),
+      cleared: [...form.querySelectorAll(".flag input:not(:checked)")].map((flag) => flag.name),
       shown,
     });
     // The server judges by the origin. Without a cookie, the form also outlives a restart.
@@ -66,21 +67,28 @@
     if (rest) yield JSON.parse(rest);
   }
 
-  async function send() {
-    let card;
-    for await (const line of lines(await post("send"))) {
+  async function follow(action, card) {
+    for await (const line of lines(await post(action))) {
       show(line);
       if (!line.html) continue;
       const fresh = document.createRange().createContextualFragment(line.html).firstElementChild;
-      if (card) card.replaceWith(fresh);
-      else variants.prepend(fresh);
-      if (!card) fresh.scrollIntoView({ block: "nearest" });
-      card = fresh;
+      // An answer that ended while the page was loading is listed already.
+      document.getElementById(fresh.id)?.remove();
+      // The button stays where it is, or a click that spans two words would be lost.
+      if (card) patch(card, fresh);
+      else {
+        variants.prepend((card = fresh));
+        card.scrollIntoView({ block: "nearest" });
+      }
     }
   }
 
+  variants.addEventListener("click", ({ target }) => {
+    if (target.dataset.cancel) post(`${target.dataset.cancel}/cancel`).catch(() => show(unreachable));
+  });
+
   form.addEventListener("input", ({ target }) => {
-    if (target.matches("textarea, input")) target.classList.toggle("edited", isEdited(target));
+    if (target.matches("textarea, .filters input")) target.classList.toggle("edited", isEdited(target));
     // What the page says of the address is out of date until the server has answered.
     if (target.matches("select")) {
       [shown, button.disabled] = ["", true];
@@ -94,7 +102,7 @@
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     sending = button.disabled = true;
-    await send().catch(() => show(unreachable));
+    await follow("send").catch(() => show(unreachable));
     sending = false;
     button.disabled = !shown;
   });
@@ -102,4 +110,7 @@
   const texts = form.querySelector(".texts");
   texts.scrollTop = texts.scrollHeight;
   preview();
+  for (const card of variants.querySelectorAll("[data-follow]")) {
+    follow(`${card.dataset.follow}/follow`, card).catch(() => show(unreachable));
+  }
 })();

@@ -23,6 +23,7 @@ VIEWS: dict[str, View] = {
     r"/-/tracer/(?P<ref>e\d+)/(?P<side>request|response)": runs.body,
     r"/-/tracer/(?P<ref>e\d+)/try": try_page.show,
     r"/-/tracer/(?P<ref>e\d+)/try/(?P<action>where|send)": try_page.act,
+    r"/-/tracer/e\d+/try/(?P<uid>[\w-]+)/(?P<action>follow|cancel)": try_page.attend,
     r"/-/tracer/(?P<ref>[rts]\d+|last)": runs.conversation,
     r"/-/tracer/(?P<ref>[erts]\d+|last)/feedback": ratings.rate,
     r"/-/tracer/(?P<ref>r\d+)/feed": runs.run_feed,
