@@ -19,6 +19,7 @@ from tracer.store.store import open_writer
 
 _REMEMBERED_SECONDS = 60
 _STORING_SECONDS = 15
+_TELLING_SECONDS = 3
 
 
 class Attempt:
@@ -31,6 +32,8 @@ class Attempt:
         self._capture = Relay(variant.to_send(), Redactor(settings), self._keep)
         self.uid = self._capture.step.exchange.uid
         self._latest: Step | None = None
+        self.followers: list[asyncio.Task[None]] = []
+        """Each of these tasks sends the answer to a page."""
         outcome: Future[int] = Future()
         outcome.set_running_or_notify_cancel()
         self.stored = asyncio.wrap_future(outcome)
@@ -81,8 +84,10 @@ class Attempts:
         return [each for each in reversed(self.by_uid.values()) if not each.stored.done()]
 
     async def break_off(self) -> None:
-        """End every call, and wait until what has come of it is stored."""
+        """End every call, and wait until what has come of it is stored and its pages know."""
         if attempts := self.under_way():
             for attempt in attempts:
                 attempt.line.cut("broken", STOPPED)
             await asyncio.wait([each.stored for each in attempts], timeout=_STORING_SECONDS)
+        if followers := [task for attempt in attempts for task in attempt.followers]:
+            await asyncio.wait(followers, timeout=_TELLING_SECONDS)

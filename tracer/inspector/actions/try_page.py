@@ -54,7 +54,7 @@ async def act(site: Site, request: Request, send: Send, ref: str, action: str) -
         return Response.json({"where": where, "problem": problem}, status=409)
     await asyncio.to_thread(get_ready)
     site.attempts.add(attempt := Attempt(site.opened.path, number, variant, site.settings))
-    await _stream(site, request, attempt, send)
+    await _follow(site, request, attempt, send)
     return None
 
 
@@ -69,7 +69,7 @@ async def attend(
     if action == "cancel":
         attempt.line.cut("cancelled")
         return Response.json({})
-    await _stream(site, request, attempt, send)
+    await _follow(site, request, attempt, send)
     return None
 
 
@@ -79,6 +79,11 @@ def _prepare(site: Site, name: str, form: variants.Form) -> tuple[int, Variant, 
         number = resolve(writer.db, name).id
         variant = variants.asked_for(writer, name, form, site.settings)
     return number, variant, variants.destination(variant, site.settings)
+
+
+async def _follow(site: Site, request: Request, attempt: Attempt, send: Send) -> None:
+    attempt.followers.append(task := asyncio.create_task(_stream(site, request, attempt, send)))
+    await task
 
 
 async def _stream(site: Site, request: Request, attempt: Attempt, send: Send) -> None:

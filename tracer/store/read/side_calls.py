@@ -109,9 +109,10 @@ class _Session:
         start = max((place for place in bounds if place < first), default=-1)
         end = min((place for place in bounds if place > last), default=len(self._units))
         for unit in (unit for unit in others if unit not in rivals):
-            is_beside = start < self._places[unit][0] < end
-            is_a_rivals = any(_are_tied(said(rival), said(unit)) for rival in rivals)
-            if [unit in tied, is_beside, not is_a_rivals].count(True) >= 2:
+            signs = unit in tied, start < self._places[unit][0] < end
+            # With only one of the two signs, no rival may have a claim to it.
+            claims = (_are_tied(said(rival), said(unit)) for rival in rivals)
+            if all(signs) or (any(signs) and not any(claims)):
                 yield unit
 
 
