@@ -111,7 +111,7 @@ class ToolResult(Extensible):
         texts = (
             jsonio.dumps(p.value) if isinstance(p, Opaque) else text_of([p]) for p in self.parts
         )
-        return "\n".join(filter(None, texts))
+        return _in_lines(texts)
 
 
 type Part = Annotated[
@@ -119,9 +119,15 @@ type Part = Annotated[
 ]
 
 
-def text_of(parts: Iterable[Part], *, refusal: bool = False, between: str = "\n") -> str:
+def _in_lines(blocks: Iterable[str]) -> str:
+    """Join blocks so that each starts a line."""
+    *first, last = [*filter(None, blocks)] or [""]
+    return "".join(block if block.endswith("\n") else f"{block}\n" for block in first) + last
+
+
+def text_of(parts: Iterable[Part], *, refusal: bool = False, is_one_text: bool = False) -> str:
     texts = (p.text for p in parts if isinstance(p, Text) and p.refusal == refusal)
-    return between.join(filter(None, texts))
+    return "".join(texts) if is_one_text else _in_lines(texts)
 
 
 class Resent(Extensible):
@@ -140,11 +146,11 @@ class Message(Resent):
     @property
     def text(self) -> str:
         """Return each block on a new line, but for an answer, which is split at any citation."""
-        return text_of(self.parts, between="" if self.role == "assistant" else "\n")
+        return text_of(self.parts, is_one_text=self.role == "assistant")
 
     @property
     def refusal(self) -> str | None:
-        return text_of(self.parts, refusal=True, between="") or None
+        return text_of(self.parts, refusal=True, is_one_text=True) or None
 
     @property
     def reasoning(self) -> str:
