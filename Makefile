@@ -48,7 +48,9 @@ test-clients: $(READY) $(GO) $(AGENTS)/.ready $(DOTNET)/dotnet
 lint: $(READY) $(NODE)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --platform linux
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports
 	$(if $(NODE),cd clients/node && npm run --silent lint)
 

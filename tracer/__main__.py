@@ -20,7 +20,7 @@ def main() -> None:
         os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     from tracer.cli import main
 
-    main()
+    main(windows_expand_args=False)
 
 
 if __name__ == "__main__":

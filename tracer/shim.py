@@ -15,6 +15,8 @@ from contextlib import suppress
 from itertools import chain
 from typing import NoReturn
 
+from tracer.programs import exit_code, startable
+
 _VARIABLE = "TRACER_URL"
 _HANDSHAKE = (
     "GET {path}/_tracer/tools/stdio HTTP/1.1\r\nHost: {host}\r\nUpgrade: websocket\r\n"
@@ -28,7 +30,7 @@ _TOLD_WHOLE = ("HOME", "_OPTIONS", "PYTHONPATH", "_CERT_FILE", "_CERT_DIR", "_CA
 
 def _environments_above() -> Iterator[dict[str, str]]:
     """Yield each ancestor's environment, as MCP clients strip the session from a server's."""
-    if not os.path.exists("/proc/self/environ"):
+    if sys.platform != "linux":
         import psutil
 
         for parent in psutil.Process().parents():
@@ -88,7 +90,10 @@ class _Server:
 
         self.lines: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={**os.environ, **variables}
+            startable(command),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, **variables},
         )
         _in_background(self._read, tracer)
         # A server that does not read must not keep its own output from the client.
@@ -129,7 +134,8 @@ def _relay(tracer: _Socket, command: list[str]) -> int:
     def stop(number: int, frame: object) -> None:
         if server is None:
             os._exit(128 + number)
-        server.process.send_signal(number)
+        if sys.platform != "win32":  # There the console has told the server too.
+            server.process.send_signal(number)
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
@@ -165,7 +171,7 @@ def run(name: str | None, command: list[str]) -> NoReturn:
             if sys.platform == "win32":
                 import subprocess
 
-                sys.exit(subprocess.call(command))
+                sys.exit(exit_code(subprocess.call(startable(command))))
             os.execvp(command[0], command)
         except OSError as error:
             sys.exit(_cannot_run(command, error))
@@ -179,6 +185,8 @@ def run(name: str | None, command: list[str]) -> NoReturn:
     told = {name: os.environ[name] if name.endswith(_TOLD_WHOLE) else "set" for name in wanted}
     tracer.send(b"H" + json.dumps({"name": name, "command": command, "env": told}).encode())
     code = _relay(tracer, command)
+    if sys.platform == "win32":
+        os._exit(exit_code(code))
     if code < 0:
         with suppress(OSError):
             signal.signal(-code, signal.SIG_DFL)

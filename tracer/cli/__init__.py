@@ -2,8 +2,10 @@
 
 import gc
 import logging
+import os
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 from typing import Any
 
 import click
@@ -90,4 +92,9 @@ class _Commands(click.Group):
 def main() -> None:
     """Record, inspect and replay LLM traffic."""
     logging.basicConfig(format="tracer: %(message)s", level=logging.WARNING)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            # On Windows a pipe or a file would get a legacy code page, and CRLF.
+            chosen = stream.isatty() or os.environ.get("PYTHONIOENCODING")
+            encoding = stream.encoding if chosen else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace", newline="\n")

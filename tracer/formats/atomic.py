@@ -4,6 +4,8 @@ import hashlib
 import os
 import re
 import shutil
+import sys
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +15,16 @@ from tracer.errors import TracerError
 from tracer.settings import private_folder
 
 _DRAFT = re.compile(r"\.[0-9a-f]{32}\.tmp")
+
+
+def _move(draft: Path, path: Path) -> None:
+    """Windows replaces no file that is open, so wait for a reader or a virus scanner to finish."""
+    for _ in range(100 if sys.platform == "win32" else 0):
+        with suppress(PermissionError):
+            draft.replace(path)
+            return
+        time.sleep(0.02)
+    draft.replace(path)
 
 
 def replace_file(path: Path, content: bytes, private: bool = False) -> bool:
@@ -43,7 +55,7 @@ def replace_file(path: Path, content: bytes, private: bool = False) -> bool:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        _move(draft, path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:

@@ -7,6 +7,9 @@ const os = require("node:os");
 const path = require("node:path");
 
 const HOUR = 3_600_000;
+const IS_WINDOWS = process.platform === "win32";
+// libuv's flag for a file that Windows removes when the last process that has it open ends.
+const TEMPORARY = 0x40;
 
 /** @type {Map<number, string>} */
 const folders = new Map();
@@ -20,7 +23,7 @@ const folders = new Map();
 function birthOf(pid) {
   try {
     process.kill(pid, 0);
-    if (process.platform === "win32") return "0";
+    if (IS_WINDOWS) return "0";
     if (process.platform === "linux") {
       const fields = fs.readFileSync(`/proc/${pid}/stat`, "utf8").replace(/.*\) /s, "").split(" ");
       return fields[0] === "Z" ? undefined : fields[19];
@@ -31,6 +34,28 @@ function birthOf(pid) {
   } catch {
     return undefined;
   }
+}
+
+/**
+ * Gives the stdin of a server. Windows does not tell Node when a process began, so there the server
+ * holds a file that goes with it, and shows that its run is not over.
+ * @param {string} file
+ */
+const signOfLife = (file) =>
+  IS_WINDOWS ? fs.openSync(file, fs.constants.O_CREAT | TEMPORARY) : fs.openSync(os.devNull, "r");
+
+/**
+ * Says whether a folder is of an earlier run, on Windows. A server ends with its runner.
+ * @param {string} folder
+ */
+function isOver(folder) {
+  const names = IS_WINDOWS && fs.existsSync(folder) ? fs.readdirSync(folder) : [];
+  const tried = names.filter((name) => /\.(pid|problem)$/.test(name));
+  // After a power cut, the sign may have stayed.
+  const isUp = (/** @type {string} */ name) =>
+    fs.existsSync(path.join(folder, `${path.parse(name).name}.life`)) &&
+    birthOf(Number(fs.readFileSync(path.join(folder, name), "utf8")));
+  return tried.length > 0 && !tried.some(isUp);
 }
 
 /** @param {number} runner */
@@ -45,7 +70,8 @@ function folderOfRun(runner) {
   if (user !== undefined && (found.uid !== user || found.mode & 0o077)) {
     throw new Error(`Tracer: ${base} is not private to you. Remove it, or set TMPDIR.`);
   }
-  const folder = path.join(base, `${runner}-${birthOf(runner)}`);
+  let folder = path.join(base, `${runner}-${birthOf(runner)}`);
+  while (isOver(folder)) folder += "-next";
   if (fs.mkdirSync(folder, { recursive: true, mode: 0o700 })) sweep(base);
   folders.set(runner, folder);
   return folder;
@@ -85,4 +111,4 @@ function createOnce(file, text) {
   }
 }
 
-module.exports = { birthOf, createOnce, folderOfRun };
+module.exports = { birthOf, createOnce, folderOfRun, signOfLife };

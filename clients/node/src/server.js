@@ -11,7 +11,7 @@ const { text } = require("node:stream/consumers");
 const { setTimeout: sleep } = require("node:timers/promises");
 const { FOLDER, digest, rootOf } = require("./paths.js");
 const { prune } = require("./prune.js");
-const { birthOf, createOnce, folderOfRun } = require("./run.js");
+const { birthOf, createOnce, folderOfRun, signOfLife } = require("./run.js");
 
 const API = 1;
 const START_SECONDS = 60;
@@ -81,7 +81,7 @@ class Server {
     this.name = name;
   }
 
-  /** @param {"token" | "log" | "pid" | "problem"} kind */
+  /** @param {"token" | "log" | "pid" | "problem" | "life"} kind */
   #file(kind) {
     return path.join(folderOfRun(this.runner), `${this.name}.${kind}`);
   }
@@ -103,13 +103,14 @@ class Server {
   async #start() {
     const [program, ...args] = command();
     const log = fs.openSync(this.#file("log"), "a", 0o600);
+    const life = signOfLife(this.#file("life"));
     try {
       args.push("serve", FOLDER, "--port", "0", "--exit-with", `${this.runner}`, "--idle", IDLE);
       const child = spawn(program, args, {
         cwd: this.root,
         env: { ...process.env, TRACER_TOKEN: this.#read("token") },
         // No pipe, since this worker may end long before the run does.
-        stdio: ["ignore", log, log],
+        stdio: [life, log, log],
         detached: true,
         windowsHide: true,
       });
@@ -125,6 +126,7 @@ class Server {
       );
     } finally {
       fs.closeSync(log);
+      fs.closeSync(life);
     }
   }
 

@@ -70,7 +70,8 @@ class _Connection(HTTPConnection):
 
 def find_command(configured: str) -> list[str]:
     if given := os.environ.get("TRACER_COMMAND") or configured:
-        return [given] if os.path.isfile(given) else shlex.split(given, posix=os.name != "nt")
+        words = given.replace("\\", "\\\\") if sys.platform == "win32" else given
+        return [given] if os.path.isfile(given) else shlex.split(words)
     if any(metadata.distributions(name="tracer-proxy")):
         return [sys.executable, "-P", "-m", "tracer"]
     beside = shutil.which("tracer", path=sysconfig.get_path("scripts"))
@@ -108,7 +109,9 @@ class Server:
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
-                    start_new_session=True,  # Ctrl-C is pytest's, which then ends its sessions.
+                    # Ctrl-C is pytest's, which then ends its sessions.
+                    start_new_session=True,
+                    creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
                 )
             except ServerError as error:
                 self._note("refused", str(error))
@@ -232,7 +235,7 @@ class Server:
         if self._run.pid != os.getpid():
             return
         if (pid := self._read("pid")) and not self._read("ended"):
-            _stop(int(pid))
+            _stop(int(pid), self._folder / "log")
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
@@ -240,15 +243,22 @@ def _as_json(value: object) -> object:
     return list(value) if isinstance(value, (set, frozenset)) else str(value)
 
 
-def _stop(pid: int) -> None:
+def _stop(pid: int, log: Path) -> None:
     """Stop a process with its whole group, since the command may be a wrapper."""
-    kill = getattr(os, "killpg", None)
-    with suppress(OSError):
-        if kill is None:
+    if sys.platform == "win32":
+        with suppress(OSError):  # There may be no console to send this through.
+            os.kill(pid, signal.CTRL_BREAK_EVENT)
+            for _ in range(500):
+                time.sleep(0.01)
+                with suppress(PermissionError):  # It holds its log until it has ended.
+                    return log.unlink()
+        with suppress(OSError):
             os.kill(pid, signal.SIGTERM)
-            return
-        kill(pid, signal.SIGTERM)
-        for _ in range(500):
-            time.sleep(0.01)
-            kill(pid, 0)
-        kill(pid, signal.SIGKILL)
+    else:
+        with suppress(OSError):
+            os.killpg(pid, signal.SIGTERM)
+            for _ in range(500):
+                time.sleep(0.01)
+                os.killpg(pid, 0)
+            os.killpg(pid, signal.SIGKILL)
+    return None

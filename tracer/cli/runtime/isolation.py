@@ -11,6 +11,9 @@ from concurrent.futures import Future
 
 from tracer.errors import TracerError
 
+if sys.platform == "linux":
+    import fcntl
+
 INSIDE = "127.0.0.1"
 _SET_FLAGS, _UP = 0x8914, 1
 
@@ -20,13 +23,14 @@ class Isolation:
     becomes the command. It hands that socket out to Tracer, which stays on the usual network."""
 
     def __init__(self) -> None:
-        if not hasattr(os, "unshare"):
+        if sys.platform != "linux":
             raise TracerError("--isolate needs Linux. Elsewhere, use --block-network.")
         self.listener: Future[socket.socket] = Future()
 
     def start(
         self, port: int, command: Sequence[str], env: Mapping[str, str]
     ) -> subprocess.Popen[bytes]:
+        assert sys.platform == "linux"
         ours, theirs = socket.socketpair()
         with ours, theirs:
             try:
@@ -44,6 +48,7 @@ class Isolation:
 
 def _enter(port: int, outside: socket.socket) -> None:
     """Enter a namespace and hand its socket out. After a fork, this must not lock or import."""
+    assert sys.platform == "linux"
     try:
         _leave_the_network()
         with socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP) as listener:
@@ -57,22 +62,20 @@ def _enter(port: int, outside: socket.socket) -> None:
         raise
 
 
-if sys.platform == "linux":
-    import fcntl
-
-    def _leave_the_network() -> None:
-        user, group = os.geteuid(), os.getegid()
-        try:
-            # Root needs no user namespace, and would lose its right to others' files in one.
-            os.unshare(os.CLONE_NEWNET)
-        except PermissionError:
-            os.unshare(os.CLONE_NEWUSER | os.CLONE_NEWNET)
-            for name, text in (
-                ("setgroups", "deny"),
-                ("uid_map", f"{user} {user} 1"),
-                ("gid_map", f"{group} {group} 1"),
-            ):
-                with open(f"/proc/self/{name}", "wb", buffering=0) as file:
-                    file.write(text.encode())
-        with socket.socket() as any_socket:
-            fcntl.ioctl(any_socket, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP))
+def _leave_the_network() -> None:
+    assert sys.platform == "linux"
+    user, group = os.geteuid(), os.getegid()
+    try:
+        # Root needs no user namespace, and would lose its right to others' files in one.
+        os.unshare(os.CLONE_NEWNET)
+    except PermissionError:
+        os.unshare(os.CLONE_NEWUSER | os.CLONE_NEWNET)
+        for name, text in (
+            ("setgroups", "deny"),
+            ("uid_map", f"{user} {user} 1"),
+            ("gid_map", f"{group} {group} 1"),
+        ):
+            with open(f"/proc/self/{name}", "wb", buffering=0) as file:
+                file.write(text.encode())
+    with socket.socket() as any_socket:
+        fcntl.ioctl(any_socket, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP))

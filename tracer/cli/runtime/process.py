@@ -4,16 +4,19 @@ import gc
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from tracer.cli.output.terminal import say
+from tracer.programs import exit_code, startable
 
-_STOPPING = [
-    getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, n)
-]
+if sys.platform == "win32":
+    _STOPPING = signal.SIGINT, signal.SIGBREAK
+else:
+    _STOPPING = signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT
 _GRACE_SECONDS = 3
 
 
@@ -54,12 +57,12 @@ def serve_until_stopped(url: str, or_end_of: int | None = None) -> None:
             pass
 
 
-def _in_foreground() -> bool:
-    """Say whether Tracer is in the foreground, where a Ctrl-C has reached the command as well."""
-    if not hasattr(os, "tcgetpgrp"):
+def _has_reached_the_command(number: int) -> bool:
+    """Say whether a signal came from a terminal, which sends it to the command as well."""
+    if sys.platform == "win32":
         return True
     with suppress(OSError), open("/dev/tty") as terminal:
-        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+        return number == signal.SIGINT and os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False
 
 
@@ -75,14 +78,14 @@ def run(
 
     def forward(number: int) -> None:
         family.update(psutil.Process().children(recursive=True))
-        if not (number == signal.SIGINT and _in_foreground()):
+        if not _has_reached_the_command(number):
             for child in started:
                 child.send_signal(number)
 
     started: list[subprocess.Popen[bytes]] = []
     with _on_signal(forward):
         try:
-            started.append(start(command, env={**os.environ, **variables}))
+            started.append(start(startable(command), env={**os.environ, **variables}))
         except OSError as error:
             say(f"Error: cannot run {command[0]}: {error.strerror}.")
             return 127 if isinstance(error, FileNotFoundError) else 126
@@ -93,4 +96,4 @@ def run(
             with suppress(psutil.Error):
                 stop(process)
         family = set(psutil.wait_procs(list(family), _GRACE_SECONDS)[1])
-    return code if code >= 0 else 128 - code
+    return exit_code(code)

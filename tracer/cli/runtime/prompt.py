@@ -1,19 +1,17 @@
 """The prompt of `replay --step` uses the terminal itself, since stdin belongs to the command."""
 
-import select
 import threading
-from io import FileIO
 
 import click
 from pydantic import ValidationError
 
 from tracer.cli.output.terminal import say
+from tracer.cli.runtime.console import Console
 from tracer.errors import TracerError, explain
 from tracer.formats.recording.layout import indented
 from tracer.matching.text_diff import shorten
 from tracer.model import jsonio
 from tracer.model.jsonio import JsonObject
-from tracer.model.printable import printable
 from tracer.options import FAULT_KINDS
 from tracer.protocols.edits.answer import Answer
 from tracer.replay.stepper import Command, Pause, Stepper
@@ -66,7 +64,7 @@ class Prompt:
 
     def _run(self) -> None:
         try:
-            terminal = FileIO("/dev/tty", "r+")
+            terminal = Console()
         except OSError:
             terminal = None
         while pause := self._stepper.wait():
@@ -76,21 +74,19 @@ class Prompt:
             else:
                 self._ask(terminal, pause)
 
-    def _ask(self, terminal: FileIO, pause: Pause) -> None:
-        def write(text: str) -> None:
-            terminal.write(printable(text).encode())
-
+    def _ask(self, terminal: Console, pause: Pause) -> None:
+        write = terminal.write
         write(f"\n{_shown(pause)}\n")
         while not pause.decision.done():
             others = _others(pause, self._stepper.waiting)
             write(f"{others}(tracer) ")
-            while not select.select([terminal], [], [], 0.1)[0]:
+            while not terminal.has_input(0.1):
                 if pause.decision.done():
                     return
                 if (now := _others(pause, self._stepper.waiting)) not in (others, ""):
                     write(f"\n{(others := now)}(tracer) ")
             try:
-                action, rest = _parsed(terminal.readline().decode(errors="replace") or "continue")
+                action, rest = _parsed(terminal.read_line() or "continue")
                 if action == "pick":
                     pause = self._stepper.find(int(rest))
                     write(f"{_shown(pause)}\n")

@@ -10,6 +10,7 @@ A record's path is plain text, since a `Path` interns each name, which Python 3.
 import logging
 import os
 import shutil
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -35,6 +36,8 @@ log = logging.getLogger(__name__)
 _BATCH = 64
 _BACKLOG = 512
 _SUFFIX = ".exchange"
+_TAKEN = (FileNotFoundError, PermissionError) if sys.platform == "win32" else (FileNotFoundError,)
+"""These say that another process has removed a record, or on Windows is reading it and will."""
 _STATUS = "select status from exchanges where uid = ?"
 _LEFT_OPEN = """select e.id from exchanges e join sessions s on s.id = session_id
     where status = 'streaming' and s.uid = ?"""
@@ -74,6 +77,9 @@ class Log:
             shutil.rmtree(self._folder, ignore_errors=True)
         if self._lock:
             self._lock.release()
+        if done:
+            with suppress(OSError):  # Windows has kept it so far, for the lock that was open.
+                self._folder.rmdir()
 
     @property
     def exists(self) -> bool:
@@ -147,7 +153,7 @@ class Log:
 
 
 def _remove(path: str) -> None:
-    with suppress(FileNotFoundError):
+    with suppress(*_TAKEN):
         os.unlink(path)
 
 

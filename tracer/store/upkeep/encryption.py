@@ -1,6 +1,7 @@
 """A database is encrypted or decrypted so that a kill leaves the old or the new one whole."""
 
 import os
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -48,7 +49,13 @@ def convert(path: Path, key: str | None, settings: Settings) -> bool:
             connection.execute("detach new")
             with draft.open("rb+") as written:
                 os.fsync(written.fileno())
+            if sys.platform == "win32":
+                connection.close()  # Windows replaces no open file, so that keeps others out.
             draft.replace(path)
+        except PermissionError:
+            if draft.exists():
+                raise busy from None
+            raise
         finally:
             draft.unlink(missing_ok=True)
     open_writer(path, settings).db.close()
