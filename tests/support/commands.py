@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import shutil
 import signal
 import sqlite3
 import subprocess
 import sys
+import sysconfig
 import time
 from contextlib import chdir, closing
 from pathlib import Path
@@ -14,11 +16,15 @@ from tempfile import NamedTemporaryFile
 
 from click.testing import CliRunner
 
-from tests.support.forks import Fork
 from tracer.cli import main
 
 ROOT = Path(__file__).parents[2]
-TRACER = str(Path(sys.executable).with_name("tracer"))
+TRACER = shutil.which("tracer", path=sysconfig.get_path("scripts"))
+IS_WINDOWS = sys.platform == "win32"
+STOP = signal.CTRL_BREAK_EVENT if IS_WINDOWS else signal.SIGTERM
+
+if not IS_WINDOWS:
+    from tests.support.forks import Fork
 
 
 def eventually(check, seconds=30):
@@ -37,7 +43,13 @@ class Server:
                 self.process = Fork(command, folder, env, self._log, self._log)
             else:
                 self.process = subprocess.Popen(
-                    command, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                    command,
+                    cwd=folder,
+                    env=env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
                 )
         eventually(lambda: re.search(ready, self.output) or self.process.poll() is not None, 60)
         found = re.search(ready, self.output)
@@ -46,9 +58,9 @@ class Server:
 
     @property
     def output(self):
-        return self._log.read_text()
+        return self._log.read_text("utf-8")
 
-    def stop(self, how=signal.SIGTERM):
+    def stop(self, how=STOP):
         self.process.send_signal(how)
         code = self.process.wait(30)
         assert "Traceback" not in self.output, self.output
@@ -87,7 +99,8 @@ class Tracer:
     def _may_fork(self):
         """A fork has this interpreter's modules, and Datasette's driver is chosen at its import."""
         own = any(name.startswith("PYTHON") for name in self.env)
-        return self.program == TRACER and not own and "TRACER_KEY" not in self.environment()
+        is_plain = self.program == TRACER and not own and "TRACER_KEY" not in self.environment()
+        return is_plain and not IS_WINDOWS
 
     def _run_forked(self, command):
         with NamedTemporaryFile("r") as out, NamedTemporaryFile("r") as err:
@@ -104,7 +117,7 @@ class Tracer:
                 cwd=self.folder,
                 env=self.environment(),
                 capture_output=True,
-                text=True,
+                encoding="utf-8",
                 timeout=120,
                 **options,
             )

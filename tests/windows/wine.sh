@@ -39,6 +39,8 @@ rm -f "$python/DLLs/_wmi.pyd"
 "$UV" pip install --quiet --python .venv --python-platform x86_64-pc-windows-msvc --link-mode copy \
   --target "$python/Lib/site-packages" -c constraints.txt \
   -r pyproject.toml --extra encryption --extra otlp --group dev editables hatchling pywinpty
+# shutil would call a function that Wine 8 lacks.
+echo 'import _winapi; vars(_winapi).pop("CopyFile2", None)' >"$python/Lib/site-packages/wine.pth"
 
 mkdir -p "$WINEPREFIX"
 windows winecfg -v win10
