@@ -17,7 +17,7 @@ DOTNET := .tools/dotnet/lib/dotnet
 # Tests often wait for a process, so there is one worker more than there are cores.
 WORKERS := $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
-.PHONY: install demo test test-slow test-versions test-clients lint bench fuzz kills pins
+.PHONY: install demo test test-slow test-versions test-clients test-windows lint bench fuzz kills pins
 
 install: $(READY)
 
@@ -44,6 +44,10 @@ test-clients: $(READY) $(GO) $(AGENTS)/.ready $(DOTNET)/dotnet
 	PATH="$(abspath $(AGENTS)):$(abspath $(DOTNET)):$$PATH:$(abspath .tools/go/bin)" \
 		TRACER_REQUIRE_TOOLS=1 unshare --net --map-root-user \
 		sh -c 'ip link set lo up && exec "$$@"' - $(BIN)/pytest tests/real_clients $(ARGS)
+
+test-windows: $(READY)
+	UV=$(abspath $(UV)) tests/windows/wine.sh .tools/windows install
+	tests/windows/wine.sh .tools/windows python -m pytest -n 2 --dist worksteal -m "not slow" $(ARGS)
 
 lint: $(READY) $(NODE)
 	$(BIN)/ruff check .

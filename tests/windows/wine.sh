@@ -6,13 +6,14 @@ set -euo pipefail
 home=$(realpath -m "$1") && shift
 cd "$(dirname "$0")/../.."
 
-python=$home/python
+python=$home/python checkout=$home/prefix/drive_c/tracer
 on_z() { echo "Z:${1//\//\\}"; }
 export WINEPREFIX=$home/prefix WINEDEBUG=-all WINEDLLOVERRIDES="mscoree=;mshtml=" LC_ALL=C.UTF-8
 export WINEPATH="$(on_z "$python");$(on_z "$python/Library/bin");$(on_z "$python/Scripts")"
 
 # Python cannot start on the handles that Wine makes of a file, so the output goes through a pipe.
 windows() {
+  cd "$checkout"
   unshare --net --map-root-user bash -o pipefail -c '
     ip link set lo up
     /usr/lib/wine/wineserver --persistent
@@ -36,13 +37,15 @@ fi
   micromamba create --quiet --yes --platform win-64 --prefix "$python" -c conda-forge python=3.12 pip nodejs=20
 # Under Wine, the module that asks WMI crashes Python.
 rm -f "$python/DLLs/_wmi.pyd"
-"$UV" pip install --quiet --python .venv --python-platform x86_64-pc-windows-msvc --link-mode copy \
+"$UV" pip install --quiet --python .venv --python-platform x86_64-pc-windows-msvc --compile-bytecode \
   --target "$python/Lib/site-packages" -c constraints.txt \
-  -r pyproject.toml --extra encryption --extra otlp --group dev editables hatchling pywinpty
+  -r pyproject.toml --extra encryption --extra otlp --group dev editables hatchling
 # shutil would call a function that Wine 8 lacks.
 echo 'import _winapi; vars(_winapi).pop("CopyFile2", None)' >"$python/Lib/site-packages/wine.pth"
 
-mkdir -p "$WINEPREFIX"
+# The tests run in a copy, since pytest's caches hold the paths of one system.
+rm -rf "$checkout" && mkdir -p "$checkout"
+git ls-files -z --cached --others --exclude-standard | tar --null -T - -c | tar -x -C "$checkout"
 windows winecfg -v win10
 # Wheels that are built with Rust import a function that Wine 8 has under another name.
 printf 'LIBRARY bcryptprimitives\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n' >"$home/random.def"
