@@ -2,6 +2,9 @@
 
 A batch also counts up, and may get "ok" each time. So the counter's name, or a result that has
 nothing to say, must show that the calls are tries at one thing.
+
+With a name such as `attempt` or `page`, it takes three equal results in a row. For any other number
+it takes ten results that are empty, pending or failed.
 """
 
 import re

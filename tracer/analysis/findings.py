@@ -1,4 +1,9 @@
-"""A finding is a sign that something went wrong in a run. A healthy run has none."""
+"""A finding is a sign that something went wrong in a run. A healthy run has none.
+
+The same call is a loop if it gets the same result twice. If the results differ only in a time it
+takes three calls, and if they differ only in numbers, ten. A loop is reported once, at the first
+call that repeats.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""In a login, or a secret store's answer, the place alone shows what is secret."""
+"""In a login, or a secret store's answer, the place alone shows what is secret.
+
+Every text in a stored secret is masked, but for fields such as `host`, `port` and `username`.
+"""
 
 import base64
 import re

@@ -1,4 +1,27 @@
-"""These routes open, read and finish the sessions of `tracer serve`."""
+"""These routes open, read and finish the sessions of `tracer serve`.
+
+docs/sessions.md has what every client needs. The rest is for one that diverts requests itself.
+
+`GET /_tracer/` gives the `api` number, the `variables` that are worth sending in `env`, a pattern
+for the names of `secrets`, one that `METHOD host/path` matches if a call may be `telemetry`, and
+the names of the API `keys`.
+
+In the answer to an opening, `leading` names the variables of `env` that are neither a base URL nor
+a key. On Linux, `roots_folder` holds the roots of `SSL_CERT_FILE`, for `SSL_CERT_DIR`. A client
+leaves alone the hosts that match a pattern in `ignored`. Those in `providers` are models' hosts.
+
+Before a call that it cannot divert, a client posts its `url`, and as `way` what it goes by, to
+`/_tracer/direct` under the session's `url`. If the answer has a `stop`, it fails the call with that
+message. A request to loopback with the header `X-Tracer-Carry: ID` arrives with `X-Tracer-Session:
+ID`, which the local server can send along with its own calls.
+
+`POST /_tracer/doors` takes a `channel`, the URLs of the application as `apps`, and any proxy that
+the browser must use as `via`. The answer's `url` is a proxy for the browser, which adds the
+session's header to requests to the application. A server can also make itself known, by a post to
+`/_tracer/apps/PORT` under a session's `url`.
+
+`POST /_tracer/orphans` takes a `Survey` (sessions/owners.py), and gives the `orphans`.
+"""
 
 import asyncio
 import re

@@ -94,7 +94,14 @@ class KnownTest(Typed):
 
 
 class Survey(Typed):
-    """A survey says what a runner knows of its tests, and what to do with the other recordings."""
+    """A survey says what a runner knows of its tests, and what to do with the other recordings.
+
+    Only the files of `runner` within `folder` are looked at. Each of `tests` is a `file`, with its
+    `test` or its `recording`. `known` are the test files whose tests are all listed, and another
+    file's recordings stay while it exists. Only if the `whole` suite is listed can a file go that a
+    test named itself. `fixtures` names the shared fixtures in use, whose owners' `test` is `fixture
+    NAME`. With `delete`, the orphans go, with their media.
+    """
 
     runner: str
     folder: str = "."

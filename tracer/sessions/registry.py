@@ -34,7 +34,14 @@ IDLE_SECONDS = 3600
 
 
 class SessionRequest(Options):
-    """A client sends this to open a session."""
+    """A client sends this to open a session.
+
+    `TZ`, `HOME` and `TMPDIR` in `env` let a replay allow for the client's clock and folders. With
+    `shared` false and a `recording` in a folder named after `test_file`, tests of the same name are
+    kept apart. Where tests share a file, each step names its test in the header `x-tracer-test`. A
+    session without `test` and `shared` keeps the steps that others added while it ran, and with
+    `allow_unused` every step that it did not use.
+    """
 
     recording: str | None = None
     mode: Mode = "replay"

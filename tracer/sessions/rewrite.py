@@ -1,4 +1,8 @@
-"""This module finds whether a session's file is out of date and what has changed, and writes it."""
+"""This module finds whether a session's file is out of date and what has changed, and writes it.
+
+A failure never replaces an answer, of a model or of a tool, unless `expect_errors` is set. An
+existing file stays if no upstream answered. A cassette or a HAR file is never written.
+"""
 
 import re
 from collections.abc import Iterable

@@ -1,4 +1,7 @@
-"""This module finds each test's cassettes, by the names that vcrpy and its plugins give them."""
+"""This module finds each test's cassettes, by the names that vcrpy and its plugins give them.
+
+A test never gets a cassette from another module's folder.
+"""
 
 import hashlib
 import os

@@ -2,6 +2,8 @@
 
 Tracer also loads this file by itself into the Pythons that it wraps. So it imports nothing of the
 plugin, and keeps to Python 3.8.
+
+The program's own interceptors of an asynchronous channel see the `x-tracer-` metadata.
 """
 
 from __future__ import annotations

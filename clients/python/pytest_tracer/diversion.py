@@ -1,4 +1,8 @@
-"""These are the detours that the plugin takes: one for each test, and one for what comes after."""
+"""These are the detours that the plugin takes: one for each test, and one for what comes after.
+
+A thread that a replayed test leaves running is stopped at its next outside call, unless an unmarked
+test is running just then. An unmarked test's own telemetry to loopback goes through.
+"""
 
 import re
 from collections.abc import Callable

@@ -2,6 +2,11 @@
 
 A recording only ever names a class. It is looked for among those that the function's own annotation
 mentions, or for an exception among those that are loaded, so reading one runs and imports nothing.
+
+Besides JSON it keeps tuples, sets, `Counter`, `OrderedDict`, `deque`, a `defaultdict` of a built-in
+type, bytes, dates and times, `Decimal`, `Fraction`, `UUID`, IP addresses, paths, exceptions,
+dataclasses, named tuples, enums and pydantic models. A model comes back with the fields that it
+excludes from its JSON too. A subclass of `dict` or `datetime` is refused, and so is a `SecretStr`.
 """
 
 import base64

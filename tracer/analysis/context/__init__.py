@@ -1,4 +1,12 @@
-"""This package shows what fills the context: each step's input by source, and resending's cost."""
+"""This package shows what fills the context: each step's input by source, and resending's cost.
+
+Four bytes of text count as one token, and an image or a file as 1,000, before all are scaled to the
+step's total. An item's cost is its share of each step's cost at the model's rates, and cached
+tokens are taken to be those that were sent before. A stated cost for a model with no rates is
+spread evenly over the tokens. Input that no request shows, such as the turns behind a response id,
+is "held or added by the provider". A run that rewrites its history at most steps is slow to weigh,
+since each such request is read whole.
+"""
 
 from collections import Counter
 from collections.abc import Mapping

@@ -1,4 +1,9 @@
-"""One pass of a model is priced here, by the user's own price or by the list's."""
+"""One pass of a model is priced here, by the user's own price or by the list's.
+
+A call on a cheaper tier that genai-prices does not list stays unknown, since the usual price would
+overstate it. A region's surcharge counts only if it is listed. The tokens that people are shown
+leave out further passes, such as compaction and advisors, though the cost includes them.
+"""
 
 from datetime import UTC, datetime, time
 from decimal import Decimal

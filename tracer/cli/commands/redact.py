@@ -32,6 +32,9 @@ def command(sources: tuple[str, ...], check: bool, db: Path) -> None:
 
     A SOURCE is a recording, a folder of them, a database, or a reference, which stands for its
     whole session. The default is the database and the folder `recordings`.
+
+    Ids and ratings stay, and the old bytes do not. A session that is still being recorded is
+    skipped, and the exit code is then 2.
     """
     settings, finds, failures = load_settings(), 0, 0
     if not (names := sources or [str(p) for p in (db, Path("recordings")) if p.exists()]):

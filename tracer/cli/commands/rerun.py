@@ -56,6 +56,11 @@ def command(
     """Send every recorded step again, and say what the model now does differently.
 
     Exits 0 if the behaviour is the same, 1 if it has changed, and 2 on trouble.
+
+    Files are imported, and each answer is stored as it comes, so Ctrl-C keeps what is done. Steps
+    that failed when they were recorded, embeddings and the turns of a WebSocket are left out.
+    --max-cost goes by an estimate, which a longer answer can pass. --replace leaves names and ids
+    alone. After a rate limit all jobs wait, and a call is tried ten times.
     """
     if not all(old for old, _ in chosen["replace"]):
         raise click.UsageError("--replace needs an OLD that is not empty.")

@@ -47,6 +47,8 @@ def command(text: tuple[str, ...], limit: int, as_json: bool, db: Path) -> None:
     """Find the steps in which one message or error has all the words, and runs by their model.
 
     The start of a word is enough. Words in double quotes must be whole, and stand together.
+
+    --json prints only runs, and names on standard error the calls that are in no run.
     """
     filters, screen = Filters(text=" ".join(text)), Screen()
     with open_writer(db, load_settings()) as writer:

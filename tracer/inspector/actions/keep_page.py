@@ -1,4 +1,8 @@
-"""This page keeps a run as a test: it offers a recording to download and a test to paste."""
+"""This page keeps a run as a test: it offers a recording to download and a test to paste.
+
+The recording has the run's sub-agents and side calls, and none of its variants. Side calls are
+chosen by their time and text, so a test with any allows unused steps.
+"""
 
 import json
 import re

@@ -1,4 +1,8 @@
-"""An AG-UI call is one run of an agent, which a chat front end asks of its back end."""
+"""An AG-UI call is one run of an agent, which a chat front end asks of its back end.
+
+A request is recognised on any path by its `threadId`, `runId` and `messages`. The ids of messages
+do not count in a replay. State and snapshot events are kept and replayed, but make no messages.
+"""
 
 from collections.abc import Iterable
 

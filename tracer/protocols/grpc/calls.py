@@ -1,4 +1,12 @@
-"""This module reads and writes the frames and the status of a gRPC call."""
+"""This module reads and writes the frames and the status of a gRPC call.
+
+A status other than OK is kept as `{"error": {"status": "NOT_FOUND", ...}}`. A frame that is no
+message is kept as `{"malformed": "..."}`, with a character for each byte, and is replayed as it
+came. Trailers are kept among the headers, as `x-trailer-NAME`.
+
+A call that streams its requests is kept like an unknown WebSocket. Python's client says which calls
+those are. Any other's is known by a second message, or by half a second of silence before its end.
+"""
 
 import base64
 import binascii

@@ -2,6 +2,9 @@
 
 A field that the schema lacks has its number as its key. Its value is a whole number, a text, a
 message, or an object with one key: `float`, `double`, `fixed32`, `fixed64`, `bytes` or `latin1`.
+
+A field that came more than once is a list. `bytes` are in base64. `latin1` holds up to 64 KB of
+bytes with text among them, so that the text can be masked.
 """
 
 import base64

@@ -1,4 +1,7 @@
-"""This module decodes xAI's chat. A whole answer reads as a stream of one chunk."""
+"""This module decodes xAI's chat. A whole answer reads as a stream of one chunk.
+
+When xAI runs tools itself, it answers with several outputs. These become choices.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,9 @@
-"""This module serves MCP over Streamable HTTP, and over the older transport with its one stream."""
+"""This module serves MCP over Streamable HTTP, and over the older transport with its one stream.
+
+Headers are not stored, nor is a 401 or 403 if the same call then succeeds. A long random part of
+the URL's path is masked as a secret, unless it is a UUID. A redirect that only adds or drops the
+last slash is followed here, so that the call is recorded once, under the URL that the client used.
+"""
 
 import asyncio
 import secrets

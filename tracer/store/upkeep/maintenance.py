@@ -1,4 +1,7 @@
-"""This module rebuilds what is derived, and removes exchanges for good."""
+"""This module rebuilds what is derived, and removes exchanges for good.
+
+A reindex does not split anew a WebSocket that has turns.
+"""
 
 from collections.abc import Callable
 

@@ -1,4 +1,8 @@
-"""This reader finds the turns of a Gemini Live socket, asked in the JSON of generateContent."""
+"""This reader finds the turns of a Gemini Live socket, asked in the JSON of generateContent.
+
+A turn lasts until the model says that it is complete, or until its tools have answered. One that
+calls a tool may come with no token count.
+"""
 
 from tracer.model import jsonio
 from tracer.model.jsonio import Json, JsonObject

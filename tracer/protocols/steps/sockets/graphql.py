@@ -1,4 +1,8 @@
-"""GraphQL subscriptions may carry AG-UI runs, over a socket or as server-sent events."""
+"""GraphQL subscriptions may carry AG-UI runs, over a socket or as server-sent events.
+
+AG-UI events may lie under any field, as objects, as JSON text, or as a union with names such as
+`RunStartedEvent`. The question is read from the variables, or from the `input` of `RUN_STARTED`.
+"""
 
 import re
 from collections.abc import Callable, Iterator

@@ -1,4 +1,8 @@
-"""These readers find the turns of Responses and Realtime sockets, asked in Responses' JSON."""
+"""These readers find the turns of Responses and Realtime sockets, asked in Responses' JSON.
+
+On a Responses socket, each lane (`stream_id`) is paired with its own answers. A warm-up (`generate:
+false`) counts in tokens and cost but makes no run.
+"""
 
 from collections import defaultdict, deque
 
