@@ -17,7 +17,8 @@ pytestmark = pytest.mark.slow
 @pytest.mark.parametrize("source", ["readme", "wheel", "git"])
 def test_the_demo_and_the_inspector_work_when_installed(tracer, tool, source):
     uv, target = tool(os.environ.get("UV", "uv")), tracer.folder / "site"
-    line = documents.blocks((ROOT / "README.md").read_text(), "sh")[0].splitlines()[0]
+    commands = "".join(documents.blocks((ROOT / "README.md").read_text(), "sh")).splitlines()
+    [line] = [command for command in commands if command.startswith("uv tool install")]
     install = ["pip", "install"]
     if source == "readme":
         _, *install, package = shlex.split(line.replace("PATH/TO/tracer", str(ROOT)), comments=True)

@@ -59,6 +59,12 @@ def test_links_lead_somewhere():
                 assert anchor in anchors, (file, anchor)
 
 
+def test_the_readme_lists_each_page():
+    table = (ROOT / "README.md").read_text().partition("## Manual")[2]
+    pages = sorted(file.name for file in (ROOT / "docs").glob("*.md"))
+    assert sorted(re.findall(r"\(docs/(.+?)\)", table)) == pages
+
+
 @pytest.mark.slow
 def test_the_readmes_commands(tracer, provider):
     readme = (ROOT / "README.md").read_text()

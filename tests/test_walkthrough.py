@@ -8,6 +8,18 @@ from tests.support.refunds import assistant
 pytestmark = pytest.mark.slow
 
 
+def test_the_first_ten_minutes_need_no_key(tracer, monkeypatch):
+    text = (ROOT / "docs" / "start.md").read_text()
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)
+    tracer.env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "tracer.testing.plugin"}
+    documents.write_files(tracer, text)
+    [recording] = documents.blocks(text, "json")
+    tracer.write("weather.json", recording)
+    for console in documents.blocks(text, "console"):
+        documents.play(tracer, console)
+
+
 def test_the_debugging_walkthrough(tracer, provider):
     text = (ROOT / "docs" / "debugging.md").read_text()
     tracer.env = {"OPENAI_BASE_URL": f"{provider.url}/v1", "OPENAI_API_KEY": "test"}

@@ -1,16 +1,14 @@
-"""The Go test of the manual, as it is printed there."""
+"""The Go test of the manual, as a reader would copy it."""
 
 import pytest
 
-from tests.support import documents
 from tests.support.commands import ROOT
 
 pytestmark = pytest.mark.slow
 
 
 def test_the_manuals_go_test_records_replays_and_misses(tracer, provider, tool):
-    [source] = documents.blocks((ROOT / "docs" / "other-languages.md").read_text(), "go")
-    tracer.write("agent_test.go", source)
+    tracer.write("agent_test.go", (ROOT / "docs" / "agent_test.go").read_text())
     tracer.write("go.mod", "module agent\n\ngo 1.19\n")
     tracer.env = {"GOTOOLCHAIN": "local", "GOPROXY": "off", "GOFLAGS": "", "CGO_ENABLED": "0"}
     tracer.run(

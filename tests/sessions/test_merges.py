@@ -130,7 +130,7 @@ def test_a_conflicted_file_is_read_as_both_sides(repo, provider, mode, style):
 
 @pytest.mark.slow
 def test_the_manuals_workflow_is_sound_and_posts_the_review(repo, tool):
-    [workflow] = documents.blocks((ROOT / "docs" / "ci.md").read_text(), "yaml")
+    [workflow] = documents.blocks((ROOT / "docs" / "offline.md").read_text(), "yaml")
     repo.run(repo.write("tests.yml", workflow), program=[tool("actionlint")])
     repo.write("gh", '#!/bin/sh\necho "$@" > posted').chmod(0o755)
     repo.env |= {

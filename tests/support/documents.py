@@ -52,5 +52,5 @@ def play(tracer, console):
         child.expect(pexpect.EOF)
         child.close()
         finds = command.startswith(("tracer diff", "tracer rerun"))
-        fails = any(re.match(r"\d+ failed", line) for line in lines)
+        fails = any(re.match(r"\d+ failed|Replayed .*, [1-9]\d* miss", line) for line in lines)
         assert child.exitstatus == int(finds or fails), child.before

@@ -1,31 +1,5 @@
-# Other languages
+// This is a whole Tracer client in Go, with one test. sessions.md says how to run it.
 
-A test in any language needs three HTTP calls: open a session, call the model through it, and finish
-it. Start one server for the suite, and then run your tests. With the Go test below, that is:
-
-```sh
-tracer serve recordings --port 8484 &
-export TRACER_SERVER=http://127.0.0.1:8484
-
-TRACER_MODE=update go test -count=1 .   # records, with your key
-go test -count=1 .                      # replays offline
-```
-
-| call | send | use |
-| --- | --- | --- |
-| `POST /_tracer/sessions` | `recording`, `mode`, `test`, `runner` and `test_file` | `id` and `url` |
-| The model's own, under `url` | Base URL `url + "/openai/v1"` or `url + "/anthropic"` | The answer |
-| `POST /_tracer/sessions/ID/finish` | `passed` | Fail the test unless `ok`, and show `failure` and `notes` |
-
-Always finish, also after a failure. That call writes the file, and reports a miss that the
-application swallowed. [Sessions](sessions.md) has every key.
-
-## Go
-
-This needs only the standard library. `recorded` is the whole client, and suits parallel tests.
-
-```go
-// agent_test.go
 package agent
 
 import (
@@ -112,9 +86,3 @@ func TestParis(t *testing.T) {
 		t.Errorf("the answer is %q", text)
 	}
 }
-```
-
-## Limits
-
-- Only calls under `url` are recorded. For a hard-coded URL, run the code in a process with the
-  session's `env`.
