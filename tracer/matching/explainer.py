@@ -90,6 +90,20 @@ class Explainer:
                 found.append((old, new))
         return found
 
+    def _as_sent(self, entry: Entry, asked: Asked, found: list[Difference]) -> list[Difference]:
+        """Return the differences with each path that differs as the program has sent it."""
+        if self._matcher.options.exact:
+            return found
+        old_key, new_key = self._keys(entry, asked)
+        sent = {id(old): new for old, new in differences(old_key.items, new_key.items)}
+        then, aligned = entry.step.exchange.moment, self._library.tolerance.aligned
+        return [
+            (old, aligned(old, then, real, asked.moment, real_paths=True))
+            if old and (real := sent[id(old)])
+            else (old, new)
+            for old, new in found
+        ]
+
     def contrast(self, entry: Entry, asked: Asked) -> Miss:
         """Return a miss that says how a request differs from one given step."""
         found = self.counting(entry, asked)
@@ -99,7 +113,8 @@ class Explainer:
             old, new = entry.step.protocol, asked.step.protocol
             if old != new:
                 return miss._replace(kind="protocol", places=(Change("protocol", old, new),))
-        moved, others = reorders.of_items(old_key.items, new_key.items, found)
+        shown = self._as_sent(entry, asked, found)
+        moved, others = reorders.of_items(old_key.items, new_key.items, shown)
         if places := (*self._matcher.other_choices(entry, asked), *_changes(others), *moved):
             near = () if self._matcher.options.exact else self._near_misses(entry, asked, found)
             may_vary = len(found) == len(places) and all(map(_may_vary, found))

@@ -224,8 +224,8 @@ class Library:
         if entry.answer_values is None:
             payloads = [frame.data for frame in entry.step.frames]
             texts = {"".join(piece.text for piece in channel) for channel in channels(payloads)}
-            values = (text[a:b] for text in texts for a, b, _ in self.tolerance.find(text))
-            entry.answer_values = frozenset(values)
+            spans = ((text, *span) for text in texts for span in self.tolerance.find(text))
+            entry.answer_values = frozenset(self.tolerance.value_at(*each) for each in spans)
         return entry.answer_values
 
     def uuids_said(self, entry: Entry) -> list[str]:

@@ -9,11 +9,12 @@ import re
 from dataclasses import replace
 from functools import cached_property
 
+from tracer.matching.drift.line_ends import ended_like
 from tracer.matching.keys import Key
 from tracer.matching.library import Library
 from tracer.model.canonical import Item, Placed
 from tracer.model.secret_names import secrecy
-from tracer.protocols.edits.rewrite import channels
+from tracer.protocols.edits.rewrite import apply, channels
 from tracer.redaction.masks import BARE, PLACEHOLDER
 from tracer.redaction.redactor import Redactor
 from tracer.redaction.values import is_distinct
@@ -50,6 +51,7 @@ class Masker:
         if BARE not in old and BARE not in new:
             return new
         new = PLACEHOLDER.sub(lambda mask: self._originals.get(mask[0], mask[0]), new)
+        new = apply(new, ended_like(old, new))
         spans = self._library.tolerance.spans(item, old)
         if not spans or not new.startswith(old[: spans[0][0]]):
             return new

@@ -165,8 +165,12 @@ class Matcher:
         """Say whether keys may drift. `exact` allows only placeholders, which vary by machine."""
         if not self.options.exact:
             return True
-        pairs = zip(*(self.library.tolerance.mask(key).values for key in (old, new)), strict=True)
-        return all(was == value or was.kind == "redacted" for was, value in pairs)
+        then, now = map(self.library.tolerance.mask, (old, new))
+        pairs = zip(then.values, now.values, strict=True)
+        is_spelt_alike = then.spellings == now.spellings
+        return is_spelt_alike and all(
+            was == value or was.kind == "redacted" for was, value in pairs
+        )
 
     def objection(self, hit: Hit, asked: Asked, bindings: Bindings) -> Objection | None:
         mask = self.library.tolerance.mask

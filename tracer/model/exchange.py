@@ -1,12 +1,14 @@
 """An exchange holds one request and its response, as they were on the wire."""
 
 import json
+import re
 import time
 import uuid
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
+from urllib.parse import quote
 
 from pydantic import ConfigDict, Field, GetPydanticSchema
 from pydantic_core import core_schema
@@ -46,11 +48,20 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
 
 
+def is_of_windows(path: str) -> bool:
+    """Say whether a path starts with a drive, as it may in a URL too, or with a server's name."""
+    return bool(re.match(r"/?[A-Za-z](?::|%3[Aa])[/\\]|\\\\", path))
+
+
 def _spellings(folder: str) -> set[str]:
-    """Return the spellings of a folder: as it is, in JSON, and in JSON inside JSON."""
-    once = {json.dumps(folder, ensure_ascii=escaped)[1:-1] for escaped in (True, False)}
-    twice = {each.replace("\\", "\\\\") for each in once}
-    return {folder, folder.replace("/", "\\/"), *once, *twice}
+    """Return what a folder's spellings hold: as it is, in a URL, and in JSON at several depths."""
+    forms = {folder.removeprefix("/private") or folder}
+    if is_of_windows(folder):  # The drive's letter may be in either case.
+        forms = {folder[2:].replace(*slashes) for slashes in ("/\\", "\\/")}
+    forms |= {quote(each, safe="/\\", errors="replace") for each in forms}
+    once = {json.dumps(each, ensure_ascii=only)[1:-1] for each in forms for only in (True, False)}
+    deeper = {each.replace("\\", "\\" * times) for each in once for times in (2, 4)}
+    return {*forms, folder.replace("/", "\\/"), *once, *deeper}
 
 
 class Surroundings(Model):

@@ -74,6 +74,11 @@ class Adapter:
                 if (value := self.originals.get(value, value)) != was:
                     renamed[was] = value
         kinds = {a.kind for a, b in zip(old.values, new.values, strict=True) if a != b}
+        if old.spellings != new.spellings:
+            kinds |= {
+                kind
+                for kind, _ in {*old.spellings} ^ {*new.spellings} or old.spellings + new.spellings
+            }
         kinds |= {"order"} if loose_orders(hit.entry.request, asked.request) else set()
         if (clear := step.as_read) and not has_drifted:
             step = step.replace(response_body=clear.response_body, chunks=clear.chunks)
@@ -84,7 +89,7 @@ class Adapter:
             for start, end, kind in tolerance.find(text):
                 if (
                     not kind.startswith(("volatile", "folder"))
-                    or text[start:end] in renamed.values()
+                    or tolerance.value_at(text, start, end, kind) in renamed.values()
                 ):
                     yield range(start, end)
 

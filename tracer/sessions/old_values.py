@@ -93,11 +93,11 @@ def _drifted(old: Entry, new: Entry, tolerance: Tolerance) -> Iterator[tuple[str
     for before, after in differences(old.key.items, new.key.items):
         if before and after:
             text = after.item.text
-            for was, (start, end, kind) in tolerance.paired(after.item, before.item.text, text):
-                if was != text[start:end] and tolerance.may_become(
-                    kind, was, text[start:end], clock
-                ):
-                    yield kind, text[start:end], was
+            for spelt, (start, end, kind) in tolerance.paired(after.item, before.item.text, text):
+                was = tolerance.value_at(spelt, 0, len(spelt), kind)
+                value = tolerance.value_at(text, start, end, kind)
+                if was != value and tolerance.may_become(kind, was, value, clock):
+                    yield kind, value, was
 
 
 def _names(pairs: dict[Entry, Entry], tolerance: Tolerance, in_use: set[str]) -> dict[str, str]:

@@ -47,16 +47,28 @@ def scope_of(item: Item) -> tuple[str, str]:
 
 
 @lru_cache(maxsize=1024)
+def _spellings(words: str) -> list[str]:
+    """Return the words beside a place as each system has them, with its lines and its paths."""
+    bare = words.replace("\r\n", "\n").replace("\\r\\n", "\\n")
+    ended = {words, bare, bare.replace("\n", "\r\n"), bare.replace("\\n", "\\r\\n")}
+    parted = {slash.join(re.split(r"/|\\+", words)) for slash in ("/", "\\", "\\\\")}
+    return sorted(ended | parted)
+
+
+@lru_cache(maxsize=1024)
 def _patterns(place: Place) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    before = f"(?<={re.escape(place.before)})" if place.before else r"\A"
-    after = f"(?={re.escape(place.after)})" if place.after else r"\Z"
+    leads = "|".join(f"(?<={re.escape(each)})" for each in _spellings(place.before))
+    before = f"(?:{leads})" if place.before else r"\A"
+    after = f"(?={'|'.join(map(re.escape, _spellings(place.after)))})" if place.after else r"\Z"
     keys = (r"\d+" if key == "*" else re.escape(key) for key in (place.path or "").split("."))
     return re.compile(r"\.".join(keys)), re.compile(f"{before}(?:{FORMS[place.form]}){after}")
 
 
 def spans_at(place: Place, item: Item) -> Iterator[tuple[int, int]]:
     text = item.text
-    if scope_of(item) != (place.within, place.tool) or place.before not in text:
+    if scope_of(item) != (place.within, place.tool):
+        return
+    if not any(each in text for each in _spellings(place.before)):
         return
     path, value = _patterns(place)
     scopes = [(0, len(text))]

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC
@@ -17,6 +18,7 @@ from tracer.matching.drift.clocks import Clock
 from tracer.matching.drift.datetimes import CLOCK, TODAY, WEEKDAY
 from tracer.matching.drift.folders import Folders
 from tracer.matching.drift.hints import hints_in
+from tracer.matching.drift.line_ends import ended_like, returns_in
 from tracer.matching.drift.mentions import Renamed
 from tracer.matching.drift.places import LEARNT, ORDER, VALUES, elements, kind_of, named, spans_at
 from tracer.matching.drift.variations import variations
@@ -46,6 +48,7 @@ _WITH_DIGITS = f"(?a)(?=[0-9A-Za-f])(?:(?P<uuid>{_UUID})|(?=[0-9A-Z])(?P<clock>{
 _WEEKDAY_TODAY = rf"{TODAY}[\\\"': ]+({WEEKDAY})"
 _NEVER_MASKED = frozenset({"protocol", "model", "header"})
 _NAMES_THE_PRESENT = re.compile(r"(?i)(?:today|now|current)[^\n\d]{0,30}\Z")
+_IN_A_DATE = re.compile(r"(?<=\d)\\+(?=\d)")
 _LONGEST_IN_RANGE = 40
 TOOL_RESULT = "tool result"
 _CACHED_ITEMS = 50_000
@@ -70,10 +73,27 @@ class Masked(NamedTuple):
     values: tuple[Value, ...]
     dated: tuple[str, ...] = ()
     """These texts hold a date or time, and so may name its zone."""
+    spellings: tuple[tuple[str, bytes], ...] = ()
+    """These mark, by kind, the paths and the ends of lines that were not in their plain form."""
 
 
 def _signatures(text: str) -> list[Span]:
     return [(*span, "signature") for span in signings(text)] if "=" in text else []
+
+
+def _edited(text: str, start: int, end: int, edits: list[Edit]) -> str:
+    """Return a stretch of a text, with those of the sorted edits made that lie within it."""
+    own = edits[bisect_left(edits, (start,)) : bisect_left(edits, (end,))] if edits else ()
+    return apply(text[start:end], ((a - start, b - start, new) for a, b, new in own if b <= end))
+
+
+def _in_order(edits: Iterable[Edit]) -> list[Edit]:
+    """Return the edits sorted, less each that overlaps an earlier or a longer one."""
+    kept: list[Edit] = []
+    for edit in sorted(edits, key=lambda edit: (edit[0], -edit[1])):
+        if not kept or edit[0] >= kept[-1][1]:
+            kept.append(edit)
+    return kept
 
 
 def _is_range(text: str, first: Span, second: Span) -> bool:
@@ -135,9 +155,10 @@ class Tolerance:
             # A temporary file may be named after a UUID or the time, which then speaks for itself.
             inner = [at for at, last, _ in found if start < at < end < last + 1]
             inner += [at for at, _, _ in learnt if start < at < end]
-            known = self.folders.is_named(text[start:end])
-            cut = max(text.rfind(s, start, min(inner)) for s in "/\\") if inner else end
-            found.append((start, end if known or cut <= start else cut, "folder"))
+            if inner and not self.folders.is_named(text[start:end]):
+                above = re.match(r"(.*[^/\\])[/\\]", text[start : min(inner)])
+                end = start + len(above[1]) if above else end
+            found += [(start, end, "folder"), *self._dates_below(text, start, end)]
         for first, last, _ in learnt:
             found = [span for span in found if span[1] <= first or last <= span[0]]
         spans: list[Span] = []
@@ -147,6 +168,17 @@ class Tolerance:
             elif end > spans[-1][1] and kind.startswith("volatile"):
                 spans[-1] = spans[-1][0], end, kind
         return spans
+
+    def _dates_below(self, text: str, start: int, end: int) -> Iterator[Span]:
+        """Yield the dates that folders spell on Windows, as `2026/03/10` does elsewhere."""
+        if not (slashes := self.folders.parted_like("/", text, start, end)):
+            return
+        last = self.folders.end_of_path(text, start, end)
+        padding = {at for first, after, _ in slashes for at in range(first + 1, after)}
+        places = [at for at in range(end, last + 1) if at not in padding]
+        for match in re.finditer(_WITH_DIGITS, _edited(text, end, last, slashes)):
+            if "/" in match[0]:
+                yield places[match.start()], places[match.end()], "clock"
 
     def spans(self, item: Item, text: str) -> list[Span]:
         if item.kind in _NEVER_MASKED:
@@ -160,27 +192,51 @@ class Tolerance:
     def _named(self, placed: Placed) -> Item:
         return named(placed) if self._places else placed.item
 
+    def value_at(self, text: str, start: int, end: int, kind: str) -> str:
+        """Return the value in a span. A folder or a date is one value, whatever its slashes."""
+        value = text[start:end]
+        if kind == "clock" and "\\" in value:
+            return _IN_A_DATE.sub("/", value)
+        return self.folders.plain(value) if kind == "folder" else value
+
+    def _respelt(self, text: str, spans: list[Span]) -> tuple[list[Edit], list[tuple[str, bytes]]]:
+        """Return the edits that make a text the same on each system, and marks of how it was."""
+        edits = returns_in(text)
+        marks = []
+        if edits:
+            lines = (line.endswith(("\r", "\\r")) for line in re.split(r"\n|\\n", text))
+            marks.append(("line endings", bytes(lines)))
+        for start, end, kind in spans:
+            if kind == "folder":
+                edits += (slashes := self.folders.parted_like("/", text, start, end))
+                if slashes or text[start:end] != self.folders.plain(text[start:end]):
+                    path = text[start : self.folders.end_of_path(text, start, end)]
+                    marks.append((kind, digest_of(path)))
+        return _in_order(edits) if edits else [], marks
+
     def item(self, item: Item) -> Masked:
         if (masked := self._items.get(item.digest)) is None:
-            fixed, values = [item.kind, item.name], []
+            fixed, values, spellings = [item.kind, item.name], [], []
             for text in (item.text, item.detail):
                 before: Span = 0, 0, ""
-                for span in self.spans(item, text):
+                edits, marks = self._respelt(text, spans := self.spans(item, text))
+                spellings += marks
+                for span in spans:
                     start, end, kind = span
-                    fixed += text[before[1] : start], kind
+                    fixed += _edited(text, before[1], start, edits), kind
                     fixed += elements(text[start:end]) if kind == ORDER else ()
+                    value = self.value_at(text, *span)
                     # An order's 7 is not a customer's 7.
-                    value = (
-                        f"{kind} {text[start:end]}" if kind.startswith(LEARNT) else text[start:end]
-                    )
+                    value = f"{kind} {value}" if kind.startswith(LEARNT) else value
                     values.append(
                         Value(kind, value, _is_range(text, before, span), item.kind == "result")
                     )
                     before = span
-                fixed += text[before[1] :], ""
+                fixed += _edited(text, before[1], len(text), edits), ""
             dated = (item.text,) if any(value.kind == "clock" for value in values) else ()
             digest = (_recent_digest if values else digest_of)(*fixed)
-            masked = self._items[item.digest] = Masked(digest, tuple(values), dated)
+            masked = Masked(digest, tuple(values), dated, tuple(spellings))
+            self._items[item.digest] = masked
         return masked
 
     def _is_free_result(self, placed: Placed) -> bool:
@@ -200,7 +256,8 @@ class Tolerance:
             digest = hashlib.sha256(b"\n".join(item.digest + link for item, link in items)).digest()
             values = tuple(value for item, _ in items for value in item.values)
             dated = tuple(text for item, _ in items for text in item.dated)
-            masked = self._keys[key] = Masked(digest, values, dated)
+            spellings = tuple(mark for item, _ in items for mark in item.spellings)
+            masked = self._keys[key] = Masked(digest, values, dated, spellings)
         return masked
 
     def clock(self, then: Moment, now: Moment, texts: Iterable[str] = ()) -> Clock:
@@ -233,16 +290,32 @@ class Tolerance:
             return bool(clock.moves(old, new))
         return self.folders.differ_by_chance(old, new) if kind == "folder" else kind != ORDER
 
-    def edits(self, renamed: Callable[[str], str | None], key: str, text: str) -> Iterator[Edit]:
-        """Yield the edits that put this run's values into one text of an answer."""
-        for start, end, _ in [] if is_opaque(key, text) else self.find(text):
-            if (new := renamed(text[start:end])) not in (None, text[start:end]) and new:
-                is_json = text.lstrip().startswith("{")
-                needs_escapes = is_json and jsonio.loads_or_none(f'"{new}"') is None
-                yield start, end, jsonio.dumps(new)[1:-1] if needs_escapes else new
+    def edits(self, renamed: Callable[[str], str | None], key: str, text: str) -> list[Edit]:
+        """Return the edits that put this run's values into one text of an answer."""
+        edits: list[Edit] = []
+        for start, end, kind in [] if is_opaque(key, text) else self.find(text):
+            old = self.value_at(text, start, end, kind)
+            if not (new := renamed(old)) or new == old:
+                continue
+            if kind == "folder":
+                new = self.folders.spelt(new, text, start, end)
+                edits += self.folders.parted_like(new, text, start, end)
+            elif kind == "clock" and "/" in new:
+                inner = (slash for at, _, slash in edits if start < at < end)
+                own = _IN_A_DATE.findall(text[start:end])
+                new = new.replace("/", next(inner, own[0] if own else "/"))
+            is_spelt = kind in ("folder", "clock") and "\\" in new
+            is_json = text.lstrip().startswith("{") and not is_spelt
+            needs_escapes = is_json and jsonio.loads_or_none(f'"{new}"') is None
+            edits.append((start, end, jsonio.dumps(new)[1:-1] if needs_escapes else new))
+        return _in_order(edits)
 
     def paired(self, item: Item, old: str, new: str) -> Iterator[tuple[str, Span]]:
         """Yield each value in an item's `old` text, with the span that took its place in `new`."""
+        for (start, end, _), span in self._pairs(item, old, new):
+            yield old[start:end], span
+
+    def _pairs(self, item: Item, old: str, new: str) -> Iterator[tuple[Span, Span]]:
         before, after = self.spans(item, old), self.spans(item, new)
         blocks = [(0, 0, len(before))]
         if [span[2] for span in before] != [span[2] for span in after]:
@@ -253,7 +326,7 @@ class Tolerance:
             blocks = [*SequenceMatcher(None, was, now).get_matching_blocks()]
         for first, second, size in blocks:
             for n in range(size):
-                yield old[slice(*before[first + n][:2])], after[second + n]
+                yield before[first + n], after[second + n]
 
     def renamed(self, old: Key, new: Key) -> Iterator[Renamed]:
         """Yield the values that have changed at learnt places and within `volatile` text."""
@@ -271,6 +344,11 @@ class Tolerance:
                         if each.form in VALUES:
                             yield Renamed(item, start + each.start, start + each.end, each.new)
 
+    def _below(self, text: str, start: int, end: int) -> str:
+        """Return the rest of a path after its folder, less its separators and what may drift."""
+        rest = re.sub(r"\\+", "/", text[end : self.folders.end_of_path(text, start, end)])
+        return apply(rest, self.find(rest)).rstrip(".!)]")
+
     def aligned(
         self,
         old: Placed,
@@ -278,23 +356,34 @@ class Tolerance:
         new: Placed,
         now: Moment,
         agrees: Callable[[str, str, str], bool] = lambda kind, was, value: True,
+        real_paths: bool = False,
     ) -> Placed:
         """Return `new` with the old values wherever drift is tolerable and `agrees` holds, so that
-        a diff omits it."""
+        a diff omits it. With `real_paths`, the path of another file stays as it was sent."""
         if self._is_free_result(old) and self._is_free_result(new):
             return new._replace(item=old.item)
-        if not (masked := self.item(item := self._named(new))).values:
+        masked = self.item(item := self._named(new))
+        if not (masked.values or masked.spellings or self.item(self._named(old)).spellings):
             return new
         clock = self.clock(then, now, masked.dated)
 
         def undone(before: str, after: str) -> str:
-            edits = (
-                (start, end, was)
-                for was, (start, end, kind) in self.paired(item, before, after)
-                if self.may_become(kind, was, after[start:end], clock)
-                and agrees(kind, was, after[start:end])
-            )
-            return apply(after, edits)
+            edits: list[Edit] = []
+            for (first, last, _), (start, end, kind) in self._pairs(item, before, after):
+                plain = (
+                    self.value_at(before, first, last, kind),
+                    self.value_at(after, start, end, kind),
+                )
+                if not (self.may_become(kind, *plain, clock) and agrees(kind, *plain)):
+                    continue
+                if kind == "folder":
+                    below = self._below(before, first, last), self._below(after, start, end)
+                    if real_paths and below[0] != below[1]:
+                        continue
+                    edits += self.folders.parted_alike(before, (first, last), after, (start, end))
+                edits.append((start, end, before[first:last]))
+            after = apply(after, _in_order(edits))
+            return apply(after, ended_like(before, after))
 
         text, detail = (
             undone(old.item.text, new.item.text),
