@@ -161,6 +161,46 @@ def test_a_servers_name_is_the_same_on_any_machine(command, name):
     assert name_of(command.split()) == name
 
 
+@pytest.mark.parametrize(
+    ("on_windows", "elsewhere"),
+    [
+        ("cmd|/c|npx|-y|@acme/files@1.2|C:\\data", "npx -y @acme/files@1.2 /data"),
+        ("C:\\Windows\\System32\\CMD.EXE|/d|/s|/C|npx.cmd|files|serve", "npx files serve"),
+        ("cmd.exe|/d|/s|/c|npx -y files", "npx -y files"),
+        ('cmd|/s|/c|"npx -y files"', "npx -y files"),
+        ('cmd|/s|/c|""C:\\Program Files\\nodejs\\npx.cmd" -y "files""', "npx -y files"),
+        ("C:\\Program Files\\nodejs\\npx.CMD|-y|files", "npx -y files"),
+        ("C:\\a\\.venv\\Scripts\\python.exe|C:\\a\\servers\\shop.py", "python3 /a/shop.py"),
+        ("py|-3|-m|shop.server|stdio", "python3 -m shop.server stdio"),
+        ("py|-3|servers\\shop.py", "python servers/shop.py"),
+        ("py|-3|shop", "python shop"),
+        ("uvx.exe|mcp-server-git", "uvx mcp-server-git"),
+        ("C:\\bin\\shop.mcp.exe|serve", "/bin/shop.mcp serve"),
+    ],
+)
+def test_a_servers_name_is_the_same_on_windows(on_windows, elsewhere):
+    assert name_of(on_windows.split("|")) == name_of(elsewhere.split())
+
+
+@pytest.mark.parametrize(
+    ("recorded", "command"),
+    [
+        ("files", "cmd /c npx -y files"),
+        ("files", "npx -y files"),
+        ("cmd npx", "cmd /c npx -y files"),
+    ],
+)
+def test_a_server_is_found_under_its_name_or_its_former_one(tracer, served, recorded, command):
+    live = served.open("a.json", "update")
+    answer = talk(tracer, live, calling("echo", a=1))[0][-1]
+    assert live.finish()["saved"] and heard(tracer)
+    file = served.folder / "a.json"
+    file.write_text(file.read_text().replace("bare_server", recorded))
+    replay = served.open("a.json")
+    assert talk(tracer, replay, calling("echo", a=1), command=command.split())[0][-1] == answer
+    assert replay.finish()["ok"]
+
+
 def test_a_connection_that_outlives_its_test_leaves_the_next_one_whole(tracer, served):
     channel = "one-channel-for-both"
     pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)

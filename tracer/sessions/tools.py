@@ -96,8 +96,11 @@ class Tools:
         urls = (entry.step.exchange.url for entry in player.library.tools) if player else ()
         return [*dict.fromkeys(url.partition("?")[0] for url in urls)]
 
-    def server(self, url: str) -> str:
-        """Return the URL under which a server is recorded. A local one's port changes each run."""
+    def server(self, url: str, former: str = "") -> str:
+        """Return the URL under which a server is recorded. A local one's port changes each run.
+
+        An older recording may know the server by its `former` URL.
+        """
         address, mark, query = url.partition("?")
         if address not in self._servers:
             recorded, path = self._recorded_servers(), _less_local_origin(address)
@@ -109,7 +112,8 @@ class Tools:
                 for other in (free if may_have_moved else ())
                 if _less_local_origin(other) == path or (bare and urlsplit(other).path == path)
             )
-            self._servers[address] = next(alike, address)
+            is_renamed = address not in recorded and former in recorded
+            self._servers[address] = former if is_renamed else next(alike, address)
         return self._servers[address] + mark + query
 
     def holds(self, url: str) -> bool:

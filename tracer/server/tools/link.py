@@ -65,8 +65,8 @@ class Link:
     `session` gives the session of the moment, since a connection may outlive a test.
     """
 
-    def __init__(self, url: str, session: Callable[[], Session]) -> None:
-        self.url, self.is_live = url, False
+    def __init__(self, url: str, session: Callable[[], Session], former: str = "") -> None:
+        self.url, self.is_live, self._former = url, False, former
         self._session = session
         self._tools: Tools | None = None
         self._calls: dict[str, Call] = {}
@@ -112,7 +112,7 @@ class Link:
     def _step(self, request: JsonObject) -> tuple[Tools, Step]:
         session = self._session()
         tools = session.tools
-        url, method = tools.server(self.url), str(request["method"])
+        url, method = tools.server(self.url, self._former), str(request["method"])
         exchange = request_of(url, method, json_rpc.kept_params(request))
         session.look_for_a_file(step := tools.step_for(exchange, tools.a_function_is_running))
         # A client that asks for itself needs no earlier answer, which may be out of date.

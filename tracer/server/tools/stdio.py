@@ -9,7 +9,8 @@ import asyncio
 import re
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
-from pathlib import PurePath
+from itertools import dropwhile, takewhile
+from pathlib import PureWindowsPath
 
 from tracer.errors import NoSessionError
 from tracer.model import jsonio
@@ -28,6 +29,7 @@ type Variables = Callable[[Session, Mapping[str, str]], dict[str, str]]
 
 _SCRIPT = re.compile(r"[^=]+\.(py|[cm]?[jt]s|rb|sh|jar|dll)")
 _RUNS_A_PACKAGE = ("bunx", "npx", "pnpx", "uvx")
+_OF_WINDOWS = re.compile(r"(?i)\.(exe|cmd|bat|ps1)\Z")
 _LINGER_SECONDS = 1
 
 
@@ -37,15 +39,35 @@ class _Hello(Typed):
     env: dict[str, str] = {}
 
 
+def _as_elsewhere(command: list[str]) -> list[str]:
+    """Return a command less what only Windows needs: its shell, its suffixes and its `py`."""
+    program, *words = command
+    name = _OF_WINDOWS.sub("", PureWindowsPath(program).name)
+    switches = [*takewhile(re.compile(r"/[A-Za-z](:\w+)?").fullmatch, words)]
+    if name.lower() == "cmd" and switches and (line := words[len(switches) :]):
+        if len(line) == 1:  # The whole command is one word, perhaps in a second pair of quotes.
+            bare = re.sub(r'\A"(".*|[^"]*)"\Z', r"\1", line[0])
+            line = [word.strip('"') for word in re.findall(r'"[^"]*"|\S+', bare)]
+        return _as_elsewhere(line) if line else command
+    if name.lower() == "py":
+        return ["python", *dropwhile(re.compile(r"-3[\d.-]*|-V:.+").fullmatch, words)]
+    return [name, *words]
+
+
 def name_of(command: list[str]) -> str:
+    """Return a server's name, which is the same on every system."""
+    return _name_as_typed(_as_elsewhere(command))
+
+
+def _name_as_typed(command: list[str]) -> str:
     """Name the script, module or package, and the plain words after it. The rest may differ between
     machines, or be secret."""
-    program, at = PurePath(command[0]).stem, 0
+    program, at = PureWindowsPath(command[0]).stem, 0
     for position, word in enumerate(command[1:], 1):
         before = command[position - 1]
         package = program in _RUNS_A_PACKAGE and (position == 1 or before in ("-y", "--yes"))
         if (script := _SCRIPT.fullmatch(word)) or before == "-m" or (package and word[:1] != "-"):
-            program = PurePath(word).stem if script else re.sub(r"(?<=.)[@=].*", "", word)
+            program = PureWindowsPath(word).stem if script else re.sub(r"(?<=.)[@=].*", "", word)
             at = position
             break
     words = [
@@ -68,8 +90,12 @@ class Shim:
             hello = _Hello.model_validate_json((await client.receive()).data[1:])
             redactor = self._session().tools.redactor
             redactor.note_secrets(hello.command)
-            name = redactor.text(hello.name or name_of(hello.command or ["server"]))
-            link = Link(url_of(STDIO, name), self._session)
+            # Older recordings name a server on Windows after its shell.
+            names = (
+                hello.name or it(hello.command or ["server"]) for it in (name_of, _name_as_typed)
+            )
+            url, former = (url_of(STDIO, redactor.text(name)) for name in names)
+            link = Link(url, self._session, former)
             await _Lines(client, link, lambda: self._variables(self._session(), hello.env)).serve()
 
 
