@@ -145,9 +145,14 @@ def _read(folder: Path, name: str) -> bytes:
         raise LimitError(f"{path}: {TOO_LARGE}")
     with at(f"its media file {path}"):
         content = age_files.read(path)
-    if _digest(content) != match[1]:
-        raise FormatError(
-            f"its media file {path} no longer has the hash in its name. "
-            "If git changed its line endings, add `**/media/* binary` to .gitattributes"
-        )
-    return content
+    if _digest(content) == match[1]:
+        return content
+    # Git converts the line endings of a file that looks like text.
+    bare = content.replace(b"\r\n", b"\n")
+    for original in (bare, bare.replace(b"\n", b"\r\n")):
+        if _digest(original) == match[1]:
+            return original
+    raise FormatError(
+        f"its media file {path} no longer has the hash in its name. "
+        "If git changed its line endings, add `**/media/* binary` to .gitattributes"
+    )

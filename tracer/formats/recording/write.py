@@ -171,7 +171,10 @@ def write_recording(
     packing, earlier_owner = (_packing_of(old), old.owner) if old else (None, None)
     content = to_bytes(steps, files, packing, owner or earlier_owner, old.varies if old else ())
     sealed = not clear and age_files.is_to_be_sealed(path, settings)
-    before = media.names_in(age_files.read(path)) if old else set()
+    present = age_files.read(path) if old else b""
+    before = media.names_in(present)
+    if not sealed and present.replace(b"\r\n", b"\n") == content:
+        content = present  # Git has checked it out so, and nothing else differs.
     for name, data in files.items():
         age_files.write(path.parent / name, data, sealed, settings, **how)
     changed = age_files.write(path, content, sealed, settings, **how)
