@@ -1,5 +1,6 @@
 """This module finds which test a recording belongs to, and which recordings have lost theirs."""
 
+import hashlib
 import os
 import re
 from collections import defaultdict
@@ -54,6 +55,20 @@ def apart(usual: Path, file: Path) -> Path:
     return recordings.joinpath(*(part for part in below if part != os.pardir), usual.name)
 
 
+def _unlike_in_case(path: Path) -> Path:
+    """Return where a recording goes, which is elsewhere if its name is taken in another case.
+
+    On Windows and macOS those two would be one file.
+    """
+    mark = hashlib.sha256(os.fsencode(path.name)).hexdigest()[:8]
+    marked = path.with_stem(f"{path.stem}-{mark}")
+    with suppress(OSError):
+        names = {name.removesuffix(age_files.SUFFIX) for name in os.listdir(path.parent)}
+        is_taken = path.name not in names and path.name.lower() in map(str.lower, names)
+        return marked if is_taken or marked.name in names else path
+    return path
+
+
 @dataclass
 class Claim:
     """A claim ties a test to the recording that its runner names after it, or that it names."""
@@ -72,13 +87,14 @@ class Claim:
     def place(self, to_write: bool = False) -> Path:
         if not self.is_its_own:
             return self.usual
-        if age_files.on_disk(own := apart(self.usual, self.file)).exists():
+        usual, own = map(_unlike_in_case, (self.usual, apart(self.usual, self.file)))
+        if age_files.on_disk(own).exists():
             return own
-        owner = owner_of(self.usual)
-        if other := _file_of(owner, self.usual):
-            return own if other.is_file() and not other.samefile(self.file) else self.usual
-        is_doubtful = to_write and owner is None and age_files.on_disk(self.usual).exists()
-        return own if is_doubtful and self._has_a_namesake() else self.usual
+        owner = owner_of(usual)
+        if other := _file_of(owner, usual):
+            return own if other.is_file() and not other.samefile(self.file) else usual
+        is_doubtful = to_write and owner is None and age_files.on_disk(usual).exists()
+        return own if is_doubtful and self._has_a_namesake() else usual
 
     def _has_a_namesake(self) -> bool:
         """Say whether a test file of the same name may have this test, and so own its recording."""
@@ -119,7 +135,7 @@ class Orphans:
         for each in survey.tests:
             if each.recording:
                 usual = Path(os.path.abspath(served / each.recording))
-                own = apart(usual, Path(each.file))
+                usual, own = map(_unlike_in_case, (usual, apart(usual, Path(each.file))))
                 self._used.add(own if age_files.on_disk(own).exists() else usual)
 
     @cached_property

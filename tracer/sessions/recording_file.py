@@ -201,9 +201,10 @@ class RecordingFile:
             locks.enter_context(locked(self.path.parent))
             place = self._claim.place(to_write=True) if self._claim else self.path
             if place.parent != self.path.parent:
+                locks.enter_context(locked(place.parent))
+            if age_files.plain_name(place) != age_files.plain_name(self.path):
                 self.path = age_files.sealed_name(place) if self.is_sealed else place
                 self.name = _shown(self.path)
-                locks.enter_context(locked(place.parent))
             yield
 
     def _owner(self, is_new: bool = False) -> Owner | None:
