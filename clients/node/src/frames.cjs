@@ -20,9 +20,14 @@ const { uptime } = process;
 /** @param {string | null | undefined} file */
 const pathOf = (file) => (file?.startsWith("file:///") ? fileURLToPath(file) : (file ?? ""));
 
+/** On Windows, runners spell a path with either slash and in either case. @param {string} file */
+const plain = (file) => (path.sep === "/" ? file : path.normalize(file).toLowerCase());
+
 /** @param {string} file */
 const isOwn = (file) =>
-  path.isAbsolute(file) && !/[\\/]node_modules[\\/]/.test(file) && !file.startsWith(__dirname);
+  path.isAbsolute(file) &&
+  !/[\\/]node_modules[\\/]/.test(file) &&
+  !plain(file).startsWith(plain(__dirname));
 
 /**
  * Gives an object whose `stack` is written, with any source maps applied, once it is read.
@@ -58,7 +63,8 @@ function linesOf(holder) {
     .filter(({ file }) => isOwn(file))
     .map(({ name, file, line }) => {
       const whole = path.normalize(file);
-      const shown = whole.startsWith(ROOT) ? whole.slice(ROOT.length) : path.basename(whole);
+      const isInside = plain(whole).startsWith(plain(ROOT));
+      const shown = isInside ? whole.slice(ROOT.length) : path.basename(whole);
       const within = name && !name.endsWith("<anonymous>") ? ` in ${name}` : "";
       return `${shown.replaceAll(path.sep, "/")}:${line}${within}`;
     });

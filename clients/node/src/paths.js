@@ -10,6 +10,7 @@ const { createOnce, folderOfRun } = require("./run.js");
 
 const FOLDER = "recordings";
 const UNSAFE = /[^\p{L}\p{N}_.,=+@[\]-]/gu;
+const DEVICE = /^(con|prn|aux|nul|com\d|lpt\d)\./i;
 const LONGEST_NAME = 80;
 
 /** @param {string} text */
@@ -40,7 +41,12 @@ function claimRecording(test) {
   const bytes = Buffer.from(name.replace(UNSAFE, "_")).subarray(0, LONGEST_NAME);
   const safe = new StringDecoder().write(bytes);
   const suffix = safe === name ? "" : `-${digest(name).slice(0, 8)}`;
-  const recording = `${path.parse(test.file).name}/${safe}${suffix}.json`;
+  const [folder, file] = [path.parse(test.file).name, `${safe}${suffix}.json`];
+  // Windows takes such a name for a device's. A file that already has it stays in use.
+  const usual = () => path.join(test.root ?? rootOf(test.file), FOLDER, folder, file);
+  const isInUse = () => ["", ".age"].some((sealed) => fs.existsSync(usual() + sealed));
+  const isIllegal = DEVICE.test(file) && (process.platform === "win32" || !isInUse());
+  const recording = `${folder}/${isIllegal ? "_" : ""}${file}`;
   const rival = test.hasTwin ? "another test of that name" : rivalFor(recording, test);
   if (rival) {
     throw new Error(
@@ -57,10 +63,9 @@ function claimRecording(test) {
  * @param {Test} test
  */
 function rivalFor(recording, test) {
-  // The server keeps the recordings of two test files apart.
+  // The server keeps apart those of two test files, and those that differ only in case.
   const whole = path.join(test.file, recording);
-  const folded = ["darwin", "win32"].includes(process.platform) ? whole.toLowerCase() : whole;
-  const claim = path.join(folderOfRun(test.runner), `${digest(folded)}.claim`);
+  const claim = path.join(folderOfRun(test.runner), `${digest(whole)}.claim`);
   createOnce(claim, nameOf(test));
   const owner = fs.readFileSync(claim, "utf8");
   return owner === nameOf(test) ? undefined : owner;

@@ -25,6 +25,11 @@ with suppress(OSError):  # The working folder may have been deleted.
     _ROOT = os.path.join(os.getcwd(), "")
 
 
+def _is_in(file: str, folder: str) -> bool:
+    """Say whether a file lies in a folder. On Windows, the two may differ in case."""
+    return os.path.normcase(file).startswith(os.path.normcase(os.path.join(folder, "")))
+
+
 @lru_cache(maxsize=4096)
 def _shown(file: str) -> str | None:
     """Return a short name for a file, or None if it is Python's, a package's or a launcher."""
@@ -32,11 +37,11 @@ def _shown(file: str) -> str | None:
         return None
     whole = os.path.normpath(os.path.join(_ROOT, file))
     names = whole.split(os.sep)
-    is_a_launcher = names[-2] in ("bin", "Scripts") and whole.startswith(sys.prefix)
+    is_a_launcher = names[-2] in ("bin", "Scripts") and _is_in(whole, sys.prefix)
     is_installed = "site-packages" in names or "dist-packages" in names or ".exe" in names[-2]
-    if is_a_launcher or is_installed or whole.startswith(tuple(f + os.sep for f in _OF_OTHERS)):
+    if is_a_launcher or is_installed or any(_is_in(whole, each) for each in _OF_OTHERS):
         return None
-    is_inside = _ROOT and whole.startswith(_ROOT)
+    is_inside = _ROOT and _is_in(whole, _ROOT)
     return whole[len(_ROOT) :].replace(os.sep, "/") if is_inside else names[-1]
 
 

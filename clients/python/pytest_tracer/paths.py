@@ -2,8 +2,8 @@
 
 import hashlib
 import inspect
+import os
 import re
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 
 _UNSAFE = re.compile(r"[^\w.,=+@\[\]-]")
+_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)\.")
 _LONGEST_NAME = 80
 CASSETTE_SUFFIX = re.compile(r"\.(ya?ml|json)(\.gz)?$")
 _NAMED_IN_SOURCE = re.compile(r"""use_cassette\(\s*(?:path\s*=\s*)?["']([^"']+)["']""")
@@ -81,16 +82,19 @@ def named(item: pytest.Item) -> str | None:
 def recording_of(item: pytest.Item) -> Path:
     if given := named(item):
         return folder_of(item.config) / given
-    return folder_of(item.config) / item.path.stem / _file_name(item, item.name)
+    return _file_in(folder_of(item.config) / item.path.stem, item, item.name)
 
 
-def _file_name(node: Any, last: str) -> str:
+def _file_in(folder: Path, node: Any, last: str) -> Path:
     classes = [each.name for each in node.listchain() if isinstance(each, pytest.Class)]
     name = ".".join([*classes, last])
     safe = _UNSAFE.sub("_", name).encode()[:_LONGEST_NAME].decode(errors="ignore")
     if safe != name:
         safe += "-" + hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:8]
-    return f"{safe}.json"
+    file = f"{safe}.json"
+    # Windows takes such a name for a device's. A file that already has it stays in use.
+    is_illegal = _DEVICE.match(file) and (os.name == "nt" or not exists(folder / file))
+    return folder / (f"_{file}" if is_illegal else file)
 
 
 def of_fixture(fixturedef: Any, node: Any, labels: list[str]) -> tuple[Path | None, Path]:
@@ -107,7 +111,7 @@ def of_fixture(fixturedef: Any, node: Any, labels: list[str]) -> tuple[Path | No
         if "site-packages" in file.parts or not file.is_relative_to(node.config.rootpath):
             file = None
     name = f"fixture.{fixturedef.argname}" + (f"[{'-'.join(labels)}]" if labels else "")
-    return file, folder_of(node.config) / folder / _file_name(node, name)
+    return file, _file_in(folder_of(node.config) / folder, node, name)
 
 
 def exists(recording: Path) -> bool:
@@ -123,10 +127,10 @@ def refuse_collisions(items: list[pytest.Item]) -> None:
     owners: dict[str, str] = {}
     for item in (item for item in items if not named(item)):
         path = str(recording_of(item))
-        key = f"{path} {item.path}"  # The server keeps those of two test files apart.
-        folded = key.lower() if sys.platform in ("darwin", "win32") else key
-        if owners.setdefault(folded, item.nodeid) != item.nodeid:
+        # The server keeps apart those of two test files, and those that differ only in case.
+        key = f"{path} {item.path}"
+        if owners.setdefault(key, item.nodeid) != item.nodeid:
             raise pytest.UsageError(
-                f"{owners[folded]} and {item.nodeid} would share {path}. Rename one, or give it "
+                f"{owners[key]} and {item.nodeid} would share {path}. Rename one, or give it "
                 'a file of its own: @pytest.mark.tracer("folder/name.json").'
             )
