@@ -55,10 +55,10 @@ def is_of_windows(path: str) -> bool:
 
 def _spellings(folder: str) -> set[str]:
     """Return what a folder's spellings hold: as it is, in a URL, and in JSON at several depths."""
-    forms = {folder.removeprefix("/private") or folder}
+    forms = {re.sub(r"^/private(?=/(tmp|var)/)", "", folder)}
     if is_of_windows(folder):  # The drive's letter may be in either case.
-        forms = {folder[2:].replace(*slashes) for slashes in ("/\\", "\\/")}
-    forms |= {quote(each, safe="/\\", errors="replace") for each in forms}
+        forms = {folder[1:].replace(*slashes) for slashes in ("/\\", "\\/")}
+    forms |= {quote(each, safe, errors="replace") for each in forms for safe in ("/", "/:")}
     once = {json.dumps(each, ensure_ascii=only)[1:-1] for each in forms for only in (True, False)}
     deeper = {each.replace("\\", "\\" * times) for each in once for times in (2, 4)}
     return {*forms, folder.replace("/", "\\/"), *once, *deeper}
