@@ -1,20 +1,26 @@
-"""The environment names the proxies and the trusted roots for Tracer's own connections."""
+"""The environment and the system name the proxies and the roots for Tracer's own connections."""
 
 import os
 import re
 import ssl
+import sys
+import urllib.request
 from base64 import b64encode
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from ipaddress import ip_address, ip_network
 from pathlib import Path
+from typing import TYPE_CHECKING, Self
 from urllib.parse import unquote, urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import certifi
 
 from tracer.model.hosts import is_loopback, target_of
+
+if TYPE_CHECKING:
+    import httpx
 
 BUNDLE_VARIABLES = (
     "SSL_CERT_FILE",
@@ -29,6 +35,8 @@ BUNDLE_VARIABLES = (
     "PIP_CERT",
 )
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
+_SYSTEM_SETTINGS = {"win32": "registry", "darwin": "macosx_sysconf"}
+"""These systems keep proxies and roots of their own. urllib names its readers by these words."""
 
 
 def is_this_server(url: str, own_port: int) -> bool:
@@ -44,55 +52,124 @@ def basic_login(address: str) -> bytes | None:
 
 
 class Proxies:
-    """These are the proxies that variables name. httpx would misread the ranges in NO_PROXY."""
+    """These are the proxies for each scheme. httpx would misread the ranges in NO_PROXY.
 
-    def __init__(self, environment: Mapping[str, str], own_port: int = 0) -> None:
-        def setting(name: str) -> str:
-            return (environment.get(name) or environment.get(name.upper()) or "").strip()
+    `named` has the form of `urllib.request.getproxies()`. Where it comes from the system's
+    settings, `exempt` says which hosts those leave out.
+    """
 
-        self._no_proxy = setting("no_proxy")
+    def __init__(
+        self, named: Mapping[str, str], exempt: Callable[[str], object] | None = None
+    ) -> None:
+        # urllib may look a name up to answer, so each is asked about once.
+        self._no_proxy, self._exempt = named.get("no", "").strip(), exempt and cache(exempt)
         self.urls: dict[str, str] = {}
         for scheme in ("https", "http"):
-            value = setting(f"{scheme}_proxy") or setting("all_proxy")
-            if value and not is_this_server(value, own_port):
+            if value := named.get(scheme, "").strip() or named.get("all", "").strip():
                 self.urls[scheme] = value if "://" in value else f"http://{value}"
 
+    @classmethod
+    def read(cls, own_port: int = 0) -> Self:
+        """Find what a program would find without Tracer: the variables, or else the system's."""
+
+        def others(named: Mapping[str, str]) -> dict[str, str]:
+            return {key: url for key, url in named.items() if not is_this_server(url, own_port)}
+
+        variables = urllib.request.getproxies_environment()
+        named = others(variables)
+        # Any variable hides the system's settings from urllib, and so would those of `tracer env`.
+        are_ours = named != variables and not named.keys() & {"http", "https", "all", "no"}
+        if (system := _SYSTEM_SETTINGS.get(sys.platform)) and (are_ours or not variables):
+            readers = vars(urllib.request)
+            return cls(others(readers[f"getproxies_{system}"]()), readers[f"proxy_bypass_{system}"])
+        return cls(named)
+
     def is_bypassed(self, host: str, port: int) -> bool:
-        """Say whether a host skips the proxy. No name is looked up to see if a range holds it."""
+        """Say whether a host skips the proxy. A range in NO_PROXY holds only addresses."""
+        name = f"[{host}]" if ":" in host else host
+        if self._exempt and self.urls:
+            return is_loopback(host) or bool(self._exempt(name))
         for entry in self._no_proxy.split(","):
             with suppress(ValueError):
                 if ip_address(host) in ip_network(re.sub(r"[][\s]", "", entry), strict=False):
                     return True
-        authority = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        return bool(proxy_bypass_environment(authority, {"no": self._no_proxy}))
+        return bool(proxy_bypass_environment(f"{name}:{port}", {"no": self._no_proxy}))
 
     def for_url(self, url: str) -> str | None:
         return None if self.is_bypassed(*target_of(url)) else self.urls.get(urlsplit(url).scheme)
 
 
-def proxy_for(url: str, own_port: int = 0) -> str | None:
-    return Proxies(os.environ, own_port).for_url(url)
+def proxy_for(url: str, own_port: int = 0) -> "httpx.Proxy | None":
+    import httpx
+
+    if (via := Proxies.read(own_port).for_url(url)) is None:
+        return None
+    return httpx.Proxy(via, ssl_context=trust_for(via))
+
+
+def trust_for(url: str | None) -> ssl.SSLContext | None:
+    """Return the context for a URL that needs TLS."""
+    return trusting() if url and urlsplit(url).scheme == "https" else None
 
 
 def trusting() -> ssl.SSLContext:
-    return _context(*existing_roots(os.environ))
+    return _shared_context(_trusts_the_system(os.environ), *existing_roots(os.environ))
 
 
-@cache
-def _context(*places: str) -> ssl.SSLContext:
+def new_context() -> ssl.SSLContext:
+    """Return a context like that of `trusting`, which the caller may change."""
+    return _context(_trusts_the_system(os.environ), *existing_roots(os.environ))
+
+
+def _trusts_the_system(environment: Mapping[str, str]) -> bool:
+    """Say whether the system's store counts. As in the SDKs, SSL_CERT_FILE takes its place.
+
+    On Linux that store is among the files, which truststore would load again for each connection.
+    """
+    return sys.platform in _SYSTEM_SETTINGS and not environment.get("SSL_CERT_FILE")
+
+
+def _context(with_system: bool, *places: str) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if with_system:
+        import truststore
+
+        context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     for certificate in certificates_in(places):
         with suppress(ssl.SSLError):
             context.load_verify_locations(cadata=certificate.decode("ascii", "ignore"))
     return context
 
 
+_shared_context = cache(_context)
+
+
 def existing_roots(environment: Mapping[str, str]) -> list[str]:
     """Return the files and folders of the roots that the user's programs trust today."""
     places = [environment[name] for name in BUNDLE_VARIABLES if environment.get(name)]
     if not environment.get("SSL_CERT_FILE"):
-        places += [certifi.where(), ssl.get_default_verify_paths().openssl_cafile]
+        usual = ssl.get_default_verify_paths()
+        has_file = os.path.isfile(usual.openssl_cafile)
+        places += [certifi.where(), usual.openssl_cafile if has_file else usual.openssl_capath]
     return [*places, *filter(None, environment.get("SSL_CERT_DIR", "").split(os.pathsep))]
+
+
+def system_roots(environment: Mapping[str, str]) -> list[bytes]:
+    """Return the roots in the store of Windows or macOS as PEM, for a program that reads a file."""
+    found: list[bytes] = []
+    if not _trusts_the_system(environment):
+        return found
+    if sys.platform == "win32":
+        with suppress(PermissionError):
+            for root, encoding, uses in ssl.enum_certificates("ROOT"):
+                is_for_servers = uses is True or ssl.Purpose.SERVER_AUTH.oid in (uses or ())
+                if encoding == "x509_asn" and is_for_servers:
+                    found.append(root)
+    elif sys.platform == "darwin":
+        import wassima
+
+        found = wassima.root_der_certificates()
+    return [ssl.DER_cert_to_PEM_cert(root).strip().encode() for root in sorted(found)]
 
 
 def certificates_in(places: Iterable[str]) -> list[bytes]:

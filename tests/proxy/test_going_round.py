@@ -155,10 +155,11 @@ def test_ranges_in_no_proxy_and_a_folder_of_roots_hold_for_resend(tracer, compan
         ("corp.test.example", False),
     ],
 )
-def test_ranges_in_no_proxy_hold_for_the_proxy(host, bypassed):
+def test_ranges_in_no_proxy_hold_for_the_proxy(host, bypassed, monkeypatch):
     listed = "10.0.0.0/8, fd00::/8,[2001:db8::1],.corp.test,1.2.3/99"
-    proxy = CorporateProxy({"HTTPS_PROXY": "proxy.test:1", "NO_PROXY": listed})
-    assert proxy.is_bypassed(host, 443) is bypassed
+    monkeypatch.setenv("HTTPS_PROXY", "proxy.test:1")
+    monkeypatch.setenv("NO_PROXY", listed)
+    assert CorporateProxy.read().is_bypassed(host, 443) is bypassed
 
 
 BY_PROFILE = """

@@ -60,6 +60,7 @@ def pipe(source, sink):
     with suppress(OSError):
         while data := source.recv(65536):
             sink.sendall(data)
+        sink.shutdown(socket.SHUT_WR)
 
 
 def test_a_corporate_proxy_and_its_bundle_are_used_upstream(tracer, provider):

@@ -1,6 +1,6 @@
-"""Tracer's own connections go through any proxy that was already in the environment."""
+"""Tracer's own connections go through any proxy that the environment or the system names."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from urllib.parse import urlsplit
 
 from mitmproxy import connection, http
@@ -21,15 +21,18 @@ def _without_login(url: str) -> str:
 
 
 class CorporateProxy(Proxies):
-    def __init__(self, environment: Mapping[str, str], own_port: int = 0) -> None:
-        super().__init__(environment, own_port)
+    def __init__(
+        self, named: Mapping[str, str], exempt: Callable[[str], object] | None = None
+    ) -> None:
+        super().__init__(named, exempt)
         for scheme, url in self.urls.items():
             try:
                 _spec(url)
             except ValueError:
+                place = "The system" if exempt else f"{scheme.upper()}_PROXY or ALL_PROXY"
                 raise TracerError(
-                    f"{scheme.upper()}_PROXY or ALL_PROXY names no http or https proxy, "
-                    "and Tracer can go through no other kind."
+                    f"{place} names no http or https proxy, and Tracer can go through no other "
+                    f"kind.{' Set NO_PROXY=* to do without it.' if exempt else ''}"
                 ) from None
 
     def is_bypassed(self, host: str, port: int) -> bool:

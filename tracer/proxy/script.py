@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Sequence
 
 from mitmproxy import addonmanager, connection, ctx
@@ -14,6 +15,7 @@ from tracer.proxy import patches
 from tracer.proxy.addon import Addon
 from tracer.proxy.corporate import CorporateProxy
 from tracer.proxy.server import mitmproxy_options
+from tracer.proxy.upstream_tls import UpstreamTls
 from tracer.server.gateway import gateway_to
 from tracer.sessions.program import Program
 from tracer.sessions.session import Session, Storage
@@ -22,21 +24,26 @@ from tracer.settings import database_path, load_settings
 log = logging.getLogger(__name__)
 
 _USUAL_PORT = 8080
+_OF_UPSTREAM_TLS = re.compile(r"ssl_.*|client_certs|(ciphers|tls_\w+)_server.*")
 
 
 class RecordScript:
     def __init__(self) -> None:
-        self.addons: list[Addon] = []
+        self.addons: list[Addon | UpstreamTls] = []
         """mitmproxy gives each of these every event."""
         self._session: Session | None = None
+        self._ours: dict[str, object] = {}
+        """These options were left to Tracer by the user."""
 
     def load(self, loader: addonmanager.Loader) -> None:
         loader.add_option("tracer_db", str, "", "The database. Default: as for `tracer record`.")
         loader.add_option("tracer_name", str, "mitmproxy", "The session's name.")
         loader.add_option("tracer_upstream", Sequence[str], [], "[NAME=]URL for the gateway.")
         patches.install()
-        unset = {k: v for k, v in mitmproxy_options().items() if not ctx.options.has_changed(k)}
-        ctx.options.update(**unset)
+        self._ours = {
+            k: v for k, v in mitmproxy_options().items() if not ctx.options.has_changed(k)
+        }
+        ctx.options.update(**self._ours)
 
     def client_connected(self, client: connection.Client) -> None:
         # mitmproxy binds every interface by default, and has done so before a script is loaded.
@@ -60,6 +67,10 @@ class RecordScript:
         # Here an upstream proxy is mitmproxy's own affair: --mode upstream:URL.
         gateway = gateway_to(self._session, settings)
         self.addons = [Addon(gateway, CorporateProxy({}), shows_flows=True)]
+        # Only mitmproxy's own connections follow its options for TLS.
+        names = filter(_OF_UPSTREAM_TLS.fullmatch, options.keys())
+        if all(getattr(options, n) == self._ours.get(n, options.default(n)) for n in names):
+            self.addons.append(UpstreamTls())
 
     def done(self) -> None:
         if self._session:

@@ -20,6 +20,7 @@ from tracer.proxy import patches, trust
 from tracer.proxy.addon import Addon
 from tracer.proxy.corporate import CorporateProxy
 from tracer.proxy.patches import backlog
+from tracer.proxy.upstream_tls import UpstreamTls
 from tracer.server.gateway import Gateway
 from tracer.server.listeners import cannot_listen
 
@@ -52,6 +53,7 @@ def _eager_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> a
 
 
 def mitmproxy_options() -> dict[str, Any]:
+    """Return the options. The roots in them serve only where `UpstreamTls` gives no connection."""
     roots = trust.bundle(trust.authority_folder(), *existing_roots(os.environ))
     return {**_OPTIONS, "ssl_verify_upstream_trusted_ca": str(roots)}
 
@@ -74,12 +76,12 @@ async def serve_proxy(
     patches.install()
     # mitmproxy logs whole URLs, and a URL may hold a key.
     logging.getLogger("mitmproxy").setLevel(logging.CRITICAL)
-    corporate, folder = CorporateProxy(os.environ, port), str(trust.authority_folder())
+    corporate, folder = CorporateProxy.read(port), str(trust.authority_folder())
     proxy = master.Master(
         options.Options(mode=[corporate.mode], listen_host=host, listen_port=port, confdir=folder)
     )
     server, addon = proxyserver.Proxyserver(), Addon(gateway, corporate)
-    layers = (next_layer.NextLayer(), tlsconfig.TlsConfig())
+    layers = (next_layer.NextLayer(), UpstreamTls(), tlsconfig.TlsConfig())
     proxy.addons.add(core.Core(), disable_h2c.DisableH2C(), server, addon, *layers)
     patches.trim(proxy)
     proxy.options.update(**mitmproxy_options())

@@ -11,7 +11,7 @@ import certifi
 from filelock import FileLock
 
 from tracer.formats.atomic import replace_file
-from tracer.network import certificates_in, existing_roots
+from tracer.network import certificates_in, existing_roots, system_roots
 from tracer.settings import private_folder
 
 
@@ -49,8 +49,10 @@ def keep(home: Path, roots: bytes, suffix: str, make: Callable[[], bytes]) -> Pa
 
 def client_bundle(environment: Mapping[str, str]) -> Path:
     """Return a bundle of our root and those trusted today, which a client's variables replace."""
-    home = authority_folder()
-    return bundle(home, *existing_roots(environment), str(home / "mitmproxy-ca-cert.pem"))
+    home, places = authority_folder(), existing_roots(environment)
+    if roots := b"\n".join(system_roots(environment)):
+        places.append(str(keep(home, roots, ".pem", lambda: roots)))
+    return bundle(home, *places, str(home / "mitmproxy-ca-cert.pem"))
 
 
 @cache

@@ -1,16 +1,16 @@
 """Tracer opens a WebSocket of its own to the upstream when a replayed socket goes live."""
 
-import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from typing import Any
 from urllib.parse import urlsplit
 
-from mitmproxy import ctx
 from websockets import ConnectionClosed, WebSocketException
 from websockets.asyncio.client import ClientConnection, connect
 
 from tracer.errors import TracerError
 from tracer.model.jsonio import MAX_BODY_BYTES
+from tracer.network import trust_for
 from tracer.protocols.steps.step import Step
 from tracer.protocols.wire.sockets import SocketMessage
 from tracer.proxy.corporate import CorporateProxy
@@ -44,15 +44,17 @@ async def dial(corporate: CorporateProxy, handshake: Step) -> AsyncIterator[Peer
     secure = url.scheme == "https"
     offered = ",".join(value for name, value in headers if name.lower() == "sec-websocket-protocol")
     kept = [pair for pair in headers if not pair[0].lower().startswith(_OF_THE_HANDSHAKE)]
-    roots = ctx.options.ssl_verify_upstream_trusted_ca
+    proxy = corporate.for_url(handshake.exchange.url)
+    to_the_proxy: dict[str, Any] = {"proxy_ssl": roots} if (roots := trust_for(proxy)) else {}
     try:
         connection = await connect(
             url._replace(scheme="wss" if secure else "ws").geturl(),
             additional_headers=kept,
             subprotocols=offered.replace(",", " ").split() or None,  # type: ignore[arg-type]
             user_agent_header=None,
-            proxy=corporate.for_url(handshake.exchange.url),
-            ssl=ssl.create_default_context(cafile=roots) if secure else None,
+            proxy=proxy,
+            ssl=trust_for(handshake.exchange.url),
+            **to_the_proxy,
             max_size=MAX_BODY_BYTES,
             ping_interval=None,
         )

@@ -8,11 +8,10 @@ import asyncio
 import re
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
-from urllib.parse import urlsplit
 
 from tracer.errors import NoSessionError
 from tracer.model.hosts import is_local, target_of
-from tracer.network import Proxies, basic_login
+from tracer.network import Proxies, basic_login, trust_for
 from tracer.server.listeners import listen
 from tracer.sessions.registry import Sessions
 from tracer.sessions.scope import is_of_a_browser_itself
@@ -52,7 +51,7 @@ class Door:
 
     def __init__(self, sessions: Sessions, channel: str, via: str | None) -> None:
         self._sessions, self._channel, self._via = sessions, channel, via
-        self._proxies = Proxies(sessions.environment)
+        self._proxies = Proxies.read()
 
     async def open(self) -> int:
         bound = listen("127.0.0.1", 0)
@@ -85,8 +84,7 @@ class Door:
                 via = self._via or self._proxies.for_url(whole)
             host, port = target_of(via) if via else target
             host = "localhost" if host.endswith(".localhost") else host
-            ssl = bool(via and urlsplit(via).scheme == "https")
-            answers, onward = await asyncio.open_connection(host, port, ssl=ssl or None)
+            answers, onward = await asyncio.open_connection(host, port, ssl=trust_for(via))
             stack.callback(onward.close)
             if via and (login := basic_login(via)):
                 head = _with(head, b"Proxy-Authorization: " + login)

@@ -20,7 +20,7 @@ from tracer.errors import TracerError
 from tracer.formats.otlp.spans import key_values
 from tracer.model import jsonio
 from tracer.model.jsonio import Json
-from tracer.network import proxy_for, trusting
+from tracer.network import new_context, proxy_for
 
 _BATCH_SPANS = 200
 _BATCH_BYTES = 2 * 1024 * 1024
@@ -81,10 +81,8 @@ def batches(spans: Iterable[Span]) -> Iterator[list[Span]]:
 
 def _trust() -> ssl.SSLContext:
     roots, own = _setting("CERTIFICATE"), _setting("CLIENT_CERTIFICATE")
-    if not (roots or own):
-        return trusting()
     try:
-        context = ssl.create_default_context(cafile=roots or None)
+        context = ssl.create_default_context(cafile=roots) if roots else new_context()
         if own:
             context.load_cert_chain(own, _setting("CLIENT_KEY") or None)
     except OSError as error:
