@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from mitmproxy import http
 
+from tracer import open_files
 from tracer.errors import FormatError, NoSessionError
 from tracer.formats.flows import body_of, headers_of
 from tracer.model.body import Body
@@ -250,6 +251,7 @@ class Addon(Connections, AnswersFlows):
         elif flow.response:
             await self._close(flow, "broken", f"The upstream broke off: {cause}")
         else:
+            open_files.notice(cause)
             relayed.onward.on_failure(cause)
             reply = failures.bad_gateway(cause)
             if grpc and reply.failure == "refused":

@@ -13,6 +13,7 @@ from typing import Any, cast
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from tracer import open_files
 from tracer.errors import TracerError
 from tracer.model.jsonio import MAX_BODY_BYTES
 
@@ -116,7 +117,11 @@ def _new_loop() -> asyncio.AbstractEventLoop:
 
 @contextmanager
 def in_background[T](make: Callable[[], AbstractAsyncContextManager[T]]) -> Iterator[T]:
-    """Enter an asynchronous context in a thread of its own, and leave it with this one."""
+    """Enter an asynchronous context in a thread of its own, and leave it with this one.
+
+    Every server starts here, so this also makes room for its connections.
+    """
+    open_files.raise_limit()
     entered: Future[T] = Future()
     leave: Future[None] = Future()
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cachetools import LRUCache
 
+from tracer import open_files
 from tracer.errors import TracerError
 from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redactor
@@ -43,6 +44,7 @@ class Journal:
         self.statuses: Counter[str] = Counter()
         self.lost: set[str] = set()
         """These exchanges could be written nowhere."""
+        self.why_lost = ""
         self._watch, self._log = watch, Log(db, row.uid)
         self._started: Worker | None = None
         self._held: list[Step] | None = [] if only_if_live else None
@@ -117,8 +119,9 @@ class Journal:
             self._worker.wake()
         except (OSError, TracerError) as error:
             if not self.lost:
-                cause = getattr(error, "strerror", str(error).rstrip("."))
-                log.error("Traffic still flows, but is NOT being recorded: %s.", cause)
+                self.why_lost = getattr(error, "strerror", None) or str(error).rstrip(".")
+                log.error("Traffic still flows, but is NOT being recorded: %s.", self.why_lost)
+            open_files.notice(error)
             self.lost.add(uid)
         with self._mutex:
             # An answer is saved a second time when bytes follow its last event.

@@ -72,7 +72,7 @@ def report(journal: Journal, exit_code: int) -> None:
     verb = "Saw" if journal.lost else "Recorded"
     say(f"{verb} {count(total, 'exchange')} ({kinds}) as {journal.row.name!r} in {journal.db}.")
     if journal.lost:
-        say(f"Of those, {len(journal.lost)} could NOT be written, for lack of space or permission.")
+        say(f"Of those, {len(journal.lost)} could NOT be written: {journal.why_lost}.")
     if journal.waiting:
         say(f"{journal.waiting} wait in a spool, to be stored when the database is next opened.")
     if not (journal.lost or journal.waiting):

@@ -8,12 +8,14 @@ import asyncio
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from mitmproxy.addons import proxyserver
 from mitmproxy.proxy.mode_servers import ServerInstance
 from mitmproxy.utils.asyncio_utils import create_task
+
+from tracer import open_files
 
 _BACKLOG = 4096
 
@@ -25,9 +27,11 @@ def _accept_all(listening: socket.socket, instance: ServerInstance[Any]) -> None
     async def serve(client: socket.socket) -> None:
         await asyncio.get_running_loop().connect_accepted_socket(protocol, client)
 
-    with suppress(OSError):  # No more are waiting.
+    try:
         while True:
             create_task(serve(listening.accept()[0]), name="accepting", keep_ref=True)
+    except OSError as error:  # As a rule, no more are waiting.
+        open_files.notice(error)
 
 
 @contextmanager
