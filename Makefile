@@ -11,6 +11,7 @@ NODE_READY := clients/node/node_modules/.ready
 NODE := $(if $(shell command -v npm),$(NODE_READY))
 GO := $(if $(shell command -v go),,$(if $(shell command -v micromamba),.tools/go/bin/go))
 ACTIONLINT := $(if $(shell command -v micromamba),.tools/actionlint/bin/actionlint)
+SHELLS := $(if $(shell command -v micromamba),.tools/fish/bin/fish .tools/powershell/bin/pwsh)
 AGENTS := .tools/agents/node_modules/.bin
 GRPC_SDKS := .tools/grpc-sdks
 DOTNET := .tools/dotnet/lib/dotnet
@@ -27,7 +28,7 @@ demo: $(READY)
 test: $(READY) $(NODE)
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "not slow" $(ARGS)
 
-test-slow: $(READY) $(NODE) $(GO) $(ACTIONLINT) $(GRPC_SDKS)/.ready
+test-slow: $(READY) $(NODE) $(GO) $(ACTIONLINT) $(SHELLS) $(GRPC_SDKS)/.ready
 	PATH="$$PATH:$(abspath .tools/go/bin):$(abspath .tools/actionlint/bin)" UV=$(abspath $(UV)) \
 		$(BIN)/pytest -n auto --dist worksteal -m slow $(ARGS)
 
@@ -98,6 +99,12 @@ $(DOTNET)/dotnet:
 
 .tools/actionlint/bin/actionlint:
 	micromamba create --quiet --yes --prefix $(abspath .tools/actionlint) -c conda-forge actionlint=1.7.12
+
+.tools/fish/bin/fish:
+	micromamba create --quiet --yes --prefix $(abspath .tools/fish) -c conda-forge fish=4.6.0
+
+.tools/powershell/bin/pwsh:
+	micromamba create --quiet --yes --prefix $(abspath .tools/powershell) -c conda-forge powershell=7.6.6
 
 .tools/go/bin/go:
 	micromamba create --quiet --yes --prefix $(abspath .tools/go) -c conda-forge go-nocgo

@@ -1,7 +1,9 @@
 import os
 import re
 import shlex
+import sys
 from collections.abc import Callable
+from pathlib import PureWindowsPath
 
 import click
 
@@ -14,17 +16,32 @@ from tracer.sessions.scope import Hosts
 from tracer.settings import load_settings
 from tracer.upstreams import Upstreams
 
+
+def _for_powershell(name: str, value: str) -> str:
+    """Return one line of ASCII, as PowerShell runs each by itself and guesses at the encoding."""
+
+    def by_number(others: re.Match[str]) -> str:
+        units = memoryview(others[0].encode("utf-16", "surrogatepass")).cast("H")[1:]
+        return "'" + "".join(f" + [char]{unit}" for unit in units) + " + '"
+
+    return f"$env:{name} = '{re.sub('[^ -~]+', by_number, value.replace("'", "''"))}'"
+
+
 SHELLS: dict[str, Callable[[str, str], str]] = {
     "sh": lambda name, value: f"export {name}={shlex.quote(value)}",
     "fish": lambda name, value: f"set -gx {name} '{re.sub(r"[\\']", r'\\\g<0>', value)}'",
-    "powershell": lambda name, value: f"$env:{name} = '{re.sub("['‘’]", r'\g<0>\g<0>', value)}'",
+    "powershell": _for_powershell,
+    # `for /f` runs a line without parsing it, so nothing is escaped. No line can hold a break.
+    "cmd": lambda name, value: f'set "{name}={re.sub(r"[\r\n]", " ", value)}"',
 }
 
 
 def _usual_shell() -> str:
-    if os.name == "nt":
+    """Go by $SHELL. On Windows only the likes of Git Bash set it."""
+    name = PureWindowsPath(os.environ.get("SHELL", "")).stem.lower()
+    if name.startswith(("pwsh", "powershell")) or (not name and sys.platform == "win32"):
         return "powershell"
-    return "fish" if "fish" in os.environ.get("SHELL", "") else "sh"
+    return "fish" if name.startswith("fish") else "sh"
 
 
 @click.command()
@@ -49,4 +66,5 @@ def command(shell: str | None, host: str, port: int | None, chosen: Options) -> 
     settings = chosen.added_to(load_settings())
     upstreams, ignored = Upstreams(settings.upstreams), Hosts(settings.ignore_hosts).patterns
     for name, value in client_variables(*urls, upstreams, ignored, os.environ).items():
-        click.echo(SHELLS[shell or _usual_shell()](name, value))
+        # As bytes, a line gets no carriage return on Windows, which sh would take into the value.
+        click.echo(os.fsencode(SHELLS[shell or _usual_shell()](name, value)))
