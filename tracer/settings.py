@@ -1,10 +1,14 @@
 """Lasting settings come from `tracer.toml`, or from `[tool.tracer]` in `pyproject.toml`."""
 
 import difflib
+import errno
 import io
 import os
 import re
-from contextlib import suppress
+import stat
+import sys
+import tempfile
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
@@ -151,10 +155,46 @@ def dotenv(folder: str) -> dict[str, str]:
     return {}
 
 
-def private_folder() -> Path:
-    """Return the user's folder, outside any project, for the certificate authority and mask key."""
+def usual_folder() -> Path | None:
+    """Return the folder that is meant for the user's private files, unless there is no home."""
     import platformdirs
 
-    folder = Path(os.environ.get("TRACER_HOME") or platformdirs.user_data_dir("tracer"))
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder.absolute()
+    if chosen := os.environ.get("TRACER_HOME"):
+        return Path(chosen).absolute()
+    with suppress(RuntimeError):
+        if (folder := Path(platformdirs.user_data_dir("tracer"))).is_absolute():
+            return folder
+    return None
+
+
+def private_folder() -> Path:
+    """Return the user's folder, outside any project, for the certificate authority and mask key."""
+    if folder := usual_folder():
+        is_chosen = bool(os.environ.get("TRACER_HOME"))
+        with nullcontext() if is_chosen else suppress(OSError):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if is_chosen or os.access(folder, os.W_OK):
+                return folder
+    return _temporary_folder()
+
+
+def _temporary_folder() -> Path:
+    """Return a stand-in for a home that cannot be written, the same for all of a user's processes.
+
+    Anyone may have made a folder of that name first, to read the authority's key or to plant one.
+    """
+    if sys.platform == "win32":  # Each user has a temporary folder of their own.
+        folder = Path(tempfile.gettempdir(), "tracer-home")
+        folder.mkdir(mode=0o700, exist_ok=True)
+    else:
+        folder = Path(tempfile.gettempdir(), f"tracer-home-{os.geteuid()}")
+        with suppress(FileExistsError):
+            folder.mkdir(mode=0o700)
+        found = folder.lstat()
+        if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o077:
+            problem = "this is not a private folder of yours. Remove it, or set TRACER_HOME."
+            raise PermissionError(errno.EACCES, problem, str(folder))
+    # Python takes the current folder for the temporary one where it can write no other.
+    if not (ignoring := folder / ".gitignore").exists():
+        ignoring.write_bytes(b"*\n")
+    return folder

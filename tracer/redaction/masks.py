@@ -8,13 +8,14 @@ from contextlib import suppress
 from functools import cached_property
 
 from tracer.model import jsonio
-from tracer.settings import private_folder
+from tracer.settings import private_folder, usual_folder
 
 PLACEHOLDER = re.compile(r"\[REDACTED:[0-9a-f]{12}\]")
 BARE = "REDACTED"
 """Stored files may hold this word where a header, a query's field or a JSON field was masked."""
 ANY_MASK = re.compile(rf'{PLACEHOLDER.pattern}|(?<![^"=]){BARE}(?![^"&\\])')
 
+_KEY_FILE = "masking.key"
 _MOST_REMEMBERED = 50_000
 _MOST_ECHOES = 500
 
@@ -43,7 +44,10 @@ class Masks:
     @cached_property
     def _key(self) -> bytes:
         try:
-            path = private_folder() / "masking.key"
+            # A key that is in a read-only home still counts.
+            if (usual := usual_folder()) and os.path.exists(path := usual / _KEY_FILE):
+                return path.read_bytes()
+            path = private_folder() / _KEY_FILE
             if not path.exists():
                 with tempfile.NamedTemporaryFile(dir=path.parent, buffering=0) as fresh:
                     fresh.write(os.urandom(32))
@@ -101,5 +105,5 @@ class Masks:
             self.adopt_one(placeholder, value, value in other.echoes)
 
 
-# With a home folder that cannot be written, placeholders are like those of another machine.
+# With no private folder that can be written, placeholders are like those of another machine.
 _KEY_OF_THIS_PROCESS = os.urandom(32)
