@@ -6,9 +6,11 @@ import ssl
 import sys
 import threading
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from types import SimpleNamespace
 
+import grpc
 import httpx
 import pytest
 import trustme
@@ -162,6 +164,65 @@ def test_a_proxy_that_speaks_tls_is_trusted_as_an_upstream_is(tracer, provider, 
         command = [sys.executable, "-c", ASK, "http://far.test"]
         assert tracer.run("record", "--", *command).stdout == "From afar.\n"
         assert "From afar." in tracer.run("resend", "e1").stdout
+
+
+GRPC = """
+import grpc
+with grpc.secure_channel("shop.llm.test:443", grpc.ssl_channel_credentials()) as channel:
+    print(len(channel.unary_unary("/shop.Shop/Echo")(b"\\x08\\x01" * 50_000, timeout=20)))
+"""
+
+
+@pytest.mark.slow
+def test_grpc_is_recorded(tracer, provider, system):
+    company = trustme.CA()
+    own = company.issue_cert("shop.llm.test")
+    keys = [(own.private_key_pem.bytes(), own.cert_chain_pems[0].bytes())]
+    methods = {"Echo": grpc.unary_unary_rpc_method_handler(lambda request, context: request)}
+    handlers = [grpc.method_handlers_generic_handler("shop.Shop", methods)]
+    server = grpc.server(ThreadPoolExecutor(1), handlers)
+    port = server.add_secure_port("127.0.0.1:0", grpc.ssl_server_credentials(keys))
+    server.start()
+    with CompanyProxy(provider.port, port) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        system("darwin", company, f"http://127.0.0.1:{proxy.server_address[1]}")
+        assert tracer.run("record", "--", sys.executable, "-c", GRPC).stdout == "100000\n"
+        proxy.shutdown()
+    server.stop(0)
+    assert len(tracer.exported()) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_insecure", [False, True])
+def test_the_script_uses_the_store_unless_mitmproxy_has_options_for_tls(
+    tracer, system, is_insecure
+):
+    company = trustme.CA()
+    system("win32", company)
+    imitation = tracer.folder / "imitation"
+    dump = "from mitmproxy.tools.main import mitmdump as main"
+    imitation.write_text(imitation.read_text().replace("from tracer.__main__ import main", dump))
+    options = ["-p", "0", "--listen-host", "127.0.0.1", "--set", f"confdir={tracer.folder / 'ca'}"]
+    options += ["-s", ROOT / "addons" / "record.py", *["--ssl-insecure"] * is_insecure]
+    server = tracer.start(imitation, *options, ready=r"listening at (127\.0\.0\.1:\d+)")
+    with Provider((trustme.CA() if is_insecure else company).issue_cert("127.0.0.1")) as upstream:
+        asked = {"json": ask(user("Hi")), "proxy": server.url, "verify": False}
+        assert "You said: Hi" in httpx.post(upstream.url + CHAT, **asked).text
+
+
+def test_an_upstream_that_speaks_no_tls_is_explained(tracer):
+    server = tracer.serve("record")
+
+    def refuse():
+        with listener.accept()[0] as client:
+            client.recv(65536)
+            client.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=refuse, daemon=True).start()
+        url, tell = f"https://127.0.0.1:{listener.getsockname()[1]}", {"x-tracer-refused": "tell"}
+        said = httpx.get(url, headers=tell, proxy=server.url, verify=False).text
+    assert "does not speak TLS" in said
 
 
 def test_a_linux_that_has_only_a_folder_of_roots(tmp_path, monkeypatch):
