@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
+from tracer import open_files
 from tracer.cli.output.terminal import say
 from tracer.programs import exit_code, startable
 
@@ -85,7 +86,8 @@ def run(
     started: list[subprocess.Popen[bytes]] = []
     with _on_signal(forward):
         try:
-            started.append(start(startable(command), env={**os.environ, **variables}))
+            with open_files.limit_as_given():
+                started.append(start(startable(command), env={**os.environ, **variables}))
         except OSError as error:
             say(f"Error: cannot run {command[0]}: {error.strerror}.")
             return 127 if isinstance(error, FileNotFoundError) else 126
