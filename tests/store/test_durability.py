@@ -2,7 +2,6 @@
 
 import os
 import random
-import resource
 import shutil
 import signal
 import sqlite3
@@ -146,6 +145,7 @@ def test_four_recorders_an_import_and_the_inspector_share_a_new_database(tracer,
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
 def test_when_the_disk_is_full_traffic_flows_and_the_user_is_told(tracer, provider):
     server = tracer.serve("record", "--upstream", provider.url)
+    resource = pytest.importorskip("resource")
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (20_000, 20_000))
     with client_of(server) as client:
         assert call(client, random.Random(1).randbytes(12_000).hex())

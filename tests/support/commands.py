@@ -1,5 +1,6 @@
 """Running `tracer` as its users do."""
 
+import ctypes
 import json
 import os
 import re
@@ -21,9 +22,16 @@ from tracer.cli import main
 ROOT = Path(__file__).parents[2]
 TRACER = shutil.which("tracer", path=sysconfig.get_path("scripts"))
 IS_WINDOWS = sys.platform == "win32"
-STOP = signal.CTRL_BREAK_EVENT if IS_WINDOWS else signal.SIGTERM
+IS_WINE = IS_WINDOWS and "WINEPREFIX" in os.environ
+# On Windows each server has a console of its own, and another process presses Ctrl-C in it.
+_CTRL_C = """import ctypes, sys
+system = ctypes.windll.kernel32
+system.FreeConsole(), system.AttachConsole(int(sys.argv[1])), system.SetConsoleCtrlHandler(None, 1)
+sys.exit(not system.GenerateConsoleCtrlEvent(0, 0))"""
 
-if not IS_WINDOWS:
+if IS_WINDOWS:
+    ctypes.windll.kernel32.SetConsoleCtrlHandler(None, 0)  # Children would ignore it as we may.
+else:
     from tests.support.forks import Fork
 
 
@@ -49,7 +57,7 @@ class Server:
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
-                    creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+                    creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
                 )
         eventually(lambda: re.search(ready, self.output) or self.process.poll() is not None, 60)
         found = re.search(ready, self.output)
@@ -60,8 +68,11 @@ class Server:
     def output(self):
         return self._log.read_text("utf-8")
 
-    def stop(self, how=STOP):
-        self.process.send_signal(how)
+    def stop(self, how=signal.SIGTERM):
+        if not IS_WINDOWS:
+            self.process.send_signal(how)
+        elif self.process.poll() is None:
+            subprocess.run([sys.executable, "-I", "-c", _CTRL_C, str(self.process.pid)], check=True)
         code = self.process.wait(30)
         assert "Traceback" not in self.output, self.output
         return code

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pexpect
+import pytest
 
 
 def blocks(text, language):
@@ -26,6 +27,8 @@ def in_git(tracer):
 
 def terminal(tracer, command):
     """A shell command in a pseudo-terminal."""
+    if sys.platform == "win32":
+        pytest.skip("Windows has no pseudo-terminal")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     env = {**tracer.environment(), "PATH": path, "TERM": "dumb", "NO_COLOR": "1"}
     return pexpect.spawn(

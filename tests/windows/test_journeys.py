@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from tests.support import documents
-from tests.support.commands import IS_WINDOWS, ROOT, TRACER, eventually
+from tests.support.commands import IS_WINDOWS, IS_WINE, ROOT, TRACER, eventually
 from tests.support.sessions import Served
 from tests.support.traffic import exchange
 from tests.tools.test_shim import BARE, calling, heard, talk
@@ -21,6 +21,7 @@ from tests.tools.test_shim import BARE, calling, heard, talk
 pytestmark = pytest.mark.skipif(not IS_WINDOWS, reason="it needs Windows")
 
 ASK = [sys.executable, "-c", "import agent; print(agent.ask('Hi'))"]
+SHOP = [sys.executable, ROOT / "tests" / "support" / "shop.py"]
 ECHO = "import json, sys; print(json.dumps(sys.argv[1:]))"
 WORDS = ["*.py", "~", "a b", "", "a&echo>made", 'say "hi" & echo>made', "%OS%", "100%", "!OS!"]
 WORDS += ["a^b", "(x|y)", "C:\\a b\\", 'x\\"y', "é→"]
@@ -66,7 +67,9 @@ def test_arguments_are_passed_as_typed(tracer, is_batch):
     tracer.write("echo.py", ECHO)
     batch_file(tracer, "tool", sys.executable, "echo.py")
     command = ["tool"] if is_batch else ["python", "echo.py"]
-    assert json.loads(tracer.run("record", "--", *command, *WORDS).stdout) == WORDS
+    # Wine's cmd, unlike Windows', looks for variables again in what `%*` has put in.
+    words = [word for word in WORDS if not (IS_WINE and is_batch and "%" in word)]
+    assert json.loads(tracer.run("record", "--", *command, *words).stdout) == words
     assert not (tracer.folder / "made").exists()
 
 
@@ -109,12 +112,13 @@ async def main():
     server = mcp.StdioServerParameters(command={TRACER!r}, args=["mcp", "--", *sys.argv[1:]])
     async with mcp.stdio_client(server) as streams, mcp.ClientSession(*streams) as session:
         await session.initialize()
-        print((await session.call_tool("echo", {{"a": 17}})).content[0].text)
+        print((await session.call_tool("refund", {{"order": 17}})).content[0].text)
 asyncio.run(main())"""
-    command = ["--", "python", tracer.write("client.py", client), *BARE]
-    live = tracer.run("record", *command).stdout
-    assert "17" in live and heard(tracer)
-    assert tracer.run("replay", "s1", *command).stdout == live and not heard(tracer)
+    command = ["--", "python", tracer.write("client.py", client), *SHOP]
+    live, effects = tracer.run("record", *command).stdout, tracer.folder / "effects.log"
+    assert "17" in live and "17" in effects.read_text()
+    effects.unlink()
+    assert tracer.run("replay", "s1", *command).stdout == live and not effects.exists()
 
 
 def test_encryption(project, provider):
@@ -132,11 +136,13 @@ def test_encryption(project, provider):
 
 @pytest.mark.parametrize("key", ["Ctrl-C", "Ctrl-Break"])
 def test_an_interrupt_ends_the_command_and_loses_nothing(project, key):
+    if IS_WINE and key == "Ctrl-Break":
+        pytest.skip("Wine has no Ctrl-Break")
     code = "import agent, time; agent.ask('Hi'); open('ready', 'w'); time.sleep(100)"
     result = at_console(project, key, command=[TRACER, "record", "--", "python", "-c", code])
     assert "exit c000013a" in result.stdout, result.stdout + result.stderr
     assert project.sql("select count(*) from exchanges") == [(1,)]
-    assert project.sql("select count(*) from sessions where ended_at is not null") == [(1,)]
+    assert project.sql("select count(*) from sessions where ended") == [(1,)]
 
 
 def test_stepping_asks_at_the_console(project):

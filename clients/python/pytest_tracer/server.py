@@ -246,14 +246,13 @@ def _as_json(value: object) -> object:
 def _stop(pid: int, log: Path) -> None:
     """Stop a process with its whole group, since the command may be a wrapper."""
     if sys.platform == "win32":
-        with suppress(OSError):  # There may be no console to send this through.
-            os.kill(pid, signal.CTRL_BREAK_EVENT)
-            for _ in range(500):
-                time.sleep(0.01)
-                with suppress(PermissionError):  # It holds its log until it has ended.
-                    return log.unlink()
-        with suppress(OSError):
-            os.kill(pid, signal.SIGTERM)
+        for how in (signal.CTRL_BREAK_EVENT, signal.SIGTERM):  # The first needs a console.
+            with suppress(OSError):
+                os.kill(pid, how)
+                for _ in range(500):
+                    time.sleep(0.01)
+                    with suppress(PermissionError):  # It holds its log until it has ended.
+                        return log.unlink()
     else:
         with suppress(OSError):
             os.killpg(pid, signal.SIGTERM)
