@@ -1,6 +1,5 @@
 """Input past a stated limit is refused, and not worked through."""
 
-import resource
 import zlib
 
 import httpx
@@ -48,6 +47,8 @@ def test_bombs_are_refused_under_a_memory_cap(tracer, bomb):
         "deep.json": "[" * 100_000,
         "deep.har": har([exchange(b'{"messages": ' + b"[" * 200 + b"]" * 200 + b"}")]),
     }
+
+    resource = pytest.importorskip("resource")
 
     def cap():
         resource.setrlimit(resource.RLIMIT_AS, (900 * 2**20,) * 2)
