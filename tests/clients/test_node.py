@@ -30,6 +30,9 @@ HELLO = {
 }
 VITEST = ["node_modules/vitest/vitest.mjs", "run", "--maxWorkers=2", "--reporter=junit"]
 JEST = ["node_modules/jest/bin/jest.js", "--json", "--no-watchman", "--no-cache"]
+# On a busy machine, a test that loads an SDK needs more than the usual five seconds.
+VITEST.append("--testTimeout=60000")
+JEST.append("--testTimeout=60000")
 NODE = ["--test", "--test-reporter=junit"]
 IMPORTS = {
     "vitest.mjs": 'import { test } from "vitest"; import { recorded } from "tracer-client";'

@@ -112,6 +112,7 @@ def test_a_change_goes_red_and_update_rewrites_only_what_changed_and_passed(proj
     assert (
         "step 2 of 2 differs from recordings/test_story/test_swallows.json\n"
         "  user message\n  - sunny\n  + hail\n"
+        "  Called at agent.py:7 in ask, from test_story.py:13 in test_swallows\n"
         "To record from this step on: pytest --tracer-mode=update"
     ) in output
     assert "test_fewer.json holds steps that were never requested" in output
@@ -161,7 +162,8 @@ def test_marker_options_and_a_client_built_at_import_time(project):
         project.write(f"recordings/{name}", recording)
     project.write("conftest.py", "import os\nEARLY = os.environ['TRACER_URL'] + '/openai/v1'")
     project.write("test_options.py", OPTIONS)
-    output = project.pytest("-o", "tracer_early=true", "-W", "error::DeprecationWarning", code=1)
+    project.pytest_command += ["-o", "tracer_early=true"]
+    output = project.pytest("-W", "error::DeprecationWarning", code=1)
     assert "2 passed, 1 error" in output and "repaet is not a known key" in output
     assert "test_gone" not in project.pytest("--tracer-unused", "test_options.py::test_options")
     listed = project.pytest("--tracer-unused")

@@ -116,7 +116,7 @@ def test_home_lists_filters_and_searches_by_keyboard(site, page):
         expect(row).to_contain_text(text)
     page.keyboard.press("/")
     page.keyboard.type("颜色\n")
-    expect(page.locator(".runs .input a")).to_have_text(["我的颜色?"])
+    expect(page.locator(".runs .input a")).to_have_text(["我的颜色?", "Step 1"])
     page.get_by_role("searchbox").fill("")
     page.get_by_label("Session").select_option(label="rich")
     page.get_by_label("With findings").check()

@@ -87,7 +87,9 @@ def test_no_file_holds_the_canary_while_recording_or_after_a_kill(tracer, provid
         eventually(lambda: CANARY * 9 in tracer("show", "last").stdout)
         with closing(connect(tracer.db, Settings())) as db, db.transaction():
             httpx.post(url, json=ask(user(f"Spooled {CANARY}")))
-            assert len(list(tracer.folder.rglob("*.exchange"))) == 1
+            # A record of the open stream may be waiting as well.
+            waiting = {path.stem.partition("-")[2] for path in tracer.folder.rglob("*.exchange")}
+            assert len(waiting - {*db.column("select uid from exchanges")}) == 1
             server.stop(signal.SIGKILL)
             assert not exposed(tracer)
     gate.set()

@@ -52,7 +52,7 @@ def test_the_readmes_commands(tracer, provider):
             assert "Paris" in httpx.get(server.url, follow_redirects=True, timeout=60).text
             assert server.stop() == 0
         else:
-            tracer.run(*words, program=[shutil.which(program)])
+            tracer.run(*words, program=[TRACER] if program == "tracer" else [sys.executable, "-m", program])
     assert len(provider.requests) == 6
     assert b"\r" not in (tracer.folder / "recordings/test_agent/test_paris.json").read_bytes()
     assert not [*tracer.folder.glob("recordings/tracer.db.spool/*")]

@@ -60,7 +60,13 @@ def _usual_shell() -> str:
 def command(shell: str | None, host: str, port: int | None, chosen: Options) -> None:
     """Print the variables that send another shell's traffic to a running Tracer.
 
-    Give it the same options as the server. In sh: eval "$(tracer env)"
+    Give it the same options as the server.
+
+    \b
+    sh          eval "$(tracer env)"
+    fish        tracer env | source
+    PowerShell  tracer env | Invoke-Expression
+    cmd         for /f "delims=" %i in ('tracer env --shell cmd') do @%i
     """
     urls = urls_of(address(host, options.port_for(port)), chosen_token())
     settings = chosen.added_to(load_settings())

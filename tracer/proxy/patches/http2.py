@@ -89,6 +89,18 @@ class Handler(ProxyConnectionHandler):
         # Each stream to an HTTP/1 upstream takes a connection, and mitmproxy would allow five.
         self.max_conns = defaultdict(lambda: asyncio.Semaphore(_MOST_CONNECTIONS))
 
+    async def handle_connection(self, connection: connection.Connection) -> None:
+        """mitmproxy leaves a socket open if it is told to close it while an event waits its turn.
+
+        Node does not exit until the other side has closed a session to which it said goodbye.
+        """
+        writer = self.transports[connection].writer
+        try:
+            await super().handle_connection(connection)
+        finally:
+            if writer:
+                writer.close()
+
 
 class ConversingStream(AnsweringStream):
     """mitmproxy reads a whole request before it asks the addon, and some never end unanswered."""
