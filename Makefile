@@ -35,7 +35,7 @@ test-slow: $(READY) $(NODE) $(GO) $(ACTIONLINT) $(SHELLS) $(GRPC_SDKS)/.ready
 test-versions: $(READY) $(PYTHONS) .tools/python3.10/bin/python
 	$(UV) venv --quiet --clear --python .tools/python3.10/bin/python $(THIN)
 	$(UV) pip install --quiet --compile-bytecode --reinstall-package pytest-tracer --python $(THIN) ./clients/python \
-		aiohttp httpx openai pytest-asyncio pytest-recording pytest-xdist requests uvloop
+		aiohttp grpcio httpx openai pytest-asyncio pytest-recording pytest-socket pytest-xdist requests uvloop
 	UV=$(abspath $(UV)) TRACER_PYTHONS="$(abspath $(PYTHONS))" \
 		TRACER_PLUGIN_PYTHON=$(abspath $(THIN))/bin/python \
 		$(BIN)/pytest -n auto tests/test_versions.py tests/clients/test_pytest*.py $(ARGS)

@@ -1,5 +1,4 @@
 import json
-import signal
 import threading
 import uuid
 from contextlib import contextmanager
@@ -105,7 +104,7 @@ def test_a_turn_whose_end_the_client_saw_outlives_a_kill(tracer):
         url = recorder.url.replace("http", "ws") + "/v1/responses"
         with connect(url, subprotocols=["graphql-ws"]) as socket:
             responses(socket)
-            recorder.stop(signal.SIGKILL)
+            recorder.kill()
     assert [(row["status"], row["text"]) for row in tracer.exported()] == [
         ("interrupted", ""),
         ("complete", ""),

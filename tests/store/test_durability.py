@@ -71,7 +71,7 @@ def test_while_the_database_is_locked_calls_go_on_and_are_stored_afterwards(
         with client_of(server) as client:
             assert all(call(client, name) for name in "abc")
         if killed:
-            server.stop(signal.SIGKILL)
+            server.kill()
     if not killed:
         eventually(lambda: tracer.sql("select count(*) from exchanges") == [(4,)])
     assert dict.fromkeys("abc", "complete").items() <= stored(tracer).items()
@@ -98,7 +98,7 @@ def test_the_log_is_encrypted_as_its_database_is(tracer, provider, monkeypatch, 
     with open_writer(tracer.db, Settings()) as holder, holder.transaction():
         with client_of(server) as client:
             assert call(client, "Canary")
-        server.stop(signal.SIGKILL)
+        server.kill()
     records = [file.read_bytes() for file in tracer.folder.rglob("*.exchange")]
     assert {b"Canary" in record for record in records} == {not encrypt}
     assert stored(tracer) == {"Canary": "complete"}
@@ -109,7 +109,7 @@ def test_a_damaged_record_is_set_aside_and_the_rest_are_stored(tracer, provider)
     with closing(sqlite3.connect(tracer.db)) as holder, client_of(server) as client:
         holder.execute("begin immediate")
         assert call(client, "first")
-        server.stop(signal.SIGKILL)
+        server.kill()
     [folder] = tracer.folder.glob("recordings/tracer.db.spool/*")
     (folder / "0-empty.exchange").touch()
     assert stored(tracer) == {"first": "complete"} and not folder.exists()

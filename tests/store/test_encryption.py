@@ -2,7 +2,6 @@ import base64
 import json
 import random
 import shutil
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -90,7 +89,7 @@ def test_no_file_holds_the_canary_while_recording_or_after_a_kill(tracer, provid
             # A record of the open stream may be waiting as well.
             waiting = {path.stem.partition("-")[2] for path in tracer.folder.rglob("*.exchange")}
             assert len(waiting - {*db.column("select uid from exchanges")}) == 1
-            server.stop(signal.SIGKILL)
+            server.kill()
             assert not exposed(tracer)
     gate.set()
     assert f"You said: Spooled {CANARY}" in tracer("show", "last").stdout

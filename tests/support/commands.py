@@ -11,10 +11,11 @@ import subprocess
 import sys
 import sysconfig
 import time
-from contextlib import chdir, closing
+from contextlib import chdir, closing, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
+import psutil
 from click.testing import CliRunner
 
 from tracer.cli import main
@@ -68,6 +69,16 @@ class Server:
     def output(self):
         return self._log.read_text("utf-8")
 
+    def kill(self):
+        # On Windows the command is a launcher, and Python its child.
+        is_launcher = IS_WINDOWS and self.process.poll() is None
+        for child in psutil.Process(self.process.pid).children() if is_launcher else ():
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
+                child.wait()
+        self.process.kill()
+        self.process.wait()
+
     def stop(self, how=signal.SIGTERM):
         if not IS_WINDOWS:
             self.process.send_signal(how)
@@ -91,8 +102,7 @@ class Tracer:
 
     def __exit__(self, *error):
         for server in self._servers:
-            server.process.kill()
-            server.process.wait()
+            server.kill()
 
     def __call__(self, *args, code=0, input=None):
         """A command that starts no server, run in this process, which is much quicker."""
@@ -129,6 +139,7 @@ class Tracer:
                 env=self.environment(),
                 capture_output=True,
                 encoding="utf-8",
+                errors="replace",
                 timeout=120,
                 **options,
             )

@@ -4,19 +4,26 @@ import json
 import os
 import shlex
 import shutil
+import ssl
 import subprocess
 import sys
+import threading
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import httpx
 import psutil
 import pytest
+import trustme
 
+from tests.proxy.test_scope import CompanyProxy
 from tests.support import documents
 from tests.support.commands import IS_WINDOWS, IS_WINE, ROOT, TRACER, eventually
+from tests.support.provider import Provider
 from tests.support.sessions import Served
 from tests.support.traffic import exchange
 from tests.tools.test_shim import BARE, calling, heard, talk
+from tracer.network import BUNDLE_VARIABLES
 
 pytestmark = pytest.mark.skipif(not IS_WINDOWS, reason="it needs Windows")
 
@@ -52,7 +59,9 @@ def test_the_readmes_commands(tracer, provider):
             assert "Paris" in httpx.get(server.url, follow_redirects=True, timeout=60).text
             assert server.stop() == 0
         else:
-            tracer.run(*words, program=[TRACER] if program == "tracer" else [sys.executable, "-m", program])
+            tracer.run(
+                *words, program=[TRACER] if program == "tracer" else [sys.executable, "-m", program]
+            )
     assert len(provider.requests) == 6
     assert b"\r" not in (tracer.folder / "recordings/test_agent/test_paris.json").read_bytes()
     assert not [*tracer.folder.glob("recordings/tracer.db.spool/*")]
@@ -153,6 +162,54 @@ def test_stepping_asks_at_the_console(project):
     assert "HTTP Error 429" in result.stderr, result.stdout + result.stderr
 
 
+def test_env_in_cmd(project, provider):
+    server = project.serve("record")
+    port = server.url.rpartition(":")[2]
+    lines = project.run("env", "--shell", "cmd", "--port", port).stdout + subprocess.list2cmdline(
+        ASK
+    )
+    assert "You said: Hi" in project.run(program=[project.write("ask.cmd", lines)]).stdout
+    assert len(project.exported()) == 1
+
+
+@pytest.mark.skipif(not IS_WINE, reason="it changes the machine's own settings")
+def test_the_systems_root_and_proxy_are_used(project, provider, monkeypatch):
+    import winreg
+
+    import win32crypt
+
+    for name in (*BUNDLE_VARIABLES, "SSL_CERT_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    company = trustme.CA()
+    root = ssl.PEM_cert_to_DER_cert(company.cert_pem.bytes().decode())
+    place = r"Software\Microsoft\Windows\CurrentVersion\Internet Settings"
+    asking = "import agent, sys; print(agent.ask('Hi', f'https://{sys.argv[1]}.llm.test/v1'))"
+    ask = ["python", "-c", asking]
+    with (
+        Provider(company.issue_cert("api.llm.test")) as inspected,
+        CompanyProxy(provider.port, inspected.port) as proxy,
+        winreg.CreateKey(winreg.HKEY_CURRENT_USER, place) as settings,
+        ExitStack() as undo,
+    ):
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        undo.callback(proxy.shutdown)
+        address = f"127.0.0.1:{proxy.server_address[1]}"
+        winreg.SetValueEx(settings, "ProxyServer", 0, winreg.REG_SZ, address)
+        winreg.SetValueEx(settings, "ProxyEnable", 0, winreg.REG_DWORD, 1)
+        undo.callback(winreg.SetValueEx, settings, "ProxyEnable", 0, winreg.REG_DWORD, 0)
+        of_the_machine, registry, always = 0x20000, 13, 4
+        store = win32crypt.CertOpenStore(registry, 0, None, of_the_machine, "Root")
+        added = store.CertAddEncodedCertificateToStore(1, root, always)
+        undo.callback(added.CertDeleteCertificateFromStore)
+        assert project.run("record", "--", *ask, "api").stdout == "You said: Hi\n"
+        # Wine checks a certificate's name, but takes any root, so no refusal of one can be seen.
+        project.run("record", "--", *ask, "other", code=1)
+        assert len(proxy.heads) == 2 and len(inspected.requests) == 1
+        code = "import os; print(open(os.environ['SSL_CERT_FILE']).read())"
+        roots = project.run("record", "--", "python", "-c", code).stdout
+        assert ssl.DER_cert_to_PEM_cert(root).strip() in roots
+
+
 def servers_in(folder):
     commands = (each.info["cmdline"] or () for each in psutil.process_iter(["cmdline"]))
     return [words for words in commands if "serve" in words and str(folder) in " ".join(words)]
@@ -172,7 +229,9 @@ def test_it(word, tmp_path):
     assert "3 passed" in project.pytest() and len(provider.requests) == 3
     assert not servers_in(project.folder) and not [*temporary.glob("tracer-*")]
     project.write("test_it.py", test % "Delete")
-    assert "differs from" in project.pytest(code=1) and len(provider.requests) == 3
+    output = project.pytest(code=1)
+    assert "3 failed" in output and "+ Delete nul C:" in output, output
+    assert len(provider.requests) == 3
 
 
 NODE_TEST = """
@@ -180,8 +239,11 @@ const { test } = require("node:test");
 const { recorded } = require("tracer-client");
 test("hi", recorded(async () => {
   const body = JSON.stringify({ model: "m", messages: [{ role: "user", content: "Hi" }] });
-  const reply = await fetch(`${process.env.HARD_CODED}/chat/completions`, { method: "POST", body });
-  require("node:assert").match(await reply.text(), /You said: Hi/);
+  // Wine lacks a socket option that `fetch` sets.
+  const url = `${process.env.HARD_CODED}/chat/completions`;
+  const asked = require("node:http").request(url, { method: "POST", agent: false }).end(body);
+  const [reply] = await require("node:events").once(asked, "response");
+  require("node:assert").match(await require("node:stream/consumers").text(reply), /You said: Hi/);
 }));"""
 
 
@@ -211,7 +273,8 @@ def test_node_does_not_take_a_reused_process_id_for_its_old_run(project, node):
         for life in project.folder.glob("tracer-client-*/*/*.life"):
             server = psutil.Process(int(life.with_suffix(".pid").read_text()))
             for process in (*server.children(recursive=True), server):
-                process.kill()
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
         eventually(lambda: not [*project.folder.glob("tracer-client-*/*/*.life")])
 
     first = node("-e", start)
