@@ -199,8 +199,8 @@ def test_the_systems_root_and_proxy_are_used(project, provider, monkeypatch):
         undo.callback(winreg.SetValueEx, settings, "ProxyEnable", 0, winreg.REG_DWORD, 0)
         of_the_machine, registry, always = 0x20000, 13, 4
         store = win32crypt.CertOpenStore(registry, 0, None, of_the_machine, "Root")
-        added = store.CertAddEncodedCertificateToStore(1, root, always)
-        undo.callback(added.CertDeleteCertificateFromStore)
+        store.CertAddEncodedCertificateToStore(1, root, always)
+        store.CertCloseStore()
         assert project.run("record", "--", *ask, "api").stdout == "You said: Hi\n"
         # Wine checks a certificate's name, but takes any root, so no refusal of one can be seen.
         project.run("record", "--", *ask, "other", code=1)
@@ -230,7 +230,7 @@ def test_it(word, tmp_path):
     assert not servers_in(project.folder) and not [*temporary.glob("tracer-*")]
     project.write("test_it.py", test % "Delete")
     output = project.pytest(code=1)
-    assert "3 failed" in output and "+ Delete nul C:" in output, output
+    assert "3 failed" in output and f"+ Delete a:b {str(temporary)[:8]}" in output, output
     assert len(provider.requests) == 3
 
 

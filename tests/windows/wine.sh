@@ -40,8 +40,11 @@ rm -f "$python/DLLs/_wmi.pyd"
 "$UV" pip install --quiet --python .venv --python-platform x86_64-pc-windows-msvc --compile-bytecode \
   --target "$python/Lib/site-packages" -c constraints.txt \
   -r pyproject.toml --extra encryption --extra otlp --group dev editables hatchling
-# shutil would call a function that Wine 8 lacks.
-echo 'import _winapi; vars(_winapi).pop("CopyFile2", None)' >"$python/Lib/site-packages/wine.pth"
+# shutil and Anthropic's SDK would use a function and socket options that Wine 8 lacks.
+cat >"$python/Lib/site-packages/wine.pth" <<'END'
+import _winapi; vars(_winapi).pop("CopyFile2", None)
+import _socket; [vars(_socket).pop(f"TCP_KEEP{name}", None) for name in ("IDLE", "INTVL", "CNT")]
+END
 
 # The tests run in a copy, since pytest's caches hold the paths of one system.
 rm -rf "$checkout" && mkdir -p "$checkout"

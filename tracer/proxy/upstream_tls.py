@@ -69,6 +69,8 @@ class _Connection:
             raise _Unverified(getattr(error, "verify_message", error)) from None
         except ssl.SSLError as error:
             raise _translated(error) from None
+        except OSError as error:  # The system's verifier has itself failed.
+            raise _Unverified(error) from None
         # Windows would take the common name of such a certificate for its host.
         if self._is_for_the_system and not _names_a_host(self._certificate):
             raise _Unverified("the certificate has no host among its alternative names")
