@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from tracer.matching.alike import Alike, Queue
 from tracer.matching.drift.places import LEARNT
-from tracer.matching.drift.tolerance import Tolerance
+from tracer.matching.drift.tolerance import Masked, Tolerance
 from tracer.matching.history import History
 from tracer.matching.keys import Key, machine_login_key, model_call_key, plain_key, tool_key
 from tracer.matching.portable import portable_key
@@ -73,7 +74,7 @@ class Entry(Keyed):
     number: int | None
     """The number is the entry's position among its source's model calls, counted from 1."""
     of: int
-    used: bool = False
+    _used: bool = False
     requested: bool = False
     live: bool = False
     """A live entry came from the upstream in this very session."""
@@ -81,6 +82,18 @@ class Entry(Keyed):
 
     inner: list["Entry"] = field(default_factory=list)
     """If the entry is a tool's exchange, these are the calls that the tool made."""
+    dropped_from: list[Queue] = field(default_factory=list)
+    """These queues have found the entry used, and get it back if it is to be served again."""
+
+    @property
+    def used(self) -> bool:
+        return self._used
+
+    @used.setter
+    def used(self, used: bool) -> None:
+        self._used = used
+        while self.dropped_from and not used:
+            self.dropped_from.pop().take_back(self)
 
     @cached_property
     def address(self) -> Address:
@@ -107,9 +120,6 @@ class Entry(Keyed):
         return f"step {self.number}" if self.live else f"step {self.number} of {self.of}"
 
 
-type Index = dict[bytes, list[Entry]]
-
-
 class Library:
     """A library holds the steps of its sources in order, and finds them by key in constant time.
 
@@ -128,6 +138,7 @@ class Library:
         self.sources = sources
         self.names = [source.name for source in sources]
         self.entries: list[Entry] = []
+        self.by_key: dict[bytes, Queue] = defaultdict(Queue)
         self.history = History()
         self.ignored = settings.ignore_params
         self._settings, self._here, self._dump = settings, here, Dumper()
@@ -137,7 +148,6 @@ class Library:
         self.tools = [entry for entry in self.entries if entry.step.is_tool]
         self.hosts = hosts_of(entry.step for entry in self.entries)
         self._model_hosts = hosts_of(entry.step for entry in self.entries if entry.request)
-        self.by_key = self._index(lambda entry: entry.key.digest)
         self.by_body = {entry.step.exchange.request: entry for entry in self.model_calls}
 
     def _add(self, source: Source, place: Placer) -> None:
@@ -149,6 +159,7 @@ class Library:
             position = number if step.is_numbered else None
             entry = Entry(step, request, key, source.name, len(self.entries), position, total)
             self.entries.append(entry)
+            self.by_key[key.digest].add(entry)
             if step.exchange.inside_tool and caller:
                 caller.inner.append(entry)
             elif step.is_tool:
@@ -160,7 +171,7 @@ class Library:
         entry = Entry(answered, asked.request, asked.key, "this run", order, number, number)
         entry.live = entry.requested = True
         self.entries.append(entry)
-        self.by_key.setdefault(entry.key.digest, []).append(entry)
+        self.by_key[entry.key.digest].add(entry)
         vars(self).pop("by_masked_key", None)
         return entry
 
@@ -179,10 +190,10 @@ class Library:
         request = history.expand(step.codec, step.request)
         return request, model_call_key(step, step.codec, request, place)
 
-    def _index(self, digest: Callable[[Entry], bytes]) -> Index:
-        index = defaultdict(list)
+    def _index(self, masked: Callable[[Entry], Masked]) -> dict[bytes, Alike]:
+        index: dict[bytes, Alike] = defaultdict(lambda: Alike(self.tolerance, masked))
         for entry in self.entries:
-            index[digest(entry)].append(entry)
+            index[masked(entry).digest].add(entry)
         return dict(index)
 
     @cached_property
@@ -209,15 +220,15 @@ class Library:
         return [entry for entry, it in exchanges if BARE in it.url or mark in it.request]
 
     @cached_property
-    def by_masked_key(self) -> Index:
-        return self._index(lambda entry: self.tolerance.mask(entry.key).digest)
+    def by_masked_key(self) -> dict[bytes, Alike]:
+        return self._index(lambda entry: self.tolerance.mask(entry.key))
 
     @cached_property
-    def by_portable_key(self) -> Index:
+    def by_portable_key(self) -> dict[bytes, Alike]:
         place = Conversations()
         for entry in self.entries:
             entry.portable_key = entry.portable_key_by(place)
-        return self._index(lambda entry: self.tolerance.mask(entry.portable_key).digest)
+        return self._index(lambda entry: self.tolerance.mask(entry.portable_key))
 
     def values_in_answer(self, entry: Entry) -> frozenset[str]:
         """Return the values in a recorded answer that a request may have given new ones for."""

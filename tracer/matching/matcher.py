@@ -1,11 +1,12 @@
 """This module finds the recorded step that a request means."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
 from typing import NamedTuple
 
+from tracer.matching.alike import Alike
 from tracer.matching.differences import Change
 from tracer.matching.drift.bindings import Bindings, Objection
 from tracer.matching.drift.mentions import Mentions, Renamed
@@ -139,24 +140,38 @@ class Matcher:
         changes += other_address(entry.address, address, decoded, named, own_host, held)
         return [*changes, *other_headers(entry.step, entry.headers, asked.headers)]
 
-    def candidates(self, asked: Asked, used: bool | None = None) -> Iterator[Hit]:
-        """Yield the steps that equal the request, or may once masked, the closest kind first."""
-        alike = (hit for hit in self._alike(asked) if used in (None, hit.entry.used))
+    def candidates(
+        self, asked: Asked, used: bool | None = None, bindings: Bindings | None = None
+    ) -> Iterator[Hit]:
+        """Yield the steps that equal the request, or may once masked, the closest kind first.
+
+        Steps that `bindings` would not allow may be left out.
+        """
+        alike = self._alike(asked, used, bindings)
         return (hit for hit in alike if not self.other_choices(hit.entry, asked))
 
-    def _alike(self, asked: Asked) -> Iterator[Hit]:
-        library = self.library
-        yield from (Hit(e, e.key, asked.key) for e in library.by_key.get(asked.key.digest, []))
-        mask = library.tolerance.mask
+    def _alike(self, asked: Asked, used: bool | None, bindings: Bindings | None) -> Iterator[Hit]:
+        library, own = self.library, asked.key.digest
+
+        def among(index: dict[bytes, Alike], key: Key) -> Iterable[Entry]:
+            masked = library.tolerance.mask(key)
+
+            def wanted(position: int) -> set[Hashable] | None:
+                value = masked.values[position]
+                return bindings and bindings.sources(value, asked.moment, asked.originals)
+
+            return index[masked.digest].those(used, wanted) if masked.digest in index else ()
+
+        if equal := library.by_key.get(own):
+            yield from (Hit(e, e.key, asked.key) for e in equal.those(used))
         if not self.options.exact or library.masked_entries:
-            alike = library.by_masked_key.get(mask(asked.key).digest, [])
-            own = asked.key.digest
+            alike = among(library.by_masked_key, asked.key)
             others = (e for e in alike if e.key.digest != own and self._may_drift(e.key, asked.key))
             yield from (Hit(e, e.key, asked.key) for e in others)
         codec = asked.step.codec
         if self.options.portable and asked.request and codec and codec.encodes:
             new = asked.portable_key
-            alike = library.by_portable_key.get(mask(new).digest, [])
+            alike = among(library.by_portable_key, new)
             foreign = [Hit(e, e.portable_key, new) for e in alike if is_foreign(e, asked)]
             yield from (hit for hit in foreign if hit.old.digest == new.digest)
             yield from (hit for hit in foreign if self._may_drift(hit.old, new))
@@ -190,7 +205,7 @@ class Matcher:
 
     def _read_again(self, asked: Asked) -> Hit | None:
         """Return the answer after the one last served. It skips polls that a write overtook."""
-        hits = sorted(self.candidates(asked), key=lambda hit: hit.entry.order)
+        hits = sorted(self.candidates(asked, None, self.bindings), key=lambda hit: hit.entry.order)
         allowed = partial(self.allows, asked=asked, bindings=self.bindings)
         last = next(filter(allowed, (hit for hit in reversed(hits) if hit.entry.used)), None)
         if last is None:
@@ -203,7 +218,7 @@ class Matcher:
     def find(self, asked: Asked) -> Hit | None:
         if asked.step.is_read and self.rereads() and (again := self._read_again(asked)):
             return again
-        for hit in self.candidates(asked, used=False):
+        for hit in self.candidates(asked, False, self.bindings):
             if self.allows(hit, asked, self.bindings) and not self._is_passed_over(hit.entry):
                 return hit
         repeats = self.options.repeat or is_cached(asked.address.path)
@@ -218,8 +233,9 @@ class Matcher:
 
     def used_up(self, asked: Asked) -> list[Hit]:
         """Return the steps that would match, had they not been served already."""
-        used = self.candidates(asked, used=True)
-        return [hit for hit in used if self.allows(hit, asked, self._no_bindings())]
+        unbound = self._no_bindings()
+        used = self.candidates(asked, True, unbound)
+        return [hit for hit in used if self.allows(hit, asked, unbound)]
 
     def _start_over(self, asked: Asked) -> Hit | None:
         if not (used := self.used_up(asked)):

@@ -1,12 +1,13 @@
 """Bindings remember what the names of the recorded run have become in this one."""
 
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from functools import partial
 from itertools import pairwise
 from typing import Literal
 
-from tracer.matching.drift.clocks import Clock
-from tracer.matching.drift.places import LEARNT
+from tracer.matching.drift.clocks import Clock, leads
+from tracer.matching.drift.places import LEARNT, ORDER
 from tracer.matching.drift.tolerance import TOOL_RESULT, Masked, Tolerance, Value
 from tracer.model.canonical import Item
 from tracer.model.exchange import Moment
@@ -33,6 +34,8 @@ class Bindings:
         self._old_of: dict[str, str] = {}
         self._folders: dict[str, str] = {}
         self._readings: dict[str, str] = {}
+        self._read_as: defaultdict[str, set[str]] = defaultdict(set)
+        """This is the reverse of `_readings`."""
         self._answers: dict[int, Callable[[], Iterable[str]]] = {}
 
     def objection(
@@ -75,6 +78,26 @@ class Bindings:
         clock = partial(self._tolerance.clock, then, now)
         return _of_dates(clock(), moved, pairs) and _of_dates(clock(new.dated), moved, pairs)
 
+    def sources(self, new: Value, now: Moment, secrets: Mapping[str, str]) -> set[Hashable] | None:
+        """Return labels, of which a recorded value has one unless there is an objection to its
+        becoming `new`. None means that any value may do."""
+        kind, value, *_ = new
+        tolerance, near = self._tolerance, set[Hashable]()
+        if kind == "clock":
+            near.update(leads(value, now.at, near=True))
+            olds = {value, *self._read_as.get(value, ())}
+        elif (
+            tolerance.is_free(kind, "", value)
+            or kind == ORDER
+            or (kind == "folder" and tolerance.folders.has_a_role(value))
+            or secrets.get(value) in self._masks.ambient
+            or not (value in self._old_of or value in self._held())
+        ):
+            return None
+        else:
+            olds = {value, self._old_of.get(value, value), BARE}
+        return near | {tolerance.steady(kind, old) for old in olds}
+
     def _is_another_password(self, was: str, value: str, old: Masked) -> bool:
         """Say whether a password that no tool read has changed, as in a test of a wrong login."""
         is_read = any(each.in_result and each.text == was for each in old.values)
@@ -94,14 +117,23 @@ class Bindings:
                         became.setdefault(before.text, set()).add(after.text)
             elif kind == "clock" or self._tolerance.is_free(kind, was, value):
                 became.setdefault(was, set()).add(value)
-                if was != value and kind in ("clock", "folder"):
-                    # A history is sent again, long after the clock was read for it.
-                    (self._readings if kind == "clock" else self._folders)[was] = value
-                    self.changed |= kind == "folder"
+                if was != value and kind == "clock":
+                    self._note_reading(was, value)
+                elif was != value and kind == "folder":
+                    self._folders[was], self.changed = value, True
             else:
                 self._new_of[was], self._old_of[value] = value, was
                 self.changed |= was != value
         return {was: values.pop() for was, values in became.items() if len(values) == 1}
+
+    def _note_reading(self, was: str, value: str) -> None:
+        """Keep a reading, as a history is sent again long after the clock was read for it."""
+        if (earlier := self._readings.get(was)) is not None:
+            self._read_as[earlier].remove(was)
+            if not self._read_as[earlier]:
+                del self._read_as[earlier]
+        self._readings[was] = value
+        self._read_as[value].add(was)
 
     def answered(self, step: int, names: Callable[[], Iterable[str]]) -> None:
         """Note an answer's names, which are the same in each run. They are read only if needed."""

@@ -14,6 +14,8 @@ _SLACK = 180
 _QUARTER = 900
 _JUST_READ = 30
 _FAR_OFF = 10**11
+_MOST_DAYS_OFF = 5
+"""No zones and no slack let a date's distance from the clock change by more than this."""
 _OFFSETS = [
     *range(-12 * _HOUR, 15 * _HOUR, _HOUR),
     *(int(hours * _HOUR) for hours in (-3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 9.5, 10.5)),
@@ -61,6 +63,20 @@ def _length(first: Reading, last: Reading) -> float:
 def _months(day: float | None) -> int:
     meant = date.fromordinal(EPOCH + int(day or 0))
     return meant.year * 12 + meant.month - 1
+
+
+def leads(text: str, at: float, near: bool = False) -> Iterator[tuple[str, int | None]]:
+    """Yield each form of a reading at a moment, with the days by which it lies ahead of the clock.
+
+    If it moved with the clock, one of its old leads is among those that are `near` its new ones.
+    """
+    reach = _MOST_DAYS_OFF if near else 0
+    for form, reading in readings(text, int(at // DAY)).items():
+        if reading.day is None or form in ("month", "year"):
+            yield form, None
+        else:
+            days = int((_seconds(reading) - (reading.offset or 0) - at) // DAY)
+            yield from ((form, each) for each in range(days - reach, days + reach + 1))
 
 
 class Clock:

@@ -151,6 +151,9 @@ class Folders:
     def is_named(self, text: str) -> bool:
         return self.plain(text) in self._known
 
+    def has_a_role(self, new: str) -> bool:
+        return self.plain(new) in self._now
+
     def have_one_role(self, old: str, new: str) -> bool:
         then, now = self._then.get(self.plain(old)), self._now.get(self.plain(new))
         return bool(then and now and then & now)

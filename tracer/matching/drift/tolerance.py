@@ -3,7 +3,7 @@
 import hashlib
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC
 from difflib import SequenceMatcher
@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 
 from cachetools import FIFOCache
 
-from tracer.matching.drift.clocks import Clock
+from tracer.matching.drift.clocks import Clock, leads
 from tracer.matching.drift.datetimes import CLOCK, TODAY, WEEKDAY
 from tracer.matching.drift.folders import Folders
 from tracer.matching.drift.hints import hints_in
@@ -275,13 +275,19 @@ class Tolerance:
         if kind == "folder" and old != new and self.folders.have_one_role(old, new):
             return True
         if kind in ("clock", "folder") and old != new and self._volatile:
-            for pattern in self._volatile.values():
-                old, new = (
-                    apply(text, [(*span, "\0") for span in pattern.spans(text) or ()])
-                    for text in (old, new)
-                )
-            return old == new
+            return self.steady(kind, old) == self.steady(kind, new)
         return False
+
+    def steady(self, kind: str, text: str) -> str:
+        """Return a value less its `volatile` parts, which only a date or a folder may have."""
+        for pattern in self._volatile.values() if kind in ("clock", "folder") else ():
+            text = apply(text, [(*span, "\0") for span in pattern.spans(text) or ()])
+        return text
+
+    def labels(self, value: Value, then: Moment) -> list[Hashable]:
+        """Return the labels under which `Bindings.sources` looks for a recorded value."""
+        kind, text, *_ = value
+        return [self.steady(kind, text), *(leads(text, then.at) if kind == "clock" else ())]
 
     def may_become(self, kind: str, old: str, new: str, clock: Clock) -> bool:
         if old == new or self.is_free(kind, old, new):

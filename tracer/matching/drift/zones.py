@@ -44,5 +44,6 @@ def zone_named(name: str | None) -> tzinfo | None:
     return None
 
 
+@lru_cache(maxsize=8)
 def zones_in(text: str) -> frozenset[str]:
     return frozenset(found[0] for found in re.finditer(_MENTION, text))
