@@ -31,6 +31,7 @@ BENCHMARKS = [
     load.expanding_answers,
     replays.throughput,
     replays.scale,
+    replays.alike,
     replays.start,
     reuse.reuse,
     sessions.sessions,

@@ -1,11 +1,12 @@
 """The replay server against mitmdump's, and against itself with more to search."""
 
 import json
+import random
 import socket
 import subprocess
 import time
 import uuid
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 
 from mitmproxy import http
 from mitmproxy.io import FlowWriter
@@ -116,6 +117,40 @@ def scale():
                 ),
             )
             yield Figure(f"{what} among 10,000, against 100", *times, "ms", at_most=limit)
+
+
+def alike():
+    """Calls that are the same once their dates and UUIDs are masked."""
+
+    def dated(number):
+        return f"{_now()}Born on {date(1980, 1, 1) + timedelta(days=3 * number)}."
+
+    def equal(number):
+        return f"Trace {uuid.uuid4()}."
+
+    def cpu_ms(note, order):
+        def request(number):
+            return traffic.first_request(0, 2000, note(number))
+
+        answers = [b"".join(traffic.frames(number, 8)) for number in range(len(order))]
+        exchanges = [traffic.exchange(request(n), answer) for n, answer in enumerate(answers)]
+        with tracer("replay", traffic.write_har("alike.har", exchanges)) as server:
+            before = server.cpu_ms()
+            for number in order:
+                server.connection.request("POST", PATH, traffic.encoded(request(number)))
+                assert server.connection.getresponse().read() == answers[number]
+            return server.cpu_ms() - before
+
+    def shuffled(count):
+        return random.Random(0).sample(range(count), count)
+
+    for what, note, order, count in (
+        ("calls that differ in a UUID, the time and a date, shuffled", dated, shuffled, 100),
+        ("equal calls, each with a new UUID", equal, range, 200),
+    ):
+        sizes = order(10 * count), order(count)
+        used = alternating(3, *(lambda _, n=note, o=each: cpu_ms(n, o) for each in sizes))
+        yield Figure(f"CPU for {10 * count:,} {what}, against {count}", *used, "ms", at_most=12)
 
 
 def start():
