@@ -8,7 +8,7 @@ import pytest
 
 from tests.matching.test_clocks import JOURNEYS, SPELLINGS, asked, at
 from tests.support.replays import player_of
-from tests.support.traffic import NEW_YEAR, chat, user
+from tests.support.traffic import NEW_YEAR, chat, exchange, user
 from tracer import decode
 from tracer.matching.matcher import Matcher
 
@@ -65,6 +65,15 @@ def test_each_round_gets_equal_steps_in_their_order():
         assert served(player, f"Trace {uuid.uuid4()}") == step.response_body
 
 
+def test_a_poll_looks_only_at_the_last_answer_and_the_next(tried):
+    url = "https://jobs.test/7"
+    steps = [exchange(b"", {"done": n}, url, method="GET") for n in range(COUNT)]
+    player = player_of(steps)
+    for step in [*steps, steps[-1]]:
+        assert player.answer(decode(steps[0]), True).body == step.response_body
+    assert len(tried) == 2 * COUNT
+
+
 WEST, EAST = (timezone(timedelta(hours=hours)) for hours in (-12, 14))
 
 
@@ -86,7 +95,7 @@ def test_no_date_that_would_match_is_left_out(then, now, stored):
             every, few = (
                 [
                     hit
-                    for hit in matcher.candidates(request, None, bindings)
+                    for hit in matcher.candidates(request, "all", bindings)
                     if matcher.allows(hit, request, matcher.bindings)
                 ]
                 for bindings in (None, matcher.bindings)

@@ -7,12 +7,15 @@ from functools import cached_property
 from heapq import merge
 from itertools import groupby
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from tracer.matching.drift.tolerance import Masked, Tolerance
 
 if TYPE_CHECKING:
     from tracer.matching.library import Entry
+
+type Which = Literal["all", "unused", "used", "last used"]
+"""Entries come in their recorded order, but for `last used`, which goes backwards."""
 
 type Wanted = Callable[[int], set[Hashable] | None]
 """This gives the labels that a step's value at a position may have, or None if any will do."""
@@ -34,11 +37,13 @@ class Queue:
     def take_back(self, entry: "Entry") -> None:
         insort(self._waiting, entry, key=_ORDER)
 
-    def those(self, used: bool | None) -> Iterator["Entry"]:
-        """Yield the entries that are used, those that are not, or (with None) all of them."""
-        if used is not False:
-            yield from (entry for entry in self.entries if used is None or entry.used)
-            return
+    def those(self, which: Which) -> Iterator["Entry"]:
+        if which == "unused":
+            return self._unused()
+        entries = reversed(self.entries) if which == "last used" else iter(self.entries)
+        return entries if which == "all" else filter(attrgetter("used"), entries)
+
+    def _unused(self) -> Iterator["Entry"]:
         at = 0
         while at < len(self._waiting):
             if self._waiting[at].used:
@@ -72,13 +77,13 @@ class Alike:
                         queues[label].add(entry)
         return filed
 
-    def those(self, used: bool | None, wanted: Wanted) -> Iterable["Entry"]:
-        """Return the entries in order, less some that one of a request's values rules out."""
+    def those(self, which: Which, wanted: Wanted) -> Iterable["Entry"]:
+        """Return the entries, less some that one of a request's values rules out."""
         fewest, least = [self._all], len(self._all.entries)
         for position, by_label in self._filed.items():
             if (labels := wanted(position)) is not None:
                 queues = [by_label[label] for label in labels if label in by_label]
                 if (size := sum(len(queue.entries) for queue in queues)) < least:
                     fewest, least = queues, size
-        merged = merge(*(queue.those(used) for queue in fewest), key=_ORDER)
+        merged = merge(*(q.those(which) for q in fewest), key=_ORDER, reverse=which == "last used")
         return (entry for entry, _ in groupby(merged))

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
+from heapq import merge
 from itertools import chain
 from typing import NamedTuple
 
-from tracer.matching.alike import Alike
+from tracer.matching.alike import Alike, Which
 from tracer.matching.differences import Change
 from tracer.matching.drift.bindings import Bindings, Objection
 from tracer.matching.drift.mentions import Mentions, Renamed
@@ -141,16 +142,19 @@ class Matcher:
         return [*changes, *other_headers(entry.step, entry.headers, asked.headers)]
 
     def candidates(
-        self, asked: Asked, used: bool | None = None, bindings: Bindings | None = None
+        self, asked: Asked, which: Which = "all", bindings: Bindings | None = None
     ) -> Iterator[Hit]:
         """Yield the steps that equal the request, or may once masked, the closest kind first.
 
         Steps that `bindings` would not allow may be left out.
         """
-        alike = self._alike(asked, used, bindings)
+        alike = chain.from_iterable(self._kinds(asked, which, bindings))
         return (hit for hit in alike if not self.other_choices(hit.entry, asked))
 
-    def _alike(self, asked: Asked, used: bool | None, bindings: Bindings | None) -> Iterator[Hit]:
+    def _kinds(
+        self, asked: Asked, which: Which, bindings: Bindings | None
+    ) -> Iterator[Iterator[Hit]]:
+        """Yield, for each way of being alike, the steps that are so."""
         library, own = self.library, asked.key.digest
 
         def among(index: dict[bytes, Alike], key: Key) -> Iterable[Entry]:
@@ -160,21 +164,21 @@ class Matcher:
                 value = masked.values[position]
                 return bindings and bindings.sources(value, asked.moment, asked.originals)
 
-            return index[masked.digest].those(used, wanted) if masked.digest in index else ()
+            return index[masked.digest].those(which, wanted) if masked.digest in index else ()
 
         if equal := library.by_key.get(own):
-            yield from (Hit(e, e.key, asked.key) for e in equal.those(used))
+            yield (Hit(e, e.key, asked.key) for e in equal.those(which))
         if not self.options.exact or library.masked_entries:
             alike = among(library.by_masked_key, asked.key)
             others = (e for e in alike if e.key.digest != own and self._may_drift(e.key, asked.key))
-            yield from (Hit(e, e.key, asked.key) for e in others)
+            yield (Hit(e, e.key, asked.key) for e in others)
         codec = asked.step.codec
         if self.options.portable and asked.request and codec and codec.encodes:
             new = asked.portable_key
             alike = among(library.by_portable_key, new)
             foreign = [Hit(e, e.portable_key, new) for e in alike if is_foreign(e, asked)]
-            yield from (hit for hit in foreign if hit.old.digest == new.digest)
-            yield from (hit for hit in foreign if self._may_drift(hit.old, new))
+            yield (hit for hit in foreign if hit.old.digest == new.digest)
+            yield (hit for hit in foreign if self._may_drift(hit.old, new))
 
     def _may_drift(self, old: Key, new: Key) -> bool:
         """Say whether keys may drift. `exact` allows only placeholders, which vary by machine."""
@@ -205,20 +209,23 @@ class Matcher:
 
     def _read_again(self, asked: Asked) -> Hit | None:
         """Return the answer after the one last served. It skips polls that a write overtook."""
-        hits = sorted(self.candidates(asked, None, self.bindings), key=lambda hit: hit.entry.order)
-        allowed = partial(self.allows, asked=asked, bindings=self.bindings)
-        last = next(filter(allowed, (hit for hit in reversed(hits) if hit.entry.used)), None)
-        if last is None:
+
+        def first(which: Which, since: int = 0) -> Hit | None:
+            kinds = self._kinds(asked, which, self.bindings)
+            hits = merge(*kinds, key=lambda hit: hit.entry.order, reverse=which == "last used")
+            later = (hit for hit in hits if hit.entry.order >= since)
+            alike = (hit for hit in later if not self.other_choices(hit.entry, asked))
+            return next((hit for hit in alike if self.allows(hit, asked, self.bindings)), None)
+
+        if (last := first("last used")) is None:
             return None
-        later = [hit for hit in hits if hit.entry.order > last.entry.order]
-        written = self.written.get(last.entry.address.host, -1)
-        later.sort(key=lambda hit: hit.entry.order < written)
-        return next(filter(allowed, later), last)
+        after, written = last.entry.order + 1, self.written.get(last.entry.address.host, -1)
+        return first("unused", max(after, written)) or first("unused", after) or last
 
     def find(self, asked: Asked) -> Hit | None:
         if asked.step.is_read and self.rereads() and (again := self._read_again(asked)):
             return again
-        for hit in self.candidates(asked, False, self.bindings):
+        for hit in self.candidates(asked, "unused", self.bindings):
             if self.allows(hit, asked, self.bindings) and not self._is_passed_over(hit.entry):
                 return hit
         repeats = self.options.repeat or is_cached(asked.address.path)
@@ -234,7 +241,7 @@ class Matcher:
     def used_up(self, asked: Asked) -> list[Hit]:
         """Return the steps that would match, had they not been served already."""
         unbound = self._no_bindings()
-        used = self.candidates(asked, True, unbound)
+        used = self.candidates(asked, "used", unbound)
         return [hit for hit in used if self.allows(hit, asked, unbound)]
 
     def _start_over(self, asked: Asked) -> Hit | None:
