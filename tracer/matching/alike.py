@@ -59,6 +59,9 @@ class Alike:
     def __init__(self, tolerance: Tolerance, masked: Callable[["Entry"], Masked]) -> None:
         self._tolerance, self._masked, self._all = tolerance, masked, Queue()
 
+    def __len__(self) -> int:
+        return len(self._all.entries)
+
     def add(self, entry: "Entry") -> None:
         self._all.add(entry)
         vars(self).pop("_filed", None)
@@ -79,7 +82,7 @@ class Alike:
 
     def those(self, which: Which, wanted: Wanted) -> Iterable["Entry"]:
         """Return the entries, less some that one of a request's values rules out."""
-        fewest, least = [self._all], len(self._all.entries)
+        fewest, least = [self._all], len(self)
         for position, by_label in self._filed.items():
             if (labels := wanted(position)) is not None:
                 queues = [by_label[label] for label in labels if label in by_label]

@@ -82,7 +82,7 @@ class Entry(Keyed):
 
     inner: list["Entry"] = field(default_factory=list)
     """If the entry is a tool's exchange, these are the calls that the tool made."""
-    dropped_from: list[Queue] = field(default_factory=list)
+    dropped_from: list[Queue] = field(default_factory=list, init=False)
     """These queues have found the entry used, and get it back if it is to be served again."""
 
     @property
@@ -222,6 +222,12 @@ class Library:
     @cached_property
     def by_masked_key(self) -> dict[bytes, Alike]:
         return self._index(lambda entry: self.tolerance.mask(entry.key))
+
+    def has_others_like(self, key: Key) -> bool:
+        """Say whether any entry has a key that differs from this one, but not once masked."""
+        alike = self.by_masked_key.get(self.tolerance.mask(key).digest, ())
+        equal = self.by_key.get(key.digest)
+        return len(alike) > (len(equal.entries) if equal else 0)
 
     @cached_property
     def by_portable_key(self) -> dict[bytes, Alike]:

@@ -155,7 +155,9 @@ class Matcher:
         self, asked: Asked, which: Which, bindings: Bindings | None
     ) -> Iterator[Iterator[Hit]]:
         """Yield, for each way of being alike, the steps that are so."""
-        library, own = self.library, asked.key.digest
+        library, equal = self.library, self.library.by_key.get(asked.key.digest)
+        # An equal key of the recording may have been masked already.
+        own = equal.entries[0].key if equal else asked.key
 
         def among(index: dict[bytes, Alike], key: Key) -> Iterable[Entry]:
             masked = library.tolerance.mask(key)
@@ -166,12 +168,11 @@ class Matcher:
 
             return index[masked.digest].those(which, wanted) if masked.digest in index else ()
 
-        if equal := library.by_key.get(own):
-            yield (Hit(e, e.key, asked.key) for e in equal.those(which))
-        if not self.options.exact or library.masked_entries:
-            alike = among(library.by_masked_key, asked.key)
-            others = (e for e in alike if e.key.digest != own and self._may_drift(e.key, asked.key))
-            yield (Hit(e, e.key, asked.key) for e in others)
+        if equal:
+            yield (Hit(e, e.key, own) for e in equal.those(which))
+        if (not self.options.exact or library.masked_entries) and library.has_others_like(own):
+            others = (e for e in among(library.by_masked_key, own) if e.key.digest != own.digest)
+            yield (Hit(e, e.key, own) for e in others if self._may_drift(e.key, own))
         codec = asked.step.codec
         if self.options.portable and asked.request and codec and codec.encodes:
             new = asked.portable_key

@@ -30,6 +30,10 @@ SESSION_HEADER = "x-tracer-session"
 CARRY = "x-tracer-carry"
 """A call that passes to loopback with this header gets its value as `SESSION_HEADER`."""
 _CODE = "x-tracer-code"
+_NOT_KEPT = frozenset(
+    {"host", "proxy-authorization", "proxy-connection"}
+    | {SESSION_HEADER, CARRY, _CODE, REFUSED, *state.NAMES}
+)
 _MOST_FRAMES = 3
 _LONGEST_FRAME = 200
 
@@ -128,24 +132,14 @@ class Gateway:
 
 
 def _step(request: Incoming, url: str, surroundings: Surroundings | None = None) -> Step:
-    ours = (
-        "host",
-        "proxy-authorization",
-        "proxy-connection",
-        SESSION_HEADER,
-        CARRY,
-        _CODE,
-        REFUSED,
-        *state.NAMES,
-    )
     exchange = Exchange(
         started_at=time.time(),
         method=request.method,
         url=url,
-        request_headers=[pair for pair in request.headers if pair[0].lower() not in ours],
+        request_headers=[pair for pair in request.headers if pair[0].lower() not in _NOT_KEPT],
         request_body=request.body,
         surroundings=surroundings,
-        code=_frames(header(request.headers, _CODE) or ""),
+        code=_frames(told) if (told := header(request.headers, _CODE)) else (),
         note=f"The request is not kept: {request.problem}." if request.problem else None,
     )
     return Step(exchange)

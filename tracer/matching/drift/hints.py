@@ -34,7 +34,7 @@ def _digits(text: str) -> Iterator[re.Match[bytes]]:
 
 
 def _has_words(text: str) -> bool:
-    return bool(_TODAY.search(text)) or any(mark in text for mark in _MARKS)
+    return bool(_TODAY.search(text)) or any(map(text.__contains__, _MARKS))
 
 
 @lru_cache(maxsize=1024)
