@@ -74,10 +74,10 @@ class Alike:
         rows = (self._masked(entry).values for entry in entries)
         for position, values in enumerate(zip(*rows, strict=True)):
             if len(set(values)) > 1:
-                filed[position] = queues = defaultdict(Queue)
+                filed[position] = defaultdict(Queue)
                 for entry, value in zip(entries, values, strict=True):
                     for label in self._tolerance.labels(value, entry.step.exchange.moment):
-                        queues[label].add(entry)
+                        filed[position][label].add(entry)
         return filed
 
     def those(self, which: Which, wanted: Wanted) -> Iterable["Entry"]:

@@ -164,7 +164,7 @@ class Matcher:
 
             def wanted(position: int) -> set[Hashable] | None:
                 value = masked.values[position]
-                return bindings and bindings.sources(value, asked.moment, asked.originals)
+                return bindings.sources(value, asked.moment, asked.originals) if bindings else None
 
             return index[masked.digest].those(which, wanted) if masked.digest in index else ()
 
