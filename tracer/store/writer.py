@@ -46,7 +46,9 @@ class Writer:
         try:
             with self.db.transaction():
                 yield
+                self.deriver.arrears.settle()
         except BaseException:
+            self.deriver.arrears.forget()
             self.wire.forget()
             raise
 
@@ -125,5 +127,6 @@ class Writer:
 
     def end_session(self, uid: str) -> None:
         if session_id := self.session_number(uid):
+            self.deriver.arrears.settle()
             self.db.update("sessions", session_id, ended=True)
             tool_calls.note_unanswered(self.db, session_id)

@@ -1,7 +1,6 @@
-"""The deriver works out a raw exchange's outcome, its place in a run, and the run's totals."""
+"""The deriver works out a raw exchange's outcome, and its place in a run."""
 
 import logging
-import time
 
 from tracer.analysis import findings, links
 from tracer.analysis.cost import cost_of
@@ -11,8 +10,8 @@ from tracer.protocols.bills import bill_of
 from tracer.protocols.clients import is_aside
 from tracer.protocols.steps.step import Step
 from tracer.settings import Settings
-from tracer.store import search
-from tracer.store.derived import answers, placement, run_status, tool_calls, tool_exchanges
+from tracer.store.derived import answers, placement, tool_calls, tool_exchanges
+from tracer.store.derived.arrears import Arrears
 from tracer.store.derived.tool_calls import Place
 from tracer.store.derived.transcript import Transcript
 from tracer.store.sqlite.cipher import errors
@@ -22,39 +21,21 @@ from tracer.store.wire import Wire
 log = logging.getLogger(__name__)
 
 _COUNTS = [name for name in Usage.model_fields if name not in ("extra", "total_tokens")]
-_TOTAL = f"""
-    update runs set
-        status = {run_status.STATUS},
-        model = (
-            select model from exchanges where run_id = ?1 and poll_of is null
-            order by id desc limit 1),
-        (steps, input_tokens, output_tokens, cost, unpriced_steps, duration_ms) = (
-            select count(*), sum(input_tokens * (replayed is null)),
-                sum(output_tokens * (replayed is null)), sum(cost),
-                count(*) filter (where (cost is null or cost_is_floor) and status != 'failed'),
-                nullif(round((max(ended) - min(began)) * 1000, 1), 0)
-            from exchanges join link_states on exchange_id = id where run_id = ?1),
-        revision = max(?2, (select max(revision) + 1 from runs))
-    where id = ?1
-    returning steps, revision"""
 
 
 class Deriver:
     def __init__(self, db: Database, wire: Wire, settings: Settings) -> None:
         self.db, self.wire, self.prices = db, wire, settings.prices
         self.likenesses = Likenesses(settings)
-        self._transcript = Transcript(db, wire)
+        self.arrears = Arrears(db)
+        self._transcript = Transcript(db, wire, self.arrears.unindexed)
 
     def derive(self, row: Row, step: Step, placed: bool) -> Row:
         """Return `row` with its place. If it is already `placed`, only update its answer."""
         self.db.execute("savepoint derive")
-        added = self._transcript.unindexed = []
         try:
             derived = row if placed else self._place(row, step)
             self._answer(derived, step)
-            # Last, because nearly any statement after it makes the index write another segment.
-            for message in added:
-                search.index(self.db, message)
         except errors(name="OperationalError"):
             raise
         except Exception as error:
@@ -173,17 +154,18 @@ class Deriver:
                 self._tell(job, poll.replace(duration_ms=duration, chunks=[]), asked.request)
 
     def _tell(self, row: Row, step: Step, request: Request) -> None:
-        """Put the answer into its conversation, and bring its run's totals up to date."""
+        """Put the answer into its conversation, and note that its run has changed."""
         db = self.db
         state = db.rows("select * from link_states where exchange_id = ?", row["id"])[0]
         self._transcript.set_answer(row, step, request, state["last_message_id"])
         if step.status != "streaming":
             self._leave_keys(row, state, step, request)
-        [(steps, revision)] = db.execute(_TOTAL, row["run_id"], int(time.time() * 1000)).fetchall()
         # The parent shows the results that this step brought, so for a reader it has changed too.
-        for changed in (row["id"], row["parent_id"]):
-            db.update("exchanges", changed, revision=revision)
-        if steps == findings.LONG_RUN + 1 and state["ended"] is None:
+        self.arrears.note_change(row["run_id"], row["id"], row["parent_id"])
+        steps = """select count(*) from (
+            select 1 from exchanges join link_states on exchange_id = id where run_id = ? limit ?)"""
+        too_many = findings.LONG_RUN + 1
+        if state["ended"] is None and db.value(steps, row["run_id"], too_many + 1) == too_many:
             query = "select max(id) from exchanges where run_id = ? and poll_of is null"
             at = {"exchange_id": db.value(query, row["run_id"]), "run_id": row["run_id"]}
             tool_calls.add_finding(db, at, findings.long_run())

@@ -28,12 +28,12 @@ _LARGEST_REMEMBERED = 4 * 1024 * 1024
 
 
 class Transcript:
-    def __init__(self, db: Database, wire: Wire) -> None:
+    def __init__(self, db: Database, wire: Wire, unindexed: set[int]) -> None:
+        """Use `db`, and add the id of each new message to `unindexed`."""
         self._db = db
         self._wire = wire
         self._requests: LRUCache[int, Request] = LRUCache(_REMEMBERED_REQUESTS)
-        self.unindexed: list[Row] = []
-        """These messages have been stored but are not yet in the search index."""
+        self._unindexed = unindexed
 
     def add_request(self, place: Place, step: Step, request: Request, link: Link) -> int | None:
         """Store what is new in `request`, and give the id of its last message."""
@@ -99,9 +99,11 @@ class Transcript:
         for choice in response.choices:
             columns = to_columns(choice.message) | {"is_answer": True, "status": response.status}
             if stored:
-                search.unindex(db, old := stored.pop(0))
+                old = stored.pop(0)
                 db.update("messages", old["id"], **columns)
-                search.index(db, old | columns)
+                if old["id"] not in self._unindexed:
+                    search.unindex(db, old)
+                    search.index(db, old | columns)
             else:
                 self._insert(place, parent_id, columns)
         if response.status == "streaming":
@@ -116,7 +118,7 @@ class Transcript:
     def _insert(self, place: Place, parent_id: int | None, columns: Row) -> int:
         row = {"is_answer": False, "status": "complete", "reasoning": None, "parts": None} | columns
         number = self._db.insert("messages", **row, **place._asdict(), parent_id=parent_id)
-        self.unindexed.append(row | {"id": number})
+        self._unindexed.add(number)
         return number
 
     def _last_message(self, exchange_id: int, answer: bool) -> int | None:

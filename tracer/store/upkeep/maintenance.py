@@ -47,6 +47,7 @@ def _rebuild(writer: Writer, session_id: int, former: list[Row]) -> None:
     db = writer.db
     for row in former:
         writer.rederive(row)
+    writer.deriver.arrears.settle()
     if db.value("select ended from sessions where id = ?", session_id):
         tool_calls.note_unanswered(db, session_id)
     db.execute(
