@@ -30,6 +30,7 @@ class Capture:
         self.saved: Step | None = None
         """This is the step that the sink was given when the exchange ended."""
         self.is_open = True
+        self.was_saved_open = False
         self.redaction, self._sink = Redaction(redactor), sink
         self._redacted: Step | None = None
         self._headers: Headers = []
@@ -38,10 +39,6 @@ class Capture:
         self._note = step.exchange.note
         self._saving = threading.Lock()
         self._saved_at: tuple[int | None, int, int] | None = None
-
-    @property
-    def was_saved(self) -> bool:
-        return self._saved_at is not None
 
     @property
     def _extent(self) -> tuple[int | None, int, int]:
@@ -61,6 +58,7 @@ class Capture:
         with self._saving:
             if self.is_open and self._has_more:
                 self._save("open")
+                self.was_saved_open = True
 
     def finish(self, ending: Ending, note: str | None = None) -> None:
         """Save the exchange as ended. A later call saves it again only if more has arrived."""

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _BATCH = 64
+_BATCH_BYTES = 8 * 1024 * 1024
 _BACKLOG = 512
 _SUFFIX = ".exchange"
 _TAKEN = (FileNotFoundError, PermissionError) if sys.platform == "win32" else (FileNotFoundError,)
@@ -56,6 +57,7 @@ class Log:
         self._numbers, self._ended_since_fold = count(), count()
         self._decoded: dict[str, tuple[SessionRow, Step]] = {}
         """The newest records are kept here, so the next fold need not read and decode them."""
+        self._bytes_since_fold = 0
 
     def claim(self, patience: float = 0) -> bool:
         """Take the folder, unless its recorder is alive."""
@@ -85,6 +87,11 @@ class Log:
     def exists(self) -> bool:
         return self._folder.exists()
 
+    @property
+    def has_a_batch(self) -> bool:
+        """Say whether so much waits that the next fold should not be put off."""
+        return len(self._decoded) >= _BATCH // 2 or self._bytes_since_fold >= _BATCH_BYTES
+
     def append(self, session: SessionRow, step: Step, sealed: bool) -> None:
         name = f"{next(self._numbers):012}-{step.exchange.uid}{_SUFFIX}"
         draft, content = f"{self._folder}/{name}.draft", records.packed(step.exchange, session)
@@ -96,6 +103,7 @@ class Log:
             raise
         if len(self._decoded) < _BATCH:
             self._decoded[name] = session, step
+        self._bytes_since_fold += len(content)
         os.replace(draft, f"{self._folder}/{name}")
         if step.status != "streaming" and next(self._ended_since_fold) > _BACKLOG:
             time.sleep(0.01)  # Threads share the interpreter, and the worker has fallen behind.
@@ -112,7 +120,7 @@ class Log:
     def fold(self, writer: Writer) -> None:
         """Store what waits. Records are read under the write lock, so several may fold at once."""
         waiting, self._ended_since_fold = self.waiting(), count()
-        decoded, self._decoded = self._decoded, {}
+        decoded, self._decoded, self._bytes_since_fold = self._decoded, {}, 0
         for batch in batched(waiting, _BATCH):
             with writer.transaction():
                 for *_, name in batch:

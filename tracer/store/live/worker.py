@@ -22,6 +22,8 @@ from tracer.store.writer import Writer
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.1
+_FOLD_SECONDS = 1.0
+"""Ended calls wait up to this long after a fold, since each costs less in a batch."""
 _SNAPSHOT_SHARE = 0.025
 """Saving open streams again and again gets at most this share of the time."""
 
@@ -31,7 +33,7 @@ def _is_busy(error: Exception) -> bool:
 
 
 class Worker:
-    """At each tick the worker has the open captures append what they hold, and folds the log."""
+    """The worker has the open captures append what they hold, and folds the log."""
 
     def __init__(self, path: Path, settings: Settings, session_log: Log) -> None:
         self.session_id: int | None = None
@@ -81,25 +83,28 @@ class Worker:
         self._captures.difference_update([c for c in self._captures.copy() if not c.is_open])
 
     def _work(self) -> None:
-        due = 0.0
+        fold_due = snapshot_due = 0.0
         # Clearing may undo the wake-up that `close` gave, so closing is checked before waiting.
         while not self._closing.is_set() and self._wanted.wait():
             if self._closing.wait(_TICK_SECONDS):
                 return
             self._wanted.clear()
-            now, captures = time.monotonic(), sorted(self._captures.copy(), key=lambda c: c.began)
             self._drop_ended()
+            now, captures = time.monotonic(), sorted(self._captures.copy(), key=lambda c: c.began)
             for each in captures:
-                if not each.was_saved and now - each.began > _TICK_SECONDS / 2:
+                if not each.was_saved_open and now - each.began > _TICK_SECONDS / 2:
                     each.save_so_far()
-            folded = self.fold()
-            if folded and now >= due:
+            streams = [each for each in captures if each.was_saved_open]
+            # People may be watching an open stream, so it does not wait for a batch.
+            folded = (streams or self._log.has_a_batch or now >= fold_due) and self.fold()
+            if folded:
+                fold_due = now if streams else now + _FOLD_SECONDS
+            if folded and streams and now >= snapshot_due:
                 began = time.thread_time()
-                for each in captures:
-                    if each.was_saved:
-                        each.save_so_far()
+                for each in streams:
+                    each.save_so_far()
                 self.fold()
-                due = now + (time.thread_time() - began) / _SNAPSHOT_SHARE
+                snapshot_due = now + (time.thread_time() - began) / _SNAPSHOT_SHARE
             if self._captures or not folded:
                 self._wanted.set()
 
