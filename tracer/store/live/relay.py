@@ -130,7 +130,10 @@ class Relay(Capture):
             return 0
         # Most chunks cannot be the last, and are passed on without being framed.
         recent = max(0, len(body) - arrived - _LONGEST_MARK)
-        self._suspect = self._suspect or codec.may_be_last(body[recent:])
+        if not self._suspect:
+            marks = (body.find(mark, recent) for mark in codec.last_frame_marks)
+            recent = min((at for at in marks if at >= 0), default=-1)
+            self._suspect = recent >= 0
         if not self._suspect or len(body) < SNIFF_BYTES:
             return 0
         if self._framer is None:
