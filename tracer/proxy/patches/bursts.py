@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from itertools import accumulate, pairwise
 from typing import Any
 
+from h11._readers import ChunkedReader
 from mitmproxy.proxy import commands, events
 from mitmproxy.proxy.layer import CommandGenerator
 from mitmproxy.proxy.layers.http._base import HttpEvent, ReceiveHttp
@@ -24,6 +25,7 @@ type Shortcut = Callable[[bytes], bool]
 SHORTCUT = "tracer_shortcut"
 """A response holds its shortcut in this attribute, for as long as the shortcut may be used."""
 _CHUNK_HEAD = re.compile(rb"([1-9a-fA-F][0-9a-fA-F]{0,7})\r\n")
+_NEXT_CHUNK_HEAD = re.compile(rb"\r\n" + _CHUNK_HEAD.pattern)
 
 
 class _Burst(bytes):
@@ -57,23 +59,24 @@ class BurstReader(LenientClient):
         yield from super()._handle_event(event)
 
     def read_body(self, event: events.Event) -> CommandGenerator[None]:
-        waiting: list[ResponseData] = []
         for command in super().read_body(event):
-            if isinstance(command, ReceiveHttp) and isinstance(command.event, ResponseData):
-                waiting.append(command.event)
-            else:
-                yield from _together(waiting)
-                waiting = []
-                yield command
-        yield from _together(waiting)
+            read = command.event if isinstance(command, ReceiveHttp) else None
+            if isinstance(read, ResponseData) and (more := self._take_whole_chunks()):
+                chunks = [read.data, *more]
+                read.data = _burst(b"".join(chunks), accumulate(map(len, chunks)))
+            yield command
 
-
-def _together(waiting: list[ResponseData]) -> CommandGenerator[None]:
-    if len(waiting) > 1:
-        chunks = [event.data for event in waiting]
-        waiting[0].data = _burst(b"".join(chunks), accumulate(map(len, chunks)))
-    if waiting:
-        yield ReceiveHttp(waiting[0])
+    def _take_whole_chunks(self) -> list[bytes]:
+        """Take the chunks after the one just read. As with that, the last one's CRLF is left."""
+        data = bytes(self.buf) if isinstance(self.body_reader, ChunkedReader) else b""
+        chunks, taken = [], 0
+        while head := _NEXT_CHUNK_HEAD.match(data, taken):
+            if (end := head.end() + int(head[1], 16)) > len(data):
+                break
+            chunks.append(data[head.end() : end])
+            taken = end
+        self.buf.maybe_extract_at_most(taken)
+        return chunks
 
 
 class BurstWriter(Http1Server):
