@@ -4,28 +4,33 @@ import re
 import string
 from collections.abc import Sequence
 
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
+
 from tracer.redaction import signed_urls
 from tracer.redaction.escapes import flattened
 
-_SHAPES = (
-    r"sk-(?:ant|proj|svcacct|admin|or)-[\w-]{16,}",
-    r"sk-(?=[\w-]{0,64}[A-Z0-9])[\w-]{20,}",
-    r"[sr]k_(?:live|test)_\w{16,}",
-    r"ek_\w{20,}",
-    r"AIza[\w-]{30,}",
-    r"ya29\.[\w-]{20,}",
-    r"A[KS]IA[A-Z0-9]{16}(?![A-Za-z0-9])",
-    r"ABSK[A-Za-z0-9+/=]{40,}",
-    r"gh[pousr]_[A-Za-z0-9]{30,}",
-    r"github_pat_\w{30,}",
-    r"glpat-[\w-]{20,}",
-    r"xox[abeprs]-[\w-]{16,}",
-    r"(?:gsk|hf|r8|npm)_[A-Za-z0-9]{28,}",
-    r"(?:xai|pplx|csk|tvly)-[A-Za-z0-9]{28,}",
-    r"AGE-SECRET-KEY-(?:PQ-)?1[A-Z0-9]{20,}",
-    r"eyJ[\w-]{8,4096}\.eyJ[\w-]{8,}\.[\w-]{8,}",
+# Each shape has the texts that it may start with, and a pattern for the rest.
+_SHAPES = {
+    "sk-ant- sk-proj- sk-svcacct- sk-admin- sk-or-": r"[\w-]{16,}",
+    "sk-": r"(?=[\w-]{0,64}[A-Z0-9])[\w-]{20,}",
+    "sk_live_ sk_test_ rk_live_ rk_test_": r"\w{16,}",
+    "ek_": r"\w{20,}",
+    "AIza": r"[\w-]{30,}",
+    "ya29.": r"[\w-]{20,}",
+    "AKIA ASIA": r"[A-Z0-9]{16}(?![A-Za-z0-9])",
+    "ABSK": r"[A-Za-z0-9+/=]{40,}",
+    "ghp_ gho_ ghu_ ghs_ ghr_": r"[A-Za-z0-9]{30,}",
+    "github_pat_": r"\w{30,}",
+    "glpat-": r"[\w-]{20,}",
+    "xox": r"[abeprs]-[\w-]{16,}",
+    "gsk_ hf_ r8_ npm_": r"[A-Za-z0-9]{28,}",
+    "xai- pplx- csk- tvly-": r"[A-Za-z0-9]{28,}",
+    "AGE-SECRET-KEY-": r"(?:PQ-)?1[A-Z0-9]{20,}",
+    "eyJ": r"[\w-]{8,4096}\.eyJ[\w-]{8,}\.[\w-]{8,}",
+}
+_ANYWHERE = "|".join(
+    f"(?:{'|'.join(map(re.escape, starts.split()))}){rest}" for starts, rest in _SHAPES.items()
 )
-_ANYWHERE = "|".join(_SHAPES)
 # A key starts a word, or follows an escape of JSON or of a URL, or a terminal's colour code.
 _START = (
     r"(?:(?<![A-Za-z0-9])|(?<=\\[bfnrt])|(?<=\\u[0-9a-fA-F]{4})|(?<=%[0-9a-fA-F]{2})"
@@ -45,12 +50,13 @@ _WORD = re.compile(r"\d{1,6}|(?:[A-Z]?[a-z]{1,14}|[A-Z]{1,14})\d{0,3}")
 # People who choose a key themselves often say so in it.
 _NO_WORD = re.compile(r"[b-df-hj-np-tv-xz]{5}|^(key|secret|password)$", re.IGNORECASE)
 
+_STARTS = BytesAhoCorasick(" ".join(_SHAPES).encode().split(), MatchKind.LeftmostFirst)
 _CANDIDATE = re.compile(_ANYWHERE.encode())
 _KEY_BYTES = (string.ascii_letters + string.digits + "_-.+/").encode()
 _AS_RUNS = bytes(ord("k") if byte in _KEY_BYTES else ord(" ") for byte in range(256))
 _SHORTEST = b" " + b"k" * 20
 LONGEST_KEY = 16_384
-_AT_ONCE = 4 * 1024 * 1024
+_AT_ONCE, _OVERLAP = 1024 * 1024, 100
 
 
 def reads_as_words(text: str, fewest: int = 2) -> bool:
@@ -86,7 +92,10 @@ def _may_hold_key(data: bytes) -> bool:
     if b"PRIVATE KEY" in data or b"PRIVATE+KEY" in data or signed_urls.may_be_in(data):
         return True
     # In pieces, since no other thread runs during one call.
-    pieces = (data[at : at + _AT_ONCE] for at in range(0, len(data), _AT_ONCE))
+    cuts = range(0, len(data), _AT_ONCE)
+    if not any(_STARTS.find_matches_as_indexes(data[at : at + _AT_ONCE + _OVERLAP]) for at in cuts):
+        return False
+    pieces = (data[at : at + _AT_ONCE] for at in cuts)
     runs = b"".join([b" ", *(piece.translate(_AS_RUNS) for piece in pieces), b" "])
     found = set()
     start = len(runs)
