@@ -38,12 +38,12 @@ class _Burst(bytes):
         if not isinstance(key, slice):
             return part
         start = key.indices(len(self))[0]
-        return _burst(part, (end - start for end in self.ends))
+        return _burst(part, [end - start for end in self.ends])
 
 
 def _burst(data: bytes, ends: Iterable[int]) -> _Burst:
     burst = _Burst(data)
-    burst.ends = [*(end for end in ends if 0 < end < len(data)), len(data)]
+    burst.ends = [end for end in ends if 0 < end < len(data)] + [len(data)]
     return burst
 
 
@@ -86,6 +86,6 @@ class BurstWriter(Http1Server):
             return
         # Only a chunked response is read in several pieces at a time.
         data = b"".join([event.data])  # Plain bytes, which are quicker to cut.
-        chunks = (data[start:end] for start, end in pairwise([0, *event.data.ends]))
-        framed = b"".join(b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in chunks)
-        yield commands.SendData(self.conn, framed)
+        spans = pairwise([0, *event.data.ends])
+        chunks = [b"%x\r\n%b\r\n" % (end - start, data[start:end]) for start, end in spans]
+        yield commands.SendData(self.conn, b"".join(chunks))
