@@ -7,6 +7,7 @@ import time
 from contextlib import ExitStack, chdir
 from http.client import HTTPSConnection
 from pathlib import Path
+from statistics import median
 from unittest.mock import patch
 
 import trustme
@@ -42,16 +43,26 @@ def latency():
     yield Figure("time to first byte, 20 KB request", *first, "ms", at_most=1.2)
 
 
+def _cpu_and_wait(proxies, calls, warm_up):
+    """Give each proxy's mean CPU for a call, and the median wait for the call's last byte."""
+    waits = []
+    for number, call in enumerate(calls):
+        if number == warm_up:
+            waits, before = [], [proxy.cpu_ms() for proxy in proxies]
+        waits.append([proxy.call(*call)[1] for proxy in proxies])
+    cpu = [(proxy.cpu_ms() - was) / len(waits) for proxy, was in zip(proxies, before, strict=True)]
+    return cpu, [median(column) for column in zip(*waits, strict=True)]
+
+
 def _cpu_per_exchange(proxies, origin, scheme, rounds=120, warm_up=5):
     for name, protocol in PROTOCOLS.items():
-        for number in range(-warm_up, rounds):
-            if number == 0:
-                before = [proxy.cpu_ms() for proxy in proxies]
-            body = traffic.encoded(protocol.request(f"{name}{number}"))
-            for proxy in proxies:
-                proxy.call(f"{origin}{protocol.path}?seed={number}", body)
-        cpu = [(proxy.cpu_ms() - was) / rounds for proxy, was in zip(proxies, before, strict=True)]
+        calls = (
+            (f"{origin}{protocol.path}?seed={n}", traffic.encoded(protocol.request(f"{name}{n}")))
+            for n in range(-warm_up, rounds)
+        )
+        cpu, wait = _cpu_and_wait(proxies, calls, warm_up)
         yield Figure(f"CPU per 100-event exchange, {name} over {scheme}", *cpu, "ms", at_most=1.3)
+        yield Figure(f"time to last byte, {name} over {scheme}", *wait, "ms", at_most=1.2)
     with open_store(DEFAULT_DATABASE) as store:
         runs = store.runs("s1")
     assert len(runs) == len(PROTOCOLS) * (rounds + warm_up)
@@ -113,18 +124,12 @@ def _size_after(provider, proxy, file, steps, changing):
 
 
 def long_loop():
-    with upstream() as provider:
-        with tracer("record") as ours, streaming_mitmdump() as peer:
-            for number, (body, call_id) in enumerate(traffic.loop("cpu", 230), 1):
-                if number == 171:
-                    before = ours.cpu_ms(), peer.cpu_ms()
-                for proxy in (ours, peer):
-                    proxy.call(
-                        f"http://127.0.0.1:{provider.port}{PATH}?call={call_id}",
-                        traffic.encoded(body),
-                    )
-            cpu = (ours.cpu_ms() - before[0]) / 60, (peer.cpu_ms() - before[1]) / 60
-        yield Figure("CPU around step 200 of a loop, 400 KB request", *cpu, "ms", at_most=1.6)
+    with upstream() as provider, tracer("record") as ours, streaming_mitmdump() as peer:
+        url = f"http://127.0.0.1:{provider.port}{PATH}?call="
+        calls = ((url + call, traffic.encoded(body)) for body, call in traffic.loop("cpu", 230))
+        cpu, wait = _cpu_and_wait((ours, peer), calls, warm_up=170)
+    yield Figure("CPU around step 200 of a loop, 400 KB request", *cpu, "ms", at_most=1.6)
+    yield Figure("time to last byte around step 200 of a loop", *wait, "ms", at_most=1.2)
 
 
 def size():
