@@ -125,7 +125,7 @@ class Body:
     def of(cls, raw: "bytes | Body") -> "Body":
         if isinstance(raw, Body):
             return raw
-        if raw.count(b"{") < FEWEST_ITEMS:
+        if not _has_enough_objects(raw):
             return cls(raw)
         try:
             # In Latin-1 the structure reads the same, and a position in the text is one in `raw`.
@@ -199,6 +199,14 @@ class Dumper:
             return self._pool.body(key, head, pieces, tail)
         except FormatError:
             return Body(jsonio.dump_bytes(body))
+
+
+def _has_enough_objects(raw: bytes) -> bool:
+    at = -1
+    for _ in range(FEWEST_ITEMS):
+        if (at := raw.find(b"{", at + 1)) < 0:
+            return False
+    return True
 
 
 def _history_in(text: str) -> tuple[str, int]:
