@@ -12,6 +12,7 @@ from itertools import starmap
 from typing import Literal
 
 from tracer.model.canonical import LOOSE, digest_of, is_observation, items_of
+from tracer.model.identity import same_start
 from tracer.model.messages import Media, Message, Request, Response, Status, derived
 
 type Relation = Literal["retry", "regeneration", "branch", "variant"]
@@ -86,6 +87,22 @@ def extend(history: int, *messages: Message) -> int:
     return _digests(history, messages)[-1]
 
 
+class Histories:
+    """This gives a history's running digests, and resumes where it parts from the last history."""
+
+    def __init__(self) -> None:
+        self._said: list[Message] = []
+        self._digests = [0]
+
+    def digests(self, messages: list[Message]) -> list[int]:
+        # A system prompt adds nothing to a digest, and may change at each step.
+        start = next((n for n, message in enumerate(messages) if message.role != "system"), 0)
+        kept = same_start(self._said, said := messages[start:])
+        digests = self._digests[:kept] + _digests(self._digests[kept], said[kept:])
+        self._said, self._digests = said, digests
+        return [0] * start + digests
+
+
 def _questions(messages: list[Message]) -> list[int]:
     """Return running digests of the user's words alone, which agents keep as they edit the rest."""
     digests = [0]
@@ -148,8 +165,8 @@ def _held_by_server(request: Request, lookup: Lookup) -> Link | None:
     return Link(found[0], "server-held history", 0, extend(found[0].history, *request.messages))
 
 
-def _inferred(messages: list[Message], lookup: Lookup) -> Link:
-    digests = _digests(0, messages)
+def _inferred(messages: list[Message], lookup: Lookup, histories: Histories) -> Link:
+    digests = histories.digests(messages)
 
     def link(parent: Earlier, reason: str, end: int) -> Link:
         whole = reason == "history prefix" or parent.history == digests[end]
@@ -181,8 +198,8 @@ def _inferred(messages: list[Message], lookup: Lookup) -> Link:
     return best or Link(history=digests[-1])
 
 
-def find_link(request: Request, lookup: Lookup) -> Link:
-    link = _held_by_server(request, lookup) or _inferred(request.messages, lookup)
+def find_link(request: Request, lookup: Lookup, histories: Histories) -> Link:
+    link = _held_by_server(request, lookup) or _inferred(request.messages, lookup, histories)
     system = [message.text for message in request.messages[:2] if message.role == "system"]
     link.attempt = key("attempt", f"{link.history} {link.parent and link.parent.id} {system}")
     attempts = lookup(link.attempt)

@@ -27,6 +27,7 @@ class Deriver:
     def __init__(self, db: Database, wire: Wire, settings: Settings) -> None:
         self.db, self.wire, self.prices = db, wire, settings.prices
         self.likenesses = Likenesses(settings)
+        self._histories = links.Histories()
         self.arrears = Arrears(db)
         self._transcript = Transcript(db, wire, self.arrears.unindexed)
 
@@ -54,7 +55,7 @@ class Deriver:
         db, codec, request = self.db, step.codec, step.request
         if not (codec and request and codec.conversational) or step.is_poll or is_aside(request):
             return {**row, "thread_id": None, "run_id": None}
-        link, thread_id, run_id = placement.place(db, row, step.exchange, request)
+        link, thread_id, run_id = placement.place(db, row, step.exchange, request, self._histories)
         placed = {
             "thread_id": thread_id,
             "run_id": run_id,

@@ -3,7 +3,7 @@
 from functools import partial
 
 from tracer.analysis import links
-from tracer.analysis.links import Earlier, Link
+from tracer.analysis.links import Earlier, Histories, Link
 from tracer.matching.text_diff import shorten
 from tracer.model.exchange import Exchange, header
 from tracer.model.messages import Message, Request
@@ -56,11 +56,13 @@ def _named(db: Database, row: Row, exchange: Exchange, request: Request) -> Row:
     return named
 
 
-def place(db: Database, row: Row, exchange: Exchange, request: Request) -> tuple[Link, int, int]:
+def place(
+    db: Database, row: Row, exchange: Exchange, request: Request, histories: Histories
+) -> tuple[Link, int, int]:
     """Return the exchange's link, thread and run, and make any thread or run that it starts."""
     named = _named(db, row, exchange, request)
     lookup = partial(_lookup, db, row["session_id"], exchange.started_at, named)
-    link = links.find_link(request, lookup)
+    link = links.find_link(request, lookup, histories)
     new = request.messages[link.first_new :]
     resent = exchange.origin and not exchange.replayed
     if resent and (original := db.row("select * from exchanges where uid = ?", exchange.origin)):

@@ -19,7 +19,9 @@ def packed(exchange: Exchange, session: SessionRow) -> bytes:
         "exchange": exchange.model_dump(exclude={"request", "response_body"}),
         "request_bytes": len(exchange.request),
     }
-    return b"".join([jsonio.dump_bytes(head), b"\n", *exchange.request.parts, exchange.response_body])
+    return b"".join(
+        [jsonio.dump_bytes(head), b"\n", *exchange.request.parts, exchange.response_body]
+    )
 
 
 def unpacked(content: bytes) -> tuple[SessionRow, Exchange]:
