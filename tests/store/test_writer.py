@@ -1,5 +1,5 @@
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -11,6 +11,10 @@ from tests.support.traffic import (
     user,
     weather_loop,
 )
+from tracer.settings import Settings
+from tracer.store import search
+from tracer.store.store import open_writer
+from tracer.store.writer import SessionRow
 
 
 def test_a_run_is_pleasant_to_query_by_hand(tracer):
@@ -59,3 +63,45 @@ def test_reindex_rebuilds_what_is_derived_and_keeps_every_id(tracer):
     tracer("reindex")
     assert (tracer.exported(), tracer("show", "one").stdout) == before
     assert tracer.sql("pragma foreign_key_check") == []
+
+
+def stored_in(*batches):
+    """What is derived from these exchanges, if each batch of them is one transaction."""
+    session = SessionRow(name="batches")
+    with open_writer(None, Settings()) as writer:
+        for batch in batches:
+            with writer.transaction():
+                for each in batch:
+                    writer.save(session, api.decode(each))
+        runs = [run | {"revision": None} for run in writer.db.rows("select * from runs")]
+        tables = ("findings", "messages", "link_keys", "search_words")
+        return runs, *(writer.db.rows(f"select * from {table}") for table in tables)
+
+
+def test_a_batch_is_stored_as_its_exchanges_would_be_one_by_one():
+    other = chat([user("Other")], "yes")
+    first, *rest = long_loop(45)
+    exchanges = [other.replace(ending="open"), first, other, other, *rest, *weather_loop()]
+    runs, findings, *_ = together = stored_in(exchanges)
+    assert together == stored_in(*([each] for each in exchanges))
+    assert [run["steps"] for run in runs] == [1, 45, 3]
+    assert [each["exchange_id"] for each in findings if each["kind"] == "long_run"] == [42]
+
+
+def test_what_is_rolled_back_is_neither_indexed_nor_totalled():
+    session = SessionRow(name="faults")
+    with open_writer(None, Settings()) as writer:
+        with writer.transaction():
+            writer.save(session, api.decode(chat([user("kept")], "one")))
+            with suppress(ZeroDivisionError), writer.savepoint():
+                writer.save(session, api.decode(chat([user("lost")], "two")))
+                raise ZeroDivisionError
+        assert writer.db.column("select term from search_words") == ["kept", "one"]
+        assert writer.db.column("select steps from runs") == [1]
+
+
+def test_a_fault_in_the_index_costs_no_exchange(monkeypatch, caplog):
+    monkeypatch.setattr(search, "index", lambda db, message: 1 / 0)
+    [run], *_ = stored_in(weather_loop())
+    assert run["steps"] == 3
+    assert "Message m1 is not indexed: ZeroDivisionError." in caplog.text
