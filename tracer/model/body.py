@@ -202,11 +202,9 @@ class Dumper:
 
 
 def _has_enough_objects(raw: bytes) -> bool:
+    """Say whether a body has the braces for a long history, without counting them all."""
     at = -1
-    for _ in range(FEWEST_ITEMS):
-        if (at := raw.find(b"{", at + 1)) < 0:
-            return False
-    return True
+    return all((at := raw.find(b"{", at + 1)) >= 0 for _ in range(FEWEST_ITEMS))
 
 
 def _history_in(text: str) -> tuple[str, int]:

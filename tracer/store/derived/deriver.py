@@ -164,7 +164,8 @@ class Deriver:
         # The parent shows the results that this step brought, so for a reader it has changed too.
         self.arrears.note_change(row["run_id"], row["id"], row["parent_id"])
         steps = """select count(*) from (
-            select 1 from exchanges join link_states on exchange_id = id where run_id = ? limit ?)"""
+            select 1 from exchanges join link_states on exchange_id = id
+            where run_id = ? limit ?)"""
         too_many = findings.LONG_RUN + 1
         if state["ended"] is None and db.value(steps, row["run_id"], too_many + 1) == too_many:
             query = "select max(id) from exchanges where run_id = ? and poll_of is null"
