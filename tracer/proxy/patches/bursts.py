@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from itertools import accumulate, pairwise
 from typing import Any
 
+from h11._readers import ChunkedReader
 from mitmproxy.proxy import commands, events
 from mitmproxy.proxy.layer import CommandGenerator
 from mitmproxy.proxy.layers.http._base import HttpEvent, ReceiveHttp
@@ -24,6 +25,7 @@ type Shortcut = Callable[[bytes], bool]
 SHORTCUT = "tracer_shortcut"
 """A response holds its shortcut in this attribute, for as long as the shortcut may be used."""
 _CHUNK_HEAD = re.compile(rb"([1-9a-fA-F][0-9a-fA-F]{0,7})\r\n")
+_NEXT_CHUNK_HEAD = re.compile(rb"\r\n" + _CHUNK_HEAD.pattern)
 
 
 class _Burst(bytes):
@@ -36,12 +38,12 @@ class _Burst(bytes):
         if not isinstance(key, slice):
             return part
         start = key.indices(len(self))[0]
-        return _burst(part, (end - start for end in self.ends))
+        return _burst(part, [end - start for end in self.ends])
 
 
 def _burst(data: bytes, ends: Iterable[int]) -> _Burst:
     burst = _Burst(data)
-    burst.ends = [*(end for end in ends if 0 < end < len(data)), len(data)]
+    burst.ends = [end for end in ends if 0 < end < len(data)] + [len(data)]
     return burst
 
 
@@ -57,23 +59,24 @@ class BurstReader(LenientClient):
         yield from super()._handle_event(event)
 
     def read_body(self, event: events.Event) -> CommandGenerator[None]:
-        waiting: list[ResponseData] = []
         for command in super().read_body(event):
-            if isinstance(command, ReceiveHttp) and isinstance(command.event, ResponseData):
-                waiting.append(command.event)
-            else:
-                yield from _together(waiting)
-                waiting = []
-                yield command
-        yield from _together(waiting)
+            read = command.event if isinstance(command, ReceiveHttp) else None
+            if isinstance(read, ResponseData) and (more := self._take_whole_chunks()):
+                chunks = [read.data, *more]
+                read.data = _burst(b"".join(chunks), accumulate(map(len, chunks)))
+            yield command
 
-
-def _together(waiting: list[ResponseData]) -> CommandGenerator[None]:
-    if len(waiting) > 1:
-        chunks = [event.data for event in waiting]
-        waiting[0].data = _burst(b"".join(chunks), accumulate(map(len, chunks)))
-    if waiting:
-        yield ReceiveHttp(waiting[0])
+    def _take_whole_chunks(self) -> list[bytes]:
+        """Take the chunks after the one just read. As with that, the last one's CRLF is left."""
+        data = bytes(self.buf) if isinstance(self.body_reader, ChunkedReader) else b""
+        chunks, taken = [], 0
+        while head := _NEXT_CHUNK_HEAD.match(data, taken):
+            if (end := head.end() + int(head[1], 16)) > len(data):
+                break
+            chunks.append(data[head.end() : end])
+            taken = end
+        self.buf.maybe_extract_at_most(taken)
+        return chunks
 
 
 class BurstWriter(Http1Server):
@@ -83,6 +86,6 @@ class BurstWriter(Http1Server):
             return
         # Only a chunked response is read in several pieces at a time.
         data = b"".join([event.data])  # Plain bytes, which are quicker to cut.
-        chunks = (data[start:end] for start, end in pairwise([0, *event.data.ends]))
-        framed = b"".join(b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in chunks)
-        yield commands.SendData(self.conn, framed)
+        spans = pairwise([0, *event.data.ends])
+        chunks = [b"%x\r\n%b\r\n" % (end - start, data[start:end]) for start, end in spans]
+        yield commands.SendData(self.conn, b"".join(chunks))
