@@ -120,5 +120,5 @@ def test_the_zone_of_a_system_without_tz(monkeypatch, link, zone):
     with monkeypatch.context() as patch:
         patch.setattr(os.path, "realpath", lambda path: link)
         found = surroundings.surroundings_of({}, "/shop", redactor).zone
-    offset = time.strftime("%z")
+    offset = time.strftime("%z").replace("-0000", "+0000")
     assert found == (zone or f"UTC{offset[:3]}:{offset[3:]}")

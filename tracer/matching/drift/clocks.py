@@ -13,7 +13,8 @@ _HOUR = 3600
 _SLACK = 180
 _QUARTER = 900
 _JUST_READ = 30
-_FAR_OFF = 10**11
+_FAR_OFF = 3 * 10**10
+"""Windows knows no moment past the year 3000."""
 _MOST_DAYS_OFF = 5
 """No zones and no slack let a date's distance from the clock change by more than this."""
 _OFFSETS = [
