@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from tracer.errors import TracerError
@@ -55,18 +55,24 @@ def apart(usual: Path, file: Path) -> Path:
     return recordings.joinpath(*(part for part in below if part != os.pardir), usual.name)
 
 
-def _unlike_in_case(path: Path) -> Path:
-    """Return where a recording goes, which is elsewhere if its name is taken in another case.
+class _Folder:
+    """This class holds the names of the recordings in a folder, as they were when it was made."""
 
-    On Windows and macOS those two would be one file.
-    """
-    mark = hashlib.sha256(os.fsencode(path.name)).hexdigest()[:8]
-    marked = path.with_stem(f"{path.stem}-{mark}")
-    with suppress(OSError):
-        names = {name.removesuffix(age_files.SUFFIX) for name in os.listdir(path.parent)}
-        is_taken = path.name not in names and path.name.lower() in map(str.lower, names)
-        return marked if is_taken or marked.name in names else path
-    return path
+    def __init__(self, folder: Path) -> None:
+        self._names: set[str] = set()
+        with suppress(OSError):
+            self._names = {name.removesuffix(age_files.SUFFIX) for name in os.listdir(folder)}
+        self._in_lower_case = set(map(str.lower, self._names))
+
+    def place_of(self, path: Path) -> Path:
+        """Return where a recording goes, which is elsewhere if its name is taken in another case.
+
+        On Windows and macOS those two would be one file.
+        """
+        mark = hashlib.sha256(os.fsencode(path.name)).hexdigest()[:8]
+        marked = path.with_stem(f"{path.stem}-{mark}")
+        is_taken = path.name not in self._names and path.name.lower() in self._in_lower_case
+        return marked if is_taken or marked.name in self._names else path
 
 
 @dataclass
@@ -87,7 +93,9 @@ class Claim:
     def place(self, to_write: bool = False) -> Path:
         if not self.is_its_own:
             return self.usual
-        usual, own = map(_unlike_in_case, (self.usual, apart(self.usual, self.file)))
+        usual, own = (
+            _Folder(p.parent).place_of(p) for p in (self.usual, apart(self.usual, self.file))
+        )
         if age_files.on_disk(own).exists():
             return own
         owner = owner_of(usual)
@@ -139,10 +147,12 @@ class Orphans:
         self._known = {Path(os.path.realpath(file)) for file in survey.known}
         self._tests = {(Path(each.file), each.test) for each in survey.tests}
         self._used: set[Path] = set()
+        folder = cache(_Folder)
         for each in survey.tests:
             if each.recording:
                 usual = Path(os.path.abspath(served / each.recording))
-                usual, own = map(_unlike_in_case, (usual, apart(usual, Path(each.file))))
+                places = usual, apart(usual, Path(each.file))
+                usual, own = (folder(place.parent).place_of(place) for place in places)
                 self._used.add(own if age_files.on_disk(own).exists() else usual)
 
     @cached_property

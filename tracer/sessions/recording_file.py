@@ -64,7 +64,8 @@ class RecordingFile:
 
     `test` names the owner. `shared` says whether other tests use the file, where that is known.
     With `anew` the old answers are not wanted, and a file that cannot be read is no obstacle. If
-    there is no file, the test may have left it under another name, as one of the `orphans`.
+    there is no file, the test may have left it under another name, as one of the `orphans`. They
+    come in groups, and a group is read only if those before it lack the test's first request.
     `claim` is that of a runner's test. With `in_part`, the run may use only some of the file.
     A fixture that has no file borrows from the `lenders`, since a test's file may hold its calls.
     A session that `writes` plays both sides of a merge conflict.
@@ -78,7 +79,7 @@ class RecordingFile:
         test: str = "",
         shared: bool | None = None,
         anew: bool = False,
-        orphans: Iterable[Path] = (),
+        orphans: Iterable[Iterable[Path]] = (),
         claim: Claim | None = None,
         in_part: bool = False,
         lenders: Iterable[Path] = (),
@@ -100,8 +101,9 @@ class RecordingFile:
         self._opened = opened.steps
         own = [step for step in self._opened if self._test and step.exchange.test == self._test]
         part = own or [step for step in self._opened if not step.exchange.test]
-        left = () if anew or path.exists() else orphans
-        self.orphans = {o: read for o in left if (read := self._read(o, lenient=True)).steps}
+        groups = () if anew or path.exists() else orphans
+        self._unread = filter(None, map(self._with_steps, groups))
+        self.orphans: dict[Path, Source] = next(self._unread, {})
         self.borrowed = bool(self._opened or self.orphans) and not part
         """A test that borrows plays only other tests' steps, of which it may use any."""
         played = replace(opened, name=self.name, steps=part or self._opened)
@@ -127,6 +129,9 @@ class RecordingFile:
                 return both_sides(path, self._redactor, _shown(path))
         return Source(_shown(path), [])
 
+    def _with_steps(self, paths: Iterable[Path]) -> dict[Path, Source]:
+        return {path: read for path in paths if (read := self._read(path, lenient=True)).steps}
+
     def take_cassettes(self, paths: list[Path]) -> None:
         """Play these files instead, unless the test has steps of its own already."""
         if self.borrowed or not self._opened:
@@ -148,6 +153,10 @@ class RecordingFile:
         asked = matcher.read(request, by_proxy)
         hits = (h for h in matcher.candidates(asked) if matcher.allows(h, asked, matcher.bindings))
         names = {hit.entry.source for hit in hits}
+        if not names and (others := next(self._unread, None)):
+            self.orphans |= others
+            del self._candidates
+            return self.narrow_to(request, by_proxy)
         if self._lenders and not names:
             return False
         self.orphans = {path: each for path, each in self.orphans.items() if each.name in names}

@@ -84,6 +84,13 @@ def inside(folder: Path, name: str) -> Path:
     return path
 
 
+def _namesakes_first(orphans: list[str], path: Path) -> tuple[list[str], list[str]]:
+    """Set apart the orphans of a file's own name, as a renamed module leaves them."""
+    names = path.name, sealed_name(path).name
+    namesakes = [each for each in orphans if os.path.basename(each) in names]
+    return namesakes, [each for each in orphans if each not in namesakes]
+
+
 def _place(host: str, port: int) -> tuple[str, int]:
     return "localhost" if is_local(host) else host, port
 
@@ -135,7 +142,7 @@ class Sessions:
                     test=asked.test,
                     shared=asked.shared,
                     anew=policy.starts_anew,
-                    orphans=self._those_inside(asked.orphans),
+                    orphans=map(self._those_inside, _namesakes_first(asked.orphans, path)),
                     claim=self._claim(asked, path),
                     lenders=self._recordings_in(asked.lenders) if asked.lenders else (),
                     writes=policy.writes,

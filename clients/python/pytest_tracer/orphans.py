@@ -1,9 +1,11 @@
 """This module tells the server about this run's tests, so it can find recordings that none uses."""
 
 import os
-from difflib import SequenceMatcher
+import re
+from collections import defaultdict
 from fnmatch import fnmatch
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,12 @@ from .server import Server
 
 RUNNER = "pytest"
 _MOST_OFFERED = 200
+
+
+def _traits(recording: Path) -> list[str]:
+    """Return what a recording may keep through a renaming: its name, a word of it, its folder."""
+    words = re.findall(r"[^\W_]+", recording.stem)
+    return [recording.name, *words, str(recording.parent), ""]
 
 
 class Orphans:
@@ -76,15 +84,30 @@ class Orphans:
         return [*map(Path, self._server.call("orphans", {**survey, **how}).orphans)]
 
     @cached_property
-    def _left_behind(self) -> list[Path]:
-        return self.ask(self.survey(), by_text=True)
+    def _left_behind(self) -> dict[str, dict[str, None]]:
+        """Return the orphans that have each trait."""
+        found: dict[str, dict[str, None]] = defaultdict(dict)
+        for path in self.ask(self.survey(), by_text=True):
+            for trait in _traits(path.with_suffix("") if path.suffix == ".age" else path):
+                found[trait][str(path)] = None
+        return found
 
     def likely_for(self, missing: Path) -> list[str]:
-        """Return where a renamed or moved test may have left its recording, likeliest first."""
+        """Return where a renamed or moved test may have left its recording, likeliest first.
 
-        def likeness(path: Path) -> tuple[float, bool]:
-            ratio = SequenceMatcher(None, path.stem, missing.stem).ratio()
-            return ratio, path.parent == missing.parent
-
-        there = [path for path in self._left_behind if path.exists()]
-        return [*map(str, sorted(there, key=likeness, reverse=True)[:_MOST_OFFERED])]
+        Those of its own name come first, and then those that share its rarest trait.
+        """
+        namesakes, *others = (self._left_behind[trait] for trait in _traits(missing))
+        groups = [namesakes, *sorted(others, key=len)]
+        is_there: dict[str, bool] = {}
+        offered: list[str] = []
+        for path in (path for path in chain(*groups) if path not in is_there):
+            is_there[path] = os.path.exists(path)
+            if is_there[path]:
+                offered.append(path)
+            if len(offered) == _MOST_OFFERED:
+                break
+        for path in is_there.keys() - offered:  # Another test has taken it.
+            for group in groups:
+                group.pop(path, None)
+        return offered
