@@ -14,6 +14,7 @@ from tracer.formats.atomic import drafts_of
 from tracer.model import jsonio
 from tracer.model.compression import GZIP_MAGIC, decompress
 from tracer.model.exchange import Exchange
+from tracer.model.jsonio import JsonObject
 from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redactor
 
@@ -39,12 +40,13 @@ def read_file(
     """
     with at(path):
         try:
-            exchanges, is_recording = _parse(path, with_media, side)
+            parsed = _parse(path, side)
+            exchanges = parsed if isinstance(parsed, list) else _recorded(parsed, path, with_media)
         except OSError as error:
             raise FormatError(error.strerror or error) from None
         for number, exchange in enumerate(exchanges, 1):
             _check(number, exchange)
-    if not is_recording:
+    if isinstance(parsed, list):
         return sorted(map(state.from_headers, exchanges), key=lambda exchange: exchange.started_at)
     if own_times:
         return exchanges
@@ -72,7 +74,7 @@ def is_foreign(path: Path) -> bool:
     if _is_yaml(path):
         return True
     with suppress(FormatError, OSError):
-        return age_files.on_disk(path).is_file() and not _parse(path)[1]
+        return age_files.on_disk(path).is_file() and isinstance(_parse(path), list)
     return False
 
 
@@ -80,13 +82,19 @@ def _is_yaml(path: Path) -> bool:
     return bool({".yaml", ".yml"} & {suffix.lower() for suffix in path.suffixes[-2:]})
 
 
-def _parse(path: Path, with_media: bool = True, side: int = 0) -> tuple[list[Exchange], bool]:
-    """Return a file's exchanges, and whether the file is a recording."""
+def _recorded(document: JsonObject, path: Path, with_media: bool) -> list[Exchange]:
+    from tracer.formats.recording.read import read
+
+    return read(document, path.parent if with_media else None)
+
+
+def _parse(path: Path, side: int = 0) -> list[Exchange] | JsonObject:
+    """Return a recording's JSON, or the exchanges of any other file."""
     content, path = age_files.read(path), age_files.plain_name(path)
     if content.startswith(GZIP_MAGIC):
         content = decompress(content, "gzip")
     if flows.is_flow_file(content):
-        return flows.read(content), False
+        return flows.read(content)
     if content.startswith((b"SQLite format 3", ENCRYPTED_DATABASE)):
         raise FormatError("it is a database. Name it with --db, and a reference such as `last`")
     if path.suffix == ".jsonl":
@@ -105,16 +113,16 @@ def _parse(path: Path, with_media: bool = True, side: int = 0) -> tuple[list[Exc
     else:
         document = jsonio.loads(content, jsonio.MAX_FILE_DEPTH)
     if har.is_har(document):
-        return har.read(document), False
+        return har.read(document)
     if vcr.is_cassette(document):
-        return vcr.read(document, age_files.on_disk(path).stat().st_mtime), False
+        return vcr.read(document, age_files.on_disk(path).stat().st_mtime)
     from tracer.formats import scripts
     from tracer.formats.recording import read as recording
 
     if scripts.script_in(document) is not None:
-        return [], False
+        return []
     if recording.is_recording(document):
-        return recording.read(document, path.parent if with_media else None), True
+        return dict(document)
     raise UnknownFormatError(
         "it is not a recording, a HAR file, a VCR cassette or a mitmproxy flow file"
     )

@@ -55,7 +55,7 @@ from tracer.server.tools.routes import tool_routes
 from tracer.sessions.described import described
 from tracer.sessions.expectation import Expectation
 from tracer.sessions.owners import Survey
-from tracer.sessions.recording_file import SMALL
+from tracer.sessions.readings import SMALL
 from tracer.sessions.registry import SessionRequest, Sessions
 from tracer.sessions.summary import Summary
 from tracer.settings import Settings

@@ -10,7 +10,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
@@ -27,10 +27,8 @@ from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redactor
 from tracer.replay.sources import both_sides, file_source
 from tracer.sessions.owners import Claim, remove_if_empty
+from tracer.sessions.readings import source_of
 from tracer.settings import Settings
-
-SMALL = 64 * 1024
-"""A file of up to this many bytes is read in a few milliseconds."""
 
 
 def _fingerprint(step: Step) -> tuple[str, int, bytes]:
@@ -50,13 +48,6 @@ def _is_written_by_hand(path: Path) -> bool:
 
 def _shown(path: Path) -> str:
     return str(path).removeprefix(os.path.join(os.getcwd(), ""))
-
-
-@lru_cache(maxsize=256)
-def _remembered(path: Path, content: bytes, masking: str) -> Source:
-    """Read a file once for each `content`, as each renamed test looks through the same orphans."""
-    settings = Settings.model_validate_json(masking)
-    return file_source(path, Redactor(settings), _shown(path))
 
 
 class RecordingFile:
@@ -117,11 +108,7 @@ class RecordingFile:
             if not (path := age_files.on_disk(path)).is_file():
                 return Source(_shown(path), [])
             try:
-                if path.stat().st_size > SMALL:
-                    return file_source(path, self._redactor, _shown(path))
-                masking = {"redact", "redact_kinds", "keep_headers"}
-                masked = self._settings.model_dump_json(include=masking)
-                return _remembered(path, path.read_bytes(), masked)
+                return source_of(path, self._settings, _shown(path))
             except ConflictError:
                 if not self._writes:
                     raise
