@@ -85,9 +85,13 @@ def may_hold_key(data: bytes, known: Sequence[bytes] = ()) -> bool:
 def _may_hold_key(data: bytes) -> bool:
     if b"PRIVATE KEY" in data or b"PRIVATE+KEY" in data or signed_urls.may_be_in(data):
         return True
-    # In pieces, since no other thread runs during one call.
-    pieces = (data[at : at + _AT_ONCE] for at in range(0, len(data), _AT_ONCE))
-    runs = b"".join([b" ", *(piece.translate(_AS_RUNS) for piece in pieces), b" "])
+    # In pieces, since no other thread runs during one call, and since each is copied.
+    starts = range(0, len(data), _AT_ONCE)
+    return any(_has_a_candidate(data[at : at + _AT_ONCE + LONGEST_KEY]) for at in starts)
+
+
+def _has_a_candidate(data: bytes) -> bool:
+    runs = b" %b " % data.translate(_AS_RUNS)
     found = set()
     start = len(runs)
     # Backwards, the search compares the rare space first, and takes half the time.
