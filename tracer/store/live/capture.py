@@ -33,7 +33,7 @@ class Capture:
         self.redaction, self._sink = Redaction(redactor), sink
         self._redacted: Step | None = None
         self._headers: Headers = []
-        self._body = bytearray()
+        self._body: bytes | bytearray = bytearray()
         self._chunks: list[tuple[int, float]] = []
         self._note = step.exchange.note
         self._saving = threading.Lock()

@@ -87,10 +87,12 @@ class Log:
 
     def append(self, session: SessionRow, step: Step, sealed: bool) -> None:
         name = f"{next(self._numbers):012}-{step.exchange.uid}{_SUFFIX}"
-        draft, content = f"{self._folder}/{name}.draft", records.packed(step.exchange, session)
+        draft, parts = f"{self._folder}/{name}.draft", records.packed(step.exchange, session)
         try:
             with open(draft, "wb", opener=partial(os.open, mode=0o600)) as file:
-                file.write(age_files.encrypted(content, Settings()) if sealed else content)
+                file.writelines(
+                    [age_files.encrypted(b"".join(parts), Settings())] if sealed else parts
+                )
         except OSError:
             _remove(draft)
             raise

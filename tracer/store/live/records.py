@@ -12,14 +12,14 @@ from tracer.store.writer import SessionRow
 _LENGTH = struct.Struct("!I")
 
 
-def packed(exchange: Exchange, session: SessionRow) -> bytes:
-    """Return the bytes of a record, which are a line of JSON and then the two bodies."""
+def packed(exchange: Exchange, session: SessionRow) -> list[bytes]:
+    """Return the parts of a record, which are a line of JSON and then the two bodies."""
     head = {
         "session": dict(session),
         "exchange": exchange.model_dump(exclude={"request", "response_body"}),
         "request_bytes": len(request := exchange.request_body),
     }
-    return b"".join([jsonio.dump_bytes(head), b"\n", request, exchange.response_body])
+    return [jsonio.dump_bytes(head), b"\n", request, exchange.response_body]
 
 
 def unpacked(content: bytes) -> tuple[SessionRow, Exchange]:

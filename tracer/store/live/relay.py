@@ -87,6 +87,7 @@ class Relay(Capture):
         if passed:
             yield passed
         if (last or not data) and (self.is_open or self._has_more):
+            self._body = bytes(self._body)  # The saved step then needs no copy of its own.
             yield partial(self.finish, "closed")
         if last:
             yield last
