@@ -197,6 +197,10 @@ class Codec(ABC):
     @abstractmethod
     def decode_request(self, call: Call) -> Request: ...
 
+    def parse_body(self, body: bytes) -> Json:
+        """Return what `decode_body` is given of a whole response."""
+        return jsonio.loads(body)
+
     @abstractmethod
     def decode_body(self, payload: JsonObject) -> Iterable[Event]:
         """Yield the events of a whole, successful response."""

@@ -1,5 +1,6 @@
 """This codec only reads embeddings: the model, the inputs, the usage and the vectors' shape."""
 
+import re
 from collections.abc import Iterator
 
 from tracer.model.events import Event, Metadata, UsageUpdate
@@ -26,6 +27,7 @@ COUNTS = (
     "meta.billed_units.input_tokens",
     "usageMetadata.promptTokenCount",
 )
+_NUMBERS = re.compile(rb"\[[ \t\r\n]*+[-\d][-+.,eE\d \t\r\n]*+\]")
 
 
 def _vectors(value: Json) -> list[Json]:
@@ -40,7 +42,12 @@ def _vectors(value: Json) -> list[Json]:
 
 def _dimensions(vector: Json) -> int:
     """Count a vector's dimensions. One that comes as text is base64 of four-byte floats."""
-    return len(vector.rstrip("=")) * 3 // 4 // 4 if isinstance(vector, str) else len(vector)
+    match vector:
+        case str():
+            return len(vector.rstrip("=")) * 3 // 4 // 4
+        case [int(counted)]:
+            return counted
+    return len(vector)
 
 
 class Embeddings(Codec):
@@ -61,6 +68,10 @@ class Embeddings(Codec):
             # The answers of these differ in shape, so they must not stand in for one another.
             parameters={**fields.extra(), "endpoint": f"{action or model} {key}"},
         )
+
+    def parse_body(self, body: bytes) -> Json:
+        """Parse each list of numbers as a list of its length. A batch holds millions of them."""
+        return super().parse_body(_NUMBERS.sub(lambda m: b"[%d]" % (m[0].count(b",") + 1), body))
 
     def decode_body(self, payload: JsonObject) -> Iterator[Event]:
         vectors = _vectors(payload)

@@ -212,7 +212,7 @@ class Step:
             return events
         elif exchange.ending != "closed":
             return []
-        elif isinstance(payload := jsonio.loads(body), dict):
+        elif isinstance(payload := self.codec.parse_body(body), dict):
             events = list(self.codec.decode_body(payload))
         else:
             raise FormatError("the response is not a JSON object")
