@@ -5,8 +5,7 @@ from importlib.metadata import version
 from urllib.parse import parse_qsl, urlsplit
 
 from tracer.formats import state
-from tracer.formats.recording.layout import indented
-from tracer.model import jsonio
+from tracer.formats.recording.layout import laid_out
 from tracer.model.exchange import Headers, header, timestamp
 from tracer.model.jsonio import JsonObject
 from tracer.protocols.steps.step import Step
@@ -89,4 +88,4 @@ def _entry(step: Step) -> JsonObject:
 def to_bytes(steps: list[Step]) -> bytes:
     creator = {"name": "Tracer", "version": version("tracer-proxy")}
     log = {"version": "1.2", "creator": creator, "entries": [*map(_entry, steps)]}
-    return jsonio.to_bytes(indented({"log": log}) + "\n")
+    return laid_out({"log": log})

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tracer.errors import FormatError
 from tracer.formats import age_files
-from tracer.formats.recording.layout import indented
+from tracer.formats.recording.layout import laid_out
 from tracer.model import jsonio
 from tracer.model.jsonio import Json, JsonObject
 from tracer.protocols.edits.answer import answer_of
@@ -53,4 +53,4 @@ def to_bytes(steps: list[Step]) -> bytes:
             answer["when"] = _when(step)
         answer = answer if answer.keys() - {"finish_reason", "when"} else {"text": "", **answer}
         answers.append(answer["text"] if answer.keys() == {"text"} else answer)
-    return jsonio.to_bytes(indented({"script": answers}) + "\n")
+    return laid_out({"script": answers})

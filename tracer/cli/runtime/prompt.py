@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from tracer.cli.output.terminal import say
 from tracer.cli.runtime.console import Console
 from tracer.errors import TracerError, explain
-from tracer.formats.recording.layout import indented
+from tracer.formats.recording.layout import laid_out
 from tracer.matching.text_diff import shorten
 from tracer.model import jsonio
 from tracer.model.jsonio import JsonObject
@@ -110,7 +110,7 @@ class Prompt:
     def _edit(self, pause: Pause) -> Answer:
         """Let the user edit the answer. A draft that did not parse is reopened as it was left."""
         answer = {"text": "", "tool_calls": []} | pause.answer.model_dump(exclude_none=True)
-        text = indented(answer) + "\n"
+        text = laid_out(answer).decode()
         if self._draft and self._draft[0] is pause:
             text = self._draft[1]
         self._draft = pause, click.edit(text, extension=".json", require_save=False) or text

@@ -3,18 +3,24 @@
 import base64
 import binascii
 import re
-from collections import Counter, defaultdict
+import zlib
+from collections import Counter, defaultdict, deque
 from collections.abc import Container, Sequence
+from contextlib import suppress
 from itertools import chain, count, zip_longest
 from typing import NamedTuple
 
 from tracer.errors import FormatError, LimitError
-from tracer.formats.recording.media import is_media
-from tracer.model.jsonio import MAX_BODY_BYTES, TOO_LARGE, Json
+from tracer.formats.recording.layout import LongText
+from tracer.formats.recording.media import SMALLEST, is_media
+from tracer.model.jsonio import MAX_BODY_BYTES, TOO_LARGE, Json, to_bytes
 from tracer.protocols.wire.frames import Frame
 
 _TOKEN = re.compile(r'"((?:[^"\\]++|\\.?)*+)(?:"(\s*:)?|\Z)|(\d+)', re.DOTALL)
+_STRING_OR_STRETCH = re.compile(rb'"(?:[^"\\]++|\\.?)*+(?:"|\Z)|([^"]{1,65536})', re.DOTALL)
+_OF_NUMBERS = b"0123456789" + bytes(range(128, 256))
 _SHORTEST_TEMPLATE = 40
+_LONG_OUTLINE = 2048
 
 type _Skeleton = tuple[str, ...]
 
@@ -114,11 +120,43 @@ def _templates(
     return chosen
 
 
+def _outline(raw: bytes) -> tuple[int, bool] | None:
+    """Return a checksum of what stands between a frame's values, if that is long, and whether a
+    value may be media. Frames that one template fits have the same checksum."""
+    checksum = length = 0
+    may_hold_media = False
+    for match in _STRING_OR_STRETCH.finditer(raw):
+        between = (match[1] or b"").translate(None, _OF_NUMBERS)
+        checksum, length = zlib.crc32(between, checksum), length + len(between)
+        may_hold_media |= not match[1] and match.end() - match.start() >= SMALLEST
+    return (checksum, may_hold_media) if length > _LONG_OUTLINE else None
+
+
+def _loners(steps: list[list[Frame]], earlier: Earlier) -> dict[bytes, LongText]:
+    """Return the frames of many values, such as embeddings, that can share no template.
+
+    Split into their values, they would take seven times their size.
+    """
+    frames = [frame.raw for frame in chain(*steps)]
+    known = (to_bytes("0".join(pieces)) for pieces in earlier.templates)
+    long = [raw for raw in (*frames, *known) if len(raw) > _LONG_OUTLINE]
+    outlines = [(raw, *outline) for raw in long if (outline := _outline(raw))]
+    times = Counter(checksum for _, checksum, _ in outlines)
+    loners = {}
+    for raw, checksum, may_hold_media in outlines:
+        if times[checksum] == 1 and not may_hold_media and raw[:1] in b"{[":
+            with suppress(UnicodeDecodeError):
+                deque((text := LongText(raw)).pieces(), maxlen=0)
+                loners[raw] = text
+    return loners
+
+
 def pack(
     steps: list[list[Frame]], earlier: Earlier
 ) -> tuple[list[list[list[Json]]], list[list[str]]]:
     """Return each step's frames as the file has them, and the templates that they use."""
-    contents = [[pack_bytes(frame.raw) for frame in frames] for frames in steps]
+    loners = _loners(steps, earlier)
+    contents = [[loners.get(f.raw) or pack_bytes(f.raw) for f in frames] for frames in steps]
     times = Counter(text for text in chain(*contents) if isinstance(text, str))
     long = (text for text in times if len(text) >= _SHORTEST_TEMPLATE)
     split = {text: _split(text) for text in long if text not in earlier.whole}

@@ -12,7 +12,7 @@ from tracer.errors import FormatError, LimitError, TracerError, at
 from tracer.formats import age_files
 from tracer.model.jsonio import MAX_BODY_BYTES, TOO_LARGE, Json, JsonObject
 
-_SMALLEST = 8 * 1024
+SMALLEST = 8 * 1024
 _BASE64 = re.compile(r"(?:data:[^,]{0,200};base64,)?[\w+/-]+={0,2}", re.ASCII)
 _NAME = re.compile(r"media/([0-9a-f]{32})\.\w{1,8}")
 _OF_A_DATABASE = (".db", ".db-wal", ".db-shm")
@@ -20,7 +20,7 @@ _SIGNATURES = {b"\x89PNG": ".png", b"\xff\xd8\xff": ".jpg", b"GIF8": ".gif", b"%
 
 
 def is_media(text: str) -> bool:
-    return len(text) >= _SMALLEST and _BASE64.fullmatch(text) is not None
+    return len(text) >= SMALLEST and _BASE64.fullmatch(text) is not None
 
 
 def names_in(recording: bytes) -> set[str]:
@@ -39,9 +39,9 @@ def _encode(content: bytes, url_safe: bool) -> str:
     return base64.b64encode(content, b"-_" if url_safe else None).decode()
 
 
-def _decoded(value: Json) -> tuple[bytes, str, JsonObject] | None:
+def _decoded(value: str) -> tuple[bytes, str, JsonObject] | None:
     """Return a media text's content, its file's suffix and how to spell it again, or else None."""
-    if not (isinstance(value, str) and is_media(value)):
+    if not is_media(value):
         return None
     label, comma, encoded = value.rpartition(",")
     url_safe = "-" in encoded or "_" in encoded
@@ -56,18 +56,21 @@ def _decoded(value: Json) -> tuple[bytes, str, JsonObject] | None:
     return content, suffix, {key: mark for key, mark in marks.items() if mark}
 
 
-def _with_each_text(value: Json, change: Callable[[Json], Json]) -> Json:
+def _with_each_text(value: Json, change: Callable[[str], Json]) -> Json:
+    """Return `value` with each text changed that is long enough to be media."""
+    if isinstance(value, str):
+        return change(value) if len(value) >= SMALLEST else value
     if isinstance(value, dict):
         return {key: _with_each_text(child, change) for key, child in value.items()}
     if isinstance(value, list):
         return [_with_each_text(child, change) for child in value]
-    return change(value)
+    return value
 
 
 def take_out(value: Json, files: dict[str, bytes]) -> Json:
     """Return `value` with its media moved into `files`."""
 
-    def moved(text: Json) -> Json:
+    def moved(text: str) -> Json:
         if not (found := _decoded(text)):
             return text
         content, suffix, marks = found
@@ -81,7 +84,7 @@ def bundled(answer: Json, files: dict[str, bytes]) -> Json:
     """Return an answer with its vectors or pieces of sound in one file, if it has more than one."""
     bundle, references = bytearray(), list[JsonObject]()
 
-    def moved(text: Json) -> Json:
+    def moved(text: str) -> Json:
         if not (found := _decoded(text)) or found[1] != ".bin":
             return text
         references.append({"$file": "", "at": len(bundle), "size": len(found[0]), **found[2]})

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from tracer.errors import FormatError
 from tracer.formats import age_files, conflicts, state
 from tracer.formats.recording import delta, frames, media, tools, where
-from tracer.formats.recording.layout import indented
+from tracer.formats.recording.layout import laid_out
 from tracer.formats.recording.shape import VERSION, Owner, Recording
 from tracer.model import jsonio
 from tracer.model.canonical import digest_of
@@ -132,7 +132,7 @@ def to_bytes(
     head |= _given({"varies": [place.model_dump(exclude_defaults=True) for place in places]})
     document = {"version": VERSION, **head, "steps": listed}
     document |= _given({"tools": called, "templates": templates})
-    return jsonio.to_bytes(indented(document) + "\n")
+    return laid_out(document)
 
 
 def _as_it_is(path: Path) -> Recording | None:
