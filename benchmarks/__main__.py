@@ -6,6 +6,7 @@ import tempfile
 from contextlib import chdir
 
 from benchmarks import (
+    growth,
     load,
     long_files,
     recording,
@@ -41,6 +42,9 @@ BENCHMARKS = [
     storage.linearity,
     long_files.long_files,
     screenshots.screenshots,
+    growth.shared_file,
+    growth.renamed_module,
+    growth.embeddings,
 ]
 
 if unknown := set(sys.argv[1:]) - {benchmark.__name__ for benchmark in BENCHMARKS}:

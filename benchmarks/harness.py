@@ -1,4 +1,5 @@
 import http.client
+import json
 import os
 import re
 import signal
@@ -61,6 +62,15 @@ class Server:
     def memory_mb(self):
         self._settle()
         return self.process.memory_info().rss / 1e6
+
+    def peak_mb(self):
+        self._settle()
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1000
+
+    def control(self, path, **body):
+        self.connection.request("POST", f"/_tracer/{path}", json.dumps(body))
+        return json.loads(self.connection.getresponse().read())
 
     def call(self, target, body=None, status=200):
         """Gives the milliseconds to the first byte of the body, and to its end."""

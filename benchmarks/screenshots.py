@@ -1,10 +1,7 @@
 """Peak memory for a loop that resends 100 screenshots of 100 KB, against a fixed budget."""
 
 import base64
-import json
 import random
-import re
-from pathlib import Path
 
 from benchmarks import traffic
 from benchmarks.harness import PATH, Figure, tracer, upstream
@@ -23,14 +20,8 @@ def _loop(server, url):
 
 
 def _figure(where, server):
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    peak = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1000
+    peak = server.peak_mb()
     return Figure(f"peak memory for 100 resent screenshots, {where}", peak, _BUDGET_MB, "MB", 1)
-
-
-def _control(server, path, **body):
-    server.connection.request("POST", f"/_tracer/{path}", json.dumps(body))
-    return json.loads(server.connection.getresponse().read())
 
 
 def screenshots():
@@ -41,9 +32,9 @@ def screenshots():
             yield _figure("under `record`", server)
         for mode in ("record", "replay"):
             with tracer("serve", "--upstream", origin) as server:
-                id = _control(server, "sessions", recording="loop.json", mode=mode)["id"]
+                id = server.control("sessions", recording="loop.json", mode=mode)["id"]
                 _loop(server, f"/_session/{id}")
-                assert _control(server, f"sessions/{id}/finish", passed=True)["ok"]
+                assert server.control(f"sessions/{id}/finish", passed=True)["ok"]
                 yield _figure(f"in a test session that {mode}s", server)
     with tracer("replay", "recordings/loop.json") as server:
         _loop(server, "")

@@ -1,6 +1,8 @@
 """A provider that writes each event by itself. The query string is its script."""
 
 import asyncio
+import json
+import random
 import sys
 from functools import lru_cache
 from urllib.parse import parse_qsl
@@ -15,9 +17,23 @@ from tracer.server.listeners import listen
 FRAMES = {each.path: lru_cache(maxsize=1024)(each.frames) for each in PROTOCOLS.values()}
 
 
+def embeddings(texts):
+    """Floats of ten decimals, each on a line of its own, as OpenAI sends them."""
+    vectors = (
+        [round(c.gauss(0, 0.025), 10) for _ in range(1536)] for c in map(random.Random, texts)
+    )
+    data = [{"object": "embedding", "index": n, "embedding": v} for n, v in enumerate(vectors)]
+    usage = {"prompt_tokens": 4 * len(texts), "total_tokens": 4 * len(texts)}
+    answer = {"object": "list", "data": data, "model": "text-embedding-3-small", "usage": usage}
+    return json.dumps(answer, indent=2).encode()
+
+
 async def provider(scope, receive, send):
     script = dict(parse_qsl(scope["query_string"].decode()))
-    await read_body(receive, [])
+    body = await read_body(receive, [])
+    if scope["path"] == "/v1/embeddings":
+        await send(response_start(200, [("content-type", "application/json")]))
+        return await send(response_body(embeddings(json.loads(body)["input"])))
     if "bomb" in script:
         headers = [("content-type", "application/json"), ("content-encoding", "zstd")]
         await send(response_start(200, headers))
