@@ -38,6 +38,7 @@ BENCHMARKS = [
     sessions.shim,
     suites.sdk_call,
     suites.pytest_suite,
+    suites.one_test,
     storage.inspector,
     storage.linearity,
     long_files.long_files,

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import openai
@@ -23,7 +24,7 @@ def vcr_config():
     return {"match_on": %r}
 
 @pytest.mark.MARK
-@pytest.mark.parametrize("number", range(200))
+@pytest.mark.parametrize("number", range(%d))
 def test_loop(number):
     names = ("get_city_code", "get_weather")
     tools = [{"type": "function", "function": {"name": name}} for name in names]
@@ -70,8 +71,9 @@ def sdk_call():
     )
 
 
-def pytest_suite():
-    suite = SUITE % (MATCH_ON, traffic.prose("system", 2000))
+def _against_pytest_recording(tests, rounds):
+    """The seconds of each, from the command to its end."""
+    suite = SUITE % (MATCH_ON, tests, traffic.prose("system", 2000))
 
     def run(plugin, mark, *args):
         Path(name := f"test_{mark}.py").write_text(suite.replace("MARK", mark))
@@ -81,12 +83,23 @@ def pytest_suite():
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         }
         command = [sys.executable, "-m", "pytest", "-q", "-p", plugin, name, *args]
-        return (
-            timed(lambda: subprocess.run(command, env=env, check=True, capture_output=True)) / 1000
-        )
+        began = time.perf_counter()
+        done = subprocess.run(command, env=env, capture_output=True, text=True)
+        assert f"{tests} passed" in done.stdout and not done.returncode, done.stdout[-2000:]
+        return time.perf_counter() - began
 
     with Provider() as provider:
         run("tracer", "tracer", "--tracer-mode=record")
         run("recording", "vcr", "--record-mode=once")
-    times = alternating(3, lambda _: run("tracer", "tracer"), lambda _: run("recording", "vcr"))
+        assert len(provider.requests) == 2 * 3 * tests
+    return alternating(rounds, lambda _: run("tracer", "tracer"), lambda _: run("recording", "vcr"))
+
+
+def pytest_suite():
+    times = _against_pytest_recording(200, rounds=3)
     yield Figure("200 three-step tests, against pytest-recording", *times, "s", at_most=0.7)
+
+
+def one_test():
+    times = _against_pytest_recording(1, rounds=5)
+    yield Figure("one such test, from the command to its end", *times, "s", at_most=1)
