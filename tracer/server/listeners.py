@@ -10,9 +10,6 @@ from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from typing import Any, cast
 
-import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
-
 from tracer import open_files
 from tracer.errors import TracerError
 from tracer.model.jsonio import MAX_BODY_BYTES
@@ -54,7 +51,9 @@ def _websocket_protocol(**connection: Any) -> Any:
     return WSProtocol(**connection)
 
 
-def _handing_over(others: TakeOver) -> type[HttpToolsProtocol]:
+def _handing_over(others: TakeOver) -> type[asyncio.Protocol]:
+    from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
     class Protocol(HttpToolsProtocol):
         _is_new = True
 
@@ -76,6 +75,8 @@ async def serve_app(
     app: Any, host: str = "127.0.0.1", port: int = 0, others: TakeOver | None = None
 ) -> AsyncIterator[int]:
     """Serve an ASGI application, and give its port. `others` gets each client of HTTP/2 or TLS."""
+    import uvicorn  # The proxy starts without it.
+
     config = uvicorn.Config(
         app,
         interface="asgi3",
