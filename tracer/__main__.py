@@ -1,5 +1,6 @@
 """The `tracer` command starts here."""
 
+import gc
 import os
 import sys
 
@@ -18,6 +19,9 @@ def main() -> None:
     if sys.argv[1:2] in (["replay"], ["serve"]) and "--" not in sys.argv:
         # pydantic would search every installed package for plugins. A command would inherit this.
         os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    if sys.argv[1:2] == ["serve"]:
+        # The first test waits for it, and collecting would take a tenth of its start.
+        gc.disable()
     from tracer.cli import main
 
     main(windows_expand_args=False)

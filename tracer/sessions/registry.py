@@ -28,7 +28,6 @@ from tracer.sessions.recording_file import RecordingFile
 from tracer.sessions.session import Session, Storage
 from tracer.sessions.verdict import Wording
 from tracer.settings import Settings
-from tracer.store.sqlite.connection import check_encrypted
 
 IDLE_SECONDS = 3600
 
@@ -157,6 +156,9 @@ class Sessions:
                 policy = replace(policy, mode="accept" if migrates else "replay", migrates=migrates)
         if policy.stores:
             if self._settings.encrypt:
+                # A replay that stores nothing starts without the database's libraries.
+                from tracer.store.sqlite.connection import check_encrypted
+
                 check_encrypted(self._db)
             name = Redactor(self._settings).text(asked.test) or (file and file.path.stem) or "serve"
             source = file.name if file else None

@@ -34,8 +34,12 @@ def _on_signal(handle: Callable[[int], None]) -> Iterator[None]:
 
 
 def settle_memory() -> None:
-    """Spare the garbage collector from looking again at what is loaded, which stays for good."""
+    """Spare the garbage collector from looking again at what is loaded, which stays for good.
+
+    It runs from here on, even if it was turned off for the start.
+    """
     gc.freeze()
+    gc.enable()
 
 
 def _watch(pid: int, stopped: threading.Event) -> None:
