@@ -130,8 +130,7 @@ class Hooks:
         source = paths.source_of(collector.path) if isinstance(collector, pytest.Module) else ""
         if not paths.mentions_tracer(source, collector.config):
             return (yield)
-        option, named = collector.config.option, any("::" in a for a in collector.config.args)
-        if not (option.collectonly or option.keyword or option.markexpr or named):
+        if not (collector.config.option.collectonly or collector.config.option.markexpr):
             self.stage.server.start()  # It loads while the tests are imported.
         with pytest.MonkeyPatch.context() as patch:
             # An SDK that is built at import needs a key. A file that names one may be testing
