@@ -23,6 +23,7 @@ _SHORTEST_TEMPLATE = 40
 _LONG_OUTLINE = 2048
 
 type _Skeleton = tuple[str, ...]
+type Splits = dict[str, tuple[_Skeleton, list[str]]]
 
 
 def pack_bytes(data: bytes) -> Json:
@@ -82,9 +83,7 @@ class _Template(NamedTuple):
     holes: list[int]
 
 
-def _fitted(
-    split: dict[str, tuple[_Skeleton, list[str]]], templates: Sequence[list[str]]
-) -> dict[str, _Template]:
+def _fitted(split: Splits, templates: Sequence[list[str]]) -> dict[str, _Template]:
     known = defaultdict(list)
     for number, pieces in enumerate(templates):
         (skeleton, zeros), (_, ones) = (_split(digit.join(pieces)) for digit in "01")
@@ -103,9 +102,7 @@ def _filled(pieces: list[str], values: list[str]) -> str:
     return "".join(chain(*zip_longest(pieces, values, fillvalue="")))
 
 
-def _templates(
-    split: dict[str, tuple[_Skeleton, list[str]]], times: Counter[str], earlier: Earlier
-) -> dict[str, _Template]:
+def _templates(split: Splits, times: Counter[str], earlier: Earlier) -> dict[str, _Template]:
     chosen = _fitted(split, earlier.templates)
     groups: defaultdict[_Skeleton, list[str]] = defaultdict(list)
     for text in split:
@@ -152,14 +149,21 @@ def _loners(steps: list[list[Frame]], earlier: Earlier) -> dict[bytes, LongText]
 
 
 def pack(
-    steps: list[list[Frame]], earlier: Earlier
+    steps: list[list[Frame]], splits: list[Splits], earlier: Earlier
 ) -> tuple[list[list[list[Json]]], list[list[str]]]:
-    """Return each step's frames as the file has them, and the templates that they use."""
+    """Return each step's frames as the file has them, and the templates that they use.
+
+    `splits` keeps, for each step, the frames that were split, for the next time that it is packed.
+    """
     loners = _loners(steps, earlier)
     contents = [[loners.get(f.raw) or pack_bytes(f.raw) for f in frames] for frames in steps]
     times = Counter(text for text in chain(*contents) if isinstance(text, str))
-    long = (text for text in times if len(text) >= _SHORTEST_TEMPLATE)
-    split = {text: _split(text) for text in long if text not in earlier.whole}
+    split: Splits = {}
+    for texts, known in zip(contents, splits, strict=True):
+        for text in texts:
+            is_long = isinstance(text, str) and len(text) >= _SHORTEST_TEMPLATE
+            if is_long and text not in earlier.whole:
+                split[text] = known[text] = known.get(text) or split.get(text) or _split(text)
     templates = _templates(split, times, earlier)
 
     packed = []

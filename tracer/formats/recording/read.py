@@ -50,7 +50,7 @@ def read(document: JsonObject, folder: Path | None) -> list[Exchange]:
             f"its `version` is {version}, newer than this Tracer's {VERSION}. Upgrade to read it"
         )
     # Most files have neither media nor escaped keys, and a search is quicker than a walk.
-    text = jsonio.dumps(document)
+    text = jsonio.dumps_quickly(document)
     try:
         whole = media.put_back(document, folder, {}) if '"$file"' in text else document
         recording = Recording.model_validate(whole)

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import accumulate, chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from pydantic import ValidationError
 
@@ -66,18 +67,13 @@ def _requests(steps: list[Step]) -> Iterator[JsonObject]:
     escaped, marks = ByIdentity(delta.escape), ByIdentity(delta.mark)
     for number, step in enumerate(steps, 1):
         exchange, body = step.exchange, delta.by_items(delta.escape, escaped, step.call.body)
-        chosen = choosing_headers(exchange.request_headers, step.request is not None)
-        headers = _kept(state.request_headers(exchange), _REQUEST_HEADERS)
-        headers |= dict(sorted(chosen.items())) | where.as_headers(exchange)
-        if step.is_login:  # Vault is known by these, which are masked.
-            headers |= {n.lower(): BARE for n, _ in exchange.request_headers if _VAULTS.match(n)}
+        headers = _as_written(step).request_headers
         method = None if exchange.method == "POST" else exchange.method
         fields = {"method": method, "url": exchange.url}
         if not body:
             raw = frames.pack_bytes(exchange.request_body)
             yield _given({**fields, "headers": headers, "raw": raw})
             continue
-        headers.pop("content-type", None)
         traits = _traits(body, marks)
         # The base is the step that holds the latest of this one's messages.
         known = (holders[trait] for trait in reversed(traits) if trait in holders)
@@ -93,7 +89,35 @@ def _requests(steps: list[Step]) -> Iterator[JsonObject]:
         yield {**head, "body": changed}
 
 
-def _step(number: int, step: Step, request: JsonObject, rows: list[list[Json]]) -> JsonObject:
+class _Written(NamedTuple):
+    """This is what a file says of a step, whichever steps stand beside it."""
+
+    recorded_at: str
+    request_headers: dict[str, str]
+    shown: JsonObject
+    wire: JsonObject
+    splits: frames.Splits
+
+
+_written: WeakKeyDictionary[Step, _Written] = WeakKeyDictionary()
+"""Each test that shares a file writes the steps of all the others again."""
+
+
+def _request_headers(step: Step) -> dict[str, str]:
+    exchange = step.exchange
+    chosen = choosing_headers(exchange.request_headers, step.request is not None)
+    headers = _kept(state.request_headers(exchange), _REQUEST_HEADERS)
+    headers |= dict(sorted(chosen.items())) | where.as_headers(exchange)
+    if step.is_login:  # Vault is known by these, which are masked.
+        headers |= {n.lower(): BARE for n, _ in exchange.request_headers if _VAULTS.match(n)}
+    if step.call.body:
+        headers.pop("content-type", None)
+    return headers
+
+
+def _as_written(step: Step) -> _Written:
+    if known := _written.get(step):
+        return known
     exchange = step.exchange
     answer = answer_of(step) if step.codec and step.codec.conversational and step.request else None
     wire = {
@@ -103,11 +127,16 @@ def _step(number: int, step: Step, request: JsonObject, rows: list[list[Json]]) 
         "ending": None if exchange.ending == "closed" else exchange.ending,
         "note": exchange.note,
         "duration_ms": None if exchange.duration_ms is None else int(exchange.duration_ms),
-        "frames": rows,
     }
     shown = {"answer": delta.escape(answer.model_dump(exclude_none=True))} if answer else {}
-    head = {"step": number, "recorded_at": timestamp(exchange.started_at), "request": request}
-    return {**head, **shown, "wire": _given(wire)}
+    at, headers = timestamp(exchange.started_at), _request_headers(step)
+    return _written.setdefault(step, _Written(at, headers, shown, _given(wire), {}))
+
+
+def _step(number: int, step: Step, request: JsonObject, rows: list[list[Json]]) -> JsonObject:
+    written = _as_written(step)
+    head = {"step": number, "recorded_at": written.recorded_at, "request": request}
+    return {**head, **written.shown, "wire": written.wire | _given({"frames": rows})}
 
 
 def to_bytes(
@@ -122,7 +151,8 @@ def to_bytes(
     after = accumulate(not step.is_tool for step in steps)
     called = [tools.written(s, int(n)) for s, n in zip(steps, after, strict=True) if s.is_tool]
     steps = [step for step in steps if not step.is_tool]
-    packed, templates = frames.pack([s.frames for s in steps], earlier or frames.Earlier())
+    splits = [_as_written(step).splits for step in steps]
+    packed, templates = frames.pack([s.frames for s in steps], splits, earlier or frames.Earlier())
     parts = zip(steps, _requests(steps), packed, strict=True)
     listed = [_step(number, *each) for number, each in enumerate(parts, 1)]
     if files is not None:
