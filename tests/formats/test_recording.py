@@ -190,3 +190,23 @@ def test_record_writes_a_recording(tracer, provider):
     assert [item.response_body for item in read_file(tracer.folder / "out/loop.json")] == [
         live.content
     ]
+
+
+@pytest.mark.parametrize("seeds", [[1], [1, 2], [1, 1]])
+def test_embeddings_as_floats_come_back_whole_and_equal_ones_are_written_once(file, seeds):
+    def embedded(seed):
+        chance = random.Random(seed)
+        vectors = [[chance.gauss(0, 1) for _ in range(1536)] for _ in range(40)]
+        answer = {"texts": ['é "\n'] * 40, "embeddings": vectors}
+        return weather_loop()[0].replace(
+            url="http://llm.test/v1/embed",
+            request_body=json.dumps({"model": "m", "texts": answer["texts"]}).encode(),
+            response_headers=[("content-type", "application/json")],
+            response_body=json.dumps(answer, ensure_ascii=False, indent=2).encode(),
+        )
+
+    exchanges = [*map(embedded, seeds)]
+    text = write(file, exchanges)
+    assert content(read_file(file)) == content(exchanges)
+    assert ("templates" in json.loads(text)) == (seeds == [1, 1])
+    assert decode(exchanges[0]).response.extra["vectors"] == {"count": 40, "dimensions": 1536}

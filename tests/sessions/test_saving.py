@@ -250,3 +250,35 @@ def test_with_the_provider_down_record_leaves_a_good_file(tracer, code, why):
     said = tracer.run("record", "-o", "good.json", *command, code=code).stderr
     assert why in said and "The new calls are in s1" in said
     assert good.read_text() == '{"version": 1, "steps": []}'
+
+
+def test_a_shared_file_is_played_and_merged_as_another_process_has_left_it(served):
+    for test in "ab":
+        served.run("edited.json", "update", [test], test=test, shared=True)
+    assert served.run("edited.json", "replay", "a", test="a")[0] == ["You said: a"]
+    session, path = served.open("edited.json", "update", test="c"), served.folder / "edited.json"
+    session.say("c")
+    path.write_text(path.read_text().replace('"text": "You said: a"', '"text": "You said: A"'))
+    assert session.finish()["saved"]
+    assert served.answers_in("edited.json") == ["You said: A", "You said: b", "You said: c"]
+    assert served.run("edited.json", "replay", "a", test="a")[0] == ["You said: A"]
+
+
+def test_a_secret_in_a_step_that_was_read_before_is_still_masked_in_the_later_ones(served):
+    secret = "Zq81" + "kTw5vB7n" * 3
+    served.run("secret.json", "update", ["a SLOT", f"b {secret}"], test="a", shared=True)
+    assert served.run("secret.json", "replay", ["a SLOT", f"b {secret}"], test="a")[1]["ok"]
+    path = served.folder / "secret.json"
+    path.write_text(path.read_text().replace("SLOT", f"password={secret}"))
+    for test in "bc":
+        assert served.run("secret.json", "update", [test], test=test)[1]["saved"]
+        assert secret not in path.read_text()
+
+
+def test_an_orphan_of_the_same_name_does_not_hide_the_one_that_holds_the_calls(served):
+    served.write("gone/test_it.json", ("other", "No."))
+    served.write("gone/test_before.json", ("mine", "Yes."))
+    orphans = ["gone/test_before.json", "gone/test_it.json"]
+    said, verdict = served.run("here/test_it.json", "update", ["mine"], orphans=orphans)
+    assert said == served.answers_in("here/test_it.json") == ["Yes."] and verdict["ok"]
+    assert [path.name for path in (served.folder / "gone").iterdir()] == ["test_it.json"]
