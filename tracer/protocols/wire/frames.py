@@ -46,7 +46,7 @@ class Framer(ABC):
     @abstractmethod
     def parse(self, raw: bytes) -> Frame: ...
 
-    def start_before(self, body: bytearray, position: int) -> int:
+    def start_before(self, body: bytes | bytearray, position: int) -> int:
         """Return where some frame of `body` starts, at or before `position`."""
         return 0
 
@@ -89,7 +89,7 @@ class ServerSentEvents(Framer):
                 name = line[6:].strip().decode(errors="replace")
         return Frame(raw, b"\n".join(data), name)
 
-    def start_before(self, body: bytearray, position: int) -> int:
+    def start_before(self, body: bytes | bytearray, position: int) -> int:
         found = body.rfind(b"\n\n", 0, position)
         return found + 2 if found >= 0 else 0
 
