@@ -160,9 +160,8 @@ def pack(
     times = Counter(text for text in chain(*contents) if isinstance(text, str))
     split: Splits = {}
     for texts, known in zip(contents, splits, strict=True):
-        for text in texts:
-            is_long = isinstance(text, str) and len(text) >= _SHORTEST_TEMPLATE
-            if is_long and text not in earlier.whole:
+        for text in (text for text in texts if isinstance(text, str)):
+            if len(text) >= _SHORTEST_TEMPLATE and text not in earlier.whole:
                 split[text] = known[text] = known.get(text) or split.get(text) or _split(text)
     templates = _templates(split, times, earlier)
 
