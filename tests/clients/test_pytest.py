@@ -159,7 +159,7 @@ def test_marker_options_and_a_client_built_at_import_time(project):
     )
     for name in ("shared.json", "test_options/test_gone.json"):
         project.write(f"recordings/{name}", recording)
-    project.write("conftest.py", "import os\nEARLY = os.environ['TRACER_URL'] + '/openai/v1'")
+    project.write("conftest.py", "import os\nEARLY = os.getenv('TRACER_URL', '') + '/openai/v1'")
     project.write("test_options.py", OPTIONS)
     output = project.pytest("-o", "tracer_early=true", "-W", "error::DeprecationWarning", code=1)
     assert "2 passed, 1 error" in output and "repaet is not a known key" in output
