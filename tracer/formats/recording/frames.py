@@ -156,7 +156,9 @@ def pack(
     `splits` keeps, for each step, the frames that were split, for the next time that it is packed.
     """
     loners = _loners(steps, earlier)
-    contents = [[loners.get(f.raw) or pack_bytes(f.raw) for f in frames] for frames in steps]
+    contents: list[list[Json]] = [
+        [loners.get(f.raw) or pack_bytes(f.raw) for f in frames] for frames in steps
+    ]
     times = Counter(text for text in chain(*contents) if isinstance(text, str))
     split: Splits = {}
     for texts, known in zip(contents, splits, strict=True):
@@ -169,11 +171,11 @@ def pack(
     for frames, texts in zip(steps, contents, strict=True):
         latest: dict[int, list[str]] = {}
         rows = []
-        for frame, text in zip(frames, texts, strict=True):
-            row = [text]
-            if isinstance(text, str) and text in templates:
-                number, _, holes = templates[text]
-                values = [split[text][1][hole] for hole in holes]
+        for frame, content in zip(frames, texts, strict=True):
+            row = [content]
+            if isinstance(content, str) and content in templates:
+                number, _, holes = templates[content]
+                values = [split[content][1][hole] for hole in holes]
                 pairs = zip_longest(values, latest.get(number, []))
                 row = [number, *(None if new == old else new for new, old in pairs)]
                 latest[number] = values
