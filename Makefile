@@ -46,9 +46,12 @@ test-clients: $(READY) $(GO) $(AGENTS)/.ready $(DOTNET)/dotnet
 		TRACER_REQUIRE_TOOLS=1 unshare --net --map-root-user \
 		sh -c 'ip link set lo up && exec "$$@"' - $(BIN)/pytest tests/real_clients $(ARGS)
 
+# The quick tests read their own files with the default encoding. The journeys keep Windows' own.
 test-windows: $(READY)
 	UV=$(abspath $(UV)) tests/windows/wine.sh .tools/windows install
-	tests/windows/wine.sh .tools/windows python -m pytest -n 2 --dist worksteal -m "not slow" $(ARGS)
+	tests/windows/wine.sh .tools/windows python -m pytest -n 2 tests/windows $(ARGS)
+	PYTHONUTF8=1 tests/windows/wine.sh .tools/windows python -m pytest -n 2 --dist worksteal \
+		-m "not slow" --ignore tests/windows $(ARGS)
 
 lint: $(READY) $(NODE)
 	$(BIN)/ruff check .

@@ -5,11 +5,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import replays
-from tests.support.commands import Tracer
+from tests.support.commands import IS_WINDOWS, IS_WINE, Tracer
 from tests.support.corpus import needs_corpus
 from tests.support.projects import as_project
 from tests.support.provider import Provider
 from tests.support.world import World
+from tests.windows.left_out import ON_WINDOWS, UNDER_WINE
 
 settings.register_profile(
     "seeded",
@@ -34,9 +35,13 @@ _OF_THE_DEVELOPER = (
 
 
 def pytest_itemcollected(item):
-    """Whatever goes through the whole corpus is one of the slow tests."""
+    """Whatever goes through the whole corpus is one of the slow tests. Windows skips some."""
     if needs_corpus.mark in item.iter_markers():
         item.add_marker("slow")
+    left_out = (ON_WINDOWS if IS_WINDOWS else {}) | (UNDER_WINE if IS_WINE else {})
+    for reason, names in left_out.items():
+        if item.nodeid.removeprefix("tests/").startswith(tuple(names)):
+            item.add_marker(pytest.mark.skip(reason))
 
 
 @pytest.fixture(scope="session", autouse=True)

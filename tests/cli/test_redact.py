@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 
 import httpx
 import pytest
@@ -34,7 +35,7 @@ def test_check_names_the_places_and_changes_nothing(stored):
     before = stored.exported(), (stored.folder / "recordings/a.json").read_bytes()
     assert stored("redact", "--check", code=1).stderr.splitlines() == [
         "s2: something to mask in e2, e3, e4, e5, a note",
-        "recordings/a.json: something to mask in step 1, step 2, step 3, step 4",
+        f"recordings{os.sep}a.json: something to mask in step 1, step 2, step 3, step 4",
     ]
     assert (stored.exported(), (stored.folder / "recordings/a.json").read_bytes()) == before
     stored("redact", "clean", "--check")

@@ -160,7 +160,7 @@ def test_marker_options_and_a_client_built_at_import_time(project):
     )
     for name in ("shared.json", "test_options/test_gone.json"):
         project.write(f"recordings/{name}", recording)
-    project.write("conftest.py", "import os\nEARLY = os.environ['TRACER_URL'] + '/openai/v1'")
+    project.write("conftest.py", "import os\nEARLY = os.getenv('TRACER_URL', '') + '/openai/v1'")
     project.write("test_options.py", OPTIONS)
     project.pytest_command += ["-o", "tracer_early=true"]
     output = project.pytest("-W", "error::DeprecationWarning", code=1)

@@ -8,6 +8,7 @@ from contextlib import suppress
 import httpx
 import pytest
 
+from tests.support.commands import IS_WINDOWS
 from tests.support.provider import HANG_UP, Script, closed_port
 from tests.support.traffic import chunk, sse
 from tests.tools.test_shim import BARE, calling, talk
@@ -74,7 +75,7 @@ for line in sys.stdin:
 def test_a_server_on_stdio_that_is_down_crashes_or_answers_otherwise(served, name, script):
     def run(command):
         session = served.open(name, "record")
-        with suppress(BrokenPipeError):
+        with suppress(OSError if IS_WINDOWS else BrokenPipeError):
             talk(served.tracer, session, calling("echo"), command=command)
         return session.finish()
 

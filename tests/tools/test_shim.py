@@ -1,13 +1,14 @@
 """`tracer mcp`, line by line."""
 
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 
 from tests.redaction.test_canaries import everything_written
-from tests.support.commands import ROOT, TRACER
+from tests.support.commands import IS_WINDOWS, ROOT, TRACER
 from tracer.server.tools.stdio import name_of
 
 pytestmark = pytest.mark.slow
@@ -23,6 +24,7 @@ def calling(name, **arguments):
 def talk(tracer, session, *requests, command=BARE, env=None):
     """The lines that the client gets, the server's stderr and the exit code."""
     env = {**({"TRACER_URL": session.url} if session else {}), **(env or {})}
+    env |= {"SYSTEMROOT": os.environ["SYSTEMROOT"]} if IS_WINDOWS else {}  # Sockets need it.
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     lines = []
     with subprocess.Popen(

@@ -56,7 +56,7 @@ _KEY_BYTES = (string.ascii_letters + string.digits + "_-.+/").encode()
 _AS_RUNS = bytes(ord("k") if byte in _KEY_BYTES else ord(" ") for byte in range(256))
 _SHORTEST = b" " + b"k" * 20
 LONGEST_KEY = 16_384
-_AT_ONCE, _OVERLAP = 1024 * 1024, 100
+_AT_ONCE = 1024 * 1024
 
 
 def reads_as_words(text: str, fewest: int = 2) -> bool:
@@ -91,12 +91,15 @@ def may_hold_key(data: bytes, known: Sequence[bytes] = ()) -> bool:
 def _may_hold_key(data: bytes) -> bool:
     if b"PRIVATE KEY" in data or b"PRIVATE+KEY" in data or signed_urls.may_be_in(data):
         return True
-    # In pieces, since no other thread runs during one call.
-    cuts = range(0, len(data), _AT_ONCE)
-    if not any(_STARTS.find_matches_as_indexes(data[at : at + _AT_ONCE + _OVERLAP]) for at in cuts):
+    # In pieces, since no other thread runs during one call, and since each is copied.
+    starts = range(0, len(data), _AT_ONCE)
+    return any(_has_a_candidate(data[at : at + _AT_ONCE + LONGEST_KEY]) for at in starts)
+
+
+def _has_a_candidate(data: bytes) -> bool:
+    if not _STARTS.find_matches_as_indexes(data):
         return False
-    pieces = (data[at : at + _AT_ONCE] for at in cuts)
-    runs = b"".join([b" ", *(piece.translate(_AS_RUNS) for piece in pieces), b" "])
+    runs = b" %b " % data.translate(_AS_RUNS)
     found = set()
     start = len(runs)
     # Backwards, the search compares the rare space first, and takes half the time.

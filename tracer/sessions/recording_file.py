@@ -10,7 +10,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
@@ -27,10 +27,8 @@ from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redactor
 from tracer.replay.sources import both_sides, file_source
 from tracer.sessions.owners import Claim, remove_if_empty
+from tracer.sessions.readings import source_of
 from tracer.settings import Settings
-
-SMALL = 64 * 1024
-"""A file of up to this many bytes is read in a few milliseconds."""
 
 
 def _fingerprint(step: Step) -> tuple[str, int, bytes]:
@@ -52,19 +50,13 @@ def _shown(path: Path) -> str:
     return str(path).removeprefix(os.path.join(os.getcwd(), ""))
 
 
-@lru_cache(maxsize=256)
-def _remembered(path: Path, content: bytes, masking: str) -> Source:
-    """Read a file once for each `content`, as each renamed test looks through the same orphans."""
-    settings = Settings.model_validate_json(masking)
-    return file_source(path, Redactor(settings), _shown(path))
-
-
 class RecordingFile:
     """This class reads its part when made. `save` locks, and merges with what the file holds then.
 
     `test` names the owner. `shared` says whether other tests use the file, where that is known.
     With `anew` the old answers are not wanted, and a file that cannot be read is no obstacle. If
-    there is no file, the test may have left it under another name, as one of the `orphans`.
+    there is no file, the test may have left it under another name, as one of the `orphans`. They
+    come in groups, and a group is read only if those before it lack the test's first request.
     `claim` is that of a runner's test. With `in_part`, the run may use only some of the file.
     A fixture that has no file borrows from the `lenders`, since a test's file may hold its calls.
     A session that `writes` plays both sides of a merge conflict.
@@ -78,7 +70,7 @@ class RecordingFile:
         test: str = "",
         shared: bool | None = None,
         anew: bool = False,
-        orphans: Iterable[Path] = (),
+        orphans: Iterable[Iterable[Path]] = (),
         claim: Claim | None = None,
         in_part: bool = False,
         lenders: Iterable[Path] = (),
@@ -100,8 +92,9 @@ class RecordingFile:
         self._opened = opened.steps
         own = [step for step in self._opened if self._test and step.exchange.test == self._test]
         part = own or [step for step in self._opened if not step.exchange.test]
-        left = () if anew or path.exists() else orphans
-        self.orphans = {o: read for o in left if (read := self._read(o, lenient=True)).steps}
+        groups = () if anew or path.exists() else orphans
+        self._unread = filter(None, map(self._with_steps, groups))
+        self.orphans: dict[Path, Source] = next(self._unread, {})
         self.borrowed = bool(self._opened or self.orphans) and not part
         """A test that borrows plays only other tests' steps, of which it may use any."""
         played = replace(opened, name=self.name, steps=part or self._opened)
@@ -115,17 +108,16 @@ class RecordingFile:
             if not (path := age_files.on_disk(path)).is_file():
                 return Source(_shown(path), [])
             try:
-                if path.stat().st_size > SMALL:
-                    return file_source(path, self._redactor, _shown(path))
-                masking = {"redact", "redact_kinds", "keep_headers"}
-                masked = self._settings.model_dump_json(include=masking)
-                return _remembered(path, path.read_bytes(), masked)
+                return source_of(path, self._settings, _shown(path))
             except ConflictError:
                 if not self._writes:
                     raise
                 self.is_conflicted |= path == self.path
                 return both_sides(path, self._redactor, _shown(path))
         return Source(_shown(path), [])
+
+    def _with_steps(self, paths: Iterable[Path]) -> dict[Path, Source]:
+        return {path: read for path in paths if (read := self._read(path, lenient=True)).steps}
 
     def take_cassettes(self, paths: list[Path]) -> None:
         """Play these files instead, unless the test has steps of its own already."""
@@ -148,6 +140,10 @@ class RecordingFile:
         asked = matcher.read(request, by_proxy)
         hits = (h for h in matcher.candidates(asked) if matcher.allows(h, asked, matcher.bindings))
         names = {hit.entry.source for hit in hits}
+        if not names and (others := next(self._unread, None)):
+            self.orphans |= others
+            del self._candidates
+            return self.narrow_to(request, by_proxy)
         if self._lenders and not names:
             return False
         self.orphans = {path: each for path, each in self.orphans.items() if each.name in names}

@@ -28,7 +28,6 @@ from tracer.sessions.recording_file import RecordingFile
 from tracer.sessions.session import Session, Storage
 from tracer.sessions.verdict import Wording
 from tracer.settings import Settings
-from tracer.store.sqlite.connection import check_encrypted
 
 IDLE_SECONDS = 3600
 
@@ -84,6 +83,13 @@ def inside(folder: Path, name: str) -> Path:
     return path
 
 
+def _namesakes_first(orphans: list[str], path: Path) -> tuple[list[str], list[str]]:
+    """Set apart the orphans of a file's own name, as a renamed module leaves them."""
+    names = path.name, sealed_name(path).name
+    namesakes = [each for each in orphans if os.path.basename(each) in names]
+    return namesakes, [each for each in orphans if each not in namesakes]
+
+
 def _place(host: str, port: int) -> tuple[str, int]:
     return "localhost" if is_local(host) else host, port
 
@@ -135,7 +141,7 @@ class Sessions:
                     test=asked.test,
                     shared=asked.shared,
                     anew=policy.starts_anew,
-                    orphans=self._those_inside(asked.orphans),
+                    orphans=map(self._those_inside, _namesakes_first(asked.orphans, path)),
                     claim=self._claim(asked, path),
                     lenders=self._recordings_in(asked.lenders) if asked.lenders else (),
                     writes=policy.writes,
@@ -150,6 +156,9 @@ class Sessions:
                 policy = replace(policy, mode="accept" if migrates else "replay", migrates=migrates)
         if policy.stores:
             if self._settings.encrypt:
+                # A replay that stores nothing starts without the database's libraries.
+                from tracer.store.sqlite.connection import check_encrypted
+
                 check_encrypted(self._db)
             name = Redactor(self._settings).text(asked.test) or (file and file.path.stem) or "serve"
             source = file.name if file else None

@@ -3,20 +3,27 @@
 import base64
 import binascii
 import re
-from collections import Counter, defaultdict
+import zlib
+from collections import Counter, defaultdict, deque
 from collections.abc import Container, Sequence
+from contextlib import suppress
 from itertools import chain, count, zip_longest
 from typing import NamedTuple
 
 from tracer.errors import FormatError, LimitError
-from tracer.formats.recording.media import is_media
-from tracer.model.jsonio import MAX_BODY_BYTES, TOO_LARGE, Json
+from tracer.formats.recording.layout import LongText
+from tracer.formats.recording.media import SMALLEST, is_media
+from tracer.model.jsonio import MAX_BODY_BYTES, TOO_LARGE, Json, to_bytes
 from tracer.protocols.wire.frames import Frame
 
 _TOKEN = re.compile(r'"((?:[^"\\]++|\\.?)*+)(?:"(\s*:)?|\Z)|(\d+)', re.DOTALL)
+_STRING_OR_STRETCH = re.compile(rb'"(?:[^"\\]++|\\.?)*+(?:"|\Z)|([^"]{1,65536})', re.DOTALL)
+_OF_NUMBERS = b"0123456789" + bytes(range(128, 256))
 _SHORTEST_TEMPLATE = 40
+_LONG_OUTLINE = 2048
 
 type _Skeleton = tuple[str, ...]
+type Splits = dict[str, tuple[_Skeleton, list[str]]]
 
 
 def pack_bytes(data: bytes) -> Json:
@@ -76,9 +83,7 @@ class _Template(NamedTuple):
     holes: list[int]
 
 
-def _fitted(
-    split: dict[str, tuple[_Skeleton, list[str]]], templates: Sequence[list[str]]
-) -> dict[str, _Template]:
+def _fitted(split: Splits, templates: Sequence[list[str]]) -> dict[str, _Template]:
     known = defaultdict(list)
     for number, pieces in enumerate(templates):
         (skeleton, zeros), (_, ones) = (_split(digit.join(pieces)) for digit in "01")
@@ -97,9 +102,7 @@ def _filled(pieces: list[str], values: list[str]) -> str:
     return "".join(chain(*zip_longest(pieces, values, fillvalue="")))
 
 
-def _templates(
-    split: dict[str, tuple[_Skeleton, list[str]]], times: Counter[str], earlier: Earlier
-) -> dict[str, _Template]:
+def _templates(split: Splits, times: Counter[str], earlier: Earlier) -> dict[str, _Template]:
     chosen = _fitted(split, earlier.templates)
     groups: defaultdict[_Skeleton, list[str]] = defaultdict(list)
     for text in split:
@@ -114,25 +117,65 @@ def _templates(
     return chosen
 
 
+def _outline(raw: bytes) -> tuple[int, bool] | None:
+    """Return a checksum of what stands between a frame's values, if that is long, and whether a
+    value may be media. Frames that one template fits have the same checksum."""
+    checksum = length = 0
+    may_hold_media = False
+    for match in _STRING_OR_STRETCH.finditer(raw):
+        between = (match[1] or b"").translate(None, _OF_NUMBERS)
+        checksum, length = zlib.crc32(between, checksum), length + len(between)
+        may_hold_media |= not match[1] and match.end() - match.start() >= SMALLEST
+    return (checksum, may_hold_media) if length > _LONG_OUTLINE else None
+
+
+def _loners(steps: list[list[Frame]], earlier: Earlier) -> dict[bytes, LongText]:
+    """Return the frames of many values, such as embeddings, that can share no template.
+
+    Split into their values, they would take seven times their size.
+    """
+    frames = [frame.raw for frame in chain(*steps)]
+    known = (to_bytes("0".join(pieces)) for pieces in earlier.templates)
+    long = [raw for raw in (*frames, *known) if len(raw) > _LONG_OUTLINE]
+    outlines = [(raw, *outline) for raw in long if (outline := _outline(raw))]
+    times = Counter(checksum for _, checksum, _ in outlines)
+    loners = {}
+    for raw, checksum, may_hold_media in outlines:
+        if times[checksum] == 1 and not may_hold_media and raw[:1] in b"{[":
+            with suppress(UnicodeDecodeError):
+                deque((text := LongText(raw)).pieces(), maxlen=0)
+                loners[raw] = text
+    return loners
+
+
 def pack(
-    steps: list[list[Frame]], earlier: Earlier
+    steps: list[list[Frame]], splits: list[Splits], earlier: Earlier
 ) -> tuple[list[list[list[Json]]], list[list[str]]]:
-    """Return each step's frames as the file has them, and the templates that they use."""
-    contents = [[pack_bytes(frame.raw) for frame in frames] for frames in steps]
+    """Return each step's frames as the file has them, and the templates that they use.
+
+    `splits` keeps, for each step, the frames that were split, for the next time that it is packed.
+    """
+    loners = _loners(steps, earlier)
+    contents: list[list[Json]] = [
+        [loners.get(f.raw) or pack_bytes(f.raw) for f in frames] for frames in steps
+    ]
     times = Counter(text for text in chain(*contents) if isinstance(text, str))
-    long = (text for text in times if len(text) >= _SHORTEST_TEMPLATE)
-    split = {text: _split(text) for text in long if text not in earlier.whole}
+    split: Splits = {}
+    for texts, known in zip(contents, splits, strict=True):
+        for text in (text for text in texts if isinstance(text, str)):
+            if len(text) >= _SHORTEST_TEMPLATE and text not in earlier.whole:
+                split[text] = known[text] = known.get(text) or split.get(text) or _split(text)
     templates = _templates(split, times, earlier)
 
     packed = []
     for frames, texts in zip(steps, contents, strict=True):
         latest: dict[int, list[str]] = {}
         rows = []
-        for frame, text in zip(frames, texts, strict=True):
-            row = [text]
-            if isinstance(text, str) and text in templates:
-                number, _, holes = templates[text]
-                values = [split[text][1][hole] for hole in holes]
+        for frame, content in zip(frames, texts, strict=True):
+            row = [content]
+            if isinstance(content, str) and content in templates:
+                number, _, holes = templates[content]
+                values = [split[content][1][hole] for hole in holes]
                 pairs = zip_longest(values, latest.get(number, []))
                 row = [number, *(None if new == old else new for new, old in pairs)]
                 latest[number] = values
