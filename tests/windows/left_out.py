@@ -1,4 +1,4 @@
-"""These tests of the quick suite are skipped on Windows. Each is named by its file and its start."""
+"""These quick tests are skipped on Windows. Each is named by the start of its id."""
 
 ON_WINDOWS = {
     "it runs a POSIX shell or sed": [

@@ -105,7 +105,7 @@ class Log:
             raise
         if len(self._decoded) < _BATCH:
             self._decoded[name] = session, step
-        self._bytes_since_fold += len(content)
+        self._bytes_since_fold += sum(map(len, parts))
         os.replace(draft, f"{self._folder}/{name}")
         if step.status != "streaming" and next(self._ended_since_fold) > _BACKLOG:
             time.sleep(0.01)  # Threads share the interpreter, and the worker has fallen behind.
