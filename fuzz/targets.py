@@ -168,10 +168,10 @@ def deltas(data):
 def templates(data):
     """Each line is a frame. They are packed anew, and with the templates of their first half."""
     frames = _framed(JsonLines, data)
-    _, earlier = packing.pack([frames[: len(frames) // 2]], packing.Earlier())
+    _, earlier = packing.pack([frames[: len(frames) // 2]], [{}], packing.Earlier())
     for known in ((), earlier):
         [rows], used = jsonio.loads(
-            jsonio.dump_bytes(packing.pack([frames], packing.Earlier(known)))
+            jsonio.dump_bytes(packing.pack([frames], [{}], packing.Earlier(known)))
         )
         assert packing.unpack(rows, used)[0] == data
 

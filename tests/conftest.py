@@ -22,6 +22,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+collect_ignore = [] if IS_WINDOWS else ["windows"]
+
 _OF_THE_DEVELOPER = (
     "OPENAI_",
     "ANTHROPIC_",

@@ -44,6 +44,15 @@ for url in sys.argv[1:]:
 """
 
 
+def answer_or_cause(server, url):
+    """Once the plugin has run in this process, httpx raises the cause that Tracer tells."""
+    how = {"headers": {"x-tracer-refused": "tell"}, "proxy": server.url, "verify": False}
+    try:
+        return httpx.post(url, json=ask(user("Hi")), **how).text
+    except httpx.ConnectError as error:
+        return str(error)
+
+
 def pem(authority):
     return authority.cert_pem.bytes().decode()
 
@@ -100,13 +109,9 @@ def test_an_upstream_that_is_not_verified_gets_no_request(tracer, system, platfo
         "expired": company.issue_cert("127.0.0.1", not_after=trustme.DEFAULT_NOT_BEFORE),
     }
     server, reached = tracer.serve("record"), []
-    headers = {"x-tracer-refused": "tell"}
     for name, certificate in certificates.items():
-        with (
-            Provider(certificate) as upstream,
-            httpx.Client(proxy=server.url, verify=False, headers=headers) as client,
-        ):
-            said = client.post(upstream.url + CHAT, json=ask(user("Hi"))).text
+        with Provider(certificate) as upstream:
+            said = answer_or_cause(server, upstream.url + CHAT)
         assert ("You said: Hi" if upstream.requests else "verify failed") in said, name
         reached += [name] * len(upstream.requests)
     assert reached == ["the company's", "a variable's"]
@@ -220,8 +225,7 @@ def test_an_upstream_that_speaks_no_tls_is_explained(tracer):
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=refuse, daemon=True).start()
-        url, tell = f"https://127.0.0.1:{listener.getsockname()[1]}", {"x-tracer-refused": "tell"}
-        said = httpx.get(url, headers=tell, proxy=server.url, verify=False).text
+        said = answer_or_cause(server, f"https://127.0.0.1:{listener.getsockname()[1]}")
     assert "does not speak TLS" in said
 
 

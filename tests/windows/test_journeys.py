@@ -18,14 +18,12 @@ import trustme
 
 from tests.proxy.test_scope import CompanyProxy
 from tests.support import documents
-from tests.support.commands import IS_WINDOWS, IS_WINE, ROOT, TRACER, eventually
+from tests.support.commands import IS_WINE, ROOT, TRACER, eventually
 from tests.support.provider import Provider
 from tests.support.sessions import Served
 from tests.support.traffic import exchange
 from tests.tools.test_shim import BARE, calling, heard, talk
 from tracer.network import BUNDLE_VARIABLES
-
-pytestmark = pytest.mark.skipif(not IS_WINDOWS, reason="it needs Windows")
 
 ASK = [sys.executable, "-c", "import agent; print(agent.ask('Hi'))"]
 SHOP = [sys.executable, ROOT / "tests" / "support" / "shop.py"]

@@ -7,8 +7,8 @@ from tracer.analysis.behaviour import Turn
 from tracer.analysis.causes import caller_of
 from tracer.analysis.renamings import Renamings
 from tracer.matching.differences import Change, Difference
+from tracer.matching.entries import Entry
 from tracer.matching.keys import model_call_key, plain_key
-from tracer.matching.library import Entry
 from tracer.matching.portable import portable_key
 from tracer.matching.property_order import orders_of, other_orders
 from tracer.matching.routes import Address, call_name, host_of, other_address, other_headers

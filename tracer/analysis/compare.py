@@ -14,8 +14,8 @@ from tracer.analysis.cost import Cost
 from tracer.analysis.renamings import Renamings
 from tracer.matching.accepter import undescribed
 from tracer.matching.differences import OUTSIDE, Difference, differences, shown_change
+from tracer.matching.entries import Entry
 from tracer.matching.keys import Key
-from tracer.matching.library import Entry
 from tracer.matching.routes import call_name
 from tracer.matching.text_diff import Piece
 from tracer.model import jsonio

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from tracer.matching.library import Entry, Library
+from tracer.matching.entries import Entry
+from tracer.matching.library import Library
 from tracer.matching.routes import call_name
 from tracer.model import jsonio
 from tracer.model.canonical import PORTABLE, Item, Placed, conversation, items_of

@@ -9,7 +9,8 @@ from tracer.analysis.compare import Comparison, Side, compare
 from tracer.analysis.cost import cost_of
 from tracer.analysis.renamings import Renamings
 from tracer.analysis.results import result_changes
-from tracer.matching.library import Entry, Library, Source
+from tracer.matching.entries import Entry
+from tracer.matching.library import Library, Source
 from tracer.model.exchange import Surroundings
 from tracer.protocols.edits.responses import with_response_of
 from tracer.protocols.steps.step import Step

@@ -1,9 +1,9 @@
 """An accepter keeps a recorded answer for a request whose prompt was only reworded."""
 
 from tracer.matching.differences import Difference, differences, label
+from tracer.matching.entries import Entry
 from tracer.matching.explainer import Explainer
 from tracer.matching.keys import Key
-from tracer.matching.library import Entry
 from tracer.matching.matcher import Asked, Hit, Matcher
 from tracer.model import jsonio
 from tracer.model.canonical import Item, Placed, is_observation

@@ -7,8 +7,8 @@ from itertools import islice
 from tracer.matching import reorders
 from tracer.matching.differences import Change, Difference, change_of, differences, distance
 from tracer.matching.drift.variations import looks_made_up
+from tracer.matching.entries import Entry
 from tracer.matching.keys import Key
-from tracer.matching.library import Entry
 from tracer.matching.matcher import Asked, Hit, Matcher, is_foreign
 from tracer.matching.misses import Miss
 from tracer.matching.nearest import Nearest

@@ -7,13 +7,14 @@ from heapq import merge
 from itertools import chain
 from typing import NamedTuple
 
-from tracer.matching.alike import Alike, Which
+from tracer.matching.alike import Alike
 from tracer.matching.differences import Change
 from tracer.matching.drift.bindings import Bindings, Objection
 from tracer.matching.drift.mentions import Mentions, Renamed
+from tracer.matching.entries import Entry, Keyed, Which
 from tracer.matching.history import History
 from tracer.matching.keys import Key, behaviour_headers, plain_key
-from tracer.matching.library import Entry, Keyed, Library
+from tracer.matching.library import Library
 from tracer.matching.masked_places import Masker
 from tracer.matching.property_order import loose_orders, other_orders
 from tracer.matching.routes import Address, host_of, other_address, other_headers

@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable
 from functools import cached_property
 from itertools import islice
 
+from tracer.matching.entries import Entry
 from tracer.matching.keys import Key
-from tracer.matching.library import Entry
 
 _MOST_VOTERS = 24
 _FINALISTS = 6

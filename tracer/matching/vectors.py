@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
+from tracer.matching.entries import Entry
 from tracer.matching.keys import Key
-from tracer.matching.library import Entry
 from tracer.matching.matcher import Asked, Matcher
 from tracer.matching.misses import Miss
 from tracer.model import jsonio

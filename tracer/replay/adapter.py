@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from tracer.matching.library import Entry
+from tracer.matching.entries import Entry
 from tracer.matching.matcher import Asked, Hit, Matcher
 from tracer.matching.property_order import loose_orders
 from tracer.model.messages import Response

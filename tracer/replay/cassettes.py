@@ -1,6 +1,7 @@
 """A migration gives a request that matches nothing what vcrpy would have given it."""
 
-from tracer.matching.library import Entry, Library
+from tracer.matching.entries import Entry
+from tracer.matching.library import Library
 from tracer.matching.matcher import Asked
 from tracer.replay.reply import unreached
 

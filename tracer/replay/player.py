@@ -8,8 +8,9 @@ from itertools import count as counter
 from tracer.analysis.figures import count
 from tracer.errors import FormatError, LimitError, TracerError
 from tracer.matching.accepter import Accepter
+from tracer.matching.entries import Entry
 from tracer.matching.explainer import Explainer
-from tracer.matching.library import Entry, Library
+from tracer.matching.library import Library
 from tracer.matching.matcher import Asked, Hit, Matcher
 from tracer.matching.misses import Miss
 from tracer.matching.routes import call_name, host_of

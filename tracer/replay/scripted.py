@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from tracer.analysis.figures import count
 from tracer.errors import FormatError
-from tracer.matching.library import Entry
+from tracer.matching.entries import Entry
 from tracer.matching.matcher import Asked
 from tracer.matching.misses import Miss
 from tracer.matching.routes import call_name

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from tracer.matching.library import Entry
+from tracer.matching.entries import Entry
 from tracer.protocols.edits.responses import with_response_of
 from tracer.protocols.steps.step import Step
 from tracer.replay.sockets.player import SocketReplay

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tracer.matching.entries import Entry
 from tracer.matching.explainer import Explainer
 from tracer.matching.keys import Key
-from tracer.matching.library import Entry
 from tracer.matching.matcher import Asked, Matcher
 from tracer.matching.misses import Miss
 from tracer.model import jsonio

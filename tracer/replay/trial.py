@@ -9,10 +9,10 @@ from tracer.matching.differences import label
 from tracer.matching.drift.mentions import Renamed
 from tracer.matching.drift.places import VALUES, named
 from tracer.matching.drift.variations import Variation, variations
+from tracer.matching.entries import Entry
 from tracer.matching.explainer import Explainer
 from tracer.matching.keys import Key
 from tracer.matching.learner import Sighting
-from tracer.matching.library import Entry
 from tracer.matching.matcher import Asked, Hit, Matcher
 from tracer.model.canonical import Placed, digest_of
 from tracer.protocols.edits.rewrite import apply

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 
-from tracer.matching.library import Entry
+from tracer.matching.entries import Entry
 
 _LONGEST_GAP = 0.025
 """A client gets this many seconds to deal with one answer before it gets the next."""

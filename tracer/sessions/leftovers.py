@@ -10,7 +10,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from tracer.matching.library import Entry, Library
+from tracer.matching.entries import Entry
+from tracer.matching.library import Library
 from tracer.matching.routes import host_of
 from tracer.protocols.steps.step import Step
 

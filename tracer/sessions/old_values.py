@@ -9,7 +9,8 @@ from functools import partial
 
 from tracer.matching.differences import differences
 from tracer.matching.drift.tolerance import Tolerance
-from tracer.matching.library import Entry, Library, Source
+from tracer.matching.entries import Entry
+from tracer.matching.library import Library, Source
 from tracer.matching.matcher import Matcher
 from tracer.matching.old_answers import dates_in, overlapping, steadied
 from tracer.model import jsonio

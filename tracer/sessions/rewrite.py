@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from tracer.analysis.figures import count
 from tracer.errors import FormatError
 from tracer.formats.files import is_foreign
-from tracer.matching.library import Entry, Library, Source
+from tracer.matching.entries import Entry
+from tracer.matching.library import Library, Source
 from tracer.matching.routes import hosts_of
 from tracer.matching.text_diff import first_few, shorten
 from tracer.model.body import Body

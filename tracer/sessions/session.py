@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from tracer.analysis.cost import Spent, cost_of
 from tracer.errors import FormatError
 from tracer.formats import age_files
-from tracer.matching.library import Entry, Library, Source
+from tracer.matching.entries import Entry
+from tracer.matching.library import Library, Source
 from tracer.matching.misses import Miss
 from tracer.matching.routes import host_of
 from tracer.matching.text_diff import first_few

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
-from tracer.matching.library import Entry
+from tracer.matching.entries import Entry
 from tracer.model.body import Body
 from tracer.protocols.edits.responses import with_response_of
 from tracer.protocols.steps.step import Step

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from tracer.analysis.cost import Spent
 from tracer.analysis.figures import count
-from tracer.matching.library import Entry
+from tracer.matching.entries import Entry
 from tracer.matching.misses import Miss
 from tracer.matching.text_diff import first_few
 from tracer.model.jsonio import JsonObject

@@ -5,10 +5,10 @@ from functools import partial
 from itertools import filterfalse, takewhile
 
 from tracer.matching.differences import Change
+from tracer.matching.entries import Entry, Keyed
 from tracer.matching.explainer import Explainer
 from tracer.matching.history import History
 from tracer.matching.keys import Key
-from tracer.matching.library import Entry, Keyed
 from tracer.matching.matcher import Asked, Matcher
 from tracer.matching.misses import Miss
 from tracer.matching.routes import Address
