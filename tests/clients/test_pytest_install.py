@@ -58,8 +58,9 @@ def test_each_distribution_alone_and_both_together(tracer, provider, tool):
     lent = tracer.folder / "lent"
     lent.mkdir()
     for path in Path(pytest.__file__).parents[1].iterdir():
-        # Other packages' metadata would name their plugins. The prices read their own version.
-        is_wanted = "-info" not in path.name or path.name.startswith("genai_prices")
+        # Some libraries read their own version from their metadata, but no other plugin is wanted.
+        points = path / "entry_points.txt"
+        is_wanted = not (points.is_file() and "[pytest11]" in points.read_text())
         if is_wanted and not path.name.startswith(("tracer", "_editable", "_tracer")):
             (lent / path.name).symlink_to(path)
     (site / "lent.pth").write_text(str(lent))
