@@ -33,6 +33,8 @@ def test_a_tool_loop(tracer, python, stand_in, sdk):
     assert tracer.sql("select distinct input_tokens, output_tokens, cost > 0 from exchanges") == [
         (100, 15, 1)
     ]
+    lines = tracer.sql("select code from exchanges")
+    assert all((code or "").startswith("agents.py:") for (code,) in lines), lines
     written = (tracer.folder / "a.json").read_text()
     assert json.loads(written)["steps"][1]["answer"]["text"] == SUNNY
     assert "Weather in Paris?" in written and "canary" not in written

@@ -59,6 +59,7 @@ def sealed(clear):
 
 def test_everything_reads_as_before_and_decrypt_gives_it_back(clear, monkeypatch):
     commands = [("show", "last"), ("search", CANARY), ("show", "recordings/t/a.json"), ("stats",)]
+    commands.append(("sql", "select note from feedback"))
     before, recording = [clear(*command).stdout for command in commands], files(clear)["a.json"]
     clear("encrypt")
     assert not exposed(clear) and [clear(*command).stdout for command in commands] == before
