@@ -12,9 +12,10 @@ export WINEPREFIX=$home/prefix WINEDEBUG=-all WINEDLLOVERRIDES="mscoree=;mshtml=
 export WINEPATH="$(on_z "$python");$(on_z "$python/Library/bin");$(on_z "$python/Scripts")"
 
 # Python cannot start on the handles that Wine makes of a file, so the output goes through a pipe.
+# Wine sees no process but its own, and they all end with the command.
 windows() {
   cd "$checkout"
-  unshare --net --map-root-user bash -o pipefail -c '
+  unshare --net --pid --mount-proc --kill-child --map-root-user bash -o pipefail -c '
     ip link set lo up
     /usr/lib/wine/wineserver --persistent
     trap "/usr/lib/wine/wineserver --kill" EXIT
