@@ -3,6 +3,7 @@
 import re
 import string
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from ahocorasick_rs import BytesAhoCorasick
@@ -51,6 +52,8 @@ _UNFINISHED = re.compile(
     re.ASCII,
 )
 _LONGEST_HELD = 200
+_AROUND = 81
+"""This is room for the rest of a name, and for what `_BASE64_GOES_ON` needs after it."""
 _AT_ONCE, _OVERLAP = 1024 * 1024, 1000
 
 
@@ -64,19 +67,28 @@ def may_be_in(data: bytes) -> bool:
 def _may_be_in(data: bytes) -> bool:
     lower = data.lower()
     for _, at, end in _CLUES.find_matches_as_indexes(lower, overlapping=True):
-        if data[at:end] in _SIGNS_OF_FORMS:
-            return True
-        end += len(_REST_OF_A_NAME.findall(lower, end, end + 40)[0])
-        if _BASE64_GOES_ON.match(lower, end) or not secrecy(f"api_{data[at:end].decode()}"):
-            continue  # No value follows, or nothing before it can make it a secret's name.
-        around = data[max(0, at - 80) : end].decode("latin-1")
-        start, name = _name_at(around, min(at, 80), len(around))
-        # Only a tag, a flag, a password or a key has its value after a plain space.
-        is_a_word = _PROSE_GOES_ON.match(lower, end) and name[0] != "-"
-        is_a_word = is_a_word and not (_TAG_BEFORE.search(around, 0, start) or "u003" in name)
-        if (kind := secrecy(name)) and (kind in ("password", "key") or not is_a_word):
+        start = max(0, at - _AROUND)
+        if _may_name_one(data[start : end + _AROUND], at - start, end - start):
             return True
     return bool(_LOGIN_IN_URL.search(lower))
+
+
+@lru_cache(maxsize=1024)
+def _may_name_one(data: bytes, at: int, end: int) -> bool:
+    """Judge a clue by the bytes around it, which are the same whenever a prompt is resent."""
+    if data[at:end] in _SIGNS_OF_FORMS:
+        return True
+    lower = data.lower()
+    end += len(_REST_OF_A_NAME.findall(lower, end, end + 40)[0])
+    if _BASE64_GOES_ON.match(lower, end) or not secrecy(f"api_{data[at:end].decode()}"):
+        return False  # No value follows, or nothing before it can make it a secret's name.
+    before = data[:end].decode("latin-1")
+    start, name = _name_at(before, at, end)
+    # Only a tag, a flag, a password or a key has its value after a plain space.
+    is_a_word = _PROSE_GOES_ON.match(lower, end) and name[0] != "-"
+    is_a_word = is_a_word and not (_TAG_BEFORE.search(before, 0, start) or "u003" in name)
+    kind = secrecy(name)
+    return kind in ("password", "key") or bool(kind and not is_a_word)
 
 
 def unfinished_from(text: str) -> int:

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Container, Sequence
 from contextlib import suppress
 from itertools import chain, count, zip_longest
+from operator import add
 from typing import NamedTuple
 
 from tracer.errors import FormatError, LimitError
@@ -99,7 +100,7 @@ def _fitted(split: Splits, templates: Sequence[list[str]]) -> dict[str, _Templat
 
 
 def _filled(pieces: list[str], values: list[str]) -> str:
-    return "".join(chain(*zip_longest(pieces, values, fillvalue="")))
+    return "".join(map(add, pieces, values)) + pieces[-1]
 
 
 def _templates(split: Splits, times: Counter[str], earlier: Earlier) -> dict[str, _Template]:

@@ -25,6 +25,15 @@ class LongText:
         return codecs.iterdecode((self.raw[at : at + _AT_ONCE] for at in starts), "utf-8")
 
 
+class Laid:
+    """This value is laid out already, for a place `depth` levels down in a list."""
+
+    def __init__(self, value: Json, depth: int) -> None:
+        pieces: list[str] = []
+        _write(pieces.append, value, depth, "")
+        self.text = "".join(pieces)
+
+
 def laid_out(value: Json) -> bytes:
     """Return the content of a file that holds `value`."""
     file = BytesIO()
@@ -37,7 +46,7 @@ def _write(put: Callable[[str], object], value: Json, depth: int, key: str) -> N
     margin = "  " * (depth + 1)
     room, gap = _WIDTH - len(margin + key) - 3, f"\n{margin}"
     if not (value and isinstance(value, dict | list)):
-        put(_flat(value))
+        put(value.text if isinstance(value, Laid) else _flat(value))
     elif _left_of(room, value) >= 0 and len(flat := _flat(value)) <= room:
         put(flat)
     elif isinstance(value, dict):
@@ -61,7 +70,7 @@ def _left_of(room: int, value: Json) -> int:
     if isinstance(value, dict):
         room, value = room - sum(map(len, value)) - 4 * len(value), value.values()
     elif not isinstance(value, list):
-        return -1 if isinstance(value, LongText) else room - 1
+        return -1 if isinstance(value, LongText | Laid) else room - 1
     for item in value:
         room = room - len(item) - 4 if isinstance(item, str) else _left_of(room - 2, item)
         if room < 0:

@@ -1,8 +1,10 @@
 """This module writes a recording. The same exchanges always give the same bytes in a new file."""
 
+import marshal
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +15,7 @@ from pydantic import ValidationError
 from tracer.errors import FormatError
 from tracer.formats import age_files, conflicts, state
 from tracer.formats.recording import delta, frames, media, tools, where
-from tracer.formats.recording.layout import laid_out
+from tracer.formats.recording.layout import Laid, laid_out
 from tracer.formats.recording.shape import VERSION, Owner, Recording
 from tracer.model import jsonio
 from tracer.model.canonical import digest_of
@@ -139,6 +141,21 @@ def _step(number: int, step: Step, request: JsonObject, rows: list[list[Json]]) 
     return {**head, **written.shown, "wire": written.wire | _given({"frames": rows})}
 
 
+@lru_cache(maxsize=2048)
+def _laid(step: bytes) -> Laid:
+    return Laid(marshal.loads(step), depth=2)
+
+
+def _in_file(step: JsonObject, files: dict[str, bytes] | None) -> Json:
+    """Return a step less its media. One that is too small for any is laid out only once."""
+    with suppress(ValueError):  # It holds a `LongText`.
+        if len(small := marshal.dumps(step, 2)) < media.SMALLEST:
+            return _laid(small)
+    if files is None:
+        return step
+    return media.take_out(step | {"wire": media.bundled(step["wire"], files)}, files)
+
+
 def to_bytes(
     steps: list[Step],
     files: dict[str, bytes] | None = None,
@@ -154,10 +171,8 @@ def to_bytes(
     splits = [_as_written(step).splits for step in steps]
     packed, templates = frames.pack([s.frames for s in steps], splits, earlier or frames.Earlier())
     parts = zip(steps, _requests(steps), packed, strict=True)
-    listed = [_step(number, *each) for number, each in enumerate(parts, 1)]
-    if files is not None:
-        listed = [step | {"wire": media.bundled(step["wire"], files)} for step in listed]
-        listed, called = media.take_out(listed, files), media.take_out(called, files)
+    listed = [_in_file(_step(number, *each), files) for number, each in enumerate(parts, 1)]
+    called = called if files is None else media.take_out(called, files)
     head: JsonObject = {"owner": owner.model_dump(exclude_none=True)} if owner else {}
     head |= _given({"varies": [place.model_dump(exclude_defaults=True) for place in places]})
     document = {"version": VERSION, **head, "steps": listed}

@@ -67,11 +67,20 @@ class Capture:
                 self._save(ending if self.is_open else "closed", note)
                 self.is_open = False
 
+    def _start(self, asked: Step) -> Step:
+        """Return the step with enough of its response to tell how that is framed."""
+        head = bytes(self._body[:4096])
+        return asked.replace(
+            http_status=self.status, response_headers=self._headers, response_body=head
+        )
+
     def _so_far(self, asked: Step, ending: Ending, note: str | None = None) -> Step:
+        # Nothing is kept of half an answer that has no frames, so a large one is not copied.
+        is_wanted = ending != "open" or len(self._body) <= _LARGE or self._start(asked).streamed
         return asked.replace(
             http_status=self.status,
             response_headers=self._headers,
-            response_body=bytes(self._body),
+            response_body=bytes(self._body) if is_wanted else b"",
             chunks=list(self._chunks),
             duration_ms=milliseconds_since(self.began),
             ending=ending,

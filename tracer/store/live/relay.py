@@ -153,8 +153,7 @@ class Relay(Capture):
     def new_events(self, ended: bool = False) -> list[Event]:
         """Return the events since the last call, unredacted. Unstreamed ones come at the end."""
         if self._decoding is None and self.step.codec and len(self._body) >= SNIFF_BYTES:
-            first = self.step.replace(http_status=self.status, response_headers=self._headers)
-            if framer := first.replace(response_body=bytes(self._body[:4096])).framer():
+            if framer := self._start(self.step).framer():
                 self._decoding = framer, self.step.codec.stream_decoder()
         if self._decoding is None:
             return self._so_far(self.step, "closed").events if ended else []
