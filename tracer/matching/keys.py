@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from email.message import EmailMessage
 from functools import cached_property
@@ -32,9 +33,12 @@ class Key:
 
     @cached_property
     def digest(self) -> bytes:
-        digests = b"".join([placed.item.digest for placed in self.items])
-        links = "\0".join([placed.link for placed in self.items])
-        return hashlib.sha256(b"%d:%b%b" % (len(digests), digests, jsonio.to_bytes(links))).digest()
+        return self.digest_with([placed.item.digest for placed in self.items])
+
+    def digest_with(self, digests: Iterable[bytes]) -> bytes:
+        """Return the digest that the key would have if its items had these."""
+        joined, links = b"".join(digests), "\0".join([placed.link for placed in self.items])
+        return hashlib.sha256(b"%d:%b%b" % (len(joined), joined, jsonio.to_bytes(links))).digest()
 
 
 def model_call_key(step: Step, codec: Codec, request: Request, place: Placer = conversation) -> Key:
@@ -61,14 +65,12 @@ def model_call_key(step: Step, codec: Codec, request: Request, place: Placer = c
         inputs = (placed.item for placed in place(request.messages, rules))
         items += (Item("input", text=item.text) for item in inputs)
         return Key([*map(Placed, items)])
-    said = [message for message in request.messages if not _is_empty_prompt(message)]
+    said = [each for each in request.messages if each.role != "system" or not _is_empty(each)]
     return Key([*map(Placed, items), *place(said, rules)])
 
 
-def _is_empty_prompt(message: Message) -> bool:
-    return message.role == "system" and all(
-        isinstance(p, Text) and not p.text for p in message.parts
-    )
+def _is_empty(message: Message) -> bool:
+    return all(isinstance(part, Text) and not part.text for part in message.parts)
 
 
 def _unordered(schema: Json) -> Json:

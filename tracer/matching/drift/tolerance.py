@@ -1,6 +1,5 @@
 """This module finds values that may drift: clock readings, names of a run, and what varies."""
 
-import hashlib
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -11,8 +10,6 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
-
-from cachetools import FIFOCache
 
 from tracer.matching.drift.clocks import Clock, leads
 from tracer.matching.drift.datetimes import CLOCK, TODAY, WEEKDAY
@@ -132,7 +129,7 @@ class Tolerance:
         }
         self._timezone, self._here = timezone, here or Surroundings()
         self.folders = Folders(recorded, self._here)
-        self._items: FIFOCache[bytes, Masked] = FIFOCache(_CACHED_ITEMS)
+        self._items: dict[bytes, Masked] = {}
         self._keys: WeakKeyDictionary[Key, Masked] = WeakKeyDictionary()
 
     def find(self, text: str, learnt: Sequence[Span] = ()) -> list[Span]:
@@ -236,6 +233,8 @@ class Tolerance:
             dated = (item.text,) if any(value.kind == "clock" for value in values) else ()
             digest = (_recent_digest if values else digest_of)(*fixed)
             masked = Masked(digest, tuple(values), dated, tuple(spellings))
+            if len(self._items) >= _CACHED_ITEMS:
+                self._items.clear()
             self._items[item.digest] = masked
         return masked
 
@@ -252,11 +251,14 @@ class Tolerance:
 
     def mask(self, key: Key) -> Masked:
         if (masked := self._keys.get(key)) is None:
-            items = [(self._placed(placed), jsonio.to_bytes(placed.link)) for placed in key.items]
-            digest = hashlib.sha256(b"\n".join(item.digest + link for item, link in items)).digest()
-            values = tuple(value for item, _ in items for value in item.values)
-            dated = tuple(text for item, _ in items for text in item.dated)
-            spellings = tuple(mark for item, _ in items for mark in item.spellings)
+            # A long history is nearly all known, unless an item's place can change what it is.
+            known = {} if self._tools or self._places else self._items
+            items = [known.get(each.item.digest) or self._placed(each) for each in key.items]
+            digest = key.digest_with([item.digest for item in items])
+            items = [item for item in items if item.values or item.spellings]
+            values = tuple(value for item in items for value in item.values)
+            dated = tuple(text for item in items for text in item.dated)
+            spellings = tuple(mark for item in items for mark in item.spellings)
             masked = self._keys[key] = Masked(digest, values, dated, spellings)
         return masked
 
