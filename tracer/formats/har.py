@@ -1,7 +1,6 @@
 """This module reads HTTP Archive files, as browsers and proxies save them."""
 
 import base64
-import binascii
 import re
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
@@ -46,7 +45,7 @@ class _Content(_Shape):
         if "base64" in (self.encoding, self.private_encoding):
             try:
                 return base64.b64decode(self.text or "")
-            except (binascii.Error, ValueError):
+            except ValueError:
                 raise FormatError("a body is marked as base64 but is not") from None
         text = self.text or urlencode([(pair.name, pair.value) for pair in self.params])
         return text.encode("utf-8", "backslashreplace")

@@ -34,8 +34,8 @@ def _login(name: str, line: str, says: str = "") -> Service:
     return Service(name, "login", line, says, is_a_machines=True)
 
 
-def _probe(name: str, line: str, says: str = "") -> Service:
-    return Service(name, "login", line, says, is_a_machines=True, is_a_probe=True)
+def _probe(name: str, line: str) -> Service:
+    return Service(name, "login", line, is_a_machines=True, is_a_probe=True)
 
 
 def _remote_login(line: str, says: str = "") -> Service:

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from itertools import dropwhile, takewhile
 
 from tracer.model.canonical import without
-from tracer.model.jsonio import JsonObject as JsonObject
 from tracer.model.jsonio import merge
-from tracer.model.messages import Error as Error
 from tracer.model.messages import Request, Response
 from tracer.protocols.anthropic import decode, encode
 from tracer.protocols.codec import Call, Codec

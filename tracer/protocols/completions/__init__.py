@@ -6,7 +6,6 @@ from tracer.model.events import Event
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Message, Request
 from tracer.protocols.codec import Call, Codec
-from tracer.protocols.codec import StreamDecoder as StreamDecoder
 from tracer.protocols.openai_chat import OPENAI_BOOKKEEPING
 from tracer.protocols.openai_chat import decode as chat
 from tracer.protocols.openai_chat.stream import Stream as ChatStream

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from tracer.model.jsonio import JsonObject, dump_bytes
-from tracer.model.messages import Error as Error
 from tracer.model.messages import Request, Response
 from tracer.protocols.codec import Call, Codec
 from tracer.protocols.gemini import decode, encode, stream

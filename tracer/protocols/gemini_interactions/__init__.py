@@ -5,10 +5,7 @@ from itertools import groupby
 
 from tracer.model import jsonio
 from tracer.model.events import Event, Failure, Metadata, PartDelta, Unknown, UsageUpdate
-from tracer.model.events import Finish as Finish
 from tracer.model.jsonio import Json, JsonObject
-from tracer.model.messages import Error as Error
-from tracer.model.messages import FinishReason as FinishReason
 from tracer.model.messages import (
     Media,
     Message,

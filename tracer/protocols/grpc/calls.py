@@ -9,7 +9,6 @@ those are. Any other's is known by a second message, or by half a second of sile
 """
 
 import base64
-import binascii
 from contextlib import suppress
 from urllib.parse import quote, unquote
 
@@ -102,7 +101,7 @@ def failure_in(trailers: Headers) -> JsonObject | None:
     said = unquote(header(trailers, "grpc-message") or "")
     error: JsonObject = {"code": _STATUSES[name], "message": said, "status": name}
     if details := header(trailers, "grpc-status-details-bin"):
-        with suppress(FormatError, binascii.Error, ValueError):
+        with suppress(FormatError, ValueError):
             error["details"] = messages.to_json(base64.b64decode(f"{details}=="))
     return {"error": error}
 

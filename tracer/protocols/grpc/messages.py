@@ -8,7 +8,6 @@ bytes with text among them, so that the text can be masked.
 """
 
 import base64
-import binascii
 import math
 import re
 import struct
@@ -188,7 +187,7 @@ def _message(message: JsonObject, shape: Shape) -> bytes:
 
 
 def _bytes(text: str) -> bytes:
-    with suppress(binascii.Error, ValueError):
+    with suppress(ValueError):
         return base64.b64decode(text.replace("-", "+").replace("_", "/"), validate=True)
     return text.encode(errors="replace")  # It has been masked.
 

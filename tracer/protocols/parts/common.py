@@ -41,10 +41,10 @@ _ROLES: dict[str, Role] = {
 }
 
 
-def take_role(fields: Fields, key: str = "role") -> Role:
+def take_role(fields: Fields) -> Role:
     """Take the unified role. A provider's other word for it stays among the extra fields."""
-    role = _ROLES.get(str(fields.peek(key)), "user")
-    fields.take_if(key, role)
+    role = _ROLES.get(str(fields.peek("role")), "user")
+    fields.take_if("role", role)
     return role
 
 

@@ -1,7 +1,6 @@
 """This module reads and writes AWS's binary event stream."""
 
 import base64
-import binascii
 import struct
 from contextlib import suppress
 from zlib import crc32
@@ -80,7 +79,7 @@ class EventStream(Framer):
             return Frame(raw, data, EXCEPTION + problem)
         name = headers.get(b":event-type")
         if name == "chunk":
-            with suppress(binascii.Error, ValueError):
+            with suppress(ValueError):
                 data = base64.b64decode(kind_of(jsonio.loads_or_none(data), "bytes"))
         return Frame(raw, data, name)
 
