@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from difflib import SequenceMatcher
 from itertools import starmap, zip_longest
 from typing import Any, Literal, NamedTuple
@@ -69,11 +69,8 @@ class Totals:
     """The duration is the sum of the times of the model calls."""
 
     def __add__(self, other: "Totals") -> "Totals":
-        both = ((name, (own, getattr(other, name))) for name, own in vars(self).items())
-        sums: dict[str, Any] = {
-            name: None if pair == (None, None) else sum(filter(None, pair)) for name, pair in both
-        }
-        return Totals(**sums)
+        sums: Iterable[Any] = map(add, astuple(self), astuple(other))
+        return Totals(*sums)
 
 
 @dataclass

@@ -17,6 +17,7 @@ from tracer.analysis.context.walk import NAMES, Detail, Node, Piece, Sent, Walk
 from tracer.matching.text_diff import shorten
 from tracer.model.messages import Model
 from tracer.model.runs import Run
+from tracer.protocols.parts.common import add
 from tracer.settings import Price
 
 __all__ = ["Context", "Detail", "StepInput", "context_of", "peaks"]
@@ -181,7 +182,6 @@ def context_of(run: Run, details: Mapping[str, Detail]) -> Context:
     own = {tool.name for tools in toolsets for tool in tools if tool.kind in ("function", "custom")}
     idle = own - {use.name for use in run.tool_calls}
     unused = [_unused(piece) for name, piece in walk.tools.items() if name in idle]
-    cached = [step.cached_tokens for step in steps if step.cached_tokens is not None]
     note = ESTIMATED
     if unreported := len(nodes) - len(reported):
         note += f" For {figures.count(unreported, 'step')} none was reported: ~ marks an estimate."
@@ -189,7 +189,7 @@ def context_of(run: Run, details: Mapping[str, Detail]) -> Context:
         run=run.id,
         note=note,
         tokens=totals.total(),
-        cached_tokens=sum(cached) if cached else None,
+        cached_tokens=add(*(step.cached_tokens for step in steps)),
         sources=[Share(source=source, tokens=tokens) for source, tokens in totals.most_common()],
         steps=steps[::-1],
         largest=sorted(map(_item, walk.pieces), key=lambda item: -item.tokens)[:_LARGEST],

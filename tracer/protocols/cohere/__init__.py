@@ -1,7 +1,5 @@
 """This codec speaks version 2 of Cohere's chat API, whose messages and tools are as OpenAI's."""
 
-from tracer.model.jsonio import JsonObject
-from tracer.model.messages import Error
 from tracer.protocols.codec import Call, Codec
 from tracer.protocols.cohere import decode, encode
 from tracer.protocols.openai_chat import decode as chat
@@ -32,9 +30,7 @@ class Cohere(Codec):
     encode_request = staticmethod(encode.request)
     encode_response = staticmethod(encode.response)
     encode_stream = staticmethod(encode.stream)
+    encode_error = staticmethod(encode.error)
 
     def recognises(self, call: Call) -> bool:
         return call.posts("/v2/chat", "messages")
-
-    def encode_error(self, status: int, error: Error) -> JsonObject:
-        return {"message": error.message}

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from tracer.model.jsonio import JsonObject, merge, nest
-from tracer.model.messages import Reasoning, Request, Response, Text
+from tracer.model.messages import Error, Reasoning, Request, Response, Text
 from tracer.protocols.cohere.decode import FINISH_REASONS, USAGE
 from tracer.protocols.openai_chat import encode as chat
 from tracer.protocols.parts import common
@@ -39,6 +39,10 @@ def response(response: Response) -> JsonObject:
     }
     message = merge({"role": "assistant", **response.message.extra}, known)
     return {"id": response.id or "", "message": message, **_ending(response)}
+
+
+def error(status: int, error: Error) -> JsonObject:
+    return {"message": error.message}
 
 
 def stream(answer: Response, request: Request) -> Iterator[bytes]:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from tracer.model import jsonio
 from tracer.model.events import Event, Metadata, PartEnd
 from tracer.model.jsonio import Json, JsonObject
-from tracer.model.messages import Error, Message, Part, Request, Role, Text, ToolResult
+from tracer.model.messages import Message, Part, Request, Role, Text, ToolResult
 from tracer.protocols.codec import Call, Codec, StreamDecoder
+from tracer.protocols.cohere import encode
 from tracer.protocols.cohere.decode import ending
 from tracer.protocols.parts import common
 from tracer.protocols.parts.fields import Fields, kind_of
@@ -71,6 +72,7 @@ class CohereV1(Codec):
     operation = "v1"
     last_frame_marks = (b"stream-end",)
     stream_decoder = staticmethod(_Stream)
+    encode_error = staticmethod(encode.error)
 
     def recognises(self, call: Call) -> bool:
         return call.posts("/v1/chat", "message", "tool_results")
@@ -90,6 +92,3 @@ class CohereV1(Codec):
         yield head
         yield from common.whole_parts(parts)
         yield from ending(fields, {}, "meta")
-
-    def encode_error(self, status: int, error: Error) -> JsonObject:
-        return {"message": error.message}

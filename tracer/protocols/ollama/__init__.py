@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from tracer.model.jsonio import JsonObject, dump_bytes
+from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Error, Request, Response
 from tracer.protocols.codec import Call, Codec
 from tracer.protocols.ollama import decode, encode
 from tracer.protocols.parts.options import Spelling
+from tracer.protocols.wire.frames import json_line
 
 
 class Ollama(Codec):
@@ -45,7 +46,7 @@ class Ollama(Codec):
         return self._shaped(encode.response(response))
 
     def encode_stream(self, response: Response, request: Request) -> Iterator[bytes]:
-        return (dump_bytes(self._shaped(line)) + b"\n" for line in encode.lines(response))
+        return (json_line(self._shaped(line)) for line in encode.lines(response))
 
     def stream_content_type(self, request: Request) -> str:
         return "application/x-ndjson"

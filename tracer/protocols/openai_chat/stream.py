@@ -33,7 +33,7 @@ class Stream(StreamDecoder):
         if frame.data.startswith(b"[DONE]"):
             self.ended = True
             return self.events_of(frame, {"choices": [], "done": True})
-        return self.events_of(frame, self.payload(frame)) if frame.data else []
+        return super().feed(frame)
 
     def plain_text(self, payload: JsonObject) -> tuple[int, str] | None:
         text = _nothing_but_text(payload) if self._named else None

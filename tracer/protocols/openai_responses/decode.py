@@ -36,7 +36,7 @@ USAGE = {
     "reasoning_tokens": "output_tokens_details.reasoning_tokens",
 }
 _CALLS = {"function_call": "arguments", "custom_tool_call": "input"}
-_RESULTS = ("function_call_output", "custom_tool_call_output")
+RESULTS = ("function_call_output", "custom_tool_call_output")
 
 
 def request(call: Call) -> Request:
@@ -117,7 +117,7 @@ def _reference(item: Json) -> list[Part]:
 def _input(item: Json) -> Message:
     fields = Fields(item)
     kind = kind_of(item)
-    if kind in _RESULTS:
+    if kind in RESULTS:
         fields.take_if("type", "function_call_output")
         call_id, parts = fields.text("call_id"), _content(fields, "output")
         result = ToolResult(call_id=call_id, parts=parts, extra=fields.extra())

@@ -22,7 +22,7 @@ _DELTAS: dict[str, type[Text | Reasoning | ToolCall]] = {
     "response.mcp_call_arguments.delta": ToolCall,
 }
 _OPENINGS = ("response.created", "response.queued", "response.in_progress")
-_ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.done")
+ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 
 
 class Stream(StreamDecoder):
@@ -92,7 +92,7 @@ class Stream(StreamDecoder):
             yield from self._item(fields, done=kind.endswith("done"))
         elif kind in _OPENINGS:
             yield decode.metadata(fields.object("response") or {})
-        elif kind in _ENDINGS:
+        elif kind in ENDINGS:
             yield from self._end(fields.object("response") or {})
         elif kind == "error" or payload.get("error"):
             fields.drop("sequence_number")

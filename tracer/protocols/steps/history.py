@@ -15,6 +15,7 @@ from tracer.protocols.gemini import Gemini, GeminiArray
 from tracer.protocols.ollama import Ollama
 from tracer.protocols.openai_chat import OpenAIChat
 from tracer.protocols.openai_responses import OpenAIResponses
+from tracer.protocols.openai_responses.decode import RESULTS
 from tracer.protocols.registry import codec_for
 
 # These put a history last among the messages, and read what follows a turn of the application's
@@ -31,7 +32,6 @@ _BY_STRETCHES: dict[type[Codec], str] = {
     OpenAIResponses: "input",
 }
 _APPLICATION = ("user", "tool", "system", "developer", "function")
-_RESULTS = ("function_call_output", "custom_tool_call_output")
 
 
 def codec_of(call: Call) -> Codec | None:
@@ -79,7 +79,7 @@ class _History:
         del self.messages[messages:], self.tools[tools:]
         self._pieces = pieces
         for end, piece in enumerate(pieces[start:], start + 1):
-            closes = piece.value.get("role") in _APPLICATION or piece.value.get("type") in _RESULTS
+            closes = piece.value.get("role") in _APPLICATION or piece.value.get("type") in RESULTS
             if closes or end == len(pieces):
                 part = decode(tuple(pieces[start:end]))
                 # Only the opening of a conversation brings tools.

@@ -4,6 +4,7 @@ from tracer.model import jsonio
 from tracer.model.exchange import Exchange
 from tracer.protocols import gemini_live
 from tracer.protocols.codec import Call
+from tracer.protocols.openai_responses.stream import ENDINGS
 from tracer.protocols.steps.sockets import gemini, graphql, openai
 from tracer.protocols.steps.sockets.reader import Reader
 from tracer.protocols.wire.frames import Frame
@@ -15,7 +16,7 @@ _BY_PATH: dict[tuple[str, ...], type[Reader]] = {
     gemini_live.PATHS: gemini.Live,
 }
 _ENDINGS = (
-    *(f'"{kind}"'.encode() for kind in (*openai.ENDINGS, "turnComplete", "toolCall")),
+    *(f'"{kind}"'.encode() for kind in (*ENDINGS, "turnComplete", "toolCall")),
     *(b"RUN_FINISHED", b"RUN_ERROR", b"RunFinished", b"RunError"),
 )
 

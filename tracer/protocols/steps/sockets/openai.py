@@ -9,11 +9,12 @@ from collections import defaultdict, deque
 from tracer.model import jsonio
 from tracer.model.jsonio import Json, JsonObject
 from tracer.protocols.codec import Call
+from tracer.protocols.openai_responses.stream import ENDINGS
 from tracer.protocols.parts.fields import Fields, kind_of
+from tracer.protocols.steps.socket_events import TURN_STARTS
 from tracer.protocols.steps.sockets.reader import Reader, Turn
 from tracer.protocols.wire.sockets import SocketMessage
 
-ENDINGS = ("response.done", "response.completed", "response.incomplete", "response.failed")
 _SESSION_FIELDS = ("model", "instructions", "tools", "tool_choice")
 
 
@@ -27,7 +28,7 @@ class Responses(Reader):
 
     def read(self, message: SocketMessage, event: JsonObject) -> None:
         kind, waiting = kind_of(event), self._lanes[kind_of(event, "stream_id")]
-        if message.from_client and kind == "response.create":
+        if message.from_client and kind == TURN_STARTS:
             self.turns.append(Turn(self._request(event), message.at_ms or 0))
             waiting.append(self.turns[-1])
         elif waiting and not message.from_client:
@@ -75,7 +76,7 @@ class Realtime(Reader):
             self._speech(kind_of(event, "item_id"))
         elif kind == "conversation.item.input_audio_transcription.completed":
             self._speech(kind_of(event, "item_id"))["transcript"] = kind_of(event, "transcript")
-        elif kind == "response.create":
+        elif kind == TURN_STARTS:
             self._asked = fields.object("response") or {}, message.at_ms
         elif kind.startswith("response.") and not message.from_client:
             named = kind_of(event, "response_id") or kind_of(event.get("response"), "id")
