@@ -31,9 +31,10 @@ def beside_the_key(a: Turn, b: Turn) -> Iterator[Difference]:
     """Yield what a replay compares apart from the key: address, headers, order of properties."""
     old, new = a.step, b.step
     addresses = (Address(host_of(step), step.call.path) for step in (old, new))
-    headers = (choosing_headers(step.exchange.request_headers, True) for step in (old, new))
+    headers = (choosing_headers(step.exchange.request_headers, decoded=True) for step in (old, new))
+    names_model = bool(b.request.model)
     changes: list[Change] = [
-        *other_address(*addresses, True, bool(b.request.model), False, False),
+        *other_address(*addresses, True, names_model, own_host=False, held=False),
         *other_headers(old, *headers),
         *other_orders(old, orders_of(old, a.request), new, orders_of(new, b.request)),
     ]

@@ -143,11 +143,10 @@ def _within(old: list[_Act], new: list[_Act], renamings: Renamings | None) -> It
     before, after = ([act for act in acts if act.calls] for acts in (old, new))
     was, now = ([act.names for act in acts] for acts in (before, after))
     last = (new or old)[-1].turn.number
+    blocks = [(0, 0, len(was))]
     if was != now:
         parted = after[common_prefix(was, now) :]
         yield Shift(parted[0].turn.number if parted else last, "tools:", *_chains(was, now))
-    blocks = [(0, 0, len(was))]
-    if was != now:
         blocks = [*SequenceMatcher(None, was, now, autojunk=False).get_matching_blocks()]
     for i, j, size in blocks:
         for n in range(size):

@@ -10,7 +10,7 @@ from tracer.model.runs import Run, RunStep, ToolUse
 
 _MOST_CALLS = 3
 _LONGEST_CYCLE = 4
-_FEWEST_ROUNDS = 3
+_FEWEST_ROUNDS = 4
 _NUMBER = re.compile(r"\d+")
 
 
@@ -64,7 +64,7 @@ def outline(run: Run, chosen: range, width: int) -> Iterator[Line]:
     at = 0
     while at < len(steps):
         cycles = ((n, _rounds(shapes, at, n)) for n in range(1, _LONGEST_CYCLE + 1))
-        length, rounds = next((each for each in cycles if each[1] > _FEWEST_ROUNDS), (1, 1))
+        length, rounds = next((each for each in cycles if each[1] >= _FEWEST_ROUNDS), (1, 1))
         for number, step in steps[at : at + length]:
             yield Line(number, number, step.id, _text(step, width))
         end = at + length * rounds

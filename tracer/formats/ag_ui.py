@@ -68,7 +68,8 @@ def events(
                 part = None
                 yield _result(call_id, result.text)
             case PartStart():
-                waiting |= {event.part.id} if isinstance(event.part, ToolCall) else set()
+                if isinstance(event.part, ToolCall):
+                    waiting.add(event.part.id)
                 part = _part(event, step_id, not has_message)
                 has_message = has_message or isinstance(event.part, Text | ToolCall)
                 yield from part[0] if part else ()

@@ -1,4 +1,4 @@
-"""Some request headers change what a server does, and this module knows which."""
+"""This module knows which request headers change what a server does, and how others are kept."""
 
 import re
 from functools import lru_cache

@@ -67,10 +67,9 @@ class Anthropic(Codec):
         earlier = dropwhile(lambda message: bool(own) and message.role == "system", held.messages)
         given = without(request.parameters, ["thread.type=continue"])
         threads = ({"thread": each.get("thread")} for each in (held.parameters, given))
-        changes = {
-            "messages": [*own, *earlier, *request.messages[len(own) :]],
-            "tools": request.tools or held.tools,
-            "parameters": given | merge(*threads),
-            "previous_response_id": held.previous_response_id,
-        }
-        return request.replace(**changes)
+        return request.replace(
+            messages=[*own, *earlier, *request.messages[len(own) :]],
+            tools=request.tools or held.tools,
+            parameters=given | merge(*threads),
+            previous_response_id=held.previous_response_id,
+        )

@@ -73,6 +73,6 @@ class Fields:
 
 
 def kind_of(value: Json, key: str = "type") -> str:
-    """Return the tag of a JSON object, or else the empty string."""
+    """Return the text under a key of a JSON object, by default its tag, or the empty string."""
     kind = value.get(key) if isinstance(value, dict) else None
     return kind if isinstance(kind, str) else ""

@@ -55,10 +55,8 @@ _ROLES: dict[str, Role] = {
 
 def request(call: Call) -> Request:
     fields = Fields(call.body)
-    messages, tools = (
-        [*map(_message, fields.items("messages"))],
-        [*map(_tool, fields.items("tools"))],
-    )
+    messages = [*map(_message, fields.items("messages"))]
+    tools = [*map(_tool, fields.items("tools"))]
     held, stream = fields.text("previous_response_id"), call.path.endswith("Chunk")
     return common.request(fields, messages, tools, stream=stream, previous_response_id=held)
 
@@ -86,10 +84,8 @@ def _message(value: Json) -> Message:
     parts += [*map(_content, fields.items("content")), *map(_call, fields.items("tool_calls"))]
     parts, name = common.without_blanks(parts), fields.text("name")
     if role == "tool":
-        parts, name = (
-            [ToolResult(call_id=fields.text("tool_call_id"), name=name, parts=parts)],
-            None,
-        )
+        parts = [ToolResult(call_id=fields.text("tool_call_id"), name=name, parts=parts)]
+        name = None
     return Message(role=role, name=name, parts=parts, extra=fields.extra())
 
 

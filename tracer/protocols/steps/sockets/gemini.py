@@ -17,10 +17,7 @@ _NORMAL_CLOSES = ("1000", "1001", "1005")
 
 
 class Live(Reader):
-    """The server holds the conversation. A turn lasts until it is complete, or tools have answered.
-
-    Turns have no ids, so each gets one, by which the next refers to it.
-    """
+    """The server holds the conversation. Turns have no ids, so each gets one to be named by."""
 
     def __init__(self, handshake: Call, name: str) -> None:
         super().__init__(handshake, name)
