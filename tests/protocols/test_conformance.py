@@ -10,7 +10,7 @@ from tests.support import strategies
 from tests.support.provider import Provider
 from tests.support.sdk_readers import READERS
 from tests.support.traffic import WRITABLE, step
-from tracer import Error, Message, Request, Response, Text, to_events, to_response
+from tracer import Choice, Error, Message, Request, Response, Text, to_events, to_response
 from tracer.model.jsonio import dump_bytes
 from tracer.protocols.parts.common import with_result_names
 
@@ -159,3 +159,12 @@ def test_the_providers_sdk_reads_what_we_encode(codec, server, response, stream)
 @given(strategies.responses())
 def test_events_fold_back_into_their_response(response):
     assert to_response(to_events(response)) == response
+
+
+@every_codec
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_refusal_keeps_its_words_where_a_protocol_has_no_field_for_it(codec, stream):
+    message = Message(parts=[Text(text="I cannot help.", refusal=True)])
+    refused = Response(choices=[Choice(message=message, finish_reason="stop")])
+    said = through(codec, refused, stream).message
+    assert (said.refusal or said.text) == "I cannot help."

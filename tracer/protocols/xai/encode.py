@@ -105,16 +105,18 @@ def _ending(index: int, choice: Choice) -> JsonObject:
     return nest({"index": index, "finish_reason": common.raw_finish_reason(FINISH_REASONS, choice)})
 
 
+def _text(message: Message) -> str:
+    """Return an answer's words. xAI has no field for a refusal, so that is text too."""
+    return message.text + (message.refusal or "")
+
+
+def _answer(message: Message) -> JsonObject:
+    return merge(message.extra | _ASSISTANT, _said(message) | {"content": _text(message) or None})
+
+
 def response(response: Response) -> JsonObject:
-    outputs = [
-        _ending(n, c)
-        | {
-            "message": merge(
-                c.message.extra | _ASSISTANT, _said(c.message) | {"content": c.message.text or None}
-            )
-        }
-        for n, c in enumerate(response.choices)
-    ]
+    choices = enumerate(response.choices)
+    outputs = [_ending(n, c) | {"message": _answer(c.message)} for n, c in choices]
     return _envelope(response, outputs, True)
 
 
@@ -125,7 +127,7 @@ def stream(response: Response, request: Request) -> Iterator[bytes]:
             {"reasoning_content": word} for word in common.words(choice.message.reasoning)
         ]
         deltas += [{"encrypted_content": signed}] if (signed := said["encrypted_content"]) else []
-        deltas += [{"content": word} for word in common.words(choice.message.text)]
+        deltas += [{"content": word} for word in common.words(_text(choice.message))]
         deltas += [{"tool_calls": [call]} for call in said["tool_calls"] or ()]
         for delta in deltas:
             yield json_line(
