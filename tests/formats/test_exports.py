@@ -8,7 +8,7 @@ from tests.support.commands import ROOT
 from tests.support.replays import replaying
 from tests.support.traffic import chat, exchange, said, streamed, user, weather_loop
 from tracer import decode
-from tracer.formats import har_export
+from tracer.formats import har_export, scripts
 from tracer.formats.files import read_file
 
 FRONT_END = """
@@ -88,3 +88,21 @@ def test_an_export_is_as_private_as_the_database(tracer, kind):
     (file := tracer.write("out.json", "old")).chmod(0o644)
     tracer("export", "--format", kind, "-o", file)
     assert file.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    ("after", "when"),
+    [
+        ([{"role": "system", "content": "Be brief."}], {"when": {"contains": "Oslo"}}),
+        ([{"role": "assistant", "content": "The answer is"}], {}),
+    ],
+)
+def test_an_exported_script_waits_only_for_what_a_when_can_see(after, when):
+    calls = [chat([user(city), *after], city, duration_ms=500) for city in ("Rome", "Oslo")]
+    script = json.loads(scripts.to_bytes([*map(decode, calls)]))["script"]
+    assert script[1] == ({"text": "Oslo", **when} if when else "Oslo")
+
+
+def test_calls_with_no_messages_that_ran_side_by_side_are_exported_as_a_script():
+    calls = [chat([], text, duration_ms=500) for text in ("One", "Two")]
+    assert json.loads(scripts.to_bytes([*map(decode, calls)]))["script"] == ["One", "Two"]

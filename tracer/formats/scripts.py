@@ -25,10 +25,12 @@ def read(path: Path) -> list[Scripted] | None:
     return script_in(jsonio.loads_or_none(age_files.read(path)))
 
 
-def _when(step: Step) -> JsonObject:
-    """Return what tells a call from those that ran beside it."""
+def _when(step: Step) -> JsonObject | None:
+    """Return what tells a call from those that ran beside it, if it has anything new to tell by."""
     assert step.request
-    *_, last = with_result_names(step.request.messages)
+    said = [each for each in with_result_names(step.request.messages) if each.role != "system"]
+    if not said or (last := said[-1]).role == "assistant":
+        return None
     if names := [result.name for result in last.tool_results if result.name]:
         return {"result_of": names[0], "contains": last.tool_results[0].text[:60]}
     return {"contains": last.text[-60:]}
@@ -46,11 +48,12 @@ def to_bytes(steps: list[Step]) -> bytes:
         if offered and any(call["name"] not in offered for call in answer.get("tool_calls", ())):
             answer["unoffered"] = True
         others = (other.exchange for other in asked if other is not step)
-        if any(
+        overlaps = any(
             it.started_at + 0.002 < own.ended_at and own.started_at + 0.002 < it.ended_at
             for it in others
-        ):
-            answer["when"] = _when(step)
+        )
+        if overlaps and (when := _when(step)):
+            answer["when"] = when
         answer = answer if answer.keys() - {"finish_reason", "when"} else {"text": "", **answer}
         answers.append(answer["text"] if answer.keys() == {"text"} else answer)
     return laid_out({"script": answers})
