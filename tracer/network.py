@@ -86,9 +86,11 @@ class Proxies:
 
     def is_bypassed(self, host: str, port: int) -> bool:
         """Say whether a host skips the proxy. A range in NO_PROXY holds only addresses."""
+        if is_loopback(host):
+            return True
         name = f"[{host}]" if ":" in host else host
         if self._exempt and self.urls:
-            return is_loopback(host) or bool(self._exempt(name))
+            return bool(self._exempt(name))
         for entry in self._no_proxy.split(","):
             with suppress(ValueError):
                 if ip_address(host) in ip_network(re.sub(r"[][\s]", "", entry), strict=False):

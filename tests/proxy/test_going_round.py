@@ -14,6 +14,7 @@ from tests.proxy.test_scope import CompanyProxy
 from tests.support.commands import ROOT
 from tests.support.provider import Provider, closed_port
 from tests.support.traffic import ask, chat, har, user
+from tracer.network import proxy_for
 from tracer.proxy.corporate import CorporateProxy
 
 pytestmark = pytest.mark.slow
@@ -28,7 +29,7 @@ def secure(tracer):
     authority = trustme.CA()
     root = tracer.write("roots/company.pem", authority.cert_pem.bytes())
     tracer.env["SSL_CERT_DIR"] = f"{tracer.folder / 'gone'}{os.pathsep}{root.parent}"
-    with Provider(authority.issue_cert("127.0.0.1")) as running:
+    with Provider(authority.issue_cert("127.0.0.1", "api.llm.test")) as running:
         yield running
 
 
@@ -75,7 +76,7 @@ def test_an_ignored_host_is_left_to_the_client(tracer, tool):
     script = f"export SSL_CERT_FILE={root} NODE_EXTRA_CA_CERTS={root}; "
     script += '"$1" -c "$2" "$5" && "$3" "$4" "$5"'
     python = "import sys, urllib3; urllib3.request('GET', sys.argv[1])"
-    with Provider(authority.issue_cert("127.0.0.1")) as pinned:
+    with Provider(authority.issue_cert("127.0.0.1", "api.llm.test")) as pinned:
         programs = [sys.executable, python, tool("node"), STUBBORN / "ask.cjs", pinned.url + CHAT]
         command = ["--ignore-host", "127.0.0.1", "--", "sh", "-c", script, "sh", *programs]
         result = tracer.run("replay", "hi.har", *command)
@@ -139,8 +140,14 @@ def test_ranges_in_no_proxy_and_a_folder_of_roots_hold_for_resend(tracer, compan
     assert "You said: Hi" in tracer("resend", "e1", "--upstream", secure.url).stdout
     assert not company.heads
     tracer.env["NO_PROXY"] = "fd00::/8,10.0.0.0/8"
-    assert "You said: Hi" in tracer("resend", "e1", "--upstream", secure.url).stdout
+    assert "You said: Hi" in tracer("resend", "e1", "--upstream", "https://api.llm.test").stdout
     assert len(company.heads) == 1
+
+
+def test_a_resend_to_loopback_skips_the_proxy_as_a_recording_does(tracer, company, provider):
+    tracer.load(chat([user("Hi")], "Recorded."))
+    assert "You said: Hi" in tracer("resend", "e1", "--upstream", provider.url).stdout
+    assert not company.heads
 
 
 @pytest.mark.parametrize(
@@ -148,6 +155,7 @@ def test_ranges_in_no_proxy_and_a_folder_of_roots_hold_for_resend(tracer, compan
     [
         ("10.1.2.3", True),
         ("11.1.2.3", False),
+        ("127.0.0.1", True),
         ("fd00::1", True),
         ("fe00::1", False),
         ("2001:db8::1", True),
@@ -160,6 +168,9 @@ def test_ranges_in_no_proxy_hold_for_the_proxy(host, bypassed, monkeypatch):
     monkeypatch.setenv("HTTPS_PROXY", "proxy.test:1")
     monkeypatch.setenv("NO_PROXY", listed)
     assert CorporateProxy.read().is_bypassed(host, 443) is bypassed
+    assert (
+        proxy_for(f"https://[{host}]" if ":" in host else f"https://{host}") is None
+    ) is bypassed
 
 
 BY_PROFILE = """

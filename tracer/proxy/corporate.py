@@ -7,7 +7,6 @@ from mitmproxy import connection, http
 from mitmproxy.net import server_spec
 
 from tracer.errors import TracerError
-from tracer.model.hosts import is_loopback
 from tracer.network import Proxies, basic_login
 
 
@@ -34,9 +33,6 @@ class CorporateProxy(Proxies):
                     f"{place} names no http or https proxy, and Tracer can go through no other "
                     f"kind.{' Set NO_PROXY=* to do without it.' if exempt else ''}"
                 ) from None
-
-    def is_bypassed(self, host: str, port: int) -> bool:
-        return is_loopback(host) or super().is_bypassed(host, port)
 
     @property
     def mode(self) -> str:

@@ -8,7 +8,6 @@ from urllib.parse import urljoin, urlsplit
 import httpx
 
 from tracer.model.exchange import Headers
-from tracer.model.hosts import is_loopback
 from tracer.network import proxy_for, trusting
 from tracer.protocols.wire.frames import Frame, ServerSentEvents
 
@@ -41,7 +40,7 @@ async def sent(
     if request.url.username:
         login = httpx.BasicAuth(request.url.username, request.url.password)
         request = next(login.auth_flow(request))
-    proxy = None if is_loopback(request.url.host) else proxy_for(url, own_port)
+    proxy = proxy_for(url, own_port)
     roots = trusting() if request.url.scheme == "https" else False
     async with httpx.AsyncHTTPTransport(verify=roots, proxy=proxy) as transport:
         response = await transport.handle_async_request(request)
