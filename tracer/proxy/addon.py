@@ -20,7 +20,7 @@ from tracer.network import basic_login
 from tracer.protocols.headers import is_grpc
 from tracer.protocols.steps.step import Step
 from tracer.protocols.wire.sockets import SocketMessage
-from tracer.proxy.connections import ORIGIN, Connections
+from tracer.proxy.connections import ORIGIN, STREAMS, Connections
 from tracer.proxy.corporate import CorporateProxy
 from tracer.proxy.http2 import respond_in_http2
 from tracer.proxy.patches import failures, http2
@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 
 _ABNORMAL_CLOSE = 1006
 _GRPC = "tracer_grpc"
-_OF_A_DETOUR = (ORIGIN, "x-tracer-streams")
+_OF_A_DETOUR = (ORIGIN, STREAMS)
 
 type Pieces = Callable[[bytes], Iterator[bytes | Callable[[], None]]]
 

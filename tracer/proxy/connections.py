@@ -23,6 +23,8 @@ _WHOLE_URL = re.compile(rb"\S+ https?://")
 _HTTP2 = b"PRI * HTTP/2.0"
 ORIGIN = "x-tracer-origin"
 """HTTP/2 has no request for a proxy, so a detour says with this header where one was going."""
+STREAMS = "x-tracer-streams"
+"""A client of gRPC that knows says with this header that it streams its requests."""
 
 
 class _Tunnel(NamedTuple):

@@ -13,6 +13,7 @@ from tracer.model.exchange import decoded_headers
 from tracer.protocols.grpc.calls import MALFORMED, Reader, frame_end, framed, status_of
 from tracer.protocols.grpc.schemas import UNKNOWN, method_at
 from tracer.protocols.headers import is_grpc
+from tracer.proxy.connections import STREAMS
 from tracer.proxy.grpc_replies import GRPC, Writer, converse
 from tracer.proxy.grpc_taps import ConversationTap, Tap
 from tracer.proxy.http2 import respond_in_http2
@@ -23,8 +24,6 @@ from tracer.server.asgi import Event, Receive, Send
 from tracer.sessions.recorder import Onward
 
 _UNITS = {"H": 3600, "M": 60, "S": 1, "m": 1e-3, "u": 1e-6, "n": 1e-9}
-_STREAMS = "x-tracer-streams"
-"""A client that knows says with this header that it streams its requests."""
 
 
 def _surplus(body: bytes) -> int:
@@ -37,7 +36,7 @@ class GrpcFlow:
         self._method = method_at(flow.request.path)
         self._tap: Tap | None = None
         if self._method.request is UNKNOWN:
-            http2.may_converse(flow, _surplus, surely=_STREAMS in flow.request.headers)
+            http2.may_converse(flow, _surplus, surely=STREAMS in flow.request.headers)
 
     @property
     def is_past_its_deadline(self) -> bool:

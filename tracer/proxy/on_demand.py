@@ -2,18 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from tracer.server.app import offline_app
 from tracer.server.gateway import Gateway
-from tracer.server.listeners import serve_app
-
-
-async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    with closing(writer), suppress(OSError, RuntimeError):
-        while data := await reader.read(65536):
-            writer.write(data)
-            await writer.drain()
+from tracer.server.listeners import pour, serve_app
 
 
 @asynccontextmanager
@@ -30,7 +23,7 @@ async def serve_gateway(gateway: Gateway, host: str, port: int) -> AsyncIterator
                 )
         answers, requests = await asyncio.open_connection("127.0.0.1", ports[0])
         with suppress(asyncio.CancelledError):
-            await asyncio.gather(_copy(reader, requests), _copy(answers, writer))
+            await asyncio.gather(pour(reader, requests), pour(answers, writer))
 
     starting = asyncio.Lock()
     async with (

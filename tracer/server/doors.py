@@ -6,13 +6,12 @@ would see without it. Each connection carries one request, so that no body need 
 
 import asyncio
 import re
-from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 
 from tracer.errors import NoSessionError
 from tracer.model.hosts import is_local, target_of
 from tracer.network import Proxies, basic_login, trust_for
-from tracer.server.listeners import listen
+from tracer.server.listeners import listen, pour
 from tracer.sessions.registry import Sessions
 from tracer.sessions.scope import is_of_a_browser_itself
 
@@ -35,15 +34,6 @@ def _closing(head: bytes) -> bytes:
     if (_UPGRADES.search(head) and not head.startswith(b"HTTP/")) or re.match(rb"HTTP/\S+ 1", head):
         return head
     return _with(_KEEPS_ALIVE.sub(b"", head), b"Connection: close")
-
-
-async def _pour(reader: Reader, writer: Writer, first: Callable[[bytes], bytes] | None) -> None:
-    with suppress(OSError, EOFError, asyncio.LimitOverrunError), closing(writer):
-        if first:
-            writer.write(first(await reader.readuntil(_END)))
-        while data := await reader.read(65536):
-            writer.write(data)
-            await writer.drain()
 
 
 class Door:
@@ -98,5 +88,5 @@ class Door:
                 head += b"" if is_tunnel else await reader.readuntil(_END)
             onward.write(head if is_tunnel else self._marked(head, target))
             await asyncio.gather(
-                _pour(reader, onward, None), _pour(answers, writer, None if is_tunnel else _closing)
+                pour(reader, onward), pour(answers, writer, None if is_tunnel else _closing)
             )

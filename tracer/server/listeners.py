@@ -7,7 +7,13 @@ import sys
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
+from contextlib import (
+    AbstractAsyncContextManager,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+    suppress,
+)
 from typing import Any, cast
 
 from tracer import open_files
@@ -42,6 +48,20 @@ def address(host: str, port: int) -> str:
     """Return the URL at which a client on this machine finds a server that is bound to `host`."""
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+async def pour(
+    reader: asyncio.StreamReader,
+    writer: asyncio.StreamWriter,
+    edit_head: Callable[[bytes], bytes] | None = None,
+) -> None:
+    """Copy one direction of a connection until either side ends it, and then close the writer."""
+    with closing(writer), suppress(OSError, RuntimeError, EOFError, asyncio.LimitOverrunError):
+        if edit_head:
+            writer.write(edit_head(await reader.readuntil(b"\r\n\r\n")))
+        while data := await reader.read(65536):
+            writer.write(data)
+            await writer.drain()
 
 
 def _websocket_protocol(**connection: Any) -> Any:

@@ -1,5 +1,4 @@
 import os
-import signal
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -29,8 +28,6 @@ from tracer.sessions.program import Program
 from tracer.sessions.session import Session, Storage
 from tracer.sessions.verdict import Wording
 from tracer.settings import Settings, load_settings
-
-_NO_VERDICT = (126, 127, 128 + signal.SIGINT, 128 + signal.SIGTERM)
 
 
 class _BisectCommand(options.WrapperCommand, options.VerdictCommand):
@@ -65,7 +62,7 @@ class _Trials:
             verdict = session.finish(code == 0)
         live = [step for step in session.traffic.live if step.is_numbered]
         answered = [step for step in live if step.status == "complete"]
-        if code in _NO_VERDICT:
+        if code in process.NO_VERDICT:
             raise TracerError("The command was stopped, or could not be run.")
         if miss := next(iter(verdict.tally.messages()), None):
             raise TracerError(f"The command does not follow the recording: {miss}")

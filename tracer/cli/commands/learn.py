@@ -68,7 +68,7 @@ def _trial(file: Path | None, command: tuple[str, ...]) -> list[Sighting]:
         (nothing := Path(folder, "nothing.json")).write_bytes(to_bytes([]))
         replay = [sys.executable, "-m", "tracer", "replay", str((file or nothing).absolute())]
         code = process.run([*replay, "--", *command], {trial.FOLDER: folder})
-        if code in (126, 127, 130, 143):  # It could not be run, or the person stopped it.
+        if code in process.NO_VERDICT:
             sys.exit(code)
         return [*trial.sightings_in(Path(folder))]
 

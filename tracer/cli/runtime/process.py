@@ -19,6 +19,8 @@ if sys.platform == "win32":
 else:
     _STOPPING = signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT
 _GRACE_SECONDS = 3
+NO_VERDICT = (126, 127, 128 + signal.SIGINT, 128 + signal.SIGTERM)
+"""These exit codes mean that a command could not be run, or that a person stopped it."""
 
 
 @contextmanager
