@@ -187,7 +187,7 @@ def test_a_spoilt_exchange_is_stored_whole_and_goes_through_every_reader(
     assert "failed with" not in (problem or "")
     assert writer.wire.read(number) == spoilt
     runs = queries.runs_of(writer.db, Ref("session", session_id))
-    page = standalone_page(runs)
+    page = standalone_page(runs, title="Runs", earlier=[], others=[], in_force={})
     assert page.count('<section class="step ') == sum(len(run.steps) for run in runs)
     assert page.endswith("</html>") and "<script" not in page
     for run in runs:

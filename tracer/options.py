@@ -86,7 +86,3 @@ class Options(SharedSettings):
 
 def takes_many(field: str) -> bool:
     return get_origin(Options.model_fields[field].annotation) in (list, dict)
-
-
-def option_names() -> list[str]:
-    return [*map(spelling, Options.model_fields)]

@@ -18,7 +18,7 @@ from tests.support.commands import ROOT, TRACER, eventually
 from tests.support.provider import Provider
 from tests.support.world import Listener
 from tracer import Text
-from tracer.options import option_names
+from tracer.options import Options, spelling
 
 PACKAGE = ROOT / "clients" / "node"
 HELLO = {
@@ -296,7 +296,8 @@ def test_the_types_fit_vitest_the_manual_and_the_servers_options(project):
     tsc = [project.node, "node_modules/typescript/bin/tsc"]
     project.tracer.run(*flags, "typed.mts", "manual.mts", program=tsc)
     types = (PACKAGE / "src" / "index.d.ts").read_text()
-    assert [name for name in option_names() if f"  {name}?:" not in types] == []
+    names = map(spelling, Options.model_fields)
+    assert [name for name in names if f"  {name}?:" not in types] == []
 
 
 @pytest.mark.parametrize("runner", ["vitest.mjs", "jest.cjs", "node.mjs"])

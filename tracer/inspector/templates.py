@@ -135,9 +135,8 @@ def render(page: str, /, **context: Any) -> str:
     return html.encode("utf-8", "replace").decode()
 
 
-def standalone_page(runs: list[Run], **around: Any) -> str:
+def standalone_page(runs: list[Run], **page: Any) -> str:
     """Render runs as one file that needs no server, script or network."""
-    page: dict[str, Any] = {"title": "Runs", "earlier": [], "others": [], "in_force": {}} | around
     page |= {"offshoots": {}, "step_page": None}
     every = [*page["earlier"], *runs]
     anchors = {item.id for run in every for item in (run, *run.steps)}

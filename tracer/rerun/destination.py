@@ -40,5 +40,4 @@ def key_headers(
 
 
 def key_variable(url: str, protocol: str) -> str:
-    owner = _owner(url, protocol, True, {})
-    return (owner.key_variable if owner else None) or "no variable"
+    return (provider_at(urlsplit(url).hostname) or home_of(protocol)).key_variable or "no variable"
