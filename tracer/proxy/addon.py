@@ -202,12 +202,8 @@ class Addon(Connections, AnswersFlows):
         if flow.response.status_code == 403 and (advice := relayed.onward.if_forbidden):
             log.warning("%s", advice)
             flow.response.stream = False
-            answer_with(
-                flow,
-                partial(
-                    respond, refusal(capture.step.codec if capture else None, 403, advice, "signed")
-                ),
-            )
+            reply = refusal(capture.step.codec if capture else None, 403, advice, "signed")
+            answer_with(flow, partial(respond, reply))
         elif (live and live.fail) or too_late:
             flow.response.stream = False
             answer_with(flow, partial(_answer_instead, flow.response, relayed, _grpc_of(flow)))
@@ -215,10 +211,8 @@ class Addon(Connections, AnswersFlows):
     async def response(self, flow: http.HTTPFlow) -> None:
         if flow.id in self._relayed and not flow.websocket:
             # A response that was held back, or that another addon made, was not streamed.
-            pieces, held = (
-                self._relayed[flow.id].pieces,
-                flow.response and flow.response.raw_content,
-            )
+            pieces = self._relayed[flow.id].pieces
+            held = flow.response and flow.response.raw_content
             if pieces and held is not None:
                 for piece in chain(pieces(held) if held else (), pieces(b"")):
                     if callable(piece):

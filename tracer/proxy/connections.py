@@ -70,10 +70,8 @@ class Connections:
     def is_for_the_gateway(self, flow: http.HTTPFlow) -> bool:
         request = flow.request
         if request.is_http2 and (origin := request.headers.get(ORIGIN)):
-            request.scheme, (request.data.host, request.data.port) = (
-                urlsplit(origin).scheme,
-                target_of(origin),
-            )
+            request.data.host, request.data.port = target_of(origin)
+            request.scheme = urlsplit(origin).scheme
             return False
         if request.is_http2:
             tunnel = self._tunnels.get(flow.client_conn.id)

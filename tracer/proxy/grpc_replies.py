@@ -96,12 +96,8 @@ class _Client:
     """This is the client of a conversation, as the player of a socket sees it."""
 
     def __init__(self, reader: Reader, receive: Receive, writer: Writer, trailers: Headers) -> None:
-        self._reader, self._receive, self._writer, self._trailers = (
-            reader,
-            receive,
-            writer,
-            trailers,
-        )
+        self._reader, self._receive = reader, receive
+        self._writer, self._trailers = writer, trailers
         self._heard: deque[bytes] = deque()
 
     async def receive(self) -> SocketMessage:
@@ -114,11 +110,10 @@ class _Client:
         return SocketMessage(True, "t", self._heard.popleft())
 
     async def send(self, message: SocketMessage) -> None:
-        await (
-            self._writer.end(self._trailers)
-            if message.kind == "c"
-            else self._writer.say(message.data)
-        )
+        if message.kind == "c":
+            await self._writer.end(self._trailers)
+        else:
+            await self._writer.say(message.data)
 
 
 @asynccontextmanager

@@ -60,11 +60,9 @@ async def send_reply(reply: Reply, receive: Receive, send: Send) -> None:
         await reply.turn()
         reply = replace(reply, turn=None)
     if reply.is_instant:
-        body = reply.body
-        size = (
-            [] if "content-length" in dict(reply.headers) else [("content-length", str(len(body)))]
-        )
-        headers = [*reply.headers, *size]
+        body, headers = reply.body, reply.headers
+        if "content-length" not in dict(headers):
+            headers = [*headers, ("content-length", str(len(body)))]
         await send(response_start(reply.status, headers))
         await send(response_body(body))
         return

@@ -132,12 +132,10 @@ class SessionRoutes:
 
     async def _expect(self, request: ControlRequest) -> JsonObject:
         try:
-            expected, session = (
-                Expectation.model_validate(request.body),
-                self._sessions.find(request.id),
-            )
+            expected = Expectation.model_validate(request.body)
         except ValidationError as error:
             raise TracerError(f"expect: {with_nearest_key(error, Expectation)}.") from None
+        session = self._sessions.find(request.id)
         await asyncio.to_thread(session.settle)
         figures = await asyncio.to_thread(session.traffic.as_recorded, "session")
         return {"failure": expected.failure(figures)}

@@ -122,11 +122,8 @@ def command(
     storage = Storage(db, f"{Path(sources[0]).stem}-replay", origin)
     program = Program(os.environ, own_port=port, wording=wording)
     session = Session(policy, settings, program, file or loaded, storage)
-    policy, journal, file = (
-        session.policy,
-        session.journal,
-        file if session.policy.has_file else None,
-    )
+    policy, journal = session.policy, session.journal
+    file = file if policy.has_file else None
     served, code = [*map(Path, filter(os.path.exists, sources))], 0
     token = token_for(host)
     with closing(session), ExitStack() as stack:

@@ -124,10 +124,8 @@ def _print(outcome: JsonObject) -> None:
         if step["differing"]:
             often = f" in {step['differing']} of {len(answers)} answers" if answers[1:] else ""
             other = next(answer["exchange"] for answer in answers if answer["behaviour"])
-            how, diff = (
-                "changed" if step["changed"] else "varies",
-                suggestion("diff", step["exchange"], other),
-            )
+            how = "changed" if step["changed"] else "varies"
+            diff = suggestion("diff", step["exchange"], other)
             screen.line((f"{place}: {how}{often}", "yellow"), (f" ({diff})", "dim"))
         shifts = Counter(str(Shift(**each)) for answer in answers for each in answer["behaviour"])
         for shift, times in shifts.most_common():

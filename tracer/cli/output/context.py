@@ -18,10 +18,8 @@ def show_context(screen: Screen, context: Context, full: bool) -> None:
     screen.line((f"{context.note}\n", "dim"))
     rows = []
     for share in context.sources:
-        part, bar = (
-            percent(share.tokens, context.tokens),
-            round(_BAR * share.tokens / context.tokens),
-        )
+        part = percent(share.tokens, context.tokens)
+        bar = round(_BAR * share.tokens / context.tokens)
         rows.append([shorten(share.source, 40), number(share.tokens), part, "█" * bar])
     screen.table(["source", "tokens", "share", ""], rows)
     _steps(screen, context, full)

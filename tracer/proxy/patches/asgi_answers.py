@@ -155,8 +155,10 @@ class AnsweringStream(HttpStream):
                     answer.received.put_nowait(heard)
                 else:
                     yield from self._write(heard)
-        elif isinstance(event, _events.RequestData | _events.RequestEndOfMessage) and not (
-            answer.socket or not self.flow.request.is_http2
+        elif (
+            isinstance(event, _events.RequestData | _events.RequestEndOfMessage)
+            and self.flow.request.is_http2
+            and not answer.socket
         ):
             data, more = getattr(event, "data", b""), isinstance(event, _events.RequestData)
             answer.received.put_nowait({"type": "http.request", "body": data, "more_body": more})
