@@ -1,4 +1,4 @@
-"""This module runs Datasette for `tracer ui`."""
+"""This module runs Datasette for `tracer ui` and `tracer replay --step --ui`."""
 
 import sqlite3
 import sys

@@ -33,7 +33,7 @@ class ControlRequest:
     session: Callable[[], Session]
     """This returns the session that the request's URL, header or proxy login names."""
     id: str
-    """This is the session id in the route's path, or empty if the route has none."""
+    """This is the session's id or the port in the route's path, or empty if it has none."""
     name: str | None
     """The request's `session` is found by this name."""
 

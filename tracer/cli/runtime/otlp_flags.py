@@ -1,4 +1,4 @@
-"""`record` and `serve` share the `--otlp` flags that are declared here."""
+"""`record` and `serve` share these `--otlp` flags, and `export` takes `--otlp-history`."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

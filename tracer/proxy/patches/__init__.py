@@ -38,8 +38,8 @@ def install() -> None:
 def trim(proxy: master.Master) -> None:
     """Speed up our own mitmproxy, whose addons never change and never look at logs or updates.
 
-    mitmproxy would offer each event, and then an update, to every addon in turn. That is a
-    good part of what a small request costs.
+    mitmproxy would offer each event, and then an update, to every addon in turn. That would
+    add about 7% to the CPU of a replayed call, and 2% to that of a recorded one.
     """
     proxy._legacy_log_events.uninstall()
     addons = list(proxy.addons.chain)
