@@ -87,8 +87,8 @@ class Link:
     async def from_client(self, message: JsonObject, raw: bytes, way: Way) -> None:
         method, key = message.get("method"), id_of(message.get("id"))
         if method is None:
-            if awaited := self._awaited.pop(key, None):
-                return awaited.set_result(message)
+            if self._settles(key, message):
+                return None
             if found := self._of_the_server.pop(key, None):
                 found[0].waits_for_client -= 1
                 found[0].log({"reply": json_rpc.outcome_of(message), "to": found[1]})
@@ -162,6 +162,13 @@ class Link:
     def _awaiting(self) -> tuple[str, asyncio.Future[JsonObject]]:
         name = f"tracer-{secrets.token_hex(6)}"
         return name, self._awaited.setdefault(id_of(name), asyncio.Future())
+
+    def _settles(self, key: str, answer: JsonObject) -> bool:
+        """Hand over the answer to a request of Tracer's own, and say whether it was one."""
+        awaited = self._awaited.pop(key, None)
+        if awaited and not awaited.done():  # The call that waited may have been cancelled.
+            awaited.set_result(answer)
+        return awaited is not None
 
     async def _play(self, call: Call, served: Served, tools: Tools) -> Served | LiveCall | Failed:
         request, way, step = call.request, call.way, served.answer
@@ -245,10 +252,8 @@ class Link:
         passes = True
         for message in json_rpc.parse(raw) or [{}]:
             key, call = id_of(message.get("id")), self._cause(message, own)
-            if message and "method" not in message and (awaited := self._awaited.pop(key, None)):
+            if message and "method" not in message and self._settles(key, message):
                 passes = False
-                if not awaited.done():
-                    awaited.set_result(message)
             elif message.get("method") != "ping" and raw.strip():
                 junk = {"line": raw.decode("utf-8", "surrogateescape")}
                 line = json_rpc.as_line(message) if message else junk
@@ -277,8 +282,8 @@ class Link:
 
     def give_up_on(self, message: JsonObject) -> None:
         """Stop waiting for the answer to a request of Tracer's own, since none will come."""
-        if "method" in message and (awaited := self._awaited.pop(id_of(message.get("id")), None)):
-            awaited.set_result({})
+        if "method" in message:
+            self._settles(id_of(message.get("id")), {})
 
     def server_ended(self, code: int) -> None:
         call = self._cause({}, None)
