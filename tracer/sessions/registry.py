@@ -222,13 +222,17 @@ class Sessions:
             return on_disk(self.folder / (asked.recording or "")).stat().st_size
         return 0
 
+    def _id_of(self, name: str) -> str:
+        """Return the id of the latest session on the channel `name`, or else `name` itself."""
+        return self._channels.get(name, [name])[-1]
+
     def find(self, name: str | None) -> Session:
         if name is None:
             raise NoSessionError(
                 "This request names no session. Open one with POST /_tracer/sessions, "
                 "and use the `url` or the `env` of the answer."
             )
-        if (session := self._open.get(self._channels.get(name, [name])[-1])) is None:
+        if (session := self._open.get(self._id_of(name))) is None:
             raise NoSessionError(
                 f"There is no open session {name[:64]!r}. It has finished, was idle for more than "
                 f"{self.idle_seconds:g} seconds, or was never opened on this server."
@@ -238,20 +242,21 @@ class Sessions:
 
     def note_app(self, target: tuple[str, int], is_tested: bool = False) -> None:
         """Note a server of the application, to which a session's requests carry its id."""
-        self._commons.tested.update([target[1]] if is_tested else ())
+        if is_tested:
+            self._commons.tested.add(target[1])
         self._apps.add(_place(*target))
 
     def is_an_app(self, target: tuple[str, int]) -> bool:
         return _place(*target) in self._apps
 
     def carried(self, name: str | None, target: tuple[str, int]) -> str | None:
-        id = self._channels.get(name or "", [name or ""])[-1]
+        id = self._id_of(name or "")
         return id if id in self._open and self.is_an_app(target) else None
 
     def take(self, name: str) -> Session:
         """Remove a session, which is then the caller's to finish or close."""
         session = self.find(name)
-        self._remove(self._channels.get(name, [name])[-1])
+        self._remove(self._id_of(name))
         return session
 
     def take_idle(self, seconds: float) -> list[Session]:
@@ -259,13 +264,9 @@ class Sessions:
         return [self._remove(id) for id in idle]
 
     def _remove(self, id: str) -> Session:
-        left = {
-            name: [each for each in ids if each != id]
-            for name, ids in list(self._channels.items())
-            if id in ids
-        }
-        for name, ids in left.items():
-            self._channels[name] = ids
-            if not ids:
+        for name, ids in list(self._channels.items()):
+            if ids == [id]:
                 del self._channels[name]
+            elif id in ids:
+                self._channels[name] = [each for each in ids if each != id]
         return self._open.pop(id)
