@@ -45,12 +45,8 @@ def figures_of(
             step = Step(writer.wire.read(number))
             if origin := origins.get(step.exchange.uid):
                 # A price depends on the host and on the day.
-                dated = step.replace(started_at=origin.started_at)
-                step = (
-                    dated.replace(url=origin.url)
-                    if Step(origin).protocol == step.protocol
-                    else dated
-                )
+                url = origin.url if Step(origin).protocol == step.protocol else step.exchange.url
+                step = step.replace(started_at=origin.started_at, url=url)
             if bill := bill_of(step):
                 costs[f"e{number}"] = cost = price_of(step, settings.prices, bill)
                 figures.total.add(bill.usage, cost)
@@ -65,8 +61,7 @@ def _priced(run: Run, costs: Mapping[str, Cost]) -> Run:
     for step in run.steps:
         if (cost := costs.get(step.id)) is not None:
             total.add(step.usage, cost)
-            is_a_floor = cost.dollars is not None and cost.is_unpriced
-            step = step.replace(cost=cost.dollars, cost_is_floor=is_a_floor)
+            step = step.replace(cost=cost.dollars, cost_is_floor=cost.is_floor)
         steps.append(step)
     has_a_price = any(step.cost is not None for step in steps if step.id in costs)
     tokens = {"input_tokens": total.input_tokens, "output_tokens": total.output_tokens}

@@ -138,7 +138,8 @@ class Forwarder:
             for member in members:
                 del session.changed[member]
         if is_over:
-            self._incomplete += [] if session.is_whole else [uid]
+            if not session.is_whole:
+                self._incomplete.append(uid)
             del self._sessions[uid]
 
     def _forward(self, root: int, session: _Followed) -> None:
@@ -148,7 +149,8 @@ class Forwarder:
             with self._reading() as db, db.snapshot():
                 runs = _family(db, root, session)
                 for span in spans_of(runs, StoredOrigin(db), self._history):
-                    spans += [] if span.span_id in sent else [span]
+                    if span.span_id not in sent:
+                        spans.append(span)
                     self._progress += 1
                     time.sleep(0)  # Lets a call that is waiting for the interpreter have it.
             for batch in batches(spans):

@@ -68,11 +68,12 @@ class SideCalls:
 
     def lets_a_page_reach(self, host: str, port: int) -> bool:
         """Judge a call of a test's own browser to another site, which is never recorded."""
-        is_refused = self.policy.offline and not self.scope.ignored.hold(host, port)
-        did = "was kept from" if is_refused else "reached"
-        if self.policy.rules.keeps and not self.scope.ignored.hold(host, port):
+        if self.scope.ignored.hold(host, port):
+            return True
+        if self.policy.rules.keeps:
+            did = "was kept from" if self.policy.offline else "reached"
             self.tally().note(f"the browser {did} {host}, and its own calls are not recorded")
-        return not is_refused
+        return not self.policy.offline
 
     def wants(self, url: str) -> bool:
         """Say whether a call should come through Tracer, which would not merely pass it on."""
