@@ -18,6 +18,7 @@ def _shape(key: Key) -> list[str]:
 
 
 def undescribed(value: Json) -> Json:
+    """Return a schema without its descriptions and titles, which are only wording."""
     if isinstance(value, list):
         return [*map(undescribed, value)]
     if not isinstance(value, dict):

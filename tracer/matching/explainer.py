@@ -74,14 +74,9 @@ class Explainer:
     def counting(self, entry: Entry, asked: Asked) -> list[Difference]:
         """Return the differences that count, leaving out drift that would be tolerated."""
         old_key, new_key = self._keys(entry, asked)
-        found = []
+        found, lacks_headers = [], entry.step.exchange.lacks == "headers"
         for old, new in differences(old_key.items, new_key.items):
-            if (
-                entry.step.exchange.lacks == "headers"
-                and not old
-                and new
-                and new.item.kind == "header"
-            ):
+            if lacks_headers and not old and new and new.item.kind == "header":
                 continue
             if old and new and not self._matcher.options.exact:
                 then = entry.step.exchange.moment

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from tracer.matching.differences import Change
+from tracer.matching.differences import REORDERED, Change
 from tracer.model import jsonio
 from tracer.model.jsonio import Json
 from tracer.model.messages import Request, derived
@@ -78,9 +78,7 @@ def loose_orders(old: Request | None, new: Request | None) -> list[Change]:
         return [[t.name for t in request.tools], *chain(*own), *_enums(request.parameters)]
 
     return [
-        Change(
-            f"only the order of {'an enum' if n else 'the tools'}", ", ".join(was), ", ".join(now)
-        )
+        Change(f"{REORDERED} {'an enum' if n else 'the tools'}", ", ".join(was), ", ".join(now))
         for n, (was, now) in enumerate(zip(lists(old), lists(new), strict=False))
         if was != now and sorted(was) == sorted(now)
     ]

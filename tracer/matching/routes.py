@@ -22,7 +22,7 @@ from tracer.upstreams import NOWHERE
 
 _SERVES_ONE_MODEL = re.compile(
     r".*\.(models\.ai\.azure\.com|inference\.(ai|ml)\.azure\.com|endpoints\.huggingface\.cloud"
-    r"|api\.baseten\.co|modal\.run|prediction\.vertexai\.goog|(proxy\.runpod\.net|api\.runpod\.ai))"
+    r"|api\.baseten\.co|modal\.run|prediction\.vertexai\.goog|proxy\.runpod\.net|api\.runpod\.ai)"
 )
 _NAMED_IN_PATH = re.compile(r"/(?:deployments|(?:serving-)?endpoints|engines|models)/([^:]+?)/")
 _OPERATION = re.compile(r"/(chat/completions|completions|embeddings|messages|responses)$")

@@ -78,16 +78,13 @@ class Vectors:
 
     def _refusal(self, asked: Asked, keys: list[Key]) -> Entry | None:
         """Return the error that these inputs got, since that is the same in each encoding."""
+        if self._matcher.passes_over:
+            return None
+        wanted = [key.digest for key in keys]
         for entry in self._library.entries:
             if entry.step.error and isinstance(entry.step.codec, Embeddings) and not entry.used:
-                same = [key.digest for key in _keys(entry.step, entry.key)] == [
-                    key.digest for key in keys
-                ]
-                if (
-                    same
-                    and not self._matcher.other_choices(entry, asked)
-                    and not self._matcher.passes_over
-                ):
+                digests = [key.digest for key in _keys(entry.step, entry.key)]
+                if digests == wanted and not self._matcher.other_choices(entry, asked):
                     return entry
         return None
 
