@@ -14,14 +14,15 @@ from tracer.store.sqlite.database import EACH, Database, Row
 from tracer.store.wire import Wire
 from tracer.store.writer import Writer
 
+OF_SESSION = "exchange_id in (select id from exchanges where session_id = ?)"
+
 
 def _clear_derived(db: Database, session_id: int) -> list[Row]:
     """Clear a session's derived rows, and return its exchanges as they were, for their ids."""
     query = "select id, session_id, thread_id, run_id, started_at from exchanges"
     former = db.rows(f"{query} where session_id = ? order by id", session_id)
     db.execute("pragma defer_foreign_keys = on")
-    own = "exchange_id in (select id from exchanges where session_id = ?)"
-    for message_id in db.column(f"select id from messages where {own}", session_id):
+    for message_id in db.column(f"select id from messages where {OF_SESSION}", session_id):
         search.unindex(db, db.rows("select * from messages where id = ?", message_id)[0])
     for table in (
         "answers",
@@ -31,7 +32,7 @@ def _clear_derived(db: Database, session_id: int) -> list[Row]:
         "messages",
         "link_states",
     ):
-        db.execute(f"delete from {table} where {own}", session_id)
+        db.execute(f"delete from {table} where {OF_SESSION}", session_id)
     db.execute(
         """update exchanges set thread_id = null, run_id = null, parent_id = null, retry_of = null,
         link_reason = null, relation = null, poll_of = null, toolset_id = null
@@ -66,13 +67,15 @@ def reindex_session(writer: Writer, session_id: int) -> int:
 
 def rewrite_session(writer: Writer, session_id: int, edit: Callable[[Exchange], Exchange]) -> None:
     """Replace each raw exchange of a session by its edit, oldest first. Ids and ratings stay."""
-    db, own = writer.db, "exchange_id in (select id from exchanges where session_id = ?)"
+    db = writer.db
     former = _clear_derived(db, session_id)
     # Requests are compressed against one another, so the old ones are read from a copy.
     db.execute("create temp table old (exchange_id integer primary key, base_id, body)")
-    copy = f"insert into old select exchange_id, base_id, body from wire_requests where {own}"
+    copy = (
+        f"insert into old select exchange_id, base_id, body from wire_requests where {OF_SESSION}"
+    )
     db.execute(copy, session_id)
-    db.execute(f"delete from wire_requests where {own}", session_id)
+    db.execute(f"delete from wire_requests where {OF_SESSION}", session_id)
     old = Wire(db, "temp.old")
     writer.wire.forget()
     for number, base in db.execute("select exchange_id, base_id from old order by 1").fetchall():

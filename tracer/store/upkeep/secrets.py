@@ -4,14 +4,15 @@ from tracer.errors import StoreError
 from tracer.protocols.steps.step import Step
 from tracer.redaction.redactor import Redactor
 from tracer.settings import Settings
-from tracer.store.upkeep.maintenance import rewrite_session
+from tracer.store.upkeep.maintenance import OF_SESSION, rewrite_session
 from tracer.store.writer import Writer
 
 _TYPED = {
     ("sessions", "name"): "id = ?",
     ("sessions", "source"): "id = ?",
-    ("feedback", "note"): "exchange_id in (select id from exchanges where session_id = ?)",
+    ("feedback", "note"): OF_SESSION,
 }
+"""People type these columns. Each has the condition that finds a session's rows."""
 
 
 def _unmasked(writer: Writer, session_id: int, redactor: Redactor) -> list[str]:
