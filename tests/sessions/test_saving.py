@@ -282,3 +282,18 @@ def test_an_orphan_of_the_same_name_does_not_hide_the_one_that_holds_the_calls(s
     said, verdict = served.run("here/test_it.json", "update", ["mine"], orphans=orphans)
     assert said == served.answers_in("here/test_it.json") == ["Yes."] and verdict["ok"]
     assert [path.name for path in (served.folder / "gone").iterdir()] == ["test_it.json"]
+
+
+@pytest.mark.parametrize("allow_unused", [False, True])
+@pytest.mark.parametrize("asked", [["same"], ["same", "mine"]])
+def test_an_orphan_that_only_starts_alike_costs_no_answer(served, asked, allow_unused):
+    served.write("gone/test_it.json", ("same", "Theirs."), ("other", "No."))
+    served.write("gone/test_before.json", *((text, f"To {text}.") for text in asked))
+    orphans = ["gone/test_before.json", "gone/test_it.json"]
+    before = {answer for name in orphans for answer in served.answers_in(name)}
+    said, verdict = served.run(
+        "here/test_it.json", "update", asked, orphans=orphans, allow_unused=allow_unused
+    )
+    assert verdict["ok"] and said == served.answers_in("here/test_it.json")[: len(asked)]
+    files = [name for name in (*orphans, "here/test_it.json") if (served.folder / name).exists()]
+    assert before <= {answer for name in files for answer in served.answers_in(name)}
