@@ -205,9 +205,10 @@ def test_a_status_that_is_chosen_late_reaches_the_client(tracer):
     ]
     time.sleep(2.5)
     assert [replay.decide("fault", fault="429") for _ in asked] == [None, None]
-    asked.append(replay.send("a", headers={"user-agent": "node"}))
+    assert [each.result().status_code for each in asked] == [429, 429]
+    retry = replay.send("a", headers={"user-agent": "node"})
     assert replay.decide("fault", wait=1, fault="429") is None
-    assert [each.result().status_code for each in asked] == [429] * 3
+    assert retry.result().status_code == 429
     again = replay.send("a")
     replay.decide("next", wait=1)
     assert again.result().json()["choices"][0]["message"]["content"] == "old"

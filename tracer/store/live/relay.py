@@ -152,9 +152,9 @@ class Relay(Capture):
 
     def new_events(self, ended: bool = False) -> list[Event]:
         """Return the events since the last call, unredacted. Unstreamed ones come at the end."""
-        if self._decoding is None and self.step.codec and len(self._body) >= SNIFF_BYTES:
-            if framer := self._start(self.step).framer():
-                self._decoding = framer, self.step.codec.stream_decoder()
+        may_begin = self._decoding is None and len(self._body) >= SNIFF_BYTES
+        if may_begin and self.step.codec and (framer := self._start(self.step).framer()):
+            self._decoding = framer, self.step.codec.stream_decoder()
         if self._decoding is None:
             return self._so_far(self.step, "closed").events if ended else []
         framer, decoder = self._decoding
