@@ -14,7 +14,7 @@ from typing import Any
 from tracer.analysis.links import Link
 from tracer.matching.differences import Difference, call_text, describe, differences
 from tracer.matching.keys import tool_item
-from tracer.matching.text_diff import shorten
+from tracer.matching.text_diff import brief, shorten
 from tracer.model import jsonio
 from tracer.model.canonical import LOOSE, Item, Placed, Rules, conversation, respelled
 from tracer.model.messages import Message, Opaque, Request, Tool, ToolCall, ToolResult
@@ -85,7 +85,7 @@ def long_run() -> Finding:
 
 
 def tool_error(name: str, arguments: str, result: ToolResult, guessed: bool = False) -> Finding:
-    said = shorten(" ".join(result.text[:400].split()), 160)
+    said = brief(result.text, 160)
     failed = "seems to have failed" if guessed else "failed"
     return _found("tool_error", f"{called(name, arguments)} {failed}: {said}")
 

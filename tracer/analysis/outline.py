@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tracer.analysis import captions, findings
-from tracer.matching.text_diff import shorten
+from tracer.matching.text_diff import brief
 from tracer.model.runs import Run, RunStep, ToolUse
 
 _MOST_CALLS = 3
@@ -20,10 +20,6 @@ class Line(NamedTuple):
     id: str | None
     """The id is that of the step's exchange, and is None where the line folds several steps."""
     text: str
-
-
-def brief(text: str, width: int) -> str:
-    return shorten(" ".join(text[: 8 * width].split()), width)
 
 
 def _use(use: ToolUse, width: int) -> str:

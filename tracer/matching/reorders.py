@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tracer.matching.differences import REORDERED, Change, Difference, label
-from tracer.matching.text_diff import shorten
+from tracer.matching.text_diff import brief
 from tracer.model import jsonio
 from tracer.model.canonical import Placed
 from tracer.model.jsonio import Json
@@ -17,7 +17,7 @@ def _said(placed: Placed) -> tuple[str, str, str]:
 
 
 def _listed(texts: list[str]) -> str:
-    return ", ".join(shorten(" ".join(text.split()), 40) for text in texts)
+    return ", ".join(brief(text, 40) for text in texts)
 
 
 def of_items(

@@ -90,6 +90,11 @@ def shorten(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
+def brief(text: str, width: int) -> str:
+    """Return the start of a text as one line."""
+    return shorten(" ".join(text.split(maxsplit=width)[:width]), width)
+
+
 def and_more(shown: list[str], left_out: int) -> list[str]:
     return [*shown, f"… and {left_out} more"] if left_out > 0 else shown
 

@@ -1,1 +1,1 @@
-"""This package speaks the wire protocols, and is the only place that knows a provider's JSON."""
+"""This package speaks the wire protocols: it turns a provider's bytes into the model and back."""

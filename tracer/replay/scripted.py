@@ -10,7 +10,7 @@ from tracer.matching.entries import Entry
 from tracer.matching.matcher import Asked
 from tracer.matching.misses import Miss
 from tracer.matching.routes import call_name
-from tracer.matching.text_diff import first_few, shorten
+from tracer.matching.text_diff import brief, first_few
 from tracer.model import jsonio
 from tracer.model.messages import Message, Request
 from tracer.protocols.codec import Codec
@@ -23,8 +23,8 @@ from tracer.protocols.parts.common import with_result_names
 SOURCE = "the script"
 
 
-def _short(text: str, width: int = 200) -> str:
-    return shorten(" ".join(text.split()), width)
+def _short(text: str) -> str:
+    return brief(text, 200)
 
 
 class Asking:
@@ -64,7 +64,7 @@ class Asking:
 def _named(number: int, answer: Scripted) -> str:
     calls = ", ".join(f"{call.name}()" for call in answer.tool_calls or ())
     said = jsonio.dumps(answer.value) if answer.has_json else answer.text or answer.reasoning
-    return f"answer {number} ({_short(calls or said or 'an error', 40)})"
+    return f"answer {number} ({brief(calls or said or 'an error', 40)})"
 
 
 class ScriptPlayer:

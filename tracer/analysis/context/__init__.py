@@ -14,7 +14,7 @@ from itertools import batched
 
 from tracer.analysis import figures
 from tracer.analysis.context.walk import NAMES, Detail, Node, Piece, Sent, Walk
-from tracer.matching.text_diff import shorten
+from tracer.matching.text_diff import brief
 from tracer.model.messages import Model
 from tracer.model.runs import Run
 from tracer.protocols.parts.common import add
@@ -85,7 +85,7 @@ def _sendings(node: Node, tokens: int, rates: Price | None) -> tuple[Sent, Sent]
     read, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
     read_rate = rates.input if rates.cache_read is None else rates.cache_read
     uncached = max(0, tokens - read - written) * rates.input
-    uncached += written * (rates.cache_write or rates.input)
+    uncached += written * (rates.input if rates.cache_write is None else rates.cache_write)
     at_the_rates = uncached + read * read_rate + (usage.output_tokens or 0) * rates.output
     share = step.cost / (at_the_rates or 1)
     new = scale * sum(size for piece, size in node.pieces if piece.step == step.id)
@@ -131,7 +131,7 @@ def _item(piece: Piece) -> Item:
     times = piece.again.times + 1
     return Item(
         source=piece.source,
-        text=shorten(" ".join(piece.text[:400].split()), 120),
+        text=brief(piece.text, 120),
         step=piece.step,
         tokens=round((piece.first.tokens + piece.again.tokens) / times),
         times_sent=times,

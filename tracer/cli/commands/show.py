@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from tracer.analysis.dialogue import dialogue_of
 from tracer.analysis.figures import count
 from tracer.analysis.outline import outline
-from tracer.analysis.script import script_of
 from tracer.cli import options
 from tracer.cli.output.context import show_context
 from tracer.cli.output.render import EVERY_STEP, OUTLINED, RunScreen
@@ -171,7 +171,7 @@ def _show_file(path: Path, view: _View) -> None:
         return
     screen = RunScreen(view.full or not view.max_chars, view.max_chars)
     turns = [turn for step in steps for turn in turns_of(step) or [step]]
-    for label, text in script_of(Library([Source(str(path), turns)], settings)):
+    for label, text in dialogue_of(Library([Source(str(path), turns)], settings)):
         if text:
             screen.line((f"{label} ", "bold blue"), screen.cut(text), indent=2)
         else:

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from tracer.analysis import figures
 from tracer.analysis.figures import count
 from tracer.cli.output.terminal import say, suggestion
-from tracer.matching.text_diff import first_few, shorten
+from tracer.matching.text_diff import brief, first_few, shorten
 from tracer.protocols.steps.step import Step
 from tracer.sessions.journal import Journal
 from tracer.sessions.recording_file import RecordingFile
@@ -34,7 +34,7 @@ def _line(step: Step, quoting: bool) -> str:
         facts.append(f"tokens {figures.tokens(usage.input_tokens, usage.output_tokens)}")
     calls = figures.chain([call.name for call in response.tool_calls], 3) if response else ""
     said = step.error.message if step.error else calls or (response.text if response else "")
-    return " · ".join(filter(None, [*facts, shorten(" ".join(said[:200].split()), 80) * quoting]))
+    return " · ".join(filter(None, [*facts, brief(said, 80) * quoting]))
 
 
 class Narrator:

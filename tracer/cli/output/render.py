@@ -5,10 +5,10 @@ from datetime import datetime
 
 from tracer.analysis import captions, figures, findings
 from tracer.analysis.figures import count
-from tracer.analysis.outline import brief, outline
+from tracer.analysis.outline import outline
 from tracer.cli.output.screen import Screen
 from tracer.cli.output.terminal import cut
-from tracer.matching.text_diff import shorten
+from tracer.matching.text_diff import brief, shorten
 from tracer.model import jsonio
 from tracer.model.messages import Media, Message, Opaque, Reasoning, Text, ToolCall
 from tracer.model.runs import Feedback, Run, RunStep, RunSummary, ToolUse

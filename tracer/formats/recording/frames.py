@@ -1,7 +1,6 @@
 """A stream's frames differ in a word or two, so they are packed small with a shared template."""
 
 import base64
-import binascii
 import re
 import zlib
 from collections import Counter, defaultdict, deque
@@ -39,10 +38,8 @@ def unpack_bytes(value: Json) -> bytes:
         case str():
             return value.encode("utf-8", "backslashreplace")
         case {"base64": str(encoded)}:
-            try:
+            with suppress(ValueError):
                 return base64.b64decode(encoded, validate=True)
-            except (binascii.Error, ValueError):
-                pass
     raise FormatError('content must be text, or {"base64": ...} with valid base64')
 
 

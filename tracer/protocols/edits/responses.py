@@ -7,7 +7,6 @@ from tracer.model.messages import Choice, Error, Message, Request, Response, Tex
 from tracer.protocols.codec import Codec
 from tracer.protocols.steps.step import Step
 
-_OVERLOADED = 503
 _OF_THE_ENDING = ("duration_ms", "ending", "note")
 _OF_THE_RESPONSE = ("http_status", "response_headers", "response_body", "chunks", *_OF_THE_ENDING)
 
@@ -48,7 +47,7 @@ def answered_with(asked: Step, response: Response, http_status: int = 200) -> St
     unfinished = response.status not in ("complete", "failed")
     content_type = "application/json"
     if response.error and (http_status >= 400 or not request.stream):
-        http_status = http_status if http_status >= 400 else _OVERLOADED
+        http_status = http_status if http_status >= 400 else codec.overloaded_status
         frames = [jsonio.dump_bytes(codec.encode_error(http_status, response.error))]
     elif request.stream:
         frames, content_type = _frames(codec, response, request), codec.stream_content_type(request)

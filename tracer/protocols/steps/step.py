@@ -252,7 +252,7 @@ class Step:
 
     @property
     def problem(self) -> str | None:
-        """Say why the request or the response is not decoded, or return None if both are."""
+        """Say why a call is not decoded, or return None if it is. A tool's call always is."""
         if self.is_tool or (self.request and self.response and not self._fault):
             return None
         if self.is_socket:

@@ -1,4 +1,4 @@
-"""A script shows a source as a conversation: what a replay compares, and no ids, times or costs."""
+"""A dialogue shows a source as a replay compares it, with no ids, times or costs."""
 
 from collections.abc import Iterator
 
@@ -57,7 +57,7 @@ def _other(entry: Entry) -> Iterator[Line]:
             yield label, body.decode(errors="replace")
 
 
-def script_of(library: Library) -> Iterator[Line]:
+def dialogue_of(library: Library) -> Iterator[Line]:
     """Yield the lines. Each step shows only what it adds to, or changes in, the steps before."""
     settings: dict[bytes, Item] = {}
     told: set[int] = set()
