@@ -124,7 +124,9 @@ class Survey(Typed):
     `test` or its `recording`. `known` are the test files whose tests are all listed, and another
     file's recordings stay while it exists. Only if the `whole` suite is listed can a file go that a
     test named itself. `fixtures` names the shared fixtures in use, whose owners' `test` is `fixture
-    NAME`. With `delete`, the orphans go, with their media.
+    NAME`. A file that names no owner is the runner's if its folder is named after a test file that
+    fits a pattern in `unowned`. With `by_text`, a recording is also an orphan if its test file is
+    not `known` and no longer mentions the test. With `delete`, the orphans go, with their media.
     """
 
     runner: str
