@@ -137,7 +137,7 @@ def render(page: str, /, **context: Any) -> str:
 
 def standalone_page(runs: list[Run], **page: Any) -> str:
     """Render runs as one file that needs no server, script or network."""
-    page |= {"offshoots": {}, "step_page": None}
+    page |= {"offshoots": {}, "step_page": None, "may_try": False}
     every = [*page["earlier"], *runs]
     anchors = {item.id for run in every for item in (run, *run.steps)}
     anchors.update(f"e{other['id']}" for other in page["others"])

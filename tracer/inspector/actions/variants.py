@@ -13,7 +13,7 @@ from tracer.matching.differences import differences, shown_change
 from tracer.matching.keys import model_call_key
 from tracer.model.canonical import Placed
 from tracer.model.jsonio import JsonObject
-from tracer.model.messages import Typed, Usage
+from tracer.model.messages import Typed
 from tracer.protocols.providers import PROVIDERS
 from tracer.protocols.registry import BUILT_IN
 from tracer.protocols.steps.step import Step
@@ -107,7 +107,7 @@ def _figure(label: str, old: float | None, new: float | None, show: _Show) -> tu
 
 def answer(step: Step, original: Step, settings: Settings) -> Row:
     """Return an answer's figures, each with how far it is from the original's."""
-    old, new = (each.usage or Usage() for each in (original, step))
+    old, new = original.usage, step.usage
     was, cost = (price_of(each, settings.prices) for each in (original, step))
     was = Cost() if was.is_unpriced or cost.is_unpriced else was
     ended = step.status != "streaming"

@@ -55,8 +55,8 @@ async def any_change(site: Site, request: Request, receive: Receive, send: Send)
     await _stream(request, receive, send, changes)
 
 
-async def run_feed(site: Site, request: Request, receive: Receive, send: Send) -> None:
-    ref = await site.read(lambda db: resolve(db, request.url_vars["ref"]))
+async def run_feed(site: Site, request: Request, receive: Receive, send: Send, ref: str) -> None:
+    found = await site.read(lambda db: resolve(db, ref))
 
     page = number_in(request.args.get("page"))
 
@@ -77,7 +77,7 @@ async def run_feed(site: Site, request: Request, receive: Receive, send: Send) -
         }
 
     async def changes(seen: int) -> tuple[int, JsonObject] | None:
-        change = await site.read(partial(pages_data.changes_in, ref, seen))
+        change = await site.read(partial(pages_data.changes_in, found, seen))
         return (change["revision"], await to_thread(described, change)) if change else None
 
     await _stream(request, receive, send, changes)
