@@ -70,8 +70,9 @@ def plan(writer: Writer, sources: Iterable[str], settings: Settings, changes: Ch
     on_sockets = 0
     for name, ref in _stored(writer, Redactor(settings), sources):
         for number, row in enumerate(writer.db.rows(query, str(exchange_ids(writer.db, [ref]))), 1):
-            on_sockets += row["socket_id"] is not None
-            if row["status"] == "complete" and row["run_id"] and not row["socket_id"]:
+            if row["socket_id"]:
+                on_sockets += 1
+            elif row["status"] == "complete" and row["run_id"]:
                 variant = variant_of(writer, row["id"], settings, changes)
                 estimate = estimate_of(variant.to_send(), variant.original, settings.prices)
                 steps[row["id"]] = Planned(name, number, row["id"], variant, estimate)

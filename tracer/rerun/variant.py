@@ -104,7 +104,8 @@ def _replacing(
 
 
 def variant_of(writer: Writer, exchange_id: int, settings: Settings, changes: Changes) -> Variant:
-    (model, upstream, protocol), warnings = changes[:3], []
+    model, upstream, protocol = changes.model, changes.upstream, changes.protocol
+    warnings = []
     original = Step(writer.wire.read(exchange_id))
     codec, request, body = original.codec, original.request, jsonio.loads(original.call.raw)
     assert codec and request

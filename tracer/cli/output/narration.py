@@ -34,7 +34,7 @@ def _line(step: Step, quoting: bool) -> str:
         facts.append(f"tokens {figures.tokens(usage.input_tokens, usage.output_tokens)}")
     calls = figures.chain([call.name for call in response.tool_calls], 3) if response else ""
     said = step.error.message if step.error else calls or (response.text if response else "")
-    return " · ".join(filter(None, [*facts, brief(said, 80) * quoting]))
+    return " · ".join(filter(None, [*facts, brief(said, 80) if quoting else ""]))
 
 
 class Narrator:

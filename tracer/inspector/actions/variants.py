@@ -80,20 +80,20 @@ def asked_for(writer: Writer, name: str, form: Form, settings: Settings) -> Vari
     texts = dict(form.texts)
     body = None if _is_conversation(step) else texts.pop("body", None)
     edit = partial(edited, texts=texts, cleared=form.cleared) if texts or form.cleared else None
-    where = form.model.strip() or None, upstreams.get(form.upstream), form.protocol or None
-    changes = Changes(*where, alone=True, edit=edit)
+    model, upstream = form.model.strip() or None, upstreams.get(form.upstream)
+    changes = Changes(model, upstream, form.protocol or None, alone=True, edit=edit)
     variant = variant_of(writer, row["id"], settings, changes)
     if body is None:
         return variant
-    model = {"model": changes.model} if changes.model and "model" in variant.body else {}
-    return variant._replace(body=as_object(body, _WHOLE) | model)
+    chosen = {"model": model} if model and "model" in variant.body else {}
+    return variant._replace(body=as_object(body, _WHOLE) | chosen)
 
 
 def destination(variant: Variant, settings: Settings) -> JsonObject:
     """Say where a variant would go. An address may hold a key, so it is masked as when stored."""
     unsent = variant.to_send()
     estimate = estimate_of(unsent, variant.original, settings.prices)
-    notes = ["Your key goes with it."] * variant.has_key
+    notes = ["Your key goes with it."] if variant.has_key else []
     if estimate:
         notes.append(f"If it is as long as before, it costs {figures.cost(estimate)}.")
     url = Redaction(Redactor(settings)).request(unsent).exchange.url
@@ -128,7 +128,8 @@ def _items(db: Database, number: int, step: Step) -> list[Placed]:
 
 def stored(db: Database, name: str, numbers: list[int], settings: Settings) -> list[Row]:
     """Return the stored variants of a step, each with what was changed in its request."""
-    (row, original), wire, listed = _original(db, name), Wire(db), []
+    row, original = _original(db, name)
+    wire, listed = Wire(db), []
     before = _items(db, row["id"], original) if numbers else []
     for number in numbers:
         step = Step(wire.read(number))

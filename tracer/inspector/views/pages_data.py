@@ -67,7 +67,8 @@ def changes_in(ref: Ref, seen: int, db: Database) -> Row | None:
     if latest <= seen:
         return None
     query = "select 'e' || id from exchanges where run_id = ? and revision > ?"
-    changed, [run] = set(db.column(query, ref.id, seen)), queries.runs_of(db, ref)
+    changed = set(db.column(query, ref.id, seen))
+    [run] = queries.runs_of(db, ref)
     offshoots = queries.offshoots(db, [run])
     return {"revision": latest, "changed": changed, "run": run, "offshoots": offshoots}
 
@@ -119,8 +120,9 @@ def _tool_input(step: Step) -> str | None:
 
 
 def exchange(name: str, page: int, db: Database) -> Row:
-    ref, wire = resolve(db, name), Wire(db)
-    [row], step = db.rows("select * from exchanges where id = ?", ref.id), Step(wire.read(ref.id))
+    ref = resolve(db, name)
+    [row] = db.rows("select * from exchanges where id = ?", ref.id)
+    step = Step(Wire(db).read(ref.id))
     previous = row["retry_of"] or row["origin_id"] or row["parent_id"]
     changes = _changes_since(db, previous, ref.id, step) if previous else []
     shown = slice((page - 1) * EVENTS_PER_PAGE, page * EVENTS_PER_PAGE)
