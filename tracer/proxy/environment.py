@@ -98,14 +98,14 @@ def placeholder_keys(environment: Mapping[str, str], session: Session) -> dict[s
     # Anthropic's client for Bedrock refuses a token beside the credentials that it was given.
     signed = [e for e in entries if (e.step.provider, e.step.protocol) == ("bedrock", "anthropic")]
     recorded = {entry.step.provider for entry in entries} - ({"bedrock"} if signed else set())
-    configured = _with_dotenv(environment) if session.policy.may_go_live else environment
-    logged_in = profiles.with_own_login(configured) if session.policy.may_go_live else set()
+    configured = _with_dotenv(environment) if policy.may_go_live else environment
+    logged_in = profiles.with_own_login(configured) if policy.may_go_live else set()
     wanted = {"openai", "anthropic", "gemini", *recorded} - logged_in
     remote = (each for each in PROVIDERS if each.name in wanted and not each.local_port)
     keyless = (each.key_variable for each in remote if not any(map(configured.get, _logins(each))))
     keys = dict.fromkeys(filter(None, keyless), PLACEHOLDER_KEY)
     of_clouds = [*signed, *(entry for entry in entries if entry.step.is_outside)]
-    hosts = () if session.policy.logs_in else (entry.address.host for entry in of_clouds)
+    hosts = () if policy.logs_in else (entry.address.host for entry in of_clouds)
     return keys | cloud_logins(set(hosts), environment)
 
 

@@ -23,7 +23,8 @@ def command(ref: str, rating: str, note: str, db: Path) -> None:
     """
     if note and rating == "none":
         raise click.UsageError("`none` takes back a rating with its note, so it takes no --note.")
-    note = Redactor(load_settings()).text(note)
-    with open_writer(db, load_settings()) as writer:
+    settings = load_settings()
+    note = Redactor(settings).text(note)
+    with open_writer(db, settings) as writer:
         rated = give_feedback(writer.db, resolve(writer.db, ref), rating, note)
     say(f"{rated} has no rating now." if rating == "none" else f"Rated {rated} {rating}.")
