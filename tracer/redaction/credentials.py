@@ -1,7 +1,6 @@
 """Some credentials are known by where they stand: in a header, a URL or a call's own settings."""
 
 import base64
-import binascii
 import re
 from collections.abc import Callable, Iterator
 from fnmatch import translate
@@ -88,9 +87,8 @@ class Credentials:
     def _answers_header(self, name: str, value: str) -> str:
         if name == "set-cookie" and not self.for_a_provider:
             return ", ".join(map(self._cookie, cookies_in(value)))
-        is_telling = _ACCOUNT.search(name) or any(map(opens_access, words_of(name)))
         is_random = any(map(looks_random, re.split(r"[\s,;=]+", value)))
-        is_plain = _OF_AN_ANSWER.search(name) or not (is_telling or is_random)
+        is_plain = _OF_AN_ANSWER.search(name) or not (_is_telling(name) or is_random)
         return self.url(value) if is_plain else self._header(name, value)
 
     def _cookie(self, cookie: str) -> str:
@@ -119,8 +117,7 @@ class Credentials:
         return self._masked(value)
 
     def _subprotocol(self, name: str) -> str:
-        is_telling = _ACCOUNT.search(name) or any(map(opens_access, words_of(name)))
-        if _PLAIN_SUBPROTOCOL.fullmatch(name) and not is_telling:
+        if _PLAIN_SUBPROTOCOL.fullmatch(name) and not _is_telling(name):
             return name
         self.values.update((name, name.partition(".")[2]))
         return self._masked(name)
@@ -194,6 +191,11 @@ class Credentials:
         return secrecy(key) != "password" and is_secret(key, text)
 
 
+def _is_telling(name: str) -> bool:
+    """Say whether any word of a name points to an account or a credential."""
+    return bool(_ACCOUNT.search(name)) or any(map(opens_access, words_of(name)))
+
+
 def _strings(value: Json, parent: str = "", key: str = "") -> Iterator[tuple[str, str, str]]:
     """Yield each text outside the conversation, after the key of its object and its own key."""
     if isinstance(value, str):
@@ -212,5 +214,5 @@ def _basic_password(scheme: str, encoded: str) -> list[str]:
         return []
     try:
         return [base64.b64decode(encoded).decode(errors="replace").partition(":")[2]]
-    except (binascii.Error, ValueError):
+    except ValueError:
         return []

@@ -116,8 +116,9 @@ class Redactor:
         for before, word in pairwise(["", *command, url]):
             name, _, value = word.partition("=")
             self.note_variables({before: word, name: value})
-            if rest := word.partition(": ")[2]:
-                found.headers([(word.partition(": ")[0], rest.strip())])
+            label, _, rest = word.partition(": ")
+            if rest:
+                found.headers([(label, rest.strip())])
             found.url(word)
         for part in urlsplit(url).path.split("/") if in_path else ():
             if _KEY_IN_PATH.fullmatch(part) and not shapes.reads_as_words(part, 1):
