@@ -191,28 +191,26 @@ class Player:
             return None, Miss("accepted", str(entry), entry.source, entry.number)
         if hit:
             return hit.entry, self._adapter.adapt(asked, hit)
-        reworded = (
-            self._accepter.find(asked) if self._accepter and not self.policy.migrates else None
-        )
+        if self.policy.migrates:
+            return self._from_a_cassette(asked)
+        reworded = self._accepter.find(asked) if self._accepter else None
         if isinstance(reworded, Hit):
             self.tally.reworded += 1
             return reworded.entry, self._adapter.adapt(asked, reworded, reworded=True)
-        miss = self._explainer.explain(asked, self._last)
-        miss = self._vectors.narrowed(miss, asked)
-        if self.policy.migrates:
-            stale = as_vcrpy_would(self.library, asked)
-            is_recorded = stale.order < len(self.library.entries)
-            lacking = Miss("unrecorded", call_name(asked.step), "its cassette", causes=(_REFUSED,))
-            self.tally.reworded += 1
-            tally(
-                self.tally.stale, self._explainer.contrast(stale, asked) if is_recorded else lacking
-            )
-            return stale, self._adapter.adapt(
-                asked, Hit(stale, stale.key, stale.key), reworded=True
-            )
+        miss = self._vectors.narrowed(self._explainer.explain(asked, self._last), asked)
         if reworded and miss.places:
             miss = miss._replace(causes=(*miss.causes, f"It cannot be accepted: {reworded}"))
         return None, miss
+
+    def _from_a_cassette(self, asked: Asked) -> tuple[Entry, Adapted]:
+        stale = as_vcrpy_would(self.library, asked)
+        if stale.order < len(self.library.entries):
+            miss = self._explainer.contrast(stale, asked)
+        else:
+            miss = Miss("unrecorded", call_name(asked.step), "its cassette", causes=(_REFUSED,))
+        self.tally.reworded += 1
+        tally(self.tally.stale, miss)
+        return stale, self._adapter.adapt(asked, Hit(stale, stale.key, stale.key), reworded=True)
 
     def holds(self, upload: Step, by_proxy: bool) -> bool:
         """Say whether a replay has the answer to this very upload, as an imported file may."""
