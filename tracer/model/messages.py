@@ -1,6 +1,7 @@
 """Every protocol is decoded into these parts, messages, requests and responses."""
 
 from collections.abc import Callable, Hashable, Iterable
+from itertools import takewhile
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
@@ -164,6 +165,11 @@ class Message(Resent):
     @property
     def tool_results(self) -> list[ToolResult]:
         return [part for part in self.parts if isinstance(part, ToolResult)]
+
+
+def since_last_answer(messages: list[Message]) -> list[Message]:
+    latest = takewhile(lambda message: message.role != "assistant", reversed(messages))
+    return [*latest][::-1]
 
 
 def derived[R: Resent, T](message: R, key: Hashable, compute: Callable[[R], T]) -> T:

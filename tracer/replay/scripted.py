@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from itertools import takewhile
 
 from tracer.analysis.figures import count
 from tracer.errors import FormatError
@@ -12,7 +11,7 @@ from tracer.matching.misses import Miss
 from tracer.matching.routes import call_name
 from tracer.matching.text_diff import brief, first_few
 from tracer.model import jsonio
-from tracer.model.messages import Message, Request
+from tracer.model.messages import Message, Request, since_last_answer
 from tracer.protocols.codec import Codec
 from tracer.protocols.edits.answer import AnswerUsage, with_answer
 from tracer.protocols.edits.scripts import Scripted, When
@@ -32,8 +31,8 @@ class Asking:
 
     def __init__(self, request: Request) -> None:
         messages = [*with_result_names(request.messages)]
-        latest = [*takewhile(lambda message: message.role != "assistant", reversed(messages))]
-        self.new = [message for message in reversed(latest) if message.role != "system"]
+        latest = since_last_answer(messages)
+        self.new = [message for message in latest if message.role != "system"]
         self.system = "\n".join(message.text for message in messages if message.role == "system")
         self.model, self.tools = request.model or "", [tool.name for tool in request.tools]
         results = [result for message in self.new for result in message.tool_results]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from itertools import count, takewhile
+from itertools import count
 from typing import Literal, NamedTuple
 
 from pydantic import Field
@@ -14,7 +14,7 @@ from pydantic import Field
 from tracer.errors import TracerError
 from tracer.matching.misses import Miss
 from tracer.matching.text_diff import shorten
-from tracer.model.messages import Message, Typed
+from tracer.model.messages import Message, Typed, since_last_answer
 from tracer.protocols.edits.answer import Answer, answer_of, with_answer
 from tracer.protocols.steps.step import Step
 from tracer.replay.faults import Fault
@@ -83,9 +83,7 @@ class Pause:
 
     @property
     def added(self) -> list[Message]:
-        """Return the messages that the request holds after its last answer."""
-        new = takewhile(lambda message: message.role != "assistant", reversed(self.history))
-        return [*new][::-1]
+        return since_last_answer(self.history)
 
     @property
     def called(self) -> set[str]:
