@@ -20,7 +20,7 @@ _ONLY_ANSWERS = re.compile(
     r"|:(predict|(streamR|r)awPredict))$"
 )
 _FIND = """
-    select a.age, e.id, paid.id, paid.uid from answers a
+    select a.age, e.id, paid.uid from answers a
     join exchanges e on e.id = a.exchange_id
     join exchanges paid on paid.id = iif(e.replayed is null, e.id, e.origin_id)
     where likeness = ?1 and (a.age, a.exchange_id) > (?2, ?3) and e.session_id is not ?4
@@ -31,9 +31,8 @@ _FIND = """
 class Found(NamedTuple):
     age: int
     exchange_id: int
-    paid_id: int
-    """This exchange brought the answer from a provider. The other may only have replayed it."""
     paid_uid: str
+    """This exchange brought the answer from a provider. The other may only have replayed it."""
 
 
 def may_be_reused(step: Step) -> bool:
