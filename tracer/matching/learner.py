@@ -155,7 +155,7 @@ class Learner:
         name = known[0] if known else next(each for each in names if each not in self._taken)
         self._taken.add(name)
         self._names |= dict.fromkeys(values, name)
-        self._lesson.places[place.model_copy(update={"name": name})] = self._described(spot)
+        self._lesson.places[place.replace(name=name)] = self._described(spot)
         return held
 
     def _candidates(self, spot: _Spot) -> Iterator[Place]:

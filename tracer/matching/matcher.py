@@ -82,11 +82,8 @@ class Matcher:
             # The first segment may be the name of an upstream that this replay was not told of.
             shorter = plain_key(step, "/" + step.call.path.lstrip("/").partition("/")[2])
             key = shorter if shorter.digest in self.library.by_key else key
-        key = (
-            self.mentions.as_recorded(key, lambda *texts: self.library.tolerance.paired(*texts))
-            if request
-            else key
-        )
+        if request:
+            key = self.mentions.as_recorded(key, lambda *args: self.library.tolerance.paired(*args))
         address = Address(host_of(step), step.call.path, by_proxy)
         return Asked(step, request, key, redaction.originals, address, moment)
 

@@ -30,11 +30,11 @@ class Commons:
         """Yield the logins whose secrets a request carries."""
         exchange = request.exchange
         head = [exchange.url, *(value for _, value in exchange.request_headers)]
+
+        def is_carried(secret: str) -> bool:
+            in_head = any(secret in text for text in head)
+            return in_head or jsonio.to_bytes(secret) in exchange.request
+
         for each in list(self.logins):
-            for secret in list(each.secrets):
-                if (
-                    any(secret in text for text in head)
-                    or jsonio.to_bytes(secret) in exchange.request
-                ):
-                    yield each
-                    break
+            if any(map(is_carried, list(each.secrets))):
+                yield each
