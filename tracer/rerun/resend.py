@@ -21,6 +21,7 @@ from tracer.rerun.variant import Changes, variant_of
 from tracer.settings import database_path, load_settings
 from tracer.store.live.relay import Relay
 from tracer.store.read.refs import resolve
+from tracer.store.sqlite.database import Row
 from tracer.store.store import open_writer
 from tracer.store.writer import SessionRow, Writer
 
@@ -45,15 +46,27 @@ def resend(
     `upstream` is a URL or a provider's name. `edit` is given the body that is about to be sent, and
     returns the one to send. The answer is stored as a variant beside the original.
     """
+    changes = Changes(model, upstream, protocol)
+    return resent(exchange, database_path(db), changes, edit, lambda row: None)
+
+
+def resent(
+    exchange: str,
+    db: Path,
+    changes: Changes,
+    edit: Callable[[JsonObject], JsonObject] | None,
+    on_stored: Callable[[Row], None],
+) -> Iterator[Event]:
+    """Resend a request, and give the row of the stored variant to `on_stored`."""
     settings = load_settings()
-    with open_writer(database_path(db), settings) as writer:
+    with open_writer(db, settings) as writer:
         writer.db.check_writable()
         ref = resolve(writer.db, exchange)
         if ref.kind != "exchange" or not can_be_resent(Step(writer.wire.read(ref.id))):
             raise TracerError(
                 f"{exchange} is not one model call over HTTP. Name a step, such as e12."
             )
-        variant = variant_of(writer, ref.id, settings, Changes(model, upstream, protocol))
+        variant = variant_of(writer, ref.id, settings, changes)
         for warning in variant.warnings:
             log.warning("%s", warning)
         variant = variant._replace(body=edit(variant.body) if edit else variant.body)
@@ -63,7 +76,8 @@ def resend(
             yield from send(capture)
         finally:
             if capture.saved:
-                store_beside(writer, ref.id, capture.saved)
+                stored = store_beside(writer, ref.id, capture.saved)
+                on_stored(*writer.db.rows("select * from exchanges where id = ?", stored))
 
 
 def can_be_resent(step: Step) -> bool:

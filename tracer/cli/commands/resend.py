@@ -1,6 +1,5 @@
 import json
 import sys
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +14,9 @@ from tracer.model.fold import STREAMED_FIELD
 from tracer.model.jsonio import JsonObject
 from tracer.model.messages import Part, Reasoning, ToolCall
 from tracer.model.printable import printable
-from tracer.rerun.resend import resend
-from tracer.settings import load_settings
-from tracer.store.sqlite.connection import connect
+from tracer.rerun.resend import resent
+from tracer.rerun.variant import Changes
+from tracer.store.sqlite.database import Row
 
 
 def _in_editor(body: JsonObject) -> JsonObject:
@@ -46,7 +45,8 @@ def _label(part: Part) -> str:
 @options.database
 def command(exchange: str, edit: bool, db: Path, **chosen: Any) -> None:
     opening = ""
-    for event in resend(exchange, db=db, edit=_in_editor if edit else None, **chosen):
+    rows: list[Row] = []
+    for event in resent(exchange, db, Changes(**chosen), _in_editor if edit else None, rows.append):
         if isinstance(event, PartStart):
             part = event.part
             text = getattr(part, STREAMED_FIELD.get(type(part), ""), "")
@@ -55,10 +55,7 @@ def command(exchange: str, edit: bool, db: Path, **chosen: Any) -> None:
         elif isinstance(event, PartDelta):
             click.echo(printable(event.text), nl=False)
     click.echo(opening, nl=False)
-    with closing(connect(db, load_settings())) as database:
-        [row] = database.rows(
-            "select * from exchanges where origin_id and replayed is null order by id desc limit 1"
-        )
+    [row] = rows
     if row["error"]:
         say(f"Error: {row['error']}")
     stored = f"e{row['id']}"
