@@ -49,8 +49,7 @@ def to_bytes(steps: list[Step]) -> bytes:
             answer["unoffered"] = True
         others = (other.exchange for other in asked if other is not step)
         overlaps = any(
-            it.started_at + 0.002 < own.ended_at and own.started_at + 0.002 < it.ended_at
-            for it in others
+            it.starts_before_end_of(own) and own.starts_before_end_of(it) for it in others
         )
         if overlaps and (when := _when(step)):
             answer["when"] = when

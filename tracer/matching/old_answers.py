@@ -70,7 +70,7 @@ def overlapping(steps: list[Step]) -> set[str]:
     timed = sorted(
         (step.exchange for step in steps if not step.is_tool), key=lambda it: it.ended_at
     )
-    beside = (pair for pair in pairwise(timed) if pair[1].started_at + 0.002 < pair[0].ended_at)
+    beside = (pair for pair in pairwise(timed) if pair[1].starts_before_end_of(pair[0]))
     return {exchange.uid for pair in beside for exchange in pair}
 
 
@@ -108,7 +108,9 @@ def steadied(new: list[Step], old: list[Step], crowded: set[str]) -> list[Step]:
                 step = step.replace(started_at=then.at, surroundings=around)
         if not step.is_tool:
             own = step.exchange
-            is_within = last and last.started_at <= own.started_at < last.ended_at - 0.002
+            is_within = (
+                last and last.started_at <= own.started_at and own.starts_before_end_of(last)
+            )
             if last and is_within and not {last.uid, own.uid} <= crowded | of_old:
                 step = step.replace(started_at=last.ended_at)
             last = step.exchange

@@ -158,6 +158,10 @@ class Exchange(Model):
     def ended_at(self) -> float:
         return self.started_at + (self.duration_ms or 0) / 1000
 
+    def starts_before_end_of(self, other: "Exchange") -> bool:
+        """Say so only if that is sure, since times are stored to the millisecond."""
+        return self.started_at + 0.002 < other.ended_at
+
     @property
     def moment(self) -> Moment:
         return Moment(self.started_at, self.surroundings.zone if self.surroundings else None)

@@ -27,10 +27,9 @@ class Turnstile:
         timed = [entry for entry in entries if _takes_turns(entry)]
         timed.sort(key=lambda entry: (entry.source, entry.step.exchange.ended_at))
         for first, second in pairwise(timed):
-            end, later = first.step.exchange.ended_at, second.step.exchange
-            # Times are stored to the millisecond, so less than that is no overlap.
-            if first.source == second.source and later.started_at + 0.002 < end:
-                self._before[second] = first, later.ended_at - end
+            earlier, later = first.step.exchange, second.step.exchange
+            if first.source == second.source and later.starts_before_end_of(earlier):
+                self._before[second] = first, later.ended_at - earlier.ended_at
         self._crowd = Counter(entry.source for entry in self._before)
         self._awaited = {first for first, _ in self._before.values()}
 
