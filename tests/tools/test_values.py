@@ -185,3 +185,50 @@ def test_an_exception_that_cannot_be_made_again_fails_the_recording():
     with pytest.raises(values.UnstorableError):
         twin_of(check, None, (), lambda *_: {"call": 1}, failures.append)()
     assert failures[0].startswith("The exception of check cannot be stored")
+
+
+def replay_on(function, recorded, again):
+    """Record a call with one argument, and replay it with the other."""
+    sent = []
+
+    def record(_, body):
+        sent.append(json.loads(json.dumps(body)))
+        return {"call": "1"}
+
+    twin_of(function, None, (), record, pytest.fail)(recorded)
+    twin_of(function, None, (), lambda *_: {"recorded": sent[-1]}, pytest.fail)(again)
+
+
+def test_a_change_to_the_extra_fields_of_a_model_happens_again():
+    def annotate(line):
+        line.tags.append("new")
+        line.note = "urgent"
+        del line.draft
+
+    recorded, again = Line(tags=[], draft=True), Line(tags=(tags := []), draft=True)
+    replay_on(annotate, recorded, again)
+    assert again.model_extra == {"tags": ["new"], "note": "urgent"} and again.tags is tags
+
+
+@dataclasses.dataclass(frozen=True)
+class Status:
+    name: str
+    log: list
+
+
+class StatusModel(pydantic.BaseModel, frozen=True):
+    name: str
+    log: list
+
+
+@pytest.mark.parametrize("kind", [Status, StatusModel])
+def test_a_frozen_part_of_an_argument_is_replaced_and_not_rewritten(kind):
+    def pay(order):
+        order["status"] = kind(name="paid", log=[])
+        order["audit"].log.append("paid")
+
+    unpaid, audit = kind(name="unpaid", log=[]), kind(name="audit", log=[])
+    order = {"status": unpaid, "audit": audit}
+    replay_on(pay, {"status": unpaid, "audit": kind(name="audit", log=[])}, order)
+    assert (order["status"].name, unpaid.name) == ("paid", "unpaid")
+    assert order["audit"] is audit and audit.log == ["paid"]

@@ -14,6 +14,12 @@ def _attributes(value: Any) -> dict[str, Any]:
     return dict(vars(value)) if hasattr(value, "model_fields_set") else {}
 
 
+def _is_frozen(value: Any) -> bool:
+    if hasattr(value, "model_fields_set"):
+        return bool(value.model_config.get("frozen"))
+    return bool(getattr(getattr(value, "__dataclass_params__", None), "frozen", False))
+
+
 def kinds_in(value: Any) -> Iterator[type]:
     """Yield the classes that a value is made of. The value must be storable, and so finite."""
     yield type(value)
@@ -23,10 +29,11 @@ def kinds_in(value: Any) -> Iterator[type]:
         yield from kinds_in(child)
 
 
-def become(old: Any, new: Any) -> Any:
+def become(old: Any, new: Any, *, is_a_part: bool = True) -> Any:
     """Make `old` equal to `new` and return it, or return `new` where `old` cannot be changed.
 
-    The program may hold on to a part of an argument, so the parts keep their identity too.
+    The program may hold on to a part of an argument, so the parts keep their identity too. A
+    frozen part that differs was replaced, and the old one may be a constant of the program.
     """
     if type(old) is not type(new):
         return new
@@ -44,7 +51,12 @@ def become(old: Any, new: Any) -> Any:
     elif isinstance(old, tuple):
         for pair in zip(old, new, strict=False):
             become(*pair)
+    elif is_a_part and _is_frozen(old):
+        for name, child in _attributes(new).items():
+            become(getattr(old, name, None), child)
     else:
+        if hasattr(old, "model_extra"):
+            become(old.model_extra, new.model_extra)
         before = _attributes(old)
         for name, child in _attributes(new).items():
             if name not in before or before[name] != child:

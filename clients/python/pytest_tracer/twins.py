@@ -92,7 +92,7 @@ class _Call:
         for name in outcome.get("changed", {}).keys() & self._given.keys():
             with self._storing(f"The recorded argument {name}"):
                 now = values.restored(outcome["changed"][name], self._classes(name))
-            in_place.become(self._given[name], now)
+            in_place.become(self._given[name], now, is_a_part=False)
         if "error" in outcome:
             raise values.restored_error(outcome["error"])
         if not outcome:
