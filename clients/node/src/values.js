@@ -61,7 +61,11 @@ function restored(value) {
 function become(old, now) {
   const spelt = (/** @type {unknown} */ value) => JSON.stringify(stored(value));
   if (spelt(old) === spelt(now)) return old;
-  if (Array.isArray(old) && Array.isArray(now)) {
+  if (old && now && Object.isFrozen(old) && (Array.isArray(old) || isPlain(old))) {
+    // Either what it holds has changed, or the function put another in its place.
+    for (const key of Object.keys(old)) become(old[key], now[key]);
+    return spelt(old) === spelt(now) ? old : now;
+  } else if (Array.isArray(old) && Array.isArray(now)) {
     // An item that only moved stays itself. One that changed is taken for the one in its place.
     const left = new Map(old.entries());
     const take = (/** @type {number} */ n) => [left.get(n), left.delete(n)][0];

@@ -45,3 +45,15 @@ test("what a function does to its arguments", recorded((recording) => {
   assert.deepEqual(cart, { lines: [{ name: "egg" }, { name: "jam" }, { name: "tea" }] });
   assert.deepEqual([cart.lines[1] === first, [...seen]], [true, ["tea"]]);
 }));
+
+test("a frozen part of an argument is replaced", recorded((recording) => {
+  const pay = recording.tool((order) => {
+    Object.assign(order, { status: { name: "paid" }, steps: ["ship"] });
+    order.audit.log.push("paid");
+  }, { name: "pay" });
+  const [status, steps, audit] = [{ name: "unpaid" }, ["pay"], { log: [] }].map(Object.freeze);
+  const order = { status, steps, audit };
+  pay(order);
+  assert.deepEqual(order, { status: { name: "paid" }, steps: ["ship"], audit: { log: ["paid"] } });
+  assert.equal(order.audit, audit);
+}));
