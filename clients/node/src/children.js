@@ -1,11 +1,11 @@
 // Leads child processes and worker threads to the session of the test that is running.
 "use strict";
-const { ChildProcess } = require("node:child_process");
 const { subscribe } = require("node:diagnostics_channel");
 const { syncBuiltinESMExports } = require("node:module");
 const { delimiter } = require("node:path");
 const { runInThisContext } = require("node:vm");
 const threads = require("node:worker_threads");
+const { divertChildren } = require("./divert.cjs");
 const { replays } = require("./keys.js");
 
 /** @typedef {import("./routes.js").Route} Route */
@@ -88,12 +88,7 @@ function led(route, options) {
 
 /** @param {(command: string) => Route | undefined} current */
 function leadChildren(current) {
-  for (const owner of [ChildProcess.prototype, realProcess.binding("spawn_sync")]) {
-    const usual = owner.spawn;
-    owner.spawn = function (/** @type {any} */ options) {
-      return usual.call(this, led(current(`${options.args}`), options));
-    };
-  }
+  divertChildren(realProcess, (options) => led(current(`${options.args}`), options));
 }
 
 module.exports = { leadChildren, leadWorkers, tellWorkers };

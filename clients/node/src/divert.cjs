@@ -2,6 +2,7 @@
 // takes. Both the client for tests and the preload of `tracer record` and `replay` use this file.
 "use strict";
 const { AsyncResource } = require("node:async_hooks");
+const { ChildProcess } = require("node:child_process");
 const http = require("node:http");
 const https = require("node:https");
 const net = require("node:net");
@@ -22,15 +23,18 @@ const OF_NO_TEST = "code that was started before concurrent tests, and so belong
  * @property {Detour[]} [among] The call is one of these sessions', and nothing says whose.
  */
 
-/** @param {Detour} detour @param {string} origin */
-function isIgnored({ ignored }, origin) {
-  const { hostname, port, protocol } = new URL(origin);
+/** @param {string[]} patterns @param {string} url */
+function isAmong(patterns, url) {
+  const { hostname, port, protocol } = new URL(url);
   const host = hostname.replace(/[[\]]/g, "");
   const names = [host, `${host}:${port || (protocol === "https:" ? 443 : 80)}`];
-  return ignored
+  return patterns
     .map((pattern) => new RegExp(`^${pattern.replace(/[^\w*]/g, "\\$&").replace(/\*/g, ".*")}$`))
     .some((pattern) => names.some((name) => pattern.test(name)));
 }
+
+/** @param {Detour} detour @param {string} url */
+const isIgnored = ({ ignored }, url) => isAmong(ignored, url);
 
 /**
  * Gives the options that an undici dispatcher should get in place of these.
@@ -108,6 +112,20 @@ function carryIntoServers(within) {
 }
 
 /**
+ * Has `change` give the options of each child process, whether it is waited for or not.
+ * @param {any} realProcess Under jest, the global `process` is only a copy.
+ * @param {(options: {args?: string[], envPairs?: string[]}) => object} change
+ */
+function divertChildren(realProcess, change) {
+  for (const owner of [ChildProcess.prototype, realProcess.binding("spawn_sync")]) {
+    const usual = owner.spawn;
+    owner.spawn = function (/** @type {any} */ options) {
+      return usual.call(this, change(options));
+    };
+  }
+}
+
+/**
  * Diverts `http`, `https` and the `ws` package, whatever agent they use.
  * @param {(url?: string) => Detour | undefined} current
  */
@@ -167,4 +185,12 @@ function divertAgents(current) {
   }
 }
 
-module.exports = { carryIntoServers, divertAgents, diverted, isIgnored };
+module.exports = {
+  SESSION,
+  carryIntoServers,
+  divertAgents,
+  divertChildren,
+  diverted,
+  isAmong,
+  isIgnored,
+};

@@ -47,7 +47,7 @@ class Hooks {
    */
   async run(hook, isBusy) {
     const { test, title } = this;
-    const owner = { ...test, titles: [...test.titles, title], hasTwin: false };
+    const owner = { ...test, titles: [...test.titles, title] };
     // What a suite cleans up depends on which of its tests ran.
     const outlives = title !== "@each";
     const options = () => files.has(test.file) && { ...files.get(test.file), allow_unused: outlives };

@@ -4,7 +4,7 @@ const http2 = require("node:http2");
 const { syncBuiltinESMExports } = require("node:module");
 const { PassThrough } = require("node:stream");
 const { URL } = require("node:url");
-const { isIgnored } = require("./divert.cjs");
+const { SESSION, isIgnored } = require("./divert.cjs");
 const { codeHeader } = require("./frames.cjs");
 const { LOCAL, refusalOf } = require("./guard.cjs");
 
@@ -74,7 +74,7 @@ function divertHttp2(current) {
     const session = detour.server.pathname.split("/").pop();
     const ours = url.origin !== detour.server.origin && {
       "x-tracer-origin": url.origin,
-      ...(session && { "x-tracer-session": session }),
+      ...(session && { [SESSION]: session }),
     };
     const all = { ":authority": headers?.host ?? url.host, ...headers, ...ours, ...codeHeader() };
     return usualRequest.call(twinOf(this, detour.server.origin), all, ...rest);

@@ -19,8 +19,10 @@ const replays = () => ["replay", "accept"].includes(mode());
 const blocksNetwork = () => process.env.TRACER_BLOCK_NETWORK === "1";
 const isOffline = () => process.env.TRACER_OFFLINE === "1" || (blocksNetwork() && replays());
 
+/** @param {string | undefined} value */
+const isPlaceholder = (value) => Boolean(value?.endsWith(PLACEHOLDER));
 /** @param {string} name */
-const hasRealKey = (name, env = process.env) => Boolean(env[name]) && !env[name]?.endsWith(PLACEHOLDER);
+const hasRealKey = (name, env = process.env) => Boolean(env[name]) && !isPlaceholder(env[name]);
 
 function placeholdersForImports() {
   // In a live mode a placeholder would keep dotenv from loading the real key.
@@ -37,7 +39,7 @@ function placeholdersForImports() {
 function holdPlaceholders(env) {
   holders += 1;
   for (const [name, value] of Object.entries(env)) {
-    if (!value.endsWith(PLACEHOLDER) || process.env[name]) continue;
+    if (!isPlaceholder(value) || process.env[name]) continue;
     process.env[name] = value;
     held.add(name);
   }
@@ -53,6 +55,7 @@ module.exports = {
   hasRealKey,
   holdPlaceholders,
   isOffline,
+  isPlaceholder,
   mode,
   placeholdersForImports,
   replays,

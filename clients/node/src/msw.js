@@ -1,7 +1,7 @@
 // msw can be told to refuse each request that none of its handlers takes. A call to a model in a
 // wrapped test is Tracer's to answer, so that one goes on.
 "use strict";
-const { isIgnored } = require("./divert.cjs");
+const { isAmong } = require("./divert.cjs");
 
 const INTERCEPTORS = ["fetch", "client-request", "xhr"].map((name) =>
   Symbol.for(`${name}-interceptor`),
@@ -19,7 +19,7 @@ function letModelCallsPastMsw(current) {
     /** @param {Function} listener @returns {(event: any) => Promise<void>} */
     const lenient = (listener) => async (event) => {
       const [route, { controller, request }] = [current(), event];
-      if (!(route && isIgnored({ ...route, ignored: route.providers }, request.url))) {
+      if (!(route && isAmong(route.providers, request.url))) {
         return listener.call(emitter, event);
       }
       const unlessRefusal = (/** @type {Function} */ act) => (/** @type {unknown} */ error) =>

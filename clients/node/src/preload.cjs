@@ -3,11 +3,11 @@
 // into each Node process that Tracer wraps, and into each worker thread of a test.
 "use strict";
 const { AsyncLocalStorage } = require("node:async_hooks");
-const { ChildProcess } = require("node:child_process");
 const net = require("node:net");
 const { URL } = require("node:url");
 const { getEnvironmentData } = require("node:worker_threads");
-const { carryIntoServers, divertAgents, diverted } = require("./divert.cjs");
+const { SESSION, carryIntoServers, divertAgents, divertChildren, diverted } =
+  require("./divert.cjs");
 const { followOrigins } = require("./frames.cjs");
 const { guard } = require("./guard.cjs");
 const { divertHttp2 } = require("./http2.cjs");
@@ -31,7 +31,7 @@ function detourTo({ url, ignored, among }) {
   server.pathname = server.pathname.replace(/[^/]+$/, `${name}`);
   /** @type {Record<string, string>} */
   const headers = name ? { "proxy-authorization": login } : {};
-  if (carried.getStore()) headers["x-tracer-session"] = `${name}`;
+  if (carried.getStore()) headers[SESSION] = `${name}`;
   const others = among?.map((each) => detourTo({ url: each, ignored }));
   return { server, headers, ignored, among: others, byVariables: !ofTests };
 }
@@ -110,14 +110,11 @@ function announceServers() {
 /** A child that a request causes belongs to that request's session. */
 function carryIntoChildren() {
   const own = `${url}`.split("/").pop();
-  for (const owner of [ChildProcess.prototype, global.process.binding("spawn_sync")]) {
-    const usual = owner.spawn;
-    owner.spawn = function (/** @type {{envPairs?: string[]}} */ options) {
-      const session = carried.getStore();
-      const envPairs = session && options.envPairs?.map((pair) => pair.replaceAll(`${own}`, session));
-      return usual.call(this, envPairs ? { ...options, envPairs } : options);
-    };
-  }
+  divertChildren(process, (options) => {
+    const session = carried.getStore();
+    const envPairs = session && options.envPairs?.map((pair) => pair.replaceAll(`${own}`, session));
+    return envPairs ? { ...options, envPairs } : options;
+  });
 }
 
 // A test's worker may get both the client's copy of this file and Tracer's own.

@@ -3,6 +3,7 @@
 const { randomBytes } = require("node:crypto");
 const path = require("node:path");
 const { URL } = require("node:url");
+const { SESSION } = require("./divert.cjs");
 const { blocksNetwork, hasRealKey, holdPlaceholders, isOffline, mode, replays } = require("./keys.js");
 const { FOLDER, claimRecording, nameOf, rootOf } = require("./paths.js");
 const { noteFailure, noteTest } = require("./prune.js");
@@ -76,7 +77,7 @@ function withNote(error, note) {
 
 /** @param {Opened} opened @param {Record<string, string>} env @returns {import("./routes.js").Route} */
 function routeTo({ id, url, ignored, providers, leading }, env) {
-  const headers = { "x-tracer-session": id, "x-tracer-carry": id };
+  const headers = { [SESSION]: id, "x-tracer-carry": id };
   const own = Object.fromEntries(leading.map((name) => [name, env[name]]));
   const server = new URL(url.replace(CHANNEL, id));
   return { id, server, headers, ignored, providers, refusals: [], env: own };

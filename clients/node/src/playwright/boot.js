@@ -4,7 +4,7 @@ const { spawn } = require("node:child_process");
 const { once } = require("node:events");
 const fs = require("node:fs");
 const path = require("node:path");
-const { replays } = require("../keys.js");
+const { isPlaceholder, replays } = require("../keys.js");
 const { rootOf } = require("../paths.js");
 const { folderOfRun } = require("../run.js");
 const { Session } = require("../session.js");
@@ -42,7 +42,7 @@ function booted() {
 async function launch() {
   const { command, cwd, index } = JSON.parse(process.env.TRACER_PLAYWRIGHT_APP ?? "");
   const [file, name] = [path.resolve("webServer"), index ? `boot-${index + 1}` : "boot"];
-  const alone = { hasTwin: false, runsAlone: () => true, hasFailed: () => false };
+  const alone = { runsAlone: () => true, hasFailed: () => false };
   const test = { runner: runner(), file, titles: [name], ...alone };
   // A timer may make a call more or less often, and each worker runs `beforeAll` again.
   const options = { path: `webServer/${name}.json`, allow_unused: true, repeat: true };
@@ -52,7 +52,7 @@ async function launch() {
   fs.writeFileSync(note, JSON.stringify({ ...session.opened, env, root: rootOf(file) }));
   // A placeholder would keep the application from loading its real key from a file.
   if (!replays()) session.release();
-  const leading = Object.entries(env).filter(([, value]) => !value.endsWith("tracer-replay"));
+  const leading = Object.entries(env).filter(([, value]) => !isPlaceholder(value));
   const variables = { ...process.env, ...Object.fromEntries(leading) };
   // Playwright signals the whole group of processes, and must see this one end last.
   for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => {});

@@ -52,7 +52,6 @@ function describe(info) {
     root: homeOf(info.config).root,
     file: info.file,
     titles: [...info.titlePath.slice(1, -1), info.title + project],
-    hasTwin: false,
     runsAlone: () => true,
     hasFailed: () => info.status !== "passed",
     say: (description) => void info.annotations.push({ type: "tracer", description }),

@@ -10,7 +10,7 @@ const vitest = require("./vitest.js");
  * @property {string} file
  * @property {string} [root] The folder that holds the recordings folder, if not the file's package.
  * @property {string[]} titles Those of its suites, and its own.
- * @property {boolean} hasTwin Whether another test of the file has the same titles.
+ * @property {boolean} [hasTwin] Whether another test of the file has the same titles.
  * @property {() => boolean} runsAlone Whether no other may run beside it.
  * @property {() => boolean} hasFailed Whether it failed without throwing, as by a timeout.
  * @property {() => string[][]} [declared] The titles of all the file's tests, skipped ones too.

@@ -34,7 +34,6 @@ const describe = (entry) => ({
   runner: /jest-worker.*processChild/.test(argv[1]) ? ppid : pid,
   file: matchers().testPath,
   titles: titlesOf(entry),
-  hasTwin: false,
   runsAlone: () => !entry.concurrent,
   declared: () => tests().map(titlesOf),
   hasFailed: () => entry.errors?.length > 0,

@@ -24,7 +24,6 @@ const describe = (test) => ({
   runner: runner(),
   file: argv[1],
   titles: chain(test).flatMap((each) => (each === test ? each.name : each.name.split(" > "))),
-  hasTwin: false,
   runsAlone: () => chain(test).every((each) => each.parent.concurrency === 1),
   // A subtest that fails throws nothing in its parent.
   hasFailed: () => Boolean(test.error) || test.subtests.some((/** @type {any} */ each) => each.error),

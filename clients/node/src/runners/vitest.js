@@ -39,7 +39,6 @@ function describe(task) {
     runner: runner(),
     file: task.file.filepath,
     titles: titlesOf(task),
-    hasTwin: false,
     runsAlone: () => !isConcurrent(task),
     declared: () => tests(task.file).map(titlesOf),
     hasFailed: () => (task.result?.errors?.length ?? 0) > earlierErrors,
