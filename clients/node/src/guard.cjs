@@ -25,7 +25,7 @@ require("node:worker_threads").parentPort.on("message", async ({ url, body, done
 let worker;
 
 /**
- * Posts to Tracer and gives its answer at once, since a thread makes the call while this one waits.
+ * Posts to Tracer and blocks until the answer is there. Another thread makes the call.
  * @param {string} url
  * @param {object} body
  */

@@ -33,7 +33,8 @@ function nameOf({ file, titles }) {
 }
 
 /**
- * The test's own file within the recordings folder. No other test of the run may have it.
+ * Gives the test's own file within the recordings folder. It throws if another test of the same
+ * file has claimed that name.
  * @param {Test} test
  */
 function claimRecording(test) {

@@ -19,7 +19,10 @@ const KINDS = {
   dict: [isPlain, Object.entries, Object.fromEntries],
 };
 
-/** jest's sandbox has an Object of its own. @param {any} value */
+/**
+ * Says whether a value is a plain object, also in jest's sandbox, which has an Object of its own.
+ * @param {any} value
+ */
 function isPlain(value) {
   const parent = typeof value === "object" ? Object.getPrototypeOf(value) : Function.prototype;
   return parent === null || Object.getPrototypeOf(parent) === null;
@@ -100,7 +103,7 @@ function become(old, now) {
 }
 
 /**
- * Without what cannot be stored, such as a response with its socket.
+ * Stores an object's members, and leaves out any that cannot be stored, such as a socket.
  * @param {object} object
  */
 function storable(object) {

@@ -20,7 +20,7 @@ _IN_USE = re.compile(r"^\s*(@|pytestmark\b)[^#\n]*mark\.tracer\b|[(,]\s*tracer_r
 
 
 def other_marker(config: pytest.Config) -> str:
-    """Return the name of the marker that stands for `tracer` too, if any does."""
+    """Return the name of the marker that stands for `tracer` too, or an empty text."""
     migrates = getattr(config.option, "tracer_migrate", None)
     return str(config.getini("tracer_marker")) or ("vcr" if migrates else "")
 
@@ -70,6 +70,7 @@ def folder_of(config: pytest.Config) -> Path:
 
 
 def named(item: pytest.Item) -> str | None:
+    """Return the file that a test's marker or its one cassette names, if either does."""
     markers = item.iter_markers("tracer")
     given = (marker.args[0] if marker.args else marker.kwargs.get("path") for marker in markers)
     if (path := next(filter(None, given), None)) or not is_from_vcrpy(item):

@@ -37,7 +37,7 @@ def _base_urls(session: View) -> dict[str, tuple[str, str | None]]:
 
 
 def _telling(session: View) -> Callable[..., None]:
-    """Make `Popen` lead a child to the session, in any language and with any variables."""
+    """Return a `Popen.__init__` that leads a child to the session, whatever its variables are."""
     original, bases = subprocess.Popen.__init__, _base_urls(session)
     leading = {name: session.env[name] for name in session.leading}
 
@@ -123,6 +123,7 @@ class Stage:
         self._lead_here(self._open({"mode": "pass"}, placeholders), self._for_the_run)
 
     def begin(self, asked: dict[str, Any], placeholders: bool = True) -> None:
+        """Open a session in place of the present one, and lead this process's calls to it."""
         if self._replays and not self._hush:
             self._hush = Hush(self.server, self._is_stray)
         session = self._open({**asked, "offline": self.offline}, placeholders)
@@ -224,6 +225,7 @@ class Stage:
             self.leave()
 
     def leave(self) -> None:
+        """Finish an open session as one that did not pass, and undo what led calls to it."""
         if self.session:
             self.finish(False)
         self._for_now.close()

@@ -1,7 +1,8 @@
 """This module turns a function's arguments, results and exceptions into JSON, and back.
 
-A recording only ever names a class. It is looked for among those that the function's own annotation
-mentions, or for an exception among those that are loaded, so reading one runs and imports nothing.
+A recording only ever names a class. It is looked for among those that the function's annotation
+mentions or its arguments hold, or for an exception among those that are loaded. So reading a
+recording imports nothing.
 
 Besides JSON it keeps tuples, sets, `Counter`, `OrderedDict`, `deque`, a `defaultdict` of a built-in
 type, bytes, dates and times, `Decimal`, `Fraction`, `UUID`, IP addresses, paths, exceptions,

@@ -92,7 +92,8 @@ function watchClass(prototype) {
 function watch() {
   if (isWatching) return;
   isWatching = true;
-  // A `before` at the top of a file runs at once, so the import must do as a sign of recorded tests.
+  // A `before` at the top of a file runs at once, before any `recorded`. So importing this
+  // package counts as having recorded tests, unless it was preloaded for the whole run.
   if (!`${execArgv} ${process.env.NODE_OPTIONS}`.includes("tracer-client") && !files.size)
     noteRecorded(argv[1], {});
   const first = createHook({
