@@ -41,9 +41,10 @@ def _usual_names(item: pytest.Item) -> list[str]:
 
 def _further_names(item: pytest.Item) -> list[str]:
     names = [name for marker in item.iter_markers("vcr") for name in marker.args]
-    return [
-        *map(_bare, [*names, *paths.cassettes_in_source(item), *filter(None, [paths.named(item)])])
-    ]
+    names += paths.cassettes_in_source(item)
+    if named := paths.named(item):
+        names.append(named)
+    return [*map(_bare, names)]
 
 
 class Cassettes:

@@ -121,9 +121,9 @@ def _closing_twins(kind: Any) -> None:
     kind._close = close_async if inspect.iscoroutinefunction(original) else close
 
 
-def ways_to_wait(grpc: ModuleType) -> Iterator[tuple[type, str]]:
+def ways_to_wait(grpc: ModuleType) -> list[tuple[type, str]]:
     plain, asynchronous = (module.Channel for module in _inner_modules(grpc))
-    return iter([(plain, "subscribe"), (plain, "unsubscribe"), (asynchronous, "channel_ready")])
+    return [(plain, "subscribe"), (plain, "unsubscribe"), (asynchronous, "channel_ready")]
 
 
 def waiting(ask: Callable[..., bool], address: tuple[str, int], original: Any) -> Any:

@@ -28,12 +28,9 @@ class Diversion(Detour):
         self.guard = Guard(session.url, partial(among, session.providers))
         self.guard.stand_first()
         self._undoing.callback(self.guard.lift)
+        guard_grpc = partial(self.guard.guard_grpc, channels=channels, code=frames.code)
         self._undoing.callback(Watch(self.divert, LIBRARIES).stop)
-        self._undoing.callback(
-            Watch(
-                partial(self.guard.guard_grpc, channels=channels, code=frames.code), ["grpc"]
-            ).stop
-        )
+        self._undoing.callback(Watch(guard_grpc, ["grpc"]).stop)
         self._undoing.callback(Watch(self.guard.guard_uvloop, ["uvloop"]).stop)
 
 

@@ -192,12 +192,14 @@ _guard_of = lru_cache(maxsize=None)(Guard)
 
 
 def guard_a_process(url: str, library: ModuleType, load: Callable[[str], ModuleType]) -> None:
-    _guard_of(url).carried = load("carrier").carried if "/_session/" in url else lambda: None
+    """Guard one library of a process that Tracer wraps. `load` gives the plugin's other files."""
+    guard = _guard_of(url)
+    guard.carried = load("carrier").carried if "/_session/" in url else lambda: None
     if library is socket:
-        _guard_of(url).stand_first()
-        _guard_of(url).announce_servers()
+        guard.stand_first()
+        guard.announce_servers()
     elif library.__name__ == "uvloop":
-        _guard_of(url).guard_uvloop(library)
+        guard.guard_uvloop(library)
     else:
         (channels := load("channels")).note_channels(library)
-        _guard_of(url).guard_grpc(library, channels, load("frames").code)
+        guard.guard_grpc(library, channels, load("frames").code)

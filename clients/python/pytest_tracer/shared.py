@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from . import paths
+from . import paths, summary
 from .hooks import Hooks, failing, note_on
 from .orphans import RUNNER
 from .stage import OFFLINE_MODES
@@ -110,6 +110,6 @@ class SharedFixtures:
         stage = self._hooks.stage
         with failing():
             verdict = stage.finish(True)
-        stage.notes += [note for note in verdict.notes if note not in verdict.summarised]
+        stage.notes += summary.own_notes(verdict)
         if verdict.failure:
             pytest.fail(f"{name}: {verdict.failure}", pytrace=False)

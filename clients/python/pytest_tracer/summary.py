@@ -12,9 +12,14 @@ _MOST_NOTES = 5
 _UNSEEN = "no recording, and no call came through Tracer"
 
 
+def own_notes(verdict: View) -> list[str]:
+    """Return the notes of a verdict that the server's summary will not tell."""
+    return [note for note in verdict.notes if note not in verdict.summarised]
+
+
 def add_notes(item: pytest.Item, verdict: View, passed: bool) -> None:
     """Add a verdict's notes to the test's report, which takes them from a worker to the summary."""
-    *notes, last = [note for note in verdict.notes if note not in verdict.summarised] or [""]
+    *notes, last = own_notes(verdict) or [""]
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"… and {len(notes) - _MOST_NOTES} more"]
     silent = passed and not (verdict.served or verdict.live or verdict.get("tools_live"))
