@@ -11,6 +11,7 @@ from itertools import combinations, islice, pairwise
 from tracer.errors import FormatError
 from tracer.formats.recording import delta, read
 from tracer.formats.recording import frames as packing
+from tracer.formats.recording.layout import laid_out
 from tracer.matching.drift.clocks import Clock
 from tracer.matching.drift.datetimes import CLOCK
 from tracer.matching.drift.zones import zone_named, zones_in
@@ -170,10 +171,9 @@ def templates(data):
     frames = _framed(JsonLines, data)
     _, earlier = packing.pack([frames[: len(frames) // 2]], [{}], packing.Earlier())
     for known in ((), earlier):
-        [rows], used = jsonio.loads(
-            jsonio.dump_bytes(packing.pack([frames], [{}], packing.Earlier(known)))
-        )
-        assert packing.unpack(rows, used)[0] == data
+        [rows], used = packing.pack([frames], [{}], packing.Earlier(known))
+        file = jsonio.loads(laid_out({"frames": rows, "templates": used}))
+        assert packing.unpack(file["frames"], file["templates"])[0] == data
 
 
 def recording(data):
