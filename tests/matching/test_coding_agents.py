@@ -8,6 +8,7 @@ from tests.support.replays import outcome, player_of
 from tests.support.traffic import calls, chat, exchange, result, user
 from tracer import decode
 from tracer.protocols.clients import CLIENTS, asked_text, drifting, meant_url
+from tracer.sessions.side_calls import acknowledgement
 
 GIT = (
     "This is the git status at the start of the conversation. Note that this status is a snapshot "
@@ -123,6 +124,23 @@ def test_codex_may_ask_for_its_models_any_number_of_times():
     without = player_of([chat([user("Hi")], "Hello")])
     assert without.answer(decode(listing), True).status == 404
     assert not list(without.tally.messages())
+
+
+@pytest.mark.parametrize(
+    ("url", "client", "status"),
+    [
+        ("github.com/openai/plugins.git/info/refs?service=git-upload-pack", "git/2.39.5", 404),
+        ("api.github.com/repos/openai/plugins", "codex_exec/0.177.3", 404),
+        ("api.github.com/repos/openai/plugins/zipball/1f2e", "codex_cli_rs/0.177.3", 404),
+        ("chatgpt.com/backend-api/plugins/export/curated", "codex_exec/0.177.3", 404),
+        ("api.github.com/repos/openai/plugins", "python-httpx/0.28", None),
+        ("api.github.com/repos/openai/plugins-quickstart", "codex_exec/0.177.3", None),
+    ],
+)
+def test_codex_refreshing_its_plugins_is_no_part_of_a_task(url, client, status):
+    asked = decode(exchange(b"", {}, f"https://{url}", method="GET"))
+    reply = acknowledgement(asked.replace(request_headers=[("user-agent", client)]))
+    assert (reply and reply.status) == status
 
 
 def test_only_anthropics_own_host_gets_the_version_that_opencode_leaves_out():

@@ -119,6 +119,11 @@ SERVICES = (
     _upload("Next.js", r"^GET .*/-/package/next/dist-tags$|^POST telemetry\.nextjs\.org/"),
     _upload("Claude Code", r"^POST .*/api/(event_logging/|claude_code/metrics$)"),
     _upload("Codex", r"^POST .*/backend-api/codex/analytics-events/"),
+    # Codex refreshes its list of plugins in the background, and does without it after a 404.
+    _upload("Codex", r"^(GET|POST) github\.com/openai/plugins\.git/", status=404),
+    _upload("Codex", r"^GET (api\.github\.com/repos|codeload\.github\.com)/openai/plugins(/|$)",
+            r"^user-agent: codex", 404),
+    _upload("Codex", r"^GET .*/backend-api/plugins/(export/curated|featured)$", status=404),
     _upload("Gemini CLI", r"^POST play\.googleapis\.com/log$"),
     _download("a package", "",
               r"^user-agent: (pip|uv|poetry|npm|pnpm|yarn|[Bb]un|[Cc]argo|conda|mamba)[/ ]\d"),
