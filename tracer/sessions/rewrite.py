@@ -7,7 +7,6 @@ existing file stays if no upstream answered. A cassette or a HAR file is never w
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 from tracer.analysis.figures import count
 from tracer.errors import FormatError
@@ -63,7 +62,7 @@ class Rewrite:
             steps = self.traffic.to_save(player.superseded() if player else ())
             old = [s for s in self._old if not s.exchange.in_teardown]
             spoilt = self._spoilt(verdict, player, old, steps)
-            verdict.problem = verdict.problem or self._obstacle or spoilt
+            verdict.problem = verdict.problem or self._obstacle() or spoilt
             if self.options.keep_behaviour:
                 self._review(verdict, old, steps)
 
@@ -87,7 +86,7 @@ class Rewrite:
         apart = {each.step for entry in (*kept, *moved) for each in (entry, *entry.inner)}
         old = [step for step in self._old if step not in apart]
         spoilt = self._spoilt(verdict, player, old, steps)
-        verdict.problem = self._obstacle or self._fault_past(steps) or spoilt or verdict.problem
+        verdict.problem = self._obstacle() or self._fault_past(steps) or spoilt or verdict.problem
         if not spoilt:
             self._review(verdict, old, steps)
         unreached = live and not (_any_reached(live) or self.options.expect_errors)
@@ -159,7 +158,6 @@ class Rewrite:
             headline = f"The behaviour has changed, so {self.file.name} stays as it was."
             verdict.problem = verdict.problem or "\n".join([headline, *verdict.shifts()])
 
-    @cached_property
     def _obstacle(self) -> str | None:
         if not is_foreign(self.file.path):
             return None
