@@ -7,6 +7,7 @@ from tracer.formats import age_files
 from tracer.formats.recording.layout import laid_out
 from tracer.model import jsonio
 from tracer.model.jsonio import Json, JsonObject
+from tracer.model.messages import since_last_answer
 from tracer.protocols.edits.answer import answer_of
 from tracer.protocols.edits.scripts import Scripted, parsed
 from tracer.protocols.parts.common import with_result_names
@@ -28,9 +29,10 @@ def read(path: Path) -> list[Scripted] | None:
 def _when(step: Step) -> JsonObject | None:
     """Return what tells a call from those that ran beside it, if it has anything new to tell by."""
     assert step.request
-    said = [each for each in with_result_names(step.request.messages) if each.role != "system"]
-    if not said or (last := said[-1]).role == "assistant":
+    latest = since_last_answer([*with_result_names(step.request.messages)])
+    if not (said := [message for message in latest if message.role != "system"]):
         return None
+    last = said[-1]
     if names := [result.name for result in last.tool_results if result.name]:
         return {"result_of": names[0], "contains": last.tool_results[0].text[:60]}
     return {"contains": last.text[-60:]}
