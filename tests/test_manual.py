@@ -11,9 +11,9 @@ import pytest
 import tracer as package
 from tests.support import documents
 from tests.support.commands import ROOT
+from tests.support.documents import OPTION_NAMES
 from tests.support.traffic import exchange, har
 from tracer.cli import main
-from tracer.options import Options, spelling
 from tracer.settings import Price, Settings, make_settings
 
 COMMANDS = main.list_commands(click.Context(main))
@@ -41,8 +41,7 @@ def test_the_reference_shows_each_setting_with_a_valid_value():
 
 
 @pytest.mark.parametrize(
-    ("name", "names"),
-    [("python", package.__all__), ("testing", [*map(spelling, Options.model_fields)])],
+    ("name", "names"), [("python", package.__all__), ("testing", OPTION_NAMES)]
 )
 def test_public_names_and_marker_options_are_documented(name, names):
     assert [each for each in names if f"`{each}`" not in page(name)] == []

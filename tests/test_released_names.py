@@ -9,10 +9,10 @@ import pytest
 
 import tracer
 from tests.support.commands import ROOT
+from tests.support.documents import OPTION_NAMES
 from tests.support.replays import session_of
 from tracer.cli import main
 from tracer.inspector.views.routes import VIEWS
-from tracer.options import Options, spelling
 from tracer.proxy.environment import describe_access
 from tracer.server.app import offline_app
 from tracer.server.gateway import gateway_to
@@ -55,7 +55,7 @@ def names_of(owner):
     if owner == "opening":
         return SessionRequest.model_fields
     if owner == "marker":
-        return [*map(spelling, Options.model_fields)]
+        return OPTION_NAMES
     thing = Settings if owner == "settings" else getattr(tracer, owner)
     if inspect.isfunction(thing):
         return inspect.signature(thing).parameters

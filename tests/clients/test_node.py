@@ -15,10 +15,10 @@ import pytest
 
 from tests.support import documents
 from tests.support.commands import ROOT, TRACER, eventually
+from tests.support.documents import OPTION_NAMES
 from tests.support.provider import Provider
 from tests.support.world import Listener
 from tracer import Text
-from tracer.options import Options, spelling
 
 PACKAGE = ROOT / "clients" / "node"
 HELLO = {
@@ -296,8 +296,7 @@ def test_the_types_fit_vitest_the_manual_and_the_servers_options(project):
     tsc = [project.node, "node_modules/typescript/bin/tsc"]
     project.tracer.run(*flags, "typed.mts", "manual.mts", program=tsc)
     types = (PACKAGE / "src" / "index.d.ts").read_text()
-    names = map(spelling, Options.model_fields)
-    assert [name for name in names if f"  {name}?:" not in types] == []
+    assert [name for name in OPTION_NAMES if f"  {name}?:" not in types] == []
 
 
 @pytest.mark.parametrize("runner", ["vitest.mjs", "jest.cjs", "node.mjs"])

@@ -76,7 +76,7 @@ def test_an_ignored_host_is_left_to_the_client(tracer, tool):
     script = f"export SSL_CERT_FILE={root} NODE_EXTRA_CA_CERTS={root}; "
     script += '"$1" -c "$2" "$5" && "$3" "$4" "$5"'
     python = "import sys, urllib3; urllib3.request('GET', sys.argv[1])"
-    with Provider(authority.issue_cert("127.0.0.1", "api.llm.test")) as pinned:
+    with Provider(authority.issue_cert("127.0.0.1")) as pinned:
         programs = [sys.executable, python, tool("node"), STUBBORN / "ask.cjs", pinned.url + CHAT]
         command = ["--ignore-host", "127.0.0.1", "--", "sh", "-c", script, "sh", *programs]
         result = tracer.run("replay", "hi.har", *command)

@@ -8,6 +8,10 @@ from pathlib import Path
 import pexpect
 import pytest
 
+from tracer.options import Options, spelling
+
+OPTION_NAMES = [*map(spelling, Options.model_fields)]
+
 
 def blocks(text, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
